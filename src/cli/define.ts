@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { withConfigDefaults } from "./config_defaults.ts";
 import type { Session } from "./session.ts";
+import { withConfigDefaults } from "./settings/config_defaults.ts";
 
 /** What a command's file exports: it adds its arguments, flags, help and action to `command`. */
 export type Define = (command: Command, session: Session) => void;

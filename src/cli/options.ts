@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { UsageError } from "../errors.ts";
 import { parseChoice, parseCount, parseDuration, parseRate } from "../jobs/quantities.ts";
 import { AUTH_METHODS, type AuthMethod } from "../store/store_options.ts";
-import type { PassphraseFlags } from "./passphrase.ts";
+import type { PassphraseFlags } from "./access/passphrase.ts";
 
 export interface RepositoryFlags extends PassphraseFlags {
   repo?: string;

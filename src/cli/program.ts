@@ -5,9 +5,9 @@ import { COMMANDS } from "./commands.ts";
 import { Finished } from "./define.ts";
 import { EXIT, Interrupted } from "./exit_codes.ts";
 import { failureOf } from "./failure.ts";
-import { githubReport } from "./github_report.ts";
-import { ClosedPipe, Output } from "./output.ts";
 import type { Session } from "./session.ts";
+import { githubReport } from "./terminal/github_report.ts";
+import { ClosedPipe, Output } from "./terminal/output.ts";
 
 const EXAMPLES = `
 Examples:

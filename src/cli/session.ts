@@ -3,7 +3,7 @@ import process from "node:process";
 import type { Environment } from "../store/store_options.ts";
 import { MiB } from "../streams/buffers.ts";
 import { WorkerPool } from "../streams/worker_pool.ts";
-import type { Output } from "./output.ts";
+import type { Output } from "./terminal/output.ts";
 
 /** What every command gets. */
 export interface Session {

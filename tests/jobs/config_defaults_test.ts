@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { withConfigDefaults } from "../../src/cli/config_defaults.ts";
+import { withConfigDefaults } from "../../src/cli/settings/config_defaults.ts";
 import { configured, DEFAULTS, sessionIn } from "./setup.ts";
 
 const CONFIG = `${DEFAULTS}

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { resolve } from "node:path";
-import { applySettings } from "../../src/cli/config_flags.ts";
+import { applySettings } from "../../src/cli/settings/apply_settings.ts";
 import { buildProgram } from "../../src/cli/program.ts";
 import { KEYS } from "../../src/jobs/config/keys.ts";
 import { parseConfig, readConfig } from "../../src/jobs/config/read_config.ts";

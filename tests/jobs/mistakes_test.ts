@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { commandFirst } from "../../src/cli/command_line.ts";
-import { Output } from "../../src/cli/output.ts";
+import { Output } from "../../src/cli/terminal/output.ts";
 import { wrap } from "../../src/cli/text.ts";
 import { backupsNamed } from "../../src/jobs/config/config.ts";
 import { parseConfig } from "../../src/jobs/config/read_config.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { recordedRun } from "../../src/cli/recorded_run.ts";
+import { recordedRun } from "../../src/cli/recording/recorded_run.ts";
 import { FirnError, SkippedError } from "../../src/errors.ts";
 import { lastCommits, recentRuns, standingFailures } from "../../src/jobs/runs/history.ts";
 import { freshness } from "../../src/jobs/runs/stale.ts";

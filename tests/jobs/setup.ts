@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Output } from "../../src/cli/output.ts";
+import { Output } from "../../src/cli/terminal/output.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
 export const DEFAULTS = '[defaults]\nrepo = "repo"\nno-passphrase = true\n';

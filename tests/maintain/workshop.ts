@@ -1,8 +1,8 @@
 // A repository in memory, so that a test can damage any blob and step in between any two requests.
 import { archive } from "../../src/archive/archive.ts";
 import { rebuildListings } from "../../src/archive/rebuild_listings.ts";
-import { reportFindings } from "../../src/cli/check_report.ts";
-import { reportRepair } from "../../src/cli/repair_report.ts";
+import { reportFindings } from "../../src/cli/commands/check/report.ts";
+import { reportRepair } from "../../src/cli/commands/repair/report.ts";
 import { check } from "../../src/maintain/check/check.ts";
 import { PackHealth } from "../../src/maintain/check/pack_health.ts";
 import { withFreshRepository } from "../../src/maintain/fresh_repository.ts";

@@ -1,6 +1,6 @@
+import { SECOND } from "../../time.ts";
 import type { Backup, Config } from "../config/config.ts";
 import { type Key, PRUNE_KEYS } from "../config/keys.ts";
-import { SECOND } from "../../time.ts";
 import type { Action } from "./actions.ts";
 import type { Timetable } from "./timetable.ts";
 

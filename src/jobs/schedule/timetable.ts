@@ -1,7 +1,7 @@
 import { systemReason } from "../../files/system_reason.ts";
 import type { Database } from "../../repository/sqlite.ts";
-import type { Backup, Config } from "../config/config.ts";
 import { SECOND } from "../../time.ts";
+import type { Backup, Config } from "../config/config.ts";
 import { withStateDatabase } from "../runs/state_database.ts";
 import { type Action, ACTIONS } from "./actions.ts";
 import { nextTime } from "./cron.ts";

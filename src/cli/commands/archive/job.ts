@@ -1,0 +1,87 @@
+import { archive } from "../../../archive/archive.ts";
+import type { ArchiveEvent, ArchiveProgress, ArchiveResult } from "../../../archive/archive_options.ts";
+import { HeadStart } from "../../../archive/walk/head_start.ts";
+import { LocalState } from "../../../repository/local_state.ts";
+import { accessFrom, needingMetadata, usingRepository } from "../../access/repository_access.ts";
+import { EXIT } from "../../exit_codes.ts";
+import { type Session, withWorkers } from "../../session.ts";
+import type { Output } from "../../terminal/output.ts";
+import { printablePath } from "../../text.ts";
+import type { ArchiveFlags } from "./flags.ts";
+import { repositoryToArchiveTo } from "./repository.ts";
+import { archiveRequest } from "./request.ts";
+import { archiveSummary } from "./summary.ts";
+
+export interface ArchiveReport {
+  result: ArchiveResult;
+  name: string;
+  exitCode: number;
+  json: object;
+  lines: string[];
+}
+
+const CHANGE_WORDS = {
+  added: "added   ",
+  modified: "modified",
+  metadataOnly: "metadata",
+  deleted: "deleted ",
+};
+
+function show(output: Output, event: ArchiveEvent): void {
+  if (event.kind === "problem") {
+    output.warn(`${printablePath(event.path)}: ${event.message.replace(/\.?$/, ".")}`);
+  } else if (event.kind === "warning") output.warn(event.message);
+  else if (event.kind === "note") output.note(event.message);
+  else if (output.flags.verbose) {
+    const line = event.kind === "change"
+      ? `${CHANGE_WORDS[event.change]} ${printablePath(event.path)}`
+      : `${event.kind.padEnd(8)} ${printablePath(event.path)}: ${event.reason}`;
+    if (output.flags.json) output.detail(line);
+    else output.line(line);
+  }
+}
+
+/** Archives `[dir]`, or a command if `flags.as` is set. It prints progress and warnings, but not its summary. */
+export async function archiveAndReport(
+  session: Session,
+  operands: readonly string[],
+  flags: ArchiveFlags,
+  listener?: (event: ArchiveEvent) => void,
+): Promise<ArchiveReport> {
+  const { output } = session;
+  const started = output.clock();
+  const request = archiveRequest(session, operands, flags);
+  const access = await accessFrom(session, flags);
+  // There is no telling which file a command takes the passphrase from, except by its content.
+  if (flags.passphraseCommand !== undefined) request.keepSecret = access.passphrase;
+  using cleanUp = new DisposableStack();
+  access.onUnlocking = (repositoryId) => {
+    if (request.source.kind !== "folder" || request.headStart) return;
+    const local = new LocalState(access.cacheDirectory, repositoryId, access.store.location);
+    request.headStart = cleanUp.use(new HeadStart(local, request.source.path, request.name, request));
+  };
+  const progress: ArchiveProgress = { phase: "Reading the index" };
+  const onEvent = (event: ArchiveEvent): void => {
+    listener?.(event);
+    show(output, event);
+  };
+  const run = (): Promise<ArchiveResult> =>
+    usingRepository(
+      session,
+      () => repositoryToArchiveTo(session, access, flags),
+      (repository) =>
+        withWorkers(session, flags.workers, (workers) =>
+          output.withProgress(() =>
+            progress, () =>
+            archive(repository, { ...request, workers, progress, onEvent }))),
+    );
+  const result = await needingMetadata(session, access, flags, run);
+  const { name, dryRun = false } = request;
+  return {
+    result,
+    name,
+    exitCode: result.counts.problems > 0 ? EXIT.partial : EXIT.ok,
+    json: { status: result.status, snapshot: result.snapshot?.id ?? null, name, dryRun, ...result.counts },
+    lines: archiveSummary(request, result, output.clock() - started),
+  };
+}

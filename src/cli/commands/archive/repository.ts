@@ -1,0 +1,60 @@
+import { join } from "node:path";
+import { FirnError } from "../../../errors.ts";
+import { knownRepositoryAt } from "../../../repository/known_locations.ts";
+import { type Access, createRepository, findRepository } from "../../../repository/open.ts";
+import type { Repository } from "../../../repository/repository.ts";
+import { openStore } from "../../../store/open_store.ts";
+import { createWithPassphrase, creationNote, DEFAULT_SETTINGS } from "../../access/create_repository.ts";
+import { openAsking, storeOptions, temporaryDirectory } from "../../access/repository_access.ts";
+import type { Session } from "../../session.ts";
+import type { ArchiveFlags } from "./flags.ts";
+
+/** Stands in for the repository that a dry run would have created. */
+async function emptyRepository(session: Session): Promise<Repository> {
+  const folder = temporaryDirectory();
+  const store = await openStore(join(folder, "repository"), storeOptions(session, {}));
+  const access = { store, cacheDirectory: folder, askPassphrase: () => Promise.resolve("") };
+  return (await createRepository(access, DEFAULT_SETTINGS)).repository;
+}
+
+/** Opens the repository, or creates it where that cannot be a mistake. */
+export async function repositoryToArchiveTo(
+  session: Session,
+  access: Access,
+  flags: ArchiveFlags,
+): Promise<Repository> {
+  const { store: { location }, store, cacheDirectory } = access;
+  const stored = await findRepository(store);
+  const known = knownRepositoryAt(cacheDirectory, location);
+  if (known !== undefined && known !== stored?.config.id) {
+    throw new FirnError(
+      "repository-changed",
+      `This machine knew a repository at ${location}, which ${
+        stored ? "now holds another" : "is now empty"
+      }. ` +
+        `Check that the right disk is mounted. To ${
+          stored ? "use this one" : "start a new one"
+        }, run \`firn init\`.`,
+    );
+  }
+  if (stored) return await openAsking(session, access, stored);
+  if (flags.removeLocal) {
+    throw new FirnError(
+      "no-repository",
+      `There is no repository at ${location}, and a run that deletes files never creates one. ` +
+        "Check the location, or run `firn init` first.",
+    );
+  }
+  if (flags.dryRun) {
+    session.output.note(`There is no repository at ${location} yet. A real run would create it.`);
+    return await emptyRepository(session);
+  }
+  const { repository, created } = await createWithPassphrase(
+    session,
+    access,
+    DEFAULT_SETTINGS,
+    flags.passphrase !== false,
+  );
+  if (created) session.output.note(creationNote(repository, access.passphrase !== undefined));
+  return repository;
+}

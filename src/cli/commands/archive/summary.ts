@@ -1,0 +1,75 @@
+import type { ArchiveCounts, ArchiveResult } from "../../../archive/archive_options.ts";
+import { formatCount, plural } from "../../../counting.ts";
+import { shortId } from "../../../format/ids.ts";
+import { formatBytes, formatDuration, formatTime, wrap } from "../../text.ts";
+import type { ArchiveRequest } from "./request.ts";
+
+/** Such as "3 added, 1 deleted", without what there is none of. */
+function tally(counts: Record<string, number>): string {
+  return Object.entries(counts).filter(([, count]) => count > 0).map(([word, count]) =>
+    `${formatCount(count)} ${word}`
+  )
+    .join(", ");
+}
+
+function heading({ name, dryRun }: ArchiveRequest, { status, snapshot }: ArchiveResult): string {
+  if (status === "created") {
+    return dryRun
+      ? `Would create a snapshot of ${name}`
+      : `Created snapshot ${shortId(snapshot!.id)} of ${name}`;
+  }
+  return `No change in ${name} since snapshot ${shortId(snapshot!.id)} (${formatTime(snapshot!.time)})`;
+}
+
+function rows(
+  { dryRun, writePointers, removeLocal }: ArchiveRequest,
+  counts: ArchiveCounts,
+  elapsed: number,
+): Record<string, string> {
+  const { files, bytes, added, modified, metadataOnly, unchanged, deleted, unreadable, excluded } = counts;
+  const marks = tally({ "only in the repository": counts.cloudOnly, "lost": counts.lost });
+  const removed = `${plural(counts.removed, "file")} (${formatBytes(counts.bytesRemoved)})`;
+  const [written, gone] = dryRun ? ["to write", "to delete"] : ["written", "deleted"];
+  return {
+    Holds: `${plural(files, "file")}, ${formatBytes(bytes)}${marks && ` (${marks})`}`,
+    Files: tally({
+      added,
+      modified,
+      "metadata only": metadataOnly,
+      unchanged,
+      deleted,
+      unreadable,
+      excluded,
+    }),
+    Read: `${formatBytes(counts.bytesRead)} (${formatCount(counts.rehashed)} rehashed, ${
+      formatCount(counts.reused)
+    } reused)`,
+    ...dryRun
+      ? { New: `${formatBytes(counts.bytesNew)} to upload, before compression` }
+      : { Uploaded: `${formatBytes(counts.bytesUploaded)} in ${formatDuration(elapsed)}` },
+    Pointers: writePointers
+      ? `${formatCount(counts.pointersWritten)} ${written}${removeLocal ? `; ${removed} ${gone} here` : ""}`
+      : "",
+  };
+}
+
+function remarks({ dropped, bytesOffline, bytes, problems }: ArchiveCounts): string[] {
+  const share = bytesOffline >= bytes ? "All" : formatBytes(bytesOffline);
+  return [
+    dropped > 0 &&
+    `The rules have changed: they dropped ${plural(dropped, "file")} that the last snapshot had.`,
+    bytesOffline > 0 &&
+    `${share} of this snapshot's content is in the Archive tier. A restore has to rehydrate it first, which takes ` +
+      "up to 15 hours and is charged for; `firn restore --dry-run` shows the price.",
+    problems > 0 && `${plural(problems, "path needs", "paths need")} attention: see the warnings.`,
+  ].filter((remark) => remark !== false);
+}
+
+export function archiveSummary(request: ArchiveRequest, result: ArchiveResult, elapsed: number): string[] {
+  return [
+    heading(request, result),
+    ...Object.entries(rows(request, result.counts, elapsed)).filter(([, text]) => text !== "")
+      .map(([label, text]) => `  ${label.padEnd(9)} ${text}`),
+    ...remarks(result.counts).flatMap((remark) => wrap(remark)),
+  ];
+}

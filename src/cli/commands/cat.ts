@@ -1,0 +1,33 @@
+import { readFile } from "../../browse/read_file.ts";
+import { addStreamOptions, type StreamFlags, withPath, writeStream } from "../access/stream_path.ts";
+import { type Define, setAction } from "../define.ts";
+import { EXIT } from "../exit_codes.ts";
+import type { Session } from "../session.ts";
+import { formatTime, printablePath } from "../text.ts";
+
+function cat(session: Session, flags: StreamFlags, path: string): Promise<number> {
+  return withPath(session, flags, ["cat", path], async (repository, retrieval, file) => {
+    const stream = await readFile(repository, retrieval, file, session.signal);
+    if (file.unreadableSince) {
+      session.output.warn(
+        `${printablePath(file.path)} has been unreadable since ${formatTime(file.unreadableSince)}. ` +
+          "This is its content from before.",
+      );
+    }
+    await writeStream(session, stream);
+    return EXIT.ok;
+  });
+}
+
+export const define: Define = (command, session) => {
+  addStreamOptions(
+    command.description("Write one file of a snapshot to stdout.").argument(
+      "<path>",
+      "a file in the snapshot",
+    ),
+  );
+  setAction<StreamFlags>(command, session, [
+    "firn cat notes/todo.txt --snapshot latest~3",
+    "firn cat shop.sql --name db | psql shop",
+  ], (flags, [path]) => cat(session, flags, path));
+};

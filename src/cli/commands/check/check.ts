@@ -1,0 +1,39 @@
+import { COMPARISONS } from "../../../maintain/check/compare_local.ts";
+import { type Define, setAction } from "../../define.ts";
+import { addRepositoryOptions, addSelectionOptions, addWorkerOption, oneOf } from "../../options.ts";
+import { recordedRun } from "../../recording/recorded_run.ts";
+import { addRetrievalOptions } from "../../retrieval/flags.ts";
+import type { Session } from "../../session.ts";
+import { addReadDataOption, addSourceOptions, type CheckFlags } from "./flags.ts";
+import { checkAndReport } from "./job.ts";
+
+async function check(session: Session, flags: CheckFlags): Promise<number> {
+  const { exitCode, json, lines } = await recordedRun(
+    session,
+    { command: "check", flags, name: flags.name },
+    (session) => checkAndReport(session, flags),
+  );
+  session.output.summary(json, lines);
+  return exitCode;
+}
+
+export const define: Define = (command, session) => {
+  command.description(
+    "Look for damage in the whole repository, and name the files and snapshots that it affects. By default " +
+      "this reads only listings and metadata. A damaged pack is marked, so that the next archive stores its " +
+      "chunks again.",
+  );
+  addWorkerOption(addReadDataOption(command))
+    .optionsGroup("Comparing with the source:")
+    .option("--local <dir>", "also compare this folder with a snapshot, and say what it can repair")
+    .option("--compare <how>", "by metadata (the default) or by content", oneOf(COMPARISONS));
+  addSourceOptions(addSelectionOptions(command));
+  addRepositoryOptions(addRetrievalOptions(command));
+  setAction<CheckFlags>(command, session, [
+    "firn check --repo /mnt/backup/firn",
+    "firn check --read-data=10%",
+    "firn check --local ~/photos --compare content",
+    "# Verify archived packs too, if that costs at most 5 euros:",
+    "firn check --read-data=1% --max-cost 5 --wait",
+  ], (flags) => check(session, flags));
+};

@@ -1,0 +1,96 @@
+import { UsageError } from "../../../errors.ts";
+import { check } from "../../../maintain/check/check.ts";
+import { PackHealth } from "../../../maintain/check/pack_health.ts";
+import type { DataRead } from "../../../maintain/check/read_data.ts";
+import type { Source } from "../../../maintain/check/source.ts";
+import type { MaintenanceProgress } from "../../../maintain/check/survey.ts";
+import { withFreshRepository } from "../../../maintain/fresh_repository.ts";
+import { verifyTasks } from "../../../maintain/verify_tasks.ts";
+import { isOffline } from "../../../repository/chunk_index.ts";
+import type { Repository } from "../../../repository/repository.ts";
+import type { Retrieval } from "../../../retrieval/retrieval.ts";
+import type { Workers } from "../../../streams/worker_pool.ts";
+import { withRepository } from "../../access/repository_access.ts";
+import { EXIT } from "../../exit_codes.ts";
+import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
+import { type Session, withWorkers } from "../../session.ts";
+import type { Progress } from "../../terminal/progress.ts";
+import type { Report } from "./damage.ts";
+import { type CheckFlags, percentToRead } from "./flags.ts";
+import { compareAndReport, localSource, snapshotToCompare } from "./local.ts";
+import { type CheckFindings, reportFindings } from "./report.ts";
+import { sourceFrom } from "./source.ts";
+
+/** From worst to best. */
+const STATUSES = new Map<number, string>([
+  [EXIT.failed, "damaged"],
+  [EXIT.partial, "partial"],
+  [EXIT.skipped, "skipped"],
+  [EXIT.offline, "offline"],
+  [EXIT.ok, "ok"],
+]);
+
+export function surveyProgress(progress: MaintenanceProgress, health: PackHealth): Progress {
+  return { ...progress, bytes: progress.totalBytes === undefined ? undefined : health.verifier.bytes };
+}
+
+/** Leaving archived packs alone is a choice, not an unfinished job, unless the user has asked for them. */
+function awaitsData({ pending }: Retrieval, { notChecked }: DataRead, flags: CheckFlags): boolean {
+  if (!pending) return false;
+  const asked = flags.yes || flags.wait || flags.maxCost !== undefined || flags.priority !== undefined;
+  return asked || pending.readyAt !== undefined || !notChecked.every(isOffline);
+}
+
+async function checkStore(
+  session: Session,
+  fresh: Repository,
+  workers: Workers,
+  source: Source | undefined,
+  flags: CheckFlags,
+): Promise<CheckFindings & { awaits?: boolean }> {
+  const { output, signal } = session;
+  const health = new PackHealth(fresh, workers, true);
+  const progress = { phase: "Reading metadata" };
+  const percent = percentToRead(flags);
+  const run = async (retrieval?: Retrieval): Promise<CheckFindings & { awaits?: boolean }> => {
+    const reading = retrieval && { percent, retrieval };
+    const result = await output.withProgress(
+      () => surveyProgress(progress, health),
+      () => check(fresh, { health, reading, source, signal, progress }),
+    );
+    const findings = reportFindings(output, fresh, health, result, source !== undefined);
+    if (!retrieval) return findings;
+    const { json, lines } = retrievalSummary(retrieval);
+    const awaits = awaitsData(retrieval, result.read!, flags);
+    return { ...findings, awaits, json: { ...findings.json, ...json }, lines: [...findings.lines, ...lines] };
+  };
+  return await (percent > 0 ? withRetrieval(session, fresh, flags, ["check", String(percent)], run) : run());
+}
+
+/** Checks the whole repository. It prints progress and warnings, but not its summary. */
+export async function checkAndReport(session: Session, flags: CheckFlags): Promise<Report> {
+  if (flags.local === undefined && (flags.compare ?? flags.snapshot) !== undefined) {
+    throw new UsageError("usage", '--compare and --snapshot need --local.\nSee "firn check --help".');
+  }
+  const local = flags.local === undefined ? undefined : await localSource(session, flags.local, flags);
+  const [request, skipped] = local && "folder" in local ? [local] : [undefined, local];
+  return await withWorkers(session, flags.workers, (workers) => {
+    workers.warmUp(verifyTasks);
+    return withRepository(session, flags, async (repository) => {
+      const snapshot = request && await snapshotToCompare(repository, request, flags);
+      return await withFreshRepository(repository, async (fresh) => {
+        const name = snapshot && "id" in snapshot ? snapshot.name : request?.name;
+        const source = request && sourceFrom(session, fresh, workers, { ...request, name: name! });
+        const { isDamaged, awaits, json, lines } = await checkStore(session, fresh, workers, source, flags);
+        const compared = source ? await compareAndReport(session, fresh, source, snapshot!, flags) : skipped;
+        const codes = [isDamaged && EXIT.failed, compared?.exitCode, awaits && EXIT.offline, EXIT.ok];
+        const [exitCode, status] = STATUSES.entries().find(([code]) => codes.includes(code))!;
+        return {
+          exitCode,
+          json: { status, ...json, local: compared?.json },
+          lines: [...lines, ...compared?.lines ?? []],
+        };
+      });
+    });
+  });
+}

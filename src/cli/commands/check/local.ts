@@ -1,0 +1,138 @@
+// The half of `check` that `--local` adds.
+import { formatCount } from "../../../counting.ts";
+import { DamageError, SkippedError, UsageError } from "../../../errors.ts";
+import { shortId } from "../../../format/ids.ts";
+import type { Snapshot } from "../../../format/snapshot.ts";
+import { compareLocal, LOCAL_STATES, type LocalDifference } from "../../../maintain/check/compare_local.ts";
+import type { Source } from "../../../maintain/check/source.ts";
+import type { Repository } from "../../../repository/repository.ts";
+import { selectSnapshot } from "../../../repository/select_snapshot.ts";
+import { listSnapshots } from "../../../repository/snapshots.ts";
+import { existingFolder } from "../../existing_folder.ts";
+import { EXIT } from "../../exit_codes.ts";
+import type { Session } from "../../session.ts";
+import { formatTable, printablePath, wrap } from "../../text.ts";
+import { listLimit, moreLine, type Report } from "./damage.ts";
+import type { CheckFlags } from "./flags.ts";
+import { type SourceRequest, sourceRequest } from "./source.ts";
+
+const WORDS: Record<LocalDifference["state"], string> = {
+  same: "the same",
+  modified: "modified",
+  silentlyChanged: "silently changed",
+  metadataOnly: "metadata only",
+  missing: "missing here",
+  cloudOnly: "only in the repository",
+  onlyLocal: "only here",
+  unreadable: "unreadable",
+  notCompared: "not compared",
+};
+
+function skipped({ output }: Session, reason: string, exitCode: number): Report {
+  const text = `Skipped the comparison with the source: ${reason}`;
+  output.warn(text);
+  return { exitCode, json: { status: "skipped", reason }, lines: ["The source was not compared."] };
+}
+
+/** The source, or the report that says why it is left alone. A missing sentinel is an expected state. */
+export async function localSource(
+  session: Session,
+  folder: string,
+  flags: CheckFlags,
+): Promise<SourceRequest | Report> {
+  try {
+    return await sourceRequest(session, folder, flags, false);
+  } catch (error) {
+    if (error instanceof UsageError && error.code === "bad-source") existingFolder("--local", folder);
+    if (!(error instanceof SkippedError)) throw error;
+    if (error.code === "unfinished-restore") return await sourceRequest(session, folder, flags, true);
+    return flags.sentinel?.length
+      ? skipped(
+        session,
+        `a sentinel (${
+          flags.sentinel.join(", ")
+        }) is missing from ${folder}, so its disk may not be mounted.`,
+        EXIT.ok,
+      )
+      : skipped(
+        session,
+        `${folder} cannot be found. Check the path, and that its disk is mounted.`,
+        EXIT.skipped,
+      );
+  }
+}
+
+/** Without `--name`, that of the backup which this folder is the source of. Damage must not hide the check's report. */
+export async function snapshotToCompare(
+  repository: Repository,
+  request: SourceRequest,
+  flags: CheckFlags,
+): Promise<Snapshot | DamageError> {
+  const list = await listSnapshots(repository);
+  const own = new Set(
+    list.snapshots.filter(({ source }) => source === request.folder).map(({ name }) => name),
+  );
+  const isById = /^[0-9a-f]{5,}$/i.test(flags.snapshot?.trim() ?? "");
+  const likely = isById
+    ? undefined
+    : own.has(request.name)
+    ? request.name
+    : own.size === 1
+    ? [...own][0]
+    : undefined;
+  try {
+    return selectSnapshot(list, { name: flags.name ?? likely, tags: flags.tag }, flags.snapshot);
+  } catch (error) {
+    if (error instanceof DamageError) return error;
+    throw error;
+  }
+}
+
+export async function compareAndReport(
+  session: Session,
+  repository: Repository,
+  source: Source,
+  snapshot: Snapshot | DamageError,
+  { compare: by = "metadata" }: CheckFlags,
+): Promise<Report> {
+  const { output, signal } = session;
+  if (snapshot instanceof DamageError) return skipped(session, snapshot.message.split("\n")[0], EXIT.partial);
+  const counts = Object.fromEntries(LOCAL_STATES.map((state) => [state, 0]));
+  const differences: LocalDifference[] = [];
+  const limit = listLimit(output);
+  let [files, differing] = [0, 0];
+  const onFile = (file: LocalDifference): void => {
+    const { path, state, reason } = file;
+    files++;
+    counts[state]++;
+    if (state === "same" || state === "cloudOnly") return;
+    if (differing++ < limit) differences.push(file);
+    if (counts[state] > limit) return;
+    if (state === "unreadable") output.warn(`${printablePath(path)}: cannot be read: ${reason}.`);
+    if (state === "silentlyChanged") {
+      output.warn(
+        `${printablePath(path)}: has other content under the same size and mtime. Its disk may be failing.`,
+      );
+    }
+  };
+  await output.withProgress(
+    () => ({ phase: "Comparing with the source", files }),
+    () => compareLocal(repository, { source, snapshot, by, signal, onFile }),
+  );
+  const tally = LOCAL_STATES.filter((state) => counts[state] > 0).map((state) =>
+    `${formatCount(counts[state])} ${WORDS[state]}`
+  );
+  return {
+    exitCode: counts.unreadable + counts.silentlyChanged > 0 ? EXIT.partial : EXIT.ok,
+    json: { status: differing > 0 ? "differs" : "same", snapshot: snapshot.id, by, ...counts, differences },
+    lines: [
+      ...wrap(
+        `Compared ${source.folder} with snapshot ${shortId(snapshot.id)} by ${by}: ${
+          tally.join(", ") || "both are empty"
+        }.`,
+      ),
+      ...formatTable(differences.map(({ path, state }) => [`  ${WORDS[state]}`, printablePath(path)]), "ll"),
+      ...moreLine(differing - differences.length),
+    ],
+  };
+}

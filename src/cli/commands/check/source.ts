@@ -1,0 +1,65 @@
+// The source as `check --local` and `repair --from` use it: through the eyes of an archive that writes nothing.
+import type { ArchiveEvent } from "../../../archive/archive_options.ts";
+import { FirnError } from "../../../errors.ts";
+import type { Source } from "../../../maintain/check/source.ts";
+import type { Repository } from "../../../repository/repository.ts";
+import { StoreError } from "../../../store/store.ts";
+import { pauser } from "../../../streams/pauser.ts";
+import type { Workers } from "../../../streams/worker_pool.ts";
+import type { Session } from "../../session.ts";
+import type { ArchiveRequest } from "../archive/request.ts";
+import { SOURCE_FLAGS, type SourceFlags } from "./flags.ts";
+
+const MOST_WARNINGS = 20;
+
+export type SourceRequest = ArchiveRequest & { folder: string };
+
+/** What `archive` would make of the folder. Without `force`, its guards throw a `SkippedError`. */
+export async function sourceRequest(
+  session: Session,
+  folder: string,
+  flags: SourceFlags,
+  force: boolean,
+): Promise<SourceRequest> {
+  const { archiveRequest, backupOf } = await import("../archive/request.ts");
+  const chosen: SourceFlags = Object.fromEntries(SOURCE_FLAGS.map((flag) => [flag, flags[flag]]));
+  return {
+    ...archiveRequest(session, [folder], { ...chosen, force, rehash: true }),
+    folder: backupOf(session, [folder], chosen).folder!,
+  };
+}
+
+export function sourceFrom(
+  { output, signal }: Session,
+  repository: Repository,
+  workers: Workers,
+  request: SourceRequest,
+): Source {
+  const { folder } = request;
+  let warnings = 0;
+  /** A folder that `archive` would refuse, as for a bad rule file, may still hold lost chunks. */
+  const orWarn = (what: string, work: Promise<void>): Promise<void> =>
+    work.catch((error) => {
+      if (!(error instanceof FirnError) || error instanceof StoreError) throw error;
+      output.warn(`Cannot ${what} ${folder}: ${error.message}`);
+    });
+  const walkSource = async (onEvent: (event: ArchiveEvent) => void): Promise<void> => {
+    const { Pass } = await import("../../../archive/pass.ts");
+    const { startRun } = await import("../../../archive/start_run.ts");
+    const { walk } = await import("../../../archive/walk/walk.ts");
+    const options = { ...request, workers, dryRun: true, force: true, listPaths: true, onEvent };
+    using pass = new Pass(await startRun(repository, options), false);
+    await walk(pass, folder).pipeTo(new WritableStream({ write: pauser(signal) }));
+  };
+  return {
+    folder,
+    async rebuildListings(onChunk): Promise<void> {
+      const { rebuildListings } = await import("../../../archive/rebuild_listings.ts");
+      await orWarn("rebuild listings from", rebuildListings(repository, { ...request, workers, onChunk }));
+    },
+    findExcluded: (onPath) =>
+      orWarn("apply the rules to", walkSource((event) => event.kind === "excluded" && onPath(event.path))),
+    onUnreadable: ({ message }) =>
+      ++warnings <= MOST_WARNINGS ? output.warn(message) : output.detail(message),
+  };
+}

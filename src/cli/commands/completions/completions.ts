@@ -1,0 +1,30 @@
+import { Argument } from "commander";
+import { utf8 } from "../../../streams/buffers.ts";
+import { type Define, setAction } from "../../define.ts";
+import { EXIT } from "../../exit_codes.ts";
+import { buildProgram } from "../../program.ts";
+import type { Session } from "../../session.ts";
+import { modelCommands } from "./model.ts";
+import { SCRIPTS } from "./scripts.ts";
+
+async function completions(session: Session, shell: string): Promise<number> {
+  const { output } = session;
+  const script = SCRIPTS[shell](modelCommands(await buildProgram(session, () => true)));
+  if (output.flags.json) output.summary({ shell, script }, []);
+  else output.bytes(utf8(script));
+  return EXIT.ok;
+}
+
+export const define: Define = (command, session) => {
+  command
+    .description("Print a script that completes firn's commands and flags in a shell.")
+    .addArgument(new Argument("<shell>", "the shell to print it for").choices(Object.keys(SCRIPTS)));
+  setAction(command, session, [
+    "# In ~/.bashrc",
+    'eval "$(firn completions bash)"',
+    "# In ~/.zshrc, after compinit",
+    'eval "$(firn completions zsh)"',
+    "# Once",
+    "firn completions fish > ~/.config/fish/completions/firn.fish",
+  ], (_flags, [shell]) => completions(session, shell));
+};

@@ -1,0 +1,34 @@
+import { type Define, setAction } from "../../define.ts";
+import { addRepositoryOptions } from "../../options.ts";
+import { addConfigOption, type ConfigFlags } from "../../settings/load_config.ts";
+import { checkConfig } from "./check.ts";
+import { importBackups, type ImportFlags } from "./import.ts";
+import { initConfig } from "./init.ts";
+import { showBackup } from "./show.ts";
+
+export const define: Define = (command, session) => {
+  command.description("Write, check and explain the config file, which names backups and their settings.");
+
+  const init = command.command("init").description("answer a few questions to add backups");
+  setAction<ConfigFlags>(addConfigOption(init), session, [
+    "firn config init",
+  ], (flags) => initConfig(session, flags));
+
+  const check = command.command("check").description("validate the file, and probe the paths that it names");
+  setAction<ConfigFlags>(addConfigOption(check), session, [
+    "firn config check --config /etc/firn/config.toml",
+  ], (flags) => Promise.resolve(checkConfig(session, flags)));
+
+  const show = command.command("show").description("print a backup's settings, and where each comes from")
+    .argument("<name>", "a backup");
+  setAction<ConfigFlags>(addConfigOption(show), session, [
+    "firn config show photos",
+  ], (flags, [name]) => showBackup(session, flags, name));
+
+  const imports = command.command("import").description("add an entry for each backup in a repository")
+    .option("--name <name>", "only this backup")
+    .option("--dry-run", "print the entries, and change nothing");
+  setAction<ImportFlags>(addRepositoryOptions(imports), session, [
+    "firn config import --repo azure://acme/backups --passphrase-file ~/.firn-pass",
+  ], (flags) => importBackups(session, flags));
+};

@@ -1,0 +1,147 @@
+// The questions of `config init` about where backups go.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf, UsageError } from "../../../errors.ts";
+import type { Written } from "../../../jobs/config/add_backups.ts";
+import type { Config } from "../../../jobs/config/config.ts";
+import { replaceFile } from "../../../jobs/config/replace_file.ts";
+import { choice, location, path } from "../../../jobs/config/values.ts";
+import { readKeys } from "../../../repository/keys.ts";
+import { findRepository, openRepository, type StoredConfig } from "../../../repository/open.ts";
+import { listContainers, openStore } from "../../../store/open_store.ts";
+import { type Store, TIERS } from "../../../store/store.ts";
+import type { StoreOptions } from "../../../store/store_options.ts";
+import { mapEach } from "../../../streams/stages.ts";
+import { SECOND } from "../../../time.ts";
+import { askNewPassphrase, askPassphrase, readPassphraseFile } from "../../access/passphrase.ts";
+import { storeOptions, temporaryDirectory } from "../../access/repository_access.ts";
+import type { Session } from "../../session.ts";
+import { formatTable, printable } from "../../text.ts";
+import { askUntilValid, say } from "./questions.ts";
+
+const RETRY_MS = 5 * SECOND;
+const MAX_CONTAINERS = 100;
+
+/** `stored` is absent where the location is empty, and also where it could not be reached. */
+interface Place {
+  repo: string;
+  store: Store;
+  stored?: StoredConfig;
+}
+
+async function describeContainer(repo: string, options: StoreOptions): Promise<string> {
+  try {
+    return await findRepository(await openStore(repo, options)) ? "holds a firn repository" : "empty";
+  } catch (error) {
+    options.signal.throwIfAborted();
+    return (error as { code?: string }).code === "not-a-repository" ? "holds other data" : "cannot be read";
+  }
+}
+
+async function askContainer(session: Session, account: string, options: StoreOptions): Promise<string> {
+  const at = (container: string): string => `azure://${account}/${container}`;
+  const names = (await listContainers(account, options).catch((error) => {
+    session.signal.throwIfAborted();
+    say(session, `Its containers cannot be listed. ${messageOf(error).replaceAll("\n", " ")}`);
+    return [];
+  })).slice(0, MAX_CONTAINERS);
+  const states = await Array.fromAsync(mapEach(names, 8, (name) => describeContainer(at(name), options)));
+  for (
+    const line of formatTable(names.map((name, index) => [`  ${index + 1}`, name, states[index]]), "rll")
+  ) {
+    session.output.prompt(`${printable(line)}\n`);
+  }
+  const question = names.length > 0 ? "Container, by number or name (a new name is fine)" : "Container";
+  return await askUntilValid(session, question, "backups", (answer) => {
+    const isNumber = /^\d+$/.test(answer) && !names.includes(answer);
+    return location(at(isNumber && names[Number(answer) - 1] || answer), {
+      directory: ".",
+      env: session.env,
+    });
+  });
+}
+
+async function findPlace(session: Session, answer: string): Promise<Place> {
+  const options = storeOptions(session, { retryFor: RETRY_MS });
+  const account = /^azure:\/\/([^/?]+)\/?$/i.exec(answer)?.[1];
+  const repo = account
+    ? await askContainer(session, account, options)
+    : location(answer, { directory: ".", env: session.env });
+  const store = await openStore(repo, options);
+  try {
+    const stored = await findRepository(store);
+    say(session, stored ? "A repository is there already." : "The first run will create a repository there.");
+    return { repo, store, stored };
+  } catch (error) {
+    if (session.signal.aborted || (error as { code?: string }).code === "not-a-repository") throw error;
+    say(session, `It cannot be opened now. ${messageOf(error).replaceAll("\n", " ")}`);
+    return { repo, store };
+  }
+}
+
+async function keepPassphrase(session: Session, { store, stored }: Place, file: string): Promise<void> {
+  const isSaved = existsSync(file);
+  const passphrase = isSaved
+    ? readPassphraseFile(file)
+    : stored
+    ? await askPassphrase(session, store.location)
+    : await askNewPassphrase(session, "");
+  if (stored) {
+    const askAgain = (): Promise<string> => Promise.resolve(passphrase);
+    const access = { store, passphrase, cacheDirectory: temporaryDirectory(), askPassphrase: askAgain };
+    const repository = await openRepository(access, stored).catch((error) => {
+      if (error.code !== "wrong-passphrase") throw error;
+      throw new UsageError(
+        error.code,
+        `${isSaved ? "The passphrase in that file" : "That"} does not open it.`,
+      );
+    });
+    repository.close();
+  }
+  if (!isSaved) replaceFile(file, `${passphrase}\n`);
+}
+
+async function askPassphraseKeys(session: Session, config: Config, place: Place): Promise<Written> {
+  const keys = place.stored && await readKeys(place.store, place.stored.config.id);
+  if (keys?.some(({ file }) => file && !file.kdf)) {
+    say(session, "It has no passphrase.");
+    return { "no-passphrase": true };
+  }
+  say(session, `Runs read the passphrase from a private file.${keys ? "" : ' Answer "none" to go without.'}`);
+  const suggestion = config.defaults.settings["passphrase-file"] ?? join(config.directory, "passphrase");
+  return await askUntilValid<Written>(session, "Passphrase file", suggestion, async (answer) => {
+    if (!keys && answer.toLowerCase() === "none") return { "no-passphrase": true };
+    const file = path(answer, { directory: ".", env: session.env });
+    await keepPassphrase(session, place, file);
+    return { "passphrase-file": file };
+  });
+}
+
+export async function askRepository(session: Session, config: Config): Promise<Written> {
+  const { settings } = config.defaults;
+  const surroundings = { directory: ".", env: session.env };
+  say(
+    session,
+    "Backups go to a folder, or to azure://ACCOUNT/CONTAINER. Give only azure://ACCOUNT to list its containers.",
+  );
+  const known = settings.repo && (await openStore(settings.repo, storeOptions(session, {}))).location;
+  const place = await askUntilValid(
+    session,
+    "Repository",
+    known,
+    (answer) => answer === known ? undefined : findPlace(session, answer),
+  );
+  if (!place) return { repo: settings.repo };
+  const keys: Written = { repo: place.repo, ...await askPassphraseKeys(session, config, place) };
+  if (place.store.hasTiers && !place.stored) {
+    say(session, "The archive tier costs least to keep, but a restore from it takes hours and has a price.");
+    const question = `Tier (${TIERS.join(", ")})`;
+    keys.tier = await askUntilValid(
+      session,
+      question,
+      "archive",
+      (answer) => choice(TIERS)(answer, surroundings),
+    );
+  }
+  return keys;
+}

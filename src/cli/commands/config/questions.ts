@@ -1,0 +1,28 @@
+import { FirnError } from "../../../errors.ts";
+import type { Session } from "../../session.ts";
+import { ask } from "../../terminal/prompts.ts";
+import { printable, wrap } from "../../text.ts";
+
+export function say({ output }: Session, text: string): void {
+  output.prompt(`${wrap(printable(text)).join("\n")}\n`);
+}
+
+/** Asks until `accept` takes the answer. An empty answer stands for `suggestion`. */
+export async function askUntilValid<Value>(
+  session: Session,
+  question: string,
+  suggestion: string | undefined,
+  accept: (answer: string) => Value | Promise<Value>,
+): Promise<Value> {
+  while (true) {
+    const typed = await ask(session, printable(`${question}${suggestion ? ` [${suggestion}]` : ""}: `));
+    // File managers put quotes around a path that is dragged into a terminal.
+    const answer = typed.replace(/^(["'])(.+)\1$/, "$2") || suggestion;
+    try {
+      if (answer) return await accept(answer);
+    } catch (error) {
+      if (!(error instanceof FirnError)) throw error;
+      say(session, error.message.replace(/^it /, "It "));
+    }
+  }
+}

@@ -1,0 +1,81 @@
+import { plural } from "../../../counting.ts";
+import { formatValue } from "../../../jobs/config/add_backups.ts";
+import { type Backup, backupNamed, type Config } from "../../../jobs/config/config.ts";
+import { effectiveValues } from "../../../jobs/config/effective_values.ts";
+import { asFlags } from "../../../jobs/config/flags.ts";
+import { RETENTION_KEYS } from "../../../jobs/config/keys.ts";
+import { forgottenByNextRun } from "../../../jobs/config/next_retention.ts";
+import { hasRules } from "../../../maintain/forget/policy.ts";
+import { listSnapshots } from "../../../repository/snapshots.ts";
+import { SECOND } from "../../../time.ts";
+import { withRepository } from "../../access/repository_access.ts";
+import { EXIT } from "../../exit_codes.ts";
+import { failureOf } from "../../failure.ts";
+import type { Session } from "../../session.ts";
+import { applySettings } from "../../settings/apply_settings.ts";
+import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
+import { wrap } from "../../text.ts";
+
+/** Someone is waiting for an answer, which is of use even without this count. */
+const RETRY_MS = 5 * SECOND;
+const VALUE_COLUMNS = 52;
+
+interface Forecast {
+  text: string;
+  wouldForget?: number;
+}
+
+async function forecast(session: Session, config: Config, { name, settings }: Backup): Promise<Forecast> {
+  const { flags, env } = applySettings(session, config, settings, "config", { retryFor: RETRY_MS });
+  try {
+    const { snapshots } = await withRepository({ ...session, env }, flags, listSnapshots);
+    const policy = asFlags(settings, RETENTION_KEYS);
+    const going = forgottenByNextRun(snapshots, name, settings.tag ?? [], policy, Date.now());
+    const count = `${going.some(({ counts }) => counts.cloudOnly > 0) ? "up to " : ""}${going.length}`;
+    const all = plural(snapshots.filter((snapshot) => snapshot.name === name).length, "snapshot");
+    return {
+      text: `The next run would forget ${count} of ${all}, if it finds a change.`,
+      wouldForget: going.length,
+    };
+  } catch (thrown) {
+    session.signal.throwIfAborted();
+    const { error } = failureOf(session, thrown);
+    return { text: `What the next run would forget is not known. ${error.message.replaceAll("\n", " ")}` };
+  }
+}
+
+async function retentionOf(session: Session, config: Config, backup: Backup): Promise<Forecast> {
+  if (!hasRules(asFlags(backup.settings, RETENTION_KEYS))) {
+    return { text: "No retention: every snapshot is kept." };
+  }
+  const inherited = [...backup.origins].some(([key, { path }]) =>
+    key in RETENTION_KEYS && path[0] === "defaults"
+  );
+  if (!inherited) return { text: "" };
+  const { text, wouldForget } = await forecast(session, config, backup);
+  return { text: `Retention is inherited from [defaults]. ${text}`, wouldForget };
+}
+
+export async function showBackup(session: Session, flags: ConfigFlags, name: string): Promise<number> {
+  const config = loadConfig(session, flags);
+  const backup = backupNamed(config, name);
+  const values = effectiveValues(config, backup, session.env);
+  const { text, wouldForget } = await retentionOf(session, config, backup);
+  const assignments = values.map(({ key, value }) => `${key} = ${formatValue(value)}`);
+  const width = Math.min(VALUE_COLUMNS, Math.max(...assignments.map(({ length }) => length)));
+  session.output.summary({
+    status: "ok",
+    path: config.path,
+    name,
+    values: Object.fromEntries(values.map(({ key, ...rest }) => [key, rest])),
+    wouldForget,
+  }, [
+    `# ${name} in ${config.path}`,
+    ...values.map(({ from, line }, at) =>
+      `${assignments[at].padEnd(width)}  # ${from}${line ? `, line ${line}` : ""}`
+    ),
+    "",
+    ...wrap(`All other keys have their built-in defaults. ${text}`.trim()),
+  ]);
+  return EXIT.ok;
+}

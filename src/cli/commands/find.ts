@@ -1,0 +1,112 @@
+import { pathPattern } from "../../browse/find_pattern.ts";
+import { findVersions, type Version } from "../../browse/find_versions.ts";
+import { plural } from "../../counting.ts";
+import { toMilliseconds } from "../../files/file_system.ts";
+import { shortId } from "../../format/ids.ts";
+import type { Repository } from "../../repository/repository.ts";
+import { filterSnapshots, selectSnapshot } from "../../repository/select_snapshot.ts";
+import { listSnapshots } from "../../repository/snapshots.ts";
+import { withRepository } from "../access/repository_access.ts";
+import { type Define, setAction } from "../define.ts";
+import { EXIT } from "../exit_codes.ts";
+import {
+  addFilterOptions,
+  addRepositoryOptions,
+  type RepositoryFlags,
+  type SelectionFlags,
+} from "../options.ts";
+import type { Session } from "../session.ts";
+import { entryJson, printEach, shownPath, withNotes } from "../terminal/entries.ts";
+import { formatBytes, formatTime } from "../text.ts";
+
+interface FindFlags extends RepositoryFlags, SelectionFlags {
+  ignoreCase?: boolean;
+}
+
+function toJson({ path, entry, first, last, snapshots, current }: Version): object {
+  return {
+    path,
+    ...entryJson(entry),
+    lost: entry.lost,
+    name: last.name,
+    snapshot: last.id,
+    time: last.time,
+    firstSnapshot: first.id,
+    firstTime: first.time,
+    snapshots,
+    current,
+  };
+}
+
+function toText({ entry, last, snapshots, current }: Version): string {
+  const size = entry.kind === "file" ? formatBytes(entry.size) : entry.kind;
+  const modified = formatTime(toMilliseconds(entry.mtime)).replace(/:\d\d$/, "");
+  return withNotes(
+    `  ${shortId(last.id)} ${size.padStart(9)}  ${modified}  in ${plural(snapshots, "snapshot")}`,
+    [
+      current ? "latest" : `until ${formatTime(last.time).slice(0, 10)}`,
+      last.partial && "partial",
+      entry.lost && "lost",
+    ],
+  );
+}
+
+async function find(
+  session: Session,
+  repository: Repository,
+  flags: FindFlags,
+  typed: string,
+): Promise<number> {
+  const { output, signal } = session;
+  const list = await listSnapshots(repository);
+  const filter = { name: flags.name, tags: flags.tag };
+  const backups = Map.groupBy(filterSnapshots(list.snapshots, filter), ({ name }) => name);
+  // This says why there is nothing to search.
+  if (backups.size === 0) selectSnapshot(list, filter);
+  await repository.index.refresh();
+  let exitCode: number = EXIT.ok;
+  const skipped = (what: string, reason: string): void => {
+    exitCode = EXIT.partial;
+    output.warn(`${what} cannot be read, and was not searched: ${reason}`);
+  };
+  for (const { id, reason } of list.unreadable) skipped(`Snapshot ${shortId(id)}`, reason);
+  let found = 0;
+  for (const [name, history] of backups) {
+    const pattern = pathPattern(typed, history.at(-1)!, flags.ignoreCase === true);
+    const versions = findVersions(repository, history, pattern, {
+      signal,
+      onDamage: ({ id }, { message }) => skipped(`A folder in snapshot ${shortId(id)}`, message),
+    });
+    let heading: string | undefined;
+    found += await printEach(session, versions, (version) => {
+      if (!output.flags.json && heading !== version.path) {
+        output.line(
+          withNotes(shownPath(heading = version.path, version.entry.kind), [backups.size > 1 && name]),
+        );
+      }
+      output.row(() => toJson(version), () => toText(version));
+    });
+  }
+  if (found === 0) {
+    output.note(`No path matches "${typed}". Put * around part of a name; -i ignores letter case.`);
+  }
+  return exitCode;
+}
+
+export const define: Define = (command, session) => {
+  command
+    .description(
+      "List the distinct versions of each matching path, across all snapshots. Each line has the newest " +
+        "snapshot that holds the version, then its size and modification time.",
+    )
+    .argument("<pattern>", "a name, the end of a path, or a glob with *, ? and [a-z]")
+    .option("-i, --ignore-case", "match without regard to letter case");
+  addRepositoryOptions(addFilterOptions(command));
+  setAction<FindFlags>(
+    command,
+    session,
+    ["firn find report.odt", "firn find 'taxes/*.pdf' --name documents", "firn find -i '*invoice*'"],
+    (flags, [pattern]) =>
+      withRepository(session, flags, (repository) => find(session, repository, flags, pattern)),
+  );
+};

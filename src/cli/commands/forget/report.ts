@@ -1,0 +1,53 @@
+import { formatCount, plural } from "../../../counting.ts";
+import { shortId } from "../../../format/ids.ts";
+import { type ForgetResult, forgottenIds } from "../../../maintain/forget/forget.ts";
+import { formatTable, formatTime } from "../../text.ts";
+import type { ForgetFlags } from "./forget.ts";
+
+function tally(result: ForgetResult): { kept: number; forgotten: number } {
+  return { kept: result.fates.filter(({ keep }) => keep).length, forgotten: forgottenIds(result).length };
+}
+
+export function forgetJson(result: ForgetResult, { dryRun = false }: ForgetFlags): object {
+  const fateOf = (keep: boolean): string => keep ? "keep" : "forget";
+  const counts = tally(result);
+  return {
+    status: counts.forgotten > 0 ? "forgotten" : "unchanged",
+    dryRun,
+    ...counts,
+    snapshots: result.fates.map(({ snapshot: { id, name, time }, keep, reasons }) => ({
+      id,
+      name,
+      time,
+      fate: fateOf(keep),
+      reasons,
+    })),
+    unreadable: result.unreadable.map(({ id, keep }) => ({ id, fate: fateOf(keep) })),
+  };
+}
+
+export function forgetLines(result: ForgetResult, { dryRun, prune }: ForgetFlags): string[] {
+  const lines = [...Map.groupBy(result.fates, ({ snapshot }) => snapshot.name)].flatMap(([name, fates]) => {
+    const rows = fates.map(({ snapshot, keep, reasons }) => [
+      keep ? "  keep" : "  forget",
+      shortId(snapshot.id),
+      formatTime(snapshot.time),
+      reasons.join(", "),
+    ]);
+    return [name, ...formatTable(rows, "llll"), ""];
+  });
+  for (const { id, keep } of result.unreadable) {
+    if (!keep) lines.push(`  forget  ${shortId(id)}  named, unreadable`, "");
+  }
+  const { kept, forgotten } = tally(result);
+  const keeping = kept > 0 ? ` and ${dryRun ? "keep" : "kept"} ${formatCount(kept)}` : "";
+  const next = dryRun
+    ? " Nothing was changed."
+    : forgotten > 0 && !prune
+    ? " `firn prune` frees the space."
+    : "";
+  return [
+    ...lines,
+    `${dryRun ? "Would forget" : "Forgot"} ${plural(forgotten, "snapshot")}${keeping}.${next}`,
+  ];
+}

@@ -1,0 +1,103 @@
+import type { FileState } from "../../../browse/file_state.ts";
+import type { Place } from "../../../browse/list_local.ts";
+import { type FileKind, toMilliseconds } from "../../../files/file_system.ts";
+import { type Described, entryJson, shownPath, sizeOf, withNotes } from "../../terminal/entries.ts";
+import { formatTime, printablePath } from "../../text.ts";
+
+/** One path of a listing. */
+export interface Row extends Place {
+  /** Whether a stored file's content can be read now. */
+  state?: FileState;
+}
+
+export interface Layout {
+  long: boolean;
+  /** Whether to say what the local folder has. */
+  local: boolean;
+  /** Whether the store has tiers, so that every file's state is worth a column. */
+  tiered: boolean;
+}
+
+const KIND_LETTERS: Record<FileKind, string> = {
+  file: "-",
+  directory: "d",
+  symlink: "l",
+  fifo: "p",
+  block: "b",
+  character: "c",
+  socket: "s",
+};
+
+function modeText({ kind, mode }: Described): string {
+  const triples = [6, 3, 0].map((shift, at) => {
+    const bits = mode >> shift;
+    const execute = mode & (0o4000 >> at) ? (at === 2 ? "Tt" : "Ss") : "-x";
+    return (bits & 4 ? "r" : "-") + (bits & 2 ? "w" : "-") + execute[bits & 1];
+  });
+  return KIND_LETTERS[kind] + triples.join("");
+}
+
+function longColumns(entry: Described): string {
+  const size = entry.device?.join(",") ?? String(sizeOf(entry));
+  const time = formatTime(toMilliseconds(entry.mtime)).replace(/:\d\d$/, "");
+  return `${modeText(entry)} ${`${entry.uid}:${entry.gid}`.padEnd(9)} ${size.padStart(11)} ${time}`;
+}
+
+function described({ stored, file, pointer }: Row): Described | undefined {
+  return stored?.entry ?? file ?? pointer;
+}
+
+/** Whether what is here is not what the snapshot holds, as far as can be told without reading files. */
+function differs({ stored, file, pointer }: Row): boolean {
+  if (!stored) return false;
+  const { kind, size, mtime, content } = stored.entry;
+  if (!file) return pointer !== undefined && (kind !== "file" || pointer.content?.id !== content?.id);
+  const moved = Math.abs(toMilliseconds(file.mtime) - toMilliseconds(mtime)) >= 1;
+  return file.kind !== kind || (kind === "file" && (file.size !== size || moved));
+}
+
+/** Null where the local folder could not be read. */
+function presence({ file, pointer, stored, unknown }: Row): Record<string, boolean | null> {
+  const absent = unknown ? null : false;
+  return { fileHere: file ? true : absent, pointerHere: pointer ? true : absent, inRepository: !!stored };
+}
+
+export function rowJson(row: Row, { local }: Layout): object {
+  const { path, state, stored } = row;
+  const entry = described(row);
+  return {
+    path,
+    ...entry && entryJson(entry),
+    state,
+    hardLink: stored?.entry.hardLink,
+    unreadableSince: stored?.unreadableSince,
+    cloudOnly: stored?.entry.cloudOnly,
+    lost: stored?.entry.lost,
+    ...local && { ...presence(row), differs: differs(row) },
+  };
+}
+
+function presenceColumns(row: Row): string[] {
+  const words = ["file", "pointer", "repository"];
+  return Object.values(presence(row)).map((has, at) =>
+    (has ? words[at] : has === null ? "?" : "-").padEnd(words[at].length)
+  );
+}
+
+export function rowText(row: Row, { long, local, tiered }: Layout): string {
+  const { path, state, stored } = row;
+  const entry = described(row);
+  const columns = [
+    ...local ? presenceColumns(row) : [],
+    ...long && entry ? [longColumns(entry)] : [],
+    ...tiered ? [(state ?? "").padEnd("rehydrating".length)] : [],
+    shownPath(path, entry?.kind) + (long && entry?.target ? ` -> ${printablePath(entry.target)}` : ""),
+  ];
+  return withNotes(columns.join("  "), [
+    !tiered && state !== "online" && state,
+    stored?.unreadableSince && `unreadable since ${formatTime(stored.unreadableSince)}`,
+    stored?.entry.cloudOnly && "cloud-only",
+    stored?.entry.lost && "lost",
+    differs(row) && "differs here",
+  ]);
+}

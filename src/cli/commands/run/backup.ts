@@ -1,0 +1,71 @@
+// One archive, check or prune of a configured backup, with all that the config file puts around it.
+import type { Backup, Config } from "../../../jobs/config/config.ts";
+import { messageFor } from "../../../jobs/notify/message.ts";
+import type { Notifier } from "../../../jobs/notify/notifier.ts";
+import type { Run } from "../../../jobs/runs/history.ts";
+import type { Action } from "../../../jobs/schedule/actions.ts";
+import { failureOf } from "../../failure.ts";
+import { recordedRun } from "../../recording/recorded_run.ts";
+import type { RunRecorder } from "../../recording/run_recorder.ts";
+import { runDetail } from "../../recording/run_text.ts";
+import type { Session } from "../../session.ts";
+import { applySettings } from "../../settings/apply_settings.ts";
+import { printable } from "../../text.ts";
+import type { ArchiveFlags } from "../archive/flags.ts";
+import { archiveWithSteps, type StepsReport } from "./steps.ts";
+
+export interface BackupReport extends StepsReport {
+  run: Run;
+}
+
+export interface BackupRequest {
+  config: Config;
+  backup: Backup;
+  action: Action;
+  /** From the command line. */
+  given: ArchiveFlags;
+  notifier: Notifier;
+}
+
+async function perform(
+  session: Session,
+  recorder: RunRecorder,
+  { config, backup, action, given }: BackupRequest,
+  flags: ArchiveFlags,
+): Promise<StepsReport> {
+  if (action === "archive") return await archiveWithSteps(session, recorder, config, backup, given, flags);
+  if (action === "prune") return await (await import("../prune/prune.ts")).pruneAndReport(session, flags);
+  const { checkAndReport } = await import("../check/job.ts");
+  return await checkAndReport(session, { ...flags, readData: backup.settings["read-data"] });
+}
+
+/** Prints its own failure, and does not throw. Its last message may still be with the notifier. */
+export async function runBackup(outer: Session, request: BackupRequest): Promise<BackupReport> {
+  const { config, backup: { name, settings }, action, given, notifier } = request;
+  const { flags, env } = applySettings(outer, config, settings, action, given);
+  const session = { ...outer, env };
+  let run!: Run;
+  const notify = (recorder: RunRecorder): void => {
+    run = recorder.run;
+    if (flags.dryRun) return;
+    notifier.send(settings.notify ?? [], messageFor(run, runDetail(run), printable), (text) => {
+      outer.output.warn(text);
+      recorder.warning(text);
+    });
+  };
+  try {
+    const report = await recordedRun(
+      session,
+      { command: action, flags, name, folder: settings.path, onFinished: notify },
+      (session, recorder) => {
+        notify(recorder);
+        return perform(session, recorder, request, flags);
+      },
+    );
+    return { ...report, run };
+  } catch (thrown) {
+    const { exitCode, ...json } = failureOf(session, thrown);
+    outer.output[json.status === "skipped" ? "warn" : "error"](json.error.message);
+    return { exitCode, json, lines: [], run };
+  }
+}

@@ -1,0 +1,65 @@
+import { backupsNamed } from "../../../jobs/config/config.ts";
+import { Notifier } from "../../../jobs/notify/notifier.ts";
+import { TIERS } from "../../../store/store.ts";
+import { type Define, setAction } from "../../define.ts";
+import { addRepositoryOptions, addWorkerOption, oneOf, repeated } from "../../options.ts";
+import { achievement } from "../../recording/run_text.ts";
+import type { Session } from "../../session.ts";
+import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
+import { formatTable } from "../../text.ts";
+import type { ArchiveFlags } from "../archive/flags.ts";
+import { type BackupReport, runBackup } from "./backup.ts";
+import { worstExitCode } from "./steps.ts";
+
+type RunFlags = ArchiveFlags & ConfigFlags;
+
+function toJson({ run, exitCode, json }: BackupReport): Record<string, unknown> {
+  return { ...json, name: run.name, result: run.result, exitCode };
+}
+
+async function run(session: Session, given: RunFlags, names: string[]): Promise<number> {
+  const { output, signal } = session;
+  const config = loadConfig(session, given);
+  const backups = backupsNamed(config, names);
+  const isAlone = backups.length === 1;
+  const notifier = new Notifier();
+  const reports: BackupReport[] = [];
+  for (const backup of backups) {
+    if (!isAlone) output.note(`Running ${backup.name} (${reports.length + 1} of ${backups.length})`);
+    const report = await runBackup(session, { config, backup, action: "archive", given, notifier });
+    reports.push(report);
+    if (!isAlone && !output.flags.json && report.lines.length > 0) output.summary({}, [...report.lines, ""]);
+    if (signal.aborted) break;
+  }
+  await notifier.settle();
+  const exitCode = worstExitCode(reports.map((report) => report.exitCode));
+  const worst = toJson(reports.find((report) => report.exitCode === exitCode)!);
+  const { status, error, result } = worst;
+  const table = formatTable(reports.map(({ run }) => [run.name!, run.result, achievement(run)]), "lll");
+  output.summary(
+    { ...isAlone ? worst : { status, error, result, exitCode }, runs: reports.map(toJson) },
+    isAlone ? reports[0].lines : table,
+  );
+  return exitCode;
+}
+
+export const define: Define = (command, session) => {
+  command
+    .description(
+      "Archive backups from the config file, and apply the retention of each that gained a snapshot. " +
+        "They run in order, a failure does not stop the rest, and the exit code is the worst of all.",
+    )
+    .usage("[options] <names...>")
+    .argument("[names...]", "backups or groups")
+    .option("--dry-run", "show what would happen; run no before, after or webhook")
+    .option("--tag <tag>", "tag the new snapshots; may be repeated", repeated)
+    .option("--tier <tier>", `where file content goes: ${TIERS.join(", ")}`, oneOf(TIERS))
+    .option("--rehash", "read every file, whether or not it looks changed")
+    .option("--force", "archive even if a guard objects to the source")
+    .option("--log-files", "log each changed and excluded path");
+  addRepositoryOptions(addWorkerOption(command));
+  setAction<RunFlags>(command, session, [
+    "firn run photos",
+    "firn run nightly --config /etc/firn/config.toml --quiet",
+  ], (flags, names) => run(session, flags, names));
+};

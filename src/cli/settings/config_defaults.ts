@@ -1,0 +1,32 @@
+import { existsSync } from "node:fs";
+import { configPath } from "../../jobs/config/config_path.ts";
+import type { Session } from "../session.ts";
+import type { GivenFlags } from "./apply_settings.ts";
+
+/**
+ * Fills in what the flags leave out, before the environment does. A `--name` that the config file knows brings
+ * that backup's settings. Any other command takes only a repository from the file, and only if it has none or
+ * `--config` is given. The session loses FIRN_PASSPHRASE where the file says that there is no passphrase.
+ */
+export async function withConfigDefaults<Flags extends object>(
+  session: Session,
+  commandName: string,
+  flags: Flags,
+  operands: readonly string[],
+): Promise<Flags> {
+  const given: GivenFlags & { config?: string } = flags;
+  const needsRepository = given.config !== undefined || (given.repo === undefined && !session.env.FIRN_REPO);
+  if (given.name === undefined && !needsRepository) return flags;
+  const { path, chosen } = configPath(given.config, session.env);
+  if (!chosen && !existsSync(path)) return flags;
+
+  const { readConfig } = await import("../../jobs/config/read_config.ts");
+  const { applySettings, repositorySettings } = await import("./apply_settings.ts");
+  const config = readConfig(path, session.env);
+  const backup = given.name === undefined ? undefined : config.backups.get(given.name);
+  if (!backup && !needsRepository) return flags;
+  const settings = backup?.settings ?? repositorySettings(session, config, given.repo);
+  const applied = applySettings(session, config, settings, commandName, given, operands);
+  session.env = applied.env;
+  return applied.flags as Flags;
+}

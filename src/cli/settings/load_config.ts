@@ -1,0 +1,25 @@
+import type { Command } from "commander";
+import { existsSync } from "node:fs";
+import { UsageError } from "../../errors.ts";
+import type { Config } from "../../jobs/config/config.ts";
+import { configPath } from "../../jobs/config/config_path.ts";
+import { readConfig } from "../../jobs/config/read_config.ts";
+import type { Session } from "../session.ts";
+
+export interface ConfigFlags {
+  config?: string;
+}
+
+/** For commands that do not take the repository's options, of which this is one. */
+export function addConfigOption(command: Command): Command {
+  return command.option("--config <file>", "the config file (FIRN_CONFIG)");
+}
+
+export function loadConfig({ env }: Session, flags: ConfigFlags): Config {
+  const { path, chosen } = configPath(flags.config, env);
+  if (chosen || existsSync(path)) return readConfig(path, env);
+  throw new UsageError(
+    "no-config",
+    `There is no config file at ${path}. Write one with \`firn config init\`, or pass --config.`,
+  );
+}

@@ -1,0 +1,54 @@
+// What the commands that list entries share.
+import type { FileKind, Timestamp } from "../../files/file_system.ts";
+import type { Entry } from "../../format/entry.ts";
+import { yieldToEvents } from "../../streams/stages.ts";
+import type { Session } from "../session.ts";
+import { printablePath } from "../text.ts";
+
+/** An entry, or what `stat` says of a local file. */
+export type Described =
+  & { kind: FileKind }
+  & Pick<Entry, "mode" | "uid" | "gid" | "size" | "mtime" | "target" | "device">;
+
+/** Calls `print` for each item as it arrives, and gives their number. */
+export async function printEach<Item>(
+  { output, signal }: Session,
+  batches: AsyncIterable<Item[]>,
+  print: (item: Item) => void | Promise<void>,
+): Promise<number> {
+  let count = 0;
+  for await (const batch of batches) {
+    for (const item of batch) await print(item);
+    count += batch.length;
+    output.flush();
+    await yieldToEvents();
+    signal.throwIfAborted();
+  }
+  return count;
+}
+
+/** A folder's entry holds the size of its listing, which means nothing to a user. */
+export function sizeOf({ kind, size }: Described): number {
+  return kind === "file" ? size : 0;
+}
+
+/** To the nanosecond. Null beyond the years that a date can have. */
+function isoTime([seconds, nanoseconds]: Timestamp): string | null {
+  return new Date(seconds * 1000).toJSON()?.replace(/000Z$/, `${String(nanoseconds).padStart(9, "0")}Z`) ??
+    null;
+}
+
+export function entryJson(entry: Described): object {
+  const { kind, mode, uid, gid, target, device } = entry;
+  return { kind, size: sizeOf(entry), mtime: isoTime(entry.mtime), mode, uid, gid, target, device };
+}
+
+/** A folder ends in a slash. */
+export function shownPath(path: string, kind: FileKind | undefined): string {
+  return printablePath(path) + (kind === "directory" ? "/" : "");
+}
+
+export function withNotes(text: string, notes: readonly (string | false | undefined)[]): string {
+  const said = notes.filter(Boolean).join(", ");
+  return said ? `${text}  (${said})` : text;
+}

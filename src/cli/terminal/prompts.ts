@@ -1,0 +1,69 @@
+import { fromUtf8 } from "../../streams/buffers.ts";
+import { Interrupted } from "../exit_codes.ts";
+import type { Session } from "../session.ts";
+
+let unattended = false;
+
+/** For a process that must never wait for an answer, even on a terminal. */
+export function stopAsking(): void {
+  unattended = true;
+}
+
+export function canAsk(): boolean {
+  return !unattended && Deno.stdin.isTerminal() && Deno.stderr.isTerminal();
+}
+
+const CTRL_C = 3;
+const CTRL_D = 4;
+const CTRL_U = 21;
+const NEWLINE = 10;
+const RETURN = 13;
+const BACKSPACES = [8, 127];
+
+/** Byte by byte, so that what was typed ahead is left for the next question. */
+async function readLine(signal: AbortSignal, lineEnds: readonly number[]): Promise<string> {
+  const interrupted = Promise.withResolvers<never>();
+  const stop = (): void => interrupted.reject(signal.reason);
+  signal.throwIfAborted();
+  signal.addEventListener("abort", stop);
+  try {
+    const typed: number[] = [];
+    for (const one = new Uint8Array(1);;) {
+      const count = await Promise.race([Deno.stdin.read(one), interrupted.promise]);
+      const [byte] = one;
+      if (count === null || byte === CTRL_C || byte === CTRL_D) throw new Interrupted(130);
+      if (lineEnds.includes(byte)) return fromUtf8(Uint8Array.from(typed));
+      if (byte === CTRL_U) typed.length = 0;
+      else if (BACKSPACES.includes(byte)) {
+        typed.length = Math.max(
+          0,
+          typed.findLastIndex((b) => b >> 6 !== 2),
+        );
+      } else typed.push(byte);
+    }
+  } finally {
+    signal.removeEventListener("abort", stop);
+  }
+}
+
+/** Call these only if `canAsk()`. */
+export async function ask({ output, signal }: Session, question: string): Promise<string> {
+  output.flush();
+  output.prompt(question);
+  return (await output.withoutProgress(() => readLine(signal, [NEWLINE]))).trim();
+}
+
+export async function confirm(session: Session, question: string): Promise<boolean> {
+  return /^y(es)?$/i.test(await ask(session, `${question} [y/N] `));
+}
+
+export async function askSecret({ output, signal }: Session, question: string): Promise<string> {
+  Deno.stdin.setRaw(true);
+  try {
+    output.prompt(question);
+    return await output.withoutProgress(() => readLine(signal, [NEWLINE, RETURN]));
+  } finally {
+    Deno.stdin.setRaw(false);
+    output.prompt("\n");
+  }
+}
