@@ -21,9 +21,9 @@ export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["key", "manage passphrases and the recovery sheet", () => import("./commands/key/key.ts")],
   ["run", "run backups from the config file", () => import("./commands/run/run.ts")],
   ["config", "write, check and explain the config file", () => import("./commands/config/config.ts")],
-  ["scope", "choose which parts of a backup's folder to keep", () => import("./commands/scope.ts")],
-  ["schedule", "run backups at set times", () => import("./commands/schedule.ts")],
-  ["history", "list past runs on this machine", () => import("./commands/history.ts")],
+  ["scope", "choose which parts of a backup's folder to keep", () => import("./commands/scope/scope.ts")],
+  ["schedule", "run backups at set times", () => import("./commands/schedule/schedule.ts")],
+  ["history", "list past runs on this machine", () => import("./commands/history/history.ts")],
   ["completions", "print a shell's completion script", () => import("./commands/completions/completions.ts")],
   ["update", "replace this binary with the latest release", () => import("./commands/update.ts")],
 ];

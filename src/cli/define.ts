@@ -13,14 +13,14 @@ export class Finished {
 }
 
 /**
- * Gives a command the output flags, its examples and its action, which resolves to the exit code. Call it
- * last. An example is a command line, or a comment that starts with `#`.
+ * Gives a command the output flags, its examples and its action, which gives the exit code. Call it last.
+ * An example is a command line, or a comment that starts with `#`.
  */
 export function setAction<Flags>(
   command: Command,
   session: Session,
   examples: readonly string[],
-  action: (flags: Flags, operands: string[]) => Promise<number>,
+  action: (flags: Flags, operands: string[]) => number | Promise<number>,
 ): void {
   const name = (command.parent?.parent ? command.parent : command).name();
   command

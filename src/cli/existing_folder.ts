@@ -15,3 +15,12 @@ export function existingFolder(flag: string, path: string): string {
   }
   throw new UsageError("not-a-folder", `${flag} needs a folder, and ${path} is not one.`);
 }
+
+/** Undefined if nothing can be found there. */
+export function realPathOf(path: string): string | undefined {
+  try {
+    return openFileSystem().realPath(resolve(path));
+  } catch {
+    return undefined;
+  }
+}

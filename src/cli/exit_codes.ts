@@ -15,3 +15,9 @@ export function exitCodeOf(error: unknown): number {
   if (error instanceof SkippedError) return EXIT.skipped;
   return error instanceof OfflineError ? EXIT.offline : EXIT.failed;
 }
+
+/** An interrupt comes first, and the others follow in their own order, with 0 last. */
+export function worstExitCode(codes: readonly number[]): number {
+  const bad = codes.filter((code) => code !== EXIT.ok);
+  return bad.find((code) => code > EXIT.offline) ?? (bad.length > 0 ? Math.min(...bad) : EXIT.ok);
+}

@@ -1,7 +1,7 @@
 // Flags that several commands share. None has a default here, so an absent flag can be told from a given one.
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { UsageError } from "../errors.ts";
-import { parseChoice, parseCount, parseDuration, parseRate } from "../jobs/quantities.ts";
+import { parseChoice, parseConcurrency, parseDuration, parseRate } from "../jobs/quantities.ts";
 import { AUTH_METHODS, type AuthMethod } from "../store/store_options.ts";
 import type { PassphraseFlags } from "./access/passphrase.ts";
 
@@ -71,11 +71,7 @@ export function addRepositoryOptions(command: Command): Command {
     )
     .option("--limit-upload <rate>", "such as 5MB/s or 20Mbit", parsedBy(parseRate))
     .option("--limit-download <rate>", "the same, for downloads", parsedBy(parseRate))
-    .option(
-      "--connections <n>",
-      "requests at once (default: 8)",
-      parsedBy((text) => parseCount(text, 1, 256)),
-    )
+    .option("--connections <n>", "requests at once (default: 8)", parsedBy(parseConcurrency))
     .option("--ca-file <file>", "also trust the certificates in this PEM file")
     .optionsGroup("Options:");
 }
@@ -93,6 +89,9 @@ export function addSelectionOptions(command: Command): Command {
 }
 
 export function addWorkerOption(command: Command): Command {
-  const count = parsedBy((text) => parseCount(text, 1, 256));
-  return command.option("--workers <n>", "threads to work on (default: one for each core)", count);
+  return command.option(
+    "--workers <n>",
+    "threads to work on (default: one for each core)",
+    parsedBy(parseConcurrency),
+  );
 }

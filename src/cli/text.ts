@@ -1,4 +1,5 @@
 // How numbers, times and users' text appear in output.
+import { formatCount } from "../counting.ts";
 import { onLocalClock } from "../time.ts";
 
 /** Controls, line separators, marks that reorder text, and bytes that are not UTF-8. */
@@ -59,20 +60,31 @@ export function formatTime(time: string | number | Date): string {
   return Number.isNaN(date.getTime()) ? "(out of range)" : date.toISOString().replace("T", " ").slice(0, -5);
 }
 
+export function formatMinute(time: string | number): string {
+  return formatTime(time).replace(/:\d\d$/, "");
+}
+
+export function formatDay(time: string | number): string {
+  return formatTime(time).slice(0, 10);
+}
+
 /** Lines up rows. `alignment` has a letter for each column: `l` for left, `r` for right. */
 export function formatTable(rows: readonly (readonly string[])[], alignment: string): string[] {
   const widths = [...alignment].map((_, at) =>
     rows.reduce((max, row) => Math.max(max, row[at]?.length ?? 0), 0)
   );
-  return rows.map((row) =>
-    row.map((cell, at) => alignment[at] === "r" ? cell.padStart(widths[at]) : cell.padEnd(widths[at])).join(
-      "  ",
-    )
-      .trimEnd()
-  );
+  const padded = (cell: string, at: number): string =>
+    alignment[at] === "r" ? cell.padStart(widths[at]) : cell.padEnd(widths[at]);
+  return rows.map((row) => row.map(padded).join("  ").trimEnd());
 }
 
 /** Breaks prose at spaces, to fit a narrow terminal. A `firn …` command stays whole, to be copied. */
 export function wrap(text: string, width = 79): string[] {
   return text.match(new RegExp(`\\S.{0,${width - 1}}(?:$|(?= )(?<!\`firn[^\`]{0,40}))|\\S+`, "g")) ?? [];
+}
+
+/** Such as "3 added, 1 deleted", without what there is none of. */
+export function formatTally(counts: Record<string, number>): string {
+  return Object.entries(counts).filter(([, count]) => count > 0)
+    .map(([words, count]) => `${formatCount(count)} ${words}`).join(", ");
 }

@@ -1,12 +1,12 @@
 // Sizes, durations and counts as people write them. Each parser throws a UsageError that says what it takes.
 import { UsageError } from "../errors.ts";
-import { DAY, HOUR, SECOND } from "../time.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../time.ts";
 
 const SIZE_PREFIXES = ["", "k", "m", "g", "t"];
 
 const DURATION_UNITS: [RegExp, number][] = [
   [/^(s|secs?|seconds?)$/, SECOND],
-  [/^(m|mins?|minutes?)$/, 60 * SECOND],
+  [/^(m|mins?|minutes?)$/, MINUTE],
   [/^(h|hrs?|hours?)$/, HOUR],
   [/^(d|days?)$/, DAY],
   [/^(w|wks?|weeks?)$/, 7 * DAY],
@@ -89,4 +89,9 @@ export function parseCost(text: string): number {
   if (/^\d{1,3}(,\d{3})+\.\d+$/.test(amount)) return Number(amount.replaceAll(",", ""));
   if (/^\d*[.,]?\d+(e-\d+)?$/.test(amount)) return Number(amount.replace(",", "."));
   throw bad(text, "is not an amount in euros. Write it like 5 or 12.50.");
+}
+
+/** How many workers or connections. */
+export function parseConcurrency(text: string): number {
+  return parseCount(text, 1, 256);
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { worstExitCode } from "../../src/cli/commands/run/steps.ts";
+import { worstExitCode } from "../../src/cli/exit_codes.ts";
 import { configured, DEFAULTS, script, until, webhookServer } from "./setup.ts";
 
 const note = (word) =>

@@ -1,8 +1,9 @@
 import { readFile } from "../../browse/read_file.ts";
-import { addStreamOptions, type StreamFlags, withPath, writeStream } from "../access/stream_path.ts";
+import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_path.ts";
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
+import { writeStream } from "../terminal/write_stream.ts";
 import { formatTime, printablePath } from "../text.ts";
 
 function cat(session: Session, flags: StreamFlags, path: string): Promise<number> {

@@ -6,7 +6,8 @@ import type { Repository } from "../../repository/repository.ts";
 import { selectSnapshot, type SnapshotFilter } from "../../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import type { Change } from "../../repository/tree_diff.ts";
-import { withRepository } from "../access/repository_access.ts";
+import { filterOf } from "../access/snapshot_choice.ts";
+import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import {
@@ -16,16 +17,9 @@ import {
   type SelectionFlags,
 } from "../options.ts";
 import type { Session } from "../session.ts";
-import { entryJson, printEach, shownPath, withNotes } from "../terminal/entries.ts";
+import { CHANGE_WORDS, entryJson, printEach, shownPath, withNotes } from "../terminal/entries.ts";
 
 type DiffFlags = RepositoryFlags & SelectionFlags;
-
-const WORDS: Record<Change, string> = {
-  added: "added",
-  modified: "modified",
-  metadataOnly: "metadata",
-  deleted: "deleted",
-};
 
 /** An id on one side says which backup `latest` or a date means on the other. */
 function choosePair(list: SnapshotList, filter: SnapshotFilter, wanted: readonly string[]): Snapshot[] {
@@ -48,7 +42,7 @@ function toJson({ path, change, before, after, aspects }: PathChange): object {
 }
 
 function toText({ path, change, before, after, aspects }: PathChange): string {
-  const line = `${WORDS[change].padEnd(8)}  ${shownPath(path, (after ?? before)!.entry.kind)}`;
+  const line = `${CHANGE_WORDS[change].padEnd(8)}  ${shownPath(path, (after ?? before)!.entry.kind)}`;
   return withNotes(line, change === "metadataOnly" ? aspects : []);
 }
 
@@ -59,11 +53,7 @@ async function diff(
   wanted: string[],
 ): Promise<number> {
   const { output } = session;
-  const [before, after] = choosePair(
-    await listSnapshots(repository),
-    { name: flags.name, tags: flags.tag },
-    wanted,
-  );
+  const [before, after] = choosePair(await listSnapshots(repository), filterOf(flags), wanted);
   await repository.index.refresh();
   const counts = { added: 0, modified: 0, metadataOnly: 0, deleted: 0 };
   const total = await printEach(session, compareSnapshotTrees(repository.trees, before, after), (change) => {
@@ -71,7 +61,7 @@ async function diff(
     output.row(() => toJson(change), () => toText(change));
   });
   const tally = Object.entries(counts).map(([change, count]) =>
-    `${formatCount(count)} ${WORDS[change as Change]}`
+    `${formatCount(count)} ${CHANGE_WORDS[change as Change]}`
   );
   if (!output.flags.json) {
     output.note(

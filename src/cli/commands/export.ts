@@ -1,9 +1,10 @@
 import { exportTar } from "../../browse/export_tar.ts";
 import { UsageError } from "../../errors.ts";
-import { addStreamOptions, type StreamFlags, withPath, writeStream } from "../access/stream_path.ts";
+import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_path.ts";
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
+import { writeStream } from "../terminal/write_stream.ts";
 import { formatTime, printablePath } from "../text.ts";
 
 function exportPath(session: Session, flags: StreamFlags, path: string): Promise<number> {

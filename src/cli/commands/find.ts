@@ -6,7 +6,8 @@ import { shortId } from "../../format/ids.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { filterSnapshots, selectSnapshot } from "../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../repository/snapshots.ts";
-import { withRepository } from "../access/repository_access.ts";
+import { filterOf } from "../access/snapshot_choice.ts";
+import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import {
@@ -17,7 +18,7 @@ import {
 } from "../options.ts";
 import type { Session } from "../session.ts";
 import { entryJson, printEach, shownPath, withNotes } from "../terminal/entries.ts";
-import { formatBytes, formatTime } from "../text.ts";
+import { formatBytes, formatDay, formatMinute } from "../text.ts";
 
 interface FindFlags extends RepositoryFlags, SelectionFlags {
   ignoreCase?: boolean;
@@ -40,11 +41,11 @@ function toJson({ path, entry, first, last, snapshots, current }: Version): obje
 
 function toText({ entry, last, snapshots, current }: Version): string {
   const size = entry.kind === "file" ? formatBytes(entry.size) : entry.kind;
-  const modified = formatTime(toMilliseconds(entry.mtime)).replace(/:\d\d$/, "");
+  const modified = formatMinute(toMilliseconds(entry.mtime));
   return withNotes(
     `  ${shortId(last.id)} ${size.padStart(9)}  ${modified}  in ${plural(snapshots, "snapshot")}`,
     [
-      current ? "latest" : `until ${formatTime(last.time).slice(0, 10)}`,
+      current ? "latest" : `until ${formatDay(last.time)}`,
       last.partial && "partial",
       entry.lost && "lost",
     ],
@@ -59,7 +60,7 @@ async function find(
 ): Promise<number> {
   const { output, signal } = session;
   const list = await listSnapshots(repository);
-  const filter = { name: flags.name, tags: flags.tag };
+  const filter = filterOf(flags);
   const backups = Map.groupBy(filterSnapshots(list.snapshots, filter), ({ name }) => name);
   // This says why there is nothing to search.
   if (backups.size === 0) selectSnapshot(list, filter);

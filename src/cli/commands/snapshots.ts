@@ -1,9 +1,10 @@
-import { formatCount, plural } from "../../counting.ts";
+import { plural } from "../../counting.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { filterSnapshots } from "../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../repository/snapshots.ts";
-import { withRepository } from "../access/repository_access.ts";
+import { filterOf, warnOfUnreadable } from "../access/snapshot_choice.ts";
+import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import {
@@ -13,7 +14,7 @@ import {
   type SelectionFlags,
 } from "../options.ts";
 import type { Session } from "../session.ts";
-import { formatBytes, formatTable, formatTime, jsonLine } from "../text.ts";
+import { formatBytes, formatTable, formatTally, formatTime } from "../text.ts";
 
 function toJson({ root: _root, mounts: _mounts, counts, ...fields }: Snapshot): object {
   return { ...fields, ...counts };
@@ -21,13 +22,9 @@ function toJson({ root: _root, mounts: _mounts, counts, ...fields }: Snapshot): 
 
 function notes({ partial, counts, tags }: Snapshot): string {
   const marks = { unreadable: counts.unreadable, lost: counts.lost, "cloud-only": counts.cloudOnly };
-  return [
-    ...partial ? ["partial"] : [],
-    ...Object.entries(marks).filter(([, count]) => count > 0).map(([mark, count]) =>
-      `${formatCount(count)} ${mark}`
-    ),
-    ...tags.map((tag) => `#${tag}`),
-  ].join(", ");
+  return [partial && "partial", formatTally(marks), ...tags.map((tag) => `#${tag}`)].filter(Boolean).join(
+    ", ",
+  );
 }
 
 function toLines(snapshots: readonly Snapshot[]): string[] {
@@ -45,15 +42,13 @@ function toLines(snapshots: readonly Snapshot[]): string[] {
 
 async function snapshots(session: Session, flags: RepositoryFlags & SelectionFlags): Promise<number> {
   const { output } = session;
-  const list = await withRepository(session, flags, (repository) => listSnapshots(repository));
-  const shown = filterSnapshots(list.snapshots, { name: flags.name, tags: flags.tag });
-  for (const line of output.flags.json ? shown.map(toJson).map(jsonLine) : toLines(shown)) output.line(line);
+  const list = await withRepository(session, flags, listSnapshots);
+  const shown = filterSnapshots(list.snapshots, filterOf(flags));
+  output.listing(shown.map(toJson), toLines(shown));
   if (shown.length === 0) {
     output.note(list.snapshots.length === 0 ? "No snapshots yet." : "No snapshot matches.");
   }
-  for (const { id, reason } of list.unreadable) {
-    output.warn(`Snapshot ${shortId(id)} cannot be read: ${reason}`);
-  }
+  warnOfUnreadable(session, list);
   return list.unreadable.length > 0 ? EXIT.partial : EXIT.ok;
 }
 

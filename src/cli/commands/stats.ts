@@ -7,7 +7,8 @@ import { filterSnapshots, selectSnapshot } from "../../repository/select_snapsho
 import { listSnapshots } from "../../repository/snapshots.ts";
 import { Retrieval } from "../../retrieval/retrieval.ts";
 import { TIERS } from "../../store/store.ts";
-import { withRepository } from "../access/repository_access.ts";
+import { filterOf } from "../access/snapshot_choice.ts";
+import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import {
@@ -104,7 +105,7 @@ async function report(
   flags: StatsFlags,
 ): Promise<number> {
   const list = await listSnapshots(repository);
-  const filter = { name: flags.name, tags: flags.tag };
+  const filter = filterOf(flags);
   const matching = filterSnapshots(list.snapshots, filter);
   // Selecting explains a name or a tag that matches nothing.
   const selects = flags.snapshot !== undefined || (matching.length === 0 && list.snapshots.length > 0);

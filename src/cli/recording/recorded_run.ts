@@ -1,24 +1,17 @@
 import { EXIT } from "../exit_codes.ts";
 import { failureOf } from "../failure.ts";
+import type { Report } from "../report.ts";
 import type { Session } from "../session.ts";
 import type { Output } from "../terminal/output.ts";
 import { canAsk } from "../terminal/prompts.ts";
 import { RunRecorder, type RunRequest } from "./run_recorder.ts";
 
-export interface Outcome {
-  exitCode: number;
-  json: object;
-  lines?: readonly string[];
-  /** What went wrong, where the job has told of a failure instead of throwing it. */
-  problem?: string;
-}
-
 const PHASE_INTERVAL_MS = 100;
 const PROBLEM_LINES = 10;
 
 /** A check that finds damage throws nothing, and its summary is the only account of it. */
-function problemOf({ exitCode, problem, lines }: Outcome): string | null {
-  return problem ?? (exitCode === EXIT.failed && lines ? lines.slice(0, PROBLEM_LINES).join("\n") : null);
+function problemOf({ exitCode, problem, lines }: Report): string | null {
+  return problem ?? (exitCode === EXIT.failed ? lines.slice(0, PROBLEM_LINES).join("\n") : null);
 }
 
 /** The same output, with its warnings and the phases of its progress copied to the recorder. */
@@ -52,7 +45,7 @@ function observed(output: Output, recorder: RunRecorder): Output {
  * Runs a job under its backup's lock, and records it in the history and the log. The job must use the session
  * that it is given. A dry run takes no lock and leaves no record.
  */
-export async function recordedRun<Result extends Outcome>(
+export async function recordedRun<Result extends Report>(
   session: Session,
   request: RunRequest,
   job: (session: Session, recorder: RunRecorder) => Promise<Result>,

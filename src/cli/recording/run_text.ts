@@ -1,7 +1,7 @@
 import { plural } from "../../counting.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Run } from "../../jobs/runs/history.ts";
-import { formatBytes, formatDuration, formatTable, formatTime, wrap } from "../text.ts";
+import { formatBytes, formatDuration, formatMinute, formatTable, wrap } from "../text.ts";
 
 const SHOWN_WARNINGS = 3;
 
@@ -32,7 +32,7 @@ function notes({ error, warnings, warningCount, result }: Run, verbose: boolean)
 /** A row for each run, with its error and warnings beneath. */
 export function runLines(runs: readonly Run[], verbose: boolean): string[] {
   const rows = runs.map((run) => [
-    formatTime(run.started).slice(0, -3),
+    formatMinute(run.started),
     run.command,
     run.name ?? "",
     run.result,

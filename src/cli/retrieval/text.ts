@@ -2,11 +2,11 @@
 import { formatCount, plural } from "../../counting.ts";
 import { COPY_DAYS, type Offer } from "../../retrieval/estimate.ts";
 import { PACK_STATES } from "../../retrieval/pack_states.ts";
-import { type Prices } from "../../retrieval/prices.ts";
+import type { Prices } from "../../retrieval/prices.ts";
 import type { Pending, Quote } from "../../retrieval/terms.ts";
 import { parseLocation } from "../../store/location.ts";
 import { HOUR } from "../../time.ts";
-import { formatBytes, formatDuration, formatTable, formatTime, wrap } from "../text.ts";
+import { formatBytes, formatDuration, formatMinute, formatTable, wrap } from "../text.ts";
 
 function roundUp(value: number, decimals: number): number {
   return Math.max(0, Math.ceil(value * 10 ** decimals - 1e-7)) / 10 ** decimals;
@@ -126,7 +126,7 @@ export function underWayText(
     : "";
   return `Rehydration of ${countOf(subject, count)} (${
     formatBytes(size)
-  }) is pending, and should be done by ${formatTime(readyAt).slice(0, -3)}.${later}`;
+  }) is pending, and should be done by ${formatMinute(readyAt)}.${later}`;
 }
 
 /** Why the command exits 5, and what to do next. */

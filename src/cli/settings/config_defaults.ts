@@ -1,5 +1,4 @@
-import { existsSync } from "node:fs";
-import { configPath } from "../../jobs/config/config_path.ts";
+import { configInUse } from "../../jobs/config/config_path.ts";
 import type { Session } from "../session.ts";
 import type { GivenFlags } from "./apply_settings.ts";
 
@@ -17,8 +16,8 @@ export async function withConfigDefaults<Flags extends object>(
   const given: GivenFlags & { config?: string } = flags;
   const needsRepository = given.config !== undefined || (given.repo === undefined && !session.env.FIRN_REPO);
   if (given.name === undefined && !needsRepository) return flags;
-  const { path, chosen } = configPath(given.config, session.env);
-  if (!chosen && !existsSync(path)) return flags;
+  const path = configInUse(given.config, session.env);
+  if (path === undefined) return flags;
 
   const { readConfig } = await import("../../jobs/config/read_config.ts");
   const { applySettings, repositorySettings } = await import("./apply_settings.ts");

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
-import { existsSync } from "node:fs";
 import { UsageError } from "../../errors.ts";
 import type { Config } from "../../jobs/config/config.ts";
-import { configPath } from "../../jobs/config/config_path.ts";
+import { configInUse, configPath } from "../../jobs/config/config_path.ts";
 import { readConfig } from "../../jobs/config/read_config.ts";
 import type { Session } from "../session.ts";
 
@@ -16,8 +15,8 @@ export function addConfigOption(command: Command): Command {
 }
 
 export function loadConfig({ env }: Session, flags: ConfigFlags): Config {
-  const { path, chosen } = configPath(flags.config, env);
-  if (chosen || existsSync(path)) return readConfig(path, env);
+  const path = configPath(flags.config, env);
+  if (configInUse(flags.config, env)) return readConfig(path, env);
   throw new UsageError(
     "no-config",
     `There is no config file at ${path}. Write one with \`firn config init\`, or pass --config.`,

@@ -1,6 +1,7 @@
 // What the commands that list entries share.
 import type { FileKind, Timestamp } from "../../files/file_system.ts";
 import type { Entry } from "../../format/entry.ts";
+import type { Change } from "../../repository/tree_diff.ts";
 import { yieldToEvents } from "../../streams/stages.ts";
 import type { Session } from "../session.ts";
 import { printablePath } from "../text.ts";
@@ -52,3 +53,10 @@ export function withNotes(text: string, notes: readonly (string | false | undefi
   const said = notes.filter(Boolean).join(", ");
   return said ? `${text}  (${said})` : text;
 }
+
+export const CHANGE_WORDS: Record<Change, string> = {
+  added: "added",
+  modified: "modified",
+  metadataOnly: "metadata",
+  deleted: "deleted",
+};

@@ -7,7 +7,7 @@ import { jsonLine, printable, wrap } from "../text.ts";
 import type { GithubReport } from "./github_report.ts";
 import { type Progress, ProgressMeter } from "./progress.ts";
 
-export interface OutputFlags {
+interface OutputFlags {
   json?: boolean;
   quiet?: boolean;
   verbose?: boolean;
@@ -58,6 +58,11 @@ export class Output {
     this.line(this.flags.json ? jsonLine(json()) : text());
   }
 
+  /** What a command lists, which `-q` does not drop: a line for each object of JSON, or the lines of text. */
+  listing(json: readonly object[], lines: readonly string[]): void {
+    for (const line of this.flags.json ? json.map(jsonLine) : lines) this.line(line);
+  }
+
   /** A line on stdout, whatever the flags. */
   line(text: string): void {
     this.#pending += `${this.#safe(text)}\n`;
@@ -73,7 +78,7 @@ export class Output {
   /** What a command did: one JSON object, or lines of text unless `-q`. */
   summary(json: object, lines: readonly string[]): void {
     try {
-      for (const line of this.flags.json ? [jsonLine(json)] : this.flags.quiet ? [] : lines) this.line(line);
+      this.listing([json], this.flags.quiet ? [] : lines);
       this.flush();
     } catch (error) {
       // The exit code still has to tell how the job went.

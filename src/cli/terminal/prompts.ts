@@ -1,6 +1,7 @@
 import { fromUtf8 } from "../../streams/buffers.ts";
 import { Interrupted } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
+import { interruptible } from "./interruptible.ts";
 
 let unattended = false;
 
@@ -20,29 +21,21 @@ const NEWLINE = 10;
 const RETURN = 13;
 const BACKSPACES = [8, 127];
 
+function startsCharacter(byte: number): boolean {
+  return byte >> 6 !== 0b10;
+}
+
 /** Byte by byte, so that what was typed ahead is left for the next question. */
 async function readLine(signal: AbortSignal, lineEnds: readonly number[]): Promise<string> {
-  const interrupted = Promise.withResolvers<never>();
-  const stop = (): void => interrupted.reject(signal.reason);
-  signal.throwIfAborted();
-  signal.addEventListener("abort", stop);
-  try {
-    const typed: number[] = [];
-    for (const one = new Uint8Array(1);;) {
-      const count = await Promise.race([Deno.stdin.read(one), interrupted.promise]);
-      const [byte] = one;
-      if (count === null || byte === CTRL_C || byte === CTRL_D) throw new Interrupted(130);
-      if (lineEnds.includes(byte)) return fromUtf8(Uint8Array.from(typed));
-      if (byte === CTRL_U) typed.length = 0;
-      else if (BACKSPACES.includes(byte)) {
-        typed.length = Math.max(
-          0,
-          typed.findLastIndex((b) => b >> 6 !== 2),
-        );
-      } else typed.push(byte);
-    }
-  } finally {
-    signal.removeEventListener("abort", stop);
+  const typed: number[] = [];
+  for (const one = new Uint8Array(1);;) {
+    const count = await interruptible(() => Deno.stdin.read(one), signal);
+    const [byte] = one;
+    if (count === null || byte === CTRL_C || byte === CTRL_D) throw new Interrupted(130);
+    if (lineEnds.includes(byte)) return fromUtf8(Uint8Array.from(typed));
+    if (byte === CTRL_U) typed.length = 0;
+    else if (BACKSPACES.includes(byte)) typed.length = Math.max(0, typed.findLastIndex(startsCharacter));
+    else typed.push(byte);
   }
 }
 

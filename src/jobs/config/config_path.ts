@@ -1,11 +1,18 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../store/store_options.ts";
 import { platformDirectory, resolveWritten } from "../directories.ts";
 
-/** A file that was `chosen`, by flag or variable, has to exist. The default one need not. */
-export function configPath(flag: string | undefined, env: Environment): { path: string; chosen: boolean } {
+/** The file that the flag or the variable chooses, or else the default one. */
+export function configPath(flag: string | undefined, env: Environment): string {
   const written = flag ?? (env.FIRN_CONFIG || undefined);
   return written === undefined
-    ? { path: join(platformDirectory("config", env), "config.toml"), chosen: false }
-    : { path: resolveWritten(written, ".", env), chosen: true };
+    ? join(platformDirectory("config", env), "config.toml")
+    : resolveWritten(written, ".", env);
+}
+
+/** Undefined if no file was chosen and the default one does not exist. */
+export function configInUse(flag: string | undefined, env: Environment): string | undefined {
+  const path = configPath(flag, env);
+  return flag !== undefined || env.FIRN_CONFIG || existsSync(path) ? path : undefined;
 }

@@ -6,7 +6,7 @@ import type { Backup, Config } from "./config.ts";
 import type { Key, Settings } from "./keys.ts";
 import { lineOf, quoteKey } from "./toml.ts";
 
-export interface EffectiveValue {
+interface EffectiveValue {
   key: string;
   /** As it would be written, with paths in full and secrets left out. */
   value: unknown;

@@ -14,6 +14,7 @@ import {
 } from "../archive_values.ts";
 import { readWebhook } from "../notify/webhook.ts";
 import {
+  parseConcurrency,
   parseCost,
   parseCount,
   parseDuration,
@@ -39,7 +40,6 @@ import {
 } from "./values.ts";
 
 const count = parsed(parseCount);
-const threads = parsed((written) => parseCount(written, 1, 256));
 const patterns = list((value) => parseRule(plainText(value), false, "in this pattern").pattern);
 
 function sentinel(value: unknown): string {
@@ -65,9 +65,9 @@ export const REPOSITORY_KEYS = {
   "retry-for": parsed(parseDuration),
   "limit-upload": parsed(parseRate),
   "limit-download": parsed(parseRate),
-  "connections": threads,
+  "connections": parsed(parseConcurrency),
   "ca-file": path,
-  "workers": threads,
+  "workers": parsed(parseConcurrency),
   "region": parsed(parseRegion),
 };
 

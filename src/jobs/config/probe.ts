@@ -1,16 +1,15 @@
 // Looks at what a backup's settings point to, without running anything or using the network.
 import { accessSync, constants, existsSync, lstatSync, statSync } from "node:fs";
-import { delimiter, join, relative, resolve } from "node:path";
+import { delimiter, join, resolve } from "node:path";
 import { MAX_RULE_FILE_BYTES } from "../../archive/walk/folder_rules.ts";
 import { messageOf } from "../../errors.ts";
-import { parseRules } from "../../files/ignore_rules.ts";
-import { parseRelativePath } from "../../files/names.ts";
-import { parseScope } from "../../files/scope.ts";
 import { systemReason } from "../../files/system_reason.ts";
 import { readTextFile } from "../../files/text_file.ts";
 import { parseLocation } from "../../store/location.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { realPath } from "../canonical_location.ts";
+import { pathInSource } from "../path_in_source.ts";
+import { readExcludeFile, readScopeFile } from "../rule_files.ts";
 import type { Backup, Config } from "./config.ts";
 import type { Key } from "./keys.ts";
 
@@ -49,7 +48,7 @@ function* probeSource({ settings: { path, sentinel = [], before } }: Backup): Ge
     yield { level: mayAppear ? "note" : "error", key: "path", message: `Cannot read ${path}: ${reason}.` };
   }
   for (const full of sentinel.map((name) => resolve(path, name))) {
-    if (![path, realPath(path)].some((root) => parseRelativePath(relative(root, full)))) {
+    if (!pathInSource(full, [path, realPath(path)])) {
       yield { level: "error", key: "sentinel", message: `${full} is not inside ${path}.` };
     } else if (complaint(() => lstatSync(full))) {
       yield {
@@ -91,12 +90,12 @@ export function* probeBackup(
   const { settings } = backup;
   yield* probeSource(backup);
   yield* probeRepository(backup, env);
-  const read = (path: string): string => readTextFile(path, "the file", MAX_RULE_FILE_BYTES);
+
   const files = {
     "passphrase-file": readPassphraseFile,
-    "ca-file": read,
-    "exclude-file": (path: string) => parseRules(read(path), path),
-    "scope": (path: string) => parseScope(read(path), path),
+    "ca-file": (path: string) => readTextFile(path, "the file", MAX_RULE_FILE_BYTES),
+    "exclude-file": readExcludeFile,
+    "scope": readScopeFile,
     "from": (path: string) => statSync(path),
   };
   for (const key of Object.keys(files) as (keyof typeof files)[]) {

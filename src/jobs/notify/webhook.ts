@@ -1,5 +1,5 @@
-import { Buffer } from "node:buffer";
 import { unescape } from "node:querystring";
+import { utf8 } from "../../streams/buffers.ts";
 import { isTable } from "../config/toml.ts";
 import { BadValue, choice, list, type Surroundings, table, text } from "../config/values.ts";
 import { type Action, ACTIONS } from "../schedule/actions.ts";
@@ -103,7 +103,7 @@ function bodyOf(webhook: Webhook, message: Message): string {
 function headerValue(template: string, message: Message): string {
   const line = fill(template, message, (value) => value.slice(0, MAX_HEADER_CHARACTERS))
     .replace(/\p{Cc}+/gu, " ").trim();
-  return /^[ -~]*$/.test(line) ? line : `=?UTF-8?B?${Buffer.from(line).toString("base64")}?=`;
+  return /^[ -~]*$/.test(line) ? line : `=?UTF-8?B?${utf8(line).toBase64()}?=`;
 }
 
 export function requestFor(webhook: Webhook, message: Message): Request {
@@ -114,7 +114,7 @@ export function requestFor(webhook: Webhook, message: Message): Request {
     headers.set("content-type", FORMATS[isJson(webhook) ? "json" : webhook.format].type);
   }
   if (url.username || url.password) {
-    const login = Buffer.from(unescape(`${url.username}:${url.password}`)).toString("base64");
+    const login = utf8(unescape(`${url.username}:${url.password}`)).toBase64();
     headers.set("authorization", `Basic ${login}`);
     url.username = url.password = "";
   }

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { FirnError } from "../../errors.ts";
 import type { Environment } from "../../store/store_options.ts";
 
-export interface HookOptions {
+interface HookOptions {
   directory: string;
   env: Environment;
   /** Ends the command with SIGTERM. */

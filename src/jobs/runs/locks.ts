@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { digestOf } from "../../repository/local_state.ts";
 
 /** What a lock stands for, such as `["archive", location, name]`. */
-export type LockKey = readonly string[];
+type LockKey = readonly string[];
 
 /** The operating system's locks on empty files. They end with the process, so none can go stale. */
 export class Locks {

@@ -3,7 +3,7 @@ import { canonicalLocation } from "../canonical_location.ts";
 import type { Backup } from "../config/config.ts";
 import type { Run } from "./history.ts";
 
-export interface Freshness {
+interface Freshness {
   name: string;
   /** Null for a backup whose repository is left to the environment. */
   repository: string | null;

@@ -10,7 +10,7 @@ export interface Clock {
   sleep(milliseconds: number, signal: AbortSignal): Promise<void>;
 }
 
-export interface SchedulerOptions {
+interface SchedulerOptions {
   timetable: Timetable;
   clock: Clock;
   signal: AbortSignal;

@@ -1,6 +1,6 @@
 import { systemReason } from "../../files/system_reason.ts";
 import type { Database } from "../../repository/sqlite.ts";
-import { SECOND } from "../../time.ts";
+import { MINUTE } from "../../time.ts";
 import type { Backup, Config } from "../config/config.ts";
 import { withStateDatabase } from "../runs/state_database.ts";
 import { type Action, ACTIONS } from "./actions.ts";
@@ -29,7 +29,7 @@ interface Mark {
 }
 
 /** A clock that steps back by less is being corrected, and a job must not fire twice for that. */
-const CLOCK_SLACK_MS = 300 * SECOND;
+const CLOCK_SLACK_MS = 5 * MINUTE;
 
 function jobsOf({ backups, groups }: Config): Job[] {
   const owners = [

@@ -11,19 +11,20 @@ import { TIERS } from "../../../store/store.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addRepositoryOptions, addWorkerOption, oneOf, parsedBy, repeated } from "../../options.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
+import { printReport } from "../../report.ts";
 import type { Session } from "../../session.ts";
 import { addChoosingOptions, type ArchiveFlags } from "./flags.ts";
 import { archiveAndReport } from "./job.ts";
-import { backupOf } from "./request.ts";
+import { subjectOf } from "./subject.ts";
 
 async function archive(session: Session, flags: ArchiveFlags, operands: string[]): Promise<number> {
-  const { exitCode, json, lines } = await recordedRun(
+  const subject = subjectOf(session, operands, flags);
+  const report = await recordedRun(
     session,
-    { command: "archive", flags, ...backupOf(session, operands, flags) },
-    (session, run) => archiveAndReport(session, operands, flags, run.onArchiveEvent),
+    { command: "archive", flags, name: subject.name, folder: subject.folder },
+    (session, run) => archiveAndReport(session, subject, flags, run.onArchiveEvent),
   );
-  session.output.summary(json, lines);
-  return exitCode;
+  return printReport(session, report);
 }
 
 /** Commander would take a flag that starts with `--no-` for the undoing of another. */

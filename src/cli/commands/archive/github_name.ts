@@ -1,4 +1,5 @@
 import { isAbsolute, relative, sep } from "node:path";
+import { realPath } from "../../../jobs/canonical_location.ts";
 import type { Environment } from "../../../store/store_options.ts";
 
 /**
@@ -8,17 +9,9 @@ import type { Environment } from "../../../store/store_options.ts";
 export function runnerBackupName(env: Environment, sourcePath: string): string | undefined {
   const { GITHUB_ACTIONS, GITHUB_REPOSITORY: project, GITHUB_WORKSPACE: workspace } = env;
   if (GITHUB_ACTIONS !== "true" || !project || !workspace) return undefined;
-  const within = relative(withoutLinks(workspace), sourcePath);
+  const within = relative(realPath(workspace), sourcePath);
   const names = within.split(sep);
   if (names[0] !== ".." && !isAbsolute(within)) return `${project}:${names.join("/") || "."}`;
   // Two servers that each archive their own /srv from one workflow must not share a name.
   return env.RUNNER_ENVIRONMENT === "self-hosted" ? undefined : `${project}:${sourcePath}`;
-}
-
-function withoutLinks(path: string): string {
-  try {
-    return Deno.realPathSync(path);
-  } catch {
-    return path;
-  }
 }

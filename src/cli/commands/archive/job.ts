@@ -2,30 +2,26 @@ import { archive } from "../../../archive/archive.ts";
 import type { ArchiveEvent, ArchiveProgress, ArchiveResult } from "../../../archive/archive_options.ts";
 import { HeadStart } from "../../../archive/walk/head_start.ts";
 import { LocalState } from "../../../repository/local_state.ts";
-import { accessFrom, needingMetadata, usingRepository } from "../../access/repository_access.ts";
+import type { Repository } from "../../../repository/repository.ts";
+import type { Workers } from "../../../streams/worker_pool.ts";
+import { accessFrom } from "../../access/access.ts";
+import { withOpened } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
-import { type Session, withWorkers } from "../../session.ts";
+import type { Report } from "../../report.ts";
+import type { Session } from "../../session.ts";
+import { CHANGE_WORDS } from "../../terminal/entries.ts";
 import type { Output } from "../../terminal/output.ts";
 import { printablePath } from "../../text.ts";
+import { withWorkers } from "../../workers.ts";
 import type { ArchiveFlags } from "./flags.ts";
 import { repositoryToArchiveTo } from "./repository.ts";
 import { archiveRequest } from "./request.ts";
+import type { Subject } from "./subject.ts";
 import { archiveSummary } from "./summary.ts";
 
-export interface ArchiveReport {
+export interface ArchiveReport extends Report {
   result: ArchiveResult;
-  name: string;
-  exitCode: number;
-  json: object;
-  lines: string[];
 }
-
-const CHANGE_WORDS = {
-  added: "added   ",
-  modified: "modified",
-  metadataOnly: "metadata",
-  deleted: "deleted ",
-};
 
 function show(output: Output, event: ArchiveEvent): void {
   if (event.kind === "problem") {
@@ -34,23 +30,23 @@ function show(output: Output, event: ArchiveEvent): void {
   else if (event.kind === "note") output.note(event.message);
   else if (output.flags.verbose) {
     const line = event.kind === "change"
-      ? `${CHANGE_WORDS[event.change]} ${printablePath(event.path)}`
+      ? `${CHANGE_WORDS[event.change].padEnd(8)} ${printablePath(event.path)}`
       : `${event.kind.padEnd(8)} ${printablePath(event.path)}: ${event.reason}`;
     if (output.flags.json) output.detail(line);
     else output.line(line);
   }
 }
 
-/** Archives `[dir]`, or a command if `flags.as` is set. It prints progress and warnings, but not its summary. */
+/** Prints progress and warnings, but not its summary. */
 export async function archiveAndReport(
   session: Session,
-  operands: readonly string[],
+  subject: Subject,
   flags: ArchiveFlags,
-  listener?: (event: ArchiveEvent) => void,
+  listener: (event: ArchiveEvent) => void,
 ): Promise<ArchiveReport> {
   const { output } = session;
   const started = output.clock();
-  const request = archiveRequest(session, operands, flags);
+  const request = archiveRequest(session, subject, flags);
   const access = await accessFrom(session, flags);
   // There is no telling which file a command takes the passphrase from, except by its content.
   if (flags.passphraseCommand !== undefined) request.keepSecret = access.passphrase;
@@ -62,24 +58,24 @@ export async function archiveAndReport(
   };
   const progress: ArchiveProgress = { phase: "Reading the index" };
   const onEvent = (event: ArchiveEvent): void => {
-    listener?.(event);
+    listener(event);
     show(output, event);
   };
-  const run = (): Promise<ArchiveResult> =>
-    usingRepository(
-      session,
-      () => repositoryToArchiveTo(session, access, flags),
-      (repository) =>
-        withWorkers(session, flags.workers, (workers) =>
-          output.withProgress(() =>
-            progress, () =>
-            archive(repository, { ...request, workers, progress, onEvent }))),
+  const run = (repository: Repository, workers: Workers): Promise<ArchiveResult> =>
+    output.withProgress(
+      () => progress,
+      () => archive(repository, { ...request, workers, progress, onEvent }),
     );
-  const result = await needingMetadata(session, access, flags, run);
+  const result = await withOpened(
+    session,
+    access,
+    flags,
+    (repository) => withWorkers(session, flags.workers, (workers) => run(repository, workers)),
+    () => repositoryToArchiveTo(session, access, flags),
+  );
   const { name, dryRun = false } = request;
   return {
     result,
-    name,
     exitCode: result.counts.problems > 0 ? EXIT.partial : EXIT.ok,
     json: { status: result.status, snapshot: result.snapshot?.id ?? null, name, dryRun, ...result.counts },
     lines: archiveSummary(request, result, output.clock() - started),

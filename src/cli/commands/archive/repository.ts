@@ -4,8 +4,10 @@ import { knownRepositoryAt } from "../../../repository/known_locations.ts";
 import { type Access, createRepository, findRepository } from "../../../repository/open.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { openStore } from "../../../store/open_store.ts";
+import { storeOptions } from "../../access/access.ts";
 import { createWithPassphrase, creationNote, DEFAULT_SETTINGS } from "../../access/create_repository.ts";
-import { openAsking, storeOptions, temporaryDirectory } from "../../access/repository_access.ts";
+import { temporaryDirectory } from "../../access/temporary_directory.ts";
+import { openAsking } from "../../access/with_repository.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";
 
@@ -27,14 +29,13 @@ export async function repositoryToArchiveTo(
   const stored = await findRepository(store);
   const known = knownRepositoryAt(cacheDirectory, location);
   if (known !== undefined && known !== stored?.config.id) {
+    const [state, wish] = stored
+      ? ["now holds another", "use this one"]
+      : ["is now empty", "start a new one"];
     throw new FirnError(
       "repository-changed",
-      `This machine knew a repository at ${location}, which ${
-        stored ? "now holds another" : "is now empty"
-      }. ` +
-        `Check that the right disk is mounted. To ${
-          stored ? "use this one" : "start a new one"
-        }, run \`firn init\`.`,
+      `This machine knew a repository at ${location}, which ${state}. ` +
+        `Check that the right disk is mounted. To ${wish}, run \`firn init\`.`,
     );
   }
   if (stored) return await openAsking(session, access, stored);

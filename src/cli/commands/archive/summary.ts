@@ -1,16 +1,8 @@
 import type { ArchiveCounts, ArchiveResult } from "../../../archive/archive_options.ts";
 import { formatCount, plural } from "../../../counting.ts";
 import { shortId } from "../../../format/ids.ts";
-import { formatBytes, formatDuration, formatTime, wrap } from "../../text.ts";
+import { formatBytes, formatDuration, formatTally, formatTime, wrap } from "../../text.ts";
 import type { ArchiveRequest } from "./request.ts";
-
-/** Such as "3 added, 1 deleted", without what there is none of. */
-function tally(counts: Record<string, number>): string {
-  return Object.entries(counts).filter(([, count]) => count > 0).map(([word, count]) =>
-    `${formatCount(count)} ${word}`
-  )
-    .join(", ");
-}
 
 function heading({ name, dryRun }: ArchiveRequest, { status, snapshot }: ArchiveResult): string {
   if (status === "created") {
@@ -27,12 +19,12 @@ function rows(
   elapsed: number,
 ): Record<string, string> {
   const { files, bytes, added, modified, metadataOnly, unchanged, deleted, unreadable, excluded } = counts;
-  const marks = tally({ "only in the repository": counts.cloudOnly, "lost": counts.lost });
+  const marks = formatTally({ "only in the repository": counts.cloudOnly, "lost": counts.lost });
   const removed = `${plural(counts.removed, "file")} (${formatBytes(counts.bytesRemoved)})`;
   const [written, gone] = dryRun ? ["to write", "to delete"] : ["written", "deleted"];
   return {
     Holds: `${plural(files, "file")}, ${formatBytes(bytes)}${marks && ` (${marks})`}`,
-    Files: tally({
+    Files: formatTally({
       added,
       modified,
       "metadata only": metadataOnly,

@@ -2,19 +2,19 @@ import { COMPARISONS } from "../../../maintain/check/compare_local.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addRepositoryOptions, addSelectionOptions, addWorkerOption, oneOf } from "../../options.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
+import type { RunRequest } from "../../recording/run_recorder.ts";
+import { printReport } from "../../report.ts";
 import { addRetrievalOptions } from "../../retrieval/flags.ts";
 import type { Session } from "../../session.ts";
 import { addReadDataOption, addSourceOptions, type CheckFlags } from "./flags.ts";
 import { checkAndReport } from "./job.ts";
 
 async function check(session: Session, flags: CheckFlags): Promise<number> {
-  const { exitCode, json, lines } = await recordedRun(
+  const request: RunRequest = { command: "check", flags, name: flags.name };
+  return printReport(
     session,
-    { command: "check", flags, name: flags.name },
-    (session) => checkAndReport(session, flags),
+    await recordedRun(session, request, (session) => checkAndReport(session, flags)),
   );
-  session.output.summary(json, lines);
-  return exitCode;
 }
 
 export const define: Define = (command, session) => {

@@ -5,14 +5,7 @@ import type { AffectedFile, AffectedFiles } from "../../../maintain/check/affect
 import type { Harm } from "../../../maintain/check/harmed_chunks.ts";
 import type { Problem } from "../../../maintain/check/problems.ts";
 import type { Output } from "../../terminal/output.ts";
-import { formatTable, formatTime, printablePath } from "../../text.ts";
-
-/** A summary that is yet to be printed. */
-export interface Report {
-  exitCode: number;
-  json: object;
-  lines: string[];
-}
+import { formatTable, formatTally, formatTime, printablePath } from "../../text.ts";
 
 const SNAPSHOTS_NAMED = { text: 3, json: 20 };
 
@@ -105,8 +98,7 @@ export function damagedSnapshots(
     `  ${shortId(id)}`,
     formatTime(time),
     name,
-    (["lost", "at-risk"] as const).filter((harm) => counts[harm] > 0)
-      .map((harm) => `${formatCount(counts[harm])} ${HARM_WORDS[harm]}`).join(", "),
+    formatTally({ [HARM_WORDS.lost]: counts.lost, [HARM_WORDS["at-risk"]]: counts["at-risk"] }),
   ]);
   return {
     json: damaged.map(({ snapshot: { id, name, time }, counts }) => ({

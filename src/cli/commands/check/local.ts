@@ -1,5 +1,4 @@
 // The half of `check` that `--local` adds.
-import { formatCount } from "../../../counting.ts";
 import { DamageError, SkippedError, UsageError } from "../../../errors.ts";
 import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
@@ -10,9 +9,10 @@ import { selectSnapshot } from "../../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
 import { existingFolder } from "../../existing_folder.ts";
 import { EXIT } from "../../exit_codes.ts";
+import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
-import { formatTable, printablePath, wrap } from "../../text.ts";
-import { listLimit, moreLine, type Report } from "./damage.ts";
+import { formatTable, formatTally, printablePath, wrap } from "../../text.ts";
+import { listLimit, moreLine } from "./damage.ts";
 import type { CheckFlags } from "./flags.ts";
 import { type SourceRequest, sourceRequest } from "./source.ts";
 
@@ -46,20 +46,18 @@ export async function localSource(
     if (error instanceof UsageError && error.code === "bad-source") existingFolder("--local", folder);
     if (!(error instanceof SkippedError)) throw error;
     if (error.code === "unfinished-restore") return await sourceRequest(session, folder, flags, true);
-    return flags.sentinel?.length
-      ? skipped(
-        session,
-        `a sentinel (${
-          flags.sentinel.join(", ")
-        }) is missing from ${folder}, so its disk may not be mounted.`,
-        EXIT.ok,
-      )
-      : skipped(
-        session,
-        `${folder} cannot be found. Check the path, and that its disk is mounted.`,
-        EXIT.skipped,
-      );
+    const sentinels = flags.sentinel?.join(", ");
+    const reason = sentinels
+      ? `a sentinel (${sentinels}) is missing from ${folder}, so its disk may not be mounted.`
+      : `${folder} cannot be found. Check the path, and that its disk is mounted.`;
+    return skipped(session, reason, sentinels ? EXIT.ok : EXIT.skipped);
   }
+}
+
+function backupOfFolder(snapshots: readonly Snapshot[], { name, folder }: SourceRequest): string | undefined {
+  const names = new Set(snapshots.filter(({ source }) => source === folder).map(({ name }) => name));
+  if (names.has(name)) return name;
+  return names.size === 1 ? [...names][0] : undefined;
 }
 
 /** Without `--name`, that of the backup which this folder is the source of. Damage must not hide the check's report. */
@@ -69,17 +67,8 @@ export async function snapshotToCompare(
   flags: CheckFlags,
 ): Promise<Snapshot | DamageError> {
   const list = await listSnapshots(repository);
-  const own = new Set(
-    list.snapshots.filter(({ source }) => source === request.folder).map(({ name }) => name),
-  );
   const isById = /^[0-9a-f]{5,}$/i.test(flags.snapshot?.trim() ?? "");
-  const likely = isById
-    ? undefined
-    : own.has(request.name)
-    ? request.name
-    : own.size === 1
-    ? [...own][0]
-    : undefined;
+  const likely = isById ? undefined : backupOfFolder(list.snapshots, request);
   try {
     return selectSnapshot(list, { name: flags.name ?? likely, tags: flags.tag }, flags.snapshot);
   } catch (error) {
@@ -119,16 +108,14 @@ export async function compareAndReport(
     () => ({ phase: "Comparing with the source", files }),
     () => compareLocal(repository, { source, snapshot, by, signal, onFile }),
   );
-  const tally = LOCAL_STATES.filter((state) => counts[state] > 0).map((state) =>
-    `${formatCount(counts[state])} ${WORDS[state]}`
-  );
+  const tally = formatTally(Object.fromEntries(LOCAL_STATES.map((state) => [WORDS[state], counts[state]])));
   return {
     exitCode: counts.unreadable + counts.silentlyChanged > 0 ? EXIT.partial : EXIT.ok,
     json: { status: differing > 0 ? "differs" : "same", snapshot: snapshot.id, by, ...counts, differences },
     lines: [
       ...wrap(
         `Compared ${source.folder} with snapshot ${shortId(snapshot.id)} by ${by}: ${
-          tally.join(", ") || "both are empty"
+          tally || "both are empty"
         }.`,
       ),
       ...formatTable(differences.map(({ path, state }) => [`  ${WORDS[state]}`, printablePath(path)]), "ll"),

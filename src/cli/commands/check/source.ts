@@ -21,12 +21,11 @@ export async function sourceRequest(
   flags: SourceFlags,
   force: boolean,
 ): Promise<SourceRequest> {
-  const { archiveRequest, backupOf } = await import("../archive/request.ts");
+  const { subjectOf } = await import("../archive/subject.ts");
+  const { archiveRequest } = await import("../archive/request.ts");
   const chosen: SourceFlags = Object.fromEntries(SOURCE_FLAGS.map((flag) => [flag, flags[flag]]));
-  return {
-    ...archiveRequest(session, [folder], { ...chosen, force, rehash: true }),
-    folder: backupOf(session, [folder], chosen).folder!,
-  };
+  const subject = subjectOf(session, [folder], chosen);
+  return { ...archiveRequest(session, subject, { ...chosen, force, rehash: true }), folder: subject.folder! };
 }
 
 export function sourceFrom(

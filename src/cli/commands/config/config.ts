@@ -17,7 +17,7 @@ export const define: Define = (command, session) => {
   const check = command.command("check").description("validate the file, and probe the paths that it names");
   setAction<ConfigFlags>(addConfigOption(check), session, [
     "firn config check --config /etc/firn/config.toml",
-  ], (flags) => Promise.resolve(checkConfig(session, flags)));
+  ], (flags) => checkConfig(session, flags));
 
   const show = command.command("show").description("print a backup's settings, and where each comes from")
     .argument("<name>", "a backup");

@@ -2,7 +2,6 @@ import { existsSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { plural } from "../../../counting.ts";
 import { FirnError } from "../../../errors.ts";
-import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
 import {
   hasEntry,
@@ -19,7 +18,9 @@ import { hasRules } from "../../../maintain/forget/policy.ts";
 import { openRepository } from "../../../repository/open.ts";
 import { filterSnapshots } from "../../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
-import { accessFrom, usingRepository } from "../../access/repository_access.ts";
+import { accessFrom } from "../../access/access.ts";
+import { warnOfUnreadable } from "../../access/snapshot_choice.ts";
+import { usingRepository } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
@@ -56,16 +57,14 @@ function repositoryKeys(flags: RepositoryFlags, location: string, hasPassphrase:
 
 export async function importBackups(outer: Session, given: ImportFlags): Promise<number> {
   const { output } = outer;
-  const old = readConfigOrEmpty(configPath(given.config, outer.env).path, outer.env);
+  const old = readConfigOrEmpty(configPath(given.config, outer.env), outer.env);
   const settings = repositorySettings(outer, old, given.repo ?? (outer.env.FIRN_REPO || undefined));
   const { flags, env } = applySettings(outer, old, settings, "config", given);
   const session = { ...outer, env };
   const access = await accessFrom(session, flags);
   const { location } = access.store;
   const list = await usingRepository(session, () => openRepository(access), listSnapshots);
-  for (const { id, reason } of list.unreadable) {
-    output.warn(`Snapshot ${shortId(id)} cannot be read: ${reason}`);
-  }
+  warnOfUnreadable(session, list);
   const latest = new Map(filterSnapshots(list.snapshots, given).map((snapshot) => [snapshot.name, snapshot]));
   if (latest.size === 0) {
     throw new FirnError(

@@ -14,7 +14,7 @@ import type { ConfigFlags } from "../../settings/load_config.ts";
 import { canAsk, confirm } from "../../terminal/prompts.ts";
 import { formatTable } from "../../text.ts";
 import { askRepository } from "./init_repository.ts";
-import { askUntilValid, say } from "./questions.ts";
+import { askUntilValid, here, say } from "./questions.ts";
 
 const NO_TERMINAL =
   `This command asks questions, so it needs a terminal. Without one, write the file yourself:
@@ -38,7 +38,7 @@ function parseWhen(answer: string): string | undefined {
 async function askBackup(session: Session, config: Config): Promise<NewBackup> {
   session.output.prompt("\n");
   const folder = await askUntilValid(session, "Folder to back up", undefined, (answer) => {
-    const folder = path(answer, { directory: ".", env: session.env });
+    const folder = path(answer, here(session));
     try {
       if (statSync(folder).isDirectory()) return folder;
     } catch {
@@ -69,7 +69,7 @@ async function askBackup(session: Session, config: Config): Promise<NewBackup> {
 export async function initConfig(session: Session, flags: ConfigFlags): Promise<number> {
   const { env, output } = session;
   if (!canAsk()) throw new UsageError("no-terminal", NO_TERMINAL);
-  let config = readConfigOrEmpty(configPath(flags.config, env).path, env);
+  let config = readConfigOrEmpty(configPath(flags.config, env), env);
   say(session, `This ${config.text ? "adds to" : "writes"} ${config.path}.`);
   output.prompt("\n");
   const repository = await askRepository(session, config);

@@ -13,11 +13,12 @@ import { type Store, TIERS } from "../../../store/store.ts";
 import type { StoreOptions } from "../../../store/store_options.ts";
 import { mapEach } from "../../../streams/stages.ts";
 import { SECOND } from "../../../time.ts";
+import { storeOptions } from "../../access/access.ts";
 import { askNewPassphrase, askPassphrase, readPassphraseFile } from "../../access/passphrase.ts";
-import { storeOptions, temporaryDirectory } from "../../access/repository_access.ts";
+import { temporaryDirectory } from "../../access/temporary_directory.ts";
 import type { Session } from "../../session.ts";
 import { formatTable, printable } from "../../text.ts";
-import { askUntilValid, say } from "./questions.ts";
+import { askUntilValid, here, say } from "./questions.ts";
 
 const RETRY_MS = 5 * SECOND;
 const MAX_CONTAINERS = 100;
@@ -46,27 +47,19 @@ async function askContainer(session: Session, account: string, options: StoreOpt
     return [];
   })).slice(0, MAX_CONTAINERS);
   const states = await Array.fromAsync(mapEach(names, 8, (name) => describeContainer(at(name), options)));
-  for (
-    const line of formatTable(names.map((name, index) => [`  ${index + 1}`, name, states[index]]), "rll")
-  ) {
-    session.output.prompt(`${printable(line)}\n`);
-  }
+  const rows = names.map((name, index) => [`  ${index + 1}`, name, states[index]]);
+  for (const line of formatTable(rows, "rll")) session.output.prompt(`${printable(line)}\n`);
   const question = names.length > 0 ? "Container, by number or name (a new name is fine)" : "Container";
   return await askUntilValid(session, question, "backups", (answer) => {
     const isNumber = /^\d+$/.test(answer) && !names.includes(answer);
-    return location(at(isNumber && names[Number(answer) - 1] || answer), {
-      directory: ".",
-      env: session.env,
-    });
+    return location(at(isNumber && names[Number(answer) - 1] || answer), here(session));
   });
 }
 
 async function findPlace(session: Session, answer: string): Promise<Place> {
   const options = storeOptions(session, { retryFor: RETRY_MS });
   const account = /^azure:\/\/([^/?]+)\/?$/i.exec(answer)?.[1];
-  const repo = account
-    ? await askContainer(session, account, options)
-    : location(answer, { directory: ".", env: session.env });
+  const repo = account ? await askContainer(session, account, options) : location(answer, here(session));
   const store = await openStore(repo, options);
   try {
     const stored = await findRepository(store);
@@ -111,7 +104,7 @@ async function askPassphraseKeys(session: Session, config: Config, place: Place)
   const suggestion = config.defaults.settings["passphrase-file"] ?? join(config.directory, "passphrase");
   return await askUntilValid<Written>(session, "Passphrase file", suggestion, async (answer) => {
     if (!keys && answer.toLowerCase() === "none") return { "no-passphrase": true };
-    const file = path(answer, { directory: ".", env: session.env });
+    const file = path(answer, here(session));
     await keepPassphrase(session, place, file);
     return { "passphrase-file": file };
   });
@@ -119,7 +112,6 @@ async function askPassphraseKeys(session: Session, config: Config, place: Place)
 
 export async function askRepository(session: Session, config: Config): Promise<Written> {
   const { settings } = config.defaults;
-  const surroundings = { directory: ".", env: session.env };
   say(
     session,
     "Backups go to a folder, or to azure://ACCOUNT/CONTAINER. Give only azure://ACCOUNT to list its containers.",
@@ -140,7 +132,7 @@ export async function askRepository(session: Session, config: Config): Promise<W
       session,
       question,
       "archive",
-      (answer) => choice(TIERS)(answer, surroundings),
+      (answer) => choice(TIERS)(answer, here(session)),
     );
   }
   return keys;

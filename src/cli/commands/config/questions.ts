@@ -1,4 +1,5 @@
 import { FirnError } from "../../../errors.ts";
+import type { Surroundings } from "../../../jobs/config/values.ts";
 import type { Session } from "../../session.ts";
 import { ask } from "../../terminal/prompts.ts";
 import { printable, wrap } from "../../text.ts";
@@ -25,4 +26,9 @@ export async function askUntilValid<Value>(
       say(session, error.message.replace(/^it /, "It "));
     }
   }
+}
+
+/** A path in an answer is relative to where the user stands, not to the config file. */
+export function here({ env }: Session): Surroundings {
+  return { directory: ".", env };
 }

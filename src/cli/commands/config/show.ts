@@ -8,7 +8,7 @@ import { forgottenByNextRun } from "../../../jobs/config/next_retention.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
 import { SECOND } from "../../../time.ts";
-import { withRepository } from "../../access/repository_access.ts";
+import { withRepository } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
 import { failureOf } from "../../failure.ts";
 import type { Session } from "../../session.ts";

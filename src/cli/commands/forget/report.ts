@@ -2,7 +2,7 @@ import { formatCount, plural } from "../../../counting.ts";
 import { shortId } from "../../../format/ids.ts";
 import { type ForgetResult, forgottenIds } from "../../../maintain/forget/forget.ts";
 import { formatTable, formatTime } from "../../text.ts";
-import type { ForgetFlags } from "./forget.ts";
+import type { ForgetFlags } from "./job.ts";
 
 function tally(result: ForgetResult): { kept: number; forgotten: number } {
   return { kept: result.fates.filter(({ keep }) => keep).length, forgotten: forgottenIds(result).length };

@@ -8,18 +8,13 @@ import {
 } from "../../../maintain/keys/change_keys.ts";
 import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/store_key.ts";
 import { readKeys } from "../../../repository/keys.ts";
-import {
-  accessFrom,
-  needingMetadata,
-  openAsking,
-  usingRepository,
-  withRepository,
-} from "../../access/repository_access.ts";
+import { accessFrom } from "../../access/access.ts";
+import { withOpened, withRepository } from "../../access/with_repository.ts";
 import { type Define, setAction } from "../../define.ts";
 import { EXIT } from "../../exit_codes.ts";
 import { addRepositoryOptions, type RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
-import { formatTable, formatTime, jsonLine, wrap } from "../../text.ts";
+import { formatTable, formatTime, wrap } from "../../text.ts";
 import { addNewPassphraseOption, newPassphrase, type NewPassphraseFlags } from "./new_passphrase.ts";
 import { exportSheet, type ImportFlags, importFromSheet } from "./sheet.ts";
 
@@ -47,9 +42,7 @@ function list(session: Session, flags: RepositoryFlags): Promise<number> {
       created ? formatTime(created) : "",
       [passphrase === false && "no passphrase", current && "in use"].filter(Boolean).join(", "),
     ]);
-    for (const line of output.flags.json ? [jsonLine({ status: "ok", keys })] : formatTable(rows, "llll")) {
-      output.line(line);
-    }
+    output.listing([{ status: "ok", keys }], formatTable(rows, "llll"));
     if (hasOpenDoor(stored)) output.warn(OPEN_DOOR);
     return EXIT.ok;
   });
@@ -88,12 +81,12 @@ async function remove(session: Session, flags: RepositoryFlags, id: string): Pro
 
 async function passwd(session: Session, flags: NewPassphraseFlags): Promise<number> {
   const access = await accessFrom(session, flags);
-  const change = await needingMetadata(session, access, flags, () =>
-    usingRepository(
-      session,
-      () => openAsking(session, access),
-      (repository) => changePassphrase(repository, access.passphrase, () => newPassphrase(session, flags)),
-    ));
+  const change = await withOpened(
+    session,
+    access,
+    flags,
+    (repository) => changePassphrase(repository, access.passphrase, () => newPassphrase(session, flags)),
+  );
   return reportRemoval(session, "changed", change, `The new passphrase opens key ${shortId(change.id)}.`);
 }
 

@@ -13,12 +13,13 @@ import {
 import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/store_key.ts";
 import { readKeys } from "../../../repository/keys.ts";
 import { type Bytes, concat, KiB } from "../../../streams/buffers.ts";
-import { accessFrom, needingMetadata, withRepository } from "../../access/repository_access.ts";
+import { accessFrom } from "../../access/access.ts";
+import { needingMetadata, withRepository } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { ask, canAsk } from "../../terminal/prompts.ts";
-import { formatTime, jsonLine } from "../../text.ts";
+import { formatTime } from "../../text.ts";
 import { givenNewPassphrase, newPassphrase, type NewPassphraseFlags } from "./new_passphrase.ts";
 
 const MAX_SHEET_BYTES = 64 * KiB;
@@ -47,7 +48,7 @@ export function exportSheet(session: Session, flags: RepositoryFlags): Promise<n
       "and type them in. The last group of each line catches typing mistakes.",
     ];
     const json = { status: "exported", repository: config.id, sheet: `${lines.join("\n")}\n` };
-    for (const line of output.flags.json ? [jsonLine(json)] : lines) output.line(line);
+    output.listing([json], lines);
     return Promise.resolve(EXIT.ok);
   });
 }

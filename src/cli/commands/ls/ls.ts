@@ -8,7 +8,8 @@ import { parseCount } from "../../../jobs/quantities.ts";
 import { belowSource, locatePath } from "../../../repository/locate_path.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { PackStates } from "../../../retrieval/pack_states.ts";
-import { chosenSnapshot, withRepository } from "../../access/repository_access.ts";
+import { chosenSnapshot } from "../../access/snapshot_choice.ts";
+import { withRepository } from "../../access/with_repository.ts";
 import { type Define, setAction } from "../../define.ts";
 import { EXIT } from "../../exit_codes.ts";
 import {

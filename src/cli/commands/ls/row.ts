@@ -2,7 +2,7 @@ import type { FileState } from "../../../browse/file_state.ts";
 import type { Place } from "../../../browse/list_local.ts";
 import { type FileKind, toMilliseconds } from "../../../files/file_system.ts";
 import { type Described, entryJson, shownPath, sizeOf, withNotes } from "../../terminal/entries.ts";
-import { formatTime, printablePath } from "../../text.ts";
+import { formatMinute, formatTime, printablePath } from "../../text.ts";
 
 /** One path of a listing. */
 export interface Row extends Place {
@@ -39,7 +39,7 @@ function modeText({ kind, mode }: Described): string {
 
 function longColumns(entry: Described): string {
   const size = entry.device?.join(",") ?? String(sizeOf(entry));
-  const time = formatTime(toMilliseconds(entry.mtime)).replace(/:\d\d$/, "");
+  const time = formatMinute(toMilliseconds(entry.mtime));
   return `${modeText(entry)} ${`${entry.uid}:${entry.gid}`.padEnd(9)} ${size.padStart(11)} ${time}`;
 }
 

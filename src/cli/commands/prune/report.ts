@@ -3,7 +3,7 @@ import type { Waiting, WaitReason } from "../../../maintain/prune/plan.ts";
 import type { PruneResult } from "../../../maintain/prune/prune.ts";
 import { monthlyCost, type Prices } from "../../../retrieval/prices.ts";
 import { formatMoney, pricesJson, pricesNote } from "../../retrieval/text.ts";
-import { formatBytes, formatTable, formatTime, wrap } from "../../text.ts";
+import { formatBytes, formatDay, formatTable, wrap } from "../../text.ts";
 
 const WHY: Record<WaitReason, string> = {
   "grace": "younger than --grace",
@@ -34,13 +34,9 @@ function sizeOf(blobs: PruneResult["deleted"]): number {
   return sum(blobs, ({ size }) => size);
 }
 
-function dayOf(time: number): string {
-  return formatTime(time).slice(0, 10);
-}
-
 function byDay(waiting: readonly Waiting[]): Waiting[][] {
   const inOrder = waiting.toSorted((a, b) => (a.until ?? 0) - (b.until ?? 0));
-  return [...Map.groupBy(inOrder, ({ reason, until }) => `${reason} ${until && dayOf(until)}`).values()];
+  return [...Map.groupBy(inOrder, ({ reason, until }) => `${reason} ${until && formatDay(until)}`).values()];
 }
 
 function toGroup(waiting: readonly Waiting[], prices: Prices | undefined): WaitGroup {
@@ -100,7 +96,7 @@ function waitingLines(waiting: readonly Waiting[], prices: Prices | undefined): 
     return groups.map((group) => toGroup(group, prices)).map(({ reason, packs, bytes, until }) => [
       `  ${plural(packs, "pack")}`,
       formatBytes(bytes),
-      until ? `${WHY[reason]}, until ${dayOf(until)}` : WHY[reason],
+      until ? `${WHY[reason]}, until ${formatDay(until)}` : WHY[reason],
     ]);
   });
   const all = toGroup(waiting, prices);
@@ -120,7 +116,12 @@ export function pruneLines(result: PruneResult, prices: Prices | undefined, dryR
   const saves = prices ? `, which saves ${formatMoney(saving(result, prices))} a month` : "";
   return [
     ...say("Deleted", "delete", deleted.length, `${packs}: ${formatBytes(sizeOf(deleted))}`),
-    ...say("Wrote", "write", written.length, `${formatBytes(sizeOf(written))} of live data into new packs`),
+    ...say(
+      "Wrote",
+      "write",
+      written.length,
+      `${formatBytes(sizeOf(written))} of live data into new packs`,
+    ),
     ...say("Deleted", "delete", copies.length, `${oldCopies}: ${formatBytes(sizeOf(copies))}`),
     ...say("Cleared", "clear", leftovers, `what ${plural(leftovers, "interrupted run")} left`),
     ...say("Merged", "merge", indexBlobsMerged, plural(indexBlobsMerged, "index blob")),

@@ -1,11 +1,12 @@
-import { formatCount, plural } from "../../../counting.ts";
+import { plural } from "../../../counting.ts";
 import type { RepairResult } from "../../../maintain/repair/repair.ts";
 import type { Mend } from "../../../maintain/repair/repair_options.ts";
 import type { Pending } from "../../../retrieval/terms.ts";
 import { EXIT } from "../../exit_codes.ts";
+import type { Report } from "../../report.ts";
 import type { Output } from "../../terminal/output.ts";
-import { formatBytes, wrap } from "../../text.ts";
-import { FileList, harmWord, type Report, warnOfProblems } from "../check/damage.ts";
+import { formatBytes, formatTally, wrap } from "../../text.ts";
+import { FileList, harmWord, warnOfProblems } from "../check/damage.ts";
 
 /** As a dry run says it, and as a real one does. */
 const MENDS: Record<Mend["action"], (count: number) => [string, string, string]> = {
@@ -18,7 +19,7 @@ const MENDS: Record<Mend["action"], (count: number) => [string, string, string]>
   "removed": (count) => ["remove", "Removed", `${plural(count, "blob")} of no more use`],
 };
 
-export interface RepairOutcome {
+interface RepairOutcome {
   dryRun: boolean;
   hasSource: boolean;
   /** Set if offline packs are still awaited. */
@@ -29,13 +30,14 @@ function actionLines({ mends, replaced }: RepairResult, dryRun: boolean): string
   const said = ([would, did, what]: [string, string, string]): string =>
     `${dryRun ? `Would ${would}` : did} ${what}.`;
   const { salvaged, cache, source, bytes } = replaced;
-  const origins = Object.entries({ "damaged packs": salvaged, "the cache": cache, "the source": source })
-    .filter(([, count]) => count > 0).map(([origin, count]) => `${formatCount(count)} from ${origin}`);
-  const chunks = `${plural(salvaged + cache + source, "chunk")} (${formatBytes(bytes)}) again: ${
-    origins.join(", ")
-  }`;
+  const origins = formatTally({
+    "from damaged packs": salvaged,
+    "from the cache": cache,
+    "from the source": source,
+  });
+  const chunks = `${plural(salvaged + cache + source, "chunk")} (${formatBytes(bytes)}) again: ${origins}`;
   return [
-    ...origins.length > 0 ? [said(["store", "Stored", chunks])] : [],
+    ...origins ? [said(["store", "Stored", chunks])] : [],
     ...Map.groupBy(mends, ({ action }) => action).entries().map(([action, { length }]) =>
       said(MENDS[action](length))
     ),
@@ -86,13 +88,8 @@ export function reportRepair(
   const isPartial = stuck || (lost && !accepted && !result.mayYetFind) ||
     (counts["at-risk"] > 0 && !waits && !dryRun);
   const exitCode = isPartial ? EXIT.partial : waits ? EXIT.offline : EXIT.ok;
-  const status = isPartial
-    ? "partial"
-    : waits
-    ? "offline"
-    : actions.length > 0 || accepted
-    ? "repaired"
-    : "unchanged";
+  const done = actions.length > 0 || accepted ? "repaired" : "unchanged";
+  const status = isPartial ? "partial" : waits ? "offline" : done;
   return {
     exitCode,
     json: {

@@ -3,14 +3,9 @@ import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
 import type { RestoreCounts, RestoreEvent } from "../../../restore/restore_options.ts";
 import { EXIT } from "../../exit_codes.ts";
+import type { Report } from "../../report.ts";
 import type { Output } from "../../terminal/output.ts";
 import { formatBytes, formatDuration, formatTime, printablePath } from "../../text.ts";
-
-export interface RestoreSummary {
-  exitCode: number;
-  json: object;
-  lines: string[];
-}
 
 interface Facts {
   snapshot: Snapshot;
@@ -90,7 +85,7 @@ function summaryLines(facts: Facts): string[] {
 export function summarize(
   facts: Facts,
   retrieval: { offline: boolean; json: object; lines: string[] },
-): RestoreSummary {
+): Report {
   const { snapshot, target, counts, isRefused, dryRun = false } = facts;
   const isPartial = counts.kept + counts.failed + counts.incomplete + counts.substituted > 0;
   const isOffline = retrieval.offline || counts.pending > 0;

@@ -1,15 +1,6 @@
-import { FirnError, UsageError } from "../../../errors.ts";
-import { shortId } from "../../../format/ids.ts";
-import type { Snapshot } from "../../../format/snapshot.ts";
-import type { Repository } from "../../../repository/repository.ts";
-import { MARKER_NAME, pinningRestore } from "../../../restore/marker.ts";
-import { restore } from "../../../restore/restore.ts";
-import { CONFLICT_POLICIES, type ConflictPolicy } from "../../../restore/restore_options.ts";
-import { restoreTasks } from "../../../restore/restore_tasks.ts";
+import { UsageError } from "../../../errors.ts";
+import { CONFLICT_POLICIES } from "../../../restore/restore_options.ts";
 import { resolveTarget } from "../../../restore/target.ts";
-import { chosenPaths } from "../../../restore/walk_selection.ts";
-import type { Workers } from "../../../streams/worker_pool.ts";
-import { chosenSnapshot, withRepository } from "../../access/repository_access.ts";
 import { type Define, setAction } from "../../define.ts";
 import {
   addRepositoryOptions,
@@ -17,130 +8,22 @@ import {
   addWorkerOption,
   oneOf,
   repeated,
-  type RepositoryFlags,
-  type SelectionFlags,
-  type WorkerFlags,
 } from "../../options.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
-import { addRetrievalOptions, type RetrievalFlags } from "../../retrieval/flags.ts";
-import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
-import { offerLines } from "../../retrieval/text.ts";
-import { type Session, withWorkers } from "../../session.ts";
-import { eventPrinter, type RestoreSummary, summarize } from "./report.ts";
+import { printReport } from "../../report.ts";
+import { addRetrievalOptions } from "../../retrieval/flags.ts";
+import type { Session } from "../../session.ts";
+import { restoreAndReport, type RestoreFlags } from "./job.ts";
 
-interface RestoreFlags extends RepositoryFlags, SelectionFlags, RetrievalFlags, WorkerFlags {
-  path?: string[];
-  conflict?: ConflictPolicy;
-  substitute?: boolean;
-  dryRun?: boolean;
-}
-
-interface Choice {
-  snapshot: Snapshot;
-  /** Stands for the flags that chose it. */
-  chosenBy?: string;
-}
-
-function selector({ snapshot, tag }: SelectionFlags): string | undefined {
-  return snapshot === undefined && tag === undefined ? undefined : JSON.stringify([snapshot, tag]);
-}
-
-/** A rerun keeps to the snapshot that it began with, though "latest" may have moved on. */
-async function snapshotFor(
-  { output }: Session,
-  repository: Repository,
-  flags: RestoreFlags,
-  target: string,
-): Promise<Choice> {
-  const asked = { name: flags.name, chosenBy: selector(flags), isWhole: !flags.path };
-  const unfinished = pinningRestore(target, repository.config.id, asked);
-  if (!unfinished) return { snapshot: await chosenSnapshot(repository, flags), chosenBy: asked.chosenBy };
-  const { snapshot: pinned, chosenBy } = unfinished;
-  try {
-    const snapshot = await chosenSnapshot(repository, { snapshot: pinned });
-    output.note(`Carrying on with the unfinished restore of snapshot ${shortId(pinned)}.`);
-    return { snapshot, chosenBy };
-  } catch (error) {
-    if (!(error instanceof FirnError) || error.code !== "no-snapshot") throw error;
-    throw new FirnError(
-      "no-snapshot",
-      `The unfinished restore into ${target} is of snapshot ${shortId(pinned)}, which has been forgotten. ` +
-        `Give another's id with --snapshot, or delete ${MARKER_NAME} there.`,
-    );
-  }
-}
-
-async function restoreSnapshot(
-  session: Session,
-  repository: Repository,
-  flags: RestoreFlags,
-  { snapshot, chosenBy, target, workers }: Choice & { target: string; workers: Workers },
-): Promise<RestoreSummary> {
-  const { output, signal } = session;
-  const { path: paths = [], conflict, substitute, dryRun } = flags;
-  // However a rerun spells it, the job must know its own copies, or they would stay for its earlier self.
-  const job = [
-    "restore",
-    snapshot.name,
-    chosenBy ?? selector({ snapshot: "latest" }),
-    ...(await chosenPaths(repository.trees, snapshot, paths)).map(({ path }) => path),
-  ];
-  const started = output.clock();
-  if (snapshot.partial) output.warn("This snapshot is partial: it holds only what its run had finished.");
-  return await withRetrieval(
-    session,
-    repository,
-    flags,
-    job,
-    async (retrieval) => {
-      const progress = { phase: "Comparing" };
-      const { counts, isRefused } = await output.withProgress(() => progress, () =>
-        restore(repository, {
-          ...{
-            snapshot,
-            target,
-            paths,
-            conflict,
-            substitute,
-            dryRun,
-            workers,
-            retrieval,
-            progress,
-            signal,
-          },
-          chosenBy,
-          listFiles: output.flags.verbose,
-          onEvent: eventPrinter(output, dryRun),
-        }));
-      const milliseconds = output.clock() - started;
-      const { lines, ...state } = retrievalSummary(retrieval);
-      return summarize(
-        { snapshot, target, counts, isRefused, dryRun, substitute, milliseconds },
-        { ...state, lines: dryRun ? offerLines(retrieval.quote) : lines },
-      );
-    },
-  );
-}
-
-async function restoreCommand(outer: Session, flags: RestoreFlags, typed: string): Promise<number> {
+async function restoreCommand(session: Session, flags: RestoreFlags, typed: string): Promise<number> {
   if (typed === "") throw new UsageError("bad-target", 'The folder\'s name is empty. Use "." for this one.');
   const target = resolveTarget(typed);
-  const { json, lines, exitCode } = await recordedRun(
-    outer,
+  const report = await recordedRun(
+    session,
     { command: "restore", flags, folder: target },
-    (session, run) =>
-      withWorkers(session, flags.workers, (workers) => {
-        if (!flags.dryRun) workers.warmUp(restoreTasks);
-        return withRepository(session, flags, async (repository) => {
-          repository.keys.requireFullKey("restore");
-          const choice = await snapshotFor(session, repository, flags, target);
-          run.restoring(choice.snapshot.name);
-          return await restoreSnapshot(session, repository, flags, { ...choice, target, workers });
-        });
-      }),
+    (session, run) => restoreAndReport(session, flags, target, (name) => run.restoring(name)),
   );
-  outer.output.summary(json, lines);
-  return exitCode;
+  return printReport(session, report);
 }
 
 export const define: Define = (command, session) => {

@@ -1,5 +1,4 @@
 // One archive, check or prune of a configured backup, with all that the config file puts around it.
-import type { Backup, Config } from "../../../jobs/config/config.ts";
 import { messageFor } from "../../../jobs/notify/message.ts";
 import type { Notifier } from "../../../jobs/notify/notifier.ts";
 import type { Run } from "../../../jobs/runs/history.ts";
@@ -8,35 +7,26 @@ import { failureOf } from "../../failure.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRecorder } from "../../recording/run_recorder.ts";
 import { runDetail } from "../../recording/run_text.ts";
+import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
 import { applySettings } from "../../settings/apply_settings.ts";
 import { printable } from "../../text.ts";
-import type { ArchiveFlags } from "../archive/flags.ts";
-import { archiveWithSteps, type StepsReport } from "./steps.ts";
+import { archiveWithSteps, type BackupJob } from "./steps.ts";
 
-export interface BackupReport extends StepsReport {
+export interface BackupReport extends Report {
   run: Run;
 }
 
-export interface BackupRequest {
-  config: Config;
-  backup: Backup;
+interface BackupRequest extends Pick<BackupJob, "config" | "backup" | "given"> {
   action: Action;
-  /** From the command line. */
-  given: ArchiveFlags;
   notifier: Notifier;
 }
 
-async function perform(
-  session: Session,
-  recorder: RunRecorder,
-  { config, backup, action, given }: BackupRequest,
-  flags: ArchiveFlags,
-): Promise<StepsReport> {
-  if (action === "archive") return await archiveWithSteps(session, recorder, config, backup, given, flags);
-  if (action === "prune") return await (await import("../prune/prune.ts")).pruneAndReport(session, flags);
+async function perform(session: Session, action: Action, job: BackupJob): Promise<Report> {
+  if (action === "archive") return await archiveWithSteps(session, job);
+  if (action === "prune") return await (await import("../prune/job.ts")).pruneAndReport(session, job.flags);
   const { checkAndReport } = await import("../check/job.ts");
-  return await checkAndReport(session, { ...flags, readData: backup.settings["read-data"] });
+  return await checkAndReport(session, { ...job.flags, readData: job.backup.settings["read-data"] });
 }
 
 /** Prints its own failure, and does not throw. Its last message may still be with the notifier. */
@@ -59,7 +49,7 @@ export async function runBackup(outer: Session, request: BackupRequest): Promise
       { command: action, flags, name, folder: settings.path, onFinished: notify },
       (session, recorder) => {
         notify(recorder);
-        return perform(session, recorder, request, flags);
+        return perform(session, action, { ...request, flags, recorder });
       },
     );
     return { ...report, run };

@@ -2,6 +2,7 @@ import { backupsNamed } from "../../../jobs/config/config.ts";
 import { Notifier } from "../../../jobs/notify/notifier.ts";
 import { TIERS } from "../../../store/store.ts";
 import { type Define, setAction } from "../../define.ts";
+import { worstExitCode } from "../../exit_codes.ts";
 import { addRepositoryOptions, addWorkerOption, oneOf, repeated } from "../../options.ts";
 import { achievement } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
@@ -9,7 +10,6 @@ import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { formatTable } from "../../text.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";
 import { type BackupReport, runBackup } from "./backup.ts";
-import { worstExitCode } from "./steps.ts";
 
 type RunFlags = ArchiveFlags & ConfigFlags;
 

@@ -1,27 +1,18 @@
 import type { Backup, Config } from "../../../jobs/config/config.ts";
 import { runHook } from "../../../jobs/runs/hook.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT, worstExitCode } from "../../exit_codes.ts";
 import { failureOf } from "../../failure.ts";
-import type { Outcome } from "../../recording/recorded_run.ts";
 import { resultOf, type RunRecorder } from "../../recording/run_recorder.ts";
+import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
 import { applySettings, type GivenFlags } from "../../settings/apply_settings.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";
-import { archiveAndReport } from "../archive/job.ts";
-
-export interface StepsReport extends Outcome {
-  lines: readonly string[];
-}
-
-/** An interrupt comes first, and the others follow in their own order, with 0 last. */
-export function worstExitCode(codes: readonly number[]): number {
-  const bad = codes.filter((code) => code !== EXIT.ok);
-  return bad.find((code) => code > EXIT.offline) ?? (bad.length > 0 ? Math.min(...bad) : EXIT.ok);
-}
+import { archiveAndReport, type ArchiveReport } from "../archive/job.ts";
+import { subjectOf } from "../archive/subject.ts";
 
 /** A step that fails once the snapshot is safe fails the run, but must not hide that snapshot. */
-function withLateFailure(session: Session, report: StepsReport, thrown: unknown): StepsReport {
+function withLateFailure(session: Session, report: Report, thrown: unknown): Report {
   const { exitCode, error } = failureOf(session, thrown);
   session.output.error(error.message);
   return {
@@ -32,43 +23,64 @@ function withLateFailure(session: Session, report: StepsReport, thrown: unknown)
   };
 }
 
-async function archiveAndRetain(
+/** One job of a configured backup. */
+export interface BackupJob {
+  config: Config;
+  backup: Backup;
+  /** From the command line. */
+  given: ArchiveFlags;
+  /** Those, on top of the backup's settings. */
+  flags: ArchiveFlags;
+  recorder: RunRecorder;
+}
+
+async function runCommand(
   session: Session,
-  recorder: RunRecorder,
-  config: Config,
-  { name, settings }: Backup,
-  given: ArchiveFlags,
-  flags: ArchiveFlags,
-): Promise<StepsReport> {
+  job: BackupJob,
+  kind: "before" | "after",
+  exitCode?: number,
+): Promise<void> {
+  const { config, backup, flags, recorder } = job;
+  const command = backup.settings[kind];
+  if (!command || flags.dryRun) return;
+  recorder.phase(`Running the ${kind} command`);
+  const env = {
+    ...session.env,
+    FIRN_BACKUP: backup.name,
+    FIRN_RESULT: exitCode === undefined ? undefined : resultOf(exitCode),
+    FIRN_SNAPSHOT: recorder.run.summary.snapshot?.toString(),
+  };
+  const signal = kind === "before" ? session.signal : undefined;
+  await runHook(kind, command, { directory: config.directory, env, signal });
+}
+
+async function archive(session: Session, job: BackupJob): Promise<ArchiveReport> {
+  const { config, backup: { name, settings }, recorder } = job;
   recorder.phase("Archiving");
-  const archived = await archiveAndReport(
-    session,
-    settings.command ?? [settings.path!],
-    { ...flags, name, as: settings.as, commandDirectory: config.directory },
-    recorder.onArchiveEvent,
-  );
+  const flags = { ...job.flags, name, as: settings.as, commandDirectory: config.directory };
+  // Only now, as `before` may have mounted the source, or linked to it.
+  const subject = subjectOf(session, settings.command ?? [settings.path!], flags);
+  const archived = await archiveAndReport(session, subject, flags, recorder.onArchiveEvent);
   recorder.summarize(archived.json);
+  return archived;
+}
+
+async function retain(session: Session, job: BackupJob, archived: ArchiveReport): Promise<Report> {
+  const { config, backup: { name, settings }, recorder } = job;
   // To forget, --tag would be a filter, and --force would let go of the last copy of a file.
-  const { tag: _tag, force: _force, ...forBoth } = given;
-  const retention =
-    applySettings<GivenFlags>(session, config, settings, "forget", { ...forBoth, name }).flags;
-  if (!hasRules(retention) || archived.result.status !== "created") return archived;
+  const { tag: _tag, force: _force, ...given } = job.given;
+  const { flags } = applySettings<GivenFlags>(session, config, settings, "forget", { ...given, name });
+  if (!hasRules(flags) || archived.result.status !== "created") return archived;
   try {
     recorder.phase("Applying retention");
-    const { forgetAndReport } = await import("../forget/forget.ts");
-    const forgotten = await forgetAndReport(session, retention);
-    const { error } = forgotten.json as { error?: { message: string } };
+    const { forgetAndReport } = await import("../forget/job.ts");
+    const { exitCode, json, lines, error } = await forgetAndReport(session, flags);
+    // What stays is the same night after night.
+    const isNews = (line: string): boolean => line !== name && !/^( +keep |$)/.test(line);
     return {
-      exitCode: error ? EXIT.failed : worstExitCode([archived.exitCode, forgotten.exitCode]),
-      json: { ...archived.json, ...error && { status: "failed", error }, retention: forgotten.json },
-      // What stays is the same night after night.
-      lines: [
-        ...archived.lines,
-        "",
-        ...forgotten.lines.filter((line) =>
-          session.output.flags.verbose || !(line === name || /^( +keep |$)/.test(line))
-        ),
-      ],
+      exitCode: error ? EXIT.failed : worstExitCode([archived.exitCode, exitCode]),
+      json: { ...archived.json, ...error && { status: "failed", error }, retention: json },
+      lines: [...archived.lines, "", ...session.output.flags.verbose ? lines : lines.filter(isNews)],
       problem: error?.message,
     };
   } catch (thrown) {
@@ -77,35 +89,15 @@ async function archiveAndRetain(
 }
 
 /** `before`, the archive, retention, and then `after` however those two went: it undoes what `before` did. */
-export async function archiveWithSteps(
-  session: Session,
-  recorder: RunRecorder,
-  config: Config,
-  backup: Backup,
-  given: ArchiveFlags,
-  flags: ArchiveFlags,
-): Promise<StepsReport> {
-  const hook = async (kind: "before" | "after", exitCode?: number): Promise<void> => {
-    const command = backup.settings[kind];
-    if (!command || flags.dryRun) return;
-    recorder.phase(`Running the ${kind} command`);
-    const env = {
-      ...session.env,
-      FIRN_BACKUP: backup.name,
-      FIRN_RESULT: exitCode === undefined ? undefined : resultOf(exitCode),
-      FIRN_SNAPSHOT: recorder.run.summary.snapshot?.toString(),
-    };
-    const signal = kind === "before" ? session.signal : undefined;
-    await runHook(kind, command, { directory: config.directory, env, signal });
-  };
-  await hook("before");
-  let report: StepsReport;
+export async function archiveWithSteps(session: Session, job: BackupJob): Promise<Report> {
+  await runCommand(session, job, "before");
+  let report: Report;
   try {
-    report = await archiveAndRetain(session, recorder, config, backup, given, flags);
+    report = await retain(session, job, await archive(session, job));
   } catch (thrown) {
     const { exitCode, error, status } = failureOf(session, thrown);
     try {
-      await hook("after", exitCode);
+      await runCommand(session, job, "after", exitCode);
     } catch (alsoThrown) {
       session.output.error(error.message);
       return withLateFailure(
@@ -116,8 +108,6 @@ export async function archiveWithSteps(
     }
     throw thrown;
   }
-  return await hook("after", report.exitCode).then(
-    () => report,
-    (thrown) => withLateFailure(session, report, thrown),
-  );
+  return await runCommand(session, job, "after", report.exitCode)
+    .then(() => report, (thrown) => withLateFailure(session, report, thrown));
 }

@@ -1,0 +1,65 @@
+// From flags to a store, a passphrase and a cache.
+import { join, resolve } from "node:path";
+import { UsageError } from "../../errors.ts";
+import { systemReason } from "../../files/system_reason.ts";
+import { platformDirectory } from "../../jobs/directories.ts";
+import { CACHE_FOLDER } from "../../repository/local_state.ts";
+import type { Access } from "../../repository/open.ts";
+import { openStore } from "../../store/open_store.ts";
+import type { StoreOptions } from "../../store/store_options.ts";
+import type { RepositoryFlags } from "../options.ts";
+import type { Session } from "../session.ts";
+import { formatDuration } from "../text.ts";
+import { askPassphrase, givenPassphrase, typedPassphrases } from "./passphrase.ts";
+import { temporaryDirectory } from "./temporary_directory.ts";
+
+export function storeOptions({ env, signal, output }: Session, flags: RepositoryFlags): StoreOptions {
+  return {
+    env,
+    signal,
+    auth: flags.auth,
+    retryFor: flags.retryFor,
+    uploadLimit: flags.limitUpload,
+    downloadLimit: flags.limitDownload,
+    connections: flags.connections,
+    caFile: flags.caFile,
+    onRetry: ({ reason, waitMs, remainingMs }) =>
+      output.note(
+        `${reason} Trying again in ${formatDuration(waitMs)}, for up to ${formatDuration(remainingMs)} more.`,
+      ),
+  };
+}
+
+/** A cache only saves time, so a home folder that cannot be written must not stop a backup or a restore. */
+function usableCacheDirectory({ env, output }: Session, flags: RepositoryFlags): string {
+  const directory = resolve(flags.cacheDir || env.FIRN_CACHE_DIR || platformDirectory("cache", env));
+  try {
+    Deno.mkdirSync(join(directory, CACHE_FOLDER), { recursive: true, mode: 0o700 });
+    Deno.removeSync(Deno.makeTempFileSync({ dir: join(directory, CACHE_FOLDER) }));
+    return directory;
+  } catch (error) {
+    output.warn(
+      `Cannot use the cache in ${directory}: ${systemReason(error)}. This run works without it, more slowly.`,
+    );
+    return temporaryDirectory();
+  }
+}
+
+/** Everything that opening a repository takes. It makes no request. */
+export async function accessFrom(session: Session, flags: RepositoryFlags): Promise<Access> {
+  const location = flags.repo ?? (session.env.FIRN_REPO || undefined);
+  if (location === undefined) {
+    throw new UsageError(
+      "no-location",
+      "No repository was given. Pass --repo with a directory or azure://ACCOUNT/CONTAINER, or set FIRN_REPO.",
+    );
+  }
+  const store = await openStore(location, storeOptions(session, flags));
+  const access: Access = {
+    store,
+    passphrase: await givenPassphrase(session, flags) ?? typedPassphrases.get(store.location),
+    cacheDirectory: usableCacheDirectory(session, flags),
+    askPassphrase: async () => access.passphrase = await askPassphrase(session, store.location),
+  };
+  return access;
+}

@@ -1,0 +1,32 @@
+// firn's own files, which may lie inside the source.
+import { fileURLToPath } from "node:url";
+import { configPath } from "../../../jobs/config/config_path.ts";
+import { resolveWritten, stateDirectory } from "../../../jobs/directories.ts";
+import { realPathOf } from "../../existing_folder.ts";
+import type { Session } from "../../session.ts";
+import type { ArchiveFlags } from "./flags.ts";
+
+const STATE_NAMES = /^(history\.db.*|logs|locks)$/;
+
+/** The state folder, to be left out of the snapshot, unless it holds anything else. */
+export function stateFolderOf({ env }: Session): string | undefined {
+  try {
+    const folder = stateDirectory(env);
+    return Deno.readDirSync(folder).every(({ name }) => STATE_NAMES.test(name)) ? folder : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The files that the next run needs, and that `--remove-local` must leave. */
+export function neededFiles({ env, entry }: Session, flags: ArchiveFlags): string[] {
+  const { passphraseFile, passphraseCommand, workingDirectory = ".", scope, caFile, config } = flags;
+  const ruleFiles = (flags.exclusions ?? []).filter(({ flag }) => flag === "exclude-file").map(({ value }) =>
+    value
+  );
+  const commandWords = [...passphraseCommand?.matchAll(/"([^"]+)"|'([^']+)'|([^\s<>|;&=()]+)/g) ?? []]
+    .map((word) => resolveWritten(word[1] ?? word[2] ?? word[3], workingDirectory, env));
+  const own = [configPath(config, env), stateDirectory(env), Deno.execPath(), fileURLToPath(entry)];
+  return [passphraseFile, scope, caFile, ...ruleFiles, ...commandWords, ...own]
+    .flatMap((path) => (path && realPathOf(path)) || []);
+}

@@ -1,0 +1,43 @@
+import { realPath } from "../../../jobs/canonical_location.ts";
+import type { Config } from "../../../jobs/config/config.ts";
+import { stateDirectory } from "../../../jobs/directories.ts";
+import { type Appointment, Timetable } from "../../../jobs/schedule/timetable.ts";
+import { EXIT } from "../../exit_codes.ts";
+import type { Session } from "../../session.ts";
+import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
+import { formatTable, formatTime } from "../../text.ts";
+
+export const NOTHING_SCHEDULED =
+  'has no schedule. Give a backup or a group one: schedule = { archive = "0 3 * * *" }';
+
+export function timetableOf({ env, output }: Session, config: Config): Timetable {
+  return new Timetable(stateDirectory(env), realPath(config.path), (text) => output.warn(text));
+}
+
+export function appointmentLines(appointments: readonly Appointment[], now: number): string[] {
+  const rows = appointments.map(({ name, action, cron, timezone = "", due, done }) => [
+    due > now ? formatTime(due) : done ? "now (unfinished)" : "now (missed)",
+    action,
+    name,
+    `${cron}  ${timezone}`,
+  ]);
+  return formatTable(rows, "llll");
+}
+
+export function listSchedule(session: Session, flags: ConfigFlags): number {
+  const { output } = session;
+  const config = loadConfig(session, flags);
+  const now = Date.now();
+  const appointments = timetableOf(session, config).appointments(config, now);
+  const toJson = ({ name, action, cron, timezone, due }: Appointment): object => ({
+    name,
+    action,
+    cron,
+    timezone,
+    next: new Date(Math.max(due, now)),
+    overdue: due <= now,
+  });
+  output.listing(appointments.map(toJson), appointmentLines(appointments, now));
+  if (appointments.length === 0) output.note(`${config.path} ${NOTHING_SCHEDULED}`);
+  return EXIT.ok;
+}

@@ -1,0 +1,19 @@
+import { type Define, setAction } from "../../define.ts";
+import { addConfigOption, type ConfigFlags } from "../../settings/load_config.ts";
+import { listSchedule } from "./list.ts";
+
+export const define: Define = (command, session) => {
+  command.description("Run the archives, checks and prunes of the config file at their set times.");
+  const runCommand = command.command("run").summary("stay in the foreground and run each job when it is due")
+    .description(
+      "Stay in the foreground and run each job when it is due, one at a time. What was missed while it " +
+        "was not running is caught up once, and what a restart cut off is resumed.",
+    );
+  setAction<ConfigFlags>(addConfigOption(runCommand), session, [
+    "firn schedule run --config /etc/firn/config.toml",
+  ], async (flags) => (await import("./run.ts")).runScheduler(session, flags));
+  const listCommand = command.command("list").description("show when each job is next due");
+  setAction<ConfigFlags>(addConfigOption(listCommand), session, [
+    "firn schedule list",
+  ], (flags) => listSchedule(session, flags));
+};
