@@ -63,6 +63,16 @@ export function parseCount(text: string, min = 0, max = Number.MAX_SAFE_INTEGER)
   throw bad(text, `is not a whole number ${range}.`);
 }
 
+/** With or without its sign. */
+export function parsePercent(text: string): number {
+  const percent = Number(/^(\d+(?:\.\d+)?)\s*%?$/.exec(text.trim())?.[1]);
+  if (!(percent <= 100)) throw bad(text, "is not a percentage from 0 to 100.");
+  if (percent > 0 && percent < 1 && !text.includes("%")) {
+    throw bad(text, "could be a fraction or a percentage. Write it with a % sign.");
+  }
+  return percent;
+}
+
 /** One of `choices`, in any letter case. */
 export function parseChoice<Choice extends string>(text: string, choices: readonly Choice[]): Choice {
   const choice = choices.find((candidate) => candidate === text.trim().toLowerCase());

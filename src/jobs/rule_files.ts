@@ -1,6 +1,6 @@
 import { MAX_RULE_FILE_BYTES } from "../archive/walk/folder_rules.ts";
 import { parseRules, type Rule } from "../files/ignore_rules.ts";
-import { parseScope, Scope } from "../files/scope.ts";
+import { parseScope, type Scope } from "../files/scope.ts";
 import { readTextFile } from "../files/text_file.ts";
 
 export function readExcludeFile(path: string): Rule[] {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { planRetention } from "../../src/maintain/forget/retention.ts";
-import { parseMaxDead } from "../../src/maintain/prune/prune_options.ts";
+import { parsePercent } from "../../src/jobs/quantities.ts";
 import { DRAFT } from "../repository/drafts.ts";
 
 const DAY = 86_400_000;
@@ -117,8 +117,8 @@ Deno.test("a policy that can keep nothing is refused, and so is a tag that may b
 });
 
 Deno.test("--max-dead is a percentage, and what might be a fraction is refused", () => {
-  assert.deepEqual(["0", " 30 % ", "0.5%", "100"].map(parseMaxDead), [0, 30, 0.5, 100]);
+  assert.deepEqual(["0", " 30 % ", "0.5%", "100"].map(parsePercent), [0, 30, 0.5, 100]);
   for (const text of ["0.3", "101", "-1", "", "half"]) {
-    assert.throws(() => parseMaxDead(text), { name: "UsageError" });
+    assert.throws(() => parsePercent(text), { name: "UsageError" });
   }
 });

@@ -1,7 +1,6 @@
 // Every key of [defaults] and [backup.NAME]. A key that has a flag is spelt like it.
 import { parseRule } from "../../files/ignore_rules.ts";
 import { parseRelativePath } from "../../files/names.ts";
-import { parseMaxDead } from "../../maintain/prune/prune_options.ts";
 import { TIERS } from "../../store/store.ts";
 import { AUTH_METHODS } from "../../store/store_options.ts";
 import {
@@ -19,6 +18,7 @@ import {
   parseCount,
   parseDuration,
   parseLongDuration,
+  parsePercent,
   parseRate,
   parseRegion,
   parseSize,
@@ -121,7 +121,7 @@ const RETRIEVAL_KEYS = {
 
 export const PRUNE_KEYS = {
   "grace": parsed(parseLongDuration),
-  "max-dead": parsed(parseMaxDead),
+  "max-dead": parsed(parsePercent),
   "from": path,
   "rehydrate": flag,
   ...RETRIEVAL_KEYS,
@@ -148,7 +148,7 @@ export const KEYS = {
   ...RETENTION_KEYS,
   ...PRUNE_KEYS,
   "read-data": (value: unknown): number =>
-    typeof value === "boolean" ? Number(value) * 100 : parseMaxDead(text(value)),
+    typeof value === "boolean" ? Number(value) * 100 : parsePercent(text(value)),
   "before": argumentList,
   "after": argumentList,
   "schedule": readSchedule,

@@ -1,4 +1,3 @@
-import { UsageError } from "../../errors.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import type { Workers } from "../../streams/worker_pool.ts";
 import { DAY } from "../../time.ts";
@@ -23,17 +22,4 @@ export interface PruneOptions {
   signal?: AbortSignal;
   onPhase?(phase: string): void;
   onWarning?(message: string): void;
-}
-
-/** A percentage, with or without its sign. */
-export function parseMaxDead(text: string): number {
-  const percent = Number(/^(\d+(?:\.\d+)?)\s*%?$/.exec(text.trim())?.[1]);
-  if (!(percent <= 100)) throw new UsageError("bad-value", `"${text}" is not a percentage from 0 to 100.`);
-  if (percent > 0 && percent < 1 && !text.includes("%")) {
-    throw new UsageError(
-      "bad-value",
-      `"${text}" could be a fraction or a percentage. Write it with a % sign.`,
-    );
-  }
-  return percent;
 }

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { UsageError } from "../../../errors.ts";
 import { parseSmallFileSize } from "../../../jobs/archive_values.ts";
+import { parsePercent } from "../../../jobs/quantities.ts";
 import type { Comparison } from "../../../maintain/check/compare_local.ts";
-import { parseMaxDead } from "../../../maintain/prune/prune_options.ts";
 import { parsedBy, type RepositoryFlags, type SelectionFlags, type WorkerFlags } from "../../options.ts";
 import type { RetrievalFlags } from "../../retrieval/flags.ts";
 import { addChoosingOptions, type ArchiveFlags } from "../archive/flags.ts";
@@ -32,7 +32,7 @@ export interface CheckFlags extends SurveyFlags, SelectionFlags {
 }
 
 function parseShare(text: string): number {
-  const percent = parseMaxDead(text);
+  const percent = parsePercent(text);
   if (percent === 0) {
     throw new UsageError("bad-value", `"${text}" would read nothing. Leave the flag out for that.`);
   }

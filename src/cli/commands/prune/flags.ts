@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import { parseLongDuration } from "../../../jobs/quantities.ts";
-import { parseMaxDead } from "../../../maintain/prune/prune_options.ts";
+import { parseLongDuration, parsePercent } from "../../../jobs/quantities.ts";
 import { existingFolder } from "../../existing_folder.ts";
 import { addWorkerOption, parsedBy, type RepositoryFlags, type WorkerFlags } from "../../options.ts";
 import { addRetrievalOptions, type RetrievalFlags } from "../../retrieval/flags.ts";
@@ -23,7 +22,7 @@ export function addPruneOptions(command: Command): Command {
     .option(
       "--max-dead <percent>",
       "compact a pack that is more dead than this (default: 30)",
-      parsedBy(parseMaxDead),
+      parsedBy(parsePercent),
     )
     .option("--from <dir>", "take the live chunks for compaction from these files")
     .option("--rehydrate", "rehydrate offline packs to compact them, at a price that is shown first");

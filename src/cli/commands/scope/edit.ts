@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { localPath, type RelativePath, ROOT } from "../../../files/names.ts";
-import { Scope } from "../../../files/scope.ts";
+import type { Scope } from "../../../files/scope.ts";
 import { replaceFile } from "../../../jobs/config/replace_file.ts";
 import type { Session } from "../../session.ts";
 import { printablePath } from "../../text.ts";

@@ -9,7 +9,7 @@ import {
   splitPath,
 } from "../../../files/names.ts";
 import { openFileSystem } from "../../../files/open_file_system.ts";
-import { Scope } from "../../../files/scope.ts";
+import type { Scope } from "../../../files/scope.ts";
 import { realPath } from "../../../jobs/canonical_location.ts";
 import type { Session } from "../../session.ts";
 import { printablePath } from "../../text.ts";
