@@ -73,6 +73,19 @@ Deno.test("retention follows only a commit, and touches only that backup", async
   assert.equal((await box.rows(["history"])).length, 6);
 });
 
+Deno.test("a dry run foretells the retention of a real one, from the first run on", async () => {
+  const backups = '[backup.a]\npath = "source"\n[backup.b]\npath = "source"';
+  using box = configured(`${DEFAULTS}keep-last = 1\nprune = true\ngrace = 0\n${backups}`);
+  assert.equal((await box.json(["run", "a", "--dry-run"])).result, "success");
+  await box.firn(["run", "a"]);
+  box.write({ "second": "2" });
+  const [a, b] = (await box.json(["run", "a", "b", "--dry-run"])).runs;
+  assert.deepEqual([a.retention.forgotten, a.retention.prune.packsDeleted], [1, 0]);
+  assert.deepEqual([b.result, b.retention.forgotten], ["success", 0]);
+  assert.equal(box.blobs("snapshots").length, 1);
+  assert.equal((await box.json(["run", "a"])).retention.forgotten, 1);
+});
+
 Deno.test("a failed after command fails the run, though its snapshot counts", async () => {
   using box = configured(`${DEFAULTS}[backup.a]\npath = "source"\nafter = ${FAIL}`);
   const { error, snapshot } = await box.json(["run", "a"], { code: 1 });

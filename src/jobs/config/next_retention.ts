@@ -1,18 +1,24 @@
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { RetentionPolicy } from "../../maintain/forget/policy.ts";
-import { planRetention } from "../../maintain/forget/retention.ts";
+import { type Fate, planRetention } from "../../maintain/forget/retention.ts";
+
+/** What is known of a snapshot that has not been made. Without `counts`, it is taken to be like the last. */
+export interface NextSnapshot {
+  name: string;
+  tags?: string[];
+  counts?: Snapshot["counts"];
+}
 
 /**
- * The snapshots of a backup that its policy would let go if a run committed one more now. Those among them that
- * hold cloud-only files may yet be spared.
+ * What a backup's policy would do with its snapshots if a run committed one more now. Those that go and hold
+ * cloud-only files may yet be spared.
  */
-export function forgottenByNextRun(
+export function fatesAfterNextRun(
   all: readonly Snapshot[],
-  name: string,
-  tags: string[],
+  { name, tags = [], counts }: NextSnapshot,
   policy: RetentionPolicy,
   now: number,
-): Snapshot[] {
+): Fate[] {
   const latest = all.findLast((snapshot) => snapshot.name === name);
   if (!latest) return [];
   const time = new Date(now).toISOString();
@@ -25,8 +31,7 @@ export function forgottenByNextRun(
     finished: time,
     tags,
     partial: false,
-    counts: { ...latest.counts, deleted: 0 },
+    counts: counts ?? { ...latest.counts, deleted: 0 },
   };
-  return planRetention([...all, next], { name }, policy, now).filter(({ keep }) => !keep)
-    .map(({ snapshot }) => snapshot);
+  return planRetention([...all, next], { name }, policy, now).filter(({ snapshot }) => snapshot !== next);
 }

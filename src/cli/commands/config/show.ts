@@ -4,7 +4,7 @@ import { type Backup, backupNamed, type Config } from "../../../jobs/config/conf
 import { effectiveValues } from "../../../jobs/config/effective_values.ts";
 import { asFlags } from "../../../jobs/config/flags.ts";
 import { RETENTION_KEYS } from "../../../jobs/config/keys.ts";
-import { forgottenByNextRun } from "../../../jobs/config/next_retention.ts";
+import { fatesAfterNextRun } from "../../../jobs/config/next_retention.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
 import { SECOND } from "../../../time.ts";
@@ -30,9 +30,10 @@ async function forecast(session: Session, config: Config, { name, settings }: Ba
   try {
     const { snapshots } = await withRepository({ ...session, env }, flags, listSnapshots);
     const policy = asFlags(settings, RETENTION_KEYS);
-    const going = forgottenByNextRun(snapshots, name, settings.tag ?? [], policy, Date.now());
+    const fates = fatesAfterNextRun(snapshots, { name, tags: settings.tag }, policy, Date.now());
+    const going = fates.filter(({ keep }) => !keep).map(({ snapshot }) => snapshot);
     const count = `${going.some(({ counts }) => counts.cloudOnly > 0) ? "up to " : ""}${going.length}`;
-    const all = plural(snapshots.filter((snapshot) => snapshot.name === name).length, "snapshot");
+    const all = plural(fates.length, "snapshot");
     return {
       text: `The next run would forget ${count} of ${all}, if it finds a change.`,
       wouldForget: going.length,

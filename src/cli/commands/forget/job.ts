@@ -1,7 +1,11 @@
 import { FirnError, UsageError } from "../../../errors.ts";
 import { shortId } from "../../../format/ids.ts";
+import { fatesAfterNextRun, type NextSnapshot } from "../../../jobs/config/next_retention.ts";
 import { forget, type ForgetResult, forgottenIds } from "../../../maintain/forget/forget.ts";
 import { checkPolicy, hasRules, type RetentionPolicy } from "../../../maintain/forget/policy.ts";
+import type { Fate } from "../../../maintain/forget/retention.ts";
+import type { Repository } from "../../../repository/repository.ts";
+import { listSnapshots } from "../../../repository/snapshots.ts";
 import { sqliteCode } from "../../../repository/sqlite.ts";
 import { isStoreError } from "../../../store/store.ts";
 import { filterOf } from "../../access/snapshot_choice.ts";
@@ -39,6 +43,38 @@ function checkRequest(flags: ForgetFlags, snapshots: readonly string[]): void {
   checkPolicy(flags);
 }
 
+/** Tells what was forgotten, and goes on to prune if the flags say so. A dry run takes `without` as gone. */
+async function reportAndPrune(
+  session: Session,
+  repository: Repository,
+  flags: ForgetFlags,
+  result: ForgetResult,
+  without: readonly string[],
+): Promise<ForgetReport> {
+  const unjudged = result.unreadable.filter(({ keep }) => keep);
+  for (const { id, reason } of unjudged) {
+    session.output.warn(`Snapshot ${shortId(id)} cannot be read, and is left as it is: ${reason}`);
+  }
+  const exitCode = unjudged.length > 0 ? EXIT.partial : EXIT.ok;
+  const [json, lines] = [forgetJson(result, flags), forgetLines(result, flags)];
+  if (!flags.prune) return { exitCode, json, lines };
+  try {
+    const pruned = await pruneIn(session, repository, flags, without);
+    return {
+      exitCode: exitCode || pruned.exitCode,
+      json: { ...json, prune: pruned.json },
+      lines: [...lines, "", ...pruned.lines],
+    };
+  } catch (thrown) {
+    // `withRepository` has a way out of these two.
+    if (sqliteCode(thrown) !== undefined || isStoreError(thrown, "offline")) throw thrown;
+    // What has been forgotten must be told all the same.
+    const { exitCode, status, error } = failureOf(session, thrown);
+    session.output.error(error.message);
+    return { exitCode, json: { ...json, status, error }, lines, error };
+  }
+}
+
 /** Forgets the snapshots named, or else by the policy in the flags. The summary is left to the caller. */
 export async function forgetAndReport(
   session: Session,
@@ -48,43 +84,39 @@ export async function forgetAndReport(
   checkRequest(flags, snapshots);
   if (flags.prune) flags = withCheckedFolder(flags);
   const { force, dryRun } = flags;
-  const filter = filterOf(flags);
+  const wanted = snapshots.length > 0 ? { snapshots } : { policy: flags };
   let result: ForgetResult | undefined;
   return await withRepository(session, flags, async (repository) => {
     // The job may be started again, and by then `latest` would be another snapshot.
-    result ??= await forget(repository, {
-      ...snapshots.length > 0 ? { snapshots } : { policy: flags },
-      filter,
-      force,
-      dryRun,
-    });
+    result ??= await forget(repository, { ...wanted, filter: filterOf(flags), force, dryRun });
     if (result.fates.length + result.unreadable.length === 0 && flags.name !== undefined && !flags.tag) {
       throw new FirnError(
         "no-snapshot",
         `No snapshot is named "${flags.name}". \`firn snapshots\` lists them.`,
       );
     }
-    const unjudged = result.unreadable.filter(({ keep }) => keep);
-    for (const { id, reason } of unjudged) {
-      session.output.warn(`Snapshot ${shortId(id)} cannot be read, and is left as it is: ${reason}`);
-    }
-    const exitCode = unjudged.length > 0 ? EXIT.partial : EXIT.ok;
-    const [json, lines] = [forgetJson(result, flags), forgetLines(result, flags)];
-    if (!flags.prune) return { exitCode, json, lines };
-    try {
-      const pruned = await pruneIn(session, repository, flags, dryRun ? forgottenIds(result) : []);
-      return {
-        exitCode: exitCode || pruned.exitCode,
-        json: { ...json, prune: pruned.json },
-        lines: [...lines, "", ...pruned.lines],
-      };
-    } catch (thrown) {
-      // `withRepository` has a way out of these two.
-      if (sqliteCode(thrown) !== undefined || isStoreError(thrown, "offline")) throw thrown;
-      // What has been forgotten must be told all the same.
-      const { exitCode, status, error } = failureOf(session, thrown);
-      session.output.error(error.message);
-      return { exitCode, json: { ...json, status, error }, lines, error };
-    }
+    return await reportAndPrune(session, repository, flags, result, forgottenIds(result));
+  });
+}
+
+function withProviso(fate: Fate): Fate {
+  const mayStay = !fate.keep && fate.snapshot.counts.cloudOnly > 0;
+  return mayStay ? { ...fate, reasons: [...fate.reasons, "unless a cloud-only file needs it"] } : fate;
+}
+
+/** A dry run of the policy in the flags, as if `next` had been made. */
+export async function forecastAndReport(
+  session: Session,
+  flags: ForgetFlags,
+  next: NextSnapshot,
+): Promise<ForgetReport> {
+  if (flags.prune) flags = withCheckedFolder(flags);
+  return await withRepository(session, flags, async (repository) => {
+    const list = await listSnapshots(repository, "store");
+    const fates = fatesAfterNextRun(list.snapshots, next, flags, Date.now()).map(withProviso);
+    const result = { fates, unreadable: list.unreadable.map((snapshot) => ({ ...snapshot, keep: true })) };
+    // The latest stands in for the next, which would need most of its data.
+    const without = forgottenIds(result).filter((id) => id !== fates.at(-1)?.snapshot.id);
+    return await reportAndPrune(session, repository, { ...flags, dryRun: true }, result, without);
   });
 }

@@ -1,3 +1,4 @@
+import { FirnError } from "../../../errors.ts";
 import type { Backup, Config } from "../../../jobs/config/config.ts";
 import { runHook } from "../../../jobs/runs/hook.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
@@ -73,8 +74,11 @@ async function retain(session: Session, job: BackupJob, archived: ArchiveReport)
   if (!hasRules(flags) || archived.result.status !== "created") return archived;
   try {
     recorder.phase("Applying retention");
-    const { forgetAndReport } = await import("../forget/job.ts");
-    const { exitCode, json, lines, error } = await forgetAndReport(session, flags);
+    const { forecastAndReport, forgetAndReport } = await import("../forget/job.ts");
+    const next = { name, tags: job.flags.tag, counts: archived.result.counts };
+    const { exitCode, json, lines, error } = flags.dryRun
+      ? await forecastAndReport(session, flags, next)
+      : await forgetAndReport(session, flags);
     // What stays is the same night after night.
     const isNews = (line: string): boolean => line !== name && !/^( +keep |$)/.test(line);
     return {
@@ -84,6 +88,8 @@ async function retain(session: Session, job: BackupJob, archived: ArchiveReport)
       problem: error?.message,
     };
   } catch (thrown) {
+    // A dry run has not created the repository, and a first snapshot leaves nothing to forget.
+    if (flags.dryRun && thrown instanceof FirnError && thrown.code === "no-repository") return archived;
     return withLateFailure(session, archived, thrown);
   }
 }
