@@ -1,10 +1,11 @@
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Frame } from "../format/table_of_contents.ts";
+import { framesIn, idsIn, needOf } from "../maintain/frames.ts";
 import { NeededChunks } from "../maintain/needed_chunks.ts";
-import { needOf } from "../maintain/prune/read_frames.ts";
 import type { Pack } from "../repository/chunk_index.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Need, Retrieval } from "../retrieval/retrieval.ts";
+import { totalLength } from "../retrieval/sizes.ts";
 import type { Quote } from "../retrieval/terms.ts";
 import { yieldToEvents } from "../streams/stages.ts";
 import { measureStore, type StoreUsage } from "./stats_blobs.ts";
@@ -31,18 +32,17 @@ interface Share {
   storedBytes: number;
 }
 
-function shareOf({ index }: Repository, needed: NeededChunks, pack: Pack, holder: number): Share {
+function shareOf(repository: Repository, needed: NeededChunks, pack: Pack, holder: number): Share {
   const share: Share = { frames: [], storedBytes: 0 };
-  const frames = index.table(pack.name)?.frames ?? [];
-  const ids = frames.flatMap(({ chunks }) => chunks.map(({ id }) => id));
+  const frames = framesIn(repository, pack);
+  const ids = idsIn(frames);
   if (needed.claim(ids, holder) === 0) return share;
   const holders = needed.holders(ids);
-  const lengthOf = (chunks: Frame["chunks"]): number => chunks.reduce((sum, { length }) => sum + length, 0);
   for (const frame of frames) {
     const held = frame.chunks.filter(({ id }) => holders.get(id) === holder);
     if (held.length === 0) continue;
     share.frames.push(frame);
-    share.storedBytes += frame.length * lengthOf(held) / lengthOf(frame.chunks);
+    share.storedBytes += frame.length * totalLength(held) / totalLength(frame.chunks);
   }
   return share;
 }

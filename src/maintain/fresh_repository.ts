@@ -1,10 +1,11 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { Repository } from "../repository/repository.ts";
+import { MINUTE } from "../time.ts";
 
 const PREFIX = "fresh-";
 /** Time enough for a folder's maker to lock it. */
-const SETTLED_MS = 60_000;
+const SETTLED_MS = MINUTE;
 
 function openLock(directory: string): Deno.FsFile {
   return Deno.openSync(join(directory, "lock"), { create: true, write: true });

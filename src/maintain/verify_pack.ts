@@ -1,13 +1,13 @@
 import { hash } from "node:crypto";
 import { DamageError } from "../errors.ts";
 import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../format/pack.ts";
-
 import type { Pack } from "../repository/chunk_index.ts";
 import { type FrameRun, frameRuns } from "../repository/frame_runs.ts";
 import type { Repository } from "../repository/repository.ts";
-import { Slots } from "../streams/slots.ts";
+import { totalLength } from "../retrieval/sizes.ts";
 import { type ByteRange, isStoreError, StoreError } from "../store/store.ts";
 import { type Bytes, release } from "../streams/buffers.ts";
+import { Slots } from "../streams/slots.ts";
 import type { TaskRunner, Workers } from "../streams/worker_pool.ts";
 import { type CompactFrame, compactFrames, type VerifyTasks, verifyTasks } from "./verify_tasks.ts";
 
@@ -80,7 +80,7 @@ export class PackVerifier {
 
   #layoutOf({ name }: Pack): { frames: CompactFrame[]; ending: ByteRange } {
     const table = this.repository.index.table(name)!;
-    const offset = table.frames.reduce((sum, { length }) => sum + length, 0);
+    const offset = totalLength(table.frames);
     return { frames: compactFrames(table), ending: { offset, length: table.size - offset } };
   }
 

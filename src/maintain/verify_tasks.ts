@@ -1,6 +1,5 @@
 import { DamageError } from "../errors.ts";
 import { type FramePlace, openFrame, takeChunk } from "../format/frame.ts";
-
 import { Keyring } from "../format/keyring.ts";
 import type { Secrets } from "../format/secrets.ts";
 import { decodeTable, encodeTable, type TableOfContents } from "../format/table_of_contents.ts";

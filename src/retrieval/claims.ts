@@ -8,8 +8,8 @@ import { isStoreError } from "../store/store.ts";
 import { MiB, utf8 } from "../streams/buffers.ts";
 import { DAY } from "../time.ts";
 
-/** As long as prune lets a copy stay. */
-const LIFETIME = 14 * DAY;
+/** Prune deletes copies and claims that are older. */
+export const COPY_LIFETIME = 14 * DAY;
 const MAX_CLAIM_BYTES = 64 * MiB;
 
 const StoredClaim = v.object({
@@ -46,7 +46,7 @@ export class Claims {
   async refresh(): Promise<void> {
     const claims: Claim[] = [];
     for (const { name, created } of (await listFolder(this.repository.store, "claims")).values()) {
-      if (Date.now() - created > LIFETIME) continue;
+      if (Date.now() - created > COPY_LIFETIME) continue;
       const claim = this.#claims.find((known) => known.name === name) ?? await this.#read(name, created);
       if (claim) claims.push(claim);
     }

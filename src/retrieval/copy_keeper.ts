@@ -2,12 +2,12 @@ import type { PackName } from "../format/ids.ts";
 import type { Repository } from "../repository/repository.ts";
 import { StoreError } from "../store/store.ts";
 import { runForEach } from "../streams/task_group.ts";
-import { HOUR } from "../time.ts";
+import { HOUR, MINUTE } from "../time.ts";
 import { Claims, type Progress } from "./claims.ts";
 import type { PackStates } from "./pack_states.ts";
 import type { Terms } from "./terms.ts";
 
-const CLAIMS_FRESH_FOR = 60_000;
+const CLAIMS_FRESH_FOR = MINUTE;
 /** A long run records its progress this often, which also keeps its claim from expiring. */
 const RECORD_EVERY = 6 * HOUR;
 

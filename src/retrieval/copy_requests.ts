@@ -4,9 +4,10 @@ import { isStoreError } from "../store/store.ts";
 import { runForEach } from "../streams/task_group.ts";
 import type { PlannedPack } from "./backlog.ts";
 import type { Consent } from "./consent.ts";
-import { type Item, needsRequest, requestCost, sizeOf } from "./estimate.ts";
+import { type Item, needsRequest, requestCost } from "./estimate.ts";
 import type { PackStates } from "./pack_states.ts";
 import type { Prices } from "./prices.ts";
+import { totalSize } from "./sizes.ts";
 import type { Terms } from "./terms.ts";
 
 export const MOST_TRIES = 3;
@@ -37,7 +38,7 @@ export class CopyRequests {
     const { priority } = this.consent;
     const raised = items.filter((item) => item.state === "rehydrating" && needsRequest(item, priority));
     const wave: PlannedPack[] = [];
-    let filled = sizeOf(items.filter(({ state }) => state === "rehydrating" || state === "rehydrated"));
+    let filled = totalSize(items.filter(({ state }) => state === "rehydrating" || state === "rehydrated"));
     for (const item of items.filter((item) => item.state === "offline" && !this.#isHopeless(item))) {
       if (filled > 0 && filled + item.size > waveBytes) break;
       filled += item.size;
@@ -52,7 +53,7 @@ export class CopyRequests {
         kind: "requested",
         subject: "packs",
         count: wave.length,
-        size: sizeOf(wave),
+        size: totalSize(wave),
         priority,
       });
     }

@@ -3,6 +3,7 @@ import { GiB } from "../streams/buffers.ts";
 import { HOUR } from "../time.ts";
 import { isReadable, type Whereabouts } from "./pack_states.ts";
 import { monthlyCost, OPERATIONS_PER_PRICE, type Prices, type ReadRates } from "./prices.ts";
+import { totalSize } from "./sizes.ts";
 
 /** How long a copy is taken to stay in Hot. */
 export const COPY_DAYS = 7;
@@ -86,20 +87,16 @@ export function readCost(prices: Prices, { source: { tier }, bytes, reads }: Ite
   return { ...fee(rates, reads, bytes), storage: 0, egress: prices.egress * bytes / GiB };
 }
 
-export function sizeOf(items: readonly Item[]): number {
-  return items.reduce((sum, { size }) => sum + size, 0);
-}
-
 /** Milliseconds until all are online, if what is not yet requested goes at `priority`. */
 export function waitFor(items: readonly Item[], priority: Priority, waveBytes = Infinity): number {
   const awaited = items.filter(({ state }) => !isReadable(state));
   const fresh = awaited.some((item) => needsRequest(item, priority));
-  const waves = fresh ? Math.max(1, Math.min(awaited.length, Math.ceil(sizeOf(awaited) / waveBytes))) : 1;
+  const waves = fresh ? Math.max(1, Math.min(awaited.length, Math.ceil(totalSize(awaited) / waveBytes))) : 1;
   const { high = [], standard = [] } = Object.groupBy(
     awaited,
     ({ source }) => priority === "high" ? "high" : source.rehydrating ?? "standard",
   );
-  const atHigh = high.length === 0 ? 0 : Math.max(waves, sizeOf(high) / HIGH_BYTES_AN_HOUR) * HOUR;
+  const atHigh = high.length === 0 ? 0 : Math.max(waves, totalSize(high) / HIGH_BYTES_AN_HOUR) * HOUR;
   if (standard.length === 0) return atHigh;
   if (fresh) return Math.max(atHigh, waves * STANDARD_WAIT);
   const latest = standard.reduce((max, { source }) => Math.max(max, source.tierChanged ?? source.created), 0);

@@ -4,19 +4,11 @@ import { type BlobInfo, isStoreError, type Priority, type Store } from "../store
 import { runForEach } from "../streams/task_group.ts";
 import { DAY } from "../time.ts";
 import { Consent } from "./consent.ts";
-import {
-  type Cost,
-  type Item,
-  needsRequest,
-  type Offer,
-  offerOf,
-  requestCost,
-  sizeOf,
-  waitFor,
-} from "./estimate.ts";
+import { type Cost, type Item, needsRequest, type Offer, offerOf, requestCost, waitFor } from "./estimate.ts";
 import { Poller } from "./poller.ts";
 import { minimumStayEnds, monthlyCost, type Prices } from "./prices.ts";
 import { quoteOf } from "./quote.ts";
+import { totalSize } from "./sizes.ts";
 import { PendingError, type Quote, type Terms } from "./terms.ts";
 
 const MAY_BE_ARCHIVED: readonly Folder[] = ["data", "rehydrated", "claims"];
@@ -97,7 +89,7 @@ export async function rehydrateMetadata(
       kind: "requested",
       subject: "metadata",
       count: wanted.length,
-      size: sizeOf(wanted),
+      size: totalSize(wanted),
       priority,
     });
   }

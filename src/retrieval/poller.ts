@@ -1,9 +1,9 @@
 import { sleep } from "../streams/sleep.ts";
-import { HOUR } from "../time.ts";
+import { HOUR, MINUTE } from "../time.ts";
 import type { Pending, Terms } from "./terms.ts";
 
 const FIRST_PAUSE = 250;
-export const LONGEST_PAUSE = 5 * 60_000;
+export const LONGEST_PAUSE = 5 * MINUTE;
 
 /** Pauses between looks at the store, longer each time, and says once an hour what it waits for. */
 export class Poller {

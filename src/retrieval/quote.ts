@@ -1,7 +1,8 @@
 import { GiB } from "../streams/buffers.ts";
-import { type Estimate, estimate, type Item, sizeOf } from "./estimate.ts";
+import { type Estimate, estimate, type Item } from "./estimate.ts";
 import { PACK_STATES } from "./pack_states.ts";
 import type { Prices } from "./prices.ts";
+import { totalSize } from "./sizes.ts";
 import type { Quote } from "./terms.ts";
 
 /** What Azure lets out each month at no charge. */
@@ -15,7 +16,7 @@ export function quoteOf(
 ): Quote {
   const states = Object.fromEntries(PACK_STATES.map((state) => {
     const found = items.filter((item) => item.state === state);
-    return [state, { count: found.length, size: sizeOf(found) }];
+    return [state, { count: found.length, size: totalSize(found) }];
   })) as Quote["states"];
   return { subject, prices, states, bytes: bytesOf(items), estimate, plain: isPlain(items) };
 }

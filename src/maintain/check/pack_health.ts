@@ -1,3 +1,4 @@
+import { plural } from "../../counting.ts";
 import type { PackName } from "../../format/ids.ts";
 import type { ChunkCopy, Pack } from "../../repository/chunk_index.ts";
 import { MAX_META_PACK_BYTES } from "../../repository/metadata_reader.ts";
@@ -82,7 +83,7 @@ export class PackHealth {
       return `${name} has ${size} bytes, and should have ${this.repository.index.table(pack.name)!.size}.`;
     }
     const { length } = this.badFrames(pack);
-    if (length > 0) return `${name} has ${length} damaged ${length === 1 ? "frame" : "frames"}.`;
+    if (length > 0) return `${name} has ${plural(length, "damaged frame")}.`;
     if (this.hasRecovered(pack)) return `${name} is marked as damaged, but reads without a fault now.`;
     return this.wasRead(pack) ? `${name} is damaged after its last frame.` : `${name} is marked as damaged.`;
   }

@@ -1,11 +1,11 @@
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import type { BlobInfo } from "../../store/store.ts";
+import { totalSize } from "../../retrieval/sizes.ts";
 import { MiB } from "../../streams/buffers.ts";
+import { framesIn, idsIn } from "../frames.ts";
 import type { NeededChunks } from "../needed_chunks.ts";
 import type { PackHealth } from "./pack_health.ts";
-import { chunksOf } from "./resolve_snapshots.ts";
 
 /** Each holds its table of contents in memory. */
 const PACKS_AT_ONCE = 4;
@@ -22,10 +22,6 @@ export interface DataRead {
   bytes: number;
   /** The chosen packs that were not read. */
   notChecked: Pack[];
-}
-
-export function totalSize(blobs: readonly BlobInfo[]): number {
-  return blobs.reduce((sum, { size }) => sum + size, 0);
 }
 
 function bytesIn(packs: readonly Pack[]): number {
@@ -55,7 +51,7 @@ export async function readData(
   );
   const offline: Pack[] = [];
   for (const pack of packs.filter(isOffline)) {
-    if ((await needed()).holders(chunksOf(repository, pack)).size > 0) offline.push(pack);
+    if ((await needed()).holders(idsIn(framesIn(repository, pack))).size > 0) offline.push(pack);
   }
   await retrieval.states.refresh();
   const { awaited, finished } = await retrieval.earlier();

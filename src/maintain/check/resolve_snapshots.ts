@@ -1,10 +1,10 @@
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
-import type { Pack } from "../../repository/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { TreeReader } from "../../repository/tree_reader.ts";
 import { pauser } from "../../streams/pauser.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
+import { framesIn, idsIn } from "../frames.ts";
 import { NeededChunks } from "../needed_chunks.ts";
 import { HarmedChunks } from "./harmed_chunks.ts";
 import type { PackHealth } from "./pack_health.ts";
@@ -23,10 +23,6 @@ export interface Resolution extends Pick<Needs, "gaps"> {
   inUse: Set<PackName>;
   /** The packs, listed or not, that held a harmed chunk, each with whether all of that loss is accepted. */
   culprits: Map<PackName, boolean>;
-}
-
-export function chunksOf({ index }: Repository, pack: Pack): ChunkId[] {
-  return index.table(pack.name)?.frames.flatMap(({ chunks }) => chunks.map(({ id }) => id)) ?? [];
 }
 
 export async function markNeeds(
@@ -63,7 +59,7 @@ export async function resolveNeeds(
   const sound = [...index.packs.values()].filter((pack) => health.isSound(pack))
     .sort((a, b) => Number(!!a.fault) - Number(!!b.fault) || a.blob.created - b.blob.created);
   for (const [at, pack] of sound.entries()) {
-    needed.offer(chunksOf(repository, pack), at + 1);
+    needed.offer(idsIn(framesIn(repository, pack)), at + 1);
     await pause();
   }
   for (const holder of (await needed.assign()).keys()) if (holder > 0) inUse.add(sound[holder - 1].name);

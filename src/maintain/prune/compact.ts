@@ -1,17 +1,15 @@
-import type { ChunkBatch } from "../../repository/chunk_stream.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { DEFAULT_COMPRESSION, DEFAULT_PACK_SIZE, storeChunks } from "../../repository/store_chunks.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
 import type { RetrievalPlan } from "../../retrieval/retrieval.ts";
 import { type Tier, TIERS } from "../../store/store.ts";
+import { needOf } from "../frames.ts";
+import { storeAgain, type WriteBatch } from "../store_again.ts";
 import type { Inventory, Stock } from "./inventory.ts";
 import { LocalSources } from "./local_sources.ts";
 import type { Needs } from "./needs.ts";
 import { type Waiting, waitingFor } from "./plan.ts";
 import type { PruneOptions } from "./prune_options.ts";
-import { needOf, readFrames } from "./read_frames.ts";
-
-type Write = (batch: ChunkBatch) => Promise<void>;
+import { readFrames } from "./read_frames.ts";
 
 /** Moves the live chunks of sparse packs into new packs of the same tier. It deletes nothing. */
 export class Compaction {
@@ -53,7 +51,7 @@ export class Compaction {
     const { inventory } = this;
     for (const tier of TIERS) {
       const packs = this.packs.filter(({ pack }) => (pack.blob.tier ?? "hot") === tier);
-      if (packs.length > 0) await this.#store(tier, (write) => this.#feed(packs, write));
+      if (packs.length > 0) await this.#store(tier, packs);
     }
     // This is also what lets go of the copies of a prune that was killed.
     if (this.packs.length === 0) await this.#feed([], () => Promise.resolve());
@@ -85,7 +83,7 @@ export class Compaction {
     );
   }
 
-  async #feed(packs: readonly Stock[], write: Write): Promise<void> {
+  async #feed(packs: readonly Stock[], write: WriteBatch): Promise<void> {
     const local = packs.filter((stock) => this.#local.has(stock));
     for await (const batch of this.sources?.batches(local) ?? []) await write(batch);
     const names = new Set(packs.map(({ pack }) => pack.name));
@@ -96,26 +94,14 @@ export class Compaction {
     );
   }
 
-  async #store(tier: Tier, feed: (write: Write) => Promise<void>): Promise<void> {
-    const { inventory, options: { workers, signal } } = this;
-    const { readable, writable } = new TransformStream<ChunkBatch, ChunkBatch>();
-    const writer = writable.getWriter();
-    const fed = feed((batch) => writer.write(batch)).then(
-      () => writer.close(),
-      (error) => writer.abort(error),
-    );
-    try {
-      await storeChunks(this.repository, readable, {
-        workers,
-        signal,
-        tier,
-        packSize: DEFAULT_PACK_SIZE,
-        compression: DEFAULT_COMPRESSION,
-        isStored: (id) => inventory.isRewritten(id),
-        onPack: (table) => inventory.adopt(table),
-      });
-    } finally {
-      await fed.catch(() => {});
-    }
+  #store(tier: Tier, packs: readonly Stock[]): Promise<void> {
+    const { repository, inventory, options: { workers, signal } } = this;
+    return storeAgain(repository, {
+      workers,
+      signal,
+      tier,
+      isStored: (id) => inventory.isRewritten(id),
+      onPack: (table) => inventory.adopt(table),
+    }, (write) => this.#feed(packs, write));
   }
 }

@@ -2,9 +2,11 @@ import type { ChunkId, PackName } from "../../format/ids.ts";
 import { type Frame, packOfTable, type TableOfContents } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
+import { totalLength } from "../../retrieval/sizes.ts";
 import { pauser } from "../../streams/pauser.ts";
-import { damageObstacle } from "./obstacle.ts";
+import { idsIn, keepChunks } from "../frames.ts";
 import type { Needs } from "./needs.ts";
+import { damageObstacle } from "./obstacle.ts";
 
 /** A pack whose contents are known. */
 export interface Stock {
@@ -15,22 +17,8 @@ export interface Stock {
   isEmpty: boolean;
 }
 
-export function idsIn(frames: readonly Frame[]): ChunkId[] {
-  return frames.flatMap(({ chunks }) => chunks.map(({ id }) => id));
-}
-
-/** The frames that hold a wanted chunk, each with only those. */
-export function keepChunks(frames: readonly Frame[], isWanted: (id: ChunkId) => boolean): Frame[] {
-  return frames.map((frame) => ({ ...frame, chunks: frame.chunks.filter(({ id }) => isWanted(id)) }))
-    .filter(({ chunks }) => chunks.length > 0);
-}
-
 export function isDamaged({ fault }: Pack): boolean {
   return fault === "damaged" || fault === "wrong-size";
-}
-
-function plainBytes({ chunks }: Frame): number {
-  return chunks.reduce((sum, { length }) => sum + length, 0);
 }
 
 /**
@@ -137,8 +125,7 @@ export class Inventory {
         const ids = idsIn(frames);
         chunks.offer(ids, this.#holders.push(pack) - 1);
         chunkCounts.push(ids.length);
-        const frameBytes = frames.reduce((sum, { length }) => sum + length, 0);
-        this.stock.push({ pack, frameBytes, deadBytes: 0, isEmpty: false });
+        this.stock.push({ pack, frameBytes: totalLength(frames), deadBytes: 0, isEmpty: false });
       }
     }
     const held = await chunks.assign();
@@ -152,11 +139,11 @@ export class Inventory {
   #measureDead(stock: Stock): void {
     const { frames } = this.table(stock.pack)!;
     const live = new Map(
-      this.liveFrames(stock.pack, frames).map((frame) => [frame.offset, plainBytes(frame)]),
+      this.liveFrames(stock.pack, frames).map((frame) => [frame.offset, totalLength(frame.chunks)]),
     );
     stock.isEmpty = live.size === 0;
     for (const frame of frames) {
-      stock.deadBytes += frame.length * (1 - (live.get(frame.offset) ?? 0) / plainBytes(frame));
+      stock.deadBytes += frame.length * (1 - (live.get(frame.offset) ?? 0) / totalLength(frame.chunks));
     }
   }
 

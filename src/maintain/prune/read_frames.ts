@@ -1,23 +1,14 @@
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
-import type { Pack } from "../../repository/chunk_index.ts";
 import type { ChunkBatch } from "../../repository/chunk_stream.ts";
 import { type FrameRun, frameRuns, sealedFrame } from "../../repository/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
-import type { Delivery, Need } from "../../retrieval/retrieval.ts";
+import type { Delivery } from "../../retrieval/retrieval.ts";
 import { isStoreError } from "../../store/store.ts";
 import { release } from "../../streams/buffers.ts";
 import { markDamaged } from "../damage_marks.ts";
 import { damageObstacle } from "./obstacle.ts";
-
-export function needOf(pack: Pack, frames: readonly Frame[]): Need {
-  return {
-    pack,
-    bytes: frames.reduce((sum, { length }) => sum + length, 0),
-    reads: [...frameRuns(frames)].length,
-  };
-}
 
 async function* openRun(
   repository: Repository,

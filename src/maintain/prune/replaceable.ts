@@ -5,9 +5,10 @@ import type { Repository } from "../../repository/repository.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { release } from "../../streams/buffers.ts";
 import { pauser } from "../../streams/pauser.ts";
-import { idsIn, type Inventory, keepChunks } from "./inventory.ts";
+import { idsIn, keepChunks, needOf } from "../frames.ts";
+import type { Inventory } from "./inventory.ts";
 import { unreadableAnnouncement } from "./obstacle.ts";
-import { needOf, readFrames } from "./read_frames.ts";
+import { readFrames } from "./read_frames.ts";
 
 const SCHEMA = "CREATE TABLE relied (holder TEXT, id TEXT, PRIMARY KEY (holder, id)) WITHOUT ROWID";
 

@@ -1,15 +1,13 @@
 import type { PackName } from "../../format/ids.ts";
 import { listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
+import { COPY_LIFETIME } from "../../retrieval/claims.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { DAY } from "../../time.ts";
 import { deleteAll } from "../delete_all.ts";
 import { mergeIndex } from "./merge_index.ts";
 
-const KEEP_COPIES = 14 * DAY;
-
 function isExpired({ created, tierChanged = created, rehydrating }: BlobInfo, now: number): boolean {
-  return !rehydrating && now - tierChanged > KEEP_COPIES;
+  return !rehydrating && now - tierChanged > COPY_LIFETIME;
 }
 
 /** The rehydrated copies that no restore has come back for. */

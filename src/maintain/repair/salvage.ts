@@ -5,9 +5,11 @@ import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import { DATA_LANE, type NewChunk } from "../../repository/chunk_stream.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Delivery, Need } from "../../retrieval/retrieval.ts";
+import { totalLength } from "../../retrieval/sizes.ts";
 import { type Bytes, release } from "../../streams/buffers.ts";
 import type { HarmedChunks } from "../check/harmed_chunks.ts";
 import type { PackHealth } from "../check/pack_health.ts";
+import { framesIn } from "../frames.ts";
 import { readOrNothing, type ReadRange } from "../verify_pack.ts";
 
 /** A frame is given up only when it has failed this often: the first time may have been the network's fault. */
@@ -25,8 +27,7 @@ export class Salvage {
   needs(): Need[] {
     return [...this.repository.index.packs.values()].flatMap((pack) => {
       const frames = pack.kind === "data" && !this.health.isSound(pack) ? this.#framesToTry(pack) : [];
-      const bytes = frames.reduce((sum, { length }) => sum + length, 0);
-      return frames.length > 0 ? [{ pack, bytes, reads: frames.length }] : [];
+      return frames.length > 0 ? [{ pack, bytes: totalLength(frames), reads: frames.length }] : [];
     });
   }
 
@@ -51,7 +52,7 @@ export class Salvage {
 
   /** An offline pack is paid for only where there is hope. */
   #framesToTry(pack: Pack): Frame[] {
-    return (this.repository.index.table(pack.name)?.frames ?? []).filter((frame) =>
+    return framesIn(this.repository, pack).filter((frame) =>
       frame.chunks.some((place) => {
         const chunk = this.harmed.get(place.id);
         if (!chunk || chunk.found) return false;

@@ -2,6 +2,7 @@ import { formatCount, plural } from "../../../counting.ts";
 import type { Waiting, WaitReason } from "../../../maintain/prune/plan.ts";
 import type { PruneResult } from "../../../maintain/prune/prune.ts";
 import { monthlyCost, type Prices } from "../../../retrieval/prices.ts";
+import { totalSize } from "../../../retrieval/sizes.ts";
 import { formatMoney, pricesJson, pricesNote } from "../../retrieval/text.ts";
 import { formatBytes, formatDay, formatTable, wrap } from "../../text.ts";
 
@@ -30,10 +31,6 @@ function sum<Item>(items: readonly Item[], of: (item: Item) => number): number {
   return items.reduce((total, item) => total + of(item), 0);
 }
 
-function sizeOf(blobs: PruneResult["deleted"]): number {
-  return sum(blobs, ({ size }) => size);
-}
-
 function byDay(waiting: readonly Waiting[]): Waiting[][] {
   const inOrder = waiting.toSorted((a, b) => (a.until ?? 0) - (b.until ?? 0));
   return [...Map.groupBy(inOrder, ({ reason, until }) => `${reason} ${until && formatDay(until)}`).values()];
@@ -52,7 +49,7 @@ function toGroup(waiting: readonly Waiting[], prices: Prices | undefined): WaitG
 }
 
 function freed({ deleted, copies, written, cleared }: PruneResult): number {
-  return sizeOf(deleted) + sizeOf(copies) + cleared.unfinishedBytes - sizeOf(written);
+  return totalSize(deleted) + totalSize(copies) + cleared.unfinishedBytes - totalSize(written);
 }
 
 function saving({ deleted, copies, written }: PruneResult, prices: Prices): number {
@@ -70,8 +67,8 @@ export function pruneJson(result: PruneResult, prices: Prices | undefined): obje
     status: changes > 0 ? "pruned" : "unchanged",
     packsDeleted: deleted.length,
     packsCompacted: compacted,
-    bytesDeleted: sizeOf(deleted),
-    bytesWritten: sizeOf(written),
+    bytesDeleted: totalSize(deleted),
+    bytesWritten: totalSize(written),
     bytesFreed: freed(result),
     packsWaiting: waiting.length,
     bytesWaiting: sum(waiting, ({ bytes }) => bytes),
@@ -115,14 +112,14 @@ export function pruneLines(result: PruneResult, prices: Prices | undefined, dryR
   const bytes = freed(result);
   const saves = prices ? `, which saves ${formatMoney(saving(result, prices))} a month` : "";
   return [
-    ...say("Deleted", "delete", deleted.length, `${packs}: ${formatBytes(sizeOf(deleted))}`),
+    ...say("Deleted", "delete", deleted.length, `${packs}: ${formatBytes(totalSize(deleted))}`),
     ...say(
       "Wrote",
       "write",
       written.length,
-      `${formatBytes(sizeOf(written))} of live data into new packs`,
+      `${formatBytes(totalSize(written))} of live data into new packs`,
     ),
-    ...say("Deleted", "delete", copies.length, `${oldCopies}: ${formatBytes(sizeOf(copies))}`),
+    ...say("Deleted", "delete", copies.length, `${oldCopies}: ${formatBytes(totalSize(copies))}`),
     ...say("Cleared", "clear", leftovers, `what ${plural(leftovers, "interrupted run")} left`),
     ...say("Merged", "merge", indexBlobsMerged, plural(indexBlobsMerged, "index blob")),
     bytes > 0
