@@ -6,7 +6,7 @@ import type { Database } from "../repository/sqlite.ts";
 import type { Need } from "../retrieval/retrieval.ts";
 import { type Bytes, GiB } from "../streams/buffers.ts";
 
-const MAX_KEPT_BYTES = 1 * GiB;
+const MAX_KEPT_BYTES = GiB;
 
 const SCHEMA = `
   CREATE TABLE bundles (pack TEXT, offset INTEGER, lastWindow INTEGER, PRIMARY KEY (pack, offset)) WITHOUT ROWID;

@@ -2,7 +2,7 @@
 import type { Repository } from "../repository/repository.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
 import { type Bytes, MiB, release } from "../streams/buffers.ts";
-import { yieldToEvents } from "../streams/stages.ts";
+import { pauser } from "../streams/pauser.ts";
 import { ChunkFetcher, type Fetched } from "./chunk_fetcher.ts";
 import { contentWindows, type Stretch, type Wanted } from "./content_windows.ts";
 
@@ -57,11 +57,11 @@ export async function readContent<File extends Wanted>(
 ): Promise<Reading<File>> {
   repository.keys.requireFullKey("read file content");
   const fetcher = new ChunkFetcher(repository, retrieval);
+  const pause = pauser(signal);
   let foreseen = 0;
   for await (const { chunks } of contentWindows(repository, retrieval.states, files())) {
     fetcher.foresee(chunks.keys(), foreseen++);
-    await yieldToEvents();
-    signal.throwIfAborted();
+    await pause();
   }
   await fetcher.bringOnline();
 

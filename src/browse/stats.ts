@@ -7,7 +7,7 @@ import type { Repository } from "../repository/repository.ts";
 import type { Need, Retrieval } from "../retrieval/retrieval.ts";
 import { totalLength } from "../retrieval/sizes.ts";
 import type { Quote } from "../retrieval/terms.ts";
-import { yieldToEvents } from "../streams/stages.ts";
+import { pauser } from "../streams/pauser.ts";
 import { measureStore, type StoreUsage } from "./stats_blobs.ts";
 
 export interface Stats {
@@ -62,6 +62,7 @@ export async function gatherStats(
     ...new Map((whole.length > 0 ? whole : snapshots).map((snapshot) => [snapshot.name, snapshot])).values(),
   ];
   const needed = new NeededChunks(repository, signal);
+  const pause = pauser(signal);
   let gaps = 0, compressedBytes = 0, uniqueBytes = 0, holders = 0;
 
   /** Adds the chunks that no earlier call has counted, and gives the packs to read them from. */
@@ -72,8 +73,7 @@ export async function gatherStats(
       const { frames, storedBytes } = shareOf(repository, needed, pack, ++holders);
       compressedBytes += storedBytes;
       if (frames.length > 0) needs.push(needOf(pack, frames));
-      await yieldToEvents();
-      signal?.throwIfAborted();
+      await pause();
     }
     return needs;
   };

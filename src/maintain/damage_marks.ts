@@ -8,7 +8,7 @@ import { isDamage } from "../repository/sealed_blobs.ts";
 import { isStoreError } from "../store/store.ts";
 import { MiB, utf8 } from "../streams/buffers.ts";
 
-const MAX_MARK_BYTES = 1 * MiB;
+const MAX_MARK_BYTES = MiB;
 
 const Mark = v.object({ requires: v.array(v.string()), frames: v.array(Count) });
 

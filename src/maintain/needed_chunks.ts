@@ -1,19 +1,15 @@
-import { DamageError } from "../errors.ts";
-import type { RelativePath } from "../files/names.ts";
-import type { Content, Piece } from "../format/content.ts";
 import type { Entry } from "../format/entry.ts";
 import { CHUNK_ID_BYTES, type ChunkId, type PackKind } from "../format/ids.ts";
 import { ChunkRows } from "../repository/chunk_rows.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Database } from "../repository/sqlite.ts";
-import { rootVisit, type Visit } from "../repository/tree_reader.ts";
 import { pauser } from "../streams/pauser.ts";
+import { type Gap, TreeMarker } from "./tree_marker.ts";
 
 // `need` is the length times 4, plus META and PENDING. Only within `assign` is it ever null.
 const SCHEMA = `
   PRAGMA cache_size = -2000;
-  CREATE TABLE needed (id BLOB PRIMARY KEY, need INTEGER, holder INTEGER) WITHOUT ROWID;
-  CREATE TABLE opened (id BLOB, role TEXT, pending INTEGER, PRIMARY KEY (id, role)) WITHOUT ROWID`;
+  CREATE TABLE needed (id BLOB PRIMARY KEY, need INTEGER, holder INTEGER) WITHOUT ROWID`;
 
 const META = 2, PENDING = 1;
 const AMONG = "id IN (SELECT unhex(value) FROM json_each(?))";
@@ -30,17 +26,6 @@ export interface NeededChunk {
   pending: boolean;
 }
 
-/** A listing or chunk list that cannot be read, so that what lies below it is unknown. */
-export interface Gap {
-  /** The chunk list that failed, or else the listing's content id. */
-  id: ChunkId;
-  path: RelativePath;
-  entry: Entry;
-  error: DamageError;
-}
-
-type Marking = { visit: Visit; pending: boolean; onGap(gap: Gap): void };
-
 /** Cuts all possible ids into about that many ranges, and at most 256. Each includes both of its ends. */
 function* idRanges(count: number): Generator<[Uint8Array, Uint8Array]> {
   const step = Math.ceil(256 / (count + 1));
@@ -50,44 +35,38 @@ function* idRanges(count: number): Generator<[Uint8Array, Uint8Array]> {
   }
 }
 
-/** The chunks that some trees need. Each distinct listing and chunk list is read once. */
+/** The chunks that some trees need, and for each a holder: a number that the caller gives to a pack. */
 export class NeededChunks {
   readonly #database: Database;
+  readonly #marker: TreeMarker;
   readonly #pause: () => Promise<void>;
   readonly #appended: ChunkRows;
   readonly #offered: ChunkRows;
 
-  constructor(
-    private readonly repository: Pick<Repository, "local" | "trees">,
-    signal?: AbortSignal,
-  ) {
-    this.#database = repository.local.scratch(SCHEMA);
+  constructor({ local, trees }: Pick<Repository, "local" | "trees">, signal?: AbortSignal) {
+    this.#database = local.scratch(SCHEMA);
+    this.#marker = new TreeMarker(this.#database, trees);
     this.#appended = new ChunkRows(this.#database);
     this.#offered = new ChunkRows(this.#database);
     this.#pause = pauser(signal);
   }
 
   /** Adds a tree, going on past damage. `onGap` hears of each gap once. */
-  async mark(root: Entry, onGap: (gap: Gap) => void, pending = false): Promise<void> {
-    const walk = this.repository.trees.walk(rootVisit(root), {
-      enter: ({ entry: { content } }) =>
-        !!content && this.#open(content.id, `listing ${content.depth}`, pending),
-      onDamage: ({ path, entry }, error) => onGap({ id: entry.content!.id, path, entry, error }),
+  mark(root: Entry, onGap: (gap: Gap) => void, pending = false): Promise<void> {
+    return this.#marker.mark(root, {
+      pending,
+      onGap,
+      onChunk: (id, kind, length) => this.#add(id, kind, length, pending),
+      pause: async () => {
+        if (this.#appended.size > MAX_APPENDED) await this.#sortInWithPauses();
+        await this.#pause();
+      },
     });
-    for await (const visits of walk) {
-      for (const visit of visits) {
-        const { kind, content, size } = visit.entry;
-        if (content?.depth) await this.#markList({ visit, pending, onGap }, content, size);
-        else if (content) this.#add(content.id, kind === "directory", size, pending);
-      }
-      if (this.#appended.size > MAX_APPENDED) { for (const _ of this.#sortIn()) await this.#pause(); }
-      await this.#pause();
-    }
   }
 
   /** Has `mark` read every listing and chunk list again, as when a gap may have closed. */
   reopen(): void {
-    this.#database.exec("DELETE FROM opened");
+    this.#marker.reopen();
   }
 
   /** In the order of their ids. */
@@ -111,7 +90,7 @@ export class NeededChunks {
 
   /** Gives each needed chunk the lowest holder that offered it. Gives how many chunks each holder has. */
   async assign(): Promise<Map<number, number>> {
-    for (const _ of this.#sortIn()) await this.#pause();
+    await this.#sortInWithPauses();
     const stretches = idRanges(this.#offered.size / ROWS_PER_QUERY);
     for (const batch of this.#offered.take()) {
       this.#database.run(
@@ -162,6 +141,10 @@ export class NeededChunks {
     return this.#database;
   }
 
+  async #sortInWithPauses(): Promise<void> {
+    for (const _ of this.#sortIn()) await this.#pause();
+  }
+
   /** Takes a step for each batch. */
   *#sortIn(): Generator<void> {
     for (const batch of this.#appended.take()) {
@@ -186,37 +169,9 @@ export class NeededChunks {
     }
   }
 
-  /** Whether it is yet to be read. What only pending snapshots led to is read again for a real one. */
-  #open(id: ChunkId, role: string, pending: boolean): boolean {
-    return this.#database.run(
-      "INSERT INTO opened VALUES (unhex(?), ?, ?) ON CONFLICT DO UPDATE SET pending = 0 WHERE pending > excluded.pending",
-      ...[id, role, Number(pending)],
-    ) > 0;
-  }
-
-  #add(id: ChunkId, meta: boolean, length: number, pending: boolean): void {
+  #add(id: ChunkId, kind: PackKind, length: number, pending: boolean): void {
     // No chunk is longer than a frame, whatever a listing says.
-    this.#appended.add(id, Math.min(length, 2 ** 32) * 4 + (meta ? META : 0) + (pending ? PENDING : 0));
-  }
-
-  async #markList(marking: Marking, { id, depth }: Content, size: number): Promise<void> {
-    const { visit: { path, entry }, pending, onGap } = marking;
-    if (!this.#open(id, `${entry.kind} ${depth} ${size}`, pending)) return;
-    this.#add(id, true, 0, pending);
-    let pieces: Piece[];
-    try {
-      // One level at a time, so that the lists which versions of a large file share are passed over.
-      pieces = (await Array.fromAsync(this.repository.trees.pieces({ content: { id, depth: 1 }, size })))
-        .flat();
-    } catch (error) {
-      if (!(error instanceof DamageError)) throw error;
-      return onGap({ id, path, entry, error });
-    }
-    for (const piece of pieces) {
-      if (!piece.id) continue;
-      if (depth > 1) await this.#markList(marking, { id: piece.id, depth: depth - 1 }, piece.length);
-      else this.#add(piece.id, entry.kind === "directory", piece.length, pending);
-    }
-    await this.#pause();
+    const need = Math.min(length, 2 ** 32) * 4 + (kind === "meta" ? META : 0) + (pending ? PENDING : 0);
+    this.#appended.add(id, need);
   }
 }

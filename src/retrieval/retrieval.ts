@@ -2,26 +2,18 @@ import type { Pack } from "../repository/chunk_index.ts";
 import type { Repository } from "../repository/repository.ts";
 import { type ByteRange, isStoreError } from "../store/store.ts";
 import type { Bytes } from "../streams/buffers.ts";
-import { Backlog, type Need, type PlannedPack } from "./backlog.ts";
+import type { Need, PlannedPack } from "./backlog.ts";
+import { Bill, type RetrievalPlan } from "./bill.ts";
 import type { Progress } from "./claims.ts";
-import { Consent } from "./consent.ts";
 import { CopyKeeper } from "./copy_keeper.ts";
 import { CopyRequests, MOST_TRIES } from "./copy_requests.ts";
-import { type Item, readCost, WAVE_BYTES } from "./estimate.ts";
 import { type Delivery, HandOver, readPack } from "./hand_over.ts";
 import { isReadable, PackStates } from "./pack_states.ts";
 import { LONGEST_PAUSE, Poller } from "./poller.ts";
 import { type Prices, pricesFor } from "./prices.ts";
-import { quotePacks } from "./quote.ts";
 import { type Pending, PendingError, type Quote, type Terms } from "./terms.ts";
 
-export type { Delivery, Need };
-
-export interface RetrievalPlan {
-  /** In the order of the needs, which is the order of the waves. */
-  packs: PlannedPack[];
-  quote: Quote;
-}
+export type { Delivery, Need, RetrievalPlan };
 
 export type PackReader = (pack: Pack, range: ByteRange) => Promise<Bytes>;
 
@@ -32,15 +24,9 @@ export type PackReader = (pack: Pack, range: ByteRange) => Promise<Bytes>;
  */
 export class Retrieval {
   readonly prices: Prices;
-  /** The quote of the first plan that had any packs. */
-  quote: Quote;
-  readonly #consent: Consent;
+  readonly #bill: Bill;
   readonly #requests: CopyRequests;
   readonly #keeper: CopyKeeper;
-  readonly #waveBytes: number;
-  readonly #left: Backlog;
-  /** The offline packs whose price has been told. */
-  readonly #priced = new Set<string>();
   #attempted = false;
   #sparesEarlier = false;
 
@@ -52,12 +38,9 @@ export class Retrieval {
     private readonly terms: Terms,
   ) {
     this.prices = pricesFor(terms.region ?? repository.config.region);
-    this.quote = quotePacks(this.prices, []);
-    this.#left = new Backlog(states);
-    this.#consent = new Consent(terms);
-    this.#requests = new CopyRequests(repository, states, this.#consent, this.prices, terms);
+    this.#bill = new Bill(this.prices, states, terms);
+    this.#requests = new CopyRequests(repository, states, this.#bill.consent, this.prices, terms);
     this.#keeper = new CopyKeeper(repository, states, job, terms);
-    this.#waveBytes = terms.waveSize ?? WAVE_BYTES;
   }
 
   /**
@@ -85,23 +68,15 @@ export class Retrieval {
   async plan(needs: Iterable<Need>): Promise<RetrievalPlan> {
     const wanted = [...needs];
     if (wanted.some(({ pack }) => this.states.of(pack) !== "online")) await this.states.refresh();
-    const packs = this.#left.add(wanted);
-    const quote = this.#quote(packs);
-    if (this.quote.bytes === 0) this.quote = quote;
-    this.#tell(packs, quote);
-    return { packs, quote };
+    return this.#bill.add(wanted);
   }
 
   /** Gives whether there is consent for all that is left, asking if need be. `deliver` does this by itself. */
   async agree(): Promise<boolean> {
     this.#attempted = true;
-    const items = this.#left.all();
+    const items = this.#bill.left.all();
     this.#keeper.want(items.filter(({ state }) => state !== "online").map(({ pack }) => pack.name));
-    const quote = this.#quote(items);
-    if (items.some(({ state, name }) => state === "offline" && !this.#priced.has(name))) {
-      this.#tell(items, quote);
-    }
-    if (await this.#consent.seek(items, quote)) return false;
+    if (!await this.#bill.agreeTo(items)) return false;
     await this.#keeper.announce();
     return true;
   }
@@ -116,13 +91,13 @@ export class Retrieval {
     read: (delivery: Delivery) => Promise<void>,
     atOnce = 1,
   ): Promise<Pack[]> {
-    const unread = (): PlannedPack[] => this.#left.among(plan.packs);
+    const unread = (): PlannedPack[] => this.#bill.left.among(plan.packs);
     const handOver = new HandOver(this.repository.store, this.terms, async (delivery) => {
       await read(delivery);
-      this.#settle(delivery.pack);
+      this.#bill.settle(delivery.pack);
       this.#keeper.delivered(delivery.pack.name);
     }, atOnce);
-    await this.#advance(unread, this.#waveBytes, async (ready) => {
+    await this.#advance(unread, this.#bill.waveBytes, async (ready) => {
       // Reading pauses now and then for a look, so that new copies do not sit and the next wave is not late.
       const timeLimit = this.packsOffline > 0 ? LONGEST_PAUSE : Infinity;
       if (!await handOver.run(ready, timeLimit)) await this.#look(true);
@@ -135,12 +110,12 @@ export class Retrieval {
    * The reader that it gives does the same if a pack goes offline later.
    */
   async bringOnline(plan: RetrievalPlan): Promise<PackReader> {
-    const undone = (): PlannedPack[] => this.#left.among(plan.packs);
+    const undone = (): PlannedPack[] => this.#bill.left.among(plan.packs);
     const awaited = (): PlannedPack[] => undone().filter(({ state }) => !isReadable(state));
     const gather = async (): Promise<void> => {
       await this.agree();
       await this.#advance(awaited, Infinity, () => Promise.resolve());
-      const pending = this.#pendingOf(undone());
+      const pending = this.#bill.pendingOf(undone());
       if (pending.refusal || awaited().length > 0) throw new PendingError(pending);
     };
     await gather();
@@ -160,20 +135,25 @@ export class Retrieval {
 
   /** Says that no rerun would need this pack again, so that its copy can go. A copy stays until then. */
   async done(pack: Pack): Promise<void> {
-    this.#settle(pack);
+    this.#bill.settle(pack);
     await this.#keeper.release(pack.name);
+  }
+
+  /** That of the first plan that had any packs. */
+  get quote(): Quote {
+    return this.#bill.firstQuote;
   }
 
   /** Set if packs that were to be delivered still await consent or rehydration. */
   get pending(): Pending | undefined {
     if (!this.#attempted) return undefined;
-    const pending = this.#pendingOf(this.#left.all());
+    const pending = this.#bill.pendingOf(this.#bill.left.all());
     return pending.refusal || this.packsOffline > 0 ? pending : undefined;
   }
 
   /** How many of the planned packs cannot be read yet. */
   get packsOffline(): number {
-    return this.#left.all().filter(({ state }) => !isReadable(state)).length;
+    return this.#bill.left.all().filter(({ state }) => !isReadable(state)).length;
   }
 
   /**
@@ -182,24 +162,6 @@ export class Retrieval {
    */
   close(ranToEnd = false): Promise<void> {
     return this.#keeper.close(ranToEnd && this.#attempted && !this.#sparesEarlier);
-  }
-
-  #quote(items: readonly Item[]): Quote {
-    return quotePacks(this.prices, items, this.#waveBytes);
-  }
-
-  #tell(items: readonly Item[], quote: Quote): void {
-    for (const { state, name } of items) if (state === "offline") this.#priced.add(name);
-    if (!quote.plain) this.terms.onEvent?.({ kind: "priced", quote });
-  }
-
-  #pendingOf(items: readonly Item[]): Pending {
-    return this.#consent.pending(items, this.#quote(items));
-  }
-
-  #settle(pack: Pack): void {
-    const item = this.#left.remove(pack);
-    if (item) this.#consent.charge(readCost(this.prices, item));
   }
 
   /** Requests, consumes and looks again, until nothing is wanted or nothing more can happen in this run. */
@@ -214,23 +176,17 @@ export class Retrieval {
       const agreed = await this.agree();
       const requested = agreed && await this.#requests.send(items, waveBytes);
       const readable = items.filter(({ state }) => isReadable(state));
-      const ready = agreed ? readable : this.#freeOf(readable);
+      const ready = agreed ? readable : this.#bill.freeOf(readable);
       await consume(ready);
       if (wanted().length === 0) return;
       const underWay = items.filter(({ state }) => state === "rehydrating");
       if (!requested && ready.length === 0) {
         if (underWay.length === 0) return this.#requests.failIfHopeless(items);
-        if (!this.terms.wait || !this.#consent.given) return;
-        await poller.pause(this.#pendingOf(items));
+        if (!this.terms.wait || !this.#bill.consent.given) return;
+        await poller.pause(this.#bill.pendingOf(items));
       }
       await this.#look(underWay.some(({ name, source }) => source.name === name));
     }
-  }
-
-  /** Those that can be read although the whole was refused. */
-  #freeOf(readable: PlannedPack[]): PlannedPack[] {
-    const inHot = readable.filter(({ source }) => source.tier === "hot");
-    return [readable, inHot].find((items) => !this.#consent.objection(items, this.#quote(items))) ?? [];
   }
 
   async #look(atPacksToo: boolean): Promise<void> {

@@ -1,8 +1,6 @@
 // From harmed chunks to the files and snapshots that need them.
 import { DamageError } from "../../errors.ts";
 import type { RelativePath } from "../../files/names.ts";
-import type { Entry } from "../../format/entry.ts";
-import type { ChunkId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { LocalState } from "../../repository/local_state.ts";
 import type { Database } from "../../repository/sqlite.ts";
@@ -14,11 +12,12 @@ import {
   type Visit,
 } from "../../repository/tree_reader.ts";
 import { pauser } from "../../streams/pauser.ts";
+import { type FileHarm, FileHarms } from "./file_harms.ts";
 import { type Harm, type HarmedChunks, HARMS } from "./harmed_chunks.ts";
 
 // A folder is one version of a listing at one path. Snapshots that share it share all that is below it.
 const SCHEMA = `
-  CREATE TABLE sound (content TEXT PRIMARY KEY) WITHOUT ROWID;
+  CREATE TABLE soundFolders (content TEXT PRIMARY KEY) WITHOUT ROWID;
   CREATE TABLE folders (number INTEGER PRIMARY KEY, path TEXT, content TEXT, counts TEXT, UNIQUE (path, content));
   CREATE TABLE parents (folder INTEGER, parent INTEGER, PRIMARY KEY (folder, parent)) WITHOUT ROWID;
   CREATE TABLE roots (folder INTEGER, snapshot INTEGER, PRIMARY KEY (folder, snapshot)) WITHOUT ROWID;
@@ -30,51 +29,52 @@ const SNAPSHOTS_ABOVE = `
   SELECT DISTINCT snapshot FROM roots JOIN above USING (folder) ORDER BY snapshot`;
 
 /** One version of a file, or a folder whose own listing is harmed. */
-export interface AffectedFile extends Verdict {
+export interface AffectedFile extends FileHarm {
   path: RelativePath;
   kind: "file" | "directory";
   snapshots: readonly Snapshot[];
 }
 
-interface Verdict {
-  /** The gravest among the chunks that have no replacement, or among all if each has one. */
-  harm: Harm;
-  /** Whether a replacement was found for each of its harmed chunks. */
-  repairable: boolean;
-}
-
 export type HarmCounts = Record<Harm | "repairable", number>;
+
+interface Folder {
+  number: number;
+  counts: HarmCounts;
+}
 
 function noHarm(): HarmCounts {
   return { lost: 0, "at-risk": 0, accepted: 0, repairable: 0 };
-}
-
-function gravity({ harm, repairable }: Verdict): number {
-  return HARMS.indexOf(harm) + (repairable ? 0 : HARMS.length);
 }
 
 export class AffectedFiles {
   /** The snapshots that hold any, with how many. */
   readonly snapshots: { snapshot: Snapshot; counts: HarmCounts }[] = [];
   readonly #database: Database;
+  readonly #files: FileHarms;
   readonly #pause: () => Promise<void>;
   #folders = 0;
 
-  constructor(
+  private constructor(
     local: LocalState,
     private readonly trees: TreeReader,
-    private readonly harmed: HarmedChunks,
+    harmed: HarmedChunks,
     signal?: AbortSignal,
   ) {
     this.#database = local.scratch(SCHEMA);
+    this.#files = new FileHarms(this.#database, trees, harmed);
     this.#pause = pauser(signal);
   }
 
-  async add(snapshot: Snapshot): Promise<void> {
-    const folder = this.harmed.size > 0 && await this.#folder(rootVisit(snapshot.root), 0);
-    if (!folder) return;
-    this.#database.run("INSERT INTO roots VALUES (?, ?)", folder.number, this.snapshots.length);
-    this.snapshots.push({ snapshot, counts: folder.counts });
+  static async trace(
+    local: LocalState,
+    trees: TreeReader,
+    { harmed, snapshots }: { harmed: HarmedChunks; snapshots: readonly Snapshot[] },
+    signal?: AbortSignal,
+  ): Promise<AffectedFiles> {
+    const affected = new AffectedFiles(local, trees, harmed, signal);
+    if (harmed.size === 0) return affected;
+    for (const snapshot of snapshots) await affected.#add(snapshot);
+    return affected;
   }
 
   /** By path. */
@@ -93,15 +93,22 @@ export class AffectedFiles {
     }
   }
 
+  async #add(snapshot: Snapshot): Promise<void> {
+    const folder = await this.#folder(rootVisit(snapshot.root), 0);
+    if (!folder) return;
+    this.#database.run("INSERT INTO roots VALUES (?, ?)", folder.number, this.snapshots.length);
+    this.snapshots.push({ snapshot, counts: folder.counts });
+  }
+
   /** Undefined if nothing in it is harmed. Paths go in as JSON, which keeps names that are not UTF-8. */
-  async #folder(visit: Visit, depth: number): Promise<{ number: number; counts: HarmCounts } | undefined> {
+  async #folder(visit: Visit, depth: number): Promise<Folder | undefined> {
     const content = visit.entry.content?.id;
-    if (!content || this.#isSound(`below ${content}`)) return undefined;
+    if (!content || this.#database.get("SELECT 1 FROM soundFolders WHERE content = ?", content)) {
+      return undefined;
+    }
     const path = JSON.stringify(visit.path);
-    const known = this.#database.get<{ number: number; counts: string }>(
-      "SELECT number, counts FROM folders WHERE path = ? AND content = ?",
-      ...[path, content],
-    );
+    const sql = "SELECT number, counts FROM folders WHERE path = ? AND content = ?";
+    const known = this.#database.get<{ number: number; counts: string }>(sql, path, content);
     if (known) return { number: known.number, counts: JSON.parse(known.counts) };
     const folder = { number: ++this.#folders, counts: noHarm() };
     await this.#note(visit, folder);
@@ -121,60 +128,22 @@ export class AffectedFiles {
       // The listing is among the harmed chunks, and has been noted.
       if (!(error instanceof DamageError)) throw error;
     }
-    if (HARMS.every((harm) => folder.counts[harm] === 0)) return this.#markSound(`below ${content}`);
-    this.#database.run(
-      "INSERT INTO folders VALUES (?, ?, ?, ?)",
-      folder.number,
-      path,
-      content,
-      JSON.stringify(folder.counts),
-    );
+    if (HARMS.every((harm) => folder.counts[harm] === 0)) {
+      this.#database.run("INSERT OR IGNORE INTO soundFolders VALUES (?)", content);
+      return undefined;
+    }
+    const counts = JSON.stringify(folder.counts);
+    this.#database.run("INSERT INTO folders VALUES (?, ?, ?, ?)", folder.number, path, content, counts);
     return folder;
   }
 
-  async #note(
-    { path, entry }: Visit,
-    { number, counts }: { number: number; counts: HarmCounts },
-  ): Promise<void> {
-    const verdict = await this.#verdictOn(entry);
-    if (!verdict) return;
-    counts[verdict.harm]++;
-    counts.repairable += Number(verdict.repairable);
-    this.#database.run(
-      "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?)",
-      ...[
-        JSON.stringify(path),
-        entry.content!.id,
-        number,
-        entry.kind,
-        verdict.harm,
-        Number(verdict.repairable),
-      ],
-    );
-  }
-
-  async #verdictOn(entry: Entry): Promise<Verdict | undefined> {
-    const { content } = entry;
-    if (!content || (content.depth > 0 && this.#isSound(content.id))) return undefined;
-    let worst: Verdict | undefined;
-    const weigh = (id: ChunkId | undefined): void => {
-      const chunk = id && this.harmed.get(id);
-      const verdict = chunk && { harm: chunk.harm, repairable: chunk.found };
-      if (verdict && (!worst || gravity(verdict) > gravity(worst))) worst = verdict;
-    };
-    try {
-      for await (const pieces of this.trees.pieces(entry, weigh)) for (const { id } of pieces) weigh(id);
-    } catch (error) {
-      if (!(error instanceof DamageError)) throw error;
-    }
-    return worst ?? (content.depth > 0 ? this.#markSound(content.id) : undefined);
-  }
-
-  #isSound(key: string): boolean {
-    return this.#database.get("SELECT 1 FROM sound WHERE content = ?", key) !== undefined;
-  }
-
-  #markSound(key: string): undefined {
-    this.#database.run("INSERT OR IGNORE INTO sound VALUES (?)", key);
+  async #note({ path, entry }: Visit, { number, counts }: Folder): Promise<void> {
+    const found = await this.#files.harmTo(entry);
+    if (!found) return;
+    const [harm, repairable] = [found.harm, Number(found.repairable)];
+    counts[harm]++;
+    counts.repairable += repairable;
+    const sql = "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?)";
+    this.#database.run(sql, JSON.stringify(path), entry.content!.id, number, entry.kind, harm, repairable);
   }
 }

@@ -37,7 +37,5 @@ export async function check(repository: Repository, options: CheckOptions): Prom
   if (source && found.harmed.unfound().some(({ harm }) => harm !== "accepted")) {
     await findReplacements(repository, found, source, signal);
   }
-  const affected = new AffectedFiles(local, trees, found.harmed, signal);
-  for (const snapshot of found.snapshots) await affected.add(snapshot);
-  return { ...found, affected };
+  return { ...found, affected: await AffectedFiles.trace(local, trees, found, signal) };
 }

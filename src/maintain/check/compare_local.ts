@@ -1,17 +1,16 @@
 import { DamageError } from "../../errors.ts";
-import { type FileStat, isFileError, type ReadableFile } from "../../files/file_system.ts";
+import { type FileStat, isFileError } from "../../files/file_system.ts";
 import { MAX_NAMES } from "../../files/name_limit.ts";
 import { childPath, localPath, nameToBytes, type RelativePath } from "../../files/names.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
-import type { Entry } from "../../format/entry.ts";
 import { pointerPath } from "../../format/pointer.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Database } from "../../repository/sqlite.ts";
 import { checkDepth, childVisit, rootVisit, type Visit } from "../../repository/tree_reader.ts";
-import { MiB, release } from "../../streams/buffers.ts";
 import { pauser } from "../../streams/pauser.ts";
-import { isOwnFolder, openRegular, readAt } from "../local_files.ts";
+import { isOwnFolder } from "../local_files.ts";
+import { holdsContent } from "./local_content.ts";
 import type { Source } from "./source.ts";
 
 export const COMPARISONS = ["metadata", "content"] as const;
@@ -117,7 +116,9 @@ class Comparer {
       Math.abs(stat.mtime[1] - entry.mtime[1]) < this.#files.timeStep;
     if (entry.kind === "file" && entry.size > 0) {
       if (this.options.by === "metadata" && !sameMtime) return "modified";
-      if (this.options.by === "content" && !await this.#holds(location, entry)) {
+      if (
+        this.options.by === "content" && !await holdsContent(this.repository, location, entry, this.#pause)
+      ) {
         // A file that was written while it was read has not changed in silence.
         const isStill = String(this.#files.find(location)?.mtime) === String(stat.mtime);
         return sameMtime && isStill ? "silentlyChanged" : "modified";
@@ -125,37 +126,6 @@ class Comparer {
     }
     const same = sameMtime && stat.mode === entry.mode && stat.uid === entry.uid && stat.gid === entry.gid;
     return same ? "same" : "metadataOnly";
-  }
-
-  /** Chunk ids stand for the content, so no data pack is read. */
-  async #holds(location: string, entry: Entry): Promise<boolean> {
-    const { trees, keys } = this.repository;
-    using file = openRegular(location);
-    if (!file) return false;
-    let offset = 0;
-    for await (const pieces of trees.pieces(entry)) {
-      for (const { id, length } of pieces) {
-        if (id) {
-          const bytes = readAt(file, offset, length);
-          if (keys.chunkId("data", bytes) !== id) return false;
-          release(bytes);
-        } else if (!await this.#isBlank(file, offset, offset + length)) return false;
-        offset += length;
-        await this.#pause();
-      }
-    }
-    return true;
-  }
-
-  async #isBlank(file: ReadableFile, offset: number, end: number): Promise<boolean> {
-    while ((offset = file.nextData(offset)?.start ?? end) < end) {
-      const bytes = readAt(file, offset, Math.min(MiB, end - offset));
-      if (bytes.length === 0 || bytes.some((byte) => byte !== 0)) return false;
-      offset += bytes.length;
-      release(bytes);
-      await this.#pause();
-    }
-    return true;
   }
 }
 

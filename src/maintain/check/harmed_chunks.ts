@@ -33,10 +33,8 @@ export class HarmedChunks {
   }
 
   add({ id, kind, length, harm }: Omit<HarmedChunk, "found">): void {
-    this.size += this.#database.run(
-      "INSERT OR IGNORE INTO harmed VALUES (unhex(?), ?, ?, ?, 0)",
-      ...[id, kind, length, harm],
-    );
+    const sql = "INSERT OR IGNORE INTO harmed VALUES (unhex(?), ?, ?, ?, 0)";
+    this.size += this.#database.run(sql, id, kind, length, harm);
   }
 
   get(id: ChunkId): HarmedChunk | undefined {

@@ -1,19 +1,20 @@
 import { type PackName, shortId } from "../../format/ids.ts";
+import type { Pack } from "../../repository/chunk_index.ts";
 import { readKeys, type StoredKey } from "../../repository/keys.ts";
-import { blobName, CONFIG_BLOB, type Folder, parseBlobName } from "../../repository/layout.ts";
+import { blobName, parseBlobName } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import type { TreeReader } from "../../repository/tree_reader.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { readAcceptedLoss } from "../accepted_loss.ts";
+import { type AcceptedLoss, readAcceptedLoss } from "../accepted_loss.ts";
 import { tablesOfMissingPacks } from "../missing_packs.ts";
+import { checkListedBlobs, type StoreListing } from "./listed_blobs.ts";
 import { lookUntilStill, lookWhileReading } from "./looks.ts";
 import type { PackHealth } from "./pack_health.ts";
 import { packProblems } from "./pack_problems.ts";
 import type { Problem } from "./problems.ts";
 import type { DataRead, DataReading } from "./read_data.ts";
 import type { Resolution } from "./resolve_snapshots.ts";
-import { checkSmallBlobs } from "./small_blobs.ts";
 
 /** Updated as the run goes. */
 export interface MaintenanceProgress {
@@ -40,6 +41,38 @@ export interface Survey extends Resolution, SnapshotList {
   foreign: BlobInfo[];
 }
 
+function snapshotProblems({ unreadable }: SnapshotList, accepted: AcceptedLoss): Problem[] {
+  return unreadable.map(({ id, reason }) => ({
+    kind: "damaged-snapshot",
+    blob: blobName("snapshots", id),
+    reason: `Snapshot ${shortId(id)} cannot be read: ${reason}`,
+    harmless: accepted.hasSnapshot(id),
+    accepted: accepted.hasSnapshot(id) || undefined,
+  }));
+}
+
+function keyProblems(keys: readonly StoredKey[]): Problem[] {
+  return keys.filter(({ file }) => !file).map(({ id }) => {
+    const blob = blobName("keys", id);
+    return { kind: "damaged-key", blob, reason: `${blob} cannot be read.`, harmless: false };
+  });
+}
+
+function unneededPacks({ index }: Repository, { harmed, inUse, culprits }: Resolution): BlobInfo[] {
+  // A pack with no table may be the very one that holds what seems lost.
+  const isUnneeded = ({ name, fault }: Pack): boolean =>
+    fault === "unknown" ? harmed.size === 0 : !inUse.has(name) && !culprits.has(name);
+  return Array.from(index.packs.values().filter(isUnneeded), ({ blob }) => blob);
+}
+
+/** The keys of other repositories, and the marks of packs that are gone. */
+function strayBlobs({ index }: Repository, listing: StoreListing, keys: readonly StoredKey[]): BlobInfo[] {
+  return listing.keysAndMarks.filter(({ name }) => {
+    const { folder, id } = parseBlobName(name)!;
+    return folder === "keys" ? !keys.some((key) => key.id === id) : !index.packs.has(id as PackName);
+  });
+}
+
 /** Finds all that is wrong with a repository. Give it one with an empty cache. */
 export async function survey(repository: Repository, options: SurveyOptions): Promise<Survey> {
   const { store, index, config } = repository;
@@ -51,52 +84,19 @@ export async function survey(repository: Repository, options: SurveyOptions): Pr
   await health.update();
   const accepted = await readAcceptedLoss(repository);
   const [firstLook, read] = await lookWhileReading(repository, first, accepted, options);
+
   Object.assign(progress, { phase: "Resolving chunks", totalBytes: undefined });
   const found = await lookUntilStill(repository, firstLook, accepted, options);
   found.needed.close();
-  // A pack with no table may be the very one that holds what seems lost.
-  const unneeded = [...index.packs.values()].filter(({ name, fault }) =>
-    fault === "unknown" ? found.harmed.size === 0 : !found.inUse.has(name) && !found.culprits.has(name)
-  );
-  const tables = new Set<PackName>();
-  const smallBlobProblems: Problem[] = [];
-  const others: { blob: BlobInfo; folder?: Folder; id?: string }[] = [];
-  for await (const page of store.list("")) {
-    for (const blob of page) {
-      const { folder, id } = parseBlobName(blob.name) ?? {};
-      if (folder === "toc") tables.add(id as PackName);
-      else if (folder !== "data" && folder !== "meta") others.push({ blob, folder, id });
-    }
-    smallBlobProblems.push(...await checkSmallBlobs(repository, page));
-  }
+  const unneeded = unneededPacks(repository, found);
+  const listing = await checkListedBlobs(repository);
   const keys = await readKeys(store, config.id);
-  const problems: Problem[] = [
-    ...found.unreadable.map(({ id, reason }) => ({
-      kind: "damaged-snapshot" as const,
-      blob: blobName("snapshots", id),
-      reason: `Snapshot ${shortId(id)} cannot be read: ${reason}`,
-      harmless: accepted.hasSnapshot(id),
-      accepted: accepted.hasSnapshot(id) || undefined,
-    })),
-    ...await packProblems(repository, health, found, tables),
-    ...keys.filter(({ file }) => !file).map(({ id }) => blobName("keys", id)).map((blob) => (
-      { kind: "damaged-key" as const, blob, reason: `${blob} cannot be read.`, harmless: false }
-    )),
-    ...smallBlobProblems,
+  const problems = [
+    ...snapshotProblems(found, accepted),
+    ...await packProblems(repository, health, found, listing.tables),
+    ...keyProblems(keys),
+    ...listing.problems,
   ];
-  const strays = others.filter(({ folder, id }) =>
-    folder === "keys"
-      ? !keys.some((key) => key.id === id)
-      : folder === "damaged" && !index.packs.has(id as PackName)
-  );
-  return {
-    ...found,
-    problems,
-    keys,
-    read,
-    unreferenced: [...unneeded, ...strays].map(({ blob }) => blob),
-    foreign: others.filter(({ blob, folder }) => !folder && blob.name !== CONFIG_BLOB).map(({ blob }) =>
-      blob
-    ),
-  };
+  const unreferenced = unneeded.concat(strayBlobs(repository, listing, keys));
+  return { ...found, problems, keys, read, unreferenced, foreign: listing.foreign };
 }

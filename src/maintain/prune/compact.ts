@@ -69,7 +69,7 @@ export class Compaction {
     for (const stock of sparse) {
       const { pack } = stock;
       const state = retrieval.states.of(pack);
-      const canOpen = pack.kind === "meta" || !this.repository.keys.writeOnly;
+      const canOpen = this.inventory.canOpen(pack);
       if (state === "rehydrating" && !(rehydrate && canOpen)) {
         this.waiting.push(waitingFor("rehydrating", stock));
       } else if (this.#local.has(stock) || (canOpen && (rehydrate || isReadable(state)))) {

@@ -47,9 +47,14 @@ export class Inventory {
     return inventory;
   }
 
+  /** Whether this key decrypts the pack's frames. */
+  canOpen({ kind }: Pack): boolean {
+    return kind === "meta" || !this.repository.keys.writeOnly;
+  }
+
   /** Whether this key can read the pack as it stands. */
   canRead(pack: Pack): boolean {
-    return !isOffline(pack) && (pack.kind === "meta" || !this.repository.keys.writeOnly);
+    return !isOffline(pack) && this.canOpen(pack);
   }
 
   table({ name, kind }: Pack): TableOfContents | undefined {

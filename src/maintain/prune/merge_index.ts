@@ -52,13 +52,8 @@ export async function mergeIndex(
   const homes = new Map<string, BlobInfo>();
   const retired = new Set<BlobInfo>();
   const small: BlobInfo[] = [];
-  for await (
-    const read of mapEach(
-      largestFirst,
-      readsAtOnce(store, largestFirst),
-      (blob) => readIndexBlob(repository, blob),
-    )
-  ) {
+  const atOnce = readsAtOnce(store, largestFirst);
+  for await (const read of mapEach(largestFirst, atOnce, (blob) => readIndexBlob(repository, blob))) {
     if (!read) continue;
     let balance = 0;
     for (const [id, bytes] of read.records) {

@@ -9,8 +9,9 @@ import type { BlobInfo } from "../../store/store.ts";
 import { mapEach } from "../../streams/stages.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
 import { tablesOfMissingPacks } from "../missing_packs.ts";
-import { type Gap, NeededChunks } from "../needed_chunks.ts";
+import { NeededChunks } from "../needed_chunks.ts";
 import { storedTrees } from "../stored_trees.ts";
+import type { Gap } from "../tree_marker.ts";
 import { damageObstacle, unreadableAnnouncement } from "./obstacle.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */

@@ -1,4 +1,5 @@
 import { FirnError } from "../../errors.ts";
+import type { Notice } from "../../repository/notices.ts";
 
 /** Why no pack may be deleted. It may be only what another run looked like halfway, so prune tries again. */
 export class Obstacle extends FirnError {}
@@ -19,4 +20,10 @@ export function unreadableAnnouncement(name: string): Obstacle {
     `Prune deletes nothing while ${name} cannot be read whole. Run it again once the other run has ended; ` +
       "if that run crashed, prune clears what it left after a day.",
   );
+}
+
+/** A notice that cannot be read might name any pack. */
+export function requireReadable(notices: readonly Notice[]): void {
+  const unreadable = notices.find(({ packs }) => !packs);
+  if (unreadable) throw unreadableAnnouncement(unreadable.blob.name);
 }

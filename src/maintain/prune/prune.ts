@@ -10,7 +10,7 @@ import { deletePacks, makeSureOfDeleting } from "./deletion.ts";
 import { Inventory, type Stock } from "./inventory.ts";
 import { clearNotice, clearPending, findLeftovers, isLeftover } from "./leftovers.ts";
 import { Needs } from "./needs.ts";
-import { Obstacle, unreadableAnnouncement } from "./obstacle.ts";
+import { Obstacle, requireReadable } from "./obstacle.ts";
 import { planPacks, type Waiting, waitingFor } from "./plan.ts";
 import { DEFAULT_GRACE, DEFAULT_MAX_DEAD, type PruneOptions } from "./prune_options.ts";
 import { findReplaceable } from "./replaceable.ts";
@@ -94,10 +94,7 @@ class Prune {
   /** Gives whether a notice has gone. */
   async #clearLeftovers(inventory: Inventory): Promise<boolean> {
     const { repository, options, result: { cleared, deleted } } = this;
-    const unreadable = repository.index.notices.find(({ packs, blob }) =>
-      !packs && !isLeftover(blob, this.#now)
-    );
-    if (unreadable) throw unreadableAnnouncement(unreadable.blob.name);
+    requireReadable(repository.index.notices.filter(({ blob }) => !isLeftover(blob, this.#now)));
     const { pending, notices } = await findLeftovers(repository, this.#now);
     if (options.dryRun) {
       Object.assign(cleared, { pending: pending.length, notices: notices.length });

@@ -7,7 +7,7 @@ import { release } from "../../streams/buffers.ts";
 import { pauser } from "../../streams/pauser.ts";
 import { idsIn, keepChunks, needOf } from "../frames.ts";
 import type { Inventory } from "./inventory.ts";
-import { unreadableAnnouncement } from "./obstacle.ts";
+import { requireReadable } from "./obstacle.ts";
 import { readFrames } from "./read_frames.ts";
 
 const SCHEMA = "CREATE TABLE relied (holder TEXT, id TEXT, PRIMARY KEY (holder, id)) WITHOUT ROWID";
@@ -23,8 +23,7 @@ export async function findReplaceable(
   { retrieval, signal }: { retrieval: Retrieval; signal?: AbortSignal },
 ): Promise<Pack[]> {
   const { index } = repository;
-  const unreadable = index.notices.find((notice) => !notice.packs);
-  if (unreadable) throw unreadableAnnouncement(unreadable.blob.name);
+  requireReadable(index.notices);
   const going = new Set(packs.map(({ name }) => name));
   const canServe = (holder: Pack | undefined): boolean => {
     const listed = holder && index.packs.get(holder.name);

@@ -96,8 +96,7 @@ export async function repair(
   for (const pack of rehydrated) await retrieval.done(pack);
 
   progress.phase = "Tracing damage";
-  const affected = new AffectedFiles(fresh.local, trees, found.harmed, signal);
-  for (const snapshot of found.snapshots) await affected.add(snapshot);
+  const affected = await AffectedFiles.trace(fresh.local, trees, found, signal);
   const remaining = found.problems.filter(({ kind, blob, harmless }) =>
     !harmless && !kind.endsWith("-pack") && !mends.some((mend) => mend.blob === blob)
   );

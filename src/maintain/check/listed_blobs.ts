@@ -1,5 +1,6 @@
+import type { PackName } from "../../format/ids.ts";
 import { decodeIndex, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
-import { type Folder, parseBlobName } from "../../repository/layout.ts";
+import { CONFIG_BLOB, type Folder, parseBlobName } from "../../repository/layout.ts";
 import { readsAtOnce } from "../../repository/reads_at_once.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
@@ -18,6 +19,16 @@ const KINDS: Partial<Record<Folder, Problem["kind"]>> = {
   losses: "damaged-record",
 };
 
+/** What a listing of the whole store shows, apart from the packs. */
+export interface StoreListing {
+  /** The packs that have a `toc/` blob. */
+  tables: Set<PackName>;
+  keysAndMarks: BlobInfo[];
+  /** Those with a name that firn never writes. */
+  foreign: BlobInfo[];
+  problems: Problem[];
+}
+
 async function faultOf({ blobs }: Repository, name: string): Promise<string | undefined> {
   try {
     const bytes = await blobs.read(name, MAX_INDEX_BYTES);
@@ -31,7 +42,7 @@ async function faultOf({ blobs }: Repository, name: string): Promise<string | un
 }
 
 /** Reads those of the blobs that are sealed whole. One that has gone since it was listed is no fault. */
-export async function checkSmallBlobs(
+async function checkSmallBlobs(
   repository: Repository,
   listed: readonly BlobInfo[],
 ): Promise<Problem[]> {
@@ -46,9 +57,24 @@ export async function checkSmallBlobs(
     due,
     readsAtOnce(repository.store, due),
     async ({ kind, name }): Promise<Problem[]> => {
+      // Twice, as the first fault may have been the network's.
       const reason = await faultOf(repository, name) && await faultOf(repository, name);
       return reason ? [{ kind, blob: name, reason, harmless: kind !== "damaged-notice" }] : [];
     },
   );
   return (await Array.fromAsync(found)).flat();
+}
+
+export async function checkListedBlobs(repository: Repository): Promise<StoreListing> {
+  const listing: StoreListing = { tables: new Set(), keysAndMarks: [], foreign: [], problems: [] };
+  for await (const page of repository.store.list("")) {
+    for (const blob of page) {
+      const { folder, id } = parseBlobName(blob.name) ?? {};
+      if (folder === "toc") listing.tables.add(id as PackName);
+      else if (folder === "keys" || folder === "damaged") listing.keysAndMarks.push(blob);
+      else if (!folder && blob.name !== CONFIG_BLOB) listing.foreign.push(blob);
+    }
+    listing.problems.push(...await checkSmallBlobs(repository, page));
+  }
+  return listing;
 }
