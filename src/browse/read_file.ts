@@ -2,7 +2,7 @@ import { DamageError, FirnError } from "../errors.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Visit } from "../repository/tree_reader.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
-import { type ByteStream, readContent, zeros } from "./read_content.ts";
+import { type ByteStream, readContent, zeros } from "./content/read_content.ts";
 
 function notAFile({ path, entry: { kind, target } }: Visit): FirnError {
   const what = kind === "directory"

@@ -8,7 +8,7 @@ import type { Need, Retrieval } from "../retrieval/retrieval.ts";
 import { totalLength } from "../retrieval/sizes.ts";
 import type { Quote } from "../retrieval/terms.ts";
 import { pauser } from "../streams/pauser.ts";
-import { measureStore, type StoreUsage } from "./stats_blobs.ts";
+import { measureStore, type StoreUsage } from "./store_usage.ts";
 
 export interface Stats {
   /** The sizes of all files in all the snapshots. */

@@ -17,7 +17,7 @@ const LossRecord = v.object({
   snapshots: v.array(BlobId),
 });
 
-export interface Loss {
+interface Loss {
   chunks: Iterable<ChunkId>;
   /** The packs that held the chunks. If a chunk is stored again and lost again, that is a new loss. */
   packs: readonly PackName[];

@@ -17,7 +17,7 @@ const AMONG = "id IN (SELECT unhex(value) FROM json_each(?))";
 const MAX_APPENDED = 16_000_000;
 const ROWS_PER_QUERY = 30_000;
 
-export interface NeededChunk {
+interface NeededChunk {
   id: ChunkId;
   kind: PackKind;
   /** 0 for a chunk list, whose length nothing records. */

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { memberHeader } from "../../src/browse/pax.ts";
+import { memberHeader } from "../../src/browse/tar/pax.ts";
 import { GiB, MiB } from "../../src/streams/buffers.ts";
 import { FILE } from "../format/arbitraries.ts";
 import { Workbench } from "../repository/workbench.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { unpackTar } from "modern-tar";
-import { exportTar } from "../../src/browse/export_tar.ts";
+import { exportTar } from "../../src/browse/tar/export_tar.ts";
 import { readFile } from "../../src/browse/read_file.ts";
 import { rootVisit } from "../../src/repository/tree_reader.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";

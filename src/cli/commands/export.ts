@@ -1,4 +1,4 @@
-import { exportTar } from "../../browse/export_tar.ts";
+import { exportTar } from "../../browse/tar/export_tar.ts";
 import { UsageError } from "../../errors.ts";
 import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_path.ts";
 import { type Define, setAction } from "../define.ts";

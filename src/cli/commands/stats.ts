@@ -1,5 +1,5 @@
 import { gatherStats, type Stats } from "../../browse/stats.ts";
-import type { Usage } from "../../browse/stats_blobs.ts";
+import type { Usage } from "../../browse/store_usage.ts";
 import { formatCount, plural } from "../../counting.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Repository } from "../../repository/repository.ts";

@@ -35,7 +35,7 @@ export interface AffectedFile extends FileHarm {
   snapshots: readonly Snapshot[];
 }
 
-export type HarmCounts = Record<Harm | "repairable", number>;
+type HarmCounts = Record<Harm | "repairable", number>;
 
 interface Folder {
   number: number;

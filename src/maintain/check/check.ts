@@ -1,10 +1,10 @@
 import type { Repository } from "../../repository/repository.ts";
-import { findLocalChunks } from "../local_chunks.ts";
+import { findLocalChunks } from "../local/find_chunks.ts";
 import { AffectedFiles } from "./affected_files.ts";
 import type { Source } from "./source.ts";
 import { type Survey, survey, type SurveyOptions } from "./survey.ts";
 
-export interface CheckOptions extends Omit<SurveyOptions, "trees"> {
+interface CheckOptions extends Omit<SurveyOptions, "trees"> {
   /** Searched for what is harmed, to tell which files it could repair. */
   source?: Source;
 }

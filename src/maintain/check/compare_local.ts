@@ -9,8 +9,8 @@ import type { Repository } from "../../repository/repository.ts";
 import type { Database } from "../../repository/sqlite.ts";
 import { checkDepth, childVisit, rootVisit, type Visit } from "../../repository/tree_reader.ts";
 import { pauser } from "../../streams/pauser.ts";
-import { isOwnFolder } from "../local_files.ts";
-import { holdsContent } from "./local_content.ts";
+import { isOwnFolder } from "../local/files.ts";
+import { holdsContent } from "../local/holds_content.ts";
 import type { Source } from "./source.ts";
 
 export const COMPARISONS = ["metadata", "content"] as const;
@@ -33,7 +33,7 @@ export const LOCAL_STATES = [
 ] as const;
 export type LocalDifference = { path: RelativePath; state: typeof LOCAL_STATES[number]; reason?: string };
 
-export interface LocalComparison {
+interface LocalComparison {
   source: Source;
   snapshot: Snapshot;
   by: Comparison;

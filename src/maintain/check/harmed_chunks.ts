@@ -1,13 +1,13 @@
 import type { ChunkId, PackKind } from "../../format/ids.ts";
 import type { LocalState } from "../../repository/local_state.ts";
 import type { Database } from "../../repository/sqlite.ts";
-import { WantedChunks } from "../wanted_chunks.ts";
+import { WantedChunks } from "../local/wanted_chunks.ts";
 
 /** From the mildest to the gravest. `at-risk` can still be read, but only from a damaged pack. */
 export const HARMS = ["accepted", "at-risk", "lost"] as const;
 export type Harm = typeof HARMS[number];
 
-export interface HarmedChunk {
+interface HarmedChunk {
   id: ChunkId;
   /** `unreadable` stands for a listing or chunk list that is there, and yet cannot be read to its end. */
   kind: PackKind | "unreadable";

@@ -11,7 +11,7 @@ import { findOnlyCopies } from "./only_copies.ts";
 import type { RetentionPolicy } from "./policy.ts";
 import { type Fate, planRetention } from "./retention.ts";
 
-export type ForgetOptions =
+type ForgetOptions =
   & ({ policy: RetentionPolicy } | { snapshots: readonly string[] })
   & {
     filter: SnapshotFilter;

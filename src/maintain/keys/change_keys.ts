@@ -8,7 +8,7 @@ import { deleteKeys } from "./delete_keys.ts";
 import { accessOf, ensureKey, keysOpenedBy, requireRoomForKey } from "./store_key.ts";
 
 /** Asked for only once the change is known to be allowed. */
-export type NewPassphrase = () => Promise<string>;
+type NewPassphrase = () => Promise<string>;
 
 export interface KeyRemoval {
   removed: string[];

@@ -17,7 +17,7 @@ import { ensureKey, requireRoomForKey } from "./store_key.ts";
 /** So many blobs of each kind are tried, as some may be damaged too. */
 const WITNESSES = 8;
 
-export interface Imported {
+interface Imported {
   repositoryId: string;
   key: { id: string; created: boolean };
   configRestored: boolean;

@@ -11,7 +11,7 @@ const SPARE_PLACES = 8;
 export const OPEN_DOOR = "One key has no passphrase, so the other keys' passphrases protect nothing. " +
   "Remove it with `firn key remove`.";
 
-export type SoundKey = Required<StoredKey>;
+type SoundKey = Required<StoredKey>;
 
 export function accessOf(secrets: Secrets): KeyFile["access"] {
   return secrets.privateKey ? "full" : "write-only";

@@ -12,7 +12,7 @@ import type { BlobInfo } from "../../store/store.ts";
 import { DAY } from "../../time.ts";
 import { carryOut } from "./deletion.ts";
 
-export interface Leftovers {
+interface Leftovers {
   /** The ids of pending blobs. */
   pending: string[];
   notices: Notice[];

@@ -38,7 +38,7 @@ export interface Plan {
   waiting: Waiting[];
 }
 
-export interface Criteria {
+interface Criteria {
   grace: number;
   maxDead: number;
   now: number;

@@ -1,11 +1,11 @@
 // Cuts a sequence of files into windows: as much content as is fetched at once.
-import type { Piece } from "../format/content.ts";
-import type { Entry } from "../format/entry.ts";
-import type { ChunkId } from "../format/ids.ts";
-import type { Repository } from "../repository/repository.ts";
-import type { PackStates } from "../retrieval/pack_states.ts";
-import { MiB } from "../streams/buffers.ts";
-import { fileState } from "./file_state.ts";
+import type { Piece } from "../../format/content.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import type { Repository } from "../../repository/repository.ts";
+import type { PackStates } from "../../retrieval/pack_states.ts";
+import { MiB } from "../../streams/buffers.ts";
+import { fileState } from "../file_state.ts";
 
 const WINDOW_BYTES = 32 * MiB;
 const WINDOW_PIECES = 8192;

@@ -1,12 +1,12 @@
-import { DamageError } from "../errors.ts";
-import type { RelativePath } from "../files/names.ts";
-import type { Repository } from "../repository/repository.ts";
-import type { TreeReader, Visit } from "../repository/tree_reader.ts";
-import type { Retrieval } from "../retrieval/retrieval.ts";
+import { DamageError } from "../../errors.ts";
+import type { RelativePath } from "../../files/names.ts";
+import type { Repository } from "../../repository/repository.ts";
+import type { TreeReader, Visit } from "../../repository/tree_reader.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
+import { type ByteStream, type Portion, readContent, zeros } from "../content/read_content.ts";
+import { type Member, TarMembers } from "./members.ts";
 import { brokenEnding, END_OF_ARCHIVE, memberHeader, paddingAfter } from "./pax.ts";
-import { type ByteStream, type Portion, readContent, zeros } from "./read_content.ts";
 import { regionsOf, skippable } from "./sparse_regions.ts";
-import { type Member, TarMembers } from "./tar_members.ts";
 
 interface ExportOptions {
   signal: AbortSignal;

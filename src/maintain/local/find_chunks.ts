@@ -1,15 +1,15 @@
-import { DamageError } from "../errors.ts";
-import { dataRun } from "../files/data_runs.ts";
-import { isFileError, type ReadableFile } from "../files/file_system.ts";
-import { localPath } from "../files/names.ts";
-import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../format/chunker.ts";
-import type { ChunkId } from "../format/ids.ts";
-import type { Snapshot } from "../format/snapshot.ts";
-import type { Repository } from "../repository/repository.ts";
-import { rootVisit, type Visit } from "../repository/tree_reader.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
-import { pauser } from "../streams/pauser.ts";
-import { filesBelow, type OnUnreadable, openRegular, readAt } from "./local_files.ts";
+import { DamageError } from "../../errors.ts";
+import { dataRun } from "../../files/data_runs.ts";
+import { isFileError, type ReadableFile } from "../../files/file_system.ts";
+import { localPath } from "../../files/names.ts";
+import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../../format/chunker.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
+import type { Repository } from "../../repository/repository.ts";
+import { rootVisit, type Visit } from "../../repository/tree_reader.ts";
+import { type Bytes, release } from "../../streams/buffers.ts";
+import { pauser } from "../../streams/pauser.ts";
+import { filesBelow, type OnUnreadable, openRegular, readAt } from "./files.ts";
 import type { WantedChunks } from "./wanted_chunks.ts";
 
 export interface LocalSearch {

@@ -1,10 +1,10 @@
 // Reads files in a given order, for a stream that cannot seek.
-import type { Repository } from "../repository/repository.ts";
-import type { Retrieval } from "../retrieval/retrieval.ts";
-import { type Bytes, MiB, release } from "../streams/buffers.ts";
-import { pauser } from "../streams/pauser.ts";
+import type { Repository } from "../../repository/repository.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
+import { type Bytes, MiB, release } from "../../streams/buffers.ts";
+import { pauser } from "../../streams/pauser.ts";
 import { ChunkFetcher, type Fetched } from "./chunk_fetcher.ts";
-import { contentWindows, type Stretch, type Wanted } from "./content_windows.ts";
+import { contentWindows, type Stretch, type Wanted } from "./windows.ts";
 
 /** Some of one file. */
 export interface Portion<File> {

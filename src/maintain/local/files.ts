@@ -5,13 +5,13 @@ import {
   isFileError,
   type ReadableFile,
   unlessFileError,
-} from "../files/file_system.ts";
-import { MAX_NAMES } from "../files/name_limit.ts";
-import { baseName, childPath, localPath, type RelativePath, ROOT } from "../files/names.ts";
-import { openFileSystem } from "../files/open_file_system.ts";
-import { CACHE_FOLDER } from "../repository/local_state.ts";
-import type { Repository } from "../repository/repository.ts";
-import type { Bytes } from "../streams/buffers.ts";
+} from "../../files/file_system.ts";
+import { MAX_NAMES } from "../../files/name_limit.ts";
+import { baseName, childPath, localPath, type RelativePath, ROOT } from "../../files/names.ts";
+import { openFileSystem } from "../../files/open_file_system.ts";
+import { CACHE_FOLDER } from "../../repository/local_state.ts";
+import type { Repository } from "../../repository/repository.ts";
+import type { Bytes } from "../../streams/buffers.ts";
 
 export type OnUnreadable = (error: FileError) => void;
 

@@ -1,10 +1,10 @@
 // POSIX pax headers. modern-tar cannot write them all: it has no device numbers, and takes names and
 // attribute values as text, where here they are bytes.
 import { Buffer } from "node:buffer";
-import type { Timestamp } from "../files/file_system.ts";
-import { baseName, nameToBytes } from "../files/names.ts";
-import type { Entry, EntryKind } from "../format/entry.ts";
-import { type Bytes, concat, utf8 } from "../streams/buffers.ts";
+import type { Timestamp } from "../../files/file_system.ts";
+import { baseName, nameToBytes } from "../../files/names.ts";
+import type { Entry, EntryKind } from "../../format/entry.ts";
+import { type Bytes, concat, utf8 } from "../../streams/buffers.ts";
 
 export const BLOCK = 512;
 const NAME_BYTES = 100;

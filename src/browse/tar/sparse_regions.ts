@@ -1,6 +1,6 @@
-import type { TreeReader } from "../repository/tree_reader.ts";
+import type { TreeReader } from "../../repository/tree_reader.ts";
+import type { Member } from "./members.ts";
 import { BLOCK, type Regions } from "./pax.ts";
-import type { Member } from "./tar_members.ts";
 
 /** The part of a hole that the stream can skip: tar wants a sparse file's regions in whole blocks. */
 export function skippable(offset: number, length: number): { start: number; length: number } {
