@@ -68,9 +68,13 @@ function complain(subject: string, problem: unknown): void {
   process.exitCode = 3;
 }
 
+class LaterFormat extends Error {}
+
 function parse<Document>(bytes: Buffer): Document {
   const value = JSON.parse(bytes.toString());
-  if (value.requires?.length > 0 || value.format > 1) throw new Error("This needs a later format than 1.");
+  if (value.requires?.length > 0 || value.format > 1) {
+    throw new LaterFormat("This needs a later format than 1.");
+  }
   return value;
 }
 
@@ -130,19 +134,35 @@ async function openKey({ repository, access, kdf, secrets }: KeyFile, passphrase
   return parse(unseal(key, `${repository}/keys/${access}`, body));
 }
 
+/** The keys hold all that matters, so a repository whose config is lost or damaged can still be read. */
+function configuredId(repository: string): string | undefined {
+  try {
+    return parse<{ id?: string }>(fs.readFileSync(join(repository, "config"))).id;
+  } catch (error) {
+    if (error instanceof LaterFormat) throw error;
+    return undefined;
+  }
+}
+
 async function unlock(repository: string): Promise<Secrets> {
-  // The keys hold all that matters, so a repository that has lost its config can still be read.
-  const configPath = join(repository, "config");
-  const config = fs.existsSync(configPath) ? parse<{ id: string }>(fs.readFileSync(configPath)) : undefined;
+  const configured = configuredId(repository);
+  const keys = new Map<string, KeyFile>();
   const failures: string[] = [];
+  const fail = (id: string, error: unknown): number =>
+    failures.push(`keys/${id}: ${(error as Error).message}`);
   for (const id of blobIds(repository, "keys")) {
     try {
-      const key = parse<KeyFile>(fs.readFileSync(join(repository, "keys", id)));
-      if (!config || key.repository === config.id) {
-        return await openKey(key, process.env.FIRN_PASSPHRASE ?? "");
-      }
+      keys.set(id, parse(fs.readFileSync(join(repository, "keys", id))));
     } catch (error) {
-      failures.push(`keys/${id}: ${(error as Error).message}`);
+      fail(id, error);
+    }
+  }
+  const own = [...keys].filter(([, key]) => key.repository === configured);
+  for (const [id, key] of own.length > 0 ? own : keys) {
+    try {
+      return await openKey(key, process.env.FIRN_PASSPHRASE ?? "");
+    } catch (error) {
+      fail(id, error);
     }
   }
   throw new Error(`No key in ${repository} opens. Check the path and FIRN_PASSPHRASE. ${failures.join(" ")}`);
