@@ -1,24 +1,18 @@
 // Archives on this thread and in memory, so that a test can step in between any two calls.
 import { archive } from "../../src/archive/archive.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
-import { createRepository } from "../../src/repository/open.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { rootVisit } from "../../src/repository/tree_reader.ts";
 import { restore } from "../../src/restore/restore.ts";
 import { INLINE_WORKERS } from "../../src/streams/worker_pool.ts";
-import { MemoryStore } from "../support/memory_store.ts";
-import { Sandbox } from "../support/sandbox.ts";
+import { MemoryBox } from "../support/memory_box.ts";
 
 /** Long enough for a new file's ctime to be trusted. */
 export const settle = () => new Promise((resolve) => setTimeout(resolve, 40));
 
 export async function inProcess(tree = {}, storeOptions = {}) {
-  const box = new Sandbox(tree);
-  const store = new MemoryStore(storeOptions);
-  const { repository } = await createRepository(
-    { store, cacheDirectory: box.cache },
-    { dataTier: "hot", indexTier: "hot" },
-  );
+  const box = await new MemoryBox(tree).init(storeOptions);
+  const { store, repository } = box;
   const files = openFileSystem();
   const events = [];
   let targets = 0;
@@ -31,9 +25,8 @@ export async function inProcess(tree = {}, storeOptions = {}) {
     problems: () => events.filter(({ kind }) => kind === "problem").map((e) => `${e.path}: ${e.message}`),
     archive(options = {}) {
       events.length = 0;
-      const source = { kind: "folder", path: box.source };
       const onEvent = (event) => events.push(event);
-      return archive(repository, { source, name: "test", workers: INLINE_WORKERS, onEvent, ...options });
+      return archive(repository, { ...box.archiveOptions(), onEvent, ...options });
     },
     async restore(snapshot) {
       const target = box.path(`restored-${++targets}`);
@@ -65,7 +58,6 @@ export async function inProcess(tree = {}, storeOptions = {}) {
     },
     [Symbol.dispose]() {
       this.stopIntercepting();
-      repository.close();
       box[Symbol.dispose]();
     },
   };

@@ -1,4 +1,4 @@
-// A repository in memory, so that a test can damage any blob and step in between any two requests.
+// A repository in memory, with check and repair run as their commands run them.
 import { archive } from "../../src/archive/archive.ts";
 import { rebuildListings } from "../../src/archive/rebuild_listings.ts";
 import { reportFindings } from "../../src/cli/commands/check/report.ts";
@@ -8,14 +8,10 @@ import { PackHealth } from "../../src/maintain/check/pack_health.ts";
 import { withFreshRepository } from "../../src/maintain/fresh_repository.ts";
 import { prune } from "../../src/maintain/prune/prune.ts";
 import { repair } from "../../src/maintain/repair/repair.ts";
-import { createRepository } from "../../src/repository/open.ts";
 import { Repository } from "../../src/repository/repository.ts";
-import { listSnapshots } from "../../src/repository/snapshots.ts";
-import { restore } from "../../src/restore/restore.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import { INLINE_WORKERS as workers } from "../../src/streams/worker_pool.ts";
-import { MemoryStore } from "../support/memory_store.ts";
-import { Sandbox } from "../support/sandbox.ts";
+import { MemoryBox } from "../support/memory_box.ts";
 import { seededBytes } from "../support/trees.ts";
 
 /** With `packSize` at 64 KiB, each of the three folders gets a pack. */
@@ -39,29 +35,14 @@ function change(store, name, edit) {
   store.blobs.set(name, { ...blob, bytes: edit(blob.bytes) });
 }
 
-export class Workshop extends Sandbox {
-  store: MemoryStore;
-  repository: Repository;
-  #serial = 0;
-
-  static async create(tree = TREE, storeOptions = {}, dataTier = "hot") {
-    const shop = new Workshop(tree);
-    shop.store = new MemoryStore(storeOptions);
-    const access = { store: shop.store, cacheDirectory: shop.cache };
-    shop.repository = (await createRepository(access, { dataTier, indexTier: "hot" })).repository;
-    return shop;
+export class Workshop extends MemoryBox {
+  static create(tree = TREE, storeOptions = {}, dataTier = "hot") {
+    return new Workshop(tree).init(storeOptions, dataTier);
   }
 
   /** The same repository from another machine, which the hook of `store` does not see. */
-  async elsewhere(job) {
-    const { config, keys, keyId } = this.repository;
-    const store = new MemoryStore({ blobs: this.store.blobs, hasTiers: this.store.hasTiers });
-    const other = new Repository(store, config, keys, keyId, this.path(`cache-${++this.#serial}`));
-    try {
-      return await job(other);
-    } finally {
-      other.close();
-    }
+  elsewhere(job) {
+    return this.open(job, { cold: true });
   }
 
   forgetCache() {
@@ -71,22 +52,14 @@ export class Workshop extends Sandbox {
     this.repository = new Repository(this.store, config, keys, keyId, this.cache);
   }
 
-  names(folder) {
-    return [...this.store.blobs.keys()].filter((name) => name.startsWith(folder));
-  }
-
   /** The pack that holds the first chunk of a file with these bytes. */
   packOf(bytes) {
     const { index, keys } = this.repository;
     return index.copies(keys.chunkId("data", bytes))[0].pack.blob.name;
   }
 
-  #archiveOptions(path = this.source) {
-    return { source: { kind: "folder", path }, name: "test", workers };
-  }
-
   async snapshot(options = SMALL_PACKS, repository = this.repository) {
-    return (await archive(repository, { ...this.#archiveOptions(), ...options })).snapshot;
+    return (await archive(repository, { ...this.archiveOptions(), ...options })).snapshot;
   }
 
   /** Runs `job` as the commands do: over an empty cache, with its warnings collected. */
@@ -97,7 +70,7 @@ export class Workshop extends Sandbox {
       const retrieval = await Retrieval.open(fresh, terms, job.name);
       const source = from && {
         folder: from,
-        rebuildListings: (onChunk) => rebuildListings(fresh, { ...this.#archiveOptions(from), onChunk }),
+        rebuildListings: (onChunk) => rebuildListings(fresh, { ...this.archiveOptions(from), onChunk }),
       };
       const health = new PackHealth(fresh, workers, !dryRun);
       const reading = readData && { percent: readData, retrieval, dryRun };
@@ -131,21 +104,8 @@ export class Workshop extends Sandbox {
     });
   }
 
-  /** Restores with an empty cache, by default the latest snapshot. Gives the folder. */
-  restored(snapshot?) {
-    return this.elsewhere(async (other) => {
-      snapshot ??= (await listSnapshots(other)).snapshots.at(-1);
-      const target = this.path(`restored-${++this.#serial}`);
-      Deno.mkdirSync(target);
-      await other.index.refresh();
-      await restore(other, { snapshot, target, workers });
-      return target;
-    });
-  }
-
-  override [Symbol.dispose]() {
-    this.repository.close();
-    super[Symbol.dispose]();
+  async restored(snapshot?) {
+    return (await this.restoreCold(snapshot)).target;
   }
 }
 

@@ -1,8 +1,9 @@
 // Real processes on Azurite, with the proxy choosing the request at which each is stopped or killed.
 import assert from "node:assert/strict";
+import { DAY } from "../../src/time.ts";
 import { Cloud } from "../retrieval/cloud.ts";
 import { assertSameTree } from "../support/trees.ts";
-import { DAY, files } from "./vault.ts";
+import { files } from "./vault.ts";
 
 const ignore = Deno.build.os === "windows";
 

@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { Keyring } from "../../src/format/keyring.ts";
 import { encodeSnapshot } from "../../src/format/snapshot.ts";
 import { StoreError } from "../../src/store/store.ts";
+import { DAY } from "../../src/time.ts";
 import { seededBytes } from "../support/trees.ts";
-import { DAY, files, reasons, Vault } from "./vault.ts";
+import { files, reasons, Vault } from "./vault.ts";
 
 const MiB = 2 ** 20;
 
@@ -182,7 +183,7 @@ Deno.test("wrong rows in the cache change nothing", async () => {
 
 Deno.test("a write-only key deletes dead packs, and compacts data only from local files", async () => {
   using vault = await Vault.create();
-  const keys = new Keyring({ ...vault.model.keys.secrets, privateKey: undefined });
+  const keys = new Keyring({ ...vault.repository.keys.secrets, privateKey: undefined });
   await vault.shrink("abcd", "a");
   const result = await vault.prune({ keys });
   assert.deepEqual([result.deleted.length, reasons(result)], [1, ["write-only-key"]]);

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { planRetention } from "../../src/maintain/forget/retention.ts";
 import { parsePercent } from "../../src/jobs/quantities.ts";
+import { planRetention } from "../../src/maintain/forget/retention.ts";
+import { DAY } from "../../src/time.ts";
 import { DRAFT } from "../repository/drafts.ts";
 
-const DAY = 86_400_000;
 const NOW = new Date(2026, 5, 30, 18).getTime();
 
 /** One snapshot for each item: its age in days, or its fields. The ids are "0", "1" and so on. */

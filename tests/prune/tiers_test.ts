@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { before, DAY, files, reasons, Vault } from "./vault.ts";
+import { DAY } from "../../src/time.ts";
+import { before, files, reasons, Vault } from "./vault.ts";
 
 const tiersOf = (vault) => vault.names("data/").map((name) => vault.store.blobs.get(name).tier);
 const ARCHIVE = { tier: "archive" };

@@ -5,17 +5,11 @@ import { PackHealth } from "../../src/maintain/check/pack_health.ts";
 import { forget } from "../../src/maintain/forget/forget.ts";
 import { prune } from "../../src/maintain/prune/prune.ts";
 import { repair } from "../../src/maintain/repair/repair.ts";
-import { createRepository } from "../../src/repository/open.ts";
-import { Repository } from "../../src/repository/repository.ts";
-import { listSnapshots } from "../../src/repository/snapshots.ts";
-import { restore } from "../../src/restore/restore.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import { INLINE_WORKERS as workers } from "../../src/streams/worker_pool.ts";
-import { MemoryStore } from "../support/memory_store.ts";
-import { Sandbox } from "../support/sandbox.ts";
+import { DAY } from "../../src/time.ts";
+import { MemoryBox } from "../support/memory_box.ts";
 import { assertSameTree, seededBytes } from "../support/trees.ts";
-
-export const DAY = 86_400_000;
 
 /** A file of 10 kB for each letter, whose content goes by the letter. */
 export function files(letters) {
@@ -24,30 +18,12 @@ export function files(letters) {
   );
 }
 
-export class Vault extends Sandbox {
-  store;
-  model;
-  #runs = 0;
-
+export class Vault extends MemoryBox {
   static async create(hasTiers = false) {
-    const vault = new Vault();
-    vault.store = new MemoryStore({ hasTiers });
-    const access = { store: vault.store, cacheDirectory: vault.cache };
-    vault.model = (await createRepository(access, { dataTier: "hot", indexTier: "hot" })).repository;
-    vault.model.close();
+    const vault = await new Vault().init({ hasTiers });
+    // Each job opens it for itself.
+    vault.repository.close();
     return vault;
-  }
-
-  /** Runs a job as a process of its own would. `hook` hears of its requests; `cold` gives it an empty cache. */
-  async open(job, { hook, cold, keys = this.model.keys } = {}) {
-    const store = new MemoryStore({ blobs: this.store.blobs, hasTiers: this.store.hasTiers, hook });
-    const cache = cold ? this.path(`cache-${++this.#runs}`) : this.cache;
-    const repository = new Repository(store, this.model.config, keys, this.model.keyId, cache);
-    try {
-      return await job(repository);
-    } finally {
-      repository.close();
-    }
   }
 
   /** Makes the source hold just this tree, and gives its snapshot. */
@@ -56,8 +32,8 @@ export class Vault extends Sandbox {
       Deno.removeSync(this.source, { recursive: true });
       this.write({ "": null, ...tree });
     }
-    const source = { kind: "folder", path: this.source };
-    const job = (repository) => archive(repository, { source, name: "n", workers, force: true, ...options });
+    const job = (repository) =>
+      archive(repository, { ...this.archiveOptions(), name: "n", force: true, ...options });
     return this.open(job, options).then(({ snapshot }) => snapshot);
   }
 
@@ -102,19 +78,9 @@ export class Vault extends Sandbox {
     const blobs = new Map(
       this.store.blobs.entries().map(([name, { bytes, created }]) => [name, { bytes, created }]),
     );
-    const target = this.path(`target-${++this.#runs}`);
-    await this.open(async (repository) => {
-      repository.store.blobs = blobs;
-      const snapshot = (await listSnapshots(repository)).snapshots.at(-1);
-      await repository.index.refresh();
-      assert.equal((await restore(repository, { snapshot, target, workers })).counts.failed, 0);
-    }, { cold: true });
+    const { target, counts } = await this.restoreCold(undefined, blobs);
+    assert.equal(counts.failed, 0);
     assertSameTree(target, this.source);
-  }
-
-  /** In the order in which they were written. */
-  names(prefix = "") {
-    return [...this.store.blobs.keys()].filter((name) => name.startsWith(prefix));
   }
 
   bytesIn(prefix) {

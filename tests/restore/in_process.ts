@@ -2,42 +2,37 @@
 import { archive } from "../../src/archive/archive.ts";
 import { encodeEntry } from "../../src/format/entry.ts";
 import { randomId } from "../../src/format/ids.ts";
-import { DATA_LANE, META_LANE } from "../../src/repository/chunk_stream.ts";
-import { createRepository } from "../../src/repository/open.ts";
-import { storeChunks } from "../../src/repository/store_chunks.ts";
 import { restore } from "../../src/restore/restore.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import { utf8 } from "../../src/streams/buffers.ts";
 import { INLINE_WORKERS } from "../../src/streams/worker_pool.ts";
-import { MemoryStore } from "../support/memory_store.ts";
-import { Sandbox } from "../support/sandbox.ts";
+import { Workbench } from "../repository/workbench.ts";
+import { MemoryBox } from "../support/memory_box.ts";
 
 export async function inProcess(tree = {}, storeOptions = {}) {
-  const box = new Sandbox(tree);
-  const store = new MemoryStore(storeOptions);
-  const access = { store, cacheDirectory: box.cache };
-  const { repository } = await createRepository(access, { dataTier: "hot", indexTier: "hot" });
+  const box = await new MemoryBox(tree).init(storeOptions);
+  const { store, repository } = box;
   const target = box.path("target");
+  const bench = new Workbench(box, repository);
   let latest;
 
   /** `nodes` is a list of `[name, text or a list or { link }, more fields]`, written as it is. */
-  function listing(nodes, chunks) {
-    const content = (lane, bytes) => {
-      if (bytes.length === 0) return { size: 0 };
-      const id = repository.keys.chunkId(lane.kind, bytes);
-      chunks.push({ id, bytes, lane, small: true });
-      return { size: bytes.length, content: { id, depth: 0 } };
-    };
+  function listing(nodes) {
     const base = { mode: 0o755, uid: Deno.uid() ?? 0, gid: Deno.gid() ?? 0, mtime: [1e9, 0], size: 0 };
     const lines = nodes.map(([name, value, fields]) => {
       const own = Array.isArray(value)
-        ? listing(value, chunks)
+        ? listing(value)
         : typeof value === "object"
         ? { kind: "symlink", target: value.link }
-        : { kind: "file", ...content(DATA_LANE, utf8(value)) };
+        : { kind: "file", ...value && bench.file(value)[0] };
       return `${encodeEntry({ ...base, ...own, name, ...fields })}\n`;
     });
-    return { ...base, name: "", kind: "directory", ...content(META_LANE, utf8(lines.join(""))) };
+    return {
+      ...base,
+      name: "",
+      kind: "directory",
+      ...lines.length > 0 && bench.listing(utf8(lines.join(""))),
+    };
   }
 
   return {
@@ -45,19 +40,16 @@ export async function inProcess(tree = {}, storeOptions = {}) {
     store,
     repository,
     target,
-    dataPacks: () => [...store.blobs.keys()].filter((name) => name.startsWith("data/")),
+    dataPacks: () => box.names("data/"),
 
     async archive(options = {}) {
-      const source = { kind: "folder", path: box.source };
-      const result = await archive(repository, { source, name: "test", workers: INLINE_WORKERS, ...options });
+      const result = await archive(repository, { ...box.archiveOptions(), ...options });
       return latest = result.snapshot;
     },
 
     async forge(nodes) {
-      const chunks = [];
-      latest = { id: randomId(), name: "forged", source: "/forged", root: listing(nodes, chunks) };
-      const options = { workers: INLINE_WORKERS, compression: 3, tier: "hot", packSize: 2 ** 26 };
-      await storeChunks(repository, ReadableStream.from([{ chunks }]), options);
+      latest = { id: randomId(), name: "forged", source: "/forged", root: listing(nodes) };
+      await bench.store();
     },
 
     /** The counts, with the events, and `paths(kind)` for those of one kind. */
@@ -75,10 +67,7 @@ export async function inProcess(tree = {}, storeOptions = {}) {
       return { ...counts, events, paths };
     },
 
-    [Symbol.dispose]() {
-      repository.close();
-      box[Symbol.dispose]();
-    },
+    [Symbol.dispose]: () => box[Symbol.dispose](),
   };
 }
 

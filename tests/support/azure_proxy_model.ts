@@ -7,10 +7,10 @@ import {
   type BlockBlobClient,
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
+import { HOUR } from "../../src/time.ts";
 import { errorReply, forward, type Message, type ProxiedRequest, type Reply } from "./azure_proxy_wire.ts";
 import type { Azurite } from "./azurite.ts";
 
-export const HOUR = 3_600_000;
 const REHYDRATION_TIME: Record<string, number> = { Standard: 15 * HOUR, High: HOUR };
 
 export interface ModelSettings {

@@ -1,0 +1,72 @@
+// A sandbox whose repository is in memory and whose jobs run on this thread, so that a test can damage any
+// blob and step in between any two requests.
+import assert from "node:assert/strict";
+import type { Keyring } from "../../src/format/keyring.ts";
+import type { Snapshot } from "../../src/format/snapshot.ts";
+import { createRepository } from "../../src/repository/open.ts";
+import { Repository } from "../../src/repository/repository.ts";
+import { listSnapshots } from "../../src/repository/snapshots.ts";
+import { restore } from "../../src/restore/restore.ts";
+import type { Tier } from "../../src/store/store.ts";
+import { INLINE_WORKERS as workers } from "../../src/streams/worker_pool.ts";
+import { MemoryStore, type MemoryStoreOptions } from "./memory_store.ts";
+import { Sandbox } from "./sandbox.ts";
+
+interface OpenOptions extends Pick<MemoryStoreOptions, "hook" | "blobs"> {
+  /** With an empty cache, as on another machine. */
+  cold?: boolean;
+  keys?: Keyring;
+}
+
+export class MemoryBox extends Sandbox {
+  store!: MemoryStore;
+  repository!: Repository;
+  #serial = 0;
+
+  /** Creates the repository. */
+  async init(storeOptions: MemoryStoreOptions = {}, dataTier: Tier = "hot") {
+    this.store = new MemoryStore(storeOptions);
+    const access = { store: this.store, cacheDirectory: this.cache, askPassphrase: () => assert.fail() };
+    this.repository = (await createRepository(access, { dataTier, indexTier: "hot" })).repository;
+    return this;
+  }
+
+  /** Runs a job as a process of its own would. `hook` hears of its requests, and the hook of `store` does not. */
+  async open<Result>(job: (repository: Repository) => Result, options: OpenOptions = {}) {
+    const { config, keyId } = this.repository;
+    const { hook, cold, blobs = this.store.blobs, keys = this.repository.keys } = options;
+    const store = new MemoryStore({ blobs, hasTiers: this.store.hasTiers, hook });
+    const cache = cold ? this.path(`cache-${++this.#serial}`) : this.cache;
+    const repository = new Repository(store, config, keys, keyId, cache);
+    try {
+      return await job(repository);
+    } finally {
+      repository.close();
+    }
+  }
+
+  /** What `archive` needs to know. */
+  archiveOptions(path = this.source) {
+    return { source: { kind: "folder", path } as const, name: "test", workers };
+  }
+
+  /** Restores into a new folder with an empty cache, by default the latest snapshot. */
+  restoreCold(snapshot?: Snapshot, blobs?: OpenOptions["blobs"]) {
+    const target = this.path(`restored-${++this.#serial}`);
+    return this.open(async (repository) => {
+      snapshot ??= (await listSnapshots(repository)).snapshots.at(-1)!;
+      await repository.index.refresh();
+      return { target, ...await restore(repository, { snapshot, target, workers }) };
+    }, { cold: true, blobs });
+  }
+
+  /** In the order in which they were written. */
+  names(prefix = "") {
+    return [...this.store.blobs.keys()].filter((name) => name.startsWith(prefix));
+  }
+
+  override [Symbol.dispose]() {
+    this.repository.close();
+    super[Symbol.dispose]();
+  }
+}
