@@ -55,7 +55,7 @@ export function monthlyCost(prices: Prices, tier: Tier | undefined, bytes: numbe
   return tier ? prices[tier].month * bytes / GiB : 0;
 }
 
-export const MINIMUM_STAY_DAYS: Record<Tier, number> = { hot: 0, cool: 30, cold: 90, archive: 180 };
+const MINIMUM_STAY_DAYS: Record<Tier, number> = { hot: 0, cool: 30, cold: 90, archive: 180 };
 
 /** Until this moment the blob is billed, even if it is deleted or moved sooner. */
 export function minimumStayEnds({ tier = "hot", created, tierChanged = created }: BlobInfo): number {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { formatMoney, pricesNote, quoteLines } from "../../src/cli/retrieval/text.ts";
 import { estimate, type Item, waitFor } from "../../src/retrieval/estimate.ts";
 import table from "../../src/retrieval/price_table.json" with { type: "json" };
-import { MINIMUM_STAY_DAYS, minimumStayEnds, monthlyCost, pricesFor } from "../../src/retrieval/prices.ts";
+import { minimumStayEnds, monthlyCost, pricesFor } from "../../src/retrieval/prices.ts";
 import { quotePacks } from "../../src/retrieval/quote.ts";
 import { type BlobInfo, TIERS } from "../../src/store/store.ts";
 import { GiB, MiB } from "../../src/streams/buffers.ts";
@@ -54,7 +54,7 @@ Deno.test("the manual's monthly prices and minimum stays are those in use", () =
     const [, price, stay] = ROWS.find(([first]) => first?.toLowerCase() === tier)!;
     assert.deepEqual([price, parseInt(stay) || 0], [
       formatMoney(monthlyCost(PRICES, tier, 1024 * GiB)),
-      MINIMUM_STAY_DAYS[tier],
+      minimumStayEnds({ name: "data/a", size: 1, created: 0, tier }) / DAY,
     ]);
   }
   assert.equal(minimumStayEnds({ name: "", size: 0, created: 0, tierChanged: DAY, tier: "cold" }), 91 * DAY);

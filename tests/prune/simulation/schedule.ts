@@ -35,7 +35,7 @@ const ANNOUNCEMENTS = { archive: "pending/", prune: "notices/" };
 
 export type Tally = Record<string, number>;
 
-export interface ScheduleOptions {
+interface ScheduleOptions {
   /** The side whose second look is taken away. */
   blind?: keyof typeof ANNOUNCEMENTS;
   /** Counts of what happened are added to it. */
