@@ -39,6 +39,8 @@ export interface FolderSignature {
   newest: Timestamp;
   /** The folder itself, as it was signed. */
   folder: FileStat;
+  /** Each name in it with its stat, if they were asked for and are not too many. */
+  stats?: Map<string, FileStat>;
 }
 
 export interface ReadableFile {
@@ -93,7 +95,7 @@ export interface FileSystem {
   /** Every name in a directory, in any order. Fails with `EFBIG` as soon as there are more than `limit`. */
   names(path: string, limit: number): string[];
   /** Undefined where it would be no quicker than a `stat` of each name, or the folder does not list itself. */
-  signature(path: string): FolderSignature | undefined;
+  signature(path: string, withStats: boolean): FolderSignature | undefined;
   readLink(path: string): string;
   /** Empty where the file system has none. */
   attributes(path: string): Attributes;

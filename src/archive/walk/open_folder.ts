@@ -15,6 +15,8 @@ export interface OpenFolder {
   depth: number;
   /** Still to be visited, the next one last. A pointer adds its file's name. */
   names: string[];
+  /** The stats that the probe took of those names, if it kept them. */
+  stats?: Map<string, FileStat>;
   /** The names that have a pointer. */
   pointed: Set<string>;
   /** The pointers that have stood in for their files. */
@@ -54,14 +56,16 @@ export function namesIn(
   parent: OpenFolder | undefined,
   path: RelativePath,
   stat: FileStat,
+  { signature }: Probe,
 ): string[] {
   const location = pass.locate(path);
   if (parent?.depth === MAX_TREE_DEPTH) {
     throw new FileError("ELOOP", `Folders nest over ${MAX_TREE_DEPTH} deep`, "list", location);
   }
-  const names = pass.files.names(location, MAX_NAMES);
+  const stats = signature?.stats;
+  const names = stats ? [...stats.keys()] : pass.files.names(location, MAX_NAMES);
   // A folder that may be listed but not searched fails here once, not for each name in it.
-  if (names.length > 0) pass.files.stat(`${location}/.`);
+  if (!stats && names.length > 0) pass.files.stat(`${location}/.`);
   const doubt = parent && !pass.options.force && doubtAbout(pass, parent, path, stat, names);
   if (doubt) throw new FileError("EBUSY", `${doubt} (--force accepts that)`, "list", location);
   return names;
@@ -91,6 +95,7 @@ export function openFolder(
     path,
     depth: (parent?.depth ?? 0) + 1,
     names: (pointed.size === 0 ? names : [...new Set([...names, ...pointed])]).sort(compareNames).reverse(),
+    stats: signature?.stats,
     pointed,
     spentPointers: new Set(),
     rules,

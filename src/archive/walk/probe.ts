@@ -24,10 +24,14 @@ interface ProbeSetting {
   root: string;
 }
 
-function signatureOf({ files, root }: ProbeSetting, path: RelativePath): FolderSignature | undefined {
+function signatureOf(
+  { files, root }: ProbeSetting,
+  path: RelativePath,
+  withStats: boolean,
+): FolderSignature | undefined {
   const now = Date.now();
   // The walk will meet the same fault, and say what it is.
-  const signature = unlessFileError(() => files.signature(localPath(root, path)));
+  const signature = unlessFileError(() => files.signature(localPath(root, path), withStats));
   return signature && millisecondsUntilSettled(signature.newest, now) <= 0 ? signature : undefined;
 }
 
@@ -45,10 +49,11 @@ export function* probe(
   path: RelativePath,
   fits: (record: Subtree) => boolean,
 ): Generator<void, Probe> {
-  const signature = signatureOf(setting, path);
-  const record = signature && setting.subtrees.read(path);
+  const record = setting.subtrees.read(path);
+  // A folder with no record is about to be walked, and need not be looked at twice.
+  const signature = signatureOf(setting, path, !record);
   yield;
-  if (!record || record.signature !== signature.digest || !fits(record)) return { signature };
+  if (!record || record.signature !== signature?.digest || !fits(record)) return { signature };
   const below = new Map<string, Probe>();
   for (const [name, stamp] of record.subfolders) {
     const child = yield* probe(setting, childPath(path, name), (other) => other.stamp === stamp);

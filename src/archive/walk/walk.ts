@@ -45,7 +45,9 @@ class Walk {
         const path = childPath(folder.path, name);
         let stat: FileStat | undefined;
         try {
-          stat = this.pass.files.find(this.pass.locate(path));
+          stat = folder.stats?.get(name);
+          // A disk may have been mounted on a subfolder, or taken off it, since the probe.
+          if (!stat || stat.kind === "directory") stat = this.pass.files.find(this.pass.locate(path));
           if (stat?.kind !== "directory") this.#visit(folder, path, name, stat);
           else if (!this.#exclusions.drop(folder.rules, path, true)) yield* this.#enter(folder, path, stat);
         } catch (error) {
@@ -109,7 +111,7 @@ class Walk {
     let probed = parent?.probed?.get(entry.name) ?? (yield* this.#probe(parent, path));
     if (!isProbeOf(probed, stat)) probed = {};
     if (probed.unchanged) return this.#takeWhole(parent, probed.unchanged);
-    const names = namesIn(pass, parent, path, stat);
+    const names = namesIn(pass, parent, path, stat, probed);
     if (parent && options.excludeCaches && isTaggedCache(pass, path, names)) {
       parent.evidence = undefined;
       return this.#exclusions.add(path, "it is tagged as a cache (--exclude-caches)");

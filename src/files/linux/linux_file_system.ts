@@ -85,8 +85,8 @@ export class LinuxFileSystem implements FileSystem {
     return directoryNames(path, limit);
   }
 
-  signature(path: string): FolderSignature | undefined {
-    return folderSignature(path);
+  signature(path: string, withStats: boolean): FolderSignature | undefined {
+    return folderSignature(path, withStats);
   }
 
   readLink(path: string): string {
