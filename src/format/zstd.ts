@@ -22,6 +22,8 @@ const LEVEL_3 = {
 export function compress(plain: Uint8Array, level: number): Bytes {
   return asBytes(zstdCompressSync(plain, {
     chunkSize: roomFor(plain.length),
+    // A frame that states its size is decompressed in place, with no window to copy it out of.
+    pledgedSrcSize: plain.length,
     params: { [constants.ZSTD_c_compressionLevel]: level, ...level === 3 ? LEVEL_3 : {} },
   }));
 }
