@@ -5,7 +5,7 @@ import { pathsIn } from "./support/trees.ts";
 
 /** Imports point down this list only. */
 const FOLDERS = "cli jobs archive restore browse maintain retrieval repository format store files streams";
-const LAYERS = [...FOLDERS.split(" "), "errors.ts", "counting.ts", "time.ts"];
+const LAYERS = [...FOLDERS.split(" "), "errors.ts", "counting.ts", "time.ts", "totals.ts"];
 
 const { imports: packages } = JSON.parse(Deno.readTextFileSync(`${CHECKOUT}/deno.json`));
 const modules = pathsIn(`${CHECKOUT}/src`).filter((path) => path.endsWith(".ts"))

@@ -7,7 +7,7 @@ import type { IndexRecord } from "../../src/format/index_blob.ts";
 import { ListingBuilder } from "../../src/format/listing.ts";
 import { tableBlob } from "../../src/format/pack.ts";
 import { encodeSnapshot } from "../../src/format/snapshot.ts";
-import { encodeTable, type FrameRecord, placeFrames } from "../../src/format/table_of_contents.ts";
+import { encodeTable, type FrameRecord } from "../../src/format/table_of_contents.ts";
 import { type ChunkBatch, META_LANE, type NewChunk } from "../../src/repository/chunk_stream.ts";
 import { blobName } from "../../src/repository/layout.ts";
 import { openRepository } from "../../src/repository/open.ts";
@@ -83,7 +83,7 @@ class SyntheticTree {
       ));
       // With no padding, whose making would take most of the time here.
       const size = (frames.length + 1) * MiB;
-      const bytes = encodeTable({ pack, kind: "data", size, frames: placeFrames(frames) });
+      const bytes = encodeTable({ pack, kind: "data", size, frames });
       // Past the store, which would flush each of these to disk.
       using file = Deno.createSync(join(store.location, blobName("data", pack)));
       file.truncateSync(size);

@@ -5,6 +5,7 @@ import type { Repository } from "../repository/repository.ts";
 import { saveIndex } from "../repository/save_index.ts";
 import { readSnapshot } from "../repository/snapshots.ts";
 import { DEFAULT_COMPRESSION, DEFAULT_PACK_SIZE, storeChunks } from "../repository/store_chunks.ts";
+import { totalLength } from "../totals.ts";
 import type { ArchiveOptions, ArchiveResult } from "./archive_options.ts";
 import { capture } from "./capture.ts";
 import { draftOf, repeats } from "./draft.ts";
@@ -40,11 +41,9 @@ function store(pass: Pass): Promise<void> {
       tier: tier ?? repository.config.dataTier,
       packSize: packSize ?? DEFAULT_PACK_SIZE,
       compression: compression ?? DEFAULT_COMPRESSION,
-      onPack({ pack, kind, frames }): void {
+      onPack({ pack, kind, chunks }): void {
         pass.run.soundPacks.add(pack);
-        for (const { length } of kind === "data" ? frames.flatMap((frame) => frame.chunks) : []) {
-          counts.bytesNew += length;
-        }
+        if (kind === "data") counts.bytesNew += totalLength(chunks);
       },
     }));
 }

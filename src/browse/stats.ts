@@ -5,9 +5,9 @@ import { NeededChunks } from "../maintain/needed_chunks.ts";
 import type { Pack } from "../repository/chunk_index.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Need, Retrieval } from "../retrieval/retrieval.ts";
-import { totalLength } from "../retrieval/sizes.ts";
 import type { Quote } from "../retrieval/terms.ts";
 import { pauser } from "../streams/pauser.ts";
+import { totalLength } from "../totals.ts";
 import { measureStore, type StoreUsage } from "./store_usage.ts";
 
 export interface Stats {

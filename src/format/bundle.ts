@@ -4,7 +4,8 @@ import { type Bytes, utf8 } from "../streams/buffers.ts";
 import type { ChunkId } from "./ids.ts";
 
 const BLOCK = 512;
-const END_BYTES = 2 * BLOCK;
+export const BUNDLE_HEADER_BYTES = BLOCK;
+export const BUNDLE_END_BYTES = 2 * BLOCK;
 /** Ids do not compress: whole ones would add over 1% to a tree of source code. */
 const NAME_DIGITS = 12;
 const SIZE_FIELD = 124;
@@ -28,17 +29,6 @@ export function bundledLength(length: number): number {
   return BLOCK + Math.ceil(length / BLOCK) * BLOCK;
 }
 
-/** Where each chunk's bytes start in a bundle, and how long the bundle is. */
-export function bundleLayout(chunks: readonly ChunkRef[]): { offsets: number[]; length: number } {
-  let at = 0;
-  const offsets = chunks.map(({ length }) => {
-    const offset = at + BLOCK;
-    at += bundledLength(length);
-    return offset;
-  });
-  return { offsets, length: at + END_BYTES };
-}
-
 /** Writes the low `digits` octal digits of `value`, and gives their sum. */
 function writeOctal(bytes: Uint8Array, start: number, digits: number, value: number): number {
   let sum = 0;
@@ -55,7 +45,7 @@ export class BundleBuilder {
   #used = 0;
 
   constructor(private readonly capacity: number) {
-    this.#bytes = new Uint8Array(capacity + END_BYTES);
+    this.#bytes = new Uint8Array(capacity + BUNDLE_END_BYTES);
   }
 
   fits(length: number): boolean {
@@ -76,6 +66,6 @@ export class BundleBuilder {
   }
 
   finish(): Bytes {
-    return this.#bytes.subarray(0, this.#used + END_BYTES);
+    return this.#bytes.subarray(0, this.#used + BUNDLE_END_BYTES);
   }
 }

@@ -1,5 +1,6 @@
 import { DamageError } from "../errors.ts";
 import { type Bytes, viewOf } from "../streams/buffers.ts";
+import { totalLength } from "../totals.ts";
 import { CHUNK_ID_BYTES, type ChunkId } from "./ids.ts";
 
 /** At depth 0 the chunk is the bytes. Above it the chunk is a chunk list of content one level less deep. */
@@ -82,7 +83,7 @@ export class ContentBuilder {
 
   #closeList(level: number): void {
     const pieces = this.#levels[level].splice(0);
-    const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+    const length = totalLength(pieces);
     this.add({ id: this.storeList(encodeChunkList(pieces)), length }, level + 1);
   }
 }

@@ -1,6 +1,7 @@
 // A pack is its frames, random padding, its sealed table of contents, and that table's length.
 import { DamageError } from "../errors.ts";
 import { type Bytes, concat, KiB, randomBytes, viewOf } from "../streams/buffers.ts";
+import { totalLength } from "../totals.ts";
 import type { PackKind, PackName } from "./ids.ts";
 import type { Keyring } from "./keyring.ts";
 import { SEAL_OVERHEAD } from "./seal.ts";
@@ -8,8 +9,8 @@ import {
   encodeTable,
   type FrameRecord,
   MAX_TABLE_BYTES,
-  placeFrames,
-  type TableOfContents,
+  outlineTable,
+  type TableOutline,
 } from "./table_of_contents.ts";
 
 export const TABLE_LENGTH_BYTES = 4;
@@ -27,7 +28,7 @@ export function paddedSize(size: number): number {
 }
 
 interface PackEnding {
-  table: TableOfContents;
+  table: TableOutline;
   /** The same bytes stand in the pack and in its `toc/` blob. */
   sealedTable: Bytes;
   /** All that follows the last frame. */
@@ -38,17 +39,18 @@ export async function endPack(
   keys: Keyring,
   pack: PackName,
   kind: PackKind,
-  records: readonly FrameRecord[],
+  records: FrameRecord[],
 ): Promise<PackEnding> {
-  const framesLength = records.reduce((sum, frame) => sum + frame.length, 0);
+  const framesLength = totalLength(records);
   // The table holds the size and counts towards it, so measure it with the longest size there can be.
-  const table = { pack, kind, size: Number.MAX_SAFE_INTEGER, frames: placeFrames(records) };
+  const table = { pack, kind, size: Number.MAX_SAFE_INTEGER, frames: records };
   table.size = paddedSize(framesLength + encodeTable(table).length + SEAL_OVERHEAD + TABLE_LENGTH_BYTES);
-  const sealedTable = await keys.sealBlob(tableBlob(pack), encodeTable(table));
+  const bytes = encodeTable(table);
+  const sealedTable = await keys.sealBlob(tableBlob(pack), bytes);
   const length = new Uint8Array(TABLE_LENGTH_BYTES);
   viewOf(length).setUint32(0, sealedTable.length, true);
   const padding = randomBytes(table.size - framesLength - sealedTable.length - TABLE_LENGTH_BYTES);
-  return { table, sealedTable, trailer: concat([padding, sealedTable, length]) };
+  return { table: outlineTable(bytes), sealedTable, trailer: concat([padding, sealedTable, length]) };
 }
 
 /** Where a pack of this size keeps its table, given its last four bytes. */

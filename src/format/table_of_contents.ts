@@ -1,16 +1,22 @@
 import * as v from "valibot";
 import { DamageError } from "../errors.ts";
 import { type Bytes, MiB, utf8, viewOf } from "../streams/buffers.ts";
-import { bundleLayout, type ChunkRef } from "./bundle.ts";
+import type { ChunkRef } from "./bundle.ts";
 import { type ChunkPlace, type Codec, CODECS, type FramePlace, MAX_FRAME_BYTES } from "./frame.ts";
-import { CHUNK_ID_BYTES, type ChunkId, type PackKind, type PackName } from "./ids.ts";
+import {
+  chunksOf,
+  type FrameChunks,
+  type Layout,
+  LAYOUTS,
+  placeChunks,
+  REF_BYTES,
+  writeRefs,
+} from "./frame_chunks.ts";
+import type { PackKind, PackName } from "./ids.ts";
 import { BlobId, Count, Hex32, parseJson } from "./json.ts";
 import { SEAL_OVERHEAD } from "./seal.ts";
 
 export const MAX_TABLE_BYTES = 16 * MiB;
-
-const LAYOUTS = ["chunk", "bundle"] as const;
-export type Layout = typeof LAYOUTS[number];
 
 /** What a writer knows of a frame. */
 export interface FrameRecord {
@@ -21,17 +27,26 @@ export interface FrameRecord {
   chunks: ChunkRef[];
 }
 
+/** A frame whose chunks are still encoded. */
+export type FrameOutline = FramePlace & FrameChunks;
+
 export interface Frame extends FramePlace {
   layout: Layout;
   chunks: ChunkPlace[];
 }
 
-export interface TableOfContents {
+export interface TableOfContents<FrameForm = Frame> {
   pack: PackName;
   kind: PackKind;
   /** Of the whole pack, with its padding and its own copy of this table. */
   size: number;
-  frames: Frame[];
+  frames: FrameForm[];
+}
+
+/** A table that has been checked, with no object for each chunk. Its frames hold views of `bytes`. */
+export interface TableOutline extends TableOfContents<FrameOutline> {
+  runKeys: string[];
+  bytes: Bytes;
 }
 
 const Header = v.object({
@@ -43,32 +58,14 @@ const Header = v.object({
 });
 
 const FRAME_BYTES = 12;
-const CHUNK_BYTES = CHUNK_ID_BYTES + 4;
-
-/** Frames lie end to end from the start of the pack, so their places follow from their lengths. */
-export function placeFrames(records: readonly FrameRecord[]): Frame[] {
-  let end = 0;
-  return records.map(({ length, codec, layout, runKey, chunks }) => {
-    const plain = layout === "bundle" ? bundleLayout(chunks) : { offsets: [0], length: chunks[0].length };
-    const placed = chunks.map(({ id, length }, index) => ({ id, offset: plain.offsets[index], length }));
-    const offset = end;
-    end += length;
-    return { offset, length, plainLength: plain.length, codec, layout, runKey, chunks: placed };
-  });
-}
-
-export function runKeysOf({ frames }: TableOfContents): string[] {
-  return [...new Set(frames.flatMap((frame) => frame.runKey ?? []))];
-}
 
 /** A JSON header, then frames and chunks in binary: a cold start reads these for every chunk there is. */
-export function encodeTable(table: TableOfContents): Bytes {
-  const { pack, kind, size, frames } = table;
-  const runKeys = runKeysOf(table);
+export function encodeTable({ pack, kind, size, frames }: TableOfContents<FrameRecord>): Bytes {
+  const runKeys = [...new Set(frames.flatMap((frame) => frame.runKey ?? []))];
   const header = utf8(JSON.stringify({ requires: [], pack, kind, size, runKeys }));
   let at = 4 + header.length;
   const bytes = new Uint8Array(
-    frames.reduce((sum, { chunks }) => sum + FRAME_BYTES + chunks.length * CHUNK_BYTES, at),
+    frames.reduce((sum, { chunks }) => sum + FRAME_BYTES + chunks.length * REF_BYTES, at),
   );
   const view = viewOf(bytes);
   view.setUint32(0, header.length, true);
@@ -79,12 +76,8 @@ export function encodeTable(table: TableOfContents): Bytes {
     view.setUint8(at + 5, LAYOUTS.indexOf(frame.layout));
     view.setUint16(at + 6, frame.runKey ? runKeys.indexOf(frame.runKey) : 0, true);
     view.setUint32(at + 8, frame.chunks.length, true);
-    at += FRAME_BYTES;
-    for (const { id, length } of frame.chunks) {
-      bytes.subarray(at).setFromHex(id);
-      view.setUint32(at + CHUNK_ID_BYTES, length, true);
-      at += CHUNK_BYTES;
-    }
+    writeRefs(bytes.subarray(at + FRAME_BYTES), frame.chunks);
+    at += FRAME_BYTES + frame.chunks.length * REF_BYTES;
   }
   return bytes;
 }
@@ -105,11 +98,12 @@ export function packOfTable(bytes: Uint8Array): PackName {
   return decodeHeader(bytes).pack as PackName;
 }
 
-export function decodeTable(bytes: Uint8Array): TableOfContents {
+export function outlineTable(bytes: Bytes): TableOutline {
   const { pack, kind, size, runKeys, end } = decodeHeader(bytes);
   const view = viewOf(bytes);
-  const records: FrameRecord[] = [];
-  for (let at = end; at < bytes.length;) {
+  const frames: FrameOutline[] = [];
+  // Frames lie end to end from the start of the pack, so their places follow from their lengths.
+  for (let at = end, offset = 0; at < bytes.length;) {
     check(at + FRAME_BYTES <= bytes.length);
     const length = view.getUint32(at, true);
     const codec = CODECS.at(view.getUint8(at + 4));
@@ -118,17 +112,25 @@ export function decodeTable(bytes: Uint8Array): TableOfContents {
     const count = view.getUint32(at + 8, true);
     at += FRAME_BYTES;
     check(codec !== undefined && layout !== undefined && (runKey === undefined) === (kind === "meta"));
-    check((layout === "bundle" ? count > 0 : count === 1) && at + count * CHUNK_BYTES <= bytes.length);
-    const chunks: ChunkRef[] = [];
-    for (; chunks.length < count; at += CHUNK_BYTES) {
-      const id = bytes.subarray(at, at + CHUNK_ID_BYTES).toHex() as ChunkId;
-      chunks.push({ id, length: view.getUint32(at + CHUNK_ID_BYTES, true) });
-    }
-    records.push({ length, codec, layout, runKey, chunks });
-  }
-  const frames = placeFrames(records);
-  for (const { offset, length, plainLength } of frames) {
+    check((layout === "bundle" ? count > 0 : count === 1) && at + count * REF_BYTES <= bytes.length);
+    const refs = bytes.subarray(at, at += count * REF_BYTES);
+    const plainLength = placeChunks({ layout, refs });
     check(plainLength <= MAX_FRAME_BYTES && length <= plainLength + SEAL_OVERHEAD && offset + length <= size);
+    frames.push({ offset, length, plainLength, codec, layout, runKey, refs });
+    offset += length;
   }
-  return { pack: pack as PackName, kind, size, frames };
+  return { pack: pack as PackName, kind, size, frames, runKeys, bytes };
+}
+
+export function decodeTable(bytes: Bytes): TableOfContents {
+  const { pack, kind, size, frames } = outlineTable(bytes);
+  return {
+    pack,
+    kind,
+    size,
+    frames: frames.map((frame) => {
+      const { offset, length, plainLength, codec, layout, runKey } = frame;
+      return { offset, length, plainLength, codec, layout, runKey, chunks: chunksOf(frame) };
+    }),
+  };
 }

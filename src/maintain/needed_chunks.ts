@@ -1,4 +1,5 @@
 import type { Entry } from "../format/entry.ts";
+import { type FrameChunks, placeChunks } from "../format/frame_chunks.ts";
 import { CHUNK_ID_BYTES, type ChunkId, type PackKind } from "../format/ids.ts";
 import { ChunkRows } from "../repository/chunk_rows.ts";
 import type { Repository } from "../repository/repository.ts";
@@ -83,9 +84,13 @@ export class NeededChunks {
     );
   }
 
-  /** As `claim`, and much faster, but it takes effect only with `assign`. */
-  offer(ids: readonly ChunkId[], holder: number): void {
-    for (const id of ids) this.#offered.add(id, holder);
+  /** As `claim`, and much faster, but it takes effect only with `assign`. Gives how many it offered. */
+  offer(frames: readonly FrameChunks[], holder: number): number {
+    const before = this.#offered.size;
+    for (const frame of frames) {
+      placeChunks(frame, (idStart) => this.#offered.addFrom(frame.refs, idStart, holder));
+    }
+    return this.#offered.size - before;
   }
 
   /** Gives each needed chunk the lowest holder that offered it. Gives how many chunks each holder has. */

@@ -1,15 +1,17 @@
 import { hash } from "node:crypto";
 import { DamageError } from "../errors.ts";
+import type { PackKind } from "../format/ids.ts";
 import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../format/pack.ts";
+import type { FrameOutline } from "../format/table_of_contents.ts";
 import type { Pack } from "../repository/chunk_index.ts";
 import { type FrameRun, frameRuns } from "../repository/frame_runs.ts";
 import type { Repository } from "../repository/repository.ts";
-import { totalLength } from "../retrieval/sizes.ts";
 import { type ByteRange, isStoreError, StoreError } from "../store/store.ts";
 import { type Bytes, release } from "../streams/buffers.ts";
 import { Slots } from "../streams/slots.ts";
 import type { TaskRunner, Workers } from "../streams/worker_pool.ts";
-import { type CompactFrame, compactFrames, type VerifyTasks, verifyTasks } from "./verify_tasks.ts";
+import { totalLength } from "../totals.ts";
+import { type VerifyTasks, verifyTasks } from "./verify_tasks.ts";
 
 const MOST_READS = 4;
 
@@ -47,14 +49,15 @@ export class PackVerifier {
 
   /** The pack's table must be known. `firstRead` may serve bytes that were downloaded beforehand. */
   async verify(pack: Pack, read: ReadRange, firstRead = read): Promise<PackVerdict> {
-    const { frames, ending } = this.#layoutOf(pack);
+    const { kind, size, frames, bytes: table } = this.repository.index.outline(pack.name)!;
+    const ending = { offset: totalLength(frames), length: size - totalLength(frames) };
     const verdict: PackVerdict = { badFrames: [], badTable: false };
-    const checkRun = async (run: FrameRun<CompactFrame>): Promise<void> => {
-      const suspects = await this.#badIn(run, await readOrNothing(firstRead, run.range));
+    const checkRun = async (run: FrameRun<FrameOutline>): Promise<void> => {
+      const suspects = await this.#badIn(kind, run, await readOrNothing(firstRead, run.range));
       for (const frame of run.frames.filter(({ offset }) => suspects.includes(offset))) {
         const alone = { range: { offset: frame.offset, length: frame.length }, frames: [frame] };
         const isSound = async (bytes: Bytes): Promise<boolean> =>
-          (await this.#badIn(alone, bytes)).length === 0;
+          (await this.#badIn(kind, alone, bytes)).length === 0;
         if (await this.#staysBad(pack, read, alone.range, isSound)) verdict.badFrames.push(frame.offset);
       }
       this.bytes += run.range.length;
@@ -72,20 +75,17 @@ export class PackVerifier {
         if (!failure) await step().catch((error) => failure ??= { error });
       })
     ));
-    for (const { table } of frames) release(table);
+    release(table);
     if (failure) throw failure.error;
     verdict.badFrames.sort((a, b) => a - b);
     return verdict;
   }
 
-  #layoutOf({ name }: Pack): { frames: CompactFrame[]; ending: ByteRange } {
-    const table = this.repository.index.table(name)!;
-    const offset = totalLength(table.frames);
-    return { frames: compactFrames(table), ending: { offset, length: table.size - offset } };
-  }
-
-  #badIn(run: FrameRun<CompactFrame>, bytes: Bytes): Promise<number[]> {
-    return this.#tasks.run("badFrames", { run, bytes }, [bytes.buffer]);
+  #badIn(kind: PackKind, { range, frames }: FrameRun<FrameOutline>, bytes: Bytes): Promise<number[]> {
+    // A view would take its whole table along to the worker.
+    const run = { range, frames: frames.map((frame) => ({ ...frame, refs: frame.refs.slice() })) };
+    const moved = [bytes, ...run.frames.map(({ refs }) => refs)].map(({ buffer }) => buffer);
+    return this.#tasks.run("badFrames", { kind, run, bytes }, moved);
   }
 
   async #endsInTable({ name }: Pack, ending: ByteRange, bytes: Bytes): Promise<boolean> {

@@ -1,6 +1,7 @@
 // Where a chunk lies in its pack, as one value of a fixed size.
-import { type ChunkPlace, CODECS, type FramePlace } from "../format/frame.ts";
-import { runKeysOf, type TableOfContents } from "../format/table_of_contents.ts";
+import { CODECS, type FramePlace } from "../format/frame.ts";
+import { placeChunks } from "../format/frame_chunks.ts";
+import type { TableOutline } from "../format/table_of_contents.ts";
 import { viewOf } from "../streams/buffers.ts";
 import type { ChunkRows } from "./chunk_rows.ts";
 
@@ -13,32 +14,21 @@ export interface CachedCopy {
   length: number;
 }
 
-function writePlace(
-  place: DataView,
-  chunk: ChunkPlace,
-  frame: FramePlace,
-  runKeyNumber: number,
-): void {
-  place.setUint32(0, chunk.offset, true);
-  place.setUint32(4, chunk.length, true);
-  place.setFloat64(8, frame.offset, true);
-  place.setUint32(16, frame.length, true);
-  place.setUint32(20, frame.plainLength, true);
-  place.setUint16(24, CODECS.indexOf(frame.codec), true);
-  place.setUint16(26, runKeyNumber, true);
-}
-
 /** Adds a row for each chunk, with its place. `number` stands for the pack. */
-export function addRows(rows: ChunkRows, table: TableOfContents, number: number): void {
-  const runKeys = runKeysOf(table);
+export function addRows(rows: ChunkRows, { frames, runKeys }: TableOutline, number: number): void {
   const place = new Uint8Array(PLACE_BYTES);
   const view = viewOf(place);
-  for (const frame of table.frames) {
-    const runKeyNumber = runKeys.indexOf(frame.runKey!);
-    for (const chunk of frame.chunks) {
-      writePlace(view, chunk, frame, runKeyNumber);
-      rows.add(chunk.id, number, place);
-    }
+  for (const frame of frames) {
+    view.setFloat64(8, frame.offset, true);
+    view.setUint32(16, frame.length, true);
+    view.setUint32(20, frame.plainLength, true);
+    view.setUint16(24, CODECS.indexOf(frame.codec), true);
+    view.setUint16(26, runKeys.indexOf(frame.runKey!), true);
+    placeChunks(frame, (idStart, offset, length) => {
+      view.setUint32(0, offset, true);
+      view.setUint32(4, length, true);
+      rows.addFrom(frame.refs, idStart, number, place);
+    });
   }
 }
 

@@ -1,14 +1,19 @@
 import { hash } from "node:crypto";
 import type { ChunkPlace, FramePlace } from "../format/frame.ts";
 import type { ChunkId, PackKind, PackName } from "../format/ids.ts";
-import { decodeTable, type TableOfContents } from "../format/table_of_contents.ts";
+import {
+  decodeTable,
+  outlineTable,
+  type TableOfContents,
+  type TableOutline,
+} from "../format/table_of_contents.ts";
 import type { BlobInfo, Store } from "../store/store.ts";
 import { release } from "../streams/buffers.ts";
 import { listFolder, parseBlobName } from "./layout.ts";
 import type { MetaPackCache } from "./meta_pack_cache.ts";
 import { type Notice, readNotices } from "./notices.ts";
 import type { SealedBlobs } from "./sealed_blobs.ts";
-import type { CachedPack, EncodedTable, TableCache } from "./table_cache.ts";
+import type { CachedPack, TableCache } from "./table_cache.ts";
 import type { TableLoader } from "./table_loader.ts";
 
 /** Why a listed pack does not count for deduplication, the gravest reason first. */
@@ -113,10 +118,16 @@ export class ChunkIndex {
     return table;
   }
 
+  /** Much quicker and smaller than `table`. The caller may release its bytes. */
+  outline(pack: PackName): TableOutline | undefined {
+    const bytes = this.cache.encoded(pack);
+    return bytes && outlineTable(bytes);
+  }
+
   /** Takes in a pack that this process has just written. */
-  add(table: EncodedTable, blob: BlobInfo): void {
+  add(table: TableOutline, blob: BlobInfo): void {
     const [number] = this.cache.add([table], false);
-    const pack = { name: table.table.pack, kind: table.table.kind, blob, number };
+    const pack = { name: table.pack, kind: table.kind, blob, number };
     this.packs.set(pack.name, pack);
     this.#byNumber[number] = pack;
   }

@@ -1,5 +1,8 @@
+import { idAt, placeChunks, REF_BYTES } from "../format/frame_chunks.ts";
 import type { ChunkId, PackName } from "../format/ids.ts";
-import type { Frame } from "../format/table_of_contents.ts";
+import type { FrameOutline } from "../format/table_of_contents.ts";
+import { viewOf } from "../streams/buffers.ts";
+import { totalLength } from "../totals.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "./chunk_index.ts";
 
 const OPEN_TABLES = 2;
@@ -8,30 +11,40 @@ const FIRST_LOOK_UPS = 64;
 const CHUNKS_PER_LOOK_UP = 10;
 
 /** A small integer makes a much quicker key than a whole id. */
-function keyOf(id: ChunkId): number {
-  return parseInt(id.slice(0, 7), 16);
-}
+const KEY_DIGITS = 7;
 
 /** One pack's table in memory. Of the rare chunks that share a key it finds only one. */
 class OpenTable {
-  readonly #places = new Map<number, number>();
+  readonly #starts = new Map<number, number>();
+  /** For each chunk: its frame's number, where its id is, its offset and its length. */
+  readonly #places: Int32Array;
 
-  constructor(readonly pack: Pack, private readonly frames: readonly Frame[]) {
-    frames.forEach(({ chunks }, frame) =>
-      chunks.forEach(({ id }, chunk) => this.#places.set(keyOf(id), chunk * frames.length + frame))
-    );
+  constructor(readonly pack: Pack, private readonly frames: readonly FrameOutline[]) {
+    const places = this.#places = new Int32Array(4 * totalLength(frames.map(({ refs }) => refs)) / REF_BYTES);
+    let at = 0;
+    frames.forEach((frame, number) => {
+      const view = viewOf(frame.refs);
+      placeChunks(frame, (idStart, offset, length) => {
+        this.#starts.set(view.getUint32(idStart) >>> (32 - 4 * KEY_DIGITS), at);
+        places[at++] = number;
+        places[at++] = idStart;
+        places[at++] = offset;
+        places[at++] = length;
+      });
+    });
   }
 
   get size(): number {
-    return this.#places.size;
+    return this.#starts.size;
   }
 
   find(id: ChunkId): ChunkCopy | undefined {
-    const place = this.#places.get(keyOf(id));
-    if (place === undefined) return undefined;
-    const frame = this.frames[place % this.frames.length];
-    const { id: found, offset, length } = frame.chunks[Math.floor(place / this.frames.length)];
-    return found === id ? { id, offset, length, pack: this.pack, frame } : undefined;
+    const at = this.#starts.get(parseInt(id.slice(0, KEY_DIGITS), 16));
+    if (at === undefined) return undefined;
+    const places = this.#places;
+    const frame = this.frames[places[at]];
+    if (idAt(frame, places[at + 1]) !== id) return undefined;
+    return { id, offset: places[at + 2], length: places[at + 3], pack: this.pack, frame };
   }
 }
 
@@ -63,7 +76,7 @@ export class ChunkLocator {
     const left = (this.#countdowns.get(pack.name) ?? FIRST_LOOK_UPS) - 1;
     this.#countdowns.set(pack.name, left);
     if (left > 0) return;
-    const table = new OpenTable(pack, this.index.table(pack.name)?.frames ?? []);
+    const table = new OpenTable(pack, this.index.outline(pack.name)?.frames ?? []);
     this.#countdowns.set(pack.name, FIRST_LOOK_UPS + table.size / CHUNKS_PER_LOOK_UP);
     if (this.#tables.unshift(table) > OPEN_TABLES) this.#tables.pop();
   }

@@ -25,6 +25,7 @@ export class ChunkRows implements Disposable {
   /** SQL for the rows of a `RowBatch`, with the columns `id`, `value` and `extra`. */
   readonly source: string;
   readonly #width: number;
+  readonly #id = new Uint8Array(CHUNK_ID_BYTES);
   #records = new Uint8Array();
   #view = viewOf(this.#records);
   #used = 0;
@@ -38,12 +39,19 @@ export class ChunkRows implements Disposable {
   }
 
   /** `value` is an integer. */
-  add(id: ChunkId, value: number, extra?: Uint8Array): void {
+  add(id: ChunkId, value: number): void {
+    this.#id.setFromHex(id);
+    this.addFrom(this.#id, 0, value);
+  }
+
+  /** As `add`, for an id that lies in `bytes`. */
+  addFrom(bytes: Uint8Array, idStart: number, value: number, extra?: Uint8Array): void {
     if (this.#used + this.#width > BUFFER_BYTES) this.#spill();
     const at = this.#claim(this.#width);
-    this.#records.subarray(at, at + CHUNK_ID_BYTES).setFromHex(id);
+    const records = this.#records;
+    for (let byte = 0; byte < CHUNK_ID_BYTES; byte++) records[at + byte] = bytes[idStart + byte];
     this.#view.setFloat64(at + CHUNK_ID_BYTES, value);
-    if (extra) this.#records.set(extra, at + CHUNK_ID_BYTES + VALUE_BYTES);
+    if (extra) records.set(extra, at + CHUNK_ID_BYTES + VALUE_BYTES);
     this.size++;
   }
 

@@ -1,11 +1,18 @@
+import type { ChunkRef } from "../format/bundle.ts";
 import { type PackKind, type PackName, randomId } from "../format/ids.ts";
 import { endPack, tableBlob } from "../format/pack.ts";
-import { encodeTable, type FrameRecord, type TableOfContents } from "../format/table_of_contents.ts";
+import type { FrameRecord } from "../format/table_of_contents.ts";
 import { StoreError, type Tier, type Upload } from "../store/store.ts";
 import { type Bytes, concat, release } from "../streams/buffers.ts";
 import type { TaskGroup } from "../streams/task_group.ts";
 import { blobName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
+
+export interface WrittenPack {
+  pack: PackName;
+  kind: PackKind;
+  chunks: ChunkRef[];
+}
 
 /** Streams one pack to the store as it fills. */
 export class PackWriter {
@@ -41,7 +48,7 @@ export class PackWriter {
   }
 
   /** Makes the pack durable, then its `toc/` blob, and adds it to the index. */
-  async finish(): Promise<TableOfContents> {
+  async finish(): Promise<WrittenPack> {
     const { store, keys, blobs, index, metaPacks } = this.repository;
     const { table, sealedTable, trailer } = await endPack(keys, this.name, this.kind, this.#records);
     this.#unsent.push(trailer);
@@ -53,13 +60,14 @@ export class PackWriter {
     }
     await blobs.createSealed(tableBlob(this.name), sealedTable);
     const tier = store.hasTiers ? this.tier : undefined;
-    index.add({ table, bytes: encodeTable(table) }, { name, size: table.size, created: Date.now(), tier });
+    index.add(table, { name, size: table.size, created: Date.now(), tier });
     if (this.kind === "meta") {
       const whole = concat(this.#kept);
       metaPacks.save(this.name, whole);
       [whole, ...this.#kept].forEach(release);
     }
-    return table;
+    release(table.bytes);
+    return { pack: this.name, kind: this.kind, chunks: this.#records.flatMap(({ chunks }) => chunks) };
   }
 
   abort(): Promise<void> {

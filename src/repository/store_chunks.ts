@@ -71,9 +71,9 @@ export async function storeChunks(
   const inFlight = new Set<ChunkId>();
   const packs = uploadPacks(repository, {
     ...options,
-    onPack(table): void {
-      for (const frame of table.frames) for (const { id } of frame.chunks) inFlight.delete(id);
-      options.onPack?.(table);
+    onPack(written): void {
+      for (const { id } of written.chunks) inFlight.delete(id);
+      options.onPack?.(written);
     },
   });
   await batches

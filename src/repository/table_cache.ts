@@ -1,7 +1,8 @@
 import { crc32 } from "node:zlib";
+import { chunksOf } from "../format/frame_chunks.ts";
 import type { ChunkId, PackKind, PackName } from "../format/ids.ts";
-import { decodeTable, runKeysOf, type TableOfContents } from "../format/table_of_contents.ts";
-import { type Bytes, viewOf } from "../streams/buffers.ts";
+import { outlineTable, type TableOutline } from "../format/table_of_contents.ts";
+import { type Bytes, release, viewOf } from "../streams/buffers.ts";
 import { pauser } from "../streams/pauser.ts";
 import { addRows, type CachedCopy, PLACE_BYTES, readPlace } from "./cached_copy.ts";
 import { ChunkRows, type RowBatch } from "./chunk_rows.ts";
@@ -19,15 +20,10 @@ export interface CachedPack {
   goneSince: number | null;
 }
 
-export interface EncodedTable {
-  table: TableOfContents;
-  bytes: Bytes;
-}
-
 /** Adds any number of tables in near linear time. None of them counts until `finish` has ended. */
 export interface BulkLoad extends Disposable {
   /** If it fails, the load must not be finished: the numbers of its packs will be given out again. */
-  add(tables: Iterable<EncodedTable>, indexed: boolean): void;
+  add(tables: Iterable<TableOutline>, indexed: boolean): void;
   finish(): Promise<void>;
 }
 
@@ -62,7 +58,7 @@ export class TableCache {
   }
 
   /** `indexed` says that an `index/` blob holds them. Gives the number of each table's pack. */
-  add(tables: readonly EncodedTable[], indexed: boolean): number[] {
+  add(tables: readonly TableOutline[], indexed: boolean): number[] {
     using rows = new ChunkRows(this.database, PLACE_BYTES);
     return this.database.transaction(() => {
       const numbers = tables.map((table) => this.#insertTable(table, indexed, rows));
@@ -93,7 +89,7 @@ export class TableCache {
     };
   }
 
-  #insertTable({ table, bytes }: EncodedTable, indexed: boolean, rows: ChunkRows): number {
+  #insertTable(table: TableOutline, indexed: boolean, rows: ChunkRows): number {
     const { number } = this.database.get<{ number: number }>(
       `INSERT INTO packs (name, size, indexed, complete) VALUES (?, ?, ?, 0)
        ON CONFLICT (name) DO UPDATE SET size = excluded.size, indexed = indexed OR excluded.indexed RETURNING number`,
@@ -104,9 +100,9 @@ export class TableCache {
     this.database.run(
       "INSERT OR REPLACE INTO tables VALUES (?, ?, ?, ?)",
       number,
-      runKeysOf(table).join(""),
-      crc32(bytes),
-      bytes,
+      table.runKeys.join(""),
+      crc32(table.bytes),
+      table.bytes,
     );
     if (this.#deferred && table.kind === "data") this.#deferred.push(table.pack);
     else addRows(rows, table, number);
@@ -121,7 +117,8 @@ export class TableCache {
         "SELECT number, bytes FROM packs JOIN tables ON pack = number WHERE name = ?",
         name,
       )!;
-      addRows(rows, decodeTable(bytes), number);
+      addRows(rows, outlineTable(bytes), number);
+      release(bytes);
     }
     for (const batch of rows.take()) this.#insertChunks(rows, batch);
     this.#deferred = [];
@@ -201,7 +198,7 @@ export class TableCache {
 
   #forget({ name, number }: CachedPack): void {
     const bytes = this.encoded(name);
-    for (const { id } of bytes ? decodeTable(bytes).frames.flatMap((frame) => frame.chunks) : []) {
+    for (const { id } of bytes ? outlineTable(bytes).frames.flatMap(chunksOf) : []) {
       this.database.run("DELETE FROM chunks WHERE id = unhex(?) AND pack = ?", id, number);
     }
     this.database.run("DELETE FROM tables WHERE pack = ?", number);

@@ -3,7 +3,12 @@ import type { PackName } from "../format/ids.ts";
 import { decodeIndex, MAX_INDEX_BYTES } from "../format/index_blob.ts";
 import type { Keyring } from "../format/keyring.ts";
 import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../format/pack.ts";
-import { decodeTable, MAX_TABLE_BYTES, packOfTable } from "../format/table_of_contents.ts";
+import {
+  MAX_TABLE_BYTES,
+  outlineTable,
+  packOfTable,
+  type TableOutline,
+} from "../format/table_of_contents.ts";
 import { type BlobInfo, isStoreError, type Store } from "../store/store.ts";
 import { type Bytes, release } from "../streams/buffers.ts";
 import { mapEach } from "../streams/stages.ts";
@@ -11,7 +16,7 @@ import { blobName, listFolder } from "./layout.ts";
 import { readsAtOnce } from "./reads_at_once.ts";
 import { isDamage, type SealedBlobs } from "./sealed_blobs.ts";
 import type { Database } from "./sqlite.ts";
-import type { EncodedTable, TableCache } from "./table_cache.ts";
+import type { TableCache } from "./table_cache.ts";
 
 /** Gives undefined for a blob that is missing or damaged: there are other places to look. */
 async function orNothing<Result>(attempt: Promise<Result>): Promise<Result | undefined> {
@@ -79,22 +84,21 @@ export class TableLoader {
     this.database.run("DELETE FROM indexBlobs");
   }
 
-  async fromTableBlob(pack: PackName): Promise<EncodedTable> {
+  async fromTableBlob(pack: PackName): Promise<TableOutline> {
     return await this.#open(pack, await this.store.read(tableBlob(pack), MAX_TABLE_BYTES));
   }
 
   /** `blob` is the pack, or a rehydrated copy of it. */
-  async fromPack(pack: PackName, { name, size }: Pick<BlobInfo, "name" | "size">): Promise<EncodedTable> {
+  async fromPack(pack: PackName, { name, size }: Pick<BlobInfo, "name" | "size">): Promise<TableOutline> {
     const end = { offset: Math.max(0, size - TABLE_LENGTH_BYTES), length: TABLE_LENGTH_BYTES };
     const range = tableRange(size, await this.store.readRange(name, end));
     return await this.#open(pack, await this.store.readRange(name, range));
   }
 
-  async #open(pack: PackName, sealed: Bytes): Promise<EncodedTable> {
-    const bytes = await this.keys.openBlob(tableBlob(pack), sealed);
-    const table = decodeTable(bytes);
+  async #open(pack: PackName, sealed: Bytes): Promise<TableOutline> {
+    const table = outlineTable(await this.keys.openBlob(tableBlob(pack), sealed));
     if (table.pack !== pack) throw new DamageError(`${tableBlob(pack)} describes another pack.`);
-    return { table, bytes };
+    return table;
   }
 
   async #readIndexBlob(id: string): Promise<{ id: string; bytes?: Bytes }> {
@@ -102,7 +106,7 @@ export class TableLoader {
   }
 
   /** Takes in the blob's snapshots, and gives the tables that the cache lacks, up to the first malformed record. */
-  *#newTables(id: string, blob: Bytes, missing?: Map<PackName, unknown>): Generator<EncodedTable> {
+  *#newTables(id: string, blob: Bytes, missing?: Map<PackName, unknown>): Generator<TableOutline> {
     const known: PackName[] = [];
     try {
       for (const record of decodeIndex(blob)) {
@@ -113,7 +117,7 @@ export class TableLoader {
         }
         const pack = packOfTable(bytes);
         if (!missing?.has(pack) && this.cache.encoded(pack)) known.push(pack);
-        else yield { table: decodeTable(bytes), bytes };
+        else yield outlineTable(bytes);
         missing?.delete(pack);
       }
       this.soundBlobs.add(blobName("index", id));

@@ -1,9 +1,8 @@
-import type { TableOfContents } from "../format/table_of_contents.ts";
 import type { Tier } from "../store/store.ts";
 import { MiB } from "../streams/buffers.ts";
 import { TaskGroup } from "../streams/task_group.ts";
 import type { Checkpoint, Lane, SealedFrame } from "./chunk_stream.ts";
-import { PackWriter } from "./pack_writer.ts";
+import { PackWriter, type WrittenPack } from "./pack_writer.ts";
 import type { Repository } from "./repository.ts";
 
 /** Meta packs are downloaded whole. */
@@ -16,7 +15,7 @@ export interface PackOptions {
   /** For data packs. */
   tier: Tier;
   /** Told of each pack once it is durable. */
-  onPack?(table: TableOfContents): void;
+  onPack?(written: WrittenPack): void;
 }
 
 /** The end of the chain. It closes once every pack is durable, and drops unfinished packs if it fails. */
@@ -35,9 +34,9 @@ export function uploadPacks(
     if (!pack) return;
     open.delete(slot);
     await finishing.start(async () => {
-      const table = await pack.finish();
+      const written = await pack.finish();
       unfinished.delete(pack);
-      options.onPack?.(table);
+      options.onPack?.(written);
     });
   };
   const finishAll = async (): Promise<void> => {

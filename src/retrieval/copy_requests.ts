@@ -2,12 +2,12 @@ import { FirnError } from "../errors.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isStoreError } from "../store/store.ts";
 import { runForEach } from "../streams/task_group.ts";
+import { totalSize } from "../totals.ts";
 import type { PlannedPack } from "./backlog.ts";
 import type { Consent } from "./consent.ts";
 import { type Item, needsRequest, requestCost } from "./estimate.ts";
 import type { PackStates } from "./pack_states.ts";
 import type { Prices } from "./prices.ts";
-import { totalSize } from "./sizes.ts";
 import type { Terms } from "./terms.ts";
 
 export const MOST_TRIES = 3;

@@ -1,9 +1,9 @@
 import type { Priority } from "../store/store.ts";
 import { GiB } from "../streams/buffers.ts";
 import { HOUR } from "../time.ts";
+import { totalSize } from "../totals.ts";
 import { isReadable, type Whereabouts } from "./pack_states.ts";
 import { monthlyCost, OPERATIONS_PER_PRICE, type Prices, type ReadRates } from "./prices.ts";
-import { totalSize } from "./sizes.ts";
 
 /** How long a copy is taken to stay in Hot. */
 export const COPY_DAYS = 7;

@@ -3,12 +3,12 @@ import { CONFIG_BLOB, type Folder, parseBlobName } from "../repository/layout.ts
 import { type BlobInfo, isStoreError, type Priority, type Store } from "../store/store.ts";
 import { runForEach } from "../streams/task_group.ts";
 import { DAY } from "../time.ts";
+import { totalSize } from "../totals.ts";
 import { Consent } from "./consent.ts";
 import { type Cost, type Item, needsRequest, type Offer, offerOf, requestCost, waitFor } from "./estimate.ts";
 import { Poller } from "./poller.ts";
 import { minimumStayEnds, monthlyCost, type Prices } from "./prices.ts";
 import { quoteOf } from "./quote.ts";
-import { totalSize } from "./sizes.ts";
 import { PendingError, type Quote, type Terms } from "./terms.ts";
 
 const MAY_BE_ARCHIVED: readonly Folder[] = ["data", "rehydrated", "claims"];

@@ -1,8 +1,8 @@
 import { GiB } from "../streams/buffers.ts";
+import { totalSize } from "../totals.ts";
 import { type Estimate, estimate, type Item } from "./estimate.ts";
 import { PACK_STATES } from "./pack_states.ts";
 import type { Prices } from "./prices.ts";
-import { totalSize } from "./sizes.ts";
 import type { Quote } from "./terms.ts";
 
 /** What Azure lets out each month at no charge. */

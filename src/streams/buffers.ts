@@ -1,3 +1,5 @@
+import { totalLength } from "../totals.ts";
+
 export type Bytes = Uint8Array<ArrayBuffer>;
 
 export const KiB = 1024;
@@ -11,7 +13,7 @@ export function release(spent: Bytes): void {
 
 /** Unlike `Buffer.concat`, never hands out part of a shared pool, so the result can be released or moved. */
 export function concat(parts: readonly Uint8Array[]): Bytes {
-  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  const whole = new Uint8Array(totalLength(parts));
   let at = 0;
   for (const part of parts) {
     whole.set(part, at);

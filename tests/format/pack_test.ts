@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { unpackTar } from "modern-tar";
-import { BundleBuilder, bundledLength, bundleLayout } from "../../src/format/bundle.ts";
+import { BundleBuilder, bundledLength } from "../../src/format/bundle.ts";
 import { MAX_FRAME_BYTES } from "../../src/format/frame.ts";
 import { decodeIndex, encodeIndex } from "../../src/format/index_blob.ts";
 import { endPack, paddedSize, tableBlob, tableRange } from "../../src/format/pack.ts";
-import { decodeTable, encodeTable, packOfTable, placeFrames } from "../../src/format/table_of_contents.ts";
+import { decodeTable, encodeTable, outlineTable, packOfTable } from "../../src/format/table_of_contents.ts";
 import { concat, KiB, utf8, viewOf } from "../../src/streams/buffers.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { seededBytes } from "../support/trees.ts";
@@ -47,7 +47,7 @@ const table = frames.map(({ kind, records }) => ({
   pack: PACK,
   kind,
   size: 2 ** 30,
-  frames: placeFrames(records),
+  frames: records,
 }));
 
 Deno.test("a bundle is a tar archive, and its chunks lie where their lengths say", () =>
@@ -55,11 +55,12 @@ Deno.test("a bundle is a tar archive, and its chunks lie where their lengths say
     fc.array(fc.oneof(fc.constantFrom(511, 512, 513), fc.integer({ min: 1, max: 70_000 })), { minLength: 1 }),
   ], async (lengths) => {
     const { chunks, refs, tar } = bundleOf(lengths);
-    const { offsets, length } = bundleLayout(refs);
-    assert.equal(length, tar.length);
+    const record = { length: 32, codec: "zstd", layout: "bundle", chunks: refs };
+    const [frame] = decodeTable(encodeTable({ pack: PACK, kind: "meta", size: 32, frames: [record] })).frames;
+    assert.equal(frame.plainLength, tar.length);
     assert.deepEqual(
-      offsets.map((offset, at) => tar.subarray(offset, offset + lengths[at])),
-      chunks.map(({ bytes }) => bytes),
+      frame.chunks.map(({ id, offset, length }) => ({ id, bytes: tar.subarray(offset, offset + length) })),
+      chunks,
     );
     const members = await unpackTar(tar, { strict: true });
     assert.deepEqual(
@@ -84,7 +85,13 @@ Deno.test("the system's tar unpacks a bundle", () => {
 Deno.test("a table of contents survives encoding, and harm to it never throws anything but damage", () =>
   forAll([table, harm], async (original, harmed) => {
     const bytes = encodeTable(original);
-    assert.deepEqual(decodeTable(bytes), original);
+    const decoded = decodeTable(bytes);
+    const records = decoded.frames.map(({ length, codec, layout, runKey, chunks }) => (
+      { length, codec, layout, runKey, chunks: chunks.map(({ id, length }) => ({ id, length })) }
+    ));
+    assert.deepEqual({ ...decoded, frames: records }, structuredClone(original));
+    let end = 0;
+    for (const { offset, length } of decoded.frames) assert.equal(offset + length, end += length);
     assert.equal(packOfTable(bytes), PACK);
     await assertDamage(() => decodeTable(bytes.subarray(0, -1)));
     await assertDamageOrValue(() => decodeTable(harmed(bytes)));
@@ -103,7 +110,7 @@ Deno.test("a table cannot place a frame outside its pack, or make it open to mor
         pack: PACK,
         kind: "meta",
         size: 100,
-        frames: placeFrames([{ ...frame, ...changes }]),
+        frames: [{ ...frame, ...changes }],
         ...fields,
       }),
     );
@@ -129,7 +136,7 @@ Deno.test("a pack ends in its own table, and has the size that the table gives",
     assert.equal(pack.length, table.size);
     const { offset, length } = tableRange(pack.length, pack.subarray(-4));
     assert.deepEqual(pack.subarray(offset, offset + length), sealedTable);
-    assert.deepEqual(decodeTable(await keys.openBlob(tableBlob(PACK), sealedTable)), table);
+    assert.deepEqual(outlineTable(await keys.openBlob(tableBlob(PACK), sealedTable)), table);
   }, 40));
 
 Deno.test("a pack's last bytes cannot point outside it", () =>

@@ -15,7 +15,7 @@ Deno.test("rows come out whole, once each and in order, however many have waited
           hash("sha256", String(number), "hex"),
           Uint8Array.of(number, 0, 255, number >> 8),
         ];
-        rows.add(id, number * 2 ** 30, extra);
+        rows.addFrom(Uint8Array.fromHex(`00${id}`), 1, number * 2 ** 30, extra);
         expected.set(id, `${number * 2 ** 30} ${extra.toHex()}`);
       }
       let last = "";

@@ -1,8 +1,8 @@
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import { totalSize } from "../../retrieval/sizes.ts";
 import { MiB } from "../../streams/buffers.ts";
+import { totalSize } from "../../totals.ts";
 import { framesIn, idsIn } from "../frames.ts";
 import type { NeededChunks } from "../needed_chunks.ts";
 import type { PackHealth } from "./pack_health.ts";

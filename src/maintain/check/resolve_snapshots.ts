@@ -2,9 +2,9 @@ import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { TreeReader } from "../../repository/tree_reader.ts";
+import { release } from "../../streams/buffers.ts";
 import { pauser } from "../../streams/pauser.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
-import { framesIn, idsIn } from "../frames.ts";
 import { NeededChunks } from "../needed_chunks.ts";
 import { HarmedChunks } from "./harmed_chunks.ts";
 import type { PackHealth } from "./pack_health.ts";
@@ -59,7 +59,9 @@ export async function resolveNeeds(
   const sound = [...index.packs.values()].filter((pack) => health.isSound(pack))
     .sort((a, b) => Number(!!a.fault) - Number(!!b.fault) || a.blob.created - b.blob.created);
   for (const [at, pack] of sound.entries()) {
-    needed.offer(idsIn(framesIn(repository, pack)), at + 1);
+    const table = index.outline(pack.name);
+    needed.offer(table?.frames ?? [], at + 1);
+    if (table) release(table.bytes);
     await pause();
   }
   for (const holder of (await needed.assign()).keys()) if (holder > 0) inUse.add(sound[holder - 1].name);

@@ -101,7 +101,7 @@ export class Compaction {
       signal,
       tier,
       isStored: (id) => inventory.isRewritten(id),
-      onPack: (table) => inventory.adopt(table),
+      onPack: (written) => inventory.adopt(written),
     }, (write) => this.#feed(packs, write));
   }
 }

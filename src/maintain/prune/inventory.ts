@@ -1,9 +1,11 @@
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import { type Frame, packOfTable, type TableOfContents } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
+import type { WrittenPack } from "../../repository/pack_writer.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { totalLength } from "../../retrieval/sizes.ts";
+import { release } from "../../streams/buffers.ts";
 import { pauser } from "../../streams/pauser.ts";
+import { totalLength } from "../../totals.ts";
 import { idsIn, keepChunks } from "../frames.ts";
 import type { Needs } from "./needs.ts";
 import { damageObstacle } from "./obstacle.ts";
@@ -19,6 +21,13 @@ export interface Stock {
 
 export function isDamaged({ fault }: Pack): boolean {
   return fault === "damaged" || fault === "wrong-size";
+}
+
+function ifOf<Table extends TableOfContents<unknown>>(
+  { name, kind }: Pack,
+  table?: Table,
+): Table | undefined {
+  return table?.pack === name && table.kind === kind ? table : undefined;
 }
 
 /**
@@ -57,9 +66,8 @@ export class Inventory {
     return !isOffline(pack) && this.canOpen(pack);
   }
 
-  table({ name, kind }: Pack): TableOfContents | undefined {
-    const table = this.repository.index.table(name);
-    return table?.pack === name && table.kind === kind ? table : undefined;
+  table(pack: Pack): TableOfContents | undefined {
+    return ifOf(pack, this.repository.index.table(pack.name));
   }
 
   /** The needed ones among the chunks, each with its holder. One that came to be needed late has none. */
@@ -85,11 +93,11 @@ export class Inventory {
   }
 
   /** Makes a pack that this prune has just written the holder of its chunks. */
-  adopt({ pack: name, frames }: TableOfContents): void {
+  adopt({ pack: name, chunks }: WrittenPack): void {
     const pack = this.repository.index.packs.get(name);
     if (!pack) return;
     this.written.set(name, pack);
-    this.needs.chunks.handOver(idsIn(frames), this.#holders.push(pack) - 1);
+    this.needs.chunks.handOver(chunks.map(({ id }) => id), this.#holders.push(pack) - 1);
   }
 
   isRewritten(id: ChunkId): boolean {
@@ -124,13 +132,12 @@ export class Inventory {
     const chunkCounts: number[] = [];
     for (const pack of this.#inOrder()) {
       await pause();
-      const frames = this.table(pack)?.frames;
-      if (!frames) this.unknown.push(pack);
+      const table = ifOf(pack, this.repository.index.outline(pack.name));
+      if (!table) this.unknown.push(pack);
       else {
-        const ids = idsIn(frames);
-        chunks.offer(ids, this.#holders.push(pack) - 1);
-        chunkCounts.push(ids.length);
-        this.stock.push({ pack, frameBytes: totalLength(frames), deadBytes: 0, isEmpty: false });
+        chunkCounts.push(chunks.offer(table.frames, this.#holders.push(pack) - 1));
+        this.stock.push({ pack, frameBytes: totalLength(table.frames), deadBytes: 0, isEmpty: false });
+        release(table.bytes);
       }
     }
     const held = await chunks.assign();

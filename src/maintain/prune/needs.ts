@@ -1,4 +1,5 @@
 // Announce first, look second: the order of these requests is what keeps an archive's chunks safe.
+import { chunksOf } from "../../format/frame_chunks.ts";
 import { type ChunkId, shortId } from "../../format/ids.ts";
 import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
@@ -79,11 +80,9 @@ export class Needs {
   }
 
   async #findLostAgain(): Promise<void> {
-    for await (const { table: { pack, frames } } of tablesOfMissingPacks(this.repository)) {
+    for await (const { pack, frames } of tablesOfMissingPacks(this.repository)) {
       if (this.accepted.hasPack(pack)) continue;
-      for (const { chunks } of frames) {
-        for (const { id } of chunks) if (this.accepted.hasChunk(id)) this.#lostAgain.add(id);
-      }
+      for (const { id } of frames.flatMap(chunksOf)) if (this.accepted.hasChunk(id)) this.#lostAgain.add(id);
     }
   }
 

@@ -1,7 +1,7 @@
 // A table of contents stands in `toc/`, in `index/` and in its pack, and each place is mended from the others.
 import type { PackName } from "../../format/ids.ts";
 import { tableBlob } from "../../format/pack.ts";
-import { decodeTable } from "../../format/table_of_contents.ts";
+import { outlineTable } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import { listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
@@ -20,7 +20,7 @@ function unknownPacks({ index }: Repository): Pack[] {
 /** Takes from this machine's cache the tables that the store cannot give. */
 export async function recallTables(fresh: Repository, lasting: Repository): Promise<void> {
   const recalled = unknownPacks(fresh).flatMap(({ name }) => lasting.index.cache.encoded(name) ?? []);
-  for (const bytes of recalled) fresh.index.cache.add([{ table: decodeTable(bytes), bytes }], false);
+  for (const bytes of recalled) fresh.index.cache.add([outlineTable(bytes)], false);
   if (recalled.length > 0) await fresh.index.refresh();
 }
 

@@ -2,7 +2,7 @@ import { formatCount, plural } from "../../../counting.ts";
 import type { Waiting, WaitReason } from "../../../maintain/prune/plan.ts";
 import type { PruneResult } from "../../../maintain/prune/prune.ts";
 import { monthlyCost, type Prices } from "../../../retrieval/prices.ts";
-import { totalSize } from "../../../retrieval/sizes.ts";
+import { totalSize } from "../../../totals.ts";
 import { formatMoney, pricesJson, pricesNote } from "../../retrieval/text.ts";
 import { formatBytes, formatDay, formatTable, wrap } from "../../text.ts";
 
