@@ -1,17 +1,22 @@
-import { createHash, hash } from "node:crypto";
-
-const BLOCK_BYTES = 64;
+import { createHash } from "node:crypto";
+import { viewOf } from "../streams/buffers.ts";
+import { BLOCK_BYTES, DIGEST_BYTES, MAX_SHORT_BYTES, shortHashAfter } from "./sha256.ts";
 
 /**
- * HMAC-SHA-256 in hex under one key of up to 64 bytes. `createHmac` gives the same, but takes twice as
- * long to set up, which is most of the cost of hashing a small file.
+ * HMAC-SHA-256 in hex under one key of up to 64 bytes. `createHmac` gives the same, but takes 10 µs to set up,
+ * which is more than hashing most small files does.
  */
 export function hmacWith(key: Uint8Array): (bytes: Uint8Array) => string {
-  const innerPad = new Uint8Array(BLOCK_BYTES).map((_, at) => (key[at] ?? 0) ^ 0x36);
-  const outer = new Uint8Array(BLOCK_BYTES + 32).map((_, at) => (key[at] ?? 0) ^ 0x5c);
-  const innerDigest = outer.subarray(BLOCK_BYTES);
+  const padOf = (mask: number): Uint8Array =>
+    new Uint8Array(BLOCK_BYTES).map((_, at) => (key[at] ?? 0) ^ mask);
+  const innerPad = padOf(0x36);
+  const [inner, outer] = [shortHashAfter(innerPad), shortHashAfter(padOf(0x5c))];
+  const digest = new Uint8Array(DIGEST_BYTES);
+  const view = viewOf(digest);
   return (bytes) => {
-    innerDigest.setFromHex(createHash("sha256").update(innerPad).update(bytes).digest("hex"));
-    return hash("sha256", outer, "hex");
+    if (bytes.length <= MAX_SHORT_BYTES) inner(bytes, view);
+    else digest.setFromHex(createHash("sha256").update(innerPad).update(bytes).digest("hex"));
+    outer(digest, view);
+    return digest.toHex();
   };
 }

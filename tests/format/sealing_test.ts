@@ -5,6 +5,7 @@ import { frameContext, openFrame, sealFrame, takeChunk } from "../../src/format/
 import { hmacWith } from "../../src/format/hmac.ts";
 import { Keyring } from "../../src/format/keyring.ts";
 import { SEAL_OVERHEAD, sealingKey } from "../../src/format/seal.ts";
+import { MAX_SHORT_BYTES } from "../../src/format/sha256.ts";
 import { compress, decompress } from "../../src/format/zstd.ts";
 import { release, utf8 } from "../../src/streams/buffers.ts";
 import { seededBytes } from "../support/trees.ts";
@@ -36,6 +37,16 @@ Deno.test("the HMAC is the one that node:crypto computes", () =>
     const mac = hmacWith(key);
     for (const text of texts) assert.equal(mac(text), createHmac("sha256", key).update(text).digest("hex"));
   }));
+
+Deno.test("the HMAC is the standard one at every length, on both sides of the short path and with keys in turn", () => {
+  const pair = [1, 2].map((seed) => seededBytes(32, seed)).map((key) => ({ key, mac: hmacWith(key) }));
+  for (let length = 2 * MAX_SHORT_BYTES; length >= 0; length--) {
+    const text = seededBytes(length + 3, length).subarray(3);
+    for (const { key, mac } of pair) {
+      assert.equal(mac(text), createHmac("sha256", key).update(text).digest("hex"));
+    }
+  }
+});
 
 Deno.test("a chunk's id differs between data and metadata, and between repositories", () => {
   const bytes = utf8("the same");
