@@ -1,6 +1,8 @@
 import { constants } from "node:os";
 import { FileError } from "../file_system.ts";
 
+const LIBRARY = "libc.so.6";
+
 // Results of type ssize_t are declared i32, which spares a BigInt: Linux moves under 2 GiB in one call.
 const SYMBOLS = {
   __errno_location: { parameters: [], result: "pointer" },
@@ -76,7 +78,16 @@ export let errno: Int32Array;
 
 /** Throws where there is no glibc, or one that lacks a symbol. */
 export function loadLibc(): void {
-  libc = Deno.dlopen("libc.so.6", SYMBOLS).symbols;
+  const names = Object.keys(SYMBOLS) as (keyof typeof SYMBOLS)[];
+  Deno.dlopen(LIBRARY, Object.fromEntries(names.map((name) => [name, { type: "pointer" }] as const)));
+  // Binding a function takes 0.3 ms, on each thread, and a job calls few of them.
+  const getters = names.map((name) => {
+    let bound: unknown;
+    return [name, {
+      get: (): unknown => bound ??= Deno.dlopen(LIBRARY, { [name]: SYMBOLS[name] }).symbols[name],
+    }];
+  });
+  libc = Object.create(Object.create(null, Object.fromEntries(getters)));
   errno = new Int32Array(Deno.UnsafePointerView.getArrayBuffer(libc.__errno_location()!, 4));
 }
 
