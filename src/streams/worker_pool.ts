@@ -76,9 +76,9 @@ export class WorkerPool implements Workers {
     };
   }
 
-  /** Starts threads that load the set, for a job that has to wait for something else first. */
-  warmUp({ name }: { name: string }): void {
-    while (this.#threads.length < Math.min(this.size, WARM_THREADS)) this.#startThread(name);
+  /** Starts threads that load the sets, for a job that has to wait for something else first. */
+  warmUp(...sets: { name: string }[]): void {
+    while (!this.#ended && this.#threads.length < Math.min(this.size, WARM_THREADS)) this.#startThread(sets);
   }
 
   /** Ends the threads. Unfinished tasks fail with `reason`. */
@@ -115,7 +115,7 @@ export class WorkerPool implements Workers {
     }
   }
 
-  #startThread(preload?: string): void {
+  #startThread(preload: { name: string }[] = []): void {
     const worker = new Worker(this.entry, { type: "module" });
     const thread: Thread = { worker, ready: false, jobs: new Map(), uses: new Set() };
     this.#threads.push(thread);
@@ -126,7 +126,7 @@ export class WorkerPool implements Workers {
     worker.onmessage = ({ data }: MessageEvent<TaskReply | "ready">) => {
       if (data === "ready") {
         thread.ready = true;
-        if (preload) worker.postMessage(preload);
+        for (const { name } of preload) worker.postMessage(name);
       } else {
         const { result } = thread.jobs.get(data.call)!;
         thread.jobs.delete(data.call);

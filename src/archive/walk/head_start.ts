@@ -17,8 +17,14 @@ export class HeadStart implements Disposable {
   #steps?: Generator<void, Probe>;
   #result?: Probe;
 
-  /** It takes over `local`. */
-  constructor(private readonly local: LocalState, root: string, name: string, selection: Selection) {
+  /** It takes over `local`. `onChange` is told if the source turns out to need walking. */
+  constructor(
+    private readonly local: LocalState,
+    root: string,
+    name: string,
+    selection: Selection,
+    private readonly onChange?: () => void,
+  ) {
     const subtrees = new SubtreeCache(local.database, name, true);
     const context = rootContext(selection);
     this.#steps = probe(
@@ -45,6 +51,7 @@ export class HeadStart implements Disposable {
       if (!this.#steps) return;
       this.#result = this.#steps.next().value ?? undefined;
     }
+    if (!this.#result.unchanged) this.onChange?.();
   }
 
   [Symbol.dispose](): void {

@@ -1,9 +1,12 @@
 import { archive } from "../../../archive/archive.ts";
 import type { ArchiveEvent, ArchiveProgress, ArchiveResult } from "../../../archive/archive_options.ts";
+import { readTasks } from "../../../archive/read/read_tasks.ts";
 import { HeadStart } from "../../../archive/walk/head_start.ts";
+import { frameTasks } from "../../../repository/frame_tasks.ts";
 import { LocalState } from "../../../repository/local_state.ts";
+import type { Access } from "../../../repository/open.ts";
 import type { Repository } from "../../../repository/repository.ts";
-import type { Workers } from "../../../streams/worker_pool.ts";
+import type { WorkerPool } from "../../../streams/worker_pool.ts";
 import { accessFrom } from "../../access/access.ts";
 import { withOpened } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
@@ -15,7 +18,7 @@ import { printablePath } from "../../text.ts";
 import { withWorkers } from "../../workers.ts";
 import type { ArchiveFlags } from "./flags.ts";
 import { repositoryToArchiveTo } from "./repository.ts";
-import { archiveRequest } from "./request.ts";
+import { type ArchiveRequest, archiveRequest } from "./request.ts";
 import type { Subject } from "./subject.ts";
 import { archiveSummary } from "./summary.ts";
 
@@ -37,6 +40,19 @@ function show(output: Output, event: ArchiveEvent): void {
   }
 }
 
+/** Uses the time that the key takes: probes the source and, if there is work for them, starts the workers. */
+function startWhileUnlocking(access: Access, request: ArchiveRequest, workers: WorkerPool): Disposable {
+  const cleanUp = new DisposableStack();
+  const warmUp = (): void => workers.warmUp(readTasks, frameTasks);
+  access.onUnlocking = (repositoryId) => {
+    if (request.source.kind !== "folder") return warmUp();
+    if (request.headStart) return;
+    const local = new LocalState(access.cacheDirectory, repositoryId, access.store.location);
+    request.headStart = cleanUp.use(new HeadStart(local, request.source.path, request.name, request, warmUp));
+  };
+  return cleanUp;
+}
+
 /** Prints progress and warnings, but not its summary. */
 export async function archiveAndReport(
   session: Session,
@@ -50,29 +66,20 @@ export async function archiveAndReport(
   const access = await accessFrom(session, flags);
   // There is no telling which file a command takes the passphrase from, except by its content.
   if (flags.passphraseCommand !== undefined) request.keepSecret = access.passphrase;
-  using cleanUp = new DisposableStack();
-  access.onUnlocking = (repositoryId) => {
-    if (request.source.kind !== "folder" || request.headStart) return;
-    const local = new LocalState(access.cacheDirectory, repositoryId, access.store.location);
-    request.headStart = cleanUp.use(new HeadStart(local, request.source.path, request.name, request));
-  };
   const progress: ArchiveProgress = { phase: "Reading the index" };
   const onEvent = (event: ArchiveEvent): void => {
     listener(event);
     show(output, event);
   };
-  const run = (repository: Repository, workers: Workers): Promise<ArchiveResult> =>
-    output.withProgress(
-      () => progress,
-      () => archive(repository, { ...request, workers, progress, onEvent }),
-    );
-  const result = await withOpened(
-    session,
-    access,
-    flags,
-    (repository) => withWorkers(session, flags.workers, (workers) => run(repository, workers)),
-    () => repositoryToArchiveTo(session, access, flags),
-  );
+  const result = await withWorkers(session, flags.workers, async (workers) => {
+    using _headStart = startWhileUnlocking(access, request, workers);
+    const run = (repository: Repository): Promise<ArchiveResult> =>
+      output.withProgress(
+        () => progress,
+        () => archive(repository, { ...request, workers, progress, onEvent }),
+      );
+    return await withOpened(session, access, flags, run, () => repositoryToArchiveTo(session, access, flags));
+  });
   const { name, dryRun = false } = request;
   return {
     result,
