@@ -13,7 +13,10 @@ interface SealRequest {
 }
 
 export interface FrameTasks {
-  seal(request: SealRequest): Promise<{ codec: Codec; sealed: Bytes; transfer: ArrayBuffer[] }>;
+  /** Releases the buffers behind the requests. */
+  seal(
+    requests: SealRequest[],
+  ): Promise<{ frames: { codec: Codec; sealed: Bytes }[]; transfer: ArrayBuffer[] }>;
 }
 
 export const frameTasks: TaskSet<{ secrets: Secrets; runKey: Bytes }, FrameTasks> = {
@@ -22,10 +25,13 @@ export const frameTasks: TaskSet<{ secrets: Secrets; runKey: Bytes }, FrameTasks
     const keys = new Keyring(secrets);
     const keyOf = { data: await sealingKey(runKey), meta: await keys.frameKey(undefined) };
     return {
-      async seal({ kind, plain, level }) {
-        const { codec, sealed } = await sealFrame(keyOf[kind], frameContext(keys, kind), plain, level);
-        release(plain);
-        return { codec, sealed, transfer: [sealed.buffer] };
+      async seal(requests) {
+        const frames = [];
+        for (const { kind, plain, level } of requests) {
+          frames.push(await sealFrame(keyOf[kind], frameContext(keys, kind), plain, level));
+        }
+        for (const { plain } of requests) if (!plain.buffer.detached) release(plain);
+        return { frames, transfer: frames.map(({ sealed }) => sealed.buffer) };
       },
     };
   },

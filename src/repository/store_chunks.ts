@@ -41,20 +41,24 @@ function sealFrames(
   tasks: TaskRunner<FrameTasks>,
   runKey: string,
   compression: number,
-): Stage<PlainFrame | Checkpoint, SealedFrame | Checkpoint> {
-  return mapInOrder(tasks.size * 2 + 1, async (frame: PlainFrame | Checkpoint) => {
-    if (typeof frame === "function") return frame;
-    const { lane, layout, chunks, plain } = frame;
-    const level = lane.kind === "meta" ? DEFAULT_COMPRESSION : lane.compress ? compression : 0;
-    const { codec, sealed } = await tasks.run("seal", { kind: lane.kind, plain, level }, [plain.buffer]);
-    const record = {
-      length: sealed.length,
-      codec,
-      layout,
-      chunks,
-      runKey: lane.kind === "data" ? runKey : undefined,
-    };
-    return { lane, record, sealed };
+): Stage<PlainFrame[] | Checkpoint, SealedFrame[] | Checkpoint> {
+  return mapInOrder(tasks.size * 2, async (frames: PlainFrame[] | Checkpoint) => {
+    if (typeof frames === "function") return frames;
+    const requests = frames.map(({ lane: { kind, compress }, plain }) => (
+      { kind, plain, level: kind === "meta" ? DEFAULT_COMPRESSION : compress ? compression : 0 }
+    ));
+    const result = await tasks.run("seal", requests, [...new Set(frames.map(({ plain }) => plain.buffer))]);
+    return result.frames.map(({ codec, sealed }, at): SealedFrame => {
+      const { lane, layout, chunks } = frames[at];
+      const record = {
+        length: sealed.length,
+        codec,
+        layout,
+        chunks,
+        runKey: lane.kind === "data" ? runKey : undefined,
+      };
+      return { lane, record, sealed };
+    });
   });
 }
 

@@ -22,7 +22,7 @@ export interface PackOptions {
 export function uploadPacks(
   repository: Repository,
   options: PackOptions,
-): WritableStream<SealedFrame | Checkpoint> {
+): WritableStream<SealedFrame[] | Checkpoint> {
   const transfers = new TaskGroup(repository.store.connections);
   const finishing = new TaskGroup(repository.store.connections);
   const open = new Map<"meta" | "data" | "group", PackWriter>();
@@ -61,6 +61,11 @@ export function uploadPacks(
     unfinished.add(fresh);
     return fresh;
   };
+  const add = async (frames: SealedFrame[]): Promise<void> => {
+    for (const { lane, record, sealed } of frames) {
+      await (await packFor(lane, sealed.length)).add(record, sealed);
+    }
+  };
   const abandon = async (): Promise<void> => {
     await finishing.settle();
     await transfers.settle();
@@ -75,9 +80,7 @@ export function uploadPacks(
   return new WritableStream({
     write: (item) =>
       orAbandon(
-        typeof item === "function"
-          ? finishAll().then(item)
-          : packFor(item.lane, item.sealed.length).then((pack) => pack.add(item.record, item.sealed)),
+        typeof item === "function" ? finishAll().then(item) : add(item),
       ),
     close: () => orAbandon(finishAll()),
     abort: abandon,
