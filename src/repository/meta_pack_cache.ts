@@ -20,10 +20,10 @@ export class MetaPackCache {
     }
   }
 
-  save(pack: PackName, bytes: Uint8Array): void {
+  save(pack: PackName, ...parts: Uint8Array[]): void {
     const temporary = `${pack}.${randomId()}`;
     try {
-      Deno.writeFileSync(join(this.directory, temporary), bytes);
+      for (const part of parts) Deno.writeFileSync(join(this.directory, temporary), part, { append: true });
       Deno.renameSync(join(this.directory, temporary), join(this.directory, pack));
     } catch {
       this.remove(temporary);

@@ -9,7 +9,7 @@ import { ChunkLocator } from "./chunk_locator.ts";
 import type { MetaPackCache } from "./meta_pack_cache.ts";
 import { isDamage } from "./sealed_blobs.ts";
 
-const OPEN_FRAME_BYTES = 12 * MiB;
+const OPEN_FRAME_BYTES = 6 * MiB;
 export const MAX_META_PACK_BYTES = 64 * MiB;
 
 /** Where listings and chunk lists come from. */

@@ -62,9 +62,8 @@ export class PackWriter {
     const tier = store.hasTiers ? this.tier : undefined;
     index.add(table, { name, size: table.size, created: Date.now(), tier });
     if (this.kind === "meta") {
-      const whole = concat(this.#kept);
-      metaPacks.save(this.name, whole);
-      [whole, ...this.#kept].forEach(release);
+      metaPacks.save(this.name, ...this.#kept);
+      this.#kept.forEach(release);
     }
     release(table.bytes);
     return { pack: this.name, kind: this.kind, chunks: this.#records.flatMap(({ chunks }) => chunks) };

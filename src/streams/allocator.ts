@@ -9,12 +9,10 @@ const THREADS_PER_ARENA = 4;
  */
 export function tuneAllocator(threads: number): void {
   if (Deno.build.os !== "linux") return;
-  const { mallopt, malloc_trim } = Deno.dlopen("libc.so.6", {
+  const { mallopt } = Deno.dlopen("libc.so.6", {
     mallopt: { parameters: ["i32", "i32"], result: "i32", optional: true },
-    malloc_trim: { parameters: ["usize"], result: "i32", optional: true },
   }).symbols;
   mallopt?.(M_ARENA_MAX, Math.ceil(threads / THREADS_PER_ARENA));
   mallopt?.(M_MMAP_THRESHOLD, 32 * MiB);
   mallopt?.(M_TRIM_THRESHOLD, 32 * MiB);
-  if (Deno.env.get("TRIM")) Deno.unrefTimer(setInterval(() => malloc_trim?.(0n), +Deno.env.get("TRIM")!));
 }

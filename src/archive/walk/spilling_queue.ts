@@ -22,7 +22,7 @@ export class SpillingQueue {
       this.#inMemory.push(batch);
       return;
     }
-    this.#database ??= this.local.scratch("CREATE TABLE queue (batch TEXT)");
+    this.#database ??= this.local.scratch("PRAGMA cache_size = -500; CREATE TABLE queue (batch TEXT)");
     this.#database.run("INSERT INTO queue VALUES (?)", JSON.stringify(batch));
     this.#spilled++;
   }
