@@ -21,14 +21,20 @@ export function readTextFile(path: string, what: string, limit: number): string 
       blocks.push(block.slice(0, count));
     }
   } catch (error) {
-    throw unreadable(path, what, systemReason(error));
+    throw unreadable(path, what, `${systemReason(error)}. Check the path`);
   }
-  if (size > limit) throw unreadable(path, what, `It is larger than ${formatCount(limit)} bytes`);
+  if (size > limit) {
+    throw unreadable(
+      path,
+      what,
+      `It is larger than ${formatCount(limit)} bytes. Shorten it, or check the path`,
+    );
+  }
   return decodeText(Buffer.concat(blocks), path);
 }
 
 function unreadable(path: string, what: string, reason: string): UsageError {
-  return new UsageError("unreadable-input", `Cannot read ${what} ${path}: ${reason}. Check the path.`);
+  return new UsageError("unreadable-input", `Cannot read ${what} ${path}: ${reason}.`);
 }
 
 /** Drops a byte-order mark. `origin` names the text in an error. */

@@ -30,15 +30,15 @@ testInFolder("a text file is read through a symlink, up to its limit", (folder) 
   shellIn(folder, "ln -s f link");
   assert.equal(readTextFile(`${folder}/link`, "the scope file", 100_001), text);
   const cases = [
-    [`${folder}/f`, "It is larger than 100,000 bytes"],
-    ["/dev/zero", "It is larger than 100,000 bytes"],
-    [`${folder}/none`, "No such file or directory"],
-    [folder, "Is a directory"],
+    [`${folder}/f`, "It is larger than 100,000 bytes. Shorten it, or check the path"],
+    ["/dev/zero", "It is larger than 100,000 bytes. Shorten it, or check the path"],
+    [`${folder}/none`, "No such file or directory. Check the path"],
+    [folder, "Is a directory. Check the path"],
   ];
   for (const [path, reason] of cases) {
     assert.throws(() => readTextFile(path, "the scope file", 100_000), {
       name: "UsageError",
-      message: `Cannot read the scope file ${path}: ${reason}. Check the path.`,
+      message: `Cannot read the scope file ${path}: ${reason}.`,
     });
   }
 });
