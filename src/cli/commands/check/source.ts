@@ -1,10 +1,8 @@
 // The source as `check --local` and `repair --from` use it: through the eyes of an archive that writes nothing.
-import type { ArchiveEvent } from "../../../archive/archive_options.ts";
 import { FirnError } from "../../../errors.ts";
 import type { Source } from "../../../maintain/check/source.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { StoreError } from "../../../store/store.ts";
-import { pauser } from "../../../streams/pauser.ts";
 import type { Workers } from "../../../streams/worker_pool.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveRequest } from "../archive/request.ts";
@@ -29,7 +27,7 @@ export async function sourceRequest(
 }
 
 export function sourceFrom(
-  { output, signal }: Session,
+  { output }: Session,
   repository: Repository,
   workers: Workers,
   request: SourceRequest,
@@ -42,22 +40,16 @@ export function sourceFrom(
       if (!(error instanceof FirnError) || error instanceof StoreError) throw error;
       output.warn(`Cannot ${what} ${folder}: ${error.message}`);
     });
-  const walkSource = async (onEvent: (event: ArchiveEvent) => void): Promise<void> => {
-    const { Pass } = await import("../../../archive/pass.ts");
-    const { startRun } = await import("../../../archive/start_run.ts");
-    const { walk } = await import("../../../archive/walk/walk.ts");
-    const options = { ...request, workers, dryRun: true, force: true, listPaths: true, onEvent };
-    using pass = new Pass(await startRun(repository, options), false);
-    await walk(pass, folder).pipeTo(new WritableStream({ write: pauser(signal) }));
-  };
   return {
     folder,
     async rebuildListings(onChunk): Promise<void> {
       const { rebuildListings } = await import("../../../archive/rebuild_listings.ts");
       await orWarn("rebuild listings from", rebuildListings(repository, { ...request, workers, onChunk }));
     },
-    findExcluded: (onPath) =>
-      orWarn("apply the rules to", walkSource((event) => event.kind === "excluded" && onPath(event.path))),
+    async findExcluded(onPath): Promise<void> {
+      const { listExclusions } = await import("../../../archive/list_exclusions.ts");
+      await orWarn("apply the rules to", listExclusions(repository, { ...request, workers }, folder, onPath));
+    },
     onUnreadable: ({ message }) =>
       ++warnings <= MOST_WARNINGS ? output.warn(message) : output.detail(message),
   };
