@@ -4,7 +4,6 @@ import type { PackName } from "../format/ids.ts";
 import { Count, parseJson } from "../format/json.ts";
 import { blobName } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
-import { isDamage } from "../repository/sealed_blobs.ts";
 import { isStoreError } from "../store/store.ts";
 import { MiB, utf8 } from "../streams/buffers.ts";
 
@@ -29,12 +28,10 @@ export async function markDamaged(
 
 /** The frames that were bad when the pack was marked, or undefined if it is not. An unreadable mark names none. */
 export async function markedFrames({ blobs }: Repository, pack: PackName): Promise<number[] | undefined> {
-  const name = blobName("damaged", pack);
-  try {
-    const bytes = await blobs.read(name, MAX_MARK_BYTES);
-    return bytes && parseJson(Mark, bytes, name).frames;
-  } catch (error) {
-    if (isDamage(error)) return [];
-    throw error;
-  }
+  const mark = await blobs.decode(
+    blobName("damaged", pack),
+    MAX_MARK_BYTES,
+    (bytes, name) => parseJson(Mark, bytes, name),
+  );
+  return mark === "damaged" ? [] : mark?.frames;
 }

@@ -2,7 +2,7 @@ import type { PackName } from "../format/ids.ts";
 import { decodeNotice, MAX_NOTICE_BYTES } from "../format/notice.ts";
 import type { BlobInfo, Store } from "../store/store.ts";
 import { listFolder } from "./layout.ts";
-import { isDamage, type SealedBlobs } from "./sealed_blobs.ts";
+import type { SealedBlobs } from "./sealed_blobs.ts";
 
 export interface Notice {
   id: string;
@@ -15,13 +15,8 @@ export interface Notice {
 export async function readNotices(store: Store, blobs: SealedBlobs): Promise<Notice[]> {
   const notices: Notice[] = [];
   for (const [id, blob] of await listFolder(store, "notices")) {
-    try {
-      const bytes = await blobs.read(blob.name, MAX_NOTICE_BYTES);
-      if (bytes) notices.push({ id, blob, packs: decodeNotice(bytes, blob.name) });
-    } catch (error) {
-      if (!isDamage(error)) throw error;
-      notices.push({ id, blob });
-    }
+    const packs = await blobs.decode(blob.name, MAX_NOTICE_BYTES, decodeNotice);
+    if (packs) notices.push(packs === "damaged" ? { id, blob } : { id, blob, packs });
   }
   return notices;
 }

@@ -1,14 +1,14 @@
 import { type PackName, randomId } from "../format/ids.ts";
 import { encodeIndex, type IndexRecord } from "../format/index_blob.ts";
 import { tableBlob } from "../format/pack.ts";
-import { MiB } from "../streams/buffers.ts";
+import { MiB, release } from "../streams/buffers.ts";
 import { blobName, parseBlobName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 
 /** Opening a blob takes several copies of it. */
 export const INDEX_TARGET_BYTES = 2 * MiB;
 
-/** Writes the records as few index blobs, and gives their ids. */
+/** Writes the records as few index blobs, and gives their ids. It releases their bytes. */
 export async function writeIndexBlobs(
   { blobs, index }: Repository,
   records: Iterable<IndexRecord>,
@@ -18,7 +18,10 @@ export async function writeIndexBlobs(
   let bytes = 0;
   const flush = async (): Promise<void> => {
     const id = randomId();
-    await blobs.create(blobName("index", id), encodeIndex(batch));
+    const encoded = encodeIndex(batch);
+    for (const record of batch) release(record.bytes);
+    await blobs.create(blobName("index", id), encoded);
+    release(encoded);
     index.loader.markSeen(id);
     ids.push(id);
     [batch, bytes] = [[], 0];

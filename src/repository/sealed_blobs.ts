@@ -34,8 +34,26 @@ export class SealedBlobs {
     return sealed && await this.keys.openBlob(name, sealed).finally(() => release(sealed));
   }
 
+  /** For a blob whose damage need not fail the job. Undefined if there is no such blob. */
+  async decode<Value>(
+    name: string,
+    limit: number,
+    decode: (bytes: Bytes, name: string) => Value,
+  ): Promise<Value | "damaged" | undefined> {
+    try {
+      const bytes = await this.read(name, limit);
+      return bytes && decode(bytes, name);
+    } catch (error) {
+      if (isDamage(error)) return "damaged";
+      throw error;
+    }
+  }
+
   async create(name: string, plain: Bytes): Promise<CreateResult> {
-    return await this.createSealed(name, await this.keys.sealBlob(name, plain));
+    const sealed = await this.keys.sealBlob(name, plain);
+    const result = await this.createSealed(name, sealed);
+    release(sealed);
+    return result;
   }
 
   async createSealed(name: string, sealed: Bytes): Promise<CreateResult> {

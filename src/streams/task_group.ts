@@ -26,13 +26,16 @@ export class TaskGroup {
   }
 }
 
-/** Runs a task for each item, up to `limit` at once. */
+/** Runs a task for each item, up to `limit` at once. It fails only once no task is under way. */
 export async function runForEach<Item>(
   items: Iterable<Item>,
   limit: number,
   task: (item: Item) => Promise<unknown>,
 ): Promise<void> {
   const group = new TaskGroup(limit);
-  for (const item of items) await group.start(() => task(item));
-  await group.finish();
+  try {
+    for (const item of items) await group.start(() => task(item));
+  } finally {
+    await group.finish();
+  }
 }

@@ -7,7 +7,6 @@ import type { Pack } from "../../repository/chunk_index.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
 import type { Notice } from "../../repository/notices.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { isDamage } from "../../repository/sealed_blobs.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { DAY } from "../../time.ts";
 import { carryOut } from "./deletion.ts";
@@ -40,13 +39,8 @@ export async function clearPending({ store, blobs }: Repository, id: string): Pr
 async function settle({ blobs }: Repository, id: string): Promise<Verdict | undefined> {
   const name = blobName("verdicts", id);
   if (await blobs.create(name, encodeVerdict("abort")) === "created") return "abort";
-  try {
-    const bytes = await blobs.read(name, MAX_NOTICE_BYTES);
-    return bytes && decodeVerdict(bytes, name);
-  } catch (error) {
-    if (isDamage(error)) return undefined;
-    throw error;
-  }
+  const verdict = await blobs.decode(name, MAX_NOTICE_BYTES, decodeVerdict);
+  return verdict === "damaged" ? undefined : verdict;
 }
 
 /**

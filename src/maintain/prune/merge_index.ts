@@ -5,7 +5,6 @@ import { packOfTable } from "../../format/table_of_contents.ts";
 import { readsAtOnce } from "../../repository/reads_at_once.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { INDEX_TARGET_BYTES, tableRecords, writeIndexBlobs } from "../../repository/save_index.ts";
-import { isDamage } from "../../repository/sealed_blobs.ts";
 import { cachedSnapshot } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { release } from "../../streams/buffers.ts";
@@ -23,19 +22,15 @@ interface IndexBlob {
 
 /** Undefined for one that has gone, or is damaged and so for repair. */
 async function readIndexBlob({ blobs }: Repository, blob: BlobInfo): Promise<IndexBlob | undefined> {
-  try {
-    const bytes = await blobs.read(blob.name, MAX_INDEX_BYTES);
-    if (!bytes) return undefined;
+  const records = await blobs.decode(blob.name, MAX_INDEX_BYTES, (bytes) => {
     const records = decodeIndex(bytes).map((record): [string, number] => [
       record.kind === "table" ? packOfTable(record.bytes) : record.id,
       record.bytes.length,
     ]);
     release(bytes);
-    return { blob, records };
-  } catch (error) {
-    if (isDamage(error)) return undefined;
-    throw error;
-  }
+    return records;
+  });
+  return Array.isArray(records) ? { blob, records } : undefined;
 }
 
 /**
