@@ -73,10 +73,12 @@ Deno.test("rules from flags and files form one list, in which the last match win
 
 Deno.test("an excluded folder is not entered", async () => {
   using firn = await inProcess(filesNamed("skip/a", "b"));
-  const listed = [];
-  firn.intercept("names", (names, path, limit) => (listed.push(path), names(path, limit)));
+  const listed = new Set();
+  for (const method of ["names", "signature"]) {
+    firn.intercept(method, (list, path, option) => (listed.add(path), list(path, option)));
+  }
   await firn.archive({ exclude: [parseRule("skip", false, "--exclude")] });
-  assert.deepEqual(listed, [firn.box.source]);
+  assert.deepEqual([...listed], [firn.box.source]);
 });
 
 Deno.test("clutter and sockets are excluded and counted, and ! brings clutter back", async () => {

@@ -129,6 +129,32 @@ Deno.test("a folder that changes just before it is signed is not remembered as i
   assertSameTree(await firn.restore((await firn.archive()).snapshot), firn.box.source);
 });
 
+Deno.test("what changes in a new folder just after it is signed is stored as it is read, or by the next run", async () => {
+  using firn = await inProcess({
+    "new/grows": "1",
+    "new/goes": "2",
+    "new/link": { link: "x" },
+    "new/sub/a": "3",
+  });
+  const folder = join(firn.box.source, "new");
+  firn.intercept("signature", (signature, path, withStats) => {
+    const signed = signature(path, withStats);
+    if (path !== folder) return signed;
+    assert.equal(signed.stats.size, 4);
+    shell(
+      'cd "$1"; echo more >> grows; rm -r goes link sub; echo 4 > sub; echo 5 > comes; sleep 0.04',
+      folder,
+    );
+    return signed;
+  });
+  const { snapshot, counts } = await firn.archive();
+  const entries = await firn.entries(snapshot);
+  assert.deepEqual(Object.keys(entries), ["", "new", "new/grows", "new/sub"]);
+  assert.deepEqual([entries["new/grows"].size, entries["new/sub"].kind, counts.problems], [6, "file", 0]);
+  firn.stopIntercepting();
+  assertSameTree(await firn.restore((await firn.archive()).snapshot), firn.box.source);
+});
+
 Deno.test("the signature of one disk is never remembered with the content of another", async () => {
   using firn = await inProcess({ "disk/data/mine": "1", "spare/data/other": "2" });
   const source = { kind: "folder", path: join(firn.box.source, "disk/data") };

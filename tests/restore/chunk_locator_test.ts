@@ -1,16 +1,25 @@
 import assert from "node:assert/strict";
+import { chunksOf } from "../../src/format/frame_chunks.ts";
+import { encodeTable, outlineTable } from "../../src/format/table_of_contents.ts";
 import { ChunkLocator } from "../../src/repository/chunk_locator.ts";
 
 /** One pack of three frames, in which the first two ids differ only at the end. */
 function oneHotPack() {
   const pack = { name: "pack", blob: { tier: "hot" } };
   const idOf = (at) => Math.max(1, at).toString(16).padStart(7, "0") + String(at).padStart(57, "0");
-  const frames = [0, 100, 200].map((offset) => ({
-    offset,
-    chunks: Array.from({ length: 100 }, (_, at) => ({ id: idOf(offset + at), offset: at, length: 1 })),
+  const records = [0, 100, 200].map((first) => ({
+    length: 100,
+    codec: "zstd",
+    layout: "bundle",
+    chunks: Array.from({ length: 100 }, (_, at) => ({ id: idOf(first + at), length: 1 + at * 9 })),
   }));
-  const copies = frames.flatMap((frame) => frame.chunks.map((chunk) => ({ ...chunk, pack, frame })));
-  const index = { packs: new Map([[pack.name, pack]]), table: () => ({ frames }) };
+  const outline = outlineTable(
+    encodeTable({ pack: "ab".repeat(16), kind: "meta", size: 300, frames: records }),
+  );
+  const copies = outline.frames.flatMap((frame) =>
+    chunksOf(frame).map((chunk) => ({ ...chunk, pack, frame }))
+  );
+  const index = { packs: new Map([[pack.name, pack]]), outline: () => outline };
   const queries = [];
   const locator = new ChunkLocator(index, (id) => {
     queries.push(id);

@@ -46,8 +46,8 @@ class Walk {
         let stat: FileStat | undefined;
         try {
           stat = folder.stats?.get(name);
-          // A disk may have been mounted on a subfolder, or taken off it, since the probe.
-          if (!stat || stat.kind === "directory") stat = this.pass.files.find(this.pass.locate(path));
+          // The probe's stat may be old. Only a file gets a new one anyway, if it is read.
+          if (stat?.kind !== "file") stat = this.pass.files.find(this.pass.locate(path));
           if (stat?.kind !== "directory") this.#visit(folder, path, name, stat);
           else if (!this.#exclusions.drop(folder.rules, path, true)) yield* this.#enter(folder, path, stat);
         } catch (error) {
