@@ -1,7 +1,7 @@
 // Lists a snapshot and a local folder side by side.
 import { DamageError } from "../errors.ts";
 import { type FileError, type FileStat, type FileSystem, unlessFileError } from "../files/file_system.ts";
-import { MAX_NAMES } from "../files/name_limit.ts";
+import { MAX_NAMES } from "../files/limits.ts";
 import { baseName, childPath, compareNames, localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { readWholeFile } from "../files/read_whole_file.ts";
 import type { Entry } from "../format/entry.ts";

@@ -10,7 +10,8 @@ export const MAX_SNAPSHOT_BYTES = 32 * MiB;
 const SnapshotCounts = v.object({
   files: Count,
   directories: Count,
-  bytes: Count,
+  /** Sparse files can take it past 2^53, where it is no longer exact. */
+  bytes: v.pipe(v.number(), v.integer(), v.minValue(0)),
   /** Paths that could not be read: files kept from an earlier snapshot, and new paths left out. */
   unreadable: Count,
   cloudOnly: Count,

@@ -1,6 +1,12 @@
 import { DamageError, FirnError } from "../errors.ts";
 import { randomId } from "../format/ids.ts";
-import { encodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot, type SnapshotDraft } from "../format/snapshot.ts";
+import {
+  decodeSnapshot,
+  encodeSnapshot,
+  MAX_SNAPSHOT_BYTES,
+  type Snapshot,
+  type SnapshotDraft,
+} from "../format/snapshot.ts";
 import { StoreError } from "../store/store.ts";
 import { treeIsStored } from "./good_copies.ts";
 import { blobName } from "./layout.ts";
@@ -48,6 +54,8 @@ export class Commit {
     if (bytes.length > MAX_SNAPSHOT_BYTES / 2) {
       throw new FirnError("too-large", "The snapshot's tags and mount points are too large to store.");
     }
+    // A snapshot that no reader accepts must fail the run, and not be found out at the restore.
+    decodeSnapshot(bytes, "to be committed");
     await completeTables(this.repository);
     await saveIndex(this.repository);
     for (let fenced = 0; fenced < MAX_TOMBSTONES; fenced++) {

@@ -184,3 +184,9 @@ Deno.test("a long run publishes partial snapshots, each of which restores, and f
   assert.ok(counts.reused >= paths.length, `${counts.reused}`);
   assert.deepEqual((await firn.snapshots()).map(({ id }) => id), [snapshot.id]);
 });
+
+Deno.test("a snapshot that no reader would accept is not committed", async () => {
+  using firn = await inProcess({ a: "1" });
+  await assert.rejects(firn.archive({ host: 7 }), /Snapshot to be committed has a missing or wrong field/);
+  assert.deepEqual([...firn.store.blobs.keys()].filter((name) => /^(snapshots|pending)/.test(name)), []);
+});

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { FileError } from "../../src/files/file_system.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
@@ -183,4 +184,31 @@ Deno.test("a path too long for the system is named, and the rest is archived", a
   const run = await box.archive([], { code: 3 }).finally(() => shell('rm -r "$1"/d*', box.source));
   assert.match(run.stderr, /cannot be read: File name too long/);
   assert.equal(run.files, 1);
+});
+
+Deno.test("a file of 8 PiB counts as unreadable, and files that only add up to more are stored", {
+  // Few file systems but tmpfs take such sizes.
+  ignore: !existsSync("/dev/shm"),
+}, async () => {
+  using box = new Sandbox();
+  using cleanUp = new DisposableStack();
+  const root = Deno.makeTempDirSync({ dir: "/dev/shm" });
+  cleanUp.defer(() => Deno.removeSync(root, { recursive: true }));
+  const [source, target] = [join(root, "source"), join(root, "target")];
+  const largest = String(Number.MAX_SAFE_INTEGER);
+  shell(
+    'mkdir "$1"; cd "$1"; truncate -s 8P over; truncate -s $2 a b; printf x | dd of=b bs=1 seek=5P conv=notrunc status=none',
+    source,
+    largest,
+  );
+  await box.firn(["init", "--no-passphrase"]);
+
+  const { stderr } = await box.firn(["archive", source], { code: 3 });
+  assert.match(stderr, /over: cannot be read: It holds 8 PiB or more. It is left out/);
+  await box.firn(["check", "--read-data"]);
+  await box.firn(["restore", target]);
+  assert.equal(
+    shell('cd "$1"; stat -c "%n %s" *; dd if=b bs=1 skip=5P count=1 status=none', target),
+    `a ${largest}\nb ${largest}\nx`,
+  );
 });

@@ -9,6 +9,7 @@ import {
   type Timestamp,
   toMilliseconds,
 } from "../../files/file_system.ts";
+import { checkFileSize } from "../../files/limits.ts";
 import { sleepSync } from "../../streams/sleep.ts";
 import type { ReadOutcome } from "../items.ts";
 
@@ -84,6 +85,7 @@ export function withSourceFile<Result>(
     const file = files.open(path);
     try {
       const stat = file.stat();
+      checkFileSize(stat, path);
       return stat.kind === "file" ? read(file, stat) : REPLACED;
     } finally {
       file.close();

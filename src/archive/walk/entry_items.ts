@@ -1,5 +1,6 @@
 // What the walk makes of the names that are not folders.
 import type { FileStat } from "../../files/file_system.ts";
+import { checkFileSize } from "../../files/limits.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { pointerLine } from "../../format/pointer.ts";
@@ -23,6 +24,7 @@ export function fileItem(
   stat: FileStat,
   pointer?: PointerReading,
 ): FileItem {
+  checkFileSize(stat, path);
   const item: FileItem = {
     type: "file",
     path,

@@ -1,5 +1,6 @@
 import { isFileError, unlessFileError } from "../../files/file_system.ts";
 import { DEFAULT_EXCLUDES, parseGitRules, parseRules, type Rule, RuleSet } from "../../files/ignore_rules.ts";
+import { MAX_FILE_BYTES } from "../../files/limits.ts";
 import { childPath, type RelativePath, ROOT } from "../../files/names.ts";
 import { readWholeFile } from "../../files/read_whole_file.ts";
 import { decodeText } from "../../files/text_file.ts";
@@ -35,7 +36,9 @@ export function rootContext(
   { exclude = [], scope, gitignore, excludeCaches, stateFolder, oneFileSystem, skipSymlinks }: Selection,
 ): string {
   const flags = [gitignore, excludeCaches, oneFileSystem, skipSymlinks].map(Boolean);
-  return digestOf(JSON.stringify([DEFAULT_EXCLUDES, exclude, scope?.toText(), stateFolder, flags]));
+  return digestOf(
+    JSON.stringify([DEFAULT_EXCLUDES, MAX_FILE_BYTES, exclude, scope?.toText(), stateFolder, flags]),
+  );
 }
 
 interface Treatments {

@@ -1,5 +1,5 @@
 import { FileError, type FileStat } from "../../files/file_system.ts";
-import { MAX_NAMES } from "../../files/name_limit.ts";
+import { MAX_NAMES } from "../../files/limits.ts";
 import { childPath, compareNames, type RelativePath } from "../../files/names.ts";
 import { MAX_TREE_DEPTH } from "../../format/listing.ts";
 import { pointedName } from "../../format/pointer.ts";

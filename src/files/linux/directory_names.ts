@@ -1,4 +1,4 @@
-import { tooManyNames } from "../name_limit.ts";
+import { tooManyNames } from "../limits.ts";
 import { nameAt } from "./c_string.ts";
 import { openDescriptor } from "./descriptors.ts";
 import {

@@ -10,7 +10,7 @@ import {
   type ReadableFile,
   type WritableFile,
 } from "../file_system.ts";
-import { tooManyNames } from "../name_limit.ts";
+import { tooManyNames } from "../limits.ts";
 import { REMOTE_TYPES } from "../remote_types.ts";
 import { renameByLink } from "../rename_by_link.ts";
 import { attempt, checkPath, checkText, unsupported, WINDOWS } from "./attempt.ts";

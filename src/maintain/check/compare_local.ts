@@ -1,6 +1,6 @@
 import { DamageError } from "../../errors.ts";
 import { type FileStat, isFileError } from "../../files/file_system.ts";
-import { MAX_NAMES } from "../../files/name_limit.ts";
+import { MAX_NAMES } from "../../files/limits.ts";
 import { childPath, localPath, nameToBytes, type RelativePath } from "../../files/names.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
 import { pointerPath } from "../../format/pointer.ts";

@@ -6,7 +6,7 @@ import {
   type ReadableFile,
   unlessFileError,
 } from "../../files/file_system.ts";
-import { MAX_NAMES } from "../../files/name_limit.ts";
+import { MAX_NAMES } from "../../files/limits.ts";
 import { baseName, childPath, localPath, type RelativePath, ROOT } from "../../files/names.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";

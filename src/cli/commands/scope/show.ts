@@ -1,5 +1,5 @@
 import { isFileError } from "../../../files/file_system.ts";
-import { MAX_NAMES } from "../../../files/name_limit.ts";
+import { MAX_NAMES } from "../../../files/limits.ts";
 import {
   childPath,
   compareNames,
