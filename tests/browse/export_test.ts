@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { memberHeader } from "../../src/browse/tar/pax.ts";
 import { GiB, MiB } from "../../src/streams/buffers.ts";
 import { FILE } from "../format/arbitraries.ts";
-import { Workbench } from "../repository/workbench.ts";
+import { Workbench } from "../support/workbench.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { assertSameTree, flipBit, pathsIn, seededBytes } from "../support/trees.ts";
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { pathPattern } from "../../src/browse/find_pattern.ts";
 import { findVersions } from "../../src/browse/find_versions.ts";
-import { DRAFT } from "../repository/drafts.ts";
-import { Workbench } from "../repository/workbench.ts";
+import { DRAFT } from "../support/drafts.ts";
+import { Workbench } from "../support/workbench.ts";
 import { MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { DRAFT } from "../repository/drafts.ts";
-import { Workbench } from "../repository/workbench.ts";
+import { DRAFT } from "../support/drafts.ts";
+import { Workbench } from "../support/workbench.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { flipBit } from "../support/trees.ts";
 

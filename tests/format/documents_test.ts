@@ -9,7 +9,7 @@ import { authenticateConfig, decodeConfig, encodeConfig } from "../../src/format
 import { sealingKey, unseal } from "../../src/format/seal.ts";
 import { decodeSnapshot, encodeSnapshot, encodeTombstone } from "../../src/format/snapshot.ts";
 import { fromUtf8, utf8 } from "../../src/streams/buffers.ts";
-import { DRAFT } from "../repository/drafts.ts";
+import { DRAFT } from "../support/drafts.ts";
 import {
   anyJson,
   assertDamage,

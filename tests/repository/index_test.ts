@@ -7,7 +7,7 @@ import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { utf8 } from "../../src/streams/buffers.ts";
 import { MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
-import { Workbench } from "./workbench.ts";
+import { Workbench } from "../support/workbench.ts";
 
 async function withOneFile(test) {
   using box = new Sandbox();

@@ -5,7 +5,7 @@ import { fromUtf8, utf8 } from "../../src/streams/buffers.ts";
 import { forAll } from "../format/arbitraries.ts";
 import { MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
-import { accessTo, SETTINGS } from "./workbench.ts";
+import { accessTo, SETTINGS } from "../support/workbench.ts";
 
 const foldersIn = (store) => [...store.blobs.keys()].map((name) => name.split("/")[0]).sort();
 

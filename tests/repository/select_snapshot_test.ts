@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { compareSnapshots } from "../../src/format/snapshot.ts";
 import { selectSnapshot } from "../../src/repository/select_snapshot.ts";
-import { DRAFT } from "./drafts.ts";
+import { DRAFT } from "../support/drafts.ts";
 
 const idOf = (prefix) => prefix.padEnd(32, "f");
 const snapshot = (prefix, sequence, fields) => ({ ...DRAFT, id: idOf(prefix), sequence, ...fields });

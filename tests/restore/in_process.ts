@@ -6,7 +6,7 @@ import { restore } from "../../src/restore/restore.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import { utf8 } from "../../src/streams/buffers.ts";
 import { INLINE_WORKERS } from "../../src/streams/worker_pool.ts";
-import { Workbench } from "../repository/workbench.ts";
+import { Workbench } from "../support/workbench.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 
 export async function inProcess(tree = {}, storeOptions = {}) {
