@@ -1,7 +1,11 @@
 import { availableParallelism, totalmem } from "node:os";
 import process from "node:process";
+import type { Repository } from "../repository/repository.ts";
 import { MiB } from "../streams/buffers.ts";
 import { WorkerPool } from "../streams/worker_pool.ts";
+import { accessFrom } from "./access/access.ts";
+import { withOpened } from "./access/with_repository.ts";
+import type { RepositoryFlags, WorkerFlags } from "./options.ts";
 import type { Session } from "./session.ts";
 
 const BASE_MEMORY = 200 * MiB;
@@ -32,4 +36,18 @@ export async function withWorkers<Result>(
     signal.removeEventListener("abort", stop);
     pool.close();
   }
+}
+
+/** Runs a job on the repository that the flags name. Workers load the `needed` tasks while its key is derived. */
+export function withRepositoryAndWorkers<Result>(
+  session: Session,
+  flags: RepositoryFlags & WorkerFlags,
+  needed: { name: string }[],
+  job: (repository: Repository, workers: WorkerPool) => Promise<Result>,
+): Promise<Result> {
+  return withWorkers(session, flags.workers, async (workers) => {
+    const access = await accessFrom(session, flags);
+    if (needed.length > 0) access.onUnlocking = () => workers.warmUp(...needed);
+    return await withOpened(session, access, flags, (repository) => job(repository, workers));
+  });
 }

@@ -64,7 +64,7 @@ export function splitPath(path: RelativePath): string[] {
 
 /** Whether `path` is `ancestor` or lies below it. */
 export function isWithin(path: RelativePath, ancestor: RelativePath): boolean {
-  return ancestor === ROOT || path === ancestor || path.startsWith(`${ancestor}/`);
+  return ancestor === ROOT || (path.startsWith(ancestor) && (path[ancestor.length] ?? "/") === "/");
 }
 
 /** Where `path` is on this machine, given the absolute path of its root. */

@@ -68,12 +68,15 @@ export class ChunkLocator {
     }
     const copy = this.copiesOf(id).at(0);
     // Only where no other pack could offer a better copy.
-    if (copy && !copy.pack.fault && (copy.pack.blob.tier ?? "hot") === "hot") this.#count(copy.pack);
+    if (copy && !copy.pack.fault && (copy.pack.blob.tier ?? "hot") === "hot") this.#count(copy);
     return copy;
   }
 
-  #count(pack: Pack): void {
-    const left = (this.#countdowns.get(pack.name) ?? FIRST_LOOK_UPS) - 1;
+  #count({ pack, frame, length }: ChunkCopy): void {
+    // The table of a pack of large chunks is short, and pays after a few look-ups.
+    const likelyChunks = pack.blob.size / frame.length * frame.plainLength / length;
+    const first = Math.min(FIRST_LOOK_UPS, 1 + likelyChunks / CHUNKS_PER_LOOK_UP);
+    const left = (this.#countdowns.get(pack.name) ?? first) - 1;
     this.#countdowns.set(pack.name, left);
     if (left > 0) return;
     const table = new OpenTable(pack, this.index.outline(pack.name)?.frames ?? []);

@@ -12,6 +12,7 @@ import {
 import { newSecrets, type Secrets } from "../format/secrets.ts";
 import type { Store } from "../store/store.ts";
 import type { Bytes } from "../streams/buffers.ts";
+import { yieldToEvents } from "../streams/stages.ts";
 import { addKey, readKeys, type StoredKey } from "./keys.ts";
 import { knownRepositoryAt, rememberRepositoryAt } from "./known_locations.ts";
 import { blobName, CONFIG_BLOB, listFolder, parseBlobName } from "./layout.ts";
@@ -25,7 +26,7 @@ export interface Access {
   passphrase?: string;
   /** Called when a passphrase is needed and none was given. */
   askPassphrase(): Promise<string>;
-  /** Told when the wait for the key begins. The id is not authenticated yet. */
+  /** Told once the wait for the key has begun. The id is not authenticated yet. */
   onUnlocking?(repositoryId: string): void;
 }
 
@@ -101,17 +102,34 @@ function noKeyOpens(store: Store, keys: readonly StoredKey[], hadPassphrase: boo
   );
 }
 
-async function unlock(access: Access, repositoryId: string): Promise<{ id: string; secrets: Secrets }> {
+interface Unlocked {
+  id: string;
+  secrets: Secrets;
+}
+
+async function firstThatOpens(
+  keys: readonly StoredKey[],
+  passphrase?: string,
+): Promise<Unlocked | undefined> {
+  for (const { id, file } of keys) {
+    const secrets = await unlockKeyFile(file!, passphrase);
+    if (secrets) return { id, secrets };
+  }
+  return undefined;
+}
+
+async function unlock(access: Access, repositoryId: string): Promise<Unlocked> {
   const keys = await readKeys(access.store, repositoryId);
   const sound = keys.filter((key) => key.file);
   const needsOne = sound.length > 0 && sound.every((key) => key.file!.kdf);
   const passphrase = access.passphrase ?? (needsOne ? await access.askPassphrase() : undefined);
-  access.onUnlocking?.(repositoryId);
-  for (const { id, file } of sound) {
-    const secrets = await unlockKeyFile(file!, passphrase);
-    if (secrets) return { id, secrets };
-  }
-  throw noKeyOpens(access.store, keys, passphrase !== undefined);
+  const [unlocked] = await Promise.all([
+    firstThatOpens(sound, passphrase),
+    // The key is the longest wait of a short run, so nothing may hold up its start.
+    yieldToEvents().then(() => access.onUnlocking?.(repositoryId)),
+  ]);
+  if (!unlocked) throw noKeyOpens(access.store, keys, passphrase !== undefined);
+  return unlocked;
 }
 
 /** `stored` saves a request for a caller that has looked already. */

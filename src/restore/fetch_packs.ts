@@ -3,13 +3,13 @@ import type { Pack } from "../repository/chunk_index.ts";
 import type { FrameRun } from "../repository/frame_runs.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
 import type { Delivery, RetrievalPlan } from "../retrieval/retrieval.ts";
-import { Slots } from "../streams/slots.ts";
 import { isStoreError } from "../store/store.ts";
 import type { Bytes } from "../streams/buffers.ts";
+import { Slots } from "../streams/slots.ts";
 import type { Job } from "./job.ts";
 import { fileFailed, record } from "./outcomes.ts";
-import { giveUpLargeFile, startPartial } from "./partial_files.ts";
 import { parseWrites } from "./packed_writes.ts";
+import { giveUpLargeFile, startPartial } from "./partial_files.ts";
 import { setBack } from "./replan.ts";
 import type { FramesOutcome, LocalWork } from "./restore_tasks.ts";
 

@@ -6,7 +6,6 @@ import { tryOnPath } from "./file_failure.ts";
 import { FolderGuard } from "./folder_guard.ts";
 import type { Job } from "./job.ts";
 import { openUp, updateMetadata } from "./metadata.ts";
-
 import { destination } from "./placement.ts";
 import type { PlannedFolder } from "./plan.ts";
 import { moveAside } from "./replace.ts";

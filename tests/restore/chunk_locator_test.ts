@@ -5,7 +5,7 @@ import { ChunkLocator } from "../../src/repository/chunk_locator.ts";
 
 /** One pack of three frames, in which the first two ids differ only at the end. */
 function oneHotPack() {
-  const pack = { name: "pack", blob: { tier: "hot" } };
+  const pack = { name: "pack", blob: { tier: "hot", size: 300 } };
   const idOf = (at) => Math.max(1, at).toString(16).padStart(7, "0") + String(at).padStart(57, "0");
   const records = [0, 100, 200].map((first) => ({
     length: 100,

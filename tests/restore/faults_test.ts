@@ -179,7 +179,7 @@ Deno.test("a full disk stops the restore with one message, and a rerun finishes 
 Deno.test("a rerun checks a half-written file, and fetches only what it lacks or has wrong", async () => {
   using t = await inProcess({ large: seededBytes(20 * MiB) });
   await t.archive();
-  failAfter(t.store, 4);
+  failAfter(t.store, 2);
   await assert.rejects(t.restore(), { code: "unreachable" });
   t.store.hook = undefined;
   const partial = pathsIn(t.target).find((name) => name.endsWith(".tmp"));
@@ -190,7 +190,7 @@ Deno.test("a rerun checks a half-written file, and fetches only what it lacks or
 });
 
 Deno.test("the marker outlasts a restore of other paths, and another snapshot's restore clears what was left", async () => {
-  using t = await inProcess({ "gone/large": seededBytes(6 * MiB), small: "small" });
+  using t = await inProcess({ "gone/large": seededBytes(12 * MiB), small: "small" });
   const { id } = await t.archive();
   const pinned = (chosenBy) =>
     pinningRestore(t.target, t.repository.config.id, { chosenBy, isWhole: true })?.snapshot;

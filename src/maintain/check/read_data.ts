@@ -1,7 +1,7 @@
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
+import { RUN_BYTES } from "../../repository/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import { MiB } from "../../streams/buffers.ts";
 import { totalSize } from "../../totals.ts";
 import { framesIn, idsIn } from "../frames.ts";
 import type { NeededChunks } from "../needed_chunks.ts";
@@ -62,7 +62,7 @@ export async function readData(
   ];
   const { done = [], due = [] } = Object.groupBy(chosen, ({ name }) => finished.has(name) ? "done" : "due");
   const plan = await retrieval.plan(
-    due.map((pack) => ({ pack, bytes: pack.blob.size, reads: Math.ceil(pack.blob.size / (4 * MiB)) + 1 })),
+    due.map((pack) => ({ pack, bytes: pack.blob.size, reads: Math.ceil(pack.blob.size / RUN_BYTES) + 1 })),
   );
   onPlanned(bytesIn(due));
   const notChecked = dryRun && !plan.quote.plain

@@ -10,13 +10,12 @@ import { isOffline } from "../../../repository/chunk_index.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import type { Retrieval } from "../../../retrieval/retrieval.ts";
 import type { Workers } from "../../../streams/worker_pool.ts";
-import { withRepository } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
 import type { Session } from "../../session.ts";
 import type { Progress } from "../../terminal/progress.ts";
-import { withWorkers } from "../../workers.ts";
+import { withRepositoryAndWorkers } from "../../workers.ts";
 import { type CheckFlags, percentToRead } from "./flags.ts";
 import { compareAndReport, localSource, snapshotToCompare } from "./local.ts";
 import { type CheckFindings, reportFindings } from "./report.ts";
@@ -75,23 +74,20 @@ export async function checkAndReport(session: Session, flags: CheckFlags): Promi
   }
   const local = flags.local === undefined ? undefined : await localSource(session, flags.local, flags);
   const [request, skipped] = local && "folder" in local ? [local] : [undefined, local];
-  return await withWorkers(session, flags.workers, (workers) => {
-    workers.warmUp(verifyTasks);
-    return withRepository(session, flags, async (repository) => {
-      const snapshot = request && await snapshotToCompare(repository, request, flags);
-      return await withFreshRepository(repository, async (fresh) => {
-        const name = snapshot && "id" in snapshot ? snapshot.name : request?.name;
-        const source = request && sourceFrom(session, fresh, workers, { ...request, name: name! });
-        const { isDamaged, awaits, json, lines } = await checkStore(session, fresh, workers, source, flags);
-        const compared = source ? await compareAndReport(session, fresh, source, snapshot!, flags) : skipped;
-        const codes = [isDamaged && EXIT.failed, compared?.exitCode, awaits && EXIT.offline, EXIT.ok];
-        const [exitCode, status] = STATUSES.entries().find(([code]) => codes.includes(code))!;
-        return {
-          exitCode,
-          json: { status, ...json, local: compared?.json },
-          lines: [...lines, ...compared?.lines ?? []],
-        };
-      });
+  return await withRepositoryAndWorkers(session, flags, [verifyTasks], async (repository, workers) => {
+    const snapshot = request && await snapshotToCompare(repository, request, flags);
+    return await withFreshRepository(repository, async (fresh) => {
+      const name = snapshot && "id" in snapshot ? snapshot.name : request?.name;
+      const source = request && sourceFrom(session, fresh, workers, { ...request, name: name! });
+      const { isDamaged, awaits, json, lines } = await checkStore(session, fresh, workers, source, flags);
+      const compared = source ? await compareAndReport(session, fresh, source, snapshot!, flags) : skipped;
+      const codes = [isDamaged && EXIT.failed, compared?.exitCode, awaits && EXIT.offline, EXIT.ok];
+      const [exitCode, status] = STATUSES.entries().find(([code]) => codes.includes(code))!;
+      return {
+        exitCode,
+        json: { status, ...json, local: compared?.json },
+        lines: [...lines, ...compared?.lines ?? []],
+      };
     });
   });
 }

@@ -4,14 +4,13 @@ import type { ConflictPolicy } from "../../../restore/restore_options.ts";
 import { restoreTasks } from "../../../restore/restore_tasks.ts";
 import { chosenPaths } from "../../../restore/walk_selection.ts";
 import type { Workers } from "../../../streams/worker_pool.ts";
-import { withRepository } from "../../access/with_repository.ts";
 import type { RepositoryFlags, SelectionFlags, WorkerFlags } from "../../options.ts";
 import type { Report } from "../../report.ts";
 import type { RetrievalFlags } from "../../retrieval/flags.ts";
 import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
 import { offerLines } from "../../retrieval/text.ts";
 import type { Session } from "../../session.ts";
-import { withWorkers } from "../../workers.ts";
+import { withRepositoryAndWorkers } from "../../workers.ts";
 import { eventPrinter, summarize } from "./report.ts";
 import { type Choice, selector, snapshotFor } from "./snapshot.ts";
 
@@ -67,13 +66,11 @@ export function restoreAndReport(
   target: string,
   onChosen: (name: string) => void,
 ): Promise<Report> {
-  return withWorkers(session, flags.workers, (workers) => {
-    if (!flags.dryRun) workers.warmUp(restoreTasks);
-    return withRepository(session, flags, async (repository) => {
-      repository.keys.requireFullKey("restore");
-      const choice = await snapshotFor(session, repository, flags, target);
-      onChosen(choice.snapshot.name);
-      return await restoreSnapshot(session, repository, flags, { ...choice, target, workers });
-    });
+  const needed = flags.dryRun ? [] : [restoreTasks];
+  return withRepositoryAndWorkers(session, flags, needed, async (repository, workers) => {
+    repository.keys.requireFullKey("restore");
+    const choice = await snapshotFor(session, repository, flags, target);
+    onChosen(choice.snapshot.name);
+    return await restoreSnapshot(session, repository, flags, { ...choice, target, workers });
   });
 }
