@@ -212,3 +212,26 @@ Deno.test("a file of 8 PiB counts as unreadable, and files that only add up to m
     `a ${largest}\nb ${largest}\nx`,
   );
 });
+
+Deno.test("a file with over 9 MiB of extended attributes counts as unreadable, and one with less is stored", {
+  // Few file systems but tmpfs take so many, and it does since Linux 6.6.
+  ignore: !existsSync("/dev/shm") || Deno.osRelease().localeCompare("6.6", "en", { numeric: true }) < 0,
+}, async () => {
+  using box = new Sandbox();
+  using cleanUp = new DisposableStack();
+  const root = Deno.makeTempDirSync({ dir: "/dev/shm" });
+  cleanUp.defer(() => Deno.removeSync(root, { recursive: true }));
+  const [source, target] = [join(root, "source"), join(root, "target")];
+  shell(
+    `mkdir "$1"; cd "$1"; value=$(printf %65000s)
+     fill() { touch $1; for at in $(seq $2); do setfattr -n user.$at -v "$value" $1; done; }
+     fill under 145; fill over 146`,
+    source,
+  );
+  await box.firn(["init", "--no-passphrase"]);
+
+  const { stderr } = await box.firn(["archive", source], { code: 3 });
+  assert.match(stderr, /over: cannot be read: Its extended attributes take over 9 MiB/);
+  await box.firn(["restore", target]);
+  assert.equal(shell('cd "$1"; ls; getfattr under | grep -c user', target), "under\n145\n");
+});

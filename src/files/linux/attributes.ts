@@ -26,7 +26,7 @@ export function readAttributes(owner: Owner, path: string): Attributes {
     const base64 = readValue(owner, names.subarray(at), path);
     if (base64 === undefined) continue;
     if ((total += base64.length) > MAX_TOTAL_LENGTH) {
-      throw new FileError("E2BIG", "They take over 9 MiB", ACTION, path);
+      throw new FileError("E2BIG", "Its extended attributes take over 9 MiB", ACTION, path);
     }
     attributes.push([nameAt(names, at), base64]);
   }

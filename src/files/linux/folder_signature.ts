@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { FileStat, FolderSignature } from "../file_system.ts";
+import { MAX_NAMES } from "../limits.ts";
 import { nameAt } from "./c_string.ts";
 import { eachName } from "./directory_names.ts";
 import { AT_SYMLINK_NOFOLLOW, errno, failUnlessInterrupted, libc } from "./libc.ts";
@@ -23,7 +24,7 @@ export function folderSignature(path: string, withStats: boolean): FolderSignatu
   let folder: FileStat | undefined;
   let stats = withStats ? new Map<string, FileStat>() : undefined;
   let used = 0;
-  eachName(path, (descriptor, bytes, start) => {
+  eachName(path, MAX_NAMES, (descriptor, bytes, start) => {
     let length = 0;
     while (length < MAX_NAME_BYTES && (name[length] = bytes[start + length]) !== 0) length++;
     if (length === 2 && name[0] === DOT && name[1] === DOT) return;
