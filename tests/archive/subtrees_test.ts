@@ -155,6 +155,17 @@ Deno.test("what changes in a new folder just after it is signed is stored as it 
   assertSameTree(await firn.restore((await firn.archive()).snapshot), firn.box.source);
 });
 
+Deno.test("a file that changes while an earlier subfolder is walked is stored as it is afterwards", async () => {
+  using firn = await inProcess({ "a/file": "1", z: "2" });
+  firn.intercept("signature", (signature, path, withStats) => {
+    if (path.endsWith("/a")) shell('cd "$1"; rm z; mkdir z; echo 3 > z/file', firn.box.source);
+    return signature(path, withStats);
+  });
+  const { snapshot, counts } = await firn.archive();
+  assert.deepEqual(Object.keys(await firn.entries(snapshot)), ["", "a", "a/file", "z", "z/file"]);
+  assert.equal(counts.problems, 0);
+});
+
 Deno.test("the signature of one disk is never remembered with the content of another", async () => {
   using firn = await inProcess({ "disk/data/mine": "1", "spare/data/other": "2" });
   const source = { kind: "folder", path: join(firn.box.source, "disk/data") };

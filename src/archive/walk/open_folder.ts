@@ -15,7 +15,7 @@ export interface OpenFolder {
   depth: number;
   /** Still to be visited, the next one last. A pointer adds its file's name. */
   names: string[];
-  /** The stats that the probe took of those names, if it kept them. */
+  /** The stats that the probe took of those names, while they are fresh. */
   stats?: Map<string, FileStat>;
   /** The names that have a pointer. */
   pointed: Set<string>;

@@ -46,7 +46,7 @@ class Walk {
         let stat: FileStat | undefined;
         try {
           stat = folder.stats?.get(name);
-          // The probe's stat may be old. Only a file gets a new one anyway, if it is read.
+          // A file is examined again when it is read. Anything else needs a fresh look now.
           if (stat?.kind !== "file") stat = this.pass.files.find(this.pass.locate(path));
           if (stat?.kind !== "directory") this.#visit(folder, path, name, stat);
           else if (!this.#exclusions.drop(folder.rules, path, true)) yield* this.#enter(folder, path, stat);
@@ -99,6 +99,8 @@ class Walk {
 
   *#enter(parent: OpenFolder | undefined, path: RelativePath, stat: FileStat): Generator<Batch> {
     const { pass, pass: { options } } = this;
+    // A subfolder may take any time, after which the probe's stats are too old.
+    if (parent) parent.stats = undefined;
     const entry = entryOf(baseName(path), stat);
     const own = this.#whichOwnFolder(pass.locate(path), stat);
     if (parent && (own || isMountPoint(parent, stat))) parent.evidence = undefined;
