@@ -11,7 +11,7 @@ import { startAzurite } from "../tests/support/azurite.ts";
 import { measuringCommand } from "./measure/flags.ts";
 import { measure, type Measurement } from "./measure/process.ts";
 import { hardware, markdownTable, mebibytes, seconds } from "./measure/report.ts";
-import { expectRestored, fingerprint, writeRandom } from "./measure/trees.ts";
+import { expectRestored, fingerprint, sizeOf, writeRandom } from "./measure/trees.ts";
 import { inWorkspace, remove, type Workspace } from "./measure/workspace.ts";
 
 const MB = 1e6;
@@ -34,16 +34,16 @@ function firn({ workspace, proxy, env, connections }: Bench, ...args: string[]):
 
 async function countRequests(bench: Bench, tree: string): Promise<string> {
   const row = async (work: string): Promise<string[]> => {
-    await firn(bench, "archive", tree);
+    const { peakBytes } = await firn(bench, "archive", tree);
     const { requests } = bench.proxy;
     const writes = requests.filter(({ method }) => method === "PUT" || method === "DELETE");
     const kinds = [...Map.groupBy(requests, ({ operation }) => operation)];
     const detail = kinds.map(([operation, { length }]) => `${length} ${operation}`).join(", ");
-    return [work, `${requests.length}`, `${writes.length}`, detail];
+    return [work, `${requests.length}`, `${writes.length}`, detail, mebibytes(peakBytes)];
   };
   const rows = [await row("First archive"), await row("No change")];
   remove(bench.workspace.folder("home"));
-  return markdownTable(["Work", "Requests", "Writes", "Kinds"], [
+  return markdownTable(["Work", "Requests", "Writes", "Kinds", "Peak memory"], [
     ...rows,
     await row("No change, empty cache"),
   ]);
@@ -55,13 +55,20 @@ function transferRow(work: string, bytes: number, time: number, peak = ""): stri
 
 const TRANSFER_HEADER = ["Work", "Rate", "Time", "Peak memory"];
 
-async function upAndDown(bench: Bench, size: number): Promise<string[][]> {
-  const [source, target] = ["source", "target"].map((name) => bench.workspace.folder(name));
-  bench.workspace.needRoom(2 * size);
+function randomFiles({ workspace }: Bench, size: number): string {
+  const source = workspace.folder("source");
+  workspace.needRoom(size);
   for (let offset = 0; offset < size; offset += FILE_SIZE) {
     using file = Deno.createSync(join(source, `${offset}`));
     writeRandom(file, Math.min(FILE_SIZE, size - offset));
   }
+  return source;
+}
+
+async function upAndDown(bench: Bench, source: string): Promise<string[][]> {
+  const target = bench.workspace.folder("target");
+  const size = sizeOf(source).bytes;
+  bench.workspace.needRoom(size);
   await firn(bench, "init", "--tier=hot");
   const rows: string[][] = [];
   for (const [command, folder] of [["archive", source], ["restore", target]]) {
@@ -96,6 +103,11 @@ const program = measuringCommand("bench:network", "Measure firn's use of the net
     DEFAULT_CONNECTIONS,
   );
 
+/** The task runs in the checkout, wherever it was called from. */
+function typedPath(path: string): string {
+  return resolve(Deno.env.get("INIT_CWD") ?? "", path);
+}
+
 function report(work: (bench: Bench) => Promise<string>): Promise<void> {
   const { dir, connections } = program.opts();
   return inWorkspace(dir, async (workspace) => {
@@ -107,9 +119,7 @@ function report(work: (bench: Bench) => Promise<string>): Promise<void> {
 }
 
 program.command("requests").description("count the requests that archiving a tree takes").argument("<tree>")
-  .action((tree: string) =>
-    report((bench) => countRequests(bench, resolve(Deno.env.get("INIT_CWD") ?? "", tree)))
-  );
+  .action((tree: string) => report((bench) => countRequests(bench, typedPath(tree))));
 
 program.command("throughput").description("move random data at 50 ms a request and 20 MB/s a connection")
   .argument("[size]", "how much", parsedBy(parseSize), 1000 * MB)
@@ -117,18 +127,20 @@ program.command("throughput").description("move random data at 50 ms a request a
     report(async (bench) => {
       Object.assign(bench.proxy.settings, { latencyMs: 50, bytesPerSecond: 20 * MB });
       return markdownTable(TRANSFER_HEADER, [
-        ...await upAndDown(bench, size),
+        ...await upAndDown(bench, randomFiles(bench, size)),
         ...await bareTransfers(bench, size / 2),
       ]);
     })
   );
 
-program.command("memory").description("move random data to and from a store that takes 5 MB/s in all")
-  .argument("[size]", "how much", parsedBy(parseSize), 400 * MB)
-  .action((size: number) =>
+program.command("memory").description("move data to and from a store that takes 5 MB/s in all")
+  .argument("[size]", "how much random data", parsedBy(parseSize), 400 * MB)
+  .option("--tree <dir>", "this folder instead")
+  .action((size: number, { tree }: { tree?: string }) =>
     report(async (bench) => {
       bench.proxy.settings.bytesPerSecond = 5 * MB / bench.connections;
-      return markdownTable(TRANSFER_HEADER, await upAndDown(bench, size));
+      const source = tree === undefined ? randomFiles(bench, size) : typedPath(tree);
+      return markdownTable(TRANSFER_HEADER, await upAndDown(bench, source));
     })
   );
 
