@@ -1,6 +1,7 @@
 import { availableParallelism, totalmem } from "node:os";
 import process from "node:process";
 import type { Repository } from "../repository/repository.ts";
+import { trimAbove } from "../streams/allocator.ts";
 import { MiB } from "../streams/buffers.ts";
 import { WorkerPool } from "../streams/worker_pool.ts";
 import { accessFrom } from "./access/access.ts";
@@ -9,14 +10,15 @@ import type { RepositoryFlags, WorkerFlags } from "./options.ts";
 import type { Session } from "./session.ts";
 
 const BASE_MEMORY = 200 * MiB;
-const MEMORY_PER_WORKER = 100 * MiB;
+const USUAL_MEMORY_PER_WORKER = 50 * MiB;
+const PEAK_MEMORY_PER_WORKER = 100 * MiB;
 /** Beyond this the main thread cannot keep them busy. */
 const MAX_DEFAULT_WORKERS = 16;
 
 /** One for each core that this process may use, as far as its memory limit allows. */
 function defaultWorkerCount(): number {
   const memory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  const affordable = Math.floor((memory - BASE_MEMORY) / MEMORY_PER_WORKER);
+  const affordable = Math.floor((memory - BASE_MEMORY) / PEAK_MEMORY_PER_WORKER);
   return Math.max(1, Math.min(availableParallelism(), affordable, MAX_DEFAULT_WORKERS));
 }
 
@@ -27,7 +29,9 @@ export async function withWorkers<Result>(
   job: (workers: WorkerPool) => Promise<Result>,
 ): Promise<Result> {
   signal.throwIfAborted();
-  const pool = new WorkerPool(entry, count ?? defaultWorkerCount());
+  count ??= defaultWorkerCount();
+  const pool = new WorkerPool(entry, count);
+  using _trimming = trimAbove(BASE_MEMORY + count * USUAL_MEMORY_PER_WORKER);
   const stop = (): void => pool.close(signal.reason);
   signal.addEventListener("abort", stop);
   try {

@@ -2,17 +2,35 @@ import { MiB } from "./buffers.ts";
 
 const M_TRIM_THRESHOLD = -1, M_MMAP_THRESHOLD = -3, M_ARENA_MAX = -8;
 const THREADS_PER_ARENA = 4;
+const WATCH_MS = 40;
+/** A job that needs more than its budget pays for a trim only when it has grown by this much. */
+const REGROWTH_BYTES = 16 * MiB;
+
+const GLIBC = {
+  mallopt: { parameters: ["i32", "i32"], result: "i32", optional: true },
+  malloc_trim: { parameters: ["usize"], result: "i32", optional: true },
+} as const;
+
+const glibc = Deno.build.os === "linux" ? Deno.dlopen("libc.so.6", GLIBC).symbols : undefined;
 
 /**
  * Buffers of megabytes are made on one thread and freed on another. Left alone, glibc hoards them in an arena
  * for each thread, or maps them afresh and faults in every page. Call it before any thread starts.
  */
 export function tuneAllocator(threads: number): void {
-  if (Deno.build.os !== "linux") return;
-  const { mallopt } = Deno.dlopen("libc.so.6", {
-    mallopt: { parameters: ["i32", "i32"], result: "i32", optional: true },
-  }).symbols;
-  mallopt?.(M_ARENA_MAX, Math.ceil(threads / THREADS_PER_ARENA));
-  mallopt?.(M_MMAP_THRESHOLD, 32 * MiB);
-  mallopt?.(M_TRIM_THRESHOLD, 32 * MiB);
+  glibc?.mallopt?.(M_ARENA_MAX, Math.ceil(threads / THREADS_PER_ARENA));
+  glibc?.mallopt?.(M_MMAP_THRESHOLD, 32 * MiB);
+  glibc?.mallopt?.(M_TRIM_THRESHOLD, 32 * MiB);
+}
+
+/** Holes between buffers can add up to 80 MiB. This hands them back whenever the process is over budget. */
+export function trimAbove(budgetBytes: number): Disposable {
+  let limit = budgetBytes;
+  const timer = setInterval(() => {
+    if (Deno.memoryUsage().rss <= limit) return;
+    glibc?.malloc_trim?.(0n);
+    limit = Math.max(budgetBytes, Deno.memoryUsage().rss + REGROWTH_BYTES);
+  }, WATCH_MS);
+  Deno.unrefTimer(timer);
+  return { [Symbol.dispose]: () => clearInterval(timer) };
 }

@@ -7,7 +7,8 @@ import { reuseHardLink } from "./reuse_hard_link.ts";
 
 const DEFAULT_SMALL_FILE_SIZE = 1 * MiB;
 
-const JOB_BYTES = 4 * MiB;
+/** A dozen such buffers wait along the chain when the store or the sealing is slow. */
+const JOB_BYTES = 2 * MiB;
 /** Room for files that have grown since the walk. Those that need more are read as large ones. */
 const SPARE_BYTES = 64 * KiB;
 

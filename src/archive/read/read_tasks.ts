@@ -6,7 +6,7 @@ import { cutChunks } from "../../format/chunker.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { Keyring } from "../../format/keyring.ts";
 import type { Secrets } from "../../format/secrets.ts";
-import type { Bytes } from "../../streams/buffers.ts";
+import { type Bytes, release } from "../../streams/buffers.ts";
 import type { TaskSet } from "../../streams/tasks.ts";
 import {
   addToSample,
@@ -68,6 +68,12 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
     const gear = keys.gearTable();
     const fingerprintOf = await loadFingerprinter();
 
+    function fingerprintAndRelease(sample: Bytes): string {
+      const fingerprint = fingerprintOf(sample);
+      release(sample);
+      return fingerprint;
+    }
+
     function readInto(
       room: Bytes,
       path: string,
@@ -86,7 +92,7 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
         // The size of a file that the kernel makes up, as in /proc, says nothing of its content.
         const outcome = changed ? "changing" : settled && size === stat.size ? "read" : "unsettled";
         const fingerprint = size > UNSAMPLED_BYTES
-          ? fingerprintOf(addToSample(emptySample(size), size, bytes, 0))
+          ? fingerprintAndRelease(addToSample(emptySample(size), size, bytes, 0))
           : "";
         const reading: SmallReading = readingOf(stat, outcome, size, attributes, fingerprint);
         reading.id = size > 0 ? keys.chunkId("data", bytes) : undefined;
@@ -132,7 +138,9 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
           const result = withSourceFile(files, path, (file, stat) => {
             if (stat.size !== size) return undefined;
             if (size > UNSAMPLED_BYTES) {
-              return fingerprintOf(readSample(file, size)) === fingerprint ? file.attributes() : undefined;
+              return fingerprintAndRelease(readSample(file, size)) === fingerprint
+                ? file.attributes()
+                : undefined;
             }
             const bytes = new Uint8Array(size);
             file.read(bytes, 0);
