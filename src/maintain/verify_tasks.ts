@@ -10,8 +10,10 @@ import { type Bytes, release } from "../streams/buffers.ts";
 import type { TaskSet } from "../streams/tasks.ts";
 
 export interface VerifyTasks {
-  /** The offsets of the frames that do not open, or hold a chunk that does not match its id. */
-  badFrames(request: { kind: PackKind; run: FrameRun<FrameOutline>; bytes: Bytes }): Promise<number[]>;
+  /** The offsets of the frames that do not open, or hold a chunk that does not match its id. Releases its input. */
+  badFrames(
+    request: { kind: PackKind; run: FrameRun<FrameOutline & { refs: Bytes }>; bytes: Bytes },
+  ): Promise<number[]>;
 }
 
 export const verifyTasks: TaskSet<Secrets, VerifyTasks> = {
@@ -34,6 +36,7 @@ export const verifyTasks: TaskSet<Secrets, VerifyTasks> = {
             if (!(error instanceof DamageError)) throw error;
             bad.push(frame.offset);
           }
+          release(frame.refs);
         }
         release(bytes);
         return bad;
