@@ -125,11 +125,16 @@ export class NeededChunks {
 
   /** The needed ones among the chunks, each with its holder, or 0. */
   holders(ids: readonly ChunkId[]): Map<ChunkId, number> {
-    const rows = this.#sorted.all<{ id: ChunkId; holder: number }>(
-      `SELECT lower(hex(id)) AS id, holder FROM needed WHERE ${AMONG}`,
+    // In order, they read each page once. One JSON text is several times as fast as rows.
+    ids = ids.toSorted();
+    const { found } = this.#sorted.get<{ found: string }>(
+      `SELECT json_group_array(json_array(key, holder)) AS found
+       FROM json_each(?) AS wanted CROSS JOIN needed ON needed.id = unhex(wanted.value)`,
       JSON.stringify(ids),
-    );
-    return new Map(rows.map(({ id, holder }) => [id, holder]));
+    )!;
+    const holders = new Map<ChunkId, number>();
+    for (const [at, holder] of JSON.parse(found)) holders.set(ids[at], holder);
+    return holders;
   }
 
   /** The needed chunks that have no holder, or one above `lastHolder`. */

@@ -19,7 +19,7 @@ export interface WriteOptions extends PackOptions {
   tier: Tier;
   signal?: AbortSignal;
   /** Which chunks need not be stored. By default, those that have a good copy. */
-  isStored?(id: ChunkId): boolean;
+  areStored?(ids: readonly ChunkId[]): boolean[];
 }
 
 function dropKnownChunks(
@@ -69,7 +69,7 @@ export async function storeChunks(
   options: WriteOptions,
 ): Promise<void> {
   const { keys, index } = repository;
-  const { isStored } = options;
+  const { areStored = (ids) => index.haveGoodCopies(ids) } = options;
   const runKey = await keys.newRunKey();
   const tasks = options.workers.use(frameTasks, { secrets: keys.secrets, runKey: runKey.key });
   const inFlight = new Set<ChunkId>();
@@ -81,7 +81,7 @@ export async function storeChunks(
     },
   });
   await batches
-    .pipeThrough(dropKnownChunks((ids) => isStored ? ids.map(isStored) : index.haveGoodCopies(ids), inFlight))
+    .pipeThrough(dropKnownChunks(areStored, inFlight))
     .pipeThrough(bundleChunks(options.packSize))
     .pipeThrough(sealFrames(tasks, runKey.publicKey, options.compression))
     .pipeTo(packs, { signal: options.signal });

@@ -86,7 +86,7 @@ for (const [mishap, cause] of Object.entries(MISHAPS)) {
       signal,
     );
     bench.file("text");
-    await bench.store({ isStored: () => false });
+    await bench.store({ areStored: (ids) => ids.map(() => false) });
     cause(store, packs.data[0]);
     assert.equal(fromUtf8(await drain(stream)), "text");
   });

@@ -59,7 +59,7 @@ export class Packs {
         compression: 0,
         packSize: 1 << 20,
         tier,
-        isStored: () => false,
+        areStored: (ids) => ids.map(() => false),
         onPack: ({ pack }) => this.packs.push(repository.index.packs.get(pack)!),
       },
     );

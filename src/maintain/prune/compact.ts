@@ -100,7 +100,7 @@ export class Compaction {
       workers,
       signal,
       tier,
-      isStored: (id) => inventory.isRewritten(id),
+      areStored: (ids) => inventory.areRewritten(ids),
       onPack: (written) => inventory.adopt(written),
     }, (write) => this.#feed(packs, write));
   }

@@ -100,9 +100,12 @@ export class Inventory {
     this.needs.chunks.handOver(chunks.map(({ id }) => id), this.#holders.push(pack) - 1);
   }
 
-  isRewritten(id: ChunkId): boolean {
-    const holder = this.holders([id]).get(id);
-    return holder !== undefined && this.written.has(holder.name);
+  areRewritten(ids: readonly ChunkId[]): boolean[] {
+    const holders = this.holders(ids);
+    return ids.map((id) => {
+      const holder = holders.get(id);
+      return holder !== undefined && this.written.has(holder.name);
+    });
   }
 
   #canStandIn(holder: Pack): boolean {

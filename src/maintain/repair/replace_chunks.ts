@@ -84,7 +84,7 @@ class Replacer {
     let searched!: Promise<void>;
     await storeAgain(
       this.repository,
-      { workers, signal, tier: this.#tier, isStored: () => false },
+      { workers, signal, tier: this.#tier, areStored: (ids) => ids.map(() => false) },
       (write) => {
         searched = search((chunks, origin) => {
           this.#count(chunks, origin);
