@@ -13,6 +13,10 @@ export const BUNDLE = join(CHECKOUT, "dist/firn.js");
 
 const HELD_PACKAGES = ["@azure/storage-blob", "@azure/identity"] as const;
 
+/** Both shell and JavaScript. The flags cannot stand after `#!`, which Linux before 5.1 cuts at 127 bytes. */
+const LAUNCHER = `#!/bin/sh
+":" //; exec deno run ${RUN_FLAGS.join(" ")} --ext=js "$0" "$@"`;
+
 /** Nothing is looked up on disk, so the packages of a surrounding project cannot get in. */
 const LOADER = `const loadedPackages = {};
 function require(name) {
@@ -47,7 +51,7 @@ export async function writeBundle(path = BUNDLE, releases = releaseLocation()): 
   await Deno.mkdir(dirname(path), { recursive: true });
   await writeExecutable(
     path,
-    `#!/usr/bin/env -S deno run ${RUN_FLAGS.join(" ")} --ext=js
+    `${LAUNCHER}
 const FIRN_RELEASE_URL = ${JSON.stringify(releases)};
 const heldPackages = ${JSON.stringify(packages)};
 ${LOADER}

@@ -27,6 +27,8 @@ Deno.test("the bundle is a command, also in a project with settings and packages
   });
   assert.equal(JSON.parse(stdout).files, 1);
   assert.deepEqual(namesIn(project), before);
+  // Older kernels, as on many a NAS, read no more of the line that names the interpreter.
+  assert.ok(Deno.readTextFileSync(join(project, "firn")).indexOf("\n") <= 127);
 });
 
 Deno.test("the firn task takes paths from where the user stands, and passes arguments as they are", async () => {
