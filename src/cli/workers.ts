@@ -10,7 +10,7 @@ import type { RepositoryFlags, WorkerFlags } from "./options.ts";
 import type { Session } from "./session.ts";
 
 const BASE_MEMORY = 200 * MiB;
-const USUAL_MEMORY_PER_WORKER = 50 * MiB;
+const USUAL_MEMORY_PER_WORKER = 35 * MiB;
 const PEAK_MEMORY_PER_WORKER = 100 * MiB;
 /** Beyond this the main thread cannot keep them busy. */
 const MAX_DEFAULT_WORKERS = 16;

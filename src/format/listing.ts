@@ -1,6 +1,7 @@
 import { DamageError } from "../errors.ts";
 import { compareNames } from "../files/names.ts";
-import { type Bytes, concat, MiB, utf8 } from "../streams/buffers.ts";
+import { type Bytes, concat, KiB, MiB, utf8 } from "../streams/buffers.ts";
+import { totalLength } from "../totals.ts";
 import { cutChunks, MAX_CHUNK_BYTES } from "./chunker.ts";
 import { type Content, ContentBuilder } from "./content.ts";
 import { decodeEntry, encodeEntry, type Entry, isEntryName } from "./entry.ts";
@@ -11,6 +12,9 @@ export const MAX_ENTRY_BYTES = 16 * MiB;
 /** How deep folders may nest. A path of 4,096 bytes, the most that Linux takes, has at most 2,048 names. */
 export const MAX_TREE_DEPTH = 2048;
 
+/** Text that is built piece by piece takes several times the memory of its bytes. */
+const MAX_TEXT_LENGTH = 64 * KiB;
+
 export interface StoredListing {
   size: number;
   content?: Content;
@@ -20,7 +24,8 @@ export interface StoredListing {
 export class ListingBuilder {
   readonly #content: ContentBuilder;
   #lines = "";
-  #uncut: Bytes = new Uint8Array();
+  /** What the last cut left over, and then what has come since. */
+  #uncut: Bytes[] = [new Uint8Array()];
   #storedBytes = 0;
   #lastName?: string;
 
@@ -40,18 +45,20 @@ export class ListingBuilder {
     }
     this.#lastName = entry.name;
     this.#lines += `${line}\n`;
-    if (this.#lines.length < MAX_CHUNK_BYTES / 2) return;
-    const bytes = concat([this.#uncut, utf8(this.#lines)]);
+    if (this.#lines.length < MAX_TEXT_LENGTH) return;
+    this.#uncut.push(utf8(this.#lines));
+    this.#lines = "";
+    if (totalLength(this.#uncut.slice(1)) < MAX_CHUNK_BYTES / 2) return;
+    const bytes = concat(this.#uncut);
     const stored = this.#storeChunks(bytes, false, this.#content);
     this.#storedBytes += stored;
-    this.#uncut = bytes.slice(stored);
-    this.#lines = "";
+    this.#uncut = [bytes.slice(stored)];
   }
 
   /** The listing so far, with `last` after it if given. The builder can go on afterwards. */
   build(last?: Entry): StoredListing {
     const lines = utf8(last ? `${this.#lines}${encodeEntry(last)}\n` : this.#lines);
-    const bytes = this.#uncut.length > 0 ? concat([this.#uncut, lines]) : lines;
+    const bytes = concat([...this.#uncut, lines]);
     const content = this.#content.copy();
     this.#storeChunks(bytes, true, content);
     return { size: this.#storedBytes + bytes.length, content: content.finish() };
