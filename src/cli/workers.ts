@@ -12,6 +12,8 @@ import type { Session } from "./session.ts";
 const BASE_MEMORY = 200 * MiB;
 const USUAL_MEMORY_PER_WORKER = 35 * MiB;
 const PEAK_MEMORY_PER_WORKER = 100 * MiB;
+/** What `check` and `prune` need besides their workers. They keep fewer buffers waiting than other jobs. */
+export const UPKEEP_MEMORY = 130 * MiB;
 /** Beyond this the main thread cannot keep them busy. */
 const MAX_DEFAULT_WORKERS = 16;
 
@@ -22,16 +24,20 @@ function defaultWorkerCount(): number {
   return Math.max(1, Math.min(availableParallelism(), affordable, MAX_DEFAULT_WORKERS));
 }
 
-/** Threads start when they are first needed, and end with the job or on an interrupt. */
+/**
+ * Threads start when they are first needed, and end with the job or on an interrupt. Past `baseMemory` and
+ * what they usually need, memory that is not in use goes back to the system.
+ */
 export async function withWorkers<Result>(
   { entry, signal }: Session,
   count: number | undefined,
   job: (workers: WorkerPool) => Promise<Result>,
+  baseMemory = BASE_MEMORY,
 ): Promise<Result> {
   signal.throwIfAborted();
   count ??= defaultWorkerCount();
   const pool = new WorkerPool(entry, count);
-  using _trimming = trimAbove(BASE_MEMORY + count * USUAL_MEMORY_PER_WORKER);
+  using _trimming = trimAbove(baseMemory + count * USUAL_MEMORY_PER_WORKER);
   const stop = (): void => pool.close(signal.reason);
   signal.addEventListener("abort", stop);
   try {
@@ -46,12 +52,12 @@ export async function withWorkers<Result>(
 export function withRepositoryAndWorkers<Result>(
   session: Session,
   flags: RepositoryFlags & WorkerFlags,
-  needed: { name: string }[],
+  { needed, baseMemory }: { needed: { name: string }[]; baseMemory?: number },
   job: (repository: Repository, workers: WorkerPool) => Promise<Result>,
 ): Promise<Result> {
   return withWorkers(session, flags.workers, async (workers) => {
     const access = await accessFrom(session, flags);
     if (needed.length > 0) access.onUnlocking = () => workers.warmUp(...needed);
     return await withOpened(session, access, flags, (repository) => job(repository, workers));
-  });
+  }, baseMemory);
 }

@@ -15,7 +15,7 @@ import type { Report } from "../../report.ts";
 import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
 import type { Session } from "../../session.ts";
 import type { Progress } from "../../terminal/progress.ts";
-import { withRepositoryAndWorkers } from "../../workers.ts";
+import { UPKEEP_MEMORY, withRepositoryAndWorkers } from "../../workers.ts";
 import { type CheckFlags, percentToRead } from "./flags.ts";
 import { compareAndReport, localSource, snapshotToCompare } from "./local.ts";
 import { type CheckFindings, reportFindings } from "./report.ts";
@@ -74,7 +74,8 @@ export async function checkAndReport(session: Session, flags: CheckFlags): Promi
   }
   const local = flags.local === undefined ? undefined : await localSource(session, flags.local, flags);
   const [request, skipped] = local && "folder" in local ? [local] : [undefined, local];
-  return await withRepositoryAndWorkers(session, flags, [verifyTasks], async (repository, workers) => {
+  const setup = { needed: [verifyTasks], baseMemory: UPKEEP_MEMORY };
+  return await withRepositoryAndWorkers(session, flags, setup, async (repository, workers) => {
     const snapshot = request && await snapshotToCompare(repository, request, flags);
     return await withFreshRepository(repository, async (fresh) => {
       const name = snapshot && "id" in snapshot ? snapshot.name : request?.name;

@@ -6,7 +6,7 @@ import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
 import type { Session } from "../../session.ts";
-import { withWorkers } from "../../workers.ts";
+import { UPKEEP_MEMORY, withWorkers } from "../../workers.ts";
 import { type PruneFlags, withCheckedFolder } from "./flags.ts";
 import { pruneJson, pruneLines } from "./report.ts";
 
@@ -33,6 +33,7 @@ export async function pruneIn(
       session,
       flags.workers,
       (workers) => output.withProgress(() => ({ phase }), () => prune(repository, { ...options, workers })),
+      UPKEEP_MEMORY,
     );
     const pending = retrievalSummary(retrieval);
     const prices = repository.store.hasTiers ? retrieval.prices : undefined;

@@ -67,7 +67,7 @@ export function restoreAndReport(
   onChosen: (name: string) => void,
 ): Promise<Report> {
   const needed = flags.dryRun ? [] : [restoreTasks];
-  return withRepositoryAndWorkers(session, flags, needed, async (repository, workers) => {
+  return withRepositoryAndWorkers(session, flags, { needed }, async (repository, workers) => {
     repository.keys.requireFullKey("restore");
     const choice = await snapshotFor(session, repository, flags, target);
     onChosen(choice.snapshot.name);
