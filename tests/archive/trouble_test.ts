@@ -8,6 +8,15 @@ import { inProcess, pick, settle } from "./in_process.ts";
 
 const MiB = 1 << 20;
 
+function inTmpfs() {
+  const root = Deno.makeTempDirSync({ dir: "/dev/shm" });
+  return {
+    source: join(root, "source"),
+    target: join(root, "target"),
+    [Symbol.dispose]: () => Deno.removeSync(root, { recursive: true }),
+  };
+}
+
 Deno.test("chmod 000 on a changed file, then on its folder, keeps what was there and says so every run", async () => {
   using box = new Sandbox({ "dir/file": "old", "dir/sub/other": "other", fine: "fine" });
   box.handOver();
@@ -191,10 +200,8 @@ Deno.test("a file of 8 PiB counts as unreadable, and files that only add up to m
   ignore: !existsSync("/dev/shm"),
 }, async () => {
   using box = new Sandbox();
-  using cleanUp = new DisposableStack();
-  const root = Deno.makeTempDirSync({ dir: "/dev/shm" });
-  cleanUp.defer(() => Deno.removeSync(root, { recursive: true }));
-  const [source, target] = [join(root, "source"), join(root, "target")];
+  using paths = inTmpfs();
+  const { source, target } = paths;
   const largest = String(Number.MAX_SAFE_INTEGER);
   shell(
     'mkdir "$1"; cd "$1"; truncate -s 8P over; truncate -s $2 a b; printf x | dd of=b bs=1 seek=5P conv=notrunc status=none',
@@ -218,10 +225,8 @@ Deno.test("a file with over 9 MiB of extended attributes counts as unreadable, a
   ignore: !existsSync("/dev/shm") || Deno.osRelease().localeCompare("6.6", "en", { numeric: true }) < 0,
 }, async () => {
   using box = new Sandbox();
-  using cleanUp = new DisposableStack();
-  const root = Deno.makeTempDirSync({ dir: "/dev/shm" });
-  cleanUp.defer(() => Deno.removeSync(root, { recursive: true }));
-  const [source, target] = [join(root, "source"), join(root, "target")];
+  using paths = inTmpfs();
+  const { source, target } = paths;
   shell(
     `mkdir "$1"; cd "$1"; value=$(printf %65000s)
      fill() { touch $1; for at in $(seq $2); do setfattr -n user.$at -v "$value" $1; done; }
