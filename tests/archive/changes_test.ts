@@ -127,6 +127,11 @@ Deno.test("on a network file system the default checks the fingerprint as well",
   using firn = await inProcess({ large: seededBytes(2 * MiB), other: seededBytes(2 * MiB, 2) });
   const frozen = (stat) => stat && { ...stat, mtime: [1, 1], ctime: [1, 1] };
   firn.intercept("find", (find, path) => frozen(find(path)));
+  firn.intercept("signature", (signature, path, withStats) => {
+    const signed = signature(path, withStats);
+    signed?.stats?.forEach((stat, name, stats) => stats.set(name, frozen(stat)));
+    return signed;
+  });
   firn.intercept("open", (open, path) => {
     const file = open(path), stat = file.stat.bind(file);
     return Object.assign(file, { stat: () => frozen(stat()) });
@@ -134,6 +139,7 @@ Deno.test("on a network file system the default checks the fingerprint as well",
   await firn.archive();
   flipBit(join(firn.box.source, "large"), 0);
   assert.equal((await firn.archive()).counts.modified, 0);
+  await settle();
   firn.intercept("isRemote", () => true);
   assert.deepEqual(pick((await firn.archive()).counts, "modified", "reused"), { modified: 1, reused: 1 });
 });
