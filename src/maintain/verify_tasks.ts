@@ -11,9 +11,7 @@ import type { TaskSet } from "../streams/tasks.ts";
 
 export interface VerifyTasks {
   /** The offsets of the frames that do not open, or hold a chunk that does not match its id. Releases its input. */
-  badFrames(
-    request: { kind: PackKind; run: FrameRun<FrameOutline & { refs: Bytes }>; bytes: Bytes },
-  ): Promise<number[]>;
+  badFrames(request: { kind: PackKind; run: FrameRun<FrameOutline>; bytes: Bytes }): Promise<number[]>;
 }
 
 export const verifyTasks: TaskSet<Secrets, VerifyTasks> = {

@@ -23,7 +23,7 @@ export function isDamaged({ fault }: Pack): boolean {
   return fault === "damaged" || fault === "wrong-size";
 }
 
-function ifOf<Table extends TableOfContents<unknown>>(
+function ifItDescribes<Table extends TableOfContents<unknown>>(
   { name, kind }: Pack,
   table?: Table,
 ): Table | undefined {
@@ -67,7 +67,7 @@ export class Inventory {
   }
 
   table(pack: Pack): TableOfContents | undefined {
-    return ifOf(pack, this.repository.index.table(pack.name));
+    return ifItDescribes(pack, this.repository.index.table(pack.name));
   }
 
   /** The needed ones among the chunks, each with its holder. One that came to be needed late has none. */
@@ -135,7 +135,7 @@ export class Inventory {
     const chunkCounts: number[] = [];
     for (const pack of this.#inOrder()) {
       await pause();
-      const table = ifOf(pack, this.repository.index.outline(pack.name));
+      const table = ifItDescribes(pack, this.repository.index.outline(pack.name));
       if (!table) this.unknown.push(pack);
       else {
         chunkCounts.push(chunks.offer(table.frames, this.#holders.push(pack) - 1));

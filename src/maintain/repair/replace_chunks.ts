@@ -40,11 +40,11 @@ class Replacer {
     return this.#store(async (add) => {
       for (const { id } of harmed.unfound().filter(({ kind }) => kind === "meta")) {
         const chunk = await spare.find(id);
-        if (!chunk) harmed.markLost(id);
-        else {await add(
-            [{ id, bytes: new Uint8Array(chunk.bytes), lane: META_LANE, small: true }],
-            chunk.origin,
-          );}
+        if (!chunk) {
+          harmed.markLost(id);
+          continue;
+        }
+        await add([{ id, bytes: new Uint8Array(chunk.bytes), lane: META_LANE, small: true }], chunk.origin);
       }
     });
   }
