@@ -35,7 +35,7 @@ function sweep(parent: string): void {
  * cache lies within the real one, where there is room for it, and goes when the job ends.
  */
 export async function withFreshRepository<Result>(
-  { store, config, keys, keyId, local }: Repository,
+  { store, config, keys, keyId, local, memory }: Repository,
   job: (fresh: Repository) => Promise<Result>,
 ): Promise<Result> {
   sweep(local.directory);
@@ -45,7 +45,7 @@ export async function withFreshRepository<Result>(
     using lock = openLock(directory);
     // Where there are no locks, a sweep cannot take one either.
     await lock.lock(true).catch(() => {});
-    fresh = new Repository(store, config, keys, keyId, directory);
+    fresh = new Repository(store, config, keys, keyId, directory, memory);
     // No other process shares this database, and it goes with the job, failed or not.
     fresh.local.database.exec(
       "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000",

@@ -16,12 +16,15 @@ import { yieldToEvents } from "../streams/stages.ts";
 import { addKey, readKeys, type StoredKey } from "./keys.ts";
 import { knownRepositoryAt, rememberRepositoryAt } from "./known_locations.ts";
 import { blobName, CONFIG_BLOB, listFolder, parseBlobName } from "./layout.ts";
+import { memoryOf } from "./memory.ts";
 import { Repository } from "./repository.ts";
 import { deleteIfAllowed, isDamage, readIfPresent } from "./sealed_blobs.ts";
 
 export interface Access {
   store: Store;
   cacheDirectory: string;
+  /** Where this machine's memory of repositories is kept. Without it, nothing is remembered after the job. */
+  stateDirectory?: string;
   /** The passphrase that the user gave beforehand, if any. */
   passphrase?: string;
   /** Called when a passphrase is needed and none was given. */
@@ -154,7 +157,8 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
   if (!knownRepositoryAt(cacheDirectory, store.location)) {
     rememberRepositoryAt(cacheDirectory, store.location, stored.config.id);
   }
-  return new Repository(store, stored.config, keys, id, cacheDirectory);
+  const memory = memoryOf(access.stateDirectory, store.location, stored.config.id);
+  return new Repository(store, stored.config, keys, id, cacheDirectory, memory);
 }
 
 /**
@@ -178,5 +182,6 @@ export async function createRepository(
   }
   rememberRepositoryAt(cacheDirectory, store.location, keys.repositoryId);
   const config = { ...settings, id: keys.repositoryId };
-  return { repository: new Repository(store, config, keys, keyId, cacheDirectory), created: true };
+  const memory = memoryOf(access.stateDirectory, store.location, config.id);
+  return { repository: new Repository(store, config, keys, keyId, cacheDirectory, memory), created: true };
 }

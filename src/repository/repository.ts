@@ -4,6 +4,7 @@ import type { RepositoryConfig } from "../format/repository_config.ts";
 import type { Store } from "../store/store.ts";
 import { ChunkIndex } from "./chunk_index.ts";
 import { LocalState } from "./local_state.ts";
+import { Memory } from "./memory.ts";
 import { MetaPackCache } from "./meta_pack_cache.ts";
 import { MetadataReader } from "./metadata_reader.ts";
 import { SealedBlobs } from "./sealed_blobs.ts";
@@ -27,6 +28,7 @@ export class Repository {
     readonly keys: Keyring,
     readonly keyId: string,
     cacheDirectory: string,
+    readonly memory: Memory = new Memory(),
   ) {
     this.local = new LocalState(cacheDirectory, config.id, store.location);
     this.blobs = new SealedBlobs(store, keys, config.indexTier);

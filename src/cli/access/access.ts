@@ -2,7 +2,7 @@
 import { join, resolve } from "node:path";
 import { UsageError } from "../../errors.ts";
 import { systemReason } from "../../files/system_reason.ts";
-import { platformDirectory } from "../../jobs/directories.ts";
+import { platformDirectory, stateDirectory } from "../../jobs/directories.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";
 import type { Access } from "../../repository/open.ts";
 import { openStore } from "../../store/open_store.ts";
@@ -59,6 +59,7 @@ export async function accessFrom(session: Session, flags: RepositoryFlags): Prom
     store,
     passphrase: await givenPassphrase(session, flags) ?? typedPassphrases.get(store.location),
     cacheDirectory: usableCacheDirectory(session, flags),
+    stateDirectory: stateDirectory(session.env),
     askPassphrase: async () => access.passphrase = await askPassphrase(session, store.location),
   };
   return access;

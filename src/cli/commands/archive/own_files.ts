@@ -6,7 +6,7 @@ import { realPathOf } from "../../existing_folder.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";
 
-const STATE_NAMES = /^(history\.db.*|logs|locks)$/;
+const STATE_NAMES = /^(history\.db.*|logs|locks|repositories)$/;
 
 /** The state folder, to be left out of the snapshot, unless it holds anything else. */
 export function stateFolderOf({ env }: Session): string | undefined {
