@@ -3,7 +3,19 @@ import type { BlobInfo, Store } from "../store/store.ts";
 
 export const CONFIG_BLOB = "config";
 
-/** Every blob but `config` is named `<folder>/<32 hex digits>`. */
+/** Holds a byte copy of each small blob that matters. It sorts before `data`, so a copy cut short has it. */
+export const SPARES = "backup";
+
+/** The folders whose blobs each have a spare. */
+export const SPARED_FOLDERS = ["meta", "snapshots", "forgotten", "losses"] as const;
+export type SparedFolder = typeof SPARED_FOLDERS[number];
+
+/** Such as `backup/config` or `backup/meta/0f3a…`. */
+export function spareName<Name extends string>(name: Name): `${typeof SPARES}/${Name}` {
+  return `${SPARES}/${name}`;
+}
+
+/** Every blob but `config` and its spare is named `<folder>/<32 hex digits>`. */
 export const FOLDERS = [
   "keys",
   "data",
@@ -18,6 +30,8 @@ export const FOLDERS = [
   "losses",
   "rehydrated",
   "claims",
+  "forgotten",
+  ...SPARED_FOLDERS.map(spareName),
 ] as const;
 export type Folder = typeof FOLDERS[number];
 
@@ -27,10 +41,14 @@ export function blobName(folder: Folder, id: string): string {
 
 /** Undefined for a name that firn never writes. */
 export function parseBlobName(name: string): { folder: Folder; id: string } | undefined {
-  const slash = name.indexOf("/");
+  const slash = name.lastIndexOf("/");
   const folder = name.slice(0, slash) as Folder;
   const id = name.slice(slash + 1);
   return FOLDERS.includes(folder) && BLOB_ID_PATTERN.test(id) ? { folder, id } : undefined;
+}
+
+export function isFirnBlob(name: string): boolean {
+  return name === CONFIG_BLOB || name === spareName(CONFIG_BLOB) || parseBlobName(name) !== undefined;
 }
 
 /** firn's own blobs in a folder, by id. Only the wanted ones are held, which counts where each pack has one. */

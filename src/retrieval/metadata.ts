@@ -1,5 +1,5 @@
 // Metadata that a lifecycle rule has archived. Every command needs it, so it is rehydrated in place, for good.
-import { CONFIG_BLOB, type Folder, parseBlobName } from "../repository/layout.ts";
+import { type Folder, isFirnBlob, parseBlobName } from "../repository/layout.ts";
 import { type BlobInfo, isStoreError, type Priority, type Store } from "../store/store.ts";
 import { runForEach } from "../streams/task_group.ts";
 import { DAY } from "../time.ts";
@@ -15,7 +15,7 @@ const MAY_BE_ARCHIVED: readonly Folder[] = ["data", "rehydrated", "claims"];
 
 export function isArchivedMetadata({ name, tier }: BlobInfo): boolean {
   const folder = parseBlobName(name)?.folder;
-  return tier === "archive" && (folder ? !MAY_BE_ARCHIVED.includes(folder) : name === CONFIG_BLOB);
+  return tier === "archive" && (folder ? !MAY_BE_ARCHIVED.includes(folder) : isFirnBlob(name));
 }
 
 export async function listArchivedMetadata(store: Store): Promise<BlobInfo[]> {
