@@ -29,6 +29,8 @@ export interface Access {
   passphrase?: string;
   /** Called when a passphrase is needed and none was given. */
   askPassphrase(): Promise<string>;
+  /** Told of damage that a spare made up for. */
+  onWarning?(message: string): void;
   /** Told once the wait for the key has begun. The id is not authenticated yet. */
   onUnlocking?(repositoryId: string): void;
 }
@@ -158,7 +160,7 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
     rememberRepositoryAt(cacheDirectory, store.location, stored.config.id);
   }
   const memory = memoryOf(access.stateDirectory, store.location, stored.config.id);
-  return new Repository(store, stored.config, keys, id, cacheDirectory, memory);
+  return new Repository(store, stored.config, keys, id, cacheDirectory, memory, access.onWarning);
 }
 
 /**
@@ -183,5 +185,8 @@ export async function createRepository(
   rememberRepositoryAt(cacheDirectory, store.location, keys.repositoryId);
   const config = { ...settings, id: keys.repositoryId };
   const memory = memoryOf(access.stateDirectory, store.location, config.id);
-  return { repository: new Repository(store, config, keys, keyId, cacheDirectory, memory), created: true };
+  return {
+    repository: new Repository(store, config, keys, keyId, cacheDirectory, memory, access.onWarning),
+    created: true,
+  };
 }

@@ -20,6 +20,8 @@ export class Repository {
   readonly index: ChunkIndex;
   readonly metadata: MetadataReader;
   readonly trees: TreeReader;
+  /** Tells the user of damage that the job got round. Each message is given once. */
+  readonly warn: (message: string) => void;
 
   /** `keyId` names the key that opened it. */
   constructor(
@@ -29,7 +31,13 @@ export class Repository {
     readonly keyId: string,
     cacheDirectory: string,
     readonly memory: Memory = new Memory(),
+    onWarning: (message: string) => void = () => {},
   ) {
+    const said = new Set<string>();
+    this.warn = (message) => {
+      if (!said.has(message)) onWarning(message);
+      said.add(message);
+    };
     this.local = new LocalState(cacheDirectory, config.id, store.location);
     this.blobs = new SealedBlobs(store, keys, config.indexTier);
     this.metaPacks = new MetaPackCache(join(this.local.directory, "meta"));

@@ -60,6 +60,7 @@ export async function accessFrom(session: Session, flags: RepositoryFlags): Prom
     passphrase: await givenPassphrase(session, flags) ?? typedPassphrases.get(store.location),
     cacheDirectory: usableCacheDirectory(session, flags),
     stateDirectory: stateDirectory(session.env),
+    onWarning: (message) => session.output.warn(message),
     askPassphrase: async () => access.passphrase = await askPassphrase(session, store.location),
   };
   return access;
