@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { encodeTombstone } from "../../src/format/snapshot.ts";
 import { StoreError } from "../../src/store/store.ts";
+import { testWith } from "../support/needs.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { assertSameTree, pathsIn, seededBytes } from "../support/trees.ts";
 import { inProcess, pick, settle } from "./in_process.ts";
@@ -39,29 +40,33 @@ Deno.test("a passphrase file gives the same key however an editor saved it", asy
   );
 });
 
-Deno.test("on a terminal a new passphrase is asked for twice, and progress is live", async () => {
-  using box = new Sandbox();
-  const command = ["sh", "-c", "for n in $(seq 500); do test -e seen && break; sleep 0.02; done; echo x"];
-  const child = box.spawnOnTerminal(["archive", "--name", "n", "--as", "f", "--", ...command]);
-  const keys = child.stdin.getWriter();
-  const answers = ["hunter2", "hunter3", "hunter2", "hunter2"];
-  let screen = "";
-  for await (const text of child.stdout.pipeThrough(new TextDecoderStream())) {
-    if (/(passphrase|again): $/.test(screen += text)) {
-      await keys.write(new TextEncoder().encode(`${answers.shift()}\r`));
+testWith(
+  ["Linux", "script"],
+  "on a terminal a new passphrase is asked for twice, and progress is live",
+  async () => {
+    using box = new Sandbox();
+    const command = ["sh", "-c", "for n in $(seq 500); do test -e seen && break; sleep 0.02; done; echo x"];
+    const child = box.spawnOnTerminal(["archive", "--name", "n", "--as", "f", "--", ...command]);
+    const keys = child.stdin.getWriter();
+    const answers = ["hunter2", "hunter3", "hunter2", "hunter2"];
+    let screen = "";
+    for await (const text of child.stdout.pipeThrough(new TextDecoderStream())) {
+      if (/(passphrase|again): $/.test(screen += text)) {
+        await keys.write(new TextEncoder().encode(`${answers.shift()}\r`));
+      }
+      // The command lasts until its progress has been shown.
+      if (screen.includes("Archiving: 0 files")) box.write({ seen: "" }, box.root);
     }
-    // The command lasts until its progress has been shown.
-    if (screen.includes("Archiving: 0 files")) box.write({ seen: "" }, box.root);
-  }
-  await keys.close();
-  assert.equal((await child.status).code, 0, screen);
-  assert.match(
-    screen,
-    /somewhere other than this machine.*The two differ.*Archiving: 0 files.*Created snapshot/s,
-  );
-  assert.doesNotMatch(screen, /hunter/);
-  await box.firn(["snapshots"], { env: { FIRN_PASSPHRASE: "hunter2" } });
-});
+    await keys.close();
+    assert.equal((await child.status).code, 0, screen);
+    assert.match(
+      screen,
+      /somewhere other than this machine.*The two differ.*Archiving: 0 files.*Created snapshot/s,
+    );
+    assert.doesNotMatch(screen, /hunter/);
+    await box.firn(["snapshots"], { env: { FIRN_PASSPHRASE: "hunter2" } });
+  },
+);
 
 Deno.test("a location that holds something else, or a newer format, is left alone", async () => {
   using box = new Sandbox({ a: "a" });

@@ -9,6 +9,7 @@ import { parseRule } from "../../src/files/ignore_rules.ts";
 import { LocalState } from "../../src/repository/local_state.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { yieldToEvents } from "../../src/streams/stages.ts";
+import { testWith } from "../support/needs.ts";
 import { shell } from "../support/sandbox.ts";
 import { assertSameTree } from "../support/trees.ts";
 import { inProcess, pick, settle } from "./in_process.ts";
@@ -60,48 +61,55 @@ const step = fc.record({
   failing: fc.constantFrom(undefined, undefined, undefined, undefined, "store", "read", "vanish"),
 });
 
-Deno.test("whatever changes or fails, a run gives the tree and counts of one that reads everything", async () => {
-  for (
-    const steps of await fc.sample(fc.array(step, { minLength: 25, maxLength: 25 }), { seed: 7, numRuns: 6 })
-  ) {
-    using firn = await inProcess(TREE);
-    Deno.writeTextFileSync(firn.box.path("rules"), "");
-    for (const [at, { change, folder, exclude, failing }] of steps.entries()) {
-      shell(
-        `ROOT=$1; cd "$1/$2"; (set +e; RANDOM=$3; ${change}; true) 2>/dev/null`,
-        firn.box.source,
-        folder,
-        `${at}`,
-      );
-      await settle();
-      const options = {
-        exclude: exclude.map((rule) => parseRule(rule, false, "--exclude")),
-        excludeCaches: true,
-      };
-      if (failing) {
-        firn.store.hook = ({ operation }) => {
-          if (failing === "store" && operation === "create") throw new StoreError("unreachable", "Down.");
+testWith(
+  ["setfattr"],
+  "whatever changes or fails, a run gives the tree and counts of one that reads everything",
+  async () => {
+    for (
+      const steps of await fc.sample(fc.array(step, { minLength: 25, maxLength: 25 }), {
+        seed: 7,
+        numRuns: 6,
+      })
+    ) {
+      using firn = await inProcess(TREE);
+      Deno.writeTextFileSync(firn.box.path("rules"), "");
+      for (const [at, { change, folder, exclude, failing }] of steps.entries()) {
+        shell(
+          `ROOT=$1; cd "$1/$2"; (set +e; RANDOM=$3; ${change}; true) 2>/dev/null`,
+          firn.box.source,
+          folder,
+          `${at}`,
+        );
+        await settle();
+        const options = {
+          exclude: exclude.map((rule) => parseRule(rule, false, "--exclude")),
+          excludeCaches: true,
         };
-        firn.intercept("open", (open, path) => {
-          if (failing === "store") return open(path);
-          throw new FileError(failing === "read" ? "EIO" : "ENOENT", "No", "open", path);
-        });
-        await firn.archive(options).catch((error) => assert.match(error.message, /Down|no file/));
-        firn.store.hook = undefined;
-        firn.stopIntercepting();
+        if (failing) {
+          firn.store.hook = ({ operation }) => {
+            if (failing === "store" && operation === "create") throw new StoreError("unreachable", "Down.");
+          };
+          firn.intercept("open", (open, path) => {
+            if (failing === "store") return open(path);
+            throw new FileError(failing === "read" ? "EIO" : "ENOENT", "No", "open", path);
+          });
+          await firn.archive(options).catch((error) => assert.match(error.message, /Down|no file/));
+          firn.store.hook = undefined;
+          firn.stopIntercepting();
+        }
+        const [quick, thorough] = [
+          await firn.archive(options),
+          await firn.archive({ ...options, name: "thorough", trust: "nothing" }),
+        ].map(({ snapshot, counts }) => ({
+          tree: snapshot.root.content,
+          ...pick(counts, "files", "directories", "bytes", "excluded"),
+          regular: counts.reused + counts.rehashed,
+        }));
+        assert.deepEqual(quick, thorough, `${change} in ${folder}, ${failing}`);
       }
-      const [quick, thorough] = [
-        await firn.archive(options),
-        await firn.archive({ ...options, name: "thorough", trust: "nothing" }),
-      ].map(({ snapshot, counts }) => ({
-        tree: snapshot.root.content,
-        ...pick(counts, "files", "directories", "bytes", "excluded"),
-        regular: counts.reused + counts.rehashed,
-      }));
-      assert.deepEqual(quick, thorough, `${change} in ${folder}, ${failing}`);
     }
-  }
-});
+  },
+);
 
 Deno.test("a listing that an interrupted run made but never stored is made again", async () => {
   using firn = await inProcess(TREE);

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { FileError } from "../../src/files/file_system.ts";
+import { testWith } from "../support/needs.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { seededBytes } from "../support/trees.ts";
 import { inProcess, pick, settle } from "./in_process.ts";
@@ -220,23 +221,25 @@ Deno.test("a file of 8 PiB counts as unreadable, and files that only add up to m
   );
 });
 
-Deno.test("a file with over 9 MiB of extended attributes counts as unreadable, and one with less is stored", {
-  // Few file systems but tmpfs take so many, and it does since Linux 6.6.
-  ignore: !existsSync("/dev/shm") || Deno.osRelease().localeCompare("6.6", "en", { numeric: true }) < 0,
-}, async () => {
-  using box = new Sandbox();
-  using paths = inTmpfs();
-  const { source, target } = paths;
-  shell(
-    `mkdir "$1"; cd "$1"; value=$(printf %65000s)
+// Few file systems but tmpfs take so many, and it does since Linux 6.6.
+testWith(
+  ["/dev/shm", "Linux 6.6", "getfattr"],
+  "a file with over 9 MiB of extended attributes counts as unreadable, and one with less is stored",
+  async () => {
+    using box = new Sandbox();
+    using paths = inTmpfs();
+    const { source, target } = paths;
+    shell(
+      `mkdir "$1"; cd "$1"; value=$(printf %65000s)
      fill() { touch $1; for at in $(seq $2); do setfattr -n user.$at -v "$value" $1; done; }
      fill under 145; fill over 146`,
-    source,
-  );
-  await box.firn(["init", "--no-passphrase"]);
+      source,
+    );
+    await box.firn(["init", "--no-passphrase"]);
 
-  const { stderr } = await box.firn(["archive", source], { code: 3 });
-  assert.match(stderr, /over: cannot be read: Its extended attributes take over 9 MiB/);
-  await box.firn(["restore", target]);
-  assert.equal(shell('cd "$1"; ls; getfattr under | grep -c user', target), "under\n145\n");
-});
+    const { stderr } = await box.firn(["archive", source], { code: 3 });
+    assert.match(stderr, /over: cannot be read: Its extended attributes take over 9 MiB/);
+    await box.firn(["restore", target]);
+    assert.equal(shell('cd "$1"; ls; getfattr under | grep -c user', target), "under\n145\n");
+  },
+);

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
+import { testWith } from "../support/needs.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
-
-const lacks = (program) => ({ ignore: shell('command -v "$1" || true', program) === "" });
 
 /** What is typed, and the word that Tab makes of it. */
 const CASES = [
@@ -31,9 +30,9 @@ Deno.test("bash completes commands, flags and their values", () =>
       line,
     )));
 
-Deno.test(
+testWith(
+  ["fish"],
   "fish completes commands, flags and their values",
-  lacks("fish"),
   () =>
     assertCompletes("fish", (box, line) =>
       shell(
@@ -52,15 +51,11 @@ const ZSH_DRIVER = String.raw`
   zpty -r inner seen '*READY*'; zpty -w -n inner "$1"$'\t'; zpty -r inner seen '*DONE*'; zpty -d inner
   cut -d ' ' -f $(tr -cd ' ' <<< "$1 " | wc -c) ~/line`;
 
-Deno.test(
-  "zsh completes commands, flags and their values",
-  lacks("zsh"),
-  () =>
-    assertCompletes(
-      "zsh",
-      (box, line) => shell('HOME=$1 timeout 30 zsh -fc "$2" zsh "$3"', box.root, ZSH_DRIVER, line),
-    ),
-);
+testWith(["zsh"], "zsh completes commands, flags and their values", () =>
+  assertCompletes(
+    "zsh",
+    (box, line) => shell('HOME=$1 timeout 30 zsh -fc "$2" zsh "$3"', box.root, ZSH_DRIVER, line),
+  ));
 
 Deno.test("completions names the shells that it knows", async () => {
   using box = new Sandbox();

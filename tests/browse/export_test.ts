@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { memberHeader } from "../../src/browse/tar/pax.ts";
 import { GiB, MiB } from "../../src/streams/buffers.ts";
 import { FILE } from "../format/arbitraries.ts";
+import { testWith } from "../support/needs.ts";
 import { Workbench } from "../support/workbench.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { assertSameTree, flipBit, pathsIn, seededBytes } from "../support/trees.ts";
 
 /** These need GNU tar and util-linux. */
-const ON_LINUX = { ignore: Deno.build.os !== "linux" };
 
 function unpack(box, { bytes }) {
   const target = Deno.makeTempDirSync({ dir: box.root });
@@ -37,7 +37,7 @@ const AWKWARD_TREE = String.raw`
   touch -d '1969-07-20 20:17:40.123456789' old; touch -d @-0.25 nothing; touch -d @1000 whole-second
   touch -d @9000000000.5 linked; touch -h -d @5.000000001 symlink`;
 
-Deno.test("GNU tar unpacks an export to an equal tree", ON_LINUX, async () => {
+testWith(["Linux", "tar", "getfattr", "setfacl"], "GNU tar unpacks an export to an equal tree", async () => {
   using box = new Sandbox({ "docs/large": seededBytes(3 * MiB + 1), "docs/block": seededBytes(512) });
   shell(AWKWARD_TREE, box.source);
   await box.archive();
@@ -59,9 +59,9 @@ Deno.test("GNU tar unpacks an export to an equal tree", ON_LINUX, async () => {
   assert.deepEqual((await box.firn(["cat", "sparse"])).bytes, Deno.readFileSync(box.path("source/sparse")));
 });
 
-Deno.test(
+testWith(
+  ["Linux", "tar"],
   "holes of any size and place, devices, and link groups whose members differ come through",
-  ON_LINUX,
   async () => {
     using box = new Sandbox();
     using bench = await Workbench.create(box);
@@ -90,7 +90,7 @@ Deno.test(
   },
 );
 
-Deno.test("GNU tar reads the size of a file over 8 GiB", ON_LINUX, () => {
+testWith(["Linux", "tar"], "GNU tar reads the size of a file over 8 GiB", () => {
   using box = new Sandbox();
   const header = memberHeader("huge", { ...FILE, size: 8 * GiB + 512 });
   Deno.writeFileSync(box.path("huge.tar"), header);
@@ -98,9 +98,9 @@ Deno.test("GNU tar reads the size of a file over 8 GiB", ON_LINUX, () => {
   assert.match(shell('tar -tvf "$1"', box.path("huge.tar")), / 8589935104 .* huge\n$/);
 });
 
-Deno.test(
+testWith(
+  ["Linux", "tar"],
   "a damaged file is left out with its links and named, and cat gives none of it",
-  ON_LINUX,
   async () => {
     using box = new Sandbox();
     using bench = await Workbench.create(box);
@@ -117,7 +117,7 @@ Deno.test(
   },
 );
 
-Deno.test("damage deep in a large file stops the stream where tar must notice", ON_LINUX, async () => {
+testWith(["Linux", "tar"], "damage deep in a large file stops the stream where tar must notice", async () => {
   using box = new Sandbox();
   using bench = await Workbench.create(box);
   const [head, tail] = [new Uint8Array(4 * MiB).fill(1), seededBytes(1000)];
@@ -134,7 +134,7 @@ Deno.test("damage deep in a large file stops the stream where tar must notice", 
   assert.equal((await box.firn(["cat", "large"], { code: 1 })).stdout, "");
 });
 
-Deno.test("cat takes only a file, and export refuses a terminal", ON_LINUX, async () => {
+testWith(["Linux", "script"], "cat takes only a file, and export refuses a terminal", async () => {
   using box = new Sandbox();
   using bench = await Workbench.create(box);
   await bench.commit({ folder: {}, link: "elsewhere" });

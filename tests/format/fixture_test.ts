@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { encodeEntry } from "../../src/format/entry.ts";
 import { utf8 } from "../../src/streams/buffers.ts";
 import { DRAFT } from "../support/drafts.ts";
+import { testWith } from "../support/needs.ts";
 import { Workbench } from "../support/workbench.ts";
 import { CHECKOUT, Sandbox, shell } from "../support/sandbox.ts";
 import { describeTree, flipBit } from "../support/trees.ts";
@@ -39,9 +40,9 @@ function assertLinkAndHoles(target) {
   assert.ok(Deno.statSync(`${target}/sparse`).blocks < 2048);
 }
 
-Deno.test(
+testWith(
+  ["Linux", "getfattr"],
   "firn restores both snapshots of the format-1 fixture, and still cuts its file the same way",
-  ON_LINUX,
   async () => {
     using box = withFixture();
     for (const [snapshot, build] of [["latest~1", buildFirst], ["latest", changeToSecond]]) {
@@ -59,9 +60,9 @@ Deno.test(
   },
 );
 
-Deno.test(
+testWith(
+  ["Linux", "setfattr"],
   "the recovery script restores both snapshots of the fixture, and names what it cannot",
-  ON_LINUX,
   () => {
     using box = withFixture();
     const inMilliseconds = (lines) =>

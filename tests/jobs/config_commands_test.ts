@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { startAzurite } from "../support/azurite.ts";
+import { testWith } from "../support/needs.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { configured, converse, DEFAULTS, script } from "./setup.ts";
 
@@ -93,35 +94,36 @@ Deno.test("config init without a terminal says what to write", async () => {
   );
 });
 
-Deno.test({
-  name: "config init lists an account's containers, and writes a file that runs",
-  ignore: Deno.build.os !== "linux",
-}, async () => {
-  using box = new Sandbox({ "a.txt": "a" });
-  await using azurite = await startAzurite();
-  const [used, empty] = [await azurite.container(), await azurite.container({ create: true })];
-  await box.firn(["init", "--tier", "hot"], { env: { ...used.env, FIRN_PASSPHRASE: "open sesame" } });
-  const env = { ...used.env, FIRN_REPO: undefined };
-  const screen = await converse(box, ["config", "init"], env, [
-    ["Repository: ", `azure://${azurite.account}`],
-    ["Container", used.name],
-    ["Passphrase file", ""],
-    ["Passphrase: ", "open sesame"],
-    ["Folder to back up: ", "nowhere"],
-    ["Folder to back up: ", "source"],
-    ["Its name [source]", ""],
-    ["Time each day", "11:30pm"],
-    ["How many", "30"],
-    ["another", "n"],
-  ]);
-  assert.match(screen, new RegExp(`${used.name} +holds a firn repository`));
-  assert.match(screen, new RegExp(`${empty.name} +empty`));
-  assert.doesNotMatch(screen, /sesame/);
-  const folder = box.path("home/.config/firn");
-  assert.equal(Deno.statSync(`${folder}/passphrase`).mode & 0o777, 0o600);
-  assert.match(
-    Deno.readTextFileSync(`${folder}/config.toml`),
-    /archive = "30 23 \* \* \*" }\nkeep-last = 30/,
-  );
-  assert.equal((await box.json(["run", "source"], { env })).status, "created");
-});
+testWith(
+  ["Linux", "script"],
+  "config init lists an account's containers, and writes a file that runs",
+  async () => {
+    using box = new Sandbox({ "a.txt": "a" });
+    await using azurite = await startAzurite();
+    const [used, empty] = [await azurite.container(), await azurite.container({ create: true })];
+    await box.firn(["init", "--tier", "hot"], { env: { ...used.env, FIRN_PASSPHRASE: "open sesame" } });
+    const env = { ...used.env, FIRN_REPO: undefined };
+    const screen = await converse(box, ["config", "init"], env, [
+      ["Repository: ", `azure://${azurite.account}`],
+      ["Container", used.name],
+      ["Passphrase file", ""],
+      ["Passphrase: ", "open sesame"],
+      ["Folder to back up: ", "nowhere"],
+      ["Folder to back up: ", "source"],
+      ["Its name [source]", ""],
+      ["Time each day", "11:30pm"],
+      ["How many", "30"],
+      ["another", "n"],
+    ]);
+    assert.match(screen, new RegExp(`${used.name} +holds a firn repository`));
+    assert.match(screen, new RegExp(`${empty.name} +empty`));
+    assert.doesNotMatch(screen, /sesame/);
+    const folder = box.path("home/.config/firn");
+    assert.equal(Deno.statSync(`${folder}/passphrase`).mode & 0o777, 0o600);
+    assert.match(
+      Deno.readTextFileSync(`${folder}/config.toml`),
+      /archive = "30 23 \* \* \*" }\nkeep-last = 30/,
+    );
+    assert.equal((await box.json(["run", "source"], { env })).status, "created");
+  },
+);

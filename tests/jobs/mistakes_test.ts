@@ -5,10 +5,9 @@ import { wrap } from "../../src/cli/text.ts";
 import { backupsNamed } from "../../src/jobs/config/config.ts";
 import { parseConfig } from "../../src/jobs/config/read_config.ts";
 import { selectSnapshot } from "../../src/repository/select_snapshot.ts";
+import { testWith } from "../support/needs.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { converse } from "./setup.ts";
-
-const ON_LINUX = { ignore: Deno.build.os !== "linux" };
 
 Deno.test("any flag may come before the command", () => {
   for (
@@ -44,7 +43,7 @@ Deno.test("run without a name lists the names", () => {
   assert.throws(() => backupsNamed(config, []), /It has: a, g\./);
 });
 
-Deno.test("a mistyped passphrase is asked for again", ON_LINUX, async () => {
+testWith(["Linux", "script"], "a mistyped passphrase is asked for again", async () => {
   using box = new Sandbox();
   await box.firn(["init"], { env: { FIRN_PASSPHRASE: "right" } });
   const screen = await converse(box, ["snapshots"], {}, [["Passphrase: ", "wrong"], [
@@ -54,9 +53,9 @@ Deno.test("a mistyped passphrase is asked for again", ON_LINUX, async () => {
   assert.match(screen, /That does not open it/);
 });
 
-Deno.test(
+testWith(
+  ["Linux", "script"],
   "a mistake on a terminal, or a run without a repository, stands as no failure",
-  ON_LINUX,
   async () => {
     using box = new Sandbox();
     await converse(box, ["archive", "mistyped"], {}, [], 4);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { testWith } from "../support/needs.ts";
 import { CHECKOUT, Sandbox } from "../support/sandbox.ts";
 import { namesIn, runIn } from "./programs.ts";
 import { BINARY, scriptSaying, startReleaseServer } from "./release_server.ts";
@@ -17,7 +18,7 @@ async function installed(box, releases) {
   return { install, expectVersion };
 }
 
-Deno.test("install.sh replaces the binary by a rename, and goes back only when asked", async () => {
+testWith(["curl"], "install.sh replaces the binary by a rename, and goes back only when asked", async () => {
   using box = new Sandbox();
   await using releases = startReleaseServer(box);
   const { install, expectVersion } = await installed(box, releases);
@@ -34,29 +35,33 @@ Deno.test("install.sh replaces the binary by a rename, and goes back only when a
   await expectVersion("1.9.0");
 });
 
-Deno.test("install.sh keeps the old binary when the new one is altered, unlisted, absent or broken", async () => {
-  using box = new Sandbox();
-  await using releases = startReleaseServer(box);
-  const { install, expectVersion } = await installed(box, releases);
-  const refuses = async (reason) => {
-    assert.match((await install([], { code: 1 })).stderr, reason);
-    await expectVersion("1.9.0");
-  };
-  const file = releases.publish("2.0.0", { [BINARY]: scriptSaying("2.0.0") });
-  Deno.writeTextFileSync(file(BINARY), `${scriptSaying("2.0.0")}touch ran\n`);
-  await refuses(/does not match its checksum/);
-  assert.ok(!namesIn(box.root).includes("ran"));
-  Deno.removeSync(file(BINARY));
-  await refuses(/Cannot download/);
-  releases.publish("2.0.1", { [`${BINARY}.txt`]: "another file" });
-  await refuses(/has no checksum for/);
-  releases.publish("2.0.2", { [BINARY]: "#!/bin/sh\nexit 1\n" });
-  await refuses(/does not run here/);
-  releases.intercept = () => new Response("<html>Sign in to this network</html>");
-  await refuses(/holds no version/);
-});
+testWith(
+  ["curl"],
+  "install.sh keeps the old binary when the new one is altered, unlisted, absent or broken",
+  async () => {
+    using box = new Sandbox();
+    await using releases = startReleaseServer(box);
+    const { install, expectVersion } = await installed(box, releases);
+    const refuses = async (reason) => {
+      assert.match((await install([], { code: 1 })).stderr, reason);
+      await expectVersion("1.9.0");
+    };
+    const file = releases.publish("2.0.0", { [BINARY]: scriptSaying("2.0.0") });
+    Deno.writeTextFileSync(file(BINARY), `${scriptSaying("2.0.0")}touch ran\n`);
+    await refuses(/does not match its checksum/);
+    assert.ok(!namesIn(box.root).includes("ran"));
+    Deno.removeSync(file(BINARY));
+    await refuses(/Cannot download/);
+    releases.publish("2.0.1", { [`${BINARY}.txt`]: "another file" });
+    await refuses(/has no checksum for/);
+    releases.publish("2.0.2", { [BINARY]: "#!/bin/sh\nexit 1\n" });
+    await refuses(/does not run here/);
+    releases.intercept = () => new Response("<html>Sign in to this network</html>");
+    await refuses(/holds no version/);
+  },
+);
 
-Deno.test("install.sh refuses bad flags before it asks a server", async () => {
+testWith(["curl"], "install.sh refuses bad flags before it asks a server", async () => {
   using box = new Sandbox();
   await using releases = startReleaseServer(box);
   const cases = [
@@ -73,7 +78,7 @@ Deno.test("install.sh refuses bad flags before it asks a server", async () => {
   assert.deepEqual(releases.requests, []);
 });
 
-Deno.test("install.sh picks each system's binary, and names what it cannot serve", async () => {
+testWith(["curl"], "install.sh picks each system's binary, and names what it cannot serve", async () => {
   using box = new Sandbox();
   await using releases = startReleaseServer(box);
   const workflow = Deno.readTextFileSync(join(CHECKOUT, ".github/workflows/release.yml"));

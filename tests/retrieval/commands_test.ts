@@ -5,6 +5,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { pricesFor } from "../../src/retrieval/prices.ts";
 import { GiB } from "../../src/streams/buffers.ts";
 import { HOUR } from "../support/azure_proxy.ts";
+import { testWith } from "../support/needs.ts";
 import { assertSameTree, pathsIn, seededBytes } from "../support/trees.ts";
 import { Cloud } from "./cloud.ts";
 
@@ -209,33 +210,29 @@ Deno.test("archived metadata is explained, priced and rehydrated, whatever the c
   assert.deepEqual(cloud.sent("tier").map(({ name }) => name).sort(), metadata);
 });
 
-Deno.test(
-  "on a terminal it asks, and only a yes requests anything",
-  { ignore: Deno.build.os !== "linux" },
-  async () => {
-    await using cloud = await Cloud.create();
-    for (const [answer, copies] of [["", []], ["y", await cloud.stored("data/")]] as const) {
-      const terminal = cloud.spawnOnTerminal(["restore", cloud.target]);
-      const keyboard = terminal.stdin.getWriter();
-      let [screen, atAnswer] = ["", undefined as Promise<string> | undefined];
-      for await (const text of terminal.stdout.pipeThrough(new TextDecoderStream())) {
-        if (!(screen += text).includes("[y/N]")) continue;
-        // Long enough for a progress line to overwrite the question, if one did.
-        atAnswer ??= delay(300).then(async () => {
-          const seen = screen;
-          await keyboard.write(new TextEncoder().encode(`${answer}\n`));
-          return seen;
-        });
-      }
-      await keyboard.close();
-      assert.match(
-        await atAnswer ?? screen,
-        /Total.*Rehydrate at standard priority for about €0\.01\? \[y\/N\] $/s,
-      );
-      assert.deepEqual([(await terminal.status).code, cloud.copied()], [5, copies]);
+testWith(["Linux", "script"], "on a terminal it asks, and only a yes requests anything", async () => {
+  await using cloud = await Cloud.create();
+  for (const [answer, copies] of [["", []], ["y", await cloud.stored("data/")]] as const) {
+    const terminal = cloud.spawnOnTerminal(["restore", cloud.target]);
+    const keyboard = terminal.stdin.getWriter();
+    let [screen, atAnswer] = ["", undefined as Promise<string> | undefined];
+    for await (const text of terminal.stdout.pipeThrough(new TextDecoderStream())) {
+      if (!(screen += text).includes("[y/N]")) continue;
+      // Long enough for a progress line to overwrite the question, if one did.
+      atAnswer ??= delay(300).then(async () => {
+        const seen = screen;
+        await keyboard.write(new TextEncoder().encode(`${answer}\n`));
+        return seen;
+      });
     }
-  },
-);
+    await keyboard.close();
+    assert.match(
+      await atAnswer ?? screen,
+      /Total.*Rehydrate at standard priority for about €0\.01\? \[y\/N\] $/s,
+    );
+    assert.deepEqual([(await terminal.status).code, cloud.copied()], [5, copies]);
+  }
+});
 
 Deno.test("stats prices each tier in the region asked for, and a full restore as restore does", async () => {
   await using cloud = await Cloud.create();

@@ -22,6 +22,7 @@ function mayMount() {
 
 const ABILITIES = {
   Linux: () => Deno.build.os === "linux",
+  "Linux 6.6": () => has("Linux") && Deno.osRelease().localeCompare("6.6", "en", { numeric: true }) >= 0,
   root: () => isRoot,
   mounting: mayMount,
   FUSE: () => mayMount() && allows("/dev/fuse", constants.R_OK | constants.W_OK),
