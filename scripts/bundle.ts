@@ -7,7 +7,7 @@ import { dirname, join } from "node:path";
 import { zstdCompressSync } from "node:zlib";
 import manifest from "../deno.json" with { type: "json" };
 import { releaseLocation } from "./build/release_location.ts";
-import { CHECKOUT, deno, RUN_FLAGS, writeExecutable } from "./build/toolchain.ts";
+import { CHECKOUT, deno, RUN_FLAGS, WITHOUT_HOME, writeExecutable } from "./build/toolchain.ts";
 
 export const BUNDLE = join(CHECKOUT, "dist/firn.js");
 
@@ -15,7 +15,7 @@ const HELD_PACKAGES = ["@azure/storage-blob", "@azure/identity"] as const;
 
 /** Both shell and JavaScript. The flags cannot stand after `#!`, which Linux before 5.1 cuts at 127 bytes. */
 const LAUNCHER = `#!/bin/sh
-":" //; exec deno run ${RUN_FLAGS.join(" ")} --ext=js "$0" "$@"`;
+":" //; ${WITHOUT_HOME}; exec deno run ${RUN_FLAGS.join(" ")} --ext=js "$0" "$@"`;
 
 /** Nothing is looked up on disk, so the packages of a surrounding project cannot get in. */
 const LOADER = `const loadedPackages = {};

@@ -5,4 +5,5 @@ import { BUNDLE, writeBundle } from "./bundle.ts";
 const [target] = Deno.args;
 const output = target ? [`--target=${target}`, `--output=dist/firn-${target}`] : ["--output=dist/firn"];
 await writeBundle();
-await deno("compile", ...RUN_FLAGS, "--no-check", ...output, BUNDLE);
+// A binary keeps its code cache under a fixed name in the temporary folder, where any user could plant one.
+await deno("compile", ...RUN_FLAGS, "--no-check", "--no-code-cache", ...output, BUNDLE);

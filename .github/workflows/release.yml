@@ -44,7 +44,7 @@ jobs:
         run: test "v$("$FIRN_TEST_BINARY" --version)" = "$GITHUB_REF_NAME"
       - name: The binary archives and restores
         run: deno test -A --no-check tests/release/round_trip_test.ts
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: firn-${{ matrix.target }}
           path: ${{ env.FIRN_TEST_BINARY }}
@@ -63,7 +63,7 @@ jobs:
       - uses: denoland/setup-deno@v2
         with:
           deno-version: 2.9.6
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           path: dist
           pattern: firn-*

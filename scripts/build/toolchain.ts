@@ -6,6 +6,13 @@ export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 /** How Deno runs the bundle, in every form. The V8 flags are set once, in the `firn` task of deno.json. */
 export const RUN_FLAGS = ["-A", "--no-config", ...manifest.tasks.firn.match(/--v8-flags=\S+/g) ?? []];
 
+/**
+ * Shell code for before Deno starts, which it refuses to do for a user with no home folder. The cache that
+ * it gets instead is one that nobody can create: in /tmp, another user could plant bytecode in it.
+ */
+export const WITHOUT_HOME =
+  '[ -n "$HOME$DENO_DIR" ] || id -un >/dev/null 2>&1 || export DENO_DIR=/dev/null/deno';
+
 /** Runs this same Deno in the checkout, and gives what it printed. */
 export async function deno(...args: string[]): Promise<string> {
   const { success, stdout } = await new Deno.Command(Deno.execPath(), {

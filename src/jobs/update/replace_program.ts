@@ -45,9 +45,10 @@ export async function replaceProgram(
 async function writeLike(model: string, path: string, content: AsyncIterable<Uint8Array>): Promise<void> {
   const { mode, uid, gid } = await Deno.stat(model);
   using file = await Deno.open(path, { write: true, createNew: true, mode: 0o600 });
-  // Not `file.writable`, which holds back the last bytes until it closes the file.
+  // Not `file.writable`, which holds back the last bytes until it closes the file. Nor
+  // `file.write`, which closes a copy of the descriptor: some mounts end a file at the first close.
   for await (const bytes of content) {
-    for (let at = 0; at < bytes.length;) at += await file.write(bytes.subarray(at));
+    for (let at = 0; at < bytes.length;) at += file.writeSync(bytes.subarray(at));
   }
   if (Deno.uid() === 0) await Deno.chown(path, uid, gid);
   if (!IS_WINDOWS) await Deno.chmod(path, mode! & 0o777);
