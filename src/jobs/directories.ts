@@ -1,6 +1,5 @@
-import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import type { Environment } from "../store/store_options.ts";
+import { type Environment, expandHome, homeDirectory } from "../store/store_options.ts";
 
 const FOLDERS = {
   cache: { xdg: "XDG_CACHE_HOME", unix: ".cache", darwin: "Library/Caches", windows: "LOCALAPPDATA" },
@@ -22,8 +21,10 @@ const FOLDERS = {
 export function platformDirectory(kind: keyof typeof FOLDERS, env: Environment): string {
   const folder = FOLDERS[kind];
   const chosen = env[folder.xdg] || (Deno.build.os === "windows" && env[folder.windows]);
+  // Docker too gives / to a user who has no home. Unlike /tmp, it is no place where others can plant a config.
+  const home = homeDirectory(env) ?? "/";
   return join(
-    chosen || join(env.HOME || homedir(), Deno.build.os === "darwin" ? folder.darwin : folder.unix),
+    chosen || join(home, Deno.build.os === "darwin" ? folder.darwin : folder.unix),
     "firn",
   );
 }
@@ -35,5 +36,5 @@ export function stateDirectory(env: Environment): string {
 
 /** A path as a user wrote it where no shell expands `~`. */
 export function resolveWritten(path: string, base: string, env: Environment): string {
-  return resolve(base, path.replace(/^~(?=$|[\\/])/, () => env.HOME || homedir()));
+  return resolve(base, expandHome(path, env));
 }

@@ -1,9 +1,8 @@
-import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { DirectoryStore } from "./directory/directory_store.ts";
 import { checkAccount, parseLocation } from "./location.ts";
 import type { Store } from "./store.ts";
-import type { StoreOptions } from "./store_options.ts";
+import { expandHome, type StoreOptions } from "./store_options.ts";
 
 export { AUTH_METHODS, type AuthMethod, type StoreOptions } from "./store_options.ts";
 
@@ -15,8 +14,7 @@ export async function openStore(location: string, options: StoreOptions): Promis
     return new AzureStore(parsed, options);
   }
   // No shell expands the tilde in `--repo=~/backup` or in a quoted variable.
-  const path = parsed.path.replace(/^~(?=$|[\\/])/, () => options.env.HOME ?? homedir());
-  return new DirectoryStore(resolve(path), options);
+  return new DirectoryStore(resolve(expandHome(parsed.path, options.env)), options);
 }
 
 /** The names of a storage account's containers. A container SAS is not enough for this. */

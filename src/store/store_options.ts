@@ -1,3 +1,5 @@
+import { homedir } from "node:os";
+import { UsageError } from "../errors.ts";
 export const AUTH_METHODS = [
   "key",
   "sas",
@@ -45,4 +47,18 @@ export interface Timing {
   stall: number;
   /** How long to try a host that has never answered. */
   firstContact: number;
+}
+
+/** Undefined for a user with no HOME and no entry in /etc/passwd, as in many containers. */
+export function homeDirectory(env: Environment): string | undefined {
+  return env.HOME || homedir() || undefined;
+}
+
+/** Replaces the `~` at the start of a path that no shell has expanded. */
+export function expandHome(path: string, env: Environment): string {
+  return path.replace(/^~(?=$|[\\/])/, () => {
+    const home = homeDirectory(env);
+    if (home) return home;
+    throw new UsageError("bad-value", `Cannot find ${path}: this user has no home folder. Set HOME.`);
+  });
 }

@@ -1,9 +1,12 @@
 import { Cron } from "croner";
 import { messageOf, UsageError } from "../../errors.ts";
+import { onLocalClock, whenClockShows } from "../../time.ts";
 
 /** The first time after `after` that the expression names, in milliseconds since 1970. */
 export function nextTime(expression: string, timezone: string | undefined, after: number): number {
-  return new Cron(expression, { timezone }).nextRun(new Date(after))?.getTime() ?? Infinity;
+  if (timezone) return new Cron(expression, { timezone }).nextRun(new Date(after))?.getTime() ?? Infinity;
+  const shown = new Cron(expression, { timezone: "UTC" }).nextRun(onLocalClock(after));
+  return shown ? whenClockShows(shown, after) : Infinity;
 }
 
 export function parseCron(text: string): string {

@@ -1,5 +1,6 @@
 import { compareSnapshots, type Snapshot } from "../../format/snapshot.ts";
 import { filterSnapshots, type SnapshotFilter } from "../../repository/select_snapshot.ts";
+import { DAY, onLocalClock } from "../../time.ts";
 import { keepBeforeLosses } from "./mass_loss.ts";
 import { badPolicy, checkPolicy, keepsUntagged, type RetentionPolicy } from "./policy.ts";
 
@@ -14,15 +15,15 @@ export interface Fate {
 export type Keep = (snapshot: Snapshot, reason: string) => void;
 
 function monday(date: Date): Date {
-  return new Date(date.getFullYear(), date.getMonth(), date.getDate() - (date.getDay() + 6) % 7);
+  return new Date(date.getTime() - (date.getUTCDay() + 6) % 7 * DAY);
 }
 
 /** Periods are in local time, as output shows times. */
 const CALENDAR_RULES = [
-  ["keepDaily", "daily", (date: Date): string => date.toDateString()],
-  ["keepWeekly", "weekly", (date: Date): string => monday(date).toDateString()],
-  ["keepMonthly", "monthly", (date: Date): string => `${date.getFullYear()}-${date.getMonth()}`],
-  ["keepYearly", "yearly", (date: Date): string => `${date.getFullYear()}`],
+  ["keepDaily", "daily", (date: Date): string => date.toISOString().slice(0, 10)],
+  ["keepWeekly", "weekly", (date: Date): string => monday(date).toISOString().slice(0, 10)],
+  ["keepMonthly", "monthly", (date: Date): string => date.toISOString().slice(0, 7)],
+  ["keepYearly", "yearly", (date: Date): string => date.toISOString().slice(0, 4)],
 ] as const;
 
 function applyRules(
@@ -40,7 +41,7 @@ function applyRules(
     for (const tag of snapshot.tags) if (keepTag.includes(tag)) keep(snapshot, `tag ${tag}`);
   });
   for (const [rule, reason, periodOf] of CALENDAR_RULES) {
-    const periods = Map.groupBy(newestFirst, ({ time }) => periodOf(new Date(time)));
+    const periods = Map.groupBy(newestFirst, ({ time }) => periodOf(onLocalClock(time)));
     for (const [newest] of periods.values().take(policy[rule] ?? 0)) keep(newest, reason);
   }
 }
