@@ -4,7 +4,8 @@ import { CHECKOUT } from "./support/sandbox.ts";
 import { pathsIn } from "./support/trees.ts";
 
 /** Imports point down this list only. */
-const FOLDERS = "cli jobs archive restore browse maintain retrieval repository format store files streams";
+const FOLDERS =
+  "cli jobs archive restore browse maintain retrieval repository format store files streams base";
 const LAYERS = [...FOLDERS.split(" "), "errors.ts", "counting.ts", "time.ts", "totals.ts"];
 
 const { imports: packages } = JSON.parse(Deno.readTextFileSync(`${CHECKOUT}/deno.json`));
@@ -48,6 +49,11 @@ Deno.test("only the command line prints, reads flags or exits", () => {
   );
   assert.ok(contacts.some((contact) => contact.startsWith("cli/")));
   assert.deepEqual(contacts.filter((contact) => !contact.startsWith("cli/")), []);
+});
+
+Deno.test("one module starts every child process", () => {
+  const starters = modules.filter(({ text }) => /Deno\.Command\b|node:child_process/.test(text));
+  assert.deepEqual(starters.map(({ path }) => path), ["base/child_process.ts"]);
 });
 
 Deno.test("the recovery script imports only built-ins", () => {

@@ -1,3 +1,4 @@
+import type { ChildOptions } from "../base/child_process.ts";
 import type { Rule } from "../files/ignore_rules.ts";
 import type { RelativePath } from "../files/names.ts";
 import type { Scope } from "../files/scope.ts";
@@ -11,7 +12,7 @@ export type Source =
   /** `path` is absolute, with no symlink in it. */
   | { kind: "folder"; path: string }
   /** The command's output becomes one file of that name. */
-  | { kind: "command"; args: readonly string[]; fileName: string; cwd?: string };
+  | { kind: "command"; args: readonly string[]; fileName: string; child: ChildOptions };
 
 /** Which paths of a folder are archived. */
 export interface Selection {

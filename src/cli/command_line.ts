@@ -35,6 +35,7 @@ export function usageError({ message }: CommanderError, command: string | undefi
   // What was not understood may be a secret, as in --passphrase=…, -p… or a stray URL with a SAS.
   const text = message.replace(/^error: /, "")
     .replace(/^(unknown option '(?:-[^-]|--[^=']*(?==))).*'/s, "$1'")
+    .replace(/^(option '--pass-env <name>') argument '.*' is invalid\./s, "$1:")
     .replace(/^(too many arguments.*? got \d+):.*/s, "$1.");
   const hints = HINTS.filter(([mistake]) => mistake.test(text)).map(([, hint]) => hint);
   return new UsageError(

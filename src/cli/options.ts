@@ -1,7 +1,13 @@
 // Flags that several commands share. None has a default here, so an absent flag can be told from a given one.
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { UsageError } from "../errors.ts";
-import { parseChoice, parseConcurrency, parseDuration, parseRate } from "../jobs/quantities.ts";
+import {
+  parseChoice,
+  parseConcurrency,
+  parseDuration,
+  parseRate,
+  parseVariableName,
+} from "../jobs/quantities.ts";
 import { AUTH_METHODS, type AuthMethod } from "../store/store_options.ts";
 import type { PassphraseFlags } from "./access/passphrase.ts";
 
@@ -59,6 +65,11 @@ export function addRepositoryOptions(command: Command): Command {
     .addOption(
       new Option("--passphrase-command <command>", "take the passphrase from what a command prints")
         .conflicts("passphraseFile"),
+    )
+    .option(
+      "--pass-env <name>",
+      "let the commands that firn starts see this secret variable; may be repeated",
+      (name, names?: string[]) => repeated(parsedBy(parseVariableName)(name), names),
     )
     .option("--cache-dir <dir>", "where to keep disposable local state (FIRN_CACHE_DIR)")
     .option("--config <file>", "the config file, where --name finds its settings (FIRN_CONFIG)")

@@ -105,3 +105,9 @@ export function parseCost(text: string): number {
 export function parseConcurrency(text: string): number {
   return parseCount(text, 1, 256);
 }
+
+/** The error does not repeat the text, which may be `NAME=secret`. */
+export function parseVariableName(text: string): string {
+  if (/^[a-z_]\w*$/i.test(text.trim())) return text.trim();
+  throw new UsageError("bad-value", "it takes only the name of one variable, such as FIRN_PASSPHRASE.");
+}

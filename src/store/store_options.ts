@@ -22,6 +22,8 @@ export interface RetryEvent {
 
 export interface StoreOptions {
   env: Environment;
+  /** The secret variables that a program which the store starts may have. */
+  passEnv?: readonly string[];
   signal: AbortSignal;
   /** Inferred from the environment if absent. */
   auth?: AuthMethod;

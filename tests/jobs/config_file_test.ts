@@ -28,7 +28,7 @@ const SAMPLES = {
   "36 hours": "retry-for partial-every keep-within grace",
   "2MiB": "limit-upload limit-download pack-size small-file-size wave-size",
   "word":
-    "tag keep-tag exclude iexclude sentinel no-compress no-group remove-only passphrase-command region as",
+    "tag keep-tag exclude iexclude sentinel no-compress no-group remove-only passphrase-command pass-env region as",
   [resolve(".")]: "repo passphrase-file cache-dir ca-file exclude-file scope from",
   "sas": "auth",
   "Cool": "tier",

@@ -1,7 +1,7 @@
+import { ChildFailure, streamChild } from "../../base/child_process.ts";
 import { DamageError, FirnError } from "../../errors.ts";
 import type { Timestamp } from "../../files/file_system.ts";
 import { type RelativePath, ROOT } from "../../files/names.ts";
-import { systemReason } from "../../files/system_reason.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Source } from "../archive_options.ts";
 import type { Batch, FileItem } from "../items.ts";
@@ -12,20 +12,24 @@ import type { FileSegment } from "./hash_segments.ts";
 
 type Command = Extract<Source, { kind: "command" }>;
 
-function start({ args: [program, ...args], cwd }: Command, signal?: AbortSignal): Deno.ChildProcess {
+async function* outputOf({ args, child }: Command, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
   try {
-    const streams = { stdin: "inherit", stdout: "piped", stderr: "inherit" } as const;
-    return new Deno.Command(program, { args, cwd, signal, ...streams }).spawn();
+    yield* streamChild(args, { ...child, signal, stdin: "inherit", keepsTerminal: true });
   } catch (error) {
-    const reason = error instanceof Deno.errors.NotFound ? "there is no such program" : systemReason(error);
-    throw new FirnError("command-failed", `Cannot run ${program}: ${reason}.`);
+    if (!(error instanceof ChildFailure)) throw error;
+    if (error.kind === "start") {
+      throw new FirnError("command-failed", `Cannot run ${args[0]}: it ${error.message}.`);
+    }
+    const problem = `${args[0]} ${error.message}, so its output was not kept as a snapshot.`;
+    if (error.kind !== "timeout") throw new FirnError("command-failed", problem);
+    throw new FirnError("command-timeout", `${problem} If it needs longer, raise hook-timeout.`);
   }
 }
 
 /** Yields the output in segments, and gives its length. */
 async function* segmentsOf(
   pass: Pass,
-  output: ReadableStream<Uint8Array>,
+  output: AsyncIterable<Uint8Array>,
   { lane }: FileItem,
 ): AsyncGenerator<FileSegment, number> {
   let room = new Uint8Array(SEGMENT_BYTES), used = 0, size = 0;
@@ -63,7 +67,7 @@ async function earlierEntry(
 }
 
 async function* items(pass: Pass, command: Command): AsyncGenerator<Batch | FileSegment> {
-  const { args, fileName: name } = command;
+  const { fileName: name } = command;
   const path = name as RelativePath;
   const mtime: Timestamp = [Math.floor(Date.parse(pass.run.started) / 1000), 0];
   const last = pass.run.parent?.command ? pass.run.parent.root : undefined;
@@ -89,14 +93,8 @@ async function* items(pass: Pass, command: Command): AsyncGenerator<Batch | File
     earlier: last && await earlierEntry(pass, last, path),
   };
   yield { items: [{ type: "enter", path: ROOT, entry: root }] };
-  await using child = start(command, pass.options.signal);
   pass.progress.phase = "Archiving";
-  file.entry.size = yield* segmentsOf(pass, child.stdout, file);
-  const { success, code, signal } = await child.status;
-  if (!success) {
-    const ending = signal ? `was ended by ${signal}` : `exited with ${code}`;
-    throw new FirnError("command-failed", `${args[0]} ${ending}, so its output was not kept as a snapshot.`);
-  }
+  file.entry.size = yield* segmentsOf(pass, outputOf(command, pass.options.signal), file);
   pass.counts.rehashed++;
   yield { items: [file, { type: "leave" }] };
 }

@@ -17,6 +17,7 @@ export function storeOptions({ env, signal, output }: Session, flags: Repository
   return {
     env,
     signal,
+    passEnv: flags.passEnv,
     auth: flags.auth,
     retryFor: flags.retryFor,
     uploadLimit: flags.limitUpload,

@@ -1,6 +1,8 @@
-import { messageOf, UsageError } from "../../errors.ts";
+import { ChildFailure, readChild } from "../../base/child_process.ts";
+import { UsageError } from "../../errors.ts";
 import { decodeText, readTextFile, splitLines } from "../../files/text_file.ts";
 import { KiB } from "../../streams/buffers.ts";
+import { MINUTE } from "../../time.ts";
 import type { Session } from "../session.ts";
 import { askSecret, canAsk } from "../terminal/prompts.ts";
 
@@ -10,9 +12,13 @@ export interface PassphraseFlags {
   passphraseCommand?: string;
   /** Where the command runs: the config file's folder, if it came from there. */
   workingDirectory?: string;
+  /** The secret variables that this command, and any other child, may have. */
+  passEnv?: string[];
 }
 
 const MAX_PASSPHRASE_BYTES = 64 * KiB;
+/** The command may be waiting for a person to unlock a password manager. */
+const COMMAND_TIMEOUT_MS = 10 * MINUTE;
 
 /** By location, so that a run of several jobs asks once. */
 export const typedPassphrases = new Map<string, string>();
@@ -42,25 +48,18 @@ export function passphraseFromEnvironment({ env }: Session, variable: string): s
 }
 
 async function runPassphraseCommand(
+  { env, signal }: Session,
   command: string,
-  cwd: string | undefined,
-  signal: AbortSignal,
+  { workingDirectory: cwd, passEnv }: PassphraseFlags,
 ): Promise<string> {
-  const [shell, flag] = Deno.build.os === "windows" ? ["cmd", "/c"] : ["/bin/sh", "-c"];
-  const failed = (reason: string): UsageError =>
-    new UsageError("bad-passphrase", `The passphrase command failed: ${reason}.`);
-  const options: Deno.CommandOptions = {
-    args: [flag, command],
-    cwd,
-    stdin: "inherit",
-    stderr: "inherit",
-    windowsRawArguments: true,
-    signal,
-  };
-  const { code, stdout } = await new Deno.Command(shell, options).output().catch((error) => {
-    throw failed(messageOf(error));
+  const shell = Deno.build.os === "windows" ? ["cmd", "/c"] : ["/bin/sh", "-c"];
+  const stdout = await readChild([...shell, command], {
+    ...{ env, passEnv, cwd, signal, timeout: COMMAND_TIMEOUT_MS, maxBytes: MAX_PASSPHRASE_BYTES },
+    ...{ stdin: "inherit", keepsTerminal: true, rawArguments: true },
+  }).catch((error) => {
+    if (!(error instanceof ChildFailure)) throw error;
+    throw new UsageError("bad-passphrase", `The passphrase command failed: it ${error.message}.`);
   });
-  if (code !== 0) throw failed(`it exited with ${code}`);
   // Password managers print notes below the first line.
   const origin = "The passphrase command's output";
   return onlyLine(filledLines(decodeText(stdout, origin)).slice(0, 1), origin);
@@ -70,7 +69,7 @@ async function runPassphraseCommand(
 export async function givenPassphrase(session: Session, flags: PassphraseFlags): Promise<string | undefined> {
   if (flags.passphraseFile !== undefined) return readPassphraseFile(flags.passphraseFile);
   if (flags.passphraseCommand !== undefined) {
-    return await runPassphraseCommand(flags.passphraseCommand, flags.workingDirectory, session.signal);
+    return await runPassphraseCommand(session, flags.passphraseCommand, flags);
   }
   return passphraseFromEnvironment(session, "FIRN_PASSPHRASE");
 }

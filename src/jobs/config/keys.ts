@@ -22,6 +22,7 @@ import {
   parseRate,
   parseRegion,
   parseSize,
+  parseVariableName,
 } from "../quantities.ts";
 import { parseCron, parseTimezone } from "../schedule/cron.ts";
 import {
@@ -60,6 +61,7 @@ export const REPOSITORY_KEYS = {
   "passphrase-file": path,
   "passphrase-command": shellLine,
   "no-passphrase": flag,
+  "pass-env": list(parsed(parseVariableName)),
   "cache-dir": path,
   "auth": choice(AUTH_METHODS),
   "retry-for": parsed(parseDuration),
@@ -151,6 +153,7 @@ export const KEYS = {
     typeof value === "boolean" ? Number(value) * 100 : parsePercent(text(value)),
   "before": argumentList,
   "after": argumentList,
+  "hook-timeout": parsed(parseDuration),
   "schedule": readSchedule,
   "notify": list(readWebhook),
 };

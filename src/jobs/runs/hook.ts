@@ -1,34 +1,32 @@
-import { spawn } from "node:child_process";
+import { ChildFailure, type ChildOptions, runChild } from "../../base/child_process.ts";
 import { FirnError } from "../../errors.ts";
-import type { Environment } from "../../store/store_options.ts";
+import { HOUR } from "../../time.ts";
+import type { Settings } from "../config/keys.ts";
 
-interface HookOptions {
-  directory: string;
-  env: Environment;
-  /** Ends the command with SIGTERM. */
-  signal?: AbortSignal;
+/** Long enough for a large dump, and short enough that the next night's backups still run. */
+const DEFAULT_TIMEOUT_MS = 4 * HOUR;
+
+/** In milliseconds. A `hook-timeout` of 0 means no limit. */
+export function hookTimeout(settings: Settings): number {
+  return (settings["hook-timeout"] ?? DEFAULT_TIMEOUT_MS) || Infinity;
 }
-
-const STDERR = 2;
 
 /** Runs a `before` or `after` command. Its arguments may hold secrets, so a failure names only the program. */
 export async function runHook(
   kind: "before" | "after",
-  [program, ...args]: readonly string[],
-  { directory, env, signal }: HookOptions,
+  command: readonly string[],
+  options: ChildOptions,
 ): Promise<void> {
-  signal?.throwIfAborted();
-  const problem = await new Promise<string | undefined>((resolve) => {
-    // Its output joins ours on stderr, with no pipe between that a daemon it starts could hold open.
-    const child = spawn(program, args, { cwd: directory, env, signal, stdio: ["ignore", STDERR, STDERR] });
-    child.on("error", ({ code }: Error & { code?: string }) => {
-      resolve(`could not be started (${code === "ENOENT" ? "no such program" : code})`);
-    });
-    child.on("exit", (code, ending) => {
-      resolve(code === 0 ? undefined : ending ? `was ended by ${ending}` : `exited with ${code}`);
-    });
-  });
-  if (problem === undefined) return;
-  const consequence = kind === "before" ? ", so nothing was archived" : "";
-  throw new FirnError(`${kind}-failed`, `The ${kind} command, ${program}, ${problem}${consequence}.`);
+  try {
+    await runChild(command, options);
+  } catch (error) {
+    if (!(error instanceof ChildFailure)) throw error;
+    const consequence = kind === "before" ? ", so nothing was archived" : "";
+    const problem = `The ${kind} command, ${command[0]}, ${error.message}${consequence}.`;
+    if (error.kind !== "timeout") throw new FirnError(`${kind}-failed`, problem);
+    throw new FirnError(
+      `${kind}-timeout`,
+      `${problem} It was stopped. If it needs longer, raise hook-timeout.`,
+    );
+  }
 }

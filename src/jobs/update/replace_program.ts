@@ -1,6 +1,8 @@
 import { basename, dirname, join } from "node:path";
+import { type ChildFailure, readChild } from "../../base/child_process.ts";
 import { FirnError, messageOf } from "../../errors.ts";
-import { fromUtf8 } from "../../streams/buffers.ts";
+import { fromUtf8, KiB } from "../../streams/buffers.ts";
+import { MINUTE } from "../../time.ts";
 
 const IS_WINDOWS = Deno.build.os === "windows";
 
@@ -56,11 +58,14 @@ async function writeLike(model: string, path: string, content: AsyncIterable<Uin
 }
 
 /** A release that needs a newer system must not take the place of one that works. */
-async function expectVersion([program, ...args]: string[], version: string): Promise<void> {
-  const { stdout, stderr } = await new Deno.Command(program, { args: [...args, "--version"] }).output();
-  const said = fromUtf8(stdout).trim();
+async function expectVersion(command: string[], version: string): Promise<void> {
+  const options = { env: Deno.env.toObject(), timeout: MINUTE, maxBytes: 64 * KiB, keepsStderr: true };
+  const said = await readChild([...command, "--version"], options).then(
+    (stdout) => fromUtf8(stdout).trim(),
+    (failure: ChildFailure) => failure.stderr.trim() || `nothing, and ${failure.message}`,
+  );
   if (said === version) return;
-  const reason = (said || fromUtf8(stderr).trim() || "nothing").slice(0, 300);
+  const reason = (said || "nothing").slice(0, 300);
   throw new FirnError(
     "update-failed",
     `Release ${version} does not run here, so it was not installed. Asked for its version, it said: ${reason}`,

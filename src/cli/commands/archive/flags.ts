@@ -16,6 +16,8 @@ export interface ArchiveFlags extends RepositoryFlags, WorkerFlags {
   as?: string;
   /** Where that command runs, if not here. */
   commandDirectory?: string;
+  /** How long that command may print nothing, in milliseconds. */
+  commandTimeout?: number;
   /** False with `--no-passphrase`. */
   passphrase?: boolean;
   exclusions?: Exclusion[];

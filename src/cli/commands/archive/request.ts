@@ -27,9 +27,17 @@ export function archiveRequest(
   const roots = folder ? [folder, resolve(operands[0])] : [];
   const rules = rulesOf(flags, roots);
   const sentinels = folder ? flags.sentinel?.map((text) => sentinelPath(text, roots)) ?? [] : [];
-  const source: Source = folder
-    ? { kind: "folder", path: findSource(openFileSystem(), folder) }
-    : { kind: "command", args: operands, fileName: flags.as!, cwd: flags.commandDirectory };
+  const source: Source = folder ? { kind: "folder", path: findSource(openFileSystem(), folder) } : {
+    kind: "command",
+    args: operands,
+    fileName: flags.as!,
+    child: {
+      env: session.env,
+      passEnv: flags.passEnv,
+      cwd: flags.commandDirectory,
+      timeout: flags.commandTimeout ?? Infinity,
+    },
+  };
   if (folder && !flags.force) checkSource(openFileSystem(), folder, sentinels);
   const { tag: tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force } = flags;
   const { gitignore, excludeCaches, oneFileSystem, skipSymlinks } = flags;

@@ -1,6 +1,6 @@
 import { FirnError } from "../../../errors.ts";
 import type { Backup, Config } from "../../../jobs/config/config.ts";
-import { runHook } from "../../../jobs/runs/hook.ts";
+import { hookTimeout, runHook } from "../../../jobs/runs/hook.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
 import { EXIT, worstExitCode } from "../../exit_codes.ts";
 import { failureOf } from "../../failure.ts";
@@ -8,6 +8,7 @@ import { resultOf, type RunRecorder } from "../../recording/run_recorder.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
 import { applySettings, type GivenFlags } from "../../settings/apply_settings.ts";
+import { canAsk } from "../../terminal/prompts.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";
 import { archiveAndReport, type ArchiveReport } from "../archive/job.ts";
 import { subjectOf } from "../archive/subject.ts";
@@ -52,13 +53,27 @@ async function runCommand(
     FIRN_SNAPSHOT: recorder.run.summary.snapshot?.toString(),
   };
   const signal = kind === "before" ? session.signal : undefined;
-  await runHook(kind, command, { directory: config.directory, env, signal });
+  await runHook(kind, command, {
+    cwd: config.directory,
+    env,
+    signal,
+    passEnv: flags.passEnv,
+    timeout: hookTimeout(backup.settings),
+    // sudo and ssh ask for a password on the terminal.
+    keepsTerminal: canAsk(),
+  });
 }
 
 async function archive(session: Session, job: BackupJob): Promise<ArchiveReport> {
   const { config, backup: { name, settings }, recorder } = job;
   recorder.phase("Archiving");
-  const flags = { ...job.flags, name, as: settings.as, commandDirectory: config.directory };
+  const flags = {
+    ...job.flags,
+    name,
+    as: settings.as,
+    commandDirectory: config.directory,
+    commandTimeout: hookTimeout(settings),
+  };
   // Only now, as `before` may have mounted the source, or linked to it.
   const subject = subjectOf(session, settings.command ?? [settings.path!], flags);
   const archived = await archiveAndReport(session, subject, flags, recorder.onArchiveEvent);
