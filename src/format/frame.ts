@@ -3,7 +3,7 @@ import { DamageError, FirnError } from "../errors.ts";
 import { type Bytes, MiB, release } from "../streams/buffers.ts";
 import type { ChunkId, PackKind } from "./ids.ts";
 import type { Keyring } from "./keyring.ts";
-import { seal, unseal } from "./seal.ts";
+import { randomHeader, seal, unseal } from "./seal.ts";
 import { compress, decompress } from "./zstd.ts";
 
 export const CODECS = ["raw", "zstd"] as const;
@@ -63,7 +63,7 @@ export async function sealFrame(
 ): Promise<{ codec: Codec; sealed: Bytes }> {
   const packed = level > 0 ? compress(plain, level) : undefined;
   const codec = packed && packed.length <= plain.length * WORTHWHILE_RATIO ? "zstd" : "raw";
-  const sealed = await seal(key, context, codec === "zstd" ? packed! : plain);
+  const sealed = await seal(key, context, codec === "zstd" ? packed! : plain, randomHeader());
   if (packed) release(packed);
   const again = await decode(key, context, sealed, codec, plain.length).catch(() => undefined);
   if (!again || Buffer.compare(again, plain) !== 0) {

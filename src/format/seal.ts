@@ -2,7 +2,7 @@ import { DamageError } from "../errors.ts";
 import { type Bytes, concat, randomBytes, release, utf8 } from "../streams/buffers.ts";
 
 const CIPHER = "ChaCha20-Poly1305";
-/** Version 1, then key epoch 0 in two bytes. A format that uses others says so in `requires`. */
+/** Starts all but frames: version 1, then key epoch 0 in two bytes. A format that uses others says so in `requires`. */
 const HEADER = Uint8Array.of(1, 0, 0);
 const NONCE_BYTES = 12;
 const BODY_START = HEADER.length + NONCE_BYTES;
@@ -17,11 +17,16 @@ function parameters(header: Uint8Array, iv: Bytes, context: string): AesGcmParam
   return { name: CIPHER, iv, additionalData: concat([header, utf8(context)]) };
 }
 
+/** Frames lie end to end in a pack, where fixed bytes would show each one's size, and so a file's. */
+export function randomHeader(): Bytes {
+  return randomBytes(HEADER.length);
+}
+
 /** Encrypts `plain` so that it opens only with the same key and `context`. */
-export async function seal(key: CryptoKey, context: string, plain: Bytes): Promise<Bytes> {
+export async function seal(key: CryptoKey, context: string, plain: Bytes, header = HEADER): Promise<Bytes> {
   const nonce = randomBytes(NONCE_BYTES);
-  const body = new Uint8Array(await crypto.subtle.encrypt(parameters(HEADER, nonce, context), key, plain));
-  const sealed = concat([HEADER, nonce, body]);
+  const body = new Uint8Array(await crypto.subtle.encrypt(parameters(header, nonce, context), key, plain));
+  const sealed = concat([header, nonce, body]);
   release(body);
   return sealed;
 }
