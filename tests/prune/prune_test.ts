@@ -143,6 +143,8 @@ Deno.test("damage that compaction meets is marked, and stops the prune", async (
   using vault = await Vault.create();
   await vault.shrink("abcd", "a");
   vault.damage(vault.names("data/")[0]);
+  // Wholly dead packs go before compaction reads anything.
+  await vault.prune({ maxDead: 100 });
   await assertBlocked(vault, /no sound pack holds/);
   assert.equal(vault.names("damaged/").length, 1);
   await vault.backUp();

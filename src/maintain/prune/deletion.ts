@@ -7,17 +7,19 @@ import { encodeVerdict } from "../../format/verdict.ts";
 import type { Pack } from "../../repository/chunk_index.ts";
 import { blobName } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { isStoreError } from "../../store/store.ts";
+import { type CreateResult, isStoreError } from "../../store/store.ts";
 import { deleteAll } from "../delete_all.ts";
+import { withRoom } from "../room.ts";
 
 /** A notice that could not be taken back would have every archive store its packs' chunks again. */
-export async function makeSureOfDeleting({ store, blobs, index }: Repository): Promise<void> {
+export async function makeSureOfDeleting(repository: Repository): Promise<void> {
+  const { store, blobs, index } = repository;
   const probe = blobName("notices", randomId());
   const earlierProbes = index.notices.filter(({ packs }) => packs?.length === 0).map(({ blob }) => blob.name);
   try {
     // These two fail sooner, so that refusals do not leave a new blob each time.
     await deleteAll(store, [probe, ...earlierProbes]);
-    await blobs.create(probe, encodeNotice([]));
+    await withRoom(repository, () => blobs.create(probe, encodeNotice([])));
     await store.delete(probe);
   } catch (error) {
     if (!isStoreError(error, "denied", "immutable")) throw error;
@@ -45,7 +47,7 @@ export async function deletePacks(
   const { store, blobs } = repository;
   const id = randomId();
   const notice = blobName("notices", id);
-  await blobs.create(notice, encodeNotice(victims));
+  await withRoom(repository, () => blobs.create(notice, encodeNotice(victims)));
   let final: Pack[];
   try {
     final = await secondLook();
@@ -55,7 +57,8 @@ export async function deletePacks(
     throw error;
   }
   const verdict = encodeVerdict(final.map(({ name }) => name));
-  if (final.length > 0 && await blobs.create(blobName("verdicts", id), verdict) === "exists") {
+  const decide = (): Promise<CreateResult> => blobs.create(blobName("verdicts", id), verdict);
+  if (final.length > 0 && await withRoom(repository, decide) === "exists") {
     throw new FirnError(
       "prune-cancelled",
       "Another prune took this one for dead and cancelled it, so no pack was deleted. Run prune again.",

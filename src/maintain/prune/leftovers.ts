@@ -9,6 +9,7 @@ import type { Notice } from "../../repository/notices.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { DAY } from "../../time.ts";
+import { withRoom } from "../room.ts";
 import { carryOut } from "./deletion.ts";
 
 interface Leftovers {
@@ -30,15 +31,19 @@ export async function findLeftovers({ store, index }: Repository, now: number): 
 }
 
 /** Where the snapshot is there already, that stands, and the pending blob has served its purpose. */
-export async function clearPending({ store, blobs }: Repository, id: string): Promise<void> {
-  await blobs.create(blobName("snapshots", id), encodeTombstone());
+export async function clearPending(repository: Repository, id: string): Promise<void> {
+  const { store, blobs } = repository;
+  await withRoom(repository, () => blobs.create(blobName("snapshots", id), encodeTombstone()));
   await store.delete(blobName("pending", id));
 }
 
 /** Undefined if the author's verdict is there but cannot be read. */
-async function settle({ blobs }: Repository, id: string): Promise<Verdict | undefined> {
+async function settle(repository: Repository, id: string): Promise<Verdict | undefined> {
+  const { blobs } = repository;
   const name = blobName("verdicts", id);
-  if (await blobs.create(name, encodeVerdict("abort")) === "created") return "abort";
+  if (await withRoom(repository, () => blobs.create(name, encodeVerdict("abort"))) === "created") {
+    return "abort";
+  }
   const verdict = await blobs.decode(name, MAX_NOTICE_BYTES, decodeVerdict);
   return verdict === "damaged" ? undefined : verdict;
 }

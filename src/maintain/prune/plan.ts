@@ -20,6 +20,8 @@ export type WaitReason =
   | "retrieval"
   /** The second look found it needed, or its chunks' other copies not good. */
   | "in-use"
+  /** The disk has no room for its live chunks, even after all else has been deleted. */
+  | "no-room"
   | "unknown";
 
 /** A pack that stays for now, and the bytes that its going would free. */
@@ -48,6 +50,15 @@ export function waitingFor(reason: WaitReason, { pack, isEmpty, deadBytes }: Sto
   return { pack, bytes: isEmpty ? pack.blob.size : Math.round(deadBytes), reason, until };
 }
 
+/** About what compacting the pack writes. */
+export function liveBytes({ pack, deadBytes }: Stock): number {
+  return Math.round(pack.blob.size - deadBytes);
+}
+
+export function isSparse({ deadBytes, frameBytes }: Stock, maxDead: number): boolean {
+  return deadBytes * 100 > frameBytes * maxDead;
+}
+
 function timeToWait(stock: Stock, { grace, now }: Criteria): Waiting | undefined {
   const { blob } = stock.pack;
   // The store's clock may be ahead of ours, which must not make a wait out of a span of zero.
@@ -61,11 +72,11 @@ export function planPacks(inventory: Inventory, states: PackStates, criteria: Cr
   const plan: Plan = { empty: [], sparse: [], waiting: [] };
   const small: Stock[] = [];
   for (const stock of inventory.stock) {
-    const { pack, isEmpty, deadBytes, frameBytes } = stock;
+    const { pack, isEmpty } = stock;
     // What is left in a damaged pack is for repair to save, and a noticed one is in another prune's hands.
     if (!isEmpty && (isDamaged(pack) || pack.fault === "noticed")) continue;
     const wait = timeToWait(stock, criteria);
-    if (!isEmpty && deadBytes * 100 <= frameBytes * criteria.maxDead) {
+    if (!isEmpty && !isSparse(stock, criteria.maxDead)) {
       const isSmall = pack.kind === "meta" && pack.blob.size < SMALL_META_BYTES;
       if (isSmall && !wait && inventory.canRead(pack)) small.push(stock);
     } else if (wait) plan.waiting.push(wait);

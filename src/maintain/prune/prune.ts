@@ -3,15 +3,17 @@ import type { Repository } from "../../repository/repository.ts";
 import { completeTables } from "../../repository/save_index.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { DAY } from "../../time.ts";
+import { totalSize } from "../../totals.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
 import { deleteAll } from "../delete_all.ts";
+import { unlessFull, withRoom } from "../room.ts";
 import { Compaction } from "./compact.ts";
 import { deletePacks, makeSureOfDeleting } from "./deletion.ts";
 import { Inventory, type Stock } from "./inventory.ts";
 import { clearNotice, clearPending, findLeftovers, isLeftover } from "./leftovers.ts";
 import { Needs } from "./needs.ts";
 import { Obstacle, requireReadable } from "./obstacle.ts";
-import { planPacks, type Waiting, waitingFor } from "./plan.ts";
+import { isSparse, liveBytes, planPacks, type Waiting, waitingFor } from "./plan.ts";
 import { DEFAULT_GRACE, DEFAULT_MAX_DEAD, type PruneOptions } from "./prune_options.ts";
 import { findReplaceable } from "./replaceable.ts";
 import { expiredCopies, tidy } from "./tidy.ts";
@@ -48,12 +50,14 @@ class Prune {
   };
   readonly #now: number;
   #leftoversCleared = false;
+  /** The live bytes that one step of compaction may move. It is negative once not even one pack has fitted. */
+  #room = Infinity;
 
   constructor(private readonly repository: Repository, private readonly options: PruneOptions) {
     this.#now = options.now ?? Date.now();
   }
 
-  /** Gives the blobs in `snapshots/`, or undefined if it has cleared a notice and so has to plan afresh. */
+  /** Gives the blobs in `snapshots/`, or undefined if a cleared notice or a full disk calls for a new plan. */
   async attempt(): Promise<Map<string, BlobInfo> | undefined> {
     const { repository, options, result } = this;
     const { retrieval, dryRun, signal, grace = DEFAULT_GRACE, maxDead = DEFAULT_MAX_DEAD } = options;
@@ -64,19 +68,19 @@ class Prune {
     if (!this.#leftoversCleared && await this.#clearLeftovers(inventory)) return undefined;
     await retrieval.states.refresh();
     const plan = planPacks(inventory, retrieval.states, { grace, maxDead, now: this.#now });
-    const compaction = await Compaction.prepare(repository, needs, inventory, plan.sparse, options);
     result.waiting = plan.waiting;
-    if (dryRun) this.#foresee(plan.empty, compaction.packs);
-    else {
-      options.onPhase?.("Compacting");
-      await completeTables(repository);
-      const moved = await compaction.run();
-      for (const { blob } of inventory.written.values()) result.written.push(blob);
-      options.onPhase?.("Deleting");
-      await this.#delete(plan.empty.concat(moved), needs, inventory);
-      for (const { pack } of moved) await retrieval.done(pack);
+    if (dryRun) {
+      const compaction = await Compaction.prepare(repository, needs, inventory, plan.sparse, options);
+      this.#foresee(plan.empty, compaction.packs);
+      result.waiting = result.waiting.concat(compaction.waiting);
+      return needs.read;
     }
-    result.waiting = result.waiting.concat(compaction.waiting);
+    await unlessFull(completeTables(repository));
+    await this.#delete(plan.empty, needs, inventory);
+    const fitted = this.#room === Infinity
+      ? await this.#compact(plan.sparse, needs, inventory)
+      : await this.#compactInSteps(plan.sparse.filter((stock) => isSparse(stock, maxDead)), needs, inventory);
+    if (!fitted) return undefined;
     return needs.read;
   }
 
@@ -86,7 +90,9 @@ class Prune {
     if (options.dryRun) return result;
     options.onPhase?.("Tidying");
     await deleteAll(repository.store, copies.map(({ name }) => name));
-    result.indexBlobsMerged = await tidy(repository, snapshots, this.#now);
+    result.indexBlobsMerged = await unlessFull(tidy(repository, snapshots, this.#now)) ?? 0;
+    // Tables may have been given up for room.
+    await unlessFull(completeTables(repository));
     result.cleared.unfinishedBytes = await repository.store.sweep(this.#now - DAY);
     return result;
   }
@@ -115,15 +121,49 @@ class Prune {
   #foresee(empty: readonly Stock[], sparse: readonly Stock[]): void {
     this.result.deleted = empty.concat(sparse).map(({ pack }) => pack.blob);
     this.result.compacted = sparse.length;
-    this.result.written = sparse.map(({ pack: { blob }, deadBytes }) => ({
-      tier: blob.tier,
-      size: Math.round(blob.size - deadBytes),
-    }));
+    this.result.written = sparse.map((stock) => ({ tier: stock.pack.blob.tier, size: liveBytes(stock) }));
+  }
+
+  /** Moves the packs' live chunks and deletes the packs. Gives false if the disk filled up first. */
+  async #compact(packs: readonly Stock[], needs: Needs, inventory: Inventory): Promise<boolean> {
+    const { repository, options, result } = this;
+    const move = async (): Promise<{ moved: Stock[]; waiting: Waiting[] }> => {
+      const compaction = await Compaction.prepare(repository, needs, inventory, packs, options);
+      options.onPhase?.("Compacting");
+      return { moved: await compaction.run(), waiting: compaction.waiting };
+    };
+    const isSmallestStep = this.#room === 0 && packs.length === 1;
+    const writtenBefore = inventory.written.size;
+    const done = await unlessFull(isSmallestStep ? withRoom(repository, move, liveBytes(packs[0])) : move());
+    for (const { blob } of inventory.written.values().drop(writtenBefore)) result.written.push(blob);
+    if (!done) {
+      this.#room = isSmallestStep ? -1 : 0;
+      return false;
+    }
+    await this.#delete(done.moved, needs, inventory);
+    for (const { pack } of done.moved) await options.retrieval.done(pack);
+    result.waiting = result.waiting.concat(done.waiting);
+    return true;
+  }
+
+  /** Starts with the pack that needs the least room. Each later step also uses what the earlier ones freed. */
+  async #compactInSteps(packs: readonly Stock[], needs: Needs, inventory: Inventory): Promise<boolean> {
+    const left = packs.toSorted((a, b) => liveBytes(a) - liveBytes(b));
+    while (left.length > 0 && this.#room >= 0) {
+      let bytes = 0;
+      const tooMany = left.findIndex((stock, at) => (bytes += liveBytes(stock)) > this.#room && at > 0);
+      const step = left.splice(0, tooMany < 0 ? left.length : tooMany);
+      if (!await this.#compact(step, needs, inventory)) return false;
+      this.#room = Math.max(this.#room, totalSize(step.map(({ pack }) => pack.blob)));
+    }
+    this.result.waiting = this.result.waiting.concat(left.map((stock) => waitingFor("no-room", stock)));
+    return true;
   }
 
   async #delete(victims: readonly Stock[], needs: Needs, inventory: Inventory): Promise<void> {
     if (victims.length === 0) return;
     const { repository, options, result } = this;
+    options.onPhase?.("Deleting");
     const { index } = repository;
     const { states } = options.retrieval;
     const secondLook = async (): Promise<Pack[]> => {

@@ -14,6 +14,7 @@ const WHY: Record<WaitReason, string> = {
   "write-only-key": "partly dead: needs a full key, or --from",
   "retrieval": "partly dead, and could not be read yet",
   "in-use": "in use by another run",
+  "no-room": "partly dead: free the size of one pack on the disk",
   "unknown": "contents unknown: see `firn check`",
 };
 const MOST_DATES = 3;
