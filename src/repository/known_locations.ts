@@ -1,25 +1,55 @@
-// Which repository this machine last saw at each location. It tells an unmounted disk from a new one.
-import { dirname, join } from "node:path";
-import { BLOB_ID_PATTERN, randomId } from "../format/ids.ts";
+// The repositories that this machine has accepted at each location. They tell an unmounted or swapped disk
+// from a new one. A location can have several, so that disks can take turns on one mount point.
+import { join } from "node:path";
+import { FirnError } from "../errors.ts";
+import { BLOB_ID_PATTERN } from "../format/ids.ts";
 import { CACHE_FOLDER, digestOf } from "./local_state.ts";
+import { Memory, MEMORY_FOLDER, memoryOf } from "./memory.ts";
 
-function recordPath(cacheDirectory: string, location: string): string {
-  return join(cacheDirectory, CACHE_FOLDER, "locations", digestOf(location));
+const ACCEPTED = "accepted";
+
+interface Place {
+  store: { location: string };
+  cacheDirectory: string;
+  stateDirectory?: string;
 }
 
-export function knownRepositoryAt(cacheDirectory: string, location: string): string | undefined {
+/** Version 0.1 kept one id for each location in the cache, under the location's digest. */
+function recordsInCache(cacheDirectory: string): Map<string, string> {
+  const folder = join(cacheDirectory, CACHE_FOLDER, "locations");
   try {
-    const id = Deno.readTextFileSync(recordPath(cacheDirectory, location));
-    return BLOB_ID_PATTERN.test(id) ? id : undefined;
+    const names = Deno.readDirSync(folder).map(({ name }) => name).filter((name) => !name.includes("."));
+    const records = names.map((name) => [name, Deno.readTextFileSync(join(folder, name))] as const);
+    return new Map(records.filter(([, id]) => BLOB_ID_PATTERN.test(id)));
   } catch {
-    return undefined;
+    return new Map();
   }
 }
 
-export function rememberRepositoryAt(cacheDirectory: string, location: string, id: string): void {
-  const path = recordPath(cacheDirectory, location);
-  const temporary = `${path}.${randomId()}`;
-  Deno.mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  Deno.writeTextFileSync(temporary, id);
-  Deno.renameSync(temporary, path);
+/** Empty where this machine has never used the location. */
+export function acceptedRepositories({ store, cacheDirectory, stateDirectory }: Place): Set<string> {
+  const records = recordsInCache(cacheDirectory);
+  // Every location's record is taken over at once, because the cache may be cleared before its next use.
+  for (const [digest, id] of records) {
+    const memory = new Memory(stateDirectory && join(stateDirectory, MEMORY_FOLDER, digest));
+    if (memory.all(ACCEPTED).size === 0) memory.add(ACCEPTED, [id]);
+  }
+  const accepted = memoryOf(stateDirectory, store.location).all(ACCEPTED);
+  const recorded = records.get(digestOf(store.location));
+  return recorded && accepted.size === 0 ? new Set([recorded]) : accepted;
+}
+
+export function acceptRepository({ store, stateDirectory }: Place, id: string): void {
+  memoryOf(stateDirectory, store.location).add(ACCEPTED, [id]);
+}
+
+/** Fails if this machine has used the location, and never with this repository. */
+export function refuseStranger(place: Place, id: string): void {
+  const accepted = acceptedRepositories(place);
+  if (accepted.size === 0 || accepted.has(id)) return;
+  throw new FirnError(
+    "repository-changed",
+    `This machine knew a repository at ${place.store.location}, which now holds another. ` +
+      "Check that the right disk is mounted. To use this repository too, run `firn init` once.",
+  );
 }

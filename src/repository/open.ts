@@ -14,7 +14,7 @@ import type { Store } from "../store/store.ts";
 import type { Bytes } from "../streams/buffers.ts";
 import { yieldToEvents } from "../streams/stages.ts";
 import { addKey, readKeys, type StoredKey } from "./keys.ts";
-import { knownRepositoryAt, rememberRepositoryAt } from "./known_locations.ts";
+import { acceptedRepositories, acceptRepository, refuseStranger } from "./known_locations.ts";
 import { blobName, CONFIG_BLOB, listFolder, parseBlobName } from "./layout.ts";
 import { memoryOf } from "./memory.ts";
 import { Repository } from "./repository.ts";
@@ -25,6 +25,8 @@ export interface Access {
   cacheDirectory: string;
   /** Where this machine's memory of repositories is kept. Without it, nothing is remembered after the job. */
   stateDirectory?: string;
+  /** Takes the repository even if this machine knows the location with another. */
+  acceptsAny?: boolean;
   /** The passphrase that the user gave beforehand, if any. */
   passphrase?: string;
   /** Called when a passphrase is needed and none was given. */
@@ -144,10 +146,13 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
   if (!stored) {
     throw new FirnError(
       "no-repository",
-      `There is no repository at ${store.location}. Check the location and that its disk is mounted, ` +
-        "or create one with `firn init`.",
+      acceptedRepositories(access).size > 0
+        ? `There is no repository at ${store.location}, though this machine knew one there. Check that its disk is mounted.`
+        : `There is no repository at ${store.location}. Check the location and that its disk is mounted, ` +
+          "or create one with `firn init`.",
     );
   }
+  if (!access.acceptsAny) refuseStranger(access, stored.config.id);
   const { id, secrets } = await unlock(access, stored.config.id);
   const keys = new Keyring(secrets);
   try {
@@ -155,10 +160,7 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
   } catch (error) {
     throw isDamage(error) ? await unusableConfig(store, error.message) : error;
   }
-  // Only `init` replaces a record, or a mere `ls` on the wrong disk would disarm `archive`'s refusal.
-  if (!knownRepositoryAt(cacheDirectory, store.location)) {
-    rememberRepositoryAt(cacheDirectory, store.location, stored.config.id);
-  }
+  acceptRepository(access, stored.config.id);
   const memory = memoryOf(access.stateDirectory, store.location, stored.config.id);
   return new Repository(store, stored.config, keys, id, cacheDirectory, memory, access.onWarning);
 }
@@ -182,7 +184,7 @@ export async function createRepository(
       return { repository: await openRepository(access, winner), created: false };
     }
   }
-  rememberRepositoryAt(cacheDirectory, store.location, keys.repositoryId);
+  acceptRepository(access, keys.repositoryId);
   const config = { ...settings, id: keys.repositoryId };
   const memory = memoryOf(access.stateDirectory, store.location, config.id);
   return {

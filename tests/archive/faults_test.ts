@@ -88,6 +88,8 @@ Deno.test("a known location that is now empty, or holds another repository, is r
   await box.firn(["init", "--no-passphrase"]);
   await box.archive();
   shell('cd "$1"; rm -r repo; mv first repo', box.root);
+  await box.archive([], { env: { FIRN_REPO: box.path("other"), FIRN_STATE_DIR: box.path("other-state") } });
+  shell('cd "$1"; rm -r repo; mv other repo', box.root);
   assert.match((await box.archive([], { code: 1 })).error.message, /holds another/);
   await box.firn(["init"]);
   assert.equal((await box.archive()).status, "unchanged");

@@ -1,6 +1,5 @@
 import type { RepositorySettings } from "../../format/repository_config.ts";
 import { parseRegion } from "../../jobs/quantities.ts";
-import { rememberRepositoryAt } from "../../repository/known_locations.ts";
 import { findRepository } from "../../repository/open.ts";
 import { type Tier, TIERS } from "../../store/store.ts";
 import { accessFrom } from "../access/access.ts";
@@ -10,6 +9,7 @@ import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import { addRepositoryOptions, oneOf, parsedBy, type RepositoryFlags } from "../options.ts";
 import type { Session } from "../session.ts";
+import { addBackupOption } from "../settings/config_defaults.ts";
 import { wrap } from "../text.ts";
 
 interface InitFlags extends RepositoryFlags {
@@ -22,6 +22,7 @@ interface InitFlags extends RepositoryFlags {
 
 async function init(session: Session, flags: InitFlags): Promise<number> {
   const access = await accessFrom(session, flags);
+  access.acceptsAny = true;
   const settings = {
     dataTier: flags.tier ?? DEFAULT_SETTINGS.dataTier,
     indexTier: flags.indexTier ?? DEFAULT_SETTINGS.indexTier,
@@ -34,7 +35,11 @@ async function init(session: Session, flags: InitFlags): Promise<number> {
   });
   repository.close();
   const { config, store } = repository;
-  rememberRepositoryAt(access.cacheDirectory, store.location, config.id);
+  if (!created && access.passphrase === undefined) {
+    session.output.warn(
+      `The repository at ${store.location} has no passphrase: whoever can read the location can read your files.`,
+    );
+  }
   const differs = (wanted?: string, actual?: string): boolean => wanted !== undefined && wanted !== actual;
   if (
     differs(flags.tier, config.dataTier) || differs(flags.indexTier, config.indexTier) ||
@@ -74,7 +79,7 @@ export const define: Define = (command, session) => {
     )
     .option("--region <region>", "the storage account's Azure region, for prices", parsedBy(parseRegion))
     .option("--no-passphrase", "let anyone who can read the location read the files");
-  addRepositoryOptions(command);
+  addRepositoryOptions(addBackupOption(command));
   setAction<InitFlags>(command, session, [
     "firn init --repo /mnt/backup/firn",
     "firn init --repo azure://acme/backups --tier cold --region westeurope",

@@ -1,6 +1,14 @@
+import type { Command } from "commander";
 import { configInUse } from "../../jobs/config/config_path.ts";
 import type { Session } from "../session.ts";
 import type { GivenFlags } from "./apply_settings.ts";
+
+/** These commands work on a whole repository. To them, a backup's name only says which one. */
+const WHOLE_REPOSITORY = ["init", "key", "prune"];
+
+export function addBackupOption(command: Command): Command {
+  return command.option("--name <name>", "use the repository of this backup in the config file");
+}
 
 /**
  * Fills in what the flags leave out, before the environment does. A `--name` that the config file knows brings
@@ -23,6 +31,10 @@ export async function withConfigDefaults<Flags extends object>(
   const { applySettings, repositorySettings } = await import("./apply_settings.ts");
   const config = readConfig(path, session.env);
   const backup = given.name === undefined ? undefined : config.backups.get(given.name);
+  if (given.name !== undefined && given.repo === undefined && WHOLE_REPOSITORY.includes(commandName)) {
+    // A mistyped name must not lead to the default repository.
+    (await import("../../jobs/config/config.ts")).backupNamed(config, given.name);
+  }
   if (!backup && !needsRepository) return flags;
   const settings = backup?.settings ?? repositorySettings(session, config, given.repo);
   const applied = applySettings(session, config, settings, commandName, given, operands);

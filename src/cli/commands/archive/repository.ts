@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { FirnError } from "../../../errors.ts";
-import { knownRepositoryAt } from "../../../repository/known_locations.ts";
+import { acceptedRepositories } from "../../../repository/known_locations.ts";
 import { type Access, createRepository, findRepository } from "../../../repository/open.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { openStore } from "../../../store/open_store.ts";
@@ -25,20 +25,18 @@ export async function repositoryToArchiveTo(
   access: Access,
   flags: ArchiveFlags,
 ): Promise<Repository> {
-  const { store: { location }, store, cacheDirectory } = access;
+  const { store: { location }, store } = access;
+  // Read first: another run may create the repository, and accept it, while this one looks.
+  const wasKnown = acceptedRepositories(access).size > 0;
   const stored = await findRepository(store);
-  const known = knownRepositoryAt(cacheDirectory, location);
-  if (known !== undefined && known !== stored?.config.id) {
-    const [state, wish] = stored
-      ? ["now holds another", "use this one"]
-      : ["is now empty", "start a new one"];
+  if (stored) return await openAsking(session, access, stored);
+  if (wasKnown) {
     throw new FirnError(
       "repository-changed",
-      `This machine knew a repository at ${location}, which ${state}. ` +
-        `Check that the right disk is mounted. To ${wish}, run \`firn init\`.`,
+      `This machine knew a repository at ${location}, which is now empty. ` +
+        "Check that the right disk is mounted. To start a new one, run `firn init`.",
     );
   }
-  if (stored) return await openAsking(session, access, stored);
   if (flags.removeLocal) {
     throw new FirnError(
       "no-repository",

@@ -14,6 +14,7 @@ import { type Define, setAction } from "../../define.ts";
 import { EXIT } from "../../exit_codes.ts";
 import { addRepositoryOptions, type RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
+import { addBackupOption } from "../../settings/config_defaults.ts";
 import { formatTable, formatTime, wrap } from "../../text.ts";
 import { addNewPassphraseOption, newPassphrase, type NewPassphraseFlags } from "./new_passphrase.ts";
 import { exportSheet, type ImportFlags, importFromSheet } from "./sheet.ts";
@@ -93,7 +94,7 @@ async function passwd(session: Session, flags: NewPassphraseFlags): Promise<numb
 export const define: Define = (command, session) => {
   command.description("Manage the keys that open a repository, and its recovery sheet.");
   const subcommand = (usage: string, description: string, own = (made: Command): Command => made): Command =>
-    addRepositoryOptions(own(command.command(usage).description(description)));
+    addRepositoryOptions(addBackupOption(own(command.command(usage).description(description))));
   setAction<RepositoryFlags>(
     subcommand("list", "List the keys, oldest first."),
     session,

@@ -4,6 +4,7 @@ import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRequest } from "../../recording/run_recorder.ts";
 import { printReport } from "../../report.ts";
 import type { Session } from "../../session.ts";
+import { addBackupOption } from "../../settings/config_defaults.ts";
 import { addPruneOptions, type PruneFlags } from "./flags.ts";
 import { pruneAndReport } from "./job.ts";
 
@@ -22,7 +23,7 @@ export const define: Define = (command, session) => {
         "It needs no lock, and may be stopped at any moment.",
     )
     .option("--dry-run", "show what would happen, and change nothing");
-  addRepositoryOptions(addPruneOptions(command));
+  addRepositoryOptions(addPruneOptions(addBackupOption(command)));
   setAction<PruneFlags>(command, session, [
     "firn prune --dry-run",
     "# Compact packs in the Archive tier without rehydrating them",

@@ -1,0 +1,52 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { CACHE_FOLDER, digestOf } from "../../src/repository/local_state.ts";
+import { configured, DEFAULTS } from "../jobs/setup.ts";
+import { Sandbox, shell } from "../support/sandbox.ts";
+
+Deno.test("a location on another host, or on Windows, does not become a local folder", async () => {
+  using box = new Sandbox({ a: "a" });
+  for (const repo of ["backup@host:/srv/x", "nas:backup", "[::1]:/x", "D:\\backup", "\\\\nas\\share"]) {
+    assert.equal((await box.archive(["--repo", repo], { code: 2 })).error.code, "bad-location");
+    assert.ok(!existsSync(box.path(repo)));
+  }
+  await box.archive(["--repo", "./nas:backup"]);
+});
+
+Deno.test("two disks take turns on one mount point, and every command refuses a third", async () => {
+  using box = new Sandbox({ a: "a" });
+  const swap = (out, into) =>
+    shell('cd "$1"; mv repo "$2"; mkdir -p "$3"; mv "$3" repo', box.root, out, into);
+  await box.archive();
+  swap("first", "second");
+  box.dropCache();
+  assert.equal((await box.archive([], { code: 1 })).error.code, "repository-changed");
+  await box.firn(["init", "--no-passphrase"]);
+  await box.archive();
+  swap("second", "first");
+  assert.equal((await box.archive()).status, "unchanged");
+
+  await box.archive(["--repo", "third"]);
+  swap("first", "third");
+  for (const command of [["restore", "out"], ["snapshots"], ["prune"], ["check"]]) {
+    assert.equal((await box.json(command, { code: 1 })).error.code, "repository-changed");
+  }
+  assert.match((await box.firn(["init", "-q"])).stderr, /has no passphrase/);
+  await box.restore();
+});
+
+Deno.test("the locations that version 0.1 noted in the cache stay guarded once it is cleared", async () => {
+  using box = new Sandbox({ a: "a" });
+  box.write({ [`${CACHE_FOLDER}/locations/${digestOf(box.path("usb"))}`]: "0".repeat(32) }, box.cache);
+  await box.archive();
+  box.dropCache();
+  assert.equal((await box.archive(["--repo", "usb"], { code: 1 })).error.code, "repository-changed");
+});
+
+Deno.test("init, prune and key find a repository by a backup's name, and refuse a mistyped one", async () => {
+  using box = configured(`${DEFAULTS}[backup.files]\npath = "source"\nrepo = "usb"`);
+  assert.equal((await box.json(["init", "--name", "files"])).location, box.path("usb"));
+  await box.firn(["prune", "--name", "files"]);
+  assert.match((await box.firn(["key", "list", "--name", "files"])).stdout, /in use/);
+  assert.match((await box.firn(["prune", "--name", "flies"], { code: 2 })).stderr, /flies/);
+});
