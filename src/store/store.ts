@@ -44,7 +44,7 @@ export interface Upload {
 }
 
 /**
- * Named blobs, each written once and whole, and durable when the write resolves.
+ * Named blobs, each written once and whole, and durable when the write resolves (but see `isDurable`).
  * Methods fail with a `StoreError`, or with the reason of the signal that the store was opened with.
  */
 export interface Store {
@@ -71,6 +71,8 @@ export interface Store {
   readRange(name: string, range: ByteRange): Promise<Uint8Array<ArrayBuffer>>;
   create(name: string, bytes: Uint8Array, tier?: Tier): Promise<CreateResult>;
   upload(name: string, tier?: Tier): Upload;
+  /** For a store that may be on a file system which cannot sync: whether its blobs outlast a power cut. */
+  isDurable?(): Promise<boolean>;
   /** Succeeds if the blob is already gone. */
   delete(name: string): Promise<void>;
   /** Starts a copy of an archived blob to a new name in the Hot tier. */

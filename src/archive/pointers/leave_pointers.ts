@@ -1,6 +1,7 @@
 // Writes pointers and deletes the files that they stand for. It runs once the snapshot is committed.
 import { FileError, isFileError, unlessFileError } from "../../files/file_system.ts";
-import { parentPath } from "../../files/names.ts";
+import { parentPath, ROOT } from "../../files/names.ts";
+import { isSyncUnsupported } from "../../files/system_reason.ts";
 import { encodePointer, pointerPath } from "../../format/pointer.ts";
 import { contentIsStored } from "../../repository/good_copies.ts";
 import { yieldToEvents } from "../../streams/stages.ts";
@@ -12,6 +13,9 @@ import { FileRemover } from "./remove_file.ts";
 import { writePointer } from "./write_pointer.ts";
 
 const DISK_FULL = "the disk is full. Free a few KiB, and run this again";
+const NOT_DURABLE = "no file was deleted: the repository's file system cannot sync, " +
+  "so a power cut could lose what was stored. Use --remove-local with a repository on another disk";
+const CANNOT_SYNC = "this file system cannot sync, so a power cut could lose a pointer";
 
 /** Runs a step that gives or throws its reason for failing. */
 function reasonFrom(step: () => string | undefined): string | undefined {
@@ -19,8 +23,13 @@ function reasonFrom(step: () => string | undefined): string | undefined {
     return step();
   } catch (error) {
     if (!isFileError(error)) throw error;
-    return error.errno === "ENOSPC" ? DISK_FULL : error.reason;
+    return describe(error);
   }
+}
+
+function describe(error: FileError): string {
+  if (error.errno === "ENOSPC") return DISK_FULL;
+  return error.message.startsWith("Cannot sync ") && isSyncUnsupported(error) ? CANNOT_SYNC : error.reason;
 }
 
 function placePointer(pass: Pass, file: PlannedPointer): string | undefined {
@@ -103,15 +112,18 @@ export async function leavePointers(pass: Pass): Promise<void> {
     await pass.repository.index.reloadOnce();
     await pass.repository.index.refresh();
   }
+  const mayRemove = !options.removeLocal || (await pass.repository.store.isDurable?.() ?? true);
+  if (!mayRemove) pass.problem(ROOT, NOT_DURABLE);
   const remover = new FileRemover(pass.files);
   for (const group of pass.pointers.groups()) {
+    if (!mayRemove) { for (const file of group) file.remove = undefined; }
     await yieldToEvents();
     options.signal?.throwIfAborted();
     try {
       await leaveInFolder(pass, group, remover);
     } catch (error) {
       if (!isFileError(error)) throw error;
-      pass.problem(parentPath(group[0].path), `its files were left as they are: ${error.reason}`);
+      pass.problem(parentPath(group[0].path), `its files were left as they are: ${describe(error)}`);
     }
     progress.files += group.length;
     counts.cloudOnly -= group.filter(({ entry }) => entry.cloudOnly).length;

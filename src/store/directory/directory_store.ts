@@ -81,6 +81,12 @@ export class DirectoryStore implements Store {
     };
   }
 
+  async isDurable(): Promise<boolean> {
+    // An earlier run may have written all that matters, so this run's writes do not tell.
+    const trial = new UnfinishedFile(this.#root, join(this.location, "trial"));
+    return this.#root.hasSyncedAll && await this.#request("sync a file", () => trial.trySync());
+  }
+
   delete(name: string): Promise<void> {
     return this.#request(`delete ${name}`, async () => {
       const path = join(this.location, name);

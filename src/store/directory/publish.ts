@@ -1,4 +1,5 @@
 import { basename, dirname, join } from "node:path";
+import { isSyncUnsupported } from "../../files/system_reason.ts";
 import type { CreateResult } from "../store.ts";
 import { hasErrno, unlessMissing } from "./system_errors.ts";
 
@@ -72,14 +73,14 @@ async function moveIfFree(claimed: string, target: string): Promise<void> {
   if (!await unlessMissing(Deno.lstat(target))) await unlessMissing(Deno.rename(claimed, target));
 }
 
-/** Makes a change to a folder's entries durable. */
-export async function syncFolder(path: string): Promise<void> {
-  if (Deno.build.os === "windows") return; // It cannot open a folder, and journals the change itself.
+/** Makes a file durable. Gives false where the file system cannot. */
+export function syncFile(file: Deno.FsFile): Promise<boolean> {
+  return file.sync().then(() => true, (error) => isSyncUnsupported(error) ? false : Promise.reject(error));
+}
+
+/** Makes a change to a folder's entries durable. Gives false where the file system cannot. */
+export async function syncFolder(path: string): Promise<boolean> {
+  if (Deno.build.os === "windows") return true; // It cannot open a folder, and journals the change itself.
   using folder = await Deno.open(path);
-  await folder.sync().catch((error) => {
-    // Some network and FUSE file systems cannot sync a folder.
-    if (!/invalid argument|not supported|not implemented|inappropriate ioctl/i.test(error.message)) {
-      throw error;
-    }
-  });
+  return await syncFile(folder);
 }

@@ -1,12 +1,13 @@
 import { dirname } from "node:path";
 import { StoreError } from "../store.ts";
+import { type Access, accessOf, grantAccess, PRIVATE_FOLDER } from "./access.ts";
 import { syncFolder } from "./publish.ts";
 import { hasErrno, unlessMissing } from "./system_errors.ts";
 
-const PRIVATE_FOLDER = 0o700;
-
 /** A repository's own folder. Tells a blob that is absent from a disk that has been taken away. */
 export class RootFolder {
+  /** Cleared once a write here could not be synced. */
+  hasSyncedAll = true;
   #device?: number;
   readonly #folders = new Map<string, Promise<void>>();
 
@@ -40,7 +41,7 @@ export class RootFolder {
     await this.ensure(dirname(folder));
     // A folder that another write has just made may not be durable yet, so that write is waited for.
     if (!this.#folders.has(folder) || !await unlessMissing(Deno.stat(folder))) {
-      this.#folders.set(folder, makeFolder(folder));
+      this.#folders.set(folder, accessOf(this.path).then((access) => makeFolder(folder, access)));
     }
     await this.#folders.get(folder);
   }
@@ -56,8 +57,8 @@ async function makeWithParents(folder: string): Promise<void> {
   await makeFolder(folder);
 }
 
-async function makeFolder(folder: string): Promise<void> {
-  await Deno.mkdir(folder, { mode: PRIVATE_FOLDER }).catch((error) => {
+async function makeFolder(folder: string, access?: Access): Promise<void> {
+  await Deno.mkdir(folder, { mode: PRIVATE_FOLDER }).then(() => grantAccess(folder, access), (error) => {
     if (!hasErrno(error, "EEXIST")) throw error;
   });
   // A parent that we may write to but not read cannot be opened to sync it.

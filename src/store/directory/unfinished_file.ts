@@ -2,10 +2,9 @@ import { dirname } from "node:path";
 import { Slots } from "../../streams/slots.ts";
 import type { RateLimit } from "../pacing.ts";
 import type { Block, CreateResult } from "../store.ts";
-import { publish, syncFolder, unfinishedPath } from "./publish.ts";
+import { accessOf, grantAccess, PRIVATE_FILE } from "./access.ts";
+import { publish, syncFile, syncFolder, unfinishedPath } from "./publish.ts";
 import type { RootFolder } from "./root_folder.ts";
-
-const PRIVATE_FILE = 0o600;
 
 /** A blob on its way to the disk, under a temporary name. Any failure removes it for good. */
 export class UnfinishedFile {
@@ -25,19 +24,30 @@ export class UnfinishedFile {
       for (let done = 0; done < bytes.length;) {
         const slice = bytes.subarray(done, done + limit.sliceSize);
         await limit.take(slice.length, signal);
-        done += await file.write(slice);
+        // An asynchronous write closes a copy of the descriptor, and rclone's mount ends a file at its first close.
+        done += file.writeSync(slice);
       }
     });
   }
 
   finish(): Promise<CreateResult> {
     return this.#withFile(async (file) => {
-      await file.sync();
+      if (!await syncFile(file)) this.root.hasSyncedAll = false;
       this.#close();
       const result = await publish(this.#path, this.target);
       await this.#remove();
-      await syncFolder(dirname(this.target));
+      if (!await syncFolder(dirname(this.target))) this.root.hasSyncedAll = false;
       return result;
+    });
+  }
+
+  /** Whether this file and its folder can be synced. It never takes its name. */
+  trySync(): Promise<boolean> {
+    return this.#withFile(async (file) => {
+      file.writeSync(new Uint8Array(1));
+      const isSynced = await syncFile(file);
+      await this.#remove();
+      return isSynced && await syncFolder(dirname(this.target));
     });
   }
 
@@ -49,8 +59,11 @@ export class UnfinishedFile {
     return this.#turns.run(async () => {
       if (this.#failure) throw this.#failure.error;
       try {
-        if (!this.#file) await this.root.ensure(dirname(this.target));
-        this.#file ??= await Deno.open(this.#path, { write: true, createNew: true, mode: PRIVATE_FILE });
+        if (!this.#file) {
+          await this.root.ensure(dirname(this.target));
+          this.#file = await Deno.open(this.#path, { write: true, createNew: true, mode: PRIVATE_FILE });
+          grantAccess(this.#path, await accessOf(this.root.path));
+        }
         return await work(this.#file);
       } catch (error) {
         this.#failure = { error };
