@@ -89,11 +89,17 @@ export async function archive(repository: Repository, options: ArchiveOptions): 
       Object.assign(work, { bytesRead: counts.bytesRead, bytesNew: counts.bytesNew });
       if (!snapshot) continue;
       local.remember(storedKey(run), `${snapshot.id}/${index.stamp()}`);
+      if (pass.verdict.warning) run.warn(pass.verdict.warning);
       if (snapshot !== run.parent) await forgetPartials(run);
       await leavePointers(pass);
       counts.bytesUploaded = blobs.bytesUploaded - uploadedBefore;
       counts.bytesOffline = await offlineBytes(repository, snapshot);
-      return { status: snapshot === run.parent ? "unchanged" : "created", snapshot, counts };
+      return {
+        status: snapshot === run.parent ? "unchanged" : "created",
+        snapshot,
+        counts,
+        massChange: pass.verdict.massChange,
+      };
     }
   } finally {
     if (!options.signal?.aborted) await commit.finish();

@@ -105,6 +105,8 @@ export interface ArchiveCounts {
   dropped: number;
   cloudOnly: number;
   lost: number;
+  /** Files that were stored while they changed. */
+  changing: number;
   /** Files whose content was taken from the hashcache, and those that were read. */
   reused: number;
   rehashed: number;
@@ -119,7 +121,7 @@ export interface ArchiveCounts {
   bytesOffline: number;
 }
 
-export interface ArchiveResult {
+export interface ArchiveResult extends Pick<Snapshot, "massChange" | "wholeVersions"> {
   status: "created" | "unchanged";
   /** The new snapshot, or the one that still holds. A dry run creates none. */
   snapshot?: Snapshot;

@@ -5,9 +5,10 @@ import type { Snapshot, SnapshotDraft } from "../format/snapshot.ts";
 import type { ArchiveCounts } from "./archive_options.ts";
 import type { Pass } from "./pass.ts";
 
-export function draftOf({ run, options, mounts }: Pass, root: Entry, counts: ArchiveCounts): SnapshotDraft {
+export function draftOf(pass: Pass, root: Entry, counts: ArchiveCounts): SnapshotDraft {
+  const { run, options, mounts, verdict, wholeVersions } = pass;
   const { source } = options;
-  const { files, directories, bytes, unreadable, cloudOnly, lost, deleted } = counts;
+  const { files, directories, bytes, unreadable, cloudOnly, lost, deleted, changing } = counts;
   return {
     name: options.name,
     sequence: (run.parent?.sequence ?? 0) + 1,
@@ -20,7 +21,12 @@ export function draftOf({ run, options, mounts }: Pass, root: Entry, counts: Arc
     tags: [...new Set(options.tags)],
     partial: false,
     mounts: [...mounts.keys()].filter((path) => path !== ROOT).sort(),
-    counts: { files, directories, bytes, unreadable, cloudOnly, lost, deleted },
+    counts: { files, directories, bytes, unreadable, cloudOnly, lost, deleted, changing },
+    massChange: verdict.massChange,
+    largeChanges: verdict.largeChanges,
+    wholeVersions: wholeVersions.size > 0
+      ? Array.from(wholeVersions, ([sequence, replaced]) => ({ sequence, replaced }))
+      : undefined,
     root,
   };
 }

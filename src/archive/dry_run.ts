@@ -39,6 +39,8 @@ export async function dryRun(run: Run): Promise<ArchiveResult> {
     counts.pointersWritten++;
     if (file.entry.cloudOnly) countRemoval(pass, file);
   }
-  const isUnchanged = parent && repeats(draftOf(pass, pass.root!, counts), parent);
-  return isUnchanged ? { status: "unchanged", snapshot: parent, counts } : { status: "created", counts };
+  const draft = draftOf(pass, pass.root!, counts);
+  if (parent && repeats(draft, parent)) return { status: "unchanged", snapshot: parent, counts };
+  if (pass.verdict.warning) run.warn(pass.verdict.warning);
+  return { status: "created", counts, massChange: draft.massChange, wholeVersions: draft.wholeVersions };
 }

@@ -66,9 +66,9 @@ function checkStillMounted(pass: Pass): void {
 
 /** Tells an emptied source that holds only the likes of `lost+found` from one that the rules have emptied. */
 async function hasLostItsFiles(pass: Pass): Promise<boolean> {
-  const { files, repository: { trees }, run: { parent } } = pass;
-  if (!parent) return false;
-  for await (const visits of trees.walk(rootVisit(parent.root), { onDamage() {} })) {
+  const { files, repository: { trees }, run: { earlier: [last] } } = pass;
+  if (!last) return false;
+  for await (const visits of trees.walk(rootVisit(last.root), { onDamage() {} })) {
     const earlier = visits.filter(({ entry }) => entry.kind !== "directory");
     if (earlier.length === 0) continue;
     const paths = earlier.map(({ path }) => pass.locate(path));
@@ -79,7 +79,7 @@ async function hasLostItsFiles(pass: Pass): Promise<boolean> {
 
 /** The guards that need the whole walk. */
 export async function checkWalkedTree(pass: Pass): Promise<void> {
-  const { counts, options: { source, force }, run: { parent } } = pass;
+  const { counts, options: { source, force }, run: { parent, earlier: [last] } } = pass;
   if (pass.sawVanishing) checkStillMounted(pass);
   if (source.kind === "command") {
     if (force || counts.bytes > 0 || !parent?.counts.bytes) return;
@@ -95,10 +95,10 @@ export async function checkWalkedTree(pass: Pass): Promise<void> {
       `The rules leave no file of ${source.path}. --dry-run -v shows which rule drops each path.`,
     );
   }
-  if (force || !parent?.counts.files) return;
+  if (force || !last?.counts.files) return;
   throw new SkippedError(
     "empty-source",
-    `${source.path} has no files, and its last snapshot had ${formatCount(parent.counts.files)}. ` +
+    `${source.path} has no files, and its last snapshot had ${formatCount(last.counts.files)}. ` +
       `Its disk may not be mounted. ${FORCE_ADVICE}`,
   );
 }

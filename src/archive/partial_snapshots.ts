@@ -27,8 +27,11 @@ export async function publishPartial(pass: Pass, root: Entry, counts: ArchiveCou
   const snapshot = await commit.attempt({ ...draftOf(pass, root, counts), partial: true }, NEVER_CHECKED);
   await commit.finish();
   if (!snapshot) return;
-  await forgetPartials(pass.run);
-  pass.run.partials.push(snapshot.id);
+  // An earlier run may have got further, so its partial snapshot stays until this run finishes.
+  const { run, partial: overtaken } = pass;
+  if (overtaken) await forgetPartials({ ...run, partials: [overtaken] });
+  run.partials = [...run.partials.filter((id) => id !== overtaken), snapshot.id];
+  pass.partial = snapshot.id;
   const message = `Partial snapshot ${shortId(snapshot.id)} holds the ${
     plural(counts.files, "file")
   } so far.`;

@@ -10,6 +10,7 @@ import { Hashcache } from "./hashcache/hashcache.ts";
 import { SubtreeCache } from "./hashcache/subtree_cache.ts";
 import { PointerPlan } from "./pointers/pointer_plan.ts";
 import { type ReadTasks, readTasks } from "./read/read_tasks.ts";
+import type { Verdict } from "./tree/mass_change.ts";
 import { HardLinks } from "./walk/hard_links.ts";
 
 /** What lasts for a whole run. */
@@ -20,6 +21,8 @@ export interface Run {
   parent?: Snapshot;
   /** Why a snapshot that may be later than `parent` cannot be read. */
   unreadableLast?: string;
+  /** Where a path that cannot be read is taken from: the partial snapshots since `parent`, newest first, then that. */
+  earlier: Snapshot[];
   /** The ids of the partial snapshots of this name. */
   partials: string[];
   /** Those that this run has written or read back. */
@@ -45,6 +48,7 @@ function noCounts(): ArchiveCounts {
     dropped: 0,
     cloudOnly: 0,
     lost: 0,
+    changing: 0,
     reused: 0,
     rehashed: 0,
     pointersWritten: 0,
@@ -80,6 +84,12 @@ export class Pass implements Disposable {
   /** Whether a name was gone by the time it was read. */
   sawVanishing = false;
   excludedByRules = 0;
+  /** The sequence numbers of the snapshots that have a changing file whole, and when each was replaced. */
+  readonly wholeVersions = new Map<number, string>();
+  /** Empty until the changes have been classed. */
+  verdict: Verdict = {};
+  /** The id of the last partial snapshot that this pass published. */
+  partial?: string;
   /** Set once the last listing is built. */
   root?: SnapshotDraft["root"];
 
@@ -91,7 +101,7 @@ export class Pass implements Disposable {
     this.neededLocally = [...options.keepLocal ?? []];
     this.takesSubtrees = !careful && options.trust !== "nothing" && !options.writePointers &&
       !options.listPaths;
-    this.earlierMounts = new Set(run.parent?.mounts);
+    this.earlierMounts = new Set(run.earlier.flatMap(({ mounts }) => mounts));
     this.tasks = options.workers.use(readTasks, repository.keys.secrets);
     this.hashcache = new Hashcache(repository.local.database, options.name, options.dryRun ?? false);
     this.subtrees = new SubtreeCache(repository.local.database, options.name, options.dryRun ?? false);

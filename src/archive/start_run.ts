@@ -1,5 +1,6 @@
 import { shortId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
+import { futureWarnings } from "../maintain/forget/timeline.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
@@ -43,9 +44,11 @@ export async function startRun(repository: Repository, options: ArchiveOptions):
   const list = await listSnapshots(repository);
   const parent = await lastSnapshot(repository, list, options.name);
   await repository.index.refresh();
-  const partials = list.snapshots
-    .filter(({ name, partial }) => name === options.name && partial)
-    .map(({ id }) => id);
+  const own = list.snapshots.filter(({ name }) => name === options.name);
+  const partials = own.filter(({ partial }) => partial);
+  const unfinished = partials.filter(({ sequence }) => sequence > (parent?.sequence ?? 0)).reverse();
+  const warn = warnOnce(repository, options);
+  for (const warning of futureWarnings(own, Date.now())) warn(warning);
   // One that a later snapshot names as its parent is not the last of any name.
   const unreadable = list.unreadable.find(({ id }) => !list.snapshots.some((other) => other.parent === id));
   const unreadableLast = unreadable &&
@@ -54,10 +57,11 @@ export async function startRun(repository: Repository, options: ArchiveOptions):
     repository,
     options,
     parent,
-    partials,
+    earlier: parent ? [...unfinished, parent] : unfinished,
+    partials: partials.map(({ id }) => id),
     unreadableLast,
     soundPacks: new Set(),
     started,
-    warn: warnOnce(repository, options),
+    warn,
   };
 }

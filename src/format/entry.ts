@@ -26,6 +26,10 @@ export interface Entry {
   hardLink?: string;
   /** When it first could not be read. The entry, with all below it, is from before that. */
   unreadableSince?: string;
+  /** It changed while it was read, in every run since this time, so its content may be inconsistent. */
+  changingSince?: string;
+  /** With `changingSince`: the sequence number of the last snapshot that has the file whole. */
+  lastWhole?: number;
   /** The source holds only a pointer to it. */
   cloudOnly?: true;
   /** The repository had no good copy of its content, and the source could not give it again. */
@@ -43,6 +47,8 @@ export function encodeEntry(entry: Entry): string {
   if (entry.device) line += `,"device":${JSON.stringify(entry.device)}`;
   if (entry.hardLink) line += `,"hardLink":"${entry.hardLink}"`;
   if (entry.unreadableSince) line += `,"unreadableSince":"${entry.unreadableSince}"`;
+  if (entry.changingSince) line += `,"changingSince":"${entry.changingSince}"`;
+  if (entry.lastWhole !== undefined) line += `,"lastWhole":${entry.lastWhole}`;
   if (entry.cloudOnly) line += `,"cloudOnly":true`;
   if (entry.lost) line += `,"lost":true`;
   return `${line}}`;
@@ -50,6 +56,7 @@ export function encodeEntry(entry: Entry): string {
 
 const KINDS: ReadonlySet<unknown> = new Set(["file", "directory", "symlink", "fifo", "block", "character"]);
 const UINT32 = 2 ** 32 - 1;
+const TIME = /^[\d-]{10}T[\d:.]{8,12}Z$/;
 
 function isInteger(value: unknown, min: number, max: number): boolean {
   return Number.isInteger(value) && (value as number) >= min && (value as number) <= max;
@@ -103,8 +110,10 @@ function wrongField(entry: Entry): string | undefined {
       : device !== undefined
   ) return "device";
   if (entry.hardLink !== undefined && !matches(entry.hardLink, /^[0-9a-f]{32}$/)) return "hardLink";
-  if (entry.unreadableSince !== undefined && !matches(entry.unreadableSince, /^[\d-]{10}T[\d:.]{8,12}Z$/)) {
-    return "unreadableSince";
+  if (entry.unreadableSince !== undefined && !matches(entry.unreadableSince, TIME)) return "unreadableSince";
+  if (entry.changingSince !== undefined && !matches(entry.changingSince, TIME)) return "changingSince";
+  if (entry.lastWhole !== undefined && !isInteger(entry.lastWhole, 0, Number.MAX_SAFE_INTEGER)) {
+    return "lastWhole";
   }
   if ((entry.cloudOnly ?? true) !== true || (entry.lost ?? true) !== true) return "mark";
   return undefined;

@@ -18,6 +18,8 @@ const SnapshotCounts = v.object({
   lost: Count,
   /** Files of the parent that this snapshot lacks. */
   deleted: Count,
+  /** Files that were stored while they changed. */
+  changing: v.optional(Count),
 });
 type SnapshotCounts = v.InferOutput<typeof SnapshotCounts>;
 
@@ -40,6 +42,12 @@ const StoredSnapshot = v.object({
   /** The folders, relative to the source, on which something was mounted. */
   mounts: v.array(v.string()),
   counts: SnapshotCounts,
+  /** The kind of large change that this snapshot brought, if that was unusual for the backup. */
+  massChange: v.optional(v.string()),
+  /** The changes to over half of the backup in its last few snapshots. They show what is usual. */
+  largeChanges: v.optional(v.array(v.object({ sequence: Count, kind: v.string() }))),
+  /** The snapshots that have the last whole versions of the `changing` files, and when each was replaced. */
+  wholeVersions: v.optional(v.array(v.object({ sequence: Count, replaced: IsoTime }))),
   root: v.unknown(),
 });
 
@@ -70,6 +78,11 @@ export function decodeSnapshot(bytes: Uint8Array, id: string): Snapshot | "tombs
   const root = toEntry(rootValue);
   if (root.kind !== "directory") throw new DamageError(`The root of snapshot ${id} is not a directory.`);
   return { id, ...fields, root };
+}
+
+/** Whether this snapshot deleted, emptied, rewrote or shrank most of its backup, and that was unusual for it. */
+export function isMassChange(snapshot: Pick<Snapshot, "massChange">): boolean {
+  return snapshot.massChange !== undefined;
 }
 
 /** Oldest first, within one name. A partial snapshot comes before the finished one of its number. */

@@ -25,7 +25,7 @@ function staying(snapshots, policy, { now = NOW, ...filter } = {}) {
 const kept = (...input) => staying(...input).map(({ id }) => id).join(" ");
 
 Deno.test("a snapshot stays if any rule keeps it, and with requireAll only within both count and age", () => {
-  const snapshots = history([{ age: 50, tags: ["release"] }, 40, 20, 9, 8, 1]);
+  const snapshots = history([{ age: 50, tags: ["release"] }, 40, 30, 20, 8, 1]);
   assert.equal(kept(snapshots, { keepLast: 2 }), "4 5");
   assert.equal(kept(snapshots, { keepWithin: 10 * DAY }), "3 4 5");
   assert.equal(kept(snapshots, { keepLast: 4, keepWithin: 10 * DAY }), "2 3 4 5");
@@ -43,12 +43,45 @@ Deno.test("calendar rules keep the last snapshot of each period that has one", (
   assert.equal(kept(snapshots, { keepDaily: 3 }), "5 6 8");
   assert.equal(kept(snapshots, { keepWeekly: 3 }), "3 5 8");
   assert.equal(kept(snapshots, { keepMonthly: 3 }), "1 3 8");
-  assert.equal(kept(snapshots, { keepYearly: 5 }), "1 8");
+  assert.equal(kept(snapshots, { keepYearly: 2 }), "1 8");
+  assert.equal(kept(snapshots, { keepYearly: 3 }), "0 1 8", "a free place goes to the oldest");
   assert.deepEqual(planRetention(snapshots, {}, { keepLast: 1, keepDaily: 1 }, NOW).at(-1).reasons, [
     "latest",
     "last 1",
     "daily",
   ]);
+});
+
+Deno.test("an age counts from when the next snapshot came, up to the latest one", () => {
+  const policy = { keepWithin: 30 * DAY };
+  assert.equal(kept(history([300, 200, 0]), policy), "1 2");
+  assert.equal(kept(history([300, 200, 31, 0]), policy), "2 3");
+  assert.equal(kept(history([300, 200, 29, 0]), policy), "1 2 3");
+  assert.equal(kept(history([360, 300, 240, 180, 120, 60, 0]), policy), "5 6");
+});
+
+Deno.test("a backup that stops, or a clock that is wrong, costs no history", () => {
+  const days = [7, 6, 5, 4, 3, 2, 1];
+  const policy = { keepWithin: 3 * DAY };
+  for (const shift of [0, 60, 30_000]) {
+    assert.equal(kept(history(days), policy, { now: NOW + shift * DAY }), "2 3 4 5 6");
+  }
+  assert.equal(kept(history(days), policy, { now: 0 }), "0 1 2 3 4 5 6");
+  for (const jump of [55, 30_000]) {
+    assert.equal(kept(history([...days, -jump]), policy, { now: NOW + jump * DAY }), "2 3 4 5 6 7");
+    assert.equal(kept(history([...days, -jump]), policy), "3 4 5 6 7");
+    assert.equal(kept(history([...days, -jump, 0]), policy), "3 4 5 6 7 8");
+  }
+  assert.equal(kept(history([...days, 9000, 0]), policy), "3 4 5 6 7 8");
+  // The days after a pause count again.
+  assert.equal(kept(history([...days.map((age) => age + 60), 4, 3, 2, 1, 0]), policy), "7 8 9 10 11");
+});
+
+Deno.test("a snapshot with a wrong date takes no calendar place", () => {
+  const policy = { keepYearly: 2 };
+  assert.equal(kept(history([700, 300, 1, -30_000, 0]), policy), "1 3 4");
+  assert.equal(kept(history([700, 300, 1, -30_000]), policy, { now: NOW + 30_000 * DAY }), "1 2 3");
+  assert.equal(kept(history([700, 300, 1]), policy, { now: 0 }), "1 2");
 });
 
 Deno.test("each name is judged apart, and a filter leaves the rest alone", () => {
@@ -62,13 +95,33 @@ Deno.test("each name is judged apart, and a filter leaves the rest alone", () =>
 });
 
 Deno.test("the latest stays, by sequence whatever the clock said, with all that tie for it", () => {
-  assert.equal(kept(history([60, 50, 9000]), { keepWithin: DAY }), "2");
+  assert.equal(kept(history([60, 50, 9000]), { keepLast: 1 }), "2");
   assert.equal(kept(history([60, 50, { age: 40, sequence: 1 }]), { keepLast: 1 }), "1 2");
 });
 
 Deno.test("a partial snapshot counts for nothing, and goes once a later one exists", () => {
   assert.equal(kept(history([3, { age: 2, partial: true }, 1]), { keepLast: 2, keepWithin: 9 * DAY }), "0 2");
   assert.equal(kept(history([3, 2, { partial: true }, { partial: true, files: 1 }]), { keepLast: 1 }), "1 3");
+});
+
+Deno.test("each stopped run's partial snapshot stays until a run finishes", () => {
+  const stopped = [{ age: 2, partial: true }, { age: 1, partial: true }];
+  assert.equal(kept(history(stopped), { keepLast: 1 }), "0 1");
+  assert.equal(kept(history([...stopped, 0]), { keepLast: 1 }), "2");
+});
+
+Deno.test("a mass change and a changing file each keep the good snapshot 90 days, through daily runs", () => {
+  const wholeVersions = [{ sequence: 0, replaced: new Date(NOW).toISOString() }];
+  for (const fieldsOf of [(day) => day === 0 && { massChange: "rewritten" }, () => ({ wholeVersions })]) {
+    const all = history([300, ...Array.from({ length: 100 }, (_, day) => ({ age: -day, ...fieldsOf(day) }))]);
+    let left = all.slice(0, 1);
+    for (const [day, snapshot] of all.slice(1).entries()) {
+      left = staying([...left, snapshot], { keepLast: 1 }, { now: NOW + day * DAY });
+      assert.equal(left[0].id === "0", day <= 90, `day ${day}`);
+      assert.ok(left.length <= 3);
+    }
+    assert.equal(staying(all.slice(0, 9), { keepLast: 1 }, { now: NOW + 30_000 * DAY })[0].id, "0");
+  }
 });
 
 Deno.test("the last snapshot before a loss of over half the files stays 90 days, through daily runs", () => {

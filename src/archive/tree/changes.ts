@@ -11,6 +11,7 @@ import { TreeReader, type Visit } from "../../repository/tree_reader.ts";
 import type { Bytes } from "../../streams/buffers.ts";
 import type { Pass } from "../pass.ts";
 import { CloudOnlyLosses } from "../pointers/cloud_only_losses.ts";
+import { Turnover } from "./mass_change.ts";
 
 /** Whether a path that the snapshot has lost is still in the source, so that a rule must have dropped it. */
 function isStillThere(pass: Pass, { path, entry }: Visit): boolean {
@@ -27,7 +28,12 @@ function isOutdatedPointer(before: Entry | undefined, after: Entry): boolean {
 }
 
 /** Gives false as soon as it meets new content that has no good copy. */
-async function compare(pass: Pass, metadata: MetadataSource, before: Entry | undefined): Promise<boolean> {
+async function compare(
+  pass: Pass,
+  metadata: MetadataSource,
+  before: Entry | undefined,
+  turnover: Turnover,
+): Promise<boolean> {
   const { counts, options, repository } = pass;
   const tally = { added: 0, modified: 0, metadataOnly: 0, deleted: 0, dropped: 0 };
   using losses = new CloudOnlyLosses(pass);
@@ -64,6 +70,7 @@ async function compare(pass: Pass, metadata: MetadataSource, before: Entry | und
         );
       }
       losses.see(difference);
+      turnover.see(difference);
       const unchecked = !pass.careful && after && !after.entry.lost;
       if (unchecked && !await contentIsStored(repository, after.entry)) return false;
     }
@@ -83,8 +90,9 @@ async function compare(pass: Pass, metadata: MetadataSource, before: Entry | und
 export async function classifyChanges(pass: Pass, metadata: MetadataSource): Promise<boolean> {
   const { counts, options, run: { parent } } = pass;
   counts.added = counts.files - counts.kept;
+  const turnover = new Turnover();
   try {
-    if ((parent || options.listPaths) && !await compare(pass, metadata, parent?.root)) return false;
+    if ((parent || options.listPaths) && !await compare(pass, metadata, parent?.root, turnover)) return false;
   } catch (error) {
     if (!(error instanceof DamageError)) throw error;
     if (!options.dryRun && !await treeIsStored(pass.repository, pass.root!)) return false;
@@ -97,5 +105,6 @@ export async function classifyChanges(pass: Pass, metadata: MetadataSource): Pro
     pass.run.warn(`Every file counts as added, because the last snapshot cannot be read: ${error.message}`);
   }
   counts.unchanged = counts.files - counts.kept - counts.added - counts.modified - counts.metadataOnly;
+  if (parent) pass.verdict = turnover.judge(parent, counts);
   return true;
 }

@@ -1,50 +1,99 @@
 import { plural } from "../../counting.ts";
 import { DamageError } from "../../errors.ts";
-import { childPath, isWithin, type RelativePath, splitPath } from "../../files/names.ts";
+import { childPath, compareNames, isWithin, type RelativePath, splitPath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
 import { checkDepth, type ListingCursor } from "../../repository/tree_reader.ts";
 import { generatorStage, type Stage } from "../../streams/stages.ts";
-import { type Batch, type Item, ITEMS_PER_BATCH } from "../items.ts";
+import { type Batch, type FileItem, type Item, ITEMS_PER_BATCH } from "../items.ts";
 import type { Pass } from "../pass.ts";
 
-/** Finds entries of the last snapshot. Asked in walk order, it reads no listing twice. */
-function previousEntries({ run, repository }: Pass): (path: RelativePath) => Promise<Entry | undefined> {
+type Finder = (path: RelativePath) => Promise<Entry | undefined>;
+
+/** Finds entries of a snapshot, with any mark of a folder above. Asked in walk order, it reads no listing twice. */
+function finderIn(pass: Pass, { root }: Snapshot): Finder {
   const open: { folder: Entry; cursor: ListingCursor }[] = [];
-  return async (path) => {
-    let entry = run.parent?.root;
-    let since = entry?.unreadableSince;
+  const find: Finder = async (path) => {
+    let entry: Entry | undefined = root;
+    let since = entry.unreadableSince;
     for (const [depth, name] of splitPath(path).entries()) {
       if (entry?.kind !== "directory") return undefined;
       if (open[depth]?.folder !== entry) {
-        open[depth] = { folder: entry, cursor: repository.trees.cursor(entry) };
+        open[depth] = { folder: entry, cursor: pass.repository.trees.cursor(entry) };
       }
       entry = await open[depth].cursor.seek(name);
       since = entry?.unreadableSince ?? since;
     }
-    return entry && { ...entry, unreadableSince: since ?? run.started };
+    return entry && { ...entry, unreadableSince: since };
   };
+  return (path) =>
+    find(path).catch((error) => {
+      if (!(error instanceof DamageError)) throw error;
+      pass.problem(path, `its earlier entry cannot be read: ${error.message}`);
+      return undefined;
+    });
 }
 
-/** An earlier entry and all below it, as if the walk had found them. */
-async function* replay(pass: Pass, path: RelativePath, entry: Entry, depth = 0): AsyncGenerator<Item> {
+/** Yields the versions of each name in these versions of a folder, in the order of both. */
+async function* mergeListings(
+  pass: Pass,
+  path: RelativePath,
+  folders: Entry[],
+  depth: number,
+): AsyncGenerator<Entry[]> {
+  const cursors = new Set(folders.map((folder) => pass.repository.trees.cursor(folder)));
+  while (true) {
+    let first: { cursor: ListingCursor; entry: Entry }[] = [];
+    for (const cursor of cursors) {
+      try {
+        checkDepth(depth);
+        const entry = await cursor.peek();
+        if (!entry) continue;
+        const order = first.length === 0 ? -1 : compareNames(entry.name, first[0].entry.name);
+        if (order < 0) first = [];
+        if (order <= 0) first.push({ cursor, entry });
+      } catch (error) {
+        if (!(error instanceof DamageError)) throw error;
+        cursors.delete(cursor);
+        pass.problem(
+          path,
+          `its earlier listing cannot be read either, so it could not be kept: ${error.message}`,
+        );
+      }
+    }
+    if (first.length === 0) return;
+    for (const { cursor } of first) cursor.skip();
+    yield first.map(({ entry }) => entry);
+  }
+}
+
+/**
+ * Yields an earlier entry and all below it, as if the walk had found them. `versions` are newest first.
+ * A partial snapshot may have only the start of a folder, so the older versions supply the names that it lacks.
+ */
+async function* replay(pass: Pass, path: RelativePath, versions: Entry[], depth = 0): AsyncGenerator<Item> {
+  const entry = { ...versions[0] };
   if (entry.kind !== "directory") {
-    yield { type: "entry", path, entry: { ...entry } };
+    yield { type: "entry", path, entry };
     return;
   }
-  yield { type: "enter", path, entry: { ...entry } };
-  try {
-    checkDepth(depth);
-    for await (const children of pass.repository.trees.listing(entry)) {
-      for (const child of children) yield* replay(pass, childPath(path, child.name), child, depth + 1);
-    }
-  } catch (error) {
-    if (!(error instanceof DamageError)) throw error;
-    pass.problem(
-      path,
-      `its earlier listing cannot be read either, so it could not be kept: ${error.message}`,
-    );
+  yield { type: "enter", path, entry };
+  const folders = versions.filter(({ kind }) => kind === "directory");
+  for await (const child of mergeListings(pass, path, folders, depth)) {
+    yield* replay(pass, childPath(path, child[0].name), child, depth + 1);
   }
   yield { type: "leave" };
+}
+
+function isChanging(item: Item): item is FileItem & { state: "changing" } {
+  return item.type === "file" && item.state === "changing";
+}
+
+/** Marks a file that was stored while it changed, and notes which snapshot has its last whole version. */
+function markChanging({ run }: Pass, entry: Entry, previous: Entry | undefined): void {
+  entry.changingSince = previous?.changingSince ?? run.started;
+  if (previous?.kind !== "file") return;
+  entry.lastWhole = previous.changingSince ? previous.lastWhole : run.parent!.sequence;
 }
 
 function consequence(entry: Entry | undefined, files: number): string {
@@ -55,35 +104,40 @@ function consequence(entry: Entry | undefined, files: number): string {
   return `${kept} (unreadable since ${entry.unreadableSince!.slice(0, 10)})`;
 }
 
-/** Unreadable is not deleted: what could not be read keeps its entry from the last snapshot. */
+/** Unreadable is not deleted: what could not be read keeps its entry from the last snapshot, or a partial one since. */
 export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
-  const { counts, mounts } = pass;
-  const find = previousEntries(pass);
+  const { counts, mounts, run } = pass;
+  const finders = new Map(run.earlier.map((snapshot) => [snapshot, finderIn(pass, snapshot)]));
   return generatorStage(async function* (batches) {
     for await (const batch of batches) {
-      if (!batch.items.some((item) => item.type === "unreadable")) {
+      if (!batch.items.some((item) => item.type === "unreadable" || isChanging(item))) {
         yield batch;
         continue;
       }
       const items: Item[] = [];
       for (const item of batch.items) {
+        if (isChanging(item)) {
+          markChanging(pass, item.entry, run.parent && await finders.get(run.parent)!(item.path));
+        }
         if (item.type !== "unreadable") {
           items.push(item);
           continue;
         }
-        const previous = await find(item.path).catch((error) => {
-          if (!(error instanceof DamageError)) throw error;
-          pass.problem(item.path, `its earlier entry cannot be read: ${error.message}`);
-          return undefined;
-        });
+        const versions: Entry[] = [];
+        for (const find of finders.values()) {
+          const version = await find(item.path);
+          if (version) versions.push(version);
+        }
+        const previous = versions.at(0);
+        if (previous) previous.unreadableSince ??= run.started;
         let files = 0;
-        for await (const kept of previous ? replay(pass, item.path, previous) : []) {
+        for await (const kept of previous ? replay(pass, item.path, versions) : []) {
           if (kept.type === "entry") files++;
           if (items.push(kept) >= ITEMS_PER_BATCH) yield { items: items.splice(0) };
         }
         counts.kept += files;
         counts.unreadable += Math.max(1, files);
-        for (const mount of (pass.run.parent?.mounts ?? []) as RelativePath[]) {
+        for (const mount of run.earlier.flatMap((snapshot) => snapshot.mounts) as RelativePath[]) {
           if (isWithin(mount, item.path) && !mounts.has(mount)) mounts.set(mount, undefined);
         }
         pass.problem(item.path, `cannot be read: ${item.reason}. ${consequence(previous, files)}`);

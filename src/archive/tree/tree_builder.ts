@@ -119,6 +119,9 @@ export class TreeBuilder {
     progress.bytes = counts.bytes += entry.size;
     if (entry.cloudOnly) counts.cloudOnly++;
     if (entry.lost) counts.lost++;
+    if (!entry.changingSince) return;
+    counts.changing++;
+    if (entry.lastWhole !== undefined) this.pass.wholeVersions.set(entry.lastWhole, entry.changingSince);
   }
 
   #addSubtree(subtree: Subtree): void {

@@ -3,7 +3,7 @@ import type { RetentionPolicy } from "../../maintain/forget/policy.ts";
 import { type Fate, planRetention } from "../../maintain/forget/retention.ts";
 
 /** What is known of a snapshot that has not been made. Without `counts`, it is taken to be like the last. */
-export interface NextSnapshot {
+export interface NextSnapshot extends Pick<Snapshot, "massChange" | "wholeVersions"> {
   name: string;
   tags?: string[];
   counts?: Snapshot["counts"];
@@ -15,7 +15,7 @@ export interface NextSnapshot {
  */
 export function fatesAfterNextRun(
   all: readonly Snapshot[],
-  { name, tags = [], counts }: NextSnapshot,
+  { name, tags = [], counts, massChange, wholeVersions }: NextSnapshot,
   policy: RetentionPolicy,
   now: number,
 ): Fate[] {
@@ -31,6 +31,8 @@ export function fatesAfterNextRun(
     finished: time,
     tags,
     partial: false,
+    massChange,
+    wholeVersions: counts ? wholeVersions : latest.wholeVersions,
     counts: counts ?? { ...latest.counts, deleted: 0 },
   };
   return planRetention([...all, next], { name }, policy, now).filter(({ snapshot }) => snapshot !== next);

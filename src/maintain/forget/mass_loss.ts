@@ -1,10 +1,13 @@
-// A wiped or encrypted source is archived like any other, and must not push out the last good snapshot.
+// A wiped, encrypted or half-written source is archived like any other, and must not push out the last good snapshot.
 import { shortId } from "../../format/ids.ts";
-import type { Snapshot } from "../../format/snapshot.ts";
+import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
 import { DAY } from "../../time.ts";
 import type { Keep } from "./retention.ts";
+import type { Timeline } from "./timeline.ts";
 
-const PROTECTED_DAYS = 90;
+export const PROTECTED_DAYS = 90;
+
+type Stays = (snapshot: Snapshot) => boolean;
 
 /** Where the snapshots between the two are gone, only their numbers of files can tell. */
 function lostOverHalf(before: Snapshot, after: Snapshot): boolean {
@@ -17,28 +20,40 @@ function between(before: Snapshot, after: Snapshot): number {
 }
 
 /**
- * Keeps the last snapshot before one that lost over half its files. The latter stays too, as the only record
- * of the loss and its date, unless the next one that stays tells the same. `history` is oldest first.
+ * Keeps the last snapshot before a mass change, or before a loss of over half the files however usual. The one
+ * after it stays too, as the only record of the loss and its date, unless the next one that stays tells the same.
  */
-export function keepBeforeLosses(
-  history: readonly Snapshot[],
-  now: number,
-  stays: (snapshot: Snapshot) => boolean,
-  keep: Keep,
-): void {
+export function keepBeforeLosses(timeline: Timeline, stays: Stays, keep: Keep): void {
+  const { history } = timeline;
+  const isRecent = timeline.replacedWithin(PROTECTED_DAYS * DAY);
   const byId = new Map(history.map((snapshot) => [snapshot.id, snapshot]));
-  for (let at = history.length - 1; at > 0; at--) {
+  for (let at = history.length - 1; at > 0 && isRecent(history[at - 1]); at--) {
     const after = history[at];
     const parent = byId.get(after.parent ?? "");
     const before = parent ?? history[at - 1];
-    // A clock that was set back cannot have put the loss before the files were there.
-    if (now - Math.max(Date.parse(before.time), Date.parse(after.time)) > PROTECTED_DAYS * DAY) continue;
+    const lostFiles = lostOverHalf(before, after);
     // Across a gap the shrinking may have been gradual, so it matters only to a snapshot that would go.
-    if (!lostOverHalf(before, after) || (!parent && stays(before))) continue;
-    keep(before, `next lost over half its files (${PROTECTED_DAYS} days)`);
+    if (!isMassChange(after) && (!lostFiles || (!parent && stays(before)))) continue;
+    keep(
+      before,
+      `next ${lostFiles ? "lost over half its files" : "was a mass change"} (${PROTECTED_DAYS} days)`,
+    );
     if (stays(after)) continue;
     const next = history.find((later, place) => place > at && stays(later));
     if (next && lostOverHalf(before, next) && Math.abs(between(before, next)) < DAY) continue;
-    keep(after, `dates the loss of files since ${shortId(before.id)}`);
+    keep(after, `dates the ${lostFiles ? "loss of files" : "mass change"} since ${shortId(before.id)}`);
+  }
+}
+
+/** Keeps the last whole version of each file that a staying snapshot stored while it changed. */
+export function keepWholeVersions(timeline: Timeline, stays: Stays, keep: Keep): void {
+  const isRecent = timeline.replacedWithin(PROTECTED_DAYS * DAY);
+  const bySequence = Map.groupBy(timeline.history, ({ sequence }) => sequence);
+  const holders = timeline.history.filter(stays).flatMap(({ wholeVersions = [] }) => wholeVersions)
+    .flatMap(({ sequence, replaced }) =>
+      bySequence.get(sequence)?.filter((holder) => isRecent(holder, replaced)) ?? []
+    );
+  for (const holder of new Set(holders)) {
+    keep(holder, `last whole version of a changing file (${PROTECTED_DAYS} days)`);
   }
 }

@@ -1,8 +1,9 @@
 import { compareSnapshots, type Snapshot } from "../../format/snapshot.ts";
 import { filterSnapshots, type SnapshotFilter } from "../../repository/select_snapshot.ts";
 import { DAY, onLocalClock } from "../../time.ts";
-import { keepBeforeLosses } from "./mass_loss.ts";
+import { keepBeforeLosses, keepWholeVersions } from "./mass_loss.ts";
 import { badPolicy, checkPolicy, keepsUntagged, type RetentionPolicy } from "./policy.ts";
+import { Timeline } from "./timeline.ts";
 
 export interface Fate {
   snapshot: Snapshot;
@@ -26,23 +27,36 @@ const CALENDAR_RULES = [
   ["keepYearly", "yearly", (date: Date): string => date.toISOString().slice(0, 4)],
 ] as const;
 
+function applyCalendar(newestFirst: readonly Snapshot[], policy: RetentionPolicy, keep: Keep): void {
+  const oldest = newestFirst.at(-1)!;
+  for (const [rule, reason, periodOf] of CALENDAR_RULES) {
+    const places = policy[rule] ?? 0;
+    const periods = Map.groupBy(newestFirst, ({ time }) => periodOf(onLocalClock(time)));
+    const chosen = [...periods.values().take(places)].map(([newest]) => newest);
+    for (const snapshot of chosen) keep(snapshot, reason);
+    if (chosen.length < places && !chosen.includes(oldest)) keep(oldest, `oldest ${reason}`);
+  }
+}
+
 function applyRules(
   newestFirst: readonly Snapshot[],
   policy: RetentionPolicy,
-  now: number,
+  timeline: Timeline,
   keep: Keep,
 ): void {
   const { keepLast = 0, keepWithin = 0, keepTag = [], requireAll } = policy;
+  const isRecent = timeline.replacedWithin(keepWithin);
   newestFirst.forEach((snapshot, at) => {
     const inCount = at < keepLast;
-    const inAge = keepWithin > 0 && now - Date.parse(snapshot.time) <= keepWithin;
+    const inAge = keepWithin > 0 && isRecent(snapshot);
     if (inCount && (inAge || !requireAll)) keep(snapshot, `last ${keepLast}`);
     if (inAge && (inCount || !requireAll)) keep(snapshot, "within the age");
     for (const tag of snapshot.tags) if (keepTag.includes(tag)) keep(snapshot, `tag ${tag}`);
   });
-  for (const [rule, reason, periodOf] of CALENDAR_RULES) {
-    const periods = Map.groupBy(newestFirst, ({ time }) => periodOf(onLocalClock(time)));
-    for (const [newest] of periods.values().take(policy[rule] ?? 0)) keep(newest, reason);
+  // A snapshot with a wrong date must not take the place of one with a right date.
+  const doubtful = timeline.doubtful();
+  for (const group of Map.groupBy(newestFirst, (snapshot) => doubtful.has(snapshot)).values()) {
+    applyCalendar(group, policy, keep);
   }
 }
 
@@ -54,10 +68,17 @@ function planName(history: Snapshot[], judged: Snapshot[], policy: RetentionPoli
   for (const snapshot of finished) {
     if (snapshot.sequence === finished.at(-1)!.sequence) keep(snapshot, "latest");
   }
-  applyRules(judged.filter(({ partial }) => !partial).reverse(), policy, now, keep);
+  const timeline = new Timeline(finished, now);
+  applyRules(judged.filter(({ partial }) => !partial).reverse(), policy, timeline, keep);
   const mayGo = new Set(judged);
-  keepBeforeLosses(finished, now, (snapshot) => kept.has(snapshot) || !mayGo.has(snapshot), keep);
-  if (history.at(-1)!.partial) keep(history.at(-1)!, "partial, with nothing later");
+  const stays = (snapshot: Snapshot): boolean => kept.has(snapshot) || !mayGo.has(snapshot);
+  keepBeforeLosses(timeline, stays, keep);
+  keepWholeVersions(timeline, stays, keep);
+  // A later run may have been stopped sooner, so each run's last partial snapshot stays until one finishes.
+  const unfinished = history.slice(history.findLastIndex(({ partial }) => !partial) + 1);
+  for (const run of Map.groupBy(unfinished, ({ time }) => time).values()) {
+    keep(run.at(-1)!, "partial, and no run has finished since");
+  }
   return judged.map((snapshot) => ({
     snapshot,
     keep: kept.has(snapshot),
