@@ -29,7 +29,6 @@ const MISTYPED_REMOTE =
   /^(azure|az|https?|s3|b2|gs|sftp|ssh|rest|rclone|swift):|^(azure|https?)\/\/|^[a-z0-9]+\.(blob|dfs)\.core\./i;
 /** `USER@HOST:PATH` and `HOST:PATH`: scp and rsync read a colon before the first slash that way. */
 const ON_ANOTHER_HOST = /^[^/\\]{2,}:/;
-const WINDOWS_PATH = /^([a-z]:|\\\\)/i;
 const HOLDS_SECRET = /(^|[?&;])(sig|AccountKey|SharedAccessSignature)=/i;
 
 /** Fails with a `UsageError`, which never repeats a secret. */
@@ -43,9 +42,6 @@ export function parseLocation(text: string): Location {
     }
     if (MISTYPED_REMOTE.test(trimmed)) {
       throw badLocation(`it looks like a mistyped URL. ${FORMS} For a folder of that name, start with "./".`);
-    }
-    if (Deno.build.os !== "windows" && WINDOWS_PATH.test(trimmed)) {
-      throw badLocation(`it looks like a Windows path. ${FORMS} For a folder of that name, start with "./".`);
     }
     if (ON_ANOTHER_HOST.test(trimmed)) {
       throw badLocation(

@@ -4,9 +4,9 @@ import { CACHE_FOLDER, digestOf } from "../../src/repository/local_state.ts";
 import { configured, DEFAULTS } from "../jobs/setup.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 
-Deno.test("a location on another host, or on Windows, does not become a local folder", async () => {
+Deno.test("a location on another host does not become a local folder", async () => {
   using box = new Sandbox({ a: "a" });
-  for (const repo of ["backup@host:/srv/x", "nas:backup", "[::1]:/x", "D:\\backup", "\\\\nas\\share"]) {
+  for (const repo of ["backup@host:/srv/x", "nas:backup", "[::1]:/x"]) {
     assert.equal((await box.archive(["--repo", repo], { code: 2 })).error.code, "bad-location");
     assert.ok(!existsSync(box.path(repo)));
   }
