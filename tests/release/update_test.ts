@@ -91,7 +91,7 @@ Deno.test("a binary is replaced by the release's binary for this system", async 
   releases.publish("2.0.0", { [BINARY]: scriptSaying("2.0.0"), "firn.js": bundleSaying("2.0.0") });
   const program = { kind: "binary", path: box.path("firn") };
   Deno.writeTextFileSync(program.path, scriptSaying("1.0.0"), { mode: 0o755 });
-  const content = new Releases(releases.url, new AbortController().signal).verified(
+  const content = new Releases(releases.url, { env: {}, signal: new AbortController().signal }).verified(
     "2.0.0",
     releaseFileName(program),
   );

@@ -1,42 +1,16 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
-import http from "node:http";
-import net from "node:net";
 import { openStore, type StoreOptions } from "../../src/store/open_store.ts";
 import { startAzureProxy } from "../support/azure_proxy.ts";
 import { sharedAzurite } from "../support/azurite.ts";
 import { certificates } from "../support/certificates.ts";
 import { Sandbox } from "../support/sandbox.ts";
-
-/** An HTTP proxy that wants a password, and tunnels to one port on loopback. */
-async function startTunnel(port: number) {
-  const targets: string[] = [];
-  const sockets: net.Socket[] = [];
-  const server = http.createServer().on("connect", (request, client: net.Socket) => {
-    sockets.push(client.on("error", () => {}));
-    if (request.headers["proxy-authorization"] !== `Basic ${btoa("me:pass word")}`) {
-      return client.end("HTTP/1.1 407 Proxy Authentication Required\r\n\r\n");
-    }
-    targets.push(request.url!);
-    const onward = net.connect(port, "127.0.0.1", () => {
-      client.write("HTTP/1.1 200 OK\r\n\r\n");
-      client.pipe(onward).pipe(client);
-    });
-    sockets.push(onward.on("error", () => {}));
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const stop = () => {
-    sockets.forEach((socket) => socket.destroy());
-    server.close();
-  };
-  return { host: `127.0.0.1:${(server.address() as net.AddressInfo).port}`, targets, [Symbol.dispose]: stop };
-}
+import { startTunnel } from "../support/tunnel.ts";
 
 async function setUp() {
   const stack = new AsyncDisposableStack();
   const proxy = stack.use(await startAzureProxy(await sharedAzurite(), { tls: certificates() }));
-  const tunnel = stack.use(await startTunnel(Number(new URL(proxy.endpoint).port)));
+  const tunnel = stack.use(await startTunnel([Number(new URL(proxy.endpoint).port)]));
   const box = stack.use(new Sandbox({ "ca.pem": certificates().ca }));
   const { keyEnv } = await proxy.container({ create: true });
   const open = (env: Record<string, string> = {}, more: Partial<StoreOptions> = {}) =>

@@ -51,7 +51,14 @@ export class SignInServer implements AsyncDisposable {
 
   #listen({ cert, key }: { cert?: string; key?: string }) {
     const options = { hostname: "127.0.0.1", port: 0, onListen() {}, ...cert ? { cert, key } : {} };
-    return Deno.serve(options, (request) => this.#answer(request));
+    return Deno.serve(options, async (request) => {
+      const { status, headers, body } = await this.#answer(request);
+      if (!body || !request.headers.get("accept-encoding")?.includes("gzip")) {
+        return new Response(body, { status, headers });
+      }
+      const compressed = body.pipeThrough(new CompressionStream("gzip"));
+      return new Response(compressed, { status, headers: [...headers, ["content-encoding", "gzip"]] });
+    });
   }
 
   async #answer(request: Request) {

@@ -23,8 +23,8 @@ function versionFlag(text: string): string {
   throw new UsageError("bad-value", `"${text}" is not a version, such as 1.2.0.`);
 }
 
-function releasesOfThisBuild({ signal }: Session): Releases {
-  if (typeof FIRN_RELEASE_URL === "string") return new Releases(FIRN_RELEASE_URL, signal);
+function releasesOfThisBuild({ env, signal }: Session): Releases {
+  if (typeof FIRN_RELEASE_URL === "string") return new Releases(FIRN_RELEASE_URL, { env, signal });
   throw new FirnError(
     "no-release-location",
     'This firn was built from source, with no release location. Update the source, and run "deno task install".',

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../errors.ts";
+import { messageOf, UsageError } from "../../errors.ts";
+import { Http, type HttpOptions } from "../../store/net/http.ts";
 import { SECOND } from "../../time.ts";
 import type { Message } from "./message.ts";
 import { requestFor, type Webhook } from "./webhook.ts";
@@ -8,20 +9,41 @@ const ANSWER_MS = 5 * SECOND;
 /** How long a message waits for the one before it, so that "success" does not overtake "start". */
 const ORDER_MS = SECOND;
 
-/** The runtime's own words repeat the URL, so only a recognised cause is passed on. */
-const CAUSES = /connection refused|connection reset|connection closed|dns error|unreachable|certificate/i;
+/** The runtime's own words may repeat the URL, so only a recognised cause is passed on. */
+const CAUSES: [RegExp, string][] = [
+  [/^the proxy .* answered 407/, "the proxy wants another user name or password"],
+  [/^the proxy /, "the proxy did not connect to it"],
+  [/ECONNREFUSED/, "connection refused"],
+  [/ECONNRESET|EPIPE|hang up/, "connection reset"],
+  [/ENOTFOUND|EAI_/, "its name was not found"],
+  [/UNREACH/, "unreachable"],
+  [/certificate/i, "its certificate is not trusted"],
+];
 
-/** Undefined if the message was taken, and else the reason. */
-async function deliver(webhook: Webhook, message: Message): Promise<string | undefined> {
+/** Where the proxy and the certificate authorities come from. */
+type Network = Pick<HttpOptions, "env" | "caFile">;
+
+/** Undefined if the message was taken, and else the reason. Of the answer, only the headers are read. */
+async function deliver(webhook: Webhook, message: Message, network: Network): Promise<string | undefined> {
   const signal = AbortSignal.timeout(ANSWER_MS);
   try {
-    const response = await fetch(requestFor(webhook, message), { signal });
-    await response.body?.cancel();
-    return response.ok ? undefined : `it answered with HTTP ${response.status}`;
+    const request = requestFor(webhook, message);
+    const { status } = await new Http({ ...network, signal }).send({
+      method: request.method,
+      url: request.url,
+      headers: Object.fromEntries(request.headers),
+      body: request.body ? await request.text() : undefined,
+      stallMs: 2 * ANSWER_MS,
+    });
+    return status < 300 ? undefined : `it answered with HTTP ${status}`;
   } catch (error) {
     if (signal.aborted) return `no answer in ${ANSWER_MS / SECOND} s`;
-    const words = `${messageOf(error)} ${messageOf((error as Error).cause)}`;
-    return CAUSES.exec(words)?.[0].toLowerCase() ?? "the request failed";
+    if (!(error instanceof UsageError)) {
+      return CAUSES.find(([pattern]) => pattern.test(messageOf(error)))?.[1] ?? "the request failed";
+    }
+    // A CA file that has gone fails the backup, and that is what this message must tell.
+    if (network.caFile !== undefined) return await deliver(webhook, message, { env: network.env });
+    return error.message.replace(/^Cannot/, "cannot").replace(/\.$/, "");
   }
 }
 
@@ -30,13 +52,18 @@ export class Notifier {
   readonly #pending = new Set<Promise<void>>();
   readonly #latest = new WeakMap<Webhook, Promise<void>>();
 
-  send(webhooks: readonly Webhook[], message: Message, warn: (text: string) => void): void {
+  send(
+    webhooks: readonly Webhook[],
+    message: Message,
+    warn: (text: string) => void,
+    network: Network = { env: Deno.env.toObject() },
+  ): void {
     for (const webhook of webhooks) {
       if (!webhook.on.includes(message.event) || !webhook.commands.some((one) => one === message.command)) {
         continue;
       }
       const sent = Promise.race([this.#latest.get(webhook), sleep(ORDER_MS, undefined, { ref: false })])
-        .then(() => deliver(webhook, message))
+        .then(() => deliver(webhook, message, network))
         .then((reason) => {
           this.#pending.delete(sent);
           if (reason) warn(`Cannot send "${message.event}" to the webhook at ${webhook.host}: ${reason}.`);

@@ -1,16 +1,21 @@
 import { createHash } from "node:crypto";
 import { FirnError, messageOf } from "../../errors.ts";
+import { Http, type HttpOptions } from "../../store/net/http.ts";
+import { isLoopback } from "../../store/net/proxy.ts";
 import { concat, fromUtf8, KiB, MiB } from "../../streams/buffers.ts";
 
 const MAX_TEXT_BYTES = 64 * KiB;
 const MAX_PROGRAM_BYTES = 1024 * MiB;
 const MAX_REDIRECTS = 10;
 const STALL_MS = 60_000;
-const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;
 
 /** The files of published releases, laid out below one URL as GitHub lays them out. */
 export class Releases {
-  constructor(private readonly location: string, private readonly signal: AbortSignal) {}
+  readonly #http: Http;
+
+  constructor(private readonly location: string, options: HttpOptions) {
+    this.#http = new Http(options);
+  }
 
   /** What the latest release says that it is. */
   async latestVersion(): Promise<string> {
@@ -39,40 +44,40 @@ export class Releases {
 
   async *#download(path: string, limit: number): AsyncGenerator<Uint8Array> {
     const url = `${this.location}/${path}`;
-    const stall = new AbortController();
-    const watch = (): ReturnType<typeof setTimeout> =>
-      setTimeout(() => stall.abort(new Error("the server stopped answering")), STALL_MS);
-    let timer = watch();
+    const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>();
+    const writer = writable.getWriter();
+    let size = 0;
+    this.#get(new URL(url), (bytes) => {
+      if ((size += bytes.length) > limit) throw new Error("it is larger than any release's");
+      return writer.write(bytes);
+    }).then(() => writer.close()).catch((error) => writer.abort(error));
     try {
-      const response = await fetchSecurely(new URL(url), AbortSignal.any([this.signal, stall.signal]));
-      let size = 0;
-      for await (const bytes of response.body ?? []) {
-        clearTimeout(timer);
-        timer = watch();
-        if ((size += bytes.length) > limit) throw new Error("it is larger than any release's");
-        yield bytes;
-      }
+      yield* readable;
     } catch (error) {
-      const reason = messageOf((error as Error).cause ?? error);
-      throw new FirnError("download-failed", `Cannot download ${url}: ${reason}.`);
-    } finally {
-      clearTimeout(timer);
+      throw new FirnError(
+        "download-failed",
+        `Cannot download ${url}: ${messageOf(error).replace(/\.$/, "")}.`,
+      );
     }
   }
-}
 
-/** A checksum that came over plain HTTP proves nothing, so no step of the way may use it. */
-async function fetchSecurely(url: URL, signal: AbortSignal): Promise<Response> {
-  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-    if (url.protocol !== "https:" && !(url.protocol === "http:" && LOOPBACK.test(url.hostname))) {
-      throw new Error(`${url.protocol}//${url.host} is not an HTTPS address`);
+  /** A checksum that came over plain HTTP proves nothing, so no step of the way may use it. */
+  async #get(url: URL, take: (bytes: Uint8Array) => Promise<void>): Promise<void> {
+    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+      if (url.protocol !== "https:" && !(url.protocol === "http:" && isLoopback(url))) {
+        throw new Error(`${url.protocol}//${url.host} is not an HTTPS address`);
+      }
+      const request = {
+        method: "GET",
+        url: url.href,
+        headers: { "accept-encoding": "identity" },
+        stallMs: STALL_MS,
+      };
+      const { status, headers } = await this.#http.send({ ...request, sink: () => take });
+      if (status < 300) return;
+      if (!headers.location) throw new Error(`the server answered ${status}`);
+      url = new URL(headers.location, url);
     }
-    const response = await fetch(url, { signal, redirect: "manual" });
-    if (response.ok) return response;
-    await response.body?.cancel();
-    const next = response.headers.get("location");
-    if (!next) throw new Error(`the server answered ${response.status}`);
-    url = new URL(next, url);
+    throw new Error("it redirects without end");
   }
-  throw new Error("it redirects without end");
 }

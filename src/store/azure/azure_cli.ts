@@ -1,9 +1,9 @@
 import { ChildFailure, readChild } from "../../base/child_process.ts";
 import { fromUtf8, KiB } from "../../streams/buffers.ts";
+import { NetworkFailure } from "../net/watchdog.ts";
 import type { StoreOptions } from "../store_options.ts";
 import { setting, signInError } from "./account.ts";
 import { STORAGE_RESOURCE } from "./clouds.ts";
-import { NetworkFailure } from "./failures.ts";
 import type { Token } from "./tokens.ts";
 
 const CLI_TIMEOUT_MS = 60_000;

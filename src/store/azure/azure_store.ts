@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { BlockBlobClient, ContainerClient, type Pipeline } from "@azure/storage-blob";
 import { blobNotFound, blobTooLarge } from "../blob_errors.ts";
 import type { AzureLocation } from "../location.ts";
+import type { BodySink } from "../net/http.ts";
 import {
   type BlobInfo,
   type ByteRange,
@@ -17,8 +18,7 @@ import type { StoreOptions } from "../store_options.ts";
 import { createOnce, type CreateOptions, newCreateOptions, PERHAPS_TAKEN } from "./create_once.ts";
 import { Download } from "./download.ts";
 import { ignoring } from "./failures.ts";
-import type { BodySink } from "./http.ts";
-import { describeBlobs } from "./listing.ts";
+import { describeBlobs, followPages } from "./listing.ts";
 import { Session } from "./session.ts";
 
 const TIER_NAMES = { hot: "Hot", cool: "Cool", cold: "Cold", archive: "Archive" } as const;
@@ -60,13 +60,11 @@ export class AzureStore implements Store {
     this.#containerSeen = true;
   }
 
-  async *list(folder: string): AsyncGenerator<BlobInfo[]> {
-    let marker: string | undefined;
-    do {
-      const page = await this.#listPage(folder, marker);
-      if (page?.blobs.length) yield page.blobs;
-      marker = page?.marker;
-    } while (marker);
+  list(folder: string): AsyncGenerator<BlobInfo[]> {
+    return followPages(
+      `${folder || "the blobs"} in ${this.location}`,
+      (marker) => this.#listPage(folder, marker),
+    );
   }
 
   read(name: string, limit: number): Promise<Uint8Array<ArrayBuffer>> {
@@ -150,7 +148,7 @@ export class AzureStore implements Store {
     folder: string,
     continuationToken?: string,
     maxPageSize?: number,
-  ): Promise<{ blobs: BlobInfo[]; marker?: string } | undefined> {
+  ): Promise<{ items: BlobInfo[]; marker?: string } | undefined> {
     return this.#session.run(`list ${folder || "the blobs"} in ${this.location}`, async (pipeline) => {
       const pages = this.#containerClient(pipeline)
         .listBlobsFlat({ prefix: this.#prefix + folder || undefined, includeMetadata: true })
@@ -158,7 +156,7 @@ export class AzureStore implements Store {
       const page = (await this.#unlessNoContainer(pages.next()))?.value;
       if (!page) return undefined;
       this.#containerSeen = true;
-      return { blobs: describeBlobs(page.segment.blobItems, this.#prefix), marker: page.continuationToken };
+      return { items: describeBlobs(page.segment.blobItems, this.#prefix), marker: page.continuationToken };
     });
   }
 

@@ -29,3 +29,9 @@ export function cloudOf(endpoint: string): Cloud {
   const { hostname } = new URL(endpoint);
   return Object.entries(SOVEREIGN_CLOUDS).find(([suffix]) => hostname.endsWith(suffix))?.[1] ?? PUBLIC_CLOUD;
 }
+
+/**
+ * Keeps Azure's libraries from parsing the proxy variables, where they fail on HOST:PORT. Nothing connects to
+ * it, because firn sends their requests itself.
+ */
+export const NO_SDK_PROXY = { host: "http://127.0.0.1", port: 0 };

@@ -1,7 +1,8 @@
 import type { BlobClient } from "@azure/storage-blob";
+import type { BodySink } from "../net/http.ts";
+import { NetworkFailure } from "../net/watchdog.ts";
 import type { ByteRange } from "../store.ts";
-import { isRefusal, NetworkFailure } from "./failures.ts";
-import type { BodySink } from "./http.ts";
+import { isRefusal } from "./failures.ts";
 
 /** One read of a blob, which keeps what it has across attempts and asks only for the rest. */
 export class Download {

@@ -7,17 +7,21 @@ import {
   type TokenCredentialOptions,
 } from "@azure/identity";
 import { messageOf } from "../../errors.ts";
+import { MiB } from "../../streams/buffers.ts";
+import type { HttpReply, HttpRequest } from "../net/http.ts";
 import { StoreError } from "../store.ts";
 import type { Environment } from "../store_options.ts";
 import { setting, signInError, type TokenMethod } from "./account.ts";
 import { certificateAssertion } from "./certificate_assertion.ts";
-import { cloudOf, STORAGE_RESOURCE } from "./clouds.ts";
+import { cloudOf, NO_SDK_PROXY, STORAGE_RESOURCE } from "./clouds.ts";
 import { isTransient, Refusal } from "./failures.ts";
-import type { HttpReply, HttpRequest } from "./http.ts";
 import type { SignInContext, Token } from "./tokens.ts";
 
 type EntraMethod = Exclude<TokenMethod, "cli">;
 type Send = (request: Omit<HttpRequest, "stallMs">) => Promise<HttpReply>;
+
+/** A token has a few kilobytes. */
+const MAX_REPLY_BYTES = MiB;
 
 /** For a managed identity, the library keeps the first client that it is given for the life of the process. */
 const currentSend = new AsyncLocalStorage<Send>();
@@ -28,7 +32,9 @@ export async function askEntra(method: EntraMethod, context: SignInContext, stal
   let outage: unknown;
   const send: Send = async (request) => {
     try {
-      const reply = await context.http.send({ ...request, stallMs });
+      // A managed identity's endpoint answers only this machine, and over plain HTTP.
+      const direct = method === "managed-identity";
+      const reply = await context.http.send({ ...request, stallMs, direct, maxBytes: MAX_REPLY_BYTES });
       const refusal = new Refusal(reply.status, reply.headers, "");
       if (isTransient(refusal)) throw refusal;
       return reply;
@@ -60,6 +66,7 @@ async function chooseCredential(
     disableInstanceDiscovery: true,
     retryOptions: { maxRetries: 0 },
     httpClient: libraryClient(),
+    proxyOptions: NO_SDK_PROXY,
   };
   if (method === "managed-identity") return managedIdentity(env, secrets, options);
 

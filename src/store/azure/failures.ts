@@ -1,10 +1,5 @@
+import { NetworkFailure } from "../net/watchdog.ts";
 import { StoreError, type StoreErrorCode } from "../store.ts";
-
-/** A request that got no whole reply. It may or may not have taken effect. */
-export class NetworkFailure extends Error {}
-
-/** A transfer that the watchdog cut. */
-export class StallFailure extends NetworkFailure {}
 
 /** A reply with an error status. Unlike the SDK's errors, it holds no part of the request. */
 export class Refusal extends Error {
@@ -61,6 +56,23 @@ const MEANINGS: [RegExp, StoreErrorCode, string][] = [
   ],
   [/AccessTierNotSupported|InvalidHeaderValue x-ms-access-tier/, "no-archive-tier", NO_ARCHIVE_TIER],
   [/BlobImmutableDueTo/, "immutable", IMMUTABLE],
+  [
+    /KeyBasedAuthenticationNotPermitted/,
+    "credentials",
+    "This account does not accept its keys, or a SAS made with one. Remove the key or SAS from the environment " +
+    'and sign in, as with `az login` and --auth cli. Or turn on "Allow storage account key access".',
+  ],
+  [
+    /AuthorizationSourceIPMismatch/,
+    "denied",
+    "The SAS is limited to other IP addresses. Make one that allows this machine's public address, or its proxy's.",
+  ],
+  [
+    /AccountIsDisabled/,
+    "denied",
+    "The storage account is disabled, often because its subscription has expired or is unpaid. Reactivate the " +
+    "subscription in the Azure portal soon: Azure deletes the data of one that stays disabled.",
+  ],
   [/Request date header/, "credentials", "Check this machine's clock."],
   [
     /failed to authenticate|\b401\b|AuthenticationFailed|InvalidAuthenticationInfo/,

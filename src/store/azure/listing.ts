@@ -1,5 +1,30 @@
+import { createHash } from "node:crypto";
 import type { BlobItem } from "@azure/storage-blob";
-import { type BlobInfo, TIERS } from "../store.ts";
+import { formatCount } from "../../counting.ts";
+import { type BlobInfo, StoreError, TIERS } from "../store.ts";
+
+/** Of up to 5,000 names each. */
+const MAX_PAGES = 20_000;
+
+/** Follows a listing's continuation markers to its end, and fails where a server would never reach one. */
+export async function* followPages<Item>(
+  subject: string,
+  readPage: (marker?: string) => Promise<{ items: Item[]; marker?: string } | undefined>,
+): AsyncGenerator<Item[]> {
+  const seen = new Set<string>();
+  for (let marker: string | undefined;;) {
+    const page = await readPage(marker);
+    if (page?.items.length) yield page.items;
+    if (!(marker = page?.marker)) return;
+    const digest = createHash("sha256").update(marker).digest("base64");
+    if (seen.has(digest) || seen.add(digest).size === MAX_PAGES) {
+      const reason = seen.size === MAX_PAGES
+        ? `sends more than ${formatCount(MAX_PAGES)} pages`
+        : "repeats a page";
+      throw new StoreError("store-failed", `Cannot list ${subject}: the server ${reason}.`);
+    }
+  }
+}
 
 /** The blobs of a page, named from the repository's `prefix` on. */
 export function describeBlobs(items: BlobItem[], prefix: string): BlobInfo[] {

@@ -1,8 +1,9 @@
 import { sleep } from "../../streams/sleep.ts";
 import { Slots } from "../../streams/slots.ts";
+import { StallFailure } from "../net/watchdog.ts";
 import { StoreError } from "../store.ts";
 import type { RetryEvent, StoreOptions, Timing } from "../store_options.ts";
-import { isTransient, Refusal, StallFailure } from "./failures.ts";
+import { isTransient, Refusal } from "./failures.ts";
 
 const DEFAULT_TIMING: Timing = { firstWait: 200, stall: 60_000, firstContact: 10_000 };
 const DEFAULT_RETRY_FOR = 15 * 60_000;
@@ -87,7 +88,9 @@ export class Retry {
   }
 
   #advice(error: Error): string {
-    if (/certificate|UnknownIssuer/i.test(error.message)) return "For a private CA, pass --ca-file.";
+    if (/certificate|UnknownIssuer/i.test(error.message)) {
+      return "For a private CA, add it to the system's store, or pass --ca-file.";
+    }
     return this.hasAnswered
       ? "It kept failing for as long as --retry-for allows. Run again to carry on."
       : "Check the account's name, the network and HTTPS_PROXY.";

@@ -7,15 +7,20 @@ import {
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
 import { FirnError, messageOf } from "../../errors.ts";
+import { MiB } from "../../streams/buffers.ts";
+import { type BodySink, Http, type HttpReply, type HttpRequest } from "../net/http.ts";
+import { NetworkFailure } from "../net/watchdog.ts";
 import { StoreError } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
 import { type Account, type AccountAddress, findAccount } from "./account.ts";
-import { explainRefusal, NetworkFailure, redact, Refusal } from "./failures.ts";
-import { type BodySink, Http, type HttpReply, type HttpRequest } from "./http.ts";
+import { NO_SDK_PROXY } from "./clouds.ts";
+import { explainRefusal, redact, Refusal } from "./failures.ts";
 import { type Attempt, Retry } from "./retry.ts";
 import { Tokens } from "./tokens.ts";
 
 export const DEFAULT_CONNECTIONS = 8;
+/** A page of 5,000 long names is smaller. */
+const MAX_REPLY_BYTES = 64 * MiB;
 
 /** The SDK asks for the newest version of the API, which reaches some regions and clouds months late. */
 const PIN_API_VERSION: RequestPolicyFactory = {
@@ -44,6 +49,7 @@ export class Session {
       options.onRetry?.({ ...event, reason: redact(event.reason, this.#secrets) });
     });
     const { credential, endpoint } = this.#account;
+    this.#http.checkSettings(endpoint);
     if (credential.method === "sas") this.#secrets.add(new URLSearchParams(credential.sas).get("sig")!);
     else if (credential.method !== "key") {
       this.#tokens = new Tokens(credential.method, {
@@ -101,6 +107,7 @@ export class Session {
           headers: request.headers.toJson(),
           sink: advancingSink,
           stallMs: attempt.stallMs,
+          maxBytes: MAX_REPLY_BYTES,
         });
         // The SDK does not export its class for headers, so a copy of the request's is filled anew.
         const headers = request.headers.clone();
@@ -115,7 +122,11 @@ export class Session {
     const key = credential.method === "key"
       ? new StorageSharedKeyCredential(name, credential.key)
       : undefined;
-    const pipeline = newPipeline(key, { httpClient, retryOptions: { maxTries: 1 } });
+    const pipeline = newPipeline(key, {
+      httpClient,
+      proxyOptions: NO_SDK_PROXY,
+      retryOptions: { maxTries: 1 },
+    });
     pipeline.factories.push(PIN_API_VERSION);
     return pipeline;
   }

@@ -1,7 +1,7 @@
+import type { Http } from "../net/http.ts";
 import type { StoreOptions } from "../store_options.ts";
 import type { TokenMethod } from "./account.ts";
 import { askAzureCli } from "./azure_cli.ts";
-import type { Http } from "./http.ts";
 
 const RENEW_BEFORE_MS = 4 * 60_000;
 

@@ -26,7 +26,8 @@ async function perform(session: Session, action: Action, job: BackupJob): Promis
   if (action === "archive") return await archiveWithSteps(session, job);
   if (action === "prune") return await (await import("../prune/job.ts")).pruneAndReport(session, job.flags);
   const { checkAndReport } = await import("../check/job.ts");
-  return await checkAndReport(session, { ...job.flags, readData: job.backup.settings["read-data"] });
+  const { "read-data": readData, "max-cost": maxCost } = job.backup.settings;
+  return await checkAndReport(session, { ...job.flags, readData, maxCost });
 }
 
 /** Prints its own failure, and does not throw. Its last message may still be with the notifier. */
@@ -41,7 +42,7 @@ export async function runBackup(outer: Session, request: BackupRequest): Promise
     notifier.send(settings.notify ?? [], messageFor(run, runDetail(run), printable), (text) => {
       outer.output.warn(text);
       recorder.warning(text);
-    });
+    }, { env, caFile: flags.caFile });
   };
   try {
     const report = await recordedRun(

@@ -1,4 +1,8 @@
-import { StallFailure } from "./failures.ts";
+/** A request that got no whole reply. It may or may not have taken effect. */
+export class NetworkFailure extends Error {}
+
+/** A transfer that the watchdog cut. */
+export class StallFailure extends NetworkFailure {}
 
 /** Its signal fires when it has not been fed for `limitMs`, or with `parent`. */
 export class Watchdog {
@@ -24,7 +28,7 @@ export class Watchdog {
   }
 
   /** Time spent on a wait of our own making is no stall. */
-  async excuse(wait: Promise<void>): Promise<void> {
+  async excuse(wait: Promise<void> | void): Promise<void> {
     this.#pauses++;
     await wait;
     this.#pauses--;
