@@ -28,6 +28,7 @@ interface Entry extends Stored {
   target?: string;
   attributes?: unknown[];
   hardLink?: string;
+  changingSince?: string;
 }
 
 interface Snapshot {
@@ -343,6 +344,7 @@ class Writer {
     if (![entry.name, entry.target ?? ""].every((text) => spelled(text) === text)) {
       complain(path, "Bytes that are not UTF-8 were written as %XX.");
     }
+    if (entry.changingSince) complain(path, "It changed while it was archived, so it may be inconsistent.");
     if (entry.attributes?.length) complain(path, "Its extended attributes were left out.");
     this.#metadata(entry, path);
   }

@@ -11,6 +11,7 @@ const ASPECTS = {
   attributes: ({ attributes }: Entry): unknown => attributes ?? [],
   hardLink: ({ hardLink }: Entry): unknown => hardLink,
   unreadable: ({ unreadableSince }: Entry): unknown => unreadableSince,
+  changing: ({ changingSince }: Entry): unknown => changingSince,
   cloudOnly: ({ cloudOnly }: Entry): unknown => cloudOnly,
   lost: ({ lost }: Entry): unknown => lost,
 };

@@ -7,7 +7,15 @@ import { Spool } from "./spool.ts";
 
 /** Names share a file only if they agree in everything: one may have been kept from an earlier snapshot. */
 export function linkGroupOf(entry: Entry): string {
-  const shared = { ...entry, name: "", unreadableSince: undefined, cloudOnly: undefined, lost: undefined };
+  const shared = {
+    ...entry,
+    name: "",
+    unreadableSince: undefined,
+    changingSince: undefined,
+    lastWhole: undefined,
+    cloudOnly: undefined,
+    lost: undefined,
+  };
   return hash("sha256", encodeEntry(shared), "base64");
 }
 

@@ -3,6 +3,7 @@ import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_p
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
+import { changingWarning } from "../terminal/entries.ts";
 import { writeStream } from "../terminal/write_stream.ts";
 import { formatTime, printablePath } from "../text.ts";
 
@@ -15,6 +16,7 @@ function cat(session: Session, flags: StreamFlags, path: string): Promise<number
           "This is its content from before.",
       );
     }
+    if (file.entry.changingSince) session.output.warn(changingWarning(printablePath(file.path)));
     await writeStream(session, stream);
     return EXIT.ok;
   });

@@ -4,6 +4,7 @@ import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_p
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
+import { changingWarning } from "../terminal/entries.ts";
 import { writeStream } from "../terminal/write_stream.ts";
 import { formatTime, printablePath } from "../text.ts";
 
@@ -20,6 +21,7 @@ function exportPath(session: Session, flags: StreamFlags, path: string): Promise
       onMember({ path, entry, unreadableSince }): void {
         if (entry.kind !== "directory") progress.files++;
         output.detail(printablePath(path));
+        if (entry.changingSince) output.warn(changingWarning(printablePath(path)));
         const since = path === start.path ? unreadableSince : entry.unreadableSince;
         if (!since) return;
         output.warn(

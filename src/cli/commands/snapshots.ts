@@ -1,6 +1,7 @@
 import { plural } from "../../counting.ts";
 import { shortId } from "../../format/ids.ts";
-import type { Snapshot } from "../../format/snapshot.ts";
+import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
+import { futureWarnings } from "../../maintain/forget/timeline.ts";
 import { filterSnapshots } from "../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../repository/snapshots.ts";
 import { filterOf, warnOfUnreadable } from "../access/snapshot_choice.ts";
@@ -16,13 +17,26 @@ import {
 import type { Session } from "../session.ts";
 import { formatBytes, formatTable, formatTally, formatTime } from "../text.ts";
 
-function toJson({ root: _root, mounts: _mounts, counts, ...fields }: Snapshot): object {
-  return { ...fields, ...counts };
+function toJson(snapshot: Snapshot): object {
+  const { root: _root, mounts: _mounts, largeChanges: _large, wholeVersions: _whole, counts, ...fields } =
+    snapshot;
+  return { ...fields, changing: 0, ...counts, massChange: isMassChange(snapshot) };
 }
 
-function notes({ partial, counts, tags }: Snapshot): string {
-  const marks = { unreadable: counts.unreadable, lost: counts.lost, "cloud-only": counts.cloudOnly };
-  return [partial && "partial", formatTally(marks), ...tags.map((tag) => `#${tag}`)].filter(Boolean).join(
+function notes(snapshot: Snapshot): string {
+  const { partial, counts, tags } = snapshot;
+  const marks = {
+    unreadable: counts.unreadable,
+    "changed while read": counts.changing ?? 0,
+    lost: counts.lost,
+    "cloud-only": counts.cloudOnly,
+  };
+  return [
+    partial && "partial",
+    isMassChange(snapshot) && "mass change",
+    formatTally(marks),
+    ...tags.map((tag) => `#${tag}`),
+  ].filter(Boolean).join(
     ", ",
   );
 }
@@ -48,6 +62,7 @@ async function snapshots(session: Session, flags: RepositoryFlags & SelectionFla
   if (shown.length === 0) {
     output.note(list.snapshots.length === 0 ? "No snapshots yet." : "No snapshot matches.");
   }
+  for (const warning of futureWarnings(shown, Date.now())) output.warn(warning);
   warnOfUnreadable(session, list);
   return list.unreadable.length > 0 ? EXIT.partial : EXIT.ok;
 }

@@ -11,7 +11,8 @@ export function achievement({ command, committed, summary }: Run): string {
   if (!committed) return "";
   if (status === "unchanged") return "nothing changed";
   const id = typeof snapshot === "string" ? `${shortId(snapshot)}, ` : "";
-  return `${id}${plural(Number(files), "file")}, ${formatBytes(Number(bytesUploaded))} sent`;
+  const alarm = summary.massChange ? ", mass change" : "";
+  return `${id}${plural(Number(files), "file")}, ${formatBytes(Number(bytesUploaded))} sent${alarm}`;
 }
 
 /** How a run went, on one line. */

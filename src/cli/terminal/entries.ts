@@ -11,6 +11,11 @@ export type Described =
   & { kind: FileKind }
   & Pick<Entry, "mode" | "uid" | "gid" | "size" | "mtime" | "target" | "device">;
 
+/** The warning for whoever reads a file that was stored while it changed. `path` is fit to print. */
+export function changingWarning(path: string): string {
+  return `${path} changed while it was archived, so it may be inconsistent. \`firn find\` lists its other versions.`;
+}
+
 /** Calls `print` for each item as it arrives, and gives their number. */
 export async function printEach<Item>(
   { output, signal }: Session,

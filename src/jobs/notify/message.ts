@@ -25,6 +25,7 @@ export const FIELDS = [
   "modified",
   "deleted",
   "unreadable",
+  "massChange",
   "bytesUploaded",
 ] as const;
 
@@ -43,16 +44,28 @@ const EVENT_OF: Record<RunResult, NotifyEvent> = {
   killed: "failure",
 };
 
+/** A mass change leaves the run's result as it is, and yet must reach every webhook that listens for `partial`. */
+function eventFor({ result, summary }: Run, listensFor: readonly NotifyEvent[]): NotifyEvent {
+  const event = EVENT_OF[result];
+  const isMissed = summary.massChange && (event === "success" || !listensFor.includes(event));
+  return isMissed && listensFor.includes("partial") ? "partial" : event;
+}
+
 /** Chat services cut off or refuse long messages. */
 const MAX_WARNINGS = 5;
 const MAX_TEXT = 500;
 
 /** `detail` says in a few words how the run went. `clean` makes users' text fit to be shown. */
-export function messageFor(run: Run, detail: string, clean: (text: string) => string): Message {
+export function messageFor(
+  run: Run,
+  detail: string,
+  clean: (text: string) => string,
+  listensFor: readonly NotifyEvent[] = EVENTS,
+): Message {
   const shown = (text: string): string =>
     clean(text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text);
   const { command, exitCode, warningCount, started, finished } = run;
-  const [event, name, host] = [EVENT_OF[run.result], shown(run.name ?? ""), hostname()];
+  const [event, name, host] = [eventFor(run, listensFor), shown(run.name ?? ""), hostname()];
   const warnings = run.warnings.slice(0, MAX_WARNINGS).map(shown);
   const more = warningCount > warnings.length ? [`…and ${warningCount - warnings.length} more.`] : [];
   const headline = `firn ${command} ${name} on ${host}: ${event}.${detail && ` ${shown(detail)}`}`;

@@ -2,6 +2,7 @@ import { archive } from "../../../archive/archive.ts";
 import type { ArchiveEvent, ArchiveProgress, ArchiveResult } from "../../../archive/archive_options.ts";
 import { readTasks } from "../../../archive/read/read_tasks.ts";
 import { HeadStart } from "../../../archive/walk/head_start.ts";
+import { isMassChange } from "../../../format/snapshot.ts";
 import { frameTasks } from "../../../repository/frame_tasks.ts";
 import { LocalState } from "../../../repository/local_state.ts";
 import type { Access } from "../../../repository/open.ts";
@@ -84,7 +85,14 @@ export async function archiveAndReport(
   return {
     result,
     exitCode: result.counts.problems > 0 ? EXIT.partial : EXIT.ok,
-    json: { status: result.status, snapshot: result.snapshot?.id ?? null, name, dryRun, ...result.counts },
+    json: {
+      status: result.status,
+      snapshot: result.snapshot?.id ?? null,
+      name,
+      dryRun,
+      massChange: isMassChange(result),
+      ...result.counts,
+    },
     lines: archiveSummary(request, result, output.clock() - started),
   };
 }

@@ -19,7 +19,11 @@ function rows(
   elapsed: number,
 ): Record<string, string> {
   const { files, bytes, added, modified, metadataOnly, unchanged, deleted, unreadable, excluded } = counts;
-  const marks = formatTally({ "only in the repository": counts.cloudOnly, "lost": counts.lost });
+  const marks = formatTally({
+    "only in the repository": counts.cloudOnly,
+    "changed while read": counts.changing,
+    "lost": counts.lost,
+  });
   const removed = `${plural(counts.removed, "file")} (${formatBytes(counts.bytesRemoved)})`;
   const [written, gone] = dryRun ? ["to write", "to delete"] : ["written", "deleted"];
   return {

@@ -1,4 +1,5 @@
 import { parseCount, parseLongDuration } from "../../../jobs/quantities.ts";
+import { futureWarnings } from "../../../maintain/forget/timeline.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addFilterOptions, addRepositoryOptions, parsedBy, repeated } from "../../options.ts";
 import { printReport } from "../../report.ts";
@@ -17,7 +18,7 @@ export const define: Define = (command, session) => {
     .option("--keep-last <n>", "the newest snapshots", count)
     .option(
       "--keep-within <duration>",
-      "all that are younger than this, such as 30d",
+      "every state of the last 30d, 6mo or so, up to the latest snapshot",
       parsedBy(parseLongDuration),
     )
     .option("--keep-daily <n>", "the last of each day, for the newest days that have one", count)
@@ -37,5 +38,10 @@ export const define: Define = (command, session) => {
     "firn forget --keep-daily 7 --keep-monthly 12 --dry-run",
     "firn forget --name photos --keep-last 10 --prune",
     "firn forget 3fa81c2e",
-  ], async (flags, snapshots) => printReport(session, await forgetAndReport(session, flags, snapshots)));
+  ], async (flags, snapshots) => {
+    const report = await forgetAndReport(session, flags, snapshots);
+    const staying = report.fates.filter(({ keep }) => keep).map(({ snapshot }) => snapshot);
+    for (const warning of futureWarnings(staying, Date.now())) session.output.warn(warning);
+    return printReport(session, report);
+  });
 };

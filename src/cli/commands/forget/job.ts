@@ -25,6 +25,7 @@ export interface ForgetFlags extends RetentionPolicy, PruneFlags, Omit<Selection
 }
 
 interface ForgetReport extends Report {
+  fates: Fate[];
   /** Why the prune that followed failed. */
   error?: Failure["error"];
 }
@@ -51,16 +52,18 @@ async function reportAndPrune(
   result: ForgetResult,
   without: readonly string[],
 ): Promise<ForgetReport> {
+  const { fates } = result;
   const unjudged = result.unreadable.filter(({ keep }) => keep);
   for (const { id, reason } of unjudged) {
     session.output.warn(`Snapshot ${shortId(id)} cannot be read, and is left as it is: ${reason}`);
   }
   const exitCode = unjudged.length > 0 ? EXIT.partial : EXIT.ok;
   const [json, lines] = [forgetJson(result, flags), forgetLines(result, flags)];
-  if (!flags.prune) return { exitCode, json, lines };
+  if (!flags.prune) return { fates, exitCode, json, lines };
   try {
     const pruned = await pruneIn(session, repository, flags, without);
     return {
+      fates,
       exitCode: exitCode || pruned.exitCode,
       json: { ...json, prune: pruned.json },
       lines: [...lines, "", ...pruned.lines],
@@ -71,7 +74,7 @@ async function reportAndPrune(
     // What has been forgotten must be told all the same.
     const { exitCode, status, error } = failureOf(session, thrown);
     session.output.error(error.message);
-    return { exitCode, json: { ...json, status, error }, lines, error };
+    return { fates, exitCode, json: { ...json, status, error }, lines, error };
   }
 }
 

@@ -91,9 +91,9 @@ async function ls(session: Session, repository: Repository, flags: LsFlags, path
   const states = await PackStates.list(repository);
   let marked = 0;
   await printEach(session, places, async (place) => {
-    if (flags.unreadable && !place.stored?.unreadableSince) return;
-    const entry = place.stored?.entry;
-    if (entry?.kind !== "directory") marked++;
+    const { entry, unreadableSince } = place.stored ?? {};
+    if (flags.unreadable && !unreadableSince && !entry?.changingSince) return;
+    if (unreadableSince && entry?.kind !== "directory") marked++;
     const row: Row = place;
     if (entry?.kind === "file") row.state = await fileState(repository, states, entry);
     output.row(() => rowJson(row, layout), () => rowText(row, layout));
@@ -117,7 +117,7 @@ export const define: Define = (command, session) => {
       "go only this many levels down; 1 lists one folder",
       parsedBy((text) => parseCount(text, 1, 4096)),
     )
-    .option("--unreadable", "only what could not be read, and since when")
+    .option("--unreadable", "only what could not be read, or changed while it was read")
     .option("--local <dir>", "show beside each path whether this folder has the file, or a pointer");
   addRepositoryOptions(addSelectionOptions(command));
   setAction<LsFlags>(

@@ -71,6 +71,7 @@ export function rowJson(row: Row, { local }: Layout): object {
     state,
     hardLink: stored?.entry.hardLink,
     unreadableSince: stored?.unreadableSince,
+    changingSince: stored?.entry.changingSince,
     cloudOnly: stored?.entry.cloudOnly,
     lost: stored?.entry.lost,
     ...local && { ...presence(row), differs: differs(row) },
@@ -96,6 +97,7 @@ export function rowText(row: Row, { long, local, tiered }: Layout): string {
   return withNotes(columns.join("  "), [
     !tiered && state !== "online" && state,
     stored?.unreadableSince && `unreadable since ${formatTime(stored.unreadableSince)}`,
+    stored?.entry.changingSince && `changing while read since ${formatTime(stored.entry.changingSince)}`,
     stored?.entry.cloudOnly && "cloud-only",
     stored?.entry.lost && "lost",
     differs(row) && "differs here",

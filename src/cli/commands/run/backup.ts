@@ -39,10 +39,13 @@ export async function runBackup(outer: Session, request: BackupRequest): Promise
   const notify = (recorder: RunRecorder): void => {
     run = recorder.run;
     if (flags.dryRun) return;
-    notifier.send(settings.notify ?? [], messageFor(run, runDetail(run), printable), (text) => {
-      outer.output.warn(text);
-      recorder.warning(text);
-    }, { env, caFile: flags.caFile });
+    for (const webhook of settings.notify ?? []) {
+      const message = messageFor(run, runDetail(run), printable, webhook.on);
+      notifier.send([webhook], message, (text) => {
+        outer.output.warn(text);
+        recorder.warning(text);
+      }, { env, caFile: flags.caFile });
+    }
   };
   try {
     const report = await recordedRun(

@@ -90,7 +90,8 @@ async function retain(session: Session, job: BackupJob, archived: ArchiveReport)
   try {
     recorder.phase("Applying retention");
     const { forecastAndReport, forgetAndReport } = await import("../forget/job.ts");
-    const next = { name, tags: job.flags.tag, counts: archived.result.counts };
+    const { counts, massChange, wholeVersions } = archived.result;
+    const next = { name, tags: job.flags.tag, counts, massChange, wholeVersions };
     const { exitCode, json, lines, error } = flags.dryRun
       ? await forecastAndReport(session, flags, next)
       : await forgetAndReport(session, flags);
