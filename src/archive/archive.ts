@@ -4,6 +4,7 @@ import { Commit, stillStored } from "../repository/commit.ts";
 import type { Repository } from "../repository/repository.ts";
 import { saveIndex } from "../repository/save_index.ts";
 import { readSnapshot } from "../repository/snapshots.ts";
+import { completeSpares } from "../repository/spares.ts";
 import { DEFAULT_COMPRESSION, DEFAULT_PACK_SIZE, storeChunks } from "../repository/store_chunks.ts";
 import { totalLength } from "../totals.ts";
 import type { ArchiveOptions, ArchiveResult } from "./archive_options.ts";
@@ -59,7 +60,7 @@ async function attempt(pass: Pass, commit: Commit, checkedAt: number): Promise<S
   const draft = draftOf(pass, pass.root!, counts);
   // The last snapshot may have been forgotten while this run went on.
   const stillHolds = parent && repeats(draft, parent) &&
-    typeof await readSnapshot(repository, parent.id) === "object";
+    typeof (await readSnapshot(repository, parent.id)).stored === "object";
   if (!stillHolds) return await commit.attempt(draft, checkedAt);
   if (repository.blobs.bytesUploaded === uploadedBefore && repository.index.losses === checkedAt) {
     return parent;
@@ -78,6 +79,7 @@ export async function archive(repository: Repository, options: ArchiveOptions): 
   const commit = new Commit(repository);
   const uploadedBefore = blobs.bytesUploaded;
   const work = { bytesRead: 0, bytesNew: 0 };
+  await completeSpares(repository, run.snapshots);
   const trusting = parentIsStored(run);
   // A command is not run twice. A pass that took the cache on trust does not count as a try.
   const tries = options.source.kind === "command" ? 1 : MAX_TRIES + Number(trusting);
@@ -90,7 +92,7 @@ export async function archive(repository: Repository, options: ArchiveOptions): 
       if (!snapshot) continue;
       local.remember(storedKey(run), `${snapshot.id}/${index.stamp()}`);
       if (pass.verdict.warning) run.warn(pass.verdict.warning);
-      if (snapshot !== run.parent) await forgetPartials(run);
+      if (snapshot !== run.parent) await forgetPartials(run, snapshot.id);
       await leavePointers(pass);
       counts.bytesUploaded = blobs.bytesUploaded - uploadedBefore;
       counts.bytesOffline = await offlineBytes(repository, snapshot);

@@ -11,8 +11,9 @@ export function draftOf(pass: Pass, root: Entry, counts: ArchiveCounts): Snapsho
   const { files, directories, bytes, unreadable, cloudOnly, lost, deleted, changing } = counts;
   return {
     name: options.name,
-    sequence: (run.parent?.sequence ?? 0) + 1,
+    sequence: run.sequence,
     parent: run.parent?.id,
+    parentHasSpare: run.parent && run.snapshots.spares.has(run.parent.id),
     host: options.host ?? hostname(),
     source: source.kind === "folder" ? source.path : source.fileName,
     command: source.kind === "command",

@@ -2,8 +2,7 @@ import { plural } from "../counting.ts";
 import type { Entry } from "../format/entry.ts";
 import { shortId } from "../format/ids.ts";
 import { Commit } from "../repository/commit.ts";
-import { blobName } from "../repository/layout.ts";
-import { deleteIfAllowed } from "../repository/sealed_blobs.ts";
+import { deleteSnapshots } from "../repository/snapshots.ts";
 import { StoreError } from "../store/store.ts";
 import type { ArchiveCounts } from "./archive_options.ts";
 import { draftOf } from "./draft.ts";
@@ -12,9 +11,9 @@ import type { Pass, Run } from "./pass.ts";
 const NEVER_CHECKED = -1;
 
 /** Forgets the partial snapshots that a later one of their name has overtaken. */
-export async function forgetPartials({ repository, partials }: Run): Promise<void> {
+export async function forgetPartials({ repository, partials }: Run, later: string): Promise<void> {
   try {
-    for (const id of partials.splice(0)) await deleteIfAllowed(repository.store, blobName("snapshots", id));
+    if (partials.length > 0) await deleteSnapshots(repository, partials.splice(0), later);
   } catch (error) {
     // The new snapshot stands either way, and `forget` clears what is left.
     if (!(error instanceof StoreError)) throw error;
@@ -29,7 +28,7 @@ export async function publishPartial(pass: Pass, root: Entry, counts: ArchiveCou
   if (!snapshot) return;
   // An earlier run may have got further, so its partial snapshot stays until this run finishes.
   const { run, partial: overtaken } = pass;
-  if (overtaken) await forgetPartials({ ...run, partials: [overtaken] });
+  if (overtaken) await forgetPartials({ ...run, partials: [overtaken] }, snapshot.id);
   run.partials = [...run.partials.filter((id) => id !== overtaken), snapshot.id];
   pass.partial = snapshot.id;
   const message = `Partial snapshot ${shortId(snapshot.id)} holds the ${

@@ -4,6 +4,7 @@ import { openFileSystem } from "../files/open_file_system.ts";
 import type { PackName } from "../format/ids.ts";
 import type { Snapshot, SnapshotDraft } from "../format/snapshot.ts";
 import type { Repository } from "../repository/repository.ts";
+import type { SnapshotList } from "../repository/snapshots.ts";
 import type { TaskRunner } from "../streams/worker_pool.ts";
 import type { ArchiveCounts, ArchiveOptions, ArchiveProgress } from "./archive_options.ts";
 import { Hashcache } from "./hashcache/hashcache.ts";
@@ -17,8 +18,11 @@ import { HardLinks } from "./walk/hard_links.ts";
 export interface Run {
   repository: Repository;
   options: ArchiveOptions;
+  snapshots: SnapshotList;
   /** The last snapshot of this name. */
   parent?: Snapshot;
+  /** That of the snapshots that this run makes. */
+  sequence: number;
   /** Why a snapshot that may be later than `parent` cannot be read. */
   unreadableLast?: string;
   /** Where a path that cannot be read is taken from: the partial snapshots since `parent`, newest first, then that. */

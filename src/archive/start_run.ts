@@ -3,28 +3,21 @@ import type { Snapshot } from "../format/snapshot.ts";
 import { futureWarnings } from "../maintain/forget/timeline.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
-import { isDamage } from "../repository/sealed_blobs.ts";
 import { listSnapshots, readSnapshot, type SnapshotList } from "../repository/snapshots.ts";
 import type { Database } from "../repository/sqlite.ts";
 import type { ArchiveOptions } from "./archive_options.ts";
 import type { Run } from "./pass.ts";
 
-/** The last one that the store itself can still give. Those that it cannot join `list.unreadable`. */
-async function lastSnapshot(
-  repository: Repository,
-  list: SnapshotList,
-  name: string,
-): Promise<Snapshot | undefined> {
-  for (const { id } of list.snapshots.filter((other) => other.name === name && !other.partial).reverse()) {
-    try {
-      const snapshot = await readSnapshot(repository, id);
-      if (typeof snapshot === "object") return snapshot;
-    } catch (error) {
-      if (!isDamage(error)) throw error;
-      list.unreadable.push({ id, reason: error.message });
-    }
-  }
-  return undefined;
+function lastOf({ snapshots }: SnapshotList, name: string): Snapshot | undefined {
+  return snapshots.findLast((other) => other.name === name && !other.partial);
+}
+
+/** The last snapshot is read from the store itself, so that the cache cannot hide its damage. */
+async function snapshotsToBuildOn(repository: Repository, name: string): Promise<SnapshotList> {
+  const list = await listSnapshots(repository);
+  const last = lastOf(list, name);
+  const isSound = !last || !list.sound.has(last.id) || (await readSnapshot(repository, last.id)).stored;
+  return isSound ? list : await listSnapshots(repository, "store");
 }
 
 function warnOnce({ local }: Repository, { onEvent }: ArchiveOptions): Run["warn"] {
@@ -41,8 +34,8 @@ function warnOnce({ local }: Repository, { onEvent }: ArchiveOptions): Run["warn
 /** Finds the last snapshot, and brings the index up to date. */
 export async function startRun(repository: Repository, options: ArchiveOptions): Promise<Run> {
   const started = new Date().toISOString();
-  const list = await listSnapshots(repository);
-  const parent = await lastSnapshot(repository, list, options.name);
+  const list = await snapshotsToBuildOn(repository, options.name);
+  const parent = lastOf(list, options.name);
   await repository.index.refresh();
   const own = list.snapshots.filter(({ name }) => name === options.name);
   const partials = own.filter(({ partial }) => partial);
@@ -56,7 +49,10 @@ export async function startRun(repository: Repository, options: ArchiveOptions):
   return {
     repository,
     options,
+    snapshots: list,
     parent,
+    // An unreadable snapshot may have any number, and a repair may bring it back. The clock is past them all.
+    sequence: Math.max((parent?.sequence ?? 0) + 1, unreadable ? Date.now() : 0),
     earlier: parent ? [...unfinished, parent] : unfinished,
     partials: partials.map(({ id }) => id),
     unreadableLast,

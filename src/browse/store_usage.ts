@@ -1,4 +1,4 @@
-import { CONFIG_BLOB, parseBlobName } from "../repository/layout.ts";
+import { isFirnBlob, parseBlobName } from "../repository/layout.ts";
 import { isArchivedMetadata } from "../retrieval/metadata.ts";
 import { monthlyCost, type Prices } from "../retrieval/prices.ts";
 import type { BlobInfo, Store, Tier } from "../store/store.ts";
@@ -38,7 +38,7 @@ export async function measureStore(store: Store, prices: Prices): Promise<StoreU
     for (const blob of page) {
       const folder = parseBlobName(blob.name)?.folder;
       if (folder === "rehydrated") add(blob.rehydrating ? rehydrating : rehydrated, blob);
-      else if (folder || blob.name === CONFIG_BLOB) {
+      else if (isFirnBlob(blob.name)) {
         add(total, blob);
         if (blob.tier) add(usage.tiers[blob.tier] ??= noUsage(), blob);
         if (folder !== "data") add(metadata, blob);

@@ -29,6 +29,8 @@ const StoredSnapshot = v.object({
   /** Counts up within a name, and so orders snapshots whatever the clocks said. */
   sequence: Count,
   parent: v.optional(BlobId),
+  /** Whether the parent had a spare. Only then does its absence without a receipt prove a loss. */
+  parentHasSpare: v.optional(v.boolean()),
   host: v.string(),
   /** The folder that was archived, or the one file's name if `command` is set. */
   source: v.string(),

@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { type ChunkId, type PackName, randomId } from "../format/ids.ts";
 import { BlobId, Hex32, parseJson } from "../format/json.ts";
-import { blobName, listFolder } from "../repository/layout.ts";
+import { blobName, listFolder, spareName } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
 import { MiB, utf8 } from "../streams/buffers.ts";
@@ -32,12 +32,13 @@ export interface AcceptedLoss {
   hasSnapshot(id: string): boolean;
 }
 
-/** A record that cannot be read accepts nothing. */
+/** A record accepts nothing unless it or its spare can be read. */
 export async function readAcceptedLoss({ store, blobs, local }: Repository): Promise<AcceptedLoss> {
   const accepted = local.scratch(
     "CREATE TABLE accepted (kind TEXT, id BLOB, PRIMARY KEY (kind, id)) WITHOUT ROWID",
   );
-  for (const { name } of (await listFolder(store, "losses")).values()) {
+  const listed = await Promise.all([listFolder(store, "losses"), listFolder(store, spareName("losses"))]);
+  for (const { name } of listed.flatMap((blobs) => [...blobs.values()])) {
     try {
       const bytes = await blobs.read(name, MAX_RECORD_BYTES);
       if (!bytes) continue;
@@ -59,7 +60,7 @@ export async function readAcceptedLoss({ store, blobs, local }: Repository): Pro
 
 export async function recordLoss({ blobs }: Repository, loss: Loss): Promise<void> {
   const write = (chunks: ChunkId[], packs: Loss["packs"], snapshots: Loss["snapshots"]): Promise<unknown> =>
-    blobs.create(
+    blobs.createWithSpare(
       blobName("losses", randomId()),
       utf8(JSON.stringify({ requires: [], chunks, packs, snapshots })),
     );

@@ -25,7 +25,7 @@ class ConfirmedMetaPacks extends MetaPackCache {
 }
 
 /** Reads trees as the store has them now, so that the cache cannot hide damage. */
-export function storedTrees({ store, keys, index, local }: Repository): TreeReader {
+export function storedTrees({ store, keys, index, local, warn }: Repository): TreeReader {
   const packs = new ConfirmedMetaPacks(join(local.directory, "meta"));
-  return new TreeReader(new MetadataReader(store, keys, index, packs));
+  return new TreeReader(new MetadataReader(store, keys, index, packs, warn));
 }

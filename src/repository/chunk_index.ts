@@ -9,7 +9,7 @@ import {
 } from "../format/table_of_contents.ts";
 import type { BlobInfo, Store } from "../store/store.ts";
 import { release } from "../streams/buffers.ts";
-import { listFolder, parseBlobName } from "./layout.ts";
+import { listFolder, parseBlobName, spareName } from "./layout.ts";
 import type { MetaPackCache } from "./meta_pack_cache.ts";
 import { type Notice, readNotices } from "./notices.ts";
 import type { SealedBlobs } from "./sealed_blobs.ts";
@@ -17,12 +17,15 @@ import type { CachedPack, TableCache } from "./table_cache.ts";
 import type { TableLoader } from "./table_loader.ts";
 
 /** Why a listed pack does not count for deduplication, the gravest reason first. */
-export type PackFault = "unknown" | "wrong-size" | "damaged" | "noticed";
+export type PackFault = "unknown" | "wrong-size" | "only-spare" | "damaged" | "noticed";
 
 export interface Pack {
   name: PackName;
   kind: PackKind;
+  /** For a meta pack that is gone, its spare. */
   blob: BlobInfo;
+  /** The copy of a meta pack that readers fall back on. It never counts as a good copy. */
+  spare?: BlobInfo;
   /** Its number in the local cache. Absent if no table of contents was found. */
   number?: number;
   /** Absent for a good pack. */
@@ -125,9 +128,9 @@ export class ChunkIndex {
   }
 
   /** Takes in a pack that this process has just written. */
-  add(table: TableOutline, blob: BlobInfo): void {
+  add(table: TableOutline, blob: BlobInfo, spare?: BlobInfo): void {
     const [number] = this.cache.add([table], false);
-    const pack = { name: table.pack, kind: table.kind, blob, number };
+    const pack = { name: table.pack, kind: table.kind, blob, spare, number };
     this.packs.set(pack.name, pack);
     this.#byNumber[number] = pack;
   }
@@ -154,7 +157,7 @@ export class ChunkIndex {
     const packs = new Map<PackName, Pack>();
     const [, , damaged] = await Promise.all([
       this.#listPacks("data", packs),
-      this.#listPacks("meta", packs),
+      this.#listMetaPacks(packs),
       listFolder(this.store, "damaged"),
     ]);
     if (distrustCache) this.loader.forgetSeen();
@@ -169,9 +172,20 @@ export class ChunkIndex {
       const pack = packs.get(name as PackName);
       if (pack) pack.fault ??= fault;
     };
+    for (const { name, blob, spare } of packs.values()) if (blob === spare) mark("only-spare")(name);
     damaged.keys().forEach(mark("damaged"));
     for (const notice of notices) notice.packs?.forEach(mark("noticed"));
     this.#adopt(packs, notices);
+  }
+
+  /** Spares first: each is written after its pack, so one with no pack in a later listing has outlived it. */
+  async #listMetaPacks(packs: Map<PackName, Pack>): Promise<void> {
+    const spares = await listFolder(this.store, spareName("meta")) as Map<PackName, BlobInfo>;
+    await this.#listPacks("meta", packs);
+    for (const [name, spare] of spares) {
+      packs.getOrInsert(name, { name, kind: "meta", blob: spare, number: undefined, fault: "unknown" })
+        .spare = spare;
+    }
   }
 
   /** Shares what has not changed with the last listing, as two whole ones of 160,000 packs take 100 MB. */

@@ -13,7 +13,7 @@ import { blobName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 import { completeTables, saveIndex } from "./save_index.ts";
 import { deleteIfAllowed } from "./sealed_blobs.ts";
-import { createSnapshot } from "./snapshots.ts";
+import { createSnapshot, rememberSnapshot } from "./snapshots.ts";
 
 const MAX_TOMBSTONES = 3;
 
@@ -29,7 +29,7 @@ export async function stillStored(
   if (unreadable) {
     throw new DamageError(
       `${unreadable.blob.name} cannot be read, so a prune may be deleting any pack. ` +
-        "`firn prune` clears it once it is a day old.",
+        "`firn repair` clears it.",
     );
   }
   return index.losses === checkedAt || await treeIsStored(repository, draft.root);
@@ -67,7 +67,9 @@ export class Commit {
       this.#announced.pop();
       const created = await createSnapshot(this.repository, id, bytes);
       this.#announced.push(id);
-      if (created) return { ...draft, id };
+      if (!created) continue;
+      rememberSnapshot(this.repository, id);
+      return { ...draft, id };
     }
     throw new FirnError(
       "commit-failed",

@@ -15,6 +15,16 @@ export function spareName<Name extends string>(name: Name): `${typeof SPARES}/${
   return `${SPARES}/${name}`;
 }
 
+/** The blob that a spare is a copy of. Any other name stays as it is. */
+export function originalName(name: string): string {
+  return name.startsWith(`${SPARES}/`) ? name.slice(SPARES.length + 1) : name;
+}
+
+/** The spare of a blob, or the blob of a spare. */
+export function twinOf(name: string): string {
+  return originalName(name) === name ? spareName(name) : originalName(name);
+}
+
 /** Every blob but `config` and its spare is named `<folder>/<32 hex digits>`. */
 export const FOLDERS = [
   "keys",

@@ -6,6 +6,7 @@ import { isStoreError, type Store } from "../store/store.ts";
 import { type Bytes, MiB, release } from "../streams/buffers.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "./chunk_index.ts";
 import { ChunkLocator } from "./chunk_locator.ts";
+import { blobName } from "./layout.ts";
 import type { MetaPackCache } from "./meta_pack_cache.ts";
 import { isDamage } from "./sealed_blobs.ts";
 
@@ -31,6 +32,7 @@ export class MetadataReader implements MetadataSource {
     private readonly keys: Keyring,
     private readonly index: ChunkIndex,
     private readonly cache: MetaPackCache,
+    private readonly warn: (message: string) => void,
   ) {
     this.#locator = new ChunkLocator(index, (id) => index.copies(id, "meta"));
   }
@@ -71,7 +73,7 @@ export class MetadataReader implements MetadataSource {
     let frame = this.#frames.get(key);
     if (frame) this.#frames.delete(key);
     else {
-      frame = { plain: this.#open(copy), length: copy.frame.plainLength };
+      frame = { plain: this.#openOrSpare(copy), length: copy.frame.plainLength };
       this.#frameBytes += frame.length;
     }
     this.#frames.set(key, frame);
@@ -83,6 +85,22 @@ export class MetadataReader implements MetadataSource {
       plain.then(release, () => {});
     }
     return frame.plain;
+  }
+
+  async #openOrSpare(copy: ChunkCopy): Promise<Bytes> {
+    const { frame, pack: { name, blob, spare } } = copy;
+    const warn = (state: string): void =>
+      this.warn(`${blobName("meta", name)} is ${state}, so firn uses its spare copy. Run \`firn repair\`.`);
+    try {
+      const plain = await this.#open(copy);
+      if (blob === spare) warn("missing");
+      return plain;
+    } catch (error) {
+      if (!isDamage(error) || !spare || spare === blob || spare.tier === "archive") throw error;
+      const plain = await openFrame(this.keys, "meta", frame, await this.store.readRange(spare.name, frame));
+      warn("damaged");
+      return plain;
+    }
   }
 
   async #open({ pack, frame }: ChunkCopy): Promise<Bytes> {

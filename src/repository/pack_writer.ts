@@ -5,7 +5,7 @@ import type { FrameRecord } from "../format/table_of_contents.ts";
 import { StoreError, type Tier, type Upload } from "../store/store.ts";
 import { type Bytes, concat, release } from "../streams/buffers.ts";
 import type { TaskGroup } from "../streams/task_group.ts";
-import { blobName } from "./layout.ts";
+import { blobName, spareName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 
 export interface WrittenPack {
@@ -25,7 +25,7 @@ export class PackWriter {
   readonly #puts: Promise<void>[] = [];
   #sentBytes = 0;
   #unsent: Bytes[] = [];
-  /** A meta pack is kept whole, for the local cache. */
+  /** A meta pack is kept whole, for its spare and the local cache. */
   readonly #kept: Bytes[] = [];
 
   /** `transfers` bounds the blocks in flight, over all packs. */
@@ -47,7 +47,7 @@ export class PackWriter {
     if (this.size - this.#sentBytes >= this.repository.store.blockSize) await this.#send();
   }
 
-  /** Makes the pack durable, then its `toc/` blob, and adds it to the index. */
+  /** Makes the pack durable, then its `toc/` blob and its spare, and adds it to the index. */
   async finish(): Promise<WrittenPack> {
     const { store, keys, blobs, index, metaPacks } = this.repository;
     const { table, sealedTable, trailer } = await endPack(keys, this.name, this.kind, this.#records);
@@ -60,11 +60,16 @@ export class PackWriter {
     }
     await blobs.createSealed(tableBlob(this.name), sealedTable);
     const tier = store.hasTiers ? this.tier : undefined;
-    index.add(table, { name, size: table.size, created: Date.now(), tier });
-    if (this.kind === "meta") {
-      metaPacks.save(this.name, ...this.#kept);
+    const blob = { name, size: table.size, created: Date.now(), tier };
+    const spare = this.kind === "meta" ? { ...blob, name: spareName(name) } : undefined;
+    if (spare) {
+      const whole = concat(this.#kept);
       this.#kept.forEach(release);
+      await blobs.createSealed(spare.name, whole);
+      metaPacks.save(this.name, whole);
+      release(whole);
     }
+    index.add(table, blob, spare);
     release(table.bytes);
     return { pack: this.name, kind: this.kind, chunks: this.#records.flatMap(({ chunks }) => chunks) };
   }

@@ -42,9 +42,9 @@ export class Repository {
     this.blobs = new SealedBlobs(store, keys, config.indexTier);
     this.metaPacks = new MetaPackCache(join(this.local.directory, "meta"));
     const tables = new TableCache(this.local.database);
-    const loader = new TableLoader(store, keys, this.blobs, this.local.database, tables);
+    const loader = new TableLoader(store, keys, this.blobs, this.local.database, tables, this.warn);
     this.index = new ChunkIndex(store, this.blobs, tables, loader, this.metaPacks);
-    this.metadata = new MetadataReader(store, keys, this.index, this.metaPacks);
+    this.metadata = new MetadataReader(store, keys, this.index, this.metaPacks, this.warn);
     this.trees = new TreeReader(this.metadata);
   }
 

@@ -2,6 +2,7 @@ import { DamageError } from "../errors.ts";
 import type { Keyring } from "../format/keyring.ts";
 import { type CreateResult, isStoreError, type Store, type Tier } from "../store/store.ts";
 import { type Bytes, release } from "../streams/buffers.ts";
+import { originalName, spareName } from "./layout.ts";
 
 /** Whether the error is about one blob's bytes, so that the store and other blobs may well be fine. */
 export function isDamage(error: unknown): error is Error {
@@ -31,7 +32,7 @@ export class SealedBlobs {
   /** Undefined if there is no such blob. */
   async read(name: string, limit: number): Promise<Bytes | undefined> {
     const sealed = await readIfPresent(this.store, name, limit);
-    return sealed && await this.keys.openBlob(name, sealed).finally(() => release(sealed));
+    return sealed && await this.keys.openBlob(originalName(name), sealed).finally(() => release(sealed));
   }
 
   /** For a blob whose damage need not fail the job. Undefined if there is no such blob. */
@@ -54,6 +55,11 @@ export class SealedBlobs {
     const result = await this.createSealed(name, sealed);
     release(sealed);
     return result;
+  }
+
+  async createWithSpare(name: string, plain: Bytes): Promise<void> {
+    const sealed = await this.keys.sealBlob(name, plain);
+    for (const place of [name, spareName(name)]) await this.createSealed(place, sealed);
   }
 
   async createSealed(name: string, sealed: Bytes): Promise<CreateResult> {

@@ -1,78 +1,242 @@
+// Reading, writing and forgetting snapshots. Each has a spare, and a forgotten one leaves a receipt. So a
+// snapshot that is known to have existed, and has neither its blob nor a receipt, was lost.
+import { plural } from "../counting.ts";
+import { randomId, shortId } from "../format/ids.ts";
 import { compareSnapshots, decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../format/snapshot.ts";
 import type { BlobInfo } from "../store/store.ts";
 import type { Bytes } from "../streams/buffers.ts";
-import { mapEach } from "../streams/stages.ts";
-import { blobName, listFolder } from "./layout.ts";
+import { runForEach } from "../streams/task_group.ts";
+import { blobName, listFolder, spareName } from "./layout.ts";
+import { lastKept, listReceipts, readReceipt, writeReceipt } from "./receipts.ts";
 import type { Repository } from "./repository.ts";
 import { isDamage, readIfPresent } from "./sealed_blobs.ts";
+
+/** What a blob in `snapshots/` holds. */
+export type Stored = Snapshot | "tombstone";
+
+/** `reason` is a sentence about the snapshot's blob. */
+export interface SnapshotFault {
+  id: string;
+  reason: string;
+}
 
 export interface SnapshotList {
   /** By name, and oldest first within a name. Tombstones are left out. */
   snapshots: Snapshot[];
-  unreadable: { id: string; reason: string }[];
+  /** Damaged or lost, with no spare that can be read. */
+  unreadable: SnapshotFault[];
+  /** Damaged or lost, and read from the spare instead. These are among `snapshots`. */
+  fromSpare: SnapshotFault[];
+  /** By id, as the store listed them. */
+  blobs: Map<string, BlobInfo>;
+  spares: Map<string, BlobInfo>;
+  /** What the sound blobs hold. */
+  sound: Map<string, Stored>;
+  /** The ids whose receipt has made a spare or a damaged blob void. */
+  void: string[];
+  /** Whether there is no snapshot, and no sign that there ever was one. */
+  isBlank: boolean;
 }
 
 /** Up to this many unknown snapshots are read one by one; for more, `index/` may hold copies. */
 const FEW = 16;
+const NAMED_IN_WARNINGS = 3;
+/** The set in this machine's memory: the snapshots that it has seen with a spare. */
+const SEEN = "snapshots";
+const MISSING = "It is missing from the repository, and was not forgotten.";
 
-async function open({ keys }: Repository, id: string, sealed: Bytes): Promise<Snapshot | "tombstone"> {
+export async function openSnapshot({ keys }: Repository, id: string, sealed: Bytes): Promise<Stored> {
   return decodeSnapshot(await keys.openBlob(blobName("snapshots", id), sealed), id);
 }
 
 /** The sealed bytes as the cache has them. A blob of another size is not the one that was cached. */
-export function cachedSnapshot({ local }: Repository, id: string, blob: BlobInfo): Bytes | undefined {
-  const row = local.database.get<{ sealed: Bytes }>("SELECT sealed FROM snapshots WHERE id = ?", id);
-  return row?.sealed instanceof Uint8Array && row.sealed.length === blob.size ? row.sealed : undefined;
+export function cachedSnapshot({ local }: Repository, id: string, blob?: BlobInfo): Bytes | undefined {
+  const sealed = local.database.get<{ sealed: Bytes }>("SELECT sealed FROM snapshots WHERE id = ?", id)
+    ?.sealed;
+  return sealed instanceof Uint8Array && (!blob || sealed.length === blob.size) ? sealed : undefined;
 }
 
 function cache({ local }: Repository, id: string, sealed: Bytes): void {
   local.database.run("INSERT OR REPLACE INTO snapshots VALUES (?, ?)", id, sealed);
 }
 
-/** From the store itself. Undefined if it is not there. */
+/** What the store itself gives for a snapshot or its spare, or else why it gives nothing. */
 export async function readSnapshot(
   repository: Repository,
   id: string,
-): Promise<Snapshot | "tombstone" | undefined> {
-  const sealed = await readIfPresent(repository.store, blobName("snapshots", id), MAX_SNAPSHOT_BYTES);
-  if (!sealed) return undefined;
-  const snapshot = await open(repository, id, sealed);
-  cache(repository, id, sealed);
-  return snapshot;
+  which: "blob" | "spare" = "blob",
+): Promise<{ stored: Stored; sealed: Bytes; reason?: undefined } | { stored?: undefined; reason: string }> {
+  const name = blobName(which === "blob" ? "snapshots" : spareName("snapshots"), id);
+  try {
+    const sealed = await readIfPresent(repository.store, name, MAX_SNAPSHOT_BYTES);
+    if (!sealed) return { reason: MISSING };
+    const stored = await openSnapshot(repository, id, sealed);
+    cache(repository, id, sealed);
+    return { stored, sealed };
+  } catch (error) {
+    if (isDamage(error)) return { reason: error.message };
+    throw error;
+  }
 }
 
-/** Gives false if a tombstone has the name. */
+/** Writes a snapshot or a tombstone, and then its spare. Returns false if the name is taken. */
 export async function createSnapshot(repository: Repository, id: string, encoded: Bytes): Promise<boolean> {
+  const { keys, blobs } = repository;
   const name = blobName("snapshots", id);
-  const sealed = await repository.keys.sealBlob(name, encoded);
-  if (await repository.blobs.createSealed(name, sealed) === "exists") return false;
+  const sealed = await keys.sealBlob(name, encoded);
+  if (await blobs.createSealed(name, sealed) === "exists") return false;
   cache(repository, id, sealed);
+  await blobs.createSealed(spareName(name), sealed);
   return true;
 }
 
-/** The store says which snapshots exist. Their bytes come from the cache, unless `from` is "store". */
-export async function listSnapshots(
+export function rememberSnapshot({ memory }: Repository, id: string): void {
+  memory.add(SEEN, [id]);
+}
+
+/**
+ * Receipt, spare, snapshot: in any other order a crash would look like a loss. `kept` is a snapshot that
+ * stays. `write` runs each receipt's write, and may make room for it.
+ */
+export async function deleteSnapshots(
+  repository: Repository,
+  ids: readonly string[],
+  kept: string | undefined,
+  write = (work: () => Promise<void>): Promise<void> => work(),
+): Promise<void> {
+  const { store } = repository;
+  // Credentials that cannot delete must fail before a receipt speaks for a snapshot that stays.
+  await store.delete(blobName("snapshots", randomId()));
+  await runForEach(ids, store.connections, async (id) => {
+    await write(() => writeReceipt(repository, id, kept));
+    await store.delete(spareName(blobName("snapshots", id)));
+    await store.delete(blobName("snapshots", id));
+  });
+}
+
+function warnOfSpares({ warn }: Repository, faults: readonly SnapshotFault[]): void {
+  for (const { id, reason } of faults.slice(0, NAMED_IN_WARNINGS)) {
+    const older = reason === MISSING
+      ? ` If an older firn forgot it, run \`firn forget ${shortId(id)}\`.`
+      : "";
+    const state = reason === MISSING ? "missing" : "damaged";
+    warn(
+      `Snapshot ${
+        shortId(id)
+      } is ${state}, so firn uses its spare copy. \`firn repair\` puts it back.${older}`,
+    );
+  }
+  const more = faults.length - NAMED_IN_WARNINGS;
+  if (more > 0) warn(`The same goes for ${plural(more, "more snapshot")}. \`firn check\` lists them.`);
+}
+
+/** One look at the snapshots. What is known is gathered first and receipts last, so no other run raises an alarm. */
+class Look {
+  readonly #list: SnapshotList = {
+    snapshots: [],
+    unreadable: [],
+    fromSpare: [],
+    blobs: new Map(),
+    spares: new Map(),
+    sound: new Map(),
+    void: [],
+    isBlank: false,
+  };
+  readonly #examined = new Set<string>();
+
+  constructor(private readonly repository: Repository, private readonly usesCache: boolean) {}
+
+  async take(earlier?: SnapshotList): Promise<SnapshotList> {
+    const { repository, repository: { store, memory } } = this;
+    const list = this.#list;
+    const remembered = memory.all(SEEN);
+    list.spares = await listFolder(store, spareName("snapshots"));
+    list.blobs = await listFolder(store, "snapshots");
+    await this.#readListed(earlier);
+    const known = [...new Set([...list.blobs.keys(), ...list.spares.keys(), ...remembered])];
+    await this.#examine(known.filter((id) => !this.#isSettled(id)));
+    await this.#examineParents();
+    if (list.snapshots.length + list.unreadable.length === 0) {
+      const kept = await lastKept(repository);
+      list.isBlank = kept === undefined;
+      await this.#examine(kept?.filter((id) => !this.#isSettled(id)) ?? []);
+    }
+    memory.add(SEEN, list.snapshots.map(({ id }) => id).filter((id) => list.spares.has(id)));
+    memory.remove(SEEN, list.void);
+    list.snapshots.sort((a, b) => a.name < b.name ? -1 : a.name > b.name ? 1 : compareSnapshots(a, b));
+    for (const faults of [list.unreadable, list.fromSpare]) faults.sort((a, b) => a.id < b.id ? -1 : 1);
+    warnOfSpares(repository, list.fromSpare);
+    return list;
+  }
+
+  async #readListed(earlier?: SnapshotList): Promise<void> {
+    const { repository } = this;
+    const { blobs } = this.#list;
+    const cached = (id: string, blob: BlobInfo): Bytes | undefined =>
+      this.usesCache ? cachedSnapshot(repository, id, blob) : undefined;
+    if (this.usesCache && [...blobs].filter(([id, blob]) => !cached(id, blob)).length > FEW) {
+      await repository.index.loader.readNewIndexBlobs();
+    }
+    await runForEach(blobs, repository.store.connections, async ([id, blob]) => {
+      const sealed = cached(id, blob);
+      const stored = (earlier?.blobs.get(id)?.size === blob.size ? earlier.sound.get(id) : undefined) ??
+        (sealed && await openSnapshot(repository, id, sealed).catch(() => undefined)) ??
+        (await readSnapshot(repository, id)).stored;
+      if (stored) this.#addSound(id, stored);
+    });
+  }
+
+  #addSound(id: string, stored: Stored): void {
+    this.#list.sound.set(id, stored);
+    if (stored !== "tombstone") this.#list.snapshots.push(stored);
+  }
+
+  /** A tombstone may have taken the name of a lost snapshot. Its spare is then of another size. */
+  #isSettled(id: string): boolean {
+    const { sound, blobs, spares } = this.#list;
+    if (this.#examined.has(id)) return true;
+    if (sound.get(id) !== "tombstone") return sound.has(id);
+    return !spares.has(id) || spares.get(id)!.size === blobs.get(id)?.size;
+  }
+
+  /** Most parents are forgotten ones. A receipt stays for good, so the cache may vouch for it. */
+  async #examineParents(): Promise<void> {
+    const { repository, repository: { local } } = this;
+    const parents = this.#list.snapshots.flatMap(({ parent, parentHasSpare }) =>
+      parent && parentHasSpare && !this.#isSettled(parent) ? [parent] : []
+    );
+    const absent = new Set(parents.filter((id) => !this.usesCache || !local.recall(`forgotten ${id}`)));
+    const forgotten = await listReceipts(repository, absent);
+    for (const id of forgotten) local.remember(`forgotten ${id}`, "yes");
+    await this.#examine(absent.difference(forgotten));
+  }
+
+  /** Reads each blob by its name, because a listing in pages can miss what was written meanwhile. */
+  #examine(ids: Iterable<string>): Promise<void> {
+    const { repository } = this;
+    const list = this.#list;
+    return runForEach(new Set(ids), repository.store.connections, async (id) => {
+      this.#examined.add(id);
+      const { stored, reason = MISSING } = await readSnapshot(repository, id);
+      if (typeof stored === "object") return this.#addSound(id, stored);
+      const { stored: spare } = await readSnapshot(repository, id, "spare");
+      if (stored && typeof spare !== "object") return this.#addSound(id, stored);
+      list.sound.delete(id);
+      if (await readReceipt(repository, id)) return void list.void.push(id);
+      (spare ? list.fromSpare : list.unreadable).push({ id, reason });
+      if (typeof spare === "object") list.snapshots.push(spare);
+    });
+  }
+}
+
+/**
+ * The store says which snapshots exist. Their bytes come from the cache, unless `from` is "store". Those that
+ * an `earlier` list holds are not read again.
+ */
+export function listSnapshots(
   repository: Repository,
   from: "cache" | "store" = "cache",
+  earlier?: SnapshotList,
 ): Promise<SnapshotList> {
-  const listed = await listFolder(repository.store, "snapshots");
-  const cached = (id: string, blob: BlobInfo): Bytes | undefined =>
-    from === "cache" ? cachedSnapshot(repository, id, blob) : undefined;
-  if (from === "cache" && [...listed].filter(([id, blob]) => !cached(id, blob)).length > FEW) {
-    await repository.index.loader.readNewIndexBlobs();
-  }
-  const list: SnapshotList = { snapshots: [], unreadable: [] };
-  await mapEach(listed, repository.store.connections, async ([id, blob]) => {
-    try {
-      const sealed = cached(id, blob);
-      const snapshot = (sealed && await open(repository, id, sealed).catch(() => undefined)) ??
-        await readSnapshot(repository, id);
-      if (snapshot && snapshot !== "tombstone") list.snapshots.push(snapshot);
-    } catch (error) {
-      if (!isDamage(error)) throw error;
-      list.unreadable.push({ id, reason: error.message });
-    }
-  }).pipeTo(new WritableStream());
-  list.snapshots.sort((a, b) => a.name < b.name ? -1 : a.name > b.name ? 1 : compareSnapshots(a, b));
-  return list;
+  return new Look(repository, from === "cache").take(earlier);
 }

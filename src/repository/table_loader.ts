@@ -39,6 +39,7 @@ export class TableLoader {
     private readonly blobs: SealedBlobs,
     private readonly database: Database,
     private readonly cache: TableCache,
+    private readonly warn: (message: string) => void,
   ) {}
 
   /** Loads the tables of these packs, as far as they can be found. It takes the map over. */
@@ -102,7 +103,11 @@ export class TableLoader {
   }
 
   async #readIndexBlob(id: string): Promise<{ id: string; bytes?: Bytes }> {
-    return { id, bytes: await orNothing(this.blobs.read(blobName("index", id), MAX_INDEX_BYTES)) };
+    const name = blobName("index", id);
+    const bytes = await this.blobs.decode(name, MAX_INDEX_BYTES, (bytes) => bytes);
+    if (bytes !== "damaged") return { id, bytes };
+    this.warn(`${name} is damaged. Nothing is lost, and \`firn repair\` writes it again.`);
+    return { id };
   }
 
   /** Takes in the blob's snapshots, and gives the tables that the cache lacks, up to the first malformed record. */

@@ -18,8 +18,15 @@ import type { Session } from "../session.ts";
 import { formatBytes, formatTable, formatTally, formatTime } from "../text.ts";
 
 function toJson(snapshot: Snapshot): object {
-  const { root: _root, mounts: _mounts, largeChanges: _large, wholeVersions: _whole, counts, ...fields } =
-    snapshot;
+  const {
+    root: _root,
+    mounts: _mounts,
+    parentHasSpare: _parentHasSpare,
+    largeChanges: _large,
+    wholeVersions: _whole,
+    counts,
+    ...fields
+  } = snapshot;
   return { ...fields, changing: 0, ...counts, massChange: isMassChange(snapshot) };
 }
 

@@ -1,6 +1,6 @@
 import type { PackName } from "../../format/ids.ts";
 import { decodeIndex, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
-import { CONFIG_BLOB, type Folder, parseBlobName } from "../../repository/layout.ts";
+import { type Folder, isFirnBlob, originalName, parseBlobName, twinOf } from "../../repository/layout.ts";
 import { readsAtOnce } from "../../repository/reads_at_once.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
@@ -17,6 +17,8 @@ const KINDS: Partial<Record<Folder, Problem["kind"]>> = {
   pending: "damaged-record",
   verdicts: "damaged-record",
   losses: "damaged-record",
+  "backup/snapshots": "damaged-spare",
+  "backup/losses": "damaged-spare",
 };
 
 /** What a listing of the whole store shows, apart from the packs. */
@@ -26,6 +28,9 @@ export interface StoreListing {
   keysAndMarks: BlobInfo[];
   /** Those with a name that firn never writes. */
   foreign: BlobInfo[];
+  /** The receipts and records of loss that are there only once, as a blob or as a spare. */
+  lone: Set<string>;
+  hasPending: boolean;
   problems: Problem[];
 }
 
@@ -36,7 +41,7 @@ async function faultOf({ blobs }: Repository, name: string): Promise<string | un
     if (bytes) release(bytes);
     return undefined;
   } catch (error) {
-    if (isDamage(error)) return error.message;
+    if (isDamage(error)) return error.message.replace(originalName(name), name);
     throw error;
   }
 }
@@ -66,13 +71,24 @@ async function checkSmallBlobs(
 }
 
 export async function checkListedBlobs(repository: Repository): Promise<StoreListing> {
-  const listing: StoreListing = { tables: new Set(), keysAndMarks: [], foreign: [], problems: [] };
+  const listing: StoreListing = {
+    tables: new Set(),
+    keysAndMarks: [],
+    foreign: [],
+    lone: new Set(),
+    hasPending: false,
+    problems: [],
+  };
   for await (const page of repository.store.list("")) {
     for (const blob of page) {
       const { folder, id } = parseBlobName(blob.name) ?? {};
       if (folder === "toc") listing.tables.add(id as PackName);
       else if (folder === "keys" || folder === "damaged") listing.keysAndMarks.push(blob);
-      else if (!folder && blob.name !== CONFIG_BLOB) listing.foreign.push(blob);
+      else if (folder === "pending") listing.hasPending = true;
+      else if (!isFirnBlob(blob.name)) listing.foreign.push(blob);
+      else if (/^(forgotten|losses)\//.test(originalName(blob.name))) {
+        if (!listing.lone.delete(twinOf(blob.name))) listing.lone.add(blob.name);
+      }
     }
     listing.problems.push(...await checkSmallBlobs(repository, page));
   }

@@ -83,8 +83,8 @@ export async function lookUntilStill(
   if (isClean && first.state === stateOf(repository, health, first)) return first;
   const listed = new Set([...first.snapshots, ...first.unreadable].map(({ id }) => id));
   for (let last = first, looks = 2;; looks++) {
-    const { snapshots, unreadable } = await listSnapshots(repository, "store");
-    const list = { snapshots: snapshots.filter(({ id }) => listed.has(id)), unreadable };
+    const now = await listSnapshots(repository, "store");
+    const list = { ...now, snapshots: now.snapshots.filter(({ id }) => listed.has(id)) };
     await index.refresh();
     await health.update();
     if (stateOf(repository, health, list) === last.state) return { ...last, ...list };

@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import { plural } from "../../counting.ts";
 import type { PackName } from "../../format/ids.ts";
 import type { ChunkCopy, Pack } from "../../repository/chunk_index.ts";
@@ -8,8 +9,8 @@ import { type ByteRange, isStoreError } from "../../store/store.ts";
 import { type Bytes, MiB, release } from "../../streams/buffers.ts";
 import { TaskGroup } from "../../streams/task_group.ts";
 import type { Workers } from "../../streams/worker_pool.ts";
-import { markDamaged, markedFrames } from "../damage_marks.ts";
-import { type PackVerdict, PackVerifier, type ReadRange } from "../verify_pack.ts";
+import { markDamaged, markedFrames } from "../../repository/damage_marks.ts";
+import { type PackVerdict, PackVerifier, readOrNothing, type ReadRange } from "../verify_pack.ts";
 
 function isBad(verdict: PackVerdict | undefined): boolean {
   return verdict !== undefined && (verdict.badTable || verdict.badFrames.length > 0);
@@ -21,7 +22,9 @@ export class PackHealth {
   /** The damaged packs that could not be given their mark. */
   readonly unmarked = new Set<PackName>();
   readonly #verdicts = new Map<PackName, PackVerdict>();
+  readonly #spareVerdicts = new Map<PackName, PackVerdict>();
   readonly #marks = new Map<PackName, number[]>();
+  readonly #markedEarlier = new Set<PackName>();
 
   constructor(private readonly repository: Repository, workers: Workers, private readonly mayMark: boolean) {
     this.verifier = new PackVerifier(repository, workers);
@@ -73,7 +76,17 @@ export class PackHealth {
 
   /** Whether this copy can be read, as far as is known. */
   isReadable({ pack, frame: { offset, length } }: ChunkCopy): boolean {
-    return offset + length <= pack.blob.size && !this.badFrames(pack).includes(offset);
+    return (offset + length <= pack.blob.size && !this.badFrames(pack).includes(offset)) ||
+      this.#spareVerdicts.get(pack.name)?.badFrames.includes(offset) === false;
+  }
+
+  hasBadSpare({ name, blob, spare }: Pack): boolean {
+    return spare !== undefined && (spare.size !== blob.size || isBad(this.#spareVerdicts.get(name)));
+  }
+
+  /** Whether an earlier run found the pack damaged. */
+  wasMarked({ name }: Pack): boolean {
+    return this.#markedEarlier.has(name);
   }
 
   /** What is wrong with a pack that is not sound. */
@@ -94,9 +107,10 @@ export class PackHealth {
   }
 
   async #settleMark(pack: Pack): Promise<void> {
-    if (this.isSound(pack) || this.#marks.has(pack.name)) return;
+    if (this.isSound(pack) || pack.fault === "only-spare" || this.#marks.has(pack.name)) return;
     const marked = await markedFrames(this.repository, pack.name);
     this.#marks.set(pack.name, marked ?? []);
+    if (marked) this.#markedEarlier.add(pack.name);
     // A mark that has gone since it was listed went with its pack, or was lifted by a repair.
     if (marked || pack.fault === "damaged" || !this.mayMark) return;
     if (!await markDamaged(this.repository, pack.name, this.badFrames(pack))) this.unmarked.add(pack.name);
@@ -113,6 +127,29 @@ export class PackHealth {
     const fromWhole = ({ offset, length }: ByteRange): Promise<Bytes> =>
       Promise.resolve(whole!.slice(offset, offset + length));
     await this.verify(pack, (range) => store.readRange(pack.blob.name, range), whole && fromWhole);
+    await this.#verifySpare(pack, whole);
     if (whole) release(whole);
+  }
+
+  async #verifySpare(pack: Pack, original: Bytes | undefined): Promise<void> {
+    const { store } = this.repository;
+    const { name, blob, spare } = pack;
+    if (!spare || spare === blob || spare.tier === "archive" || !this.wasRead(pack)) return;
+    const read: ReadRange = (range) => store.readRange(spare.name, range);
+    try {
+      const copy = await readOrNothing(read, {
+        offset: 0,
+        length: Math.min(spare.size, MAX_META_PACK_BYTES),
+      });
+      const isSame = original !== undefined && Buffer.compare(copy, original) === 0;
+      release(copy);
+      this.#spareVerdicts.set(
+        name,
+        isSame ? this.#verdicts.get(name)! : await this.verifier.verify(pack, read),
+      );
+    } catch (error) {
+      // A prune has deleted the pack meanwhile.
+      if (!isStoreError(error, "not-found")) throw error;
+    }
   }
 }

@@ -8,6 +8,11 @@ import type { PackHealth } from "./pack_health.ts";
 import type { Problem } from "./problems.ts";
 import type { Resolution } from "./resolve_snapshots.ts";
 
+function isGone({ index }: Repository, name: PackName): boolean {
+  const pack = index.packs.get(name);
+  return !pack || pack.blob === pack.spare;
+}
+
 /**
  * A pack and its `toc/` blob are written, and deleted, one after the other. So one without the other counts
  * only if it still stands alone when looked at again, and no prune has announced it.
@@ -18,7 +23,7 @@ async function loneHalves(
   inUse: ReadonlySet<PackName>,
 ): Promise<{ loneTables: PackName[]; lonePacks: PackName[] }> {
   const { store, blobs, index } = repository;
-  const loneTables = [...tables].filter((name) => !index.packs.has(name));
+  const loneTables = [...tables].filter((name) => isGone(repository, name));
   const lonePacks = [...inUse].filter((name) => !tables.has(name));
   if (loneTables.length + lonePacks.length === 0) return { loneTables, lonePacks };
   await index.refresh();
@@ -27,7 +32,7 @@ async function loneHalves(
   await index.refresh();
   return {
     loneTables: loneTables.filter((name) =>
-      !index.packs.has(name) && !noticed.has(name) && tablesNow.has(name)
+      isGone(repository, name) && !noticed.has(name) && tablesNow.has(name)
     ),
     lonePacks: lonePacks.filter((name) => index.packs.has(name) && !tablesNow.has(name)),
   };
@@ -50,7 +55,14 @@ export async function packProblems(
   });
   for (const pack of index.packs.values()) {
     const blob = pack.blob.name;
-    if (health.isSound(pack)) continue;
+    if (health.isSound(pack) && health.hasBadSpare(pack)) {
+      const { name } = pack.spare!;
+      problems.push({ kind: "damaged-spare", blob: name, reason: `${name} is damaged.`, harmless: true });
+    }
+    // A spare that has outlived its pack is also what a prune leaves for a moment, and an older one for good.
+    if (health.isSound(pack) || pack.blob === pack.spare) continue;
+    // Its listings have been stored again, and it only waits for prune.
+    if (pack.kind === "meta" && health.wasMarked(pack) && !culprits.has(pack.name) && !isBlind) continue;
     if (pack.fault !== "unknown") {
       problems.push({
         kind: "damaged-pack",
@@ -64,7 +76,7 @@ export async function packProblems(
       problems.push({ kind: "unknown-pack", blob, reason, harmless: !hasLoss });
     }
   }
-  const absent = [...culprits.keys()].filter((name) => !index.packs.has(name));
+  const absent = [...culprits.keys()].filter((name) => isGone(repository, name));
   const { loneTables, lonePacks } = await loneHalves(repository, tables, inUse);
   for (const name of new Set([...absent, ...loneTables])) {
     const blob = blobName(index.table(name)?.kind ?? "data", name);

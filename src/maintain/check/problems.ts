@@ -10,7 +10,11 @@ export interface Problem {
     | "damaged-table"
     | "missing-table"
     | "damaged-index"
+    /** Also one that is missing. */
     | "damaged-snapshot"
+    | "damaged-spare"
+    /** There are packs, but no snapshot and no receipt. */
+    | "no-snapshots"
     | "damaged-key"
     | "damaged-notice"
     /** A pending snapshot, a verdict or a record of accepted loss. */
@@ -24,6 +28,6 @@ export interface Problem {
   accepted?: boolean;
 }
 
-export function idOf({ blob }: Problem): PackName {
-  return blob.slice(blob.indexOf("/") + 1) as PackName;
+export function idOf({ blob }: Pick<Problem, "blob">): PackName {
+  return blob.slice(blob.lastIndexOf("/") + 1) as PackName;
 }

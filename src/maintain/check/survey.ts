@@ -4,6 +4,7 @@ import { readKeys, type StoredKey } from "../../repository/keys.ts";
 import { blobName, parseBlobName } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
+import { withoutSpare } from "../../repository/spares.ts";
 import type { TreeReader } from "../../repository/tree_reader.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { type AcceptedLoss, readAcceptedLoss } from "../accepted_loss.ts";
@@ -39,16 +40,30 @@ export interface Survey extends Resolution, SnapshotList {
   unreferenced: BlobInfo[];
   /** Those with a name that firn never writes. */
   foreign: BlobInfo[];
+  /** See `StoreListing`. */
+  lone: string[];
+  /** How many sound blobs have no spare. */
+  lackingSpares: number;
 }
 
-function snapshotProblems({ unreadable }: SnapshotList, accepted: AcceptedLoss): Problem[] {
-  return unreadable.map(({ id, reason }) => ({
+function snapshotProblems({ unreadable, fromSpare }: SnapshotList, accepted: AcceptedLoss): Problem[] {
+  const spared = fromSpare.map(({ id, reason }) => ({ id, reason: `${reason} Its spare copy is sound.` }));
+  return [...unreadable, ...spared].map(({ id, reason }) => ({
     kind: "damaged-snapshot",
     blob: blobName("snapshots", id),
     reason: `Snapshot ${shortId(id)} cannot be read: ${reason}`,
     harmless: accepted.hasSnapshot(id),
     accepted: accepted.hasSnapshot(id) || undefined,
   }));
+}
+
+/** A first backup that is under way or was cut short looks the same, until it has written its first listings. */
+function blankProblems({ index }: Repository, { isBlank }: SnapshotList, listing: StoreListing): Problem[] {
+  if (!isBlank || index.packs.size === 0) return [];
+  const reason = "This repository has packs but no snapshot, and none was forgotten. " +
+    "Either its first backup has not finished, or its snapshots are lost.";
+  const harmless = listing.hasPending || !index.packs.values().some(({ kind }) => kind === "meta");
+  return [{ kind: "no-snapshots", blob: "snapshots/", reason, harmless }];
 }
 
 function keyProblems(keys: readonly StoredKey[]): Problem[] {
@@ -93,10 +108,22 @@ export async function survey(repository: Repository, options: SurveyOptions): Pr
   const keys = await readKeys(store, config.id);
   const problems = [
     ...snapshotProblems(found, accepted),
+    ...blankProblems(repository, found, listing),
     ...await packProblems(repository, health, found, listing.tables),
     ...keyProblems(keys),
     ...listing.problems,
   ];
+  const { packs, snapshots } = withoutSpare(repository, found);
+  const lackingSpares = packs.length + snapshots.length + listing.lone.size;
   const unreferenced = unneeded.concat(strayBlobs(repository, listing, keys));
-  return { ...found, problems, keys, read, unreferenced, foreign: listing.foreign };
+  return {
+    ...found,
+    problems,
+    keys,
+    read,
+    unreferenced,
+    foreign: listing.foreign,
+    lone: [...listing.lone],
+    lackingSpares,
+  };
 }

@@ -1,12 +1,16 @@
 import { FirnError } from "../../errors.ts";
 import { shortId } from "../../format/ids.ts";
 import { encodeTombstone, type Snapshot } from "../../format/snapshot.ts";
-import { blobName } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { selectSnapshot, type SnapshotFilter } from "../../repository/select_snapshot.ts";
-import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
+import {
+  createSnapshot,
+  deleteSnapshots,
+  listSnapshots,
+  type SnapshotList,
+} from "../../repository/snapshots.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
-import { deleteAll } from "../delete_all.ts";
+import { withRoom } from "../room.ts";
 import { findOnlyCopies } from "./only_copies.ts";
 import type { RetentionPolicy } from "./policy.ts";
 import { type Fate, planRetention } from "./retention.ts";
@@ -41,14 +45,16 @@ async function planByPolicy(
   policy: RetentionPolicy,
   { filter, force, now = Date.now() }: ForgetOptions,
 ): Promise<ForgetResult> {
-  const fates = planRetention(list.snapshots, filter, policy, now);
-  const needed = force ? undefined : await findOnlyCopies(repository, list.snapshots, goingOf(fates));
+  // One that only a spare stands for may have lost its data, so it must not push out a sound one.
+  const sound = list.snapshots.filter(({ id }) => list.sound.has(id));
+  const fates = planRetention(sound, filter, policy, now);
+  const needed = force ? undefined : await findOnlyCopies(repository, sound, goingOf(fates));
   return {
     fates: fates.map((fate) => {
       const reason = needed?.get(fate.snapshot);
       return reason ? { ...fate, keep: true, reasons: [reason] } : fate;
     }),
-    unreadable: list.unreadable.map((snapshot) => ({ ...snapshot, keep: true })),
+    unreadable: [...list.unreadable, ...list.fromSpare].map((snapshot) => ({ ...snapshot, keep: true })),
   };
 }
 
@@ -96,12 +102,6 @@ async function planByName(
   };
 }
 
-/** A blob that cannot be read may have been a tombstone, which fences a run that is only asleep. */
-async function replaceWithTombstone({ store, blobs }: Repository, id: string): Promise<void> {
-  await store.delete(blobName("snapshots", id));
-  await blobs.create(blobName("snapshots", id), encodeTombstone());
-}
-
 /** Deletes snapshots, and nothing that they hold: that is for prune. Tombstones are never among them. */
 export async function forget(repository: Repository, options: ForgetOptions): Promise<ForgetResult> {
   const list = await listSnapshots(repository, "store");
@@ -109,10 +109,14 @@ export async function forget(repository: Repository, options: ForgetOptions): Pr
     ? await planByPolicy(repository, list, options.policy, options)
     : await planByName(repository, list, options.snapshots, options);
   if (options.dryRun) return result;
-  await deleteAll(
-    repository.store,
-    goingOf(result.fates).values().map(({ id }) => blobName("snapshots", id)),
-  );
-  for (const { id, keep } of result.unreadable) if (!keep) await replaceWithTombstone(repository, id);
+  const going = forgottenIds(result);
+  if (going.length === 0) return result;
+  const gone = new Set(going);
+  const kept = list.snapshots.findLast(({ id, partial }) => !partial && !gone.has(id) && list.spares.has(id));
+  await deleteSnapshots(repository, going, kept?.id, (write) => withRoom(repository, write));
+  // A blob that cannot be read may have been a tombstone, which fences a run that is only asleep.
+  for (const { id, keep } of result.unreadable) {
+    if (!keep) await createSnapshot(repository, id, encodeTombstone());
+  }
   return result;
 }

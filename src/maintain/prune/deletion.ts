@@ -5,7 +5,7 @@ import { encodeNotice } from "../../format/notice.ts";
 import { tableBlob } from "../../format/pack.ts";
 import { encodeVerdict } from "../../format/verdict.ts";
 import type { Pack } from "../../repository/chunk_index.ts";
-import { blobName } from "../../repository/layout.ts";
+import { blobName, spareName } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { type CreateResult, isStoreError } from "../../store/store.ts";
 import { deleteAll } from "../delete_all.ts";
@@ -27,13 +27,15 @@ export async function makeSureOfDeleting(repository: Repository): Promise<void> 
   }
 }
 
-/** The last step: the packs, then their tables of contents, then the notice that kept archives off them. */
+/** The last step: the packs, their spares, their tables of contents, and then the notice that kept archives off them. */
 export async function carryOut(
   { store }: Repository,
   noticeId: string,
   packs: readonly Pack[],
 ): Promise<void> {
-  await deleteAll(store, packs.map(({ blob }) => blob.name));
+  await deleteAll(store, packs.map(({ kind, name }) => blobName(kind, name)));
+  const metaPacks = packs.filter(({ kind }) => kind === "meta");
+  await deleteAll(store, metaPacks.map(({ name }) => spareName(blobName("meta", name))));
   await deleteAll(store, packs.map(({ name }) => tableBlob(name)));
   await store.delete(blobName("notices", noticeId));
 }

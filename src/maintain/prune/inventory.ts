@@ -20,7 +20,7 @@ export interface Stock {
 }
 
 export function isDamaged({ fault }: Pack): boolean {
-  return fault === "damaged" || fault === "wrong-size";
+  return fault === "damaged" || fault === "wrong-size" || fault === "only-spare";
 }
 
 function ifItDescribes<Table extends TableOfContents<unknown>>(

@@ -1,12 +1,14 @@
 // What crashed runs leave. Winning the name that the author would create next fences one that is only asleep.
-import type { PackName } from "../../format/ids.ts";
-import { MAX_NOTICE_BYTES } from "../../format/notice.ts";
+import { type PackName, randomId } from "../../format/ids.ts";
+import { encodeNotice, MAX_NOTICE_BYTES } from "../../format/notice.ts";
 import { encodeTombstone } from "../../format/snapshot.ts";
 import { decodeVerdict, encodeVerdict, type Verdict } from "../../format/verdict.ts";
 import type { Pack } from "../../repository/chunk_index.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
 import type { Notice } from "../../repository/notices.ts";
 import type { Repository } from "../../repository/repository.ts";
+import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
+import { createSnapshot } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { DAY } from "../../time.ts";
 import { withRoom } from "../room.ts";
@@ -32,9 +34,8 @@ export async function findLeftovers({ store, index }: Repository, now: number): 
 
 /** Where the snapshot is there already, that stands, and the pending blob has served its purpose. */
 export async function clearPending(repository: Repository, id: string): Promise<void> {
-  const { store, blobs } = repository;
-  await withRoom(repository, () => blobs.create(blobName("snapshots", id), encodeTombstone()));
-  await store.delete(blobName("pending", id));
+  await withRoom(repository, () => createSnapshot(repository, id, encodeTombstone()));
+  await repository.store.delete(blobName("pending", id));
 }
 
 /** Undefined if the author's verdict is there but cannot be read. */
@@ -66,4 +67,20 @@ export async function clearNotice(
   if (packs.some(holdsOnlyCopy)) return undefined;
   await carryOut(repository, id, packs);
   return packs;
+}
+
+/**
+ * Clears a notice that cannot be read, and so stops every archive. Its prune is cancelled. If that has decided
+ * already, a new notice takes over the verdict first. Returns false if the verdict cannot be read either.
+ */
+export async function replaceNotice(repository: Repository, id: string): Promise<boolean> {
+  const { store, blobs } = repository;
+  const verdict = await settle(repository, id);
+  if (!verdict) return false;
+  if (verdict !== "abort") {
+    const successor = randomId();
+    await blobs.create(blobName("verdicts", successor), encodeVerdict(verdict));
+    await blobs.create(blobName("notices", successor), encodeNotice(verdict));
+  }
+  return await deleteIfAllowed(store, blobName("notices", id));
 }

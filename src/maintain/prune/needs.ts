@@ -5,7 +5,7 @@ import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/
 import { blobName, listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
-import { readSnapshot } from "../../repository/snapshots.ts";
+import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { mapEach } from "../../streams/stages.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
@@ -13,15 +13,15 @@ import { tablesOfMissingPacks } from "../missing_packs.ts";
 import { NeededChunks } from "../needed_chunks.ts";
 import { storedTrees } from "../stored_trees.ts";
 import type { Gap } from "../tree_marker.ts";
-import { damageObstacle, unreadableAnnouncement } from "./obstacle.ts";
+import { damageObstacle, noSnapshotsObstacle, unreadableAnnouncement } from "./obstacle.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
 export class Needs {
   readonly chunks: NeededChunks;
   /** Those that have been marked. */
   readonly snapshots: Snapshot[] = [];
-  /** The blobs in `snapshots/` that have been read, tombstones too, by id. */
-  readonly read = new Map<string, BlobInfo>();
+  /** As of the last look. */
+  list!: SnapshotList;
   #passedGap = false;
   /** Accepted chunks that were stored again, in a pack that is missing too. */
   readonly #lostAgain = new Set<ChunkId>();
@@ -41,6 +41,7 @@ export class Needs {
     const pending = await this.#readPending(skip);
     const fresh = await this.#readSnapshots();
     await this.repository.index.refresh();
+    if (this.list.isBlank && this.repository.index.packs.size > 0) throw noSnapshotsObstacle();
     if (!this.accepted.isEmpty) await this.#findLostAgain();
     // An archive may have stored a lost listing again, and so made what it leads to needed.
     if (this.#passedGap) this.chunks.reopen();
@@ -104,23 +105,12 @@ export class Needs {
 
   /** Newest first: later snapshots lead to the newer meta packs, and to most of what the earlier ones hold. */
   async #readSnapshots(): Promise<Snapshot[]> {
-    const { store } = this.repository;
-    const unread = [...await listFolder(store, "snapshots")].filter(([id]) =>
-      !this.read.has(id) && !this.without.has(id)
+    const list = this.list = await listSnapshots(this.repository, "store", this.list);
+    const fault = [...list.unreadable, ...list.fromSpare].find(({ id }) =>
+      !this.without.has(id) && !this.accepted.hasSnapshot(id)
     );
-    const found = await Array.fromAsync(mapEach(unread, store.connections, async ([id, blob]) => {
-      try {
-        const snapshot = await readSnapshot(this.repository, id);
-        if (snapshot) this.read.set(id, blob);
-        return snapshot;
-      } catch (error) {
-        if (!isDamage(error)) throw error;
-        if (this.accepted.hasSnapshot(id)) return undefined;
-        throw damageObstacle(`snapshot ${shortId(id)} cannot be read: ${error.message}`);
-      }
-    }));
-    return found.filter((snapshot) => typeof snapshot === "object").sort((a, b) =>
-      b.time.localeCompare(a.time)
-    );
+    if (fault) throw damageObstacle(`snapshot ${shortId(fault.id)} cannot be read: ${fault.reason}`);
+    const marked = new Set(this.snapshots.map(({ id }) => id)).union(this.without);
+    return list.snapshots.filter(({ id }) => !marked.has(id)).sort((a, b) => b.time.localeCompare(a.time));
   }
 }

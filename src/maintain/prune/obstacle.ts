@@ -27,3 +27,12 @@ export function requireReadable(notices: readonly Notice[]): void {
   const unreadable = notices.find(({ packs }) => !packs);
   if (unreadable) throw unreadableAnnouncement(unreadable.blob.name);
 }
+
+export function noSnapshotsObstacle(): Obstacle {
+  return new Obstacle(
+    "no-snapshots",
+    "Prune deletes nothing: this repository has packs but no snapshot, and none was forgotten.\n" +
+      "If the first backup has not finished, run it again. If this is a copy, copy the rest.\n" +
+      "To give up the packs, run `firn repair --accept-loss`, and then prune again.",
+  );
+}

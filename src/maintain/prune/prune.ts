@@ -1,6 +1,7 @@
 import type { Pack } from "../../repository/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { completeTables } from "../../repository/save_index.ts";
+import type { SnapshotList } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { DAY } from "../../time.ts";
 import { totalSize } from "../../totals.ts";
@@ -57,8 +58,8 @@ class Prune {
     this.#now = options.now ?? Date.now();
   }
 
-  /** Gives the blobs in `snapshots/`, or undefined if a cleared notice or a full disk calls for a new plan. */
-  async attempt(): Promise<Map<string, BlobInfo> | undefined> {
+  /** Returns the snapshots, or undefined if a cleared notice or a full disk calls for a new plan. */
+  async attempt(): Promise<SnapshotList | undefined> {
     const { repository, options, result } = this;
     const { retrieval, dryRun, signal, grace = DEFAULT_GRACE, maxDead = DEFAULT_MAX_DEAD } = options;
     options.onPhase?.("Finding what is needed");
@@ -73,7 +74,7 @@ class Prune {
       const compaction = await Compaction.prepare(repository, needs, inventory, plan.sparse, options);
       this.#foresee(plan.empty, compaction.packs);
       result.waiting = result.waiting.concat(compaction.waiting);
-      return needs.read;
+      return needs.list;
     }
     await unlessFull(completeTables(repository));
     await this.#delete(plan.empty, needs, inventory);
@@ -81,10 +82,10 @@ class Prune {
       ? await this.#compact(plan.sparse, needs, inventory)
       : await this.#compactInSteps(plan.sparse.filter((stock) => isSparse(stock, maxDead)), needs, inventory);
     if (!fitted) return undefined;
-    return needs.read;
+    return needs.list;
   }
 
-  async finish(snapshots: ReadonlyMap<string, BlobInfo>): Promise<PruneResult> {
+  async finish(snapshots: SnapshotList): Promise<PruneResult> {
     const { repository, options, result } = this;
     const copies = result.copies = await expiredCopies(repository, this.#now);
     if (options.dryRun) return result;

@@ -1,6 +1,7 @@
 import type { PackName } from "../../format/ids.ts";
 import { listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
+import type { SnapshotList } from "../../repository/snapshots.ts";
 import { COPY_LIFETIME } from "../../retrieval/claims.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { deleteAll } from "../delete_all.ts";
@@ -15,10 +16,10 @@ export async function expiredCopies({ store }: Repository, now: number): Promise
   return [...(await listFolder(store, "rehydrated")).values()].filter((blob) => isExpired(blob, now));
 }
 
-/** Removes what refers only to packs that are gone, and merges `index/`. Gives the index blobs replaced. */
+/** Removes what refers only to packs and snapshots that are gone, and merges `index/`. Gives the index blobs replaced. */
 export async function tidy(
   repository: Repository,
-  snapshots: ReadonlyMap<string, BlobInfo>,
+  snapshots: SnapshotList,
   now: number,
 ): Promise<number> {
   const { store, index } = repository;
@@ -30,10 +31,12 @@ export async function tidy(
   );
   await index.refresh();
   const useless = [
+    ...snapshots.void.flatMap((id) => snapshots.spares.get(id) ?? []),
     ...[...tables, ...marks].filter(([pack]) => isGone(pack)).map(([, blob]) => blob),
     ...index.notices.filter(({ packs }) => packs?.every(isGone)).map(({ blob }) => blob),
     ...claims.values().filter((blob) => isExpired(blob, now)),
   ];
   await deleteAll(store, useless.map(({ name }) => name));
-  return await mergeIndex(repository, indexBlobs.values(), snapshots);
+  const sound = new Map(snapshots.blobs.entries().filter(([id]) => snapshots.sound.has(id)));
+  return await mergeIndex(repository, indexBlobs.values(), sound);
 }

@@ -52,7 +52,7 @@ export async function rehydrateTables(
 
 /** Whether nothing is left to learn from a blob, so that removing it takes no trace of a loss away. */
 function isSpent(repository: Repository, problem: Problem, { culprits, harmed, isBlind }: Survey): boolean {
-  if (problem.kind === "damaged-index" || problem.blob.startsWith("losses/")) return true;
+  if (problem.kind === "damaged-index") return true;
   if (problem.kind !== "missing-pack" || isBlind) return false;
   const name = idOf(problem);
   const frames = culprits.has(name) ? repository.index.table(name)?.frames ?? [] : [];
@@ -71,7 +71,7 @@ export async function mendTables(repository: Repository, found: Survey, dryRun =
   const tables = await listFolder(store, "toc");
   const corrupt = new Set<PackName>(found.problems.filter(({ kind }) => kind === "damaged-table").map(idOf));
   for (const { name, fault } of index.packs.values()) {
-    const isDue = fault !== "noticed" && (corrupt.has(name) || !tables.has(name));
+    const isDue = fault !== "noticed" && fault !== "only-spare" && (corrupt.has(name) || !tables.has(name));
     const bytes = isDue && index.cache.encoded(name);
     const blob = tableBlob(name);
     if (!bytes || (corrupt.has(name) && !await remove(blob))) continue;

@@ -1,6 +1,7 @@
-import type { ChunkId } from "../../format/ids.ts";
+import { type ChunkId, randomId } from "../../format/ids.ts";
 import { isOffline } from "../../repository/chunk_index.ts";
 import { blobName } from "../../repository/layout.ts";
+import { writeReceipt } from "../../repository/receipts.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { TreeReader } from "../../repository/tree_reader.ts";
@@ -8,7 +9,8 @@ import { recordLoss } from "../accepted_loss.ts";
 import { AffectedFiles } from "../check/affected_files.ts";
 import { idOf, type Problem } from "../check/problems.ts";
 import { type Survey, survey } from "../check/survey.ts";
-import { copySnapshots } from "./copy_snapshots.ts";
+import { replaceNotice } from "../prune/leftovers.ts";
+import { mendSnapshots, mendSpares } from "./mend_spares.ts";
 import { mendTables, recallTables, rehydrateTables } from "./mend_tables.ts";
 import type { Mend, RepairOptions } from "./repair_options.ts";
 import { replaceChunks, type Replaced } from "./replace_chunks.ts";
@@ -55,6 +57,11 @@ async function acceptLoss(
 ): Promise<boolean> {
   const { harmed, gaps, culprits } = found;
   const snapshots = remaining.filter(({ kind }) => kind === "damaged-snapshot").map(idOf);
+  const isBlank = found.problems.some(({ kind }) => kind === "no-snapshots");
+  // A receipt gives up a snapshot that has no blob. One of any id shows that no snapshot is expected.
+  const absent = isBlank ? [randomId()] : snapshots.filter((id) => !found.blobs.has(id));
+  if (!dryRun) { for (const id of absent) await writeReceipt(repository, id); }
+  if (isBlank) return true;
   if (snapshots.length === 0 && !harmed.unfound().some(({ harm }) => harm === "lost")) return false;
   function* chunks(): Generator<ChunkId> {
     for (const { id, harm } of harmed.unfound()) if (harm === "lost") yield id;
@@ -83,7 +90,7 @@ export async function repair(
   const mends = await examineFaultyPacks(fresh, options);
   let found = await survey(fresh, { ...options, trees });
 
-  const copies = await copySnapshots(fresh, lasting, found, dryRun);
+  const copies = await mendSnapshots(fresh, lasting, trees, found, dryRun);
   const mayHoldLoss = found.problems.some(({ kind, harmless }) => kind === "unknown-pack" && !harmless);
   const rehydrated = mayHoldLoss ? await rehydrateTables(fresh, options) : [];
   if (!dryRun && copies.length + rehydrated.length > 0) {
@@ -92,7 +99,12 @@ export async function repair(
 
   progress.phase = "Storing chunks again";
   const replaced = await replaceChunks(fresh, found, spare, options);
-  mends.push(...copies, ...await mendTables(fresh, found, dryRun));
+  mends.push(...copies, ...await mendTables(fresh, found, dryRun), ...await mendSpares(fresh, found, dryRun));
+  for (const problem of found.problems.filter(({ kind }) => kind === "damaged-notice")) {
+    if (dryRun || await replaceNotice(fresh, idOf(problem))) {
+      mends.push({ action: "removed", blob: problem.blob });
+    }
+  }
   for (const pack of rehydrated) await retrieval.done(pack);
 
   progress.phase = "Tracing damage";

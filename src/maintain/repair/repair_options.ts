@@ -16,6 +16,13 @@ export interface RepairOptions extends Omit<SurveyOptions, "trees"> {
 
 /** One thing done to one blob, or that a dry run would do. */
 export interface Mend {
-  action: "table-written" | "index-written" | "snapshot-copied" | "mark-lifted" | "removed";
+  action:
+    | "table-written"
+    | "index-written"
+    | "snapshot-put-back"
+    | "snapshot-copied"
+    | "spare-written"
+    | "mark-lifted"
+    | "removed";
   blob: string;
 }

@@ -17,8 +17,10 @@ const REMARKS: Partial<Record<Problem["kind"], string>> = {
   "damaged-table": REDUNDANT,
   "missing-table": REDUNDANT,
   "damaged-index": REDUNDANT,
+  "damaged-spare": REDUNDANT,
+  "no-snapshots": "Run the backup again, or copy the rest of the repository.",
   "damaged-key": "Remove it with `firn key remove`.",
-  "damaged-notice": "No archive can commit until `firn prune` clears it, once it is a day old.",
+  "damaged-notice": "No archive can commit until `firn repair` clears it.",
 };
 
 /** How many items of a long list are shown. The counts are always whole. */

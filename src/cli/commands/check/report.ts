@@ -34,13 +34,14 @@ function coverageLines(
   result: CheckResult,
   hasUnknown: boolean,
 ): string[] {
-  const { snapshots, unreadable, read, unreferenced, foreign } = result;
+  const { snapshots, unreadable, read, unreferenced, foreign, lackingSpares } = result;
   const named = (blobs: readonly BlobInfo[]): string[] =>
     flags.verbose ? blobs.map(({ name }) => `    ${printablePath(name)}`) : [];
   const isUncertain = hasUnknown || result.isBlind ||
-    result.problems.some(({ kind, harmless }) => kind === "damaged-snapshot" && !harmless);
+    result.problems.some(({ kind, harmless }) =>
+      kind === "no-snapshots" || (kind === "damaged-snapshot" && !harmless)
+    );
   const fate = isUncertain ? "unless what cannot be read needs them" : "which `firn prune` deletes in time";
-  const hasStrayListings = !isUncertain && unreferenced.some(({ name }) => name.startsWith("meta/"));
   const notChecked = read?.notChecked.map(({ blob }) => blob) ?? [];
   return [
     `Checked ${plural(snapshots.length + unreadable.length, "snapshot")} and ${amount(packs, "pack")}.`,
@@ -52,7 +53,9 @@ function coverageLines(
     ...notChecked.length > 0 ? [`  Not checked   ${amount(notChecked, "pack")}`] : [],
     `  Unreferenced  ${unreferenced.length > 0 ? `${amount(unreferenced, "blob")}, ${fate}` : "none"}`,
     ...named(unreferenced),
-    ...hasStrayListings ? ["                If none was forgotten or cut short, a snapshot is missing."] : [],
+    ...lackingSpares > 0
+      ? [`  No spare yet  ${plural(lackingSpares, "blob")}; \`firn repair\` writes them`]
+      : [],
     ...foreign.length > 0 ? [`  Not firn's    ${amount(foreign, "blob")}, which firn leaves alone`] : [],
     ...named(foreign),
   ];
@@ -126,6 +129,7 @@ export function reportFindings(
       unreferenced: blobsJson(output, result.unreferenced),
       foreign: blobsJson(output, result.foreign),
       problems,
+      lackingSpares: result.lackingSpares,
       lost: counts.lost,
       atRisk: counts["at-risk"],
       accepted: counts.accepted,

@@ -1,4 +1,5 @@
 import { plural } from "../../../counting.ts";
+import type { Problem } from "../../../maintain/check/problems.ts";
 import type { RepairResult } from "../../../maintain/repair/repair.ts";
 import type { Mend } from "../../../maintain/repair/repair_options.ts";
 import type { Pending } from "../../../retrieval/terms.ts";
@@ -12,6 +13,8 @@ import { FileList, harmWord, warnOfProblems } from "../check/damage.ts";
 const MENDS: Record<Mend["action"], (count: number) => [string, string, string]> = {
   "table-written": (count) => ["write", "Wrote", `${plural(count, "toc/ blob")} again`],
   "index-written": () => ["add", "Added", "the missing tables to index/"],
+  "snapshot-put-back": (count) => ["put back", "Put back", plural(count, "snapshot")],
+  "spare-written": (count) => ["write", "Wrote", plural(count, "spare copy", "spare copies")],
   "snapshot-copied": (
     count,
   ) => ["store", "Stored", `${plural(count, "unreadable snapshot")} again, under a new id`],
@@ -44,12 +47,16 @@ function actionLines({ mends, replaced }: RepairResult, dryRun: boolean): string
   ].flatMap((line) => wrap(line));
 }
 
+function isLostSnapshot({ kind }: Problem): boolean {
+  return kind === "damaged-snapshot" || kind === "no-snapshots";
+}
+
 function advice(
-  { accepted, mends, remaining, mayYetFind }: RepairResult,
+  { accepted, remaining, mayYetFind }: RepairResult,
   lostFiles: boolean,
   { dryRun, hasSource }: RepairOutcome,
 ): string[] {
-  const lostSnapshots = remaining.some(({ kind }) => kind === "damaged-snapshot");
+  const lostSnapshots = remaining.some(isLostSnapshot);
   const isOpen = (lostFiles || lostSnapshots) && !accepted && !mayYetFind;
   return [
     mayYetFind && lostFiles &&
@@ -61,8 +68,8 @@ function advice(
     isOpen && "If no copy is left, give it up with --accept-loss. Until then, prune deletes nothing.",
     accepted &&
     `${dryRun ? "Would record" : "Recorded"} this loss. It no longer fails a check, nor holds up prune.`,
-    (mends.some(({ action }) => action === "snapshot-copied") || (accepted && lostSnapshots)) &&
-    "A snapshot that cannot be read stays until `firn forget ID` removes it.",
+    accepted && lostSnapshots &&
+    "If `firn snapshots` still warns of a snapshot, remove it with `firn forget ID`.",
   ].flatMap((text) => text ? wrap(text) : []);
 }
 
@@ -81,8 +88,8 @@ export function reportRepair(
     (file.repairable ? mended : left).add(file);
     if (!file.repairable) counts[file.harm]++;
   }
-  const lost = counts.lost > 0 || remaining.some(({ kind }) => kind === "damaged-snapshot");
-  const stuck = remaining.some(({ kind }) => kind !== "damaged-snapshot");
+  const lost = counts.lost > 0 || remaining.some(isLostSnapshot);
+  const stuck = !remaining.every(isLostSnapshot);
   const actions = actionLines(result, dryRun);
   const waits = pending !== undefined && (pending.readyAt !== undefined || lost || counts["at-risk"] > 0);
   const isPartial = stuck || (lost && !accepted && !result.mayYetFind) ||

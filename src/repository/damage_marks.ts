@@ -2,8 +2,8 @@
 import * as v from "valibot";
 import type { PackName } from "../format/ids.ts";
 import { Count, parseJson } from "../format/json.ts";
-import { blobName } from "../repository/layout.ts";
-import type { Repository } from "../repository/repository.ts";
+import { blobName } from "./layout.ts";
+import type { Repository } from "./repository.ts";
 import { isStoreError } from "../store/store.ts";
 import { MiB, utf8 } from "../streams/buffers.ts";
 
