@@ -100,6 +100,7 @@ export async function archive(repository: Repository, options: ArchiveOptions): 
         status: snapshot === run.parent ? "unchanged" : "created",
         snapshot,
         counts,
+        skippedMounts: pass.skippedMounts,
         massChange: pass.verdict.massChange,
       };
     }

@@ -110,6 +110,8 @@ export interface ArchiveCounts {
   /** Files whose content was taken from the hashcache, and those that were read. */
   reused: number;
   rehashed: number;
+  /** Files that had to be read only because their inode or ctime has changed. */
+  reread: number;
   pointersWritten: number;
   removed: number;
   bytesRemoved: number;
@@ -121,7 +123,14 @@ export interface ArchiveCounts {
   bytesOffline: number;
 }
 
+/** A mount point that the snapshot holds as an empty folder. */
+export interface SkippedMount {
+  path: RelativePath;
+  reason: "one-file-system" | "kernel";
+}
+
 export interface ArchiveResult extends Pick<Snapshot, "massChange" | "wholeVersions"> {
+  skippedMounts: SkippedMount[];
   status: "created" | "unchanged";
   /** The new snapshot, or the one that still holds. A dry run creates none. */
   snapshot?: Snapshot;

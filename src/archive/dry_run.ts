@@ -11,7 +11,7 @@ import { classifyChanges } from "./tree/changes.ts";
 export async function dryRun(run: Run): Promise<ArchiveResult> {
   const { repository: { index, local, metadata }, options, parent } = run;
   using pass = new Pass(run, true);
-  const { counts } = pass;
+  const { counts, skippedMounts } = pass;
   const fresh = local.scratch("CREATE TABLE chunks (id TEXT PRIMARY KEY, bytes BLOB)");
   await capture(pass, (batches) =>
     batches.pipeTo(
@@ -40,7 +40,15 @@ export async function dryRun(run: Run): Promise<ArchiveResult> {
     if (file.entry.cloudOnly) countRemoval(pass, file);
   }
   const draft = draftOf(pass, pass.root!, counts);
-  if (parent && repeats(draft, parent)) return { status: "unchanged", snapshot: parent, counts };
+  if (parent && repeats(draft, parent)) {
+    return { status: "unchanged", snapshot: parent, counts, skippedMounts };
+  }
   if (pass.verdict.warning) run.warn(pass.verdict.warning);
-  return { status: "created", counts, massChange: draft.massChange, wholeVersions: draft.wholeVersions };
+  return {
+    status: "created",
+    counts,
+    skippedMounts,
+    massChange: draft.massChange,
+    wholeVersions: draft.wholeVersions,
+  };
 }

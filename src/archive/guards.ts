@@ -7,6 +7,7 @@ import { pointerPath } from "../format/pointer.ts";
 import { rootVisit } from "../repository/tree_reader.ts";
 import { MARKER_NAME } from "../restore/marker.ts";
 import type { Pass } from "./pass.ts";
+import { sourceWasUnmounted } from "./walk/mounts.ts";
 
 export const FORCE_ADVICE = "If that is right, pass --force.";
 
@@ -77,6 +78,18 @@ async function hasLostItsFiles(pass: Pass): Promise<boolean> {
   return false;
 }
 
+/** Programs go on writing to a mount point whose disk has gone. What they leave there is not the source. */
+async function checkNotStrayFiles(pass: Pass, root: string): Promise<void> {
+  const { counts, options, run: { parent } } = pass;
+  if (options.force || !parent || !sourceWasUnmounted(pass)) return;
+  if (counts.files * 2 > parent.counts.files && !await hasLostItsFiles(pass)) return;
+  throw new SkippedError(
+    "source-unmounted",
+    `The disk that held ${root} is not mounted, and the files of the last snapshot are missing. ` +
+      `Mount it. If the files are gone for good, pass --force.`,
+  );
+}
+
 /** The guards that need the whole walk. */
 export async function checkWalkedTree(pass: Pass): Promise<void> {
   const { counts, options: { source, force }, run: { parent, earlier: [last] } } = pass;
@@ -88,7 +101,7 @@ export async function checkWalkedTree(pass: Pass): Promise<void> {
       `The command printed nothing, though it did last time. ${FORCE_ADVICE}`,
     );
   }
-  if (counts.files > 0) return;
+  if (counts.files > 0) return await checkNotStrayFiles(pass, source.path);
   if (pass.excludedByRules > 0 && !await hasLostItsFiles(pass)) {
     throw new FirnError(
       "nothing-selected",

@@ -21,8 +21,12 @@ export interface FileItem {
   ctime: Timestamp;
   inode: string;
   lane: Lane;
-  /** Whether it is on a network or FUSE file system. */
+  /** Whether it is on a network, FUSE or FAT file system. */
   remote: boolean;
+  /** Set where its stats prove nothing, so that it is always read. */
+  unreliable?: true;
+  /** Why its entry may lack some of its extended attributes. */
+  attributeFault?: string;
   /** What the hashcache says of it, or is to say. */
   record?: CacheRecord;
   /** Set once it has been read. */
@@ -42,13 +46,13 @@ export interface FileItem {
 export type Item =
   | FileItem
   /** A folder's items lie between these two. One only `passedThrough` is left out if it ends up empty. */
-  | { type: "enter"; path: RelativePath; entry: Entry; passedThrough?: boolean }
+  | { type: "enter"; path: RelativePath; entry: Entry; passedThrough?: boolean; attributeFault?: string }
   /** With `evidence`, the folder may be taken whole next time, provided that all its `items` come through. */
   | { type: "leave"; evidence?: FolderEvidence; items?: number }
   /** A folder in which nothing has changed. */
   | { type: "subtree"; subtree: Subtree }
   /** An entry that needs no reading. Any content is what the repository should already hold. */
-  | { type: "entry"; path: RelativePath; entry: Entry }
+  | { type: "entry"; path: RelativePath; entry: Entry; attributeFault?: string }
   | { type: "unreadable"; path: RelativePath; reason: string }
   /** The next stretch of a large file. With `first`, any pieces before it are from a read that was given up. */
   | { type: "pieces"; first: boolean; pieces: Piece[]; chunks: NewChunk[] };

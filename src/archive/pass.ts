@@ -6,13 +6,14 @@ import type { Snapshot, SnapshotDraft } from "../format/snapshot.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { SnapshotList } from "../repository/snapshots.ts";
 import type { TaskRunner } from "../streams/worker_pool.ts";
-import type { ArchiveCounts, ArchiveOptions, ArchiveProgress } from "./archive_options.ts";
+import type { ArchiveCounts, ArchiveOptions, ArchiveProgress, SkippedMount } from "./archive_options.ts";
 import { Hashcache } from "./hashcache/hashcache.ts";
 import { SubtreeCache } from "./hashcache/subtree_cache.ts";
 import { PointerPlan } from "./pointers/pointer_plan.ts";
 import { type ReadTasks, readTasks } from "./read/read_tasks.ts";
 import type { Verdict } from "./tree/mass_change.ts";
 import { HardLinks } from "./walk/hard_links.ts";
+import { MissingNames } from "./walk/missing_names.ts";
 
 /** What lasts for a whole run. */
 export interface Run {
@@ -55,6 +56,7 @@ function noCounts(): ArchiveCounts {
     changing: 0,
     reused: 0,
     rehashed: 0,
+    reread: 0,
     pointersWritten: 0,
     removed: 0,
     bytesRemoved: 0,
@@ -80,9 +82,12 @@ export class Pass implements Disposable {
   readonly progress: ArchiveProgress & { files: number; bytes: number };
   /** Whether a folder in which nothing has changed is taken from the cache, without a look at each file. */
   readonly takesSubtrees: boolean;
-  readonly earlierMounts: Set<string>;
   /** The root and each mount point, with its volume. One that is not mounted now has none. */
   readonly mounts = new Map<RelativePath, number | undefined>();
+  readonly skippedMounts: SkippedMount[] = [];
+  /** Those on which a folder lists a name twice. */
+  readonly unreliableVolumes = new Set<number>();
+  readonly missingNames: MissingNames = new MissingNames(this);
   /** Absolute paths that are never deleted: those of the options, and what rule files link to. */
   readonly neededLocally: string[];
   /** Whether a name was gone by the time it was read. */
@@ -105,7 +110,6 @@ export class Pass implements Disposable {
     this.neededLocally = [...options.keepLocal ?? []];
     this.takesSubtrees = !careful && options.trust !== "nothing" && !options.writePointers &&
       !options.listPaths;
-    this.earlierMounts = new Set(run.earlier.flatMap(({ mounts }) => mounts));
     this.tasks = options.workers.use(readTasks, repository.keys.secrets);
     this.hashcache = new Hashcache(repository.local.database, options.name, options.dryRun ?? false);
     this.subtrees = new SubtreeCache(repository.local.database, options.name, options.dryRun ?? false);

@@ -1,3 +1,5 @@
+import { statfsSync } from "node:fs";
+
 /** The numbers by which Linux's `statfs` names network, cluster and FUSE file systems. */
 export const REMOTE_TYPES: ReadonlySet<number> = new Set(Object.values({
   afs: 0x6b414653,
@@ -17,3 +19,42 @@ export const REMOTE_TYPES: ReadonlySet<number> = new Set(Object.values({
   smb2: 0xfe534d42,
   virtualbox: 0x786f4256,
 }));
+
+/** These store no inodes and no ctime. */
+export const FAT_TYPES: ReadonlySet<number | undefined> = new Set(Object.values({
+  exfat: 0x2011bab0,
+  msdos: 0x4d44,
+}));
+
+/** These show the state of the running kernel, and hold nothing that could be restored. */
+export const KERNEL_TYPES: ReadonlySet<number | undefined> = new Set(Object.values({
+  binfmt: 0x42494e4d,
+  bpf: 0xcafe4a11,
+  cgroup: 0x27e0eb,
+  cgroup2: 0x63677270,
+  configfs: 0x62656570,
+  debugfs: 0x64626720,
+  devpts: 0x1cd1,
+  efivarfs: 0xde5e81e4,
+  fusectl: 0x65735543,
+  hugetlbfs: 0x958458f6,
+  mqueue: 0x19800202,
+  nfsd: 0x6e667364,
+  proc: 0x9fa0,
+  pstore: 0x6165676c,
+  rpcPipefs: 0x67596969,
+  securityfs: 0x73636673,
+  selinuxfs: 0xf97cff8c,
+  sysfs: 0x62656572,
+  tracefs: 0x74726163,
+}));
+
+/** The number of the type of the file system that holds `path`. Undefined where the system does not say. */
+export function volumeType(path: string): number | undefined {
+  try {
+    return Deno.build.os === "linux" ? statfsSync(path).type : undefined;
+  } catch {
+    // Whatever reads the path next will meet the same fault, and name it.
+    return undefined;
+  }
+}

@@ -113,7 +113,7 @@ Deno.test("a mount point that is now empty and unmounted counts as unreadable, r
     "find",
     (find, path) => path.endsWith("/disk") ? { ...find(path), mountRoot: true } : find(path),
   );
-  assert.deepEqual((await firn.archive()).snapshot.mounts, ["disk"]);
+  assert.deepEqual((await firn.archive()).snapshot.mounts.filter((path) => path[0] !== "."), ["disk"]);
   firn.stopIntercepting();
   Deno.renameSync(join(firn.box.source, "disk/b"), join(firn.box.source, "disk/.DS_Store"));
   for (let run = 0; run < 2; run++) {

@@ -224,7 +224,7 @@ Deno.test("a file of 8 PiB counts as unreadable, and files that only add up to m
 // Few file systems but tmpfs take so many, and it does since Linux 6.6.
 testWith(
   ["/dev/shm", "Linux 6.6", "getfattr"],
-  "a file with over 9 MiB of extended attributes counts as unreadable, and one with less is stored",
+  "a file with over 9 MiB of extended attributes is stored without them, and one with less keeps them",
   async () => {
     using box = new Sandbox();
     using paths = inTmpfs();
@@ -238,8 +238,8 @@ testWith(
     await box.firn(["init", "--no-passphrase"]);
 
     const { stderr } = await box.firn(["archive", source], { code: 3 });
-    assert.match(stderr, /over: cannot be read: Its extended attributes take over 9 MiB/);
+    assert.match(stderr, /over: its extended attributes cannot be read: They take over 9 MiB/);
     await box.firn(["restore", target]);
-    assert.equal(shell('cd "$1"; ls; getfattr under | grep -c user', target), "under\n145\n");
+    assert.equal(shell('cd "$1"; ls; getfattr under | grep -c user', target), "over\nunder\n145\n");
   },
 );

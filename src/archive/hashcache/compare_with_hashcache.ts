@@ -5,11 +5,12 @@ import type { Batch, FileItem } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { adopt, type CacheRecord, sameCtimeAndInode, sameSizeAndMtime } from "./cache_record.ts";
 
-function recall(item: FileItem, record: CacheRecord | undefined, acceptsFingerprint: boolean): void {
+function recall({ options, counts }: Pass, item: FileItem, record: CacheRecord | undefined): void {
   // What is about to be deleted is always read in full.
-  if (!record || item.remove || !sameSizeAndMtime(record, item)) return;
+  if (!record || item.remove || item.unreliable || !sameSizeAndMtime(record, item)) return;
   const untouched = sameCtimeAndInode(record, item);
-  if (!untouched && !acceptsFingerprint) return;
+  // exFAT and sshfs give the mtime as the ctime, so a new inode cannot be excused by an unchanged ctime.
+  if (!untouched && options.trust !== "fingerprint") return void counts.reread++;
   item.state = untouched && !item.remote ? "reused" : "unconfirmed";
   adopt(record, item);
 }
@@ -28,7 +29,8 @@ async function forgetUnstored(repository: Repository, { items }: Batch): Promise
 }
 
 /** Fills in the content of the files that need not be read. */
-export function compareWithHashcache({ hashcache, options, careful, repository }: Pass): Stage<Batch, Batch> {
+export function compareWithHashcache(pass: Pass): Stage<Batch, Batch> {
+  const { hashcache, options, careful, repository } = pass;
   const readers: ((name: string) => CacheRecord | undefined)[] = [];
   return new TransformStream({
     async transform(batch, output): Promise<void> {
@@ -36,7 +38,7 @@ export function compareWithHashcache({ hashcache, options, careful, repository }
         if (item.type === "enter") readers.push(hashcache.reader(item.path));
         else if (item.type === "leave") readers.pop();
         else if (item.type === "file") {
-          recall(item, readers[readers.length - 1](item.entry.name), options.trust === "fingerprint");
+          recall(pass, item, readers[readers.length - 1](item.entry.name));
         }
       }
       if (careful) await forgetUnstored(repository, batch);

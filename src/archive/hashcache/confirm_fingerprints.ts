@@ -24,7 +24,8 @@ export function confirmFingerprints(pass: Pass): Stage<Batch, Batch> {
     );
     doubtful.forEach((item, at) => {
       item.state = results[at] ? "reused" : "unread";
-      item.entry.attributes = results[at];
+      item.entry.attributes = results[at]?.attributes;
+      item.attributeFault = results[at]?.attributeFault;
     });
     return batch;
   });

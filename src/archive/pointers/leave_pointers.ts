@@ -82,7 +82,15 @@ async function leaveInFolder(pass: Pass, group: PlannedPointer[], remover: FileR
   if (files.realPath(folder) !== folder) {
     throw new FileError("ELOOP", "Its folder has become a link", "use", folder);
   }
-  const { mtime } = files.stat(folder);
+  const { mtime, volume } = files.stat(folder);
+  if (pass.options.removeLocal && pass.unreliableVolumes.has(volume)) {
+    throw new FileError(
+      "EIO",
+      "Its mount lists names twice, so the wrong file could be deleted",
+      "use",
+      folder,
+    );
+  }
   const ready: PlannedPointer[] = [];
   try {
     for (const file of group) {

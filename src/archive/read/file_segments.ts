@@ -1,6 +1,7 @@
 // Reads a large file a segment at a time. Each call opens it anew, so any worker can take the next one.
+import { type AttributeReading, tryAttributes } from "../../files/attribute_reading.ts";
 import { dataRun } from "../../files/data_runs.ts";
-import type { Attributes, FileStat, ReadableFile } from "../../files/file_system.ts";
+import type { FileStat, ReadableFile } from "../../files/file_system.ts";
 import { cutChunks } from "../../format/chunker.ts";
 import { type Bytes, MiB } from "../../streams/buffers.ts";
 import { addToSample, emptySample } from "../hashcache/fingerprint.ts";
@@ -11,7 +12,7 @@ export const SEGMENT_BYTES = 8 * MiB;
 /** Where one read of a file stands. It ends at the size that the file had at the start. */
 export interface ReadPosition {
   stat: FileStat;
-  attributes: Attributes;
+  attributes: AttributeReading;
   settled: boolean;
   changed: boolean;
   offset: number;
@@ -28,7 +29,7 @@ export interface Segment {
 export function startReading(file: ReadableFile, stat: FileStat, settled: boolean): ReadPosition {
   return {
     stat,
-    attributes: file.attributes(),
+    attributes: tryAttributes(() => file.attributes()),
     settled,
     changed: false,
     offset: 0,

@@ -47,7 +47,9 @@ async function read(pass: Pass, job: Job, limit: number): Promise<Batch> {
   let next = 0, offset = 0;
   for (const item of job.items) {
     const reading = item === job.small[next] ? readings[next++] : undefined;
-    if (item.type !== "file" || !reading || reading.outcome === "large") {
+    // A file that was being replaced gets another try in the next stage.
+    const isBack = reading?.outcome === "gone" && pass.missingNames.isStillListed((item as FileItem).path);
+    if (item.type !== "file" || !reading || reading.outcome === "large" || isBack) {
       items.push(item);
       continue;
     }

@@ -1,6 +1,7 @@
 // The work on source files that runs on workers.
+import { type AttributeReading, tryAttributes } from "../../files/attribute_reading.ts";
 import { hasHoles } from "../../files/data_runs.ts";
-import type { Attributes } from "../../files/file_system.ts";
+import type { ReadableFile } from "../../files/file_system.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
 import { cutChunks } from "../../format/chunker.ts";
 import type { ChunkId } from "../../format/ids.ts";
@@ -57,7 +58,11 @@ export interface ReadTasks {
   /** For each file, its attributes if it still has that size and fingerprint. */
   confirm(
     files: { path: string; size: number; id?: ChunkId; fingerprint: string }[],
-  ): (Attributes | undefined)[];
+  ): (AttributeReading | undefined)[];
+}
+
+function attributesOf(file: ReadableFile): AttributeReading {
+  return tryAttributes(() => file.attributes());
 }
 
 export const readTasks: TaskSet<Secrets, ReadTasks> = {
@@ -85,7 +90,7 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
         const settled = isSettled(files, file, path, stat, patient);
         const size = file.read(room, 0);
         if (size === room.length) return { outcome: "large" };
-        const attributes = file.attributes();
+        const attributes = attributesOf(file);
         const changed = !isUnchanged(stat, file.stat());
         if (changed && !lastTry) return undefined;
         const bytes = room.subarray(0, size);
@@ -139,14 +144,14 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
             if (stat.size !== size) return undefined;
             if (size > UNSAMPLED_BYTES) {
               return fingerprintAndRelease(readSample(file, size)) === fingerprint
-                ? file.attributes()
+                ? attributesOf(file)
                 : undefined;
             }
             const bytes = new Uint8Array(size);
             file.read(bytes, 0);
-            return size === 0 || keys.chunkId("data", bytes) === id ? file.attributes() : undefined;
+            return size === 0 || keys.chunkId("data", bytes) === id ? attributesOf(file) : undefined;
           });
-          return Array.isArray(result) ? result : undefined;
+          return result && "attributes" in result ? result : undefined;
         }),
     };
   },

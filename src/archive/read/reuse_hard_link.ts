@@ -4,7 +4,7 @@ import type { Pass } from "../pass.ts";
 
 /** Takes a file's content from another of its names, if this pass has already read that. Gives whether it did. */
 export function reuseHardLink({ hardLinks, counts }: Pass, item: FileItem): boolean {
-  const record = item.entry.hardLink && hardLinks.recall(item.entry.hardLink);
+  const record = !item.unreliable && item.entry.hardLink && hardLinks.recall(item.entry.hardLink);
   if (!record || !sameSizeAndMtime(record, item) || !sameCtimeAndInode(record, item)) return false;
   adopt(record, item);
   item.state = "read";

@@ -1,6 +1,6 @@
 // What every read of a source file shares. It runs on a worker.
+import type { AttributeReading } from "../../files/attribute_reading.ts";
 import {
-  type Attributes,
   type FileStat,
   type FileSystem,
   isFileError,
@@ -21,9 +21,8 @@ export type ReadFailure = { outcome: "gone" } | { outcome: "failed"; reason: str
 export type FileIdentity = Pick<FileStat, "size" | "mtime" | "ctime" | "inode">;
 
 /** A file as it was when it was read. `size` is the number of bytes that were. */
-export interface FileReading extends FileIdentity, Pick<FileStat, "mode" | "uid" | "gid"> {
+export interface FileReading extends FileIdentity, AttributeReading, Pick<FileStat, "mode" | "uid" | "gid"> {
   outcome: ReadOutcome;
-  attributes: Attributes;
   fingerprint: string;
 }
 
@@ -64,10 +63,10 @@ export function readingOf(
   { mode, uid, gid, mtime, ctime, inode }: FileStat,
   outcome: ReadOutcome,
   size: number,
-  attributes: Attributes,
+  { attributes, attributeFault }: AttributeReading,
   fingerprint: string,
 ): FileReading {
-  return { outcome, mode, uid, gid, size, mtime, ctime, inode, attributes, fingerprint };
+  return { outcome, mode, uid, gid, size, mtime, ctime, inode, attributes, attributeFault, fingerprint };
 }
 
 const REPLACED: ReadFailure = {

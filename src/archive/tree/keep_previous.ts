@@ -104,13 +104,28 @@ function consequence(entry: Entry | undefined, files: number): string {
   return `${kept} (unreadable since ${entry.unreadableSince!.slice(0, 10)})`;
 }
 
+function lacksAttributes(item: Item): item is Extract<Item, { type: "file" | "enter" | "entry" }> {
+  return "attributeFault" in item && item.attributeFault !== undefined;
+}
+
+/** Fills in the extended attributes that could not be read from the earlier entry. */
+function keepAttributes(entry: Entry, previous: Entry | undefined): string {
+  const earlier = previous?.kind === entry.kind ? previous.attributes ?? [] : [];
+  entry.attributes = [...new Map([...earlier, ...entry.attributes ?? []])].sort(([a], [b]) =>
+    compareNames(a, b)
+  );
+  return earlier.length > 0 ? "It is archived with its earlier ones" : "It is archived without them";
+}
+
 /** Unreadable is not deleted: what could not be read keeps its entry from the last snapshot, or a partial one since. */
 export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
   const { counts, mounts, run } = pass;
   const finders = new Map(run.earlier.map((snapshot) => [snapshot, finderIn(pass, snapshot)]));
   return generatorStage(async function* (batches) {
     for await (const batch of batches) {
-      if (!batch.items.some((item) => item.type === "unreadable" || isChanging(item))) {
+      if (
+        !batch.items.some((item) => item.type === "unreadable" || isChanging(item) || lacksAttributes(item))
+      ) {
         yield batch;
         continue;
       }
@@ -119,7 +134,7 @@ export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
         if (isChanging(item)) {
           markChanging(pass, item.entry, run.parent && await finders.get(run.parent)!(item.path));
         }
-        if (item.type !== "unreadable") {
+        if (item.type !== "unreadable" && !lacksAttributes(item)) {
           items.push(item);
           continue;
         }
@@ -130,6 +145,15 @@ export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
         }
         const previous = versions.at(0);
         if (previous) previous.unreadableSince ??= run.started;
+        if (item.type !== "unreadable") {
+          const outcome = keepAttributes(item.entry, previous);
+          pass.problem(
+            item.path,
+            `its extended attributes cannot be read: ${item.attributeFault}. ${outcome}`,
+          );
+          items.push(item);
+          continue;
+        }
         let files = 0;
         for await (const kept of previous ? replay(pass, item.path, versions) : []) {
           if (kept.type === "entry") files++;

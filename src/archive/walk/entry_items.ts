@@ -1,4 +1,5 @@
 // What the walk makes of the names that are not folders.
+import { tryAttributes } from "../../files/attribute_reading.ts";
 import type { FileStat } from "../../files/file_system.ts";
 import { checkFileSize } from "../../files/limits.ts";
 import type { RelativePath } from "../../files/names.ts";
@@ -18,7 +19,7 @@ function linkedEntry(pass: Pass, path: RelativePath, name: string, stat: FileSta
 
 export function fileItem(
   pass: Pass,
-  { rules, remote }: OpenFolder,
+  { rules, remote, unreliable }: OpenFolder,
   path: RelativePath,
   name: string,
   stat: FileStat,
@@ -36,16 +37,35 @@ export function fileItem(
     remote,
     record: undefined,
   };
+  if (unreliable) item.unreliable = true;
   if (pointer) item.pointer = pointer.entry ? pointerLine(pointer.entry) : "taken";
   if (pointer?.fault) pass.problem(path, `its pointer ${pointer.fault}. The file itself is archived`);
   if (rules.removes(path, false) && mayBeRemoved(pass, item)) item.remove = true;
   return item;
 }
 
+/** Reads the extended attributes of a folder or special file. Trouble with them costs nothing else. */
+export function addAttributes(
+  pass: Pass,
+  folder: OpenFolder,
+  item: Extract<Item, { type: "enter" | "entry" }>,
+): Item {
+  const { attributes, attributeFault } = tryAttributes(() => pass.files.attributes(pass.locate(item.path)));
+  item.entry.attributes = attributes;
+  item.attributeFault = attributeFault;
+  if (attributeFault) folder.evidence = undefined;
+  return item;
+}
+
 /** A symlink, FIFO or device. */
-export function specialItem(pass: Pass, path: RelativePath, name: string, stat: FileStat): Item {
+export function specialItem(
+  pass: Pass,
+  folder: OpenFolder,
+  path: RelativePath,
+  name: string,
+  stat: FileStat,
+): Item {
   const entry = linkedEntry(pass, path, name, stat);
   if (stat.kind === "symlink") entry.target = pass.files.readLink(pass.locate(path));
-  entry.attributes = pass.files.attributes(pass.locate(path));
-  return { type: "entry", path, entry };
+  return addAttributes(pass, folder, { type: "entry", path, entry });
 }

@@ -1,12 +1,16 @@
+import { DamageError } from "../../errors.ts";
 import { FileError, type FileStat } from "../../files/file_system.ts";
 import { MAX_NAMES } from "../../files/limits.ts";
-import { childPath, compareNames, type RelativePath } from "../../files/names.ts";
+import { baseName, childPath, compareNames, type RelativePath } from "../../files/names.ts";
+import { FAT_TYPES, volumeType } from "../../files/remote_types.ts";
+import type { Entry } from "../../format/entry.ts";
 import { MAX_TREE_DEPTH } from "../../format/listing.ts";
 import { pointedName } from "../../format/pointer.ts";
 import { MARKER_NAME } from "../../restore/marker.ts";
 import type { FolderEvidence } from "../hashcache/subtree_cache.ts";
 import type { Pass } from "../pass.ts";
 import { FolderRules } from "./folder_rules.ts";
+import { isMountPoint } from "./mounts.ts";
 import type { Probe } from "./probe.ts";
 
 /** A folder that the walk is in. */
@@ -23,7 +27,12 @@ export interface OpenFolder {
   spentPointers: Set<string>;
   rules: FolderRules;
   volume: number;
+  /** Whether it is on a network, FUSE or FAT file system, whose stats do not prove that a file is unchanged. */
   remote: boolean;
+  /** Set in and below a folder that lists a name twice. No answer of the file system is taken on trust there. */
+  unreliable: boolean;
+  /** What an unreliable folder held at the last snapshot. */
+  earlier?: Map<string, Entry>;
   probed?: Map<string, Probe>;
   /** Dropped once anything in the folder depends on more than its signature shows. Its counts are those at the start. */
   evidence?: FolderEvidence;
@@ -31,44 +40,75 @@ export interface OpenFolder {
   items: number;
 }
 
-export function isMountPoint(parent: OpenFolder | undefined, stat: FileStat): boolean {
-  return !parent || stat.mountRoot || stat.volume !== parent.volume;
+export interface Listing {
+  /** In the order of their bytes, each once. */
+  names: string[];
+  /** A name that the folder lists more than once. */
+  repeated?: string;
 }
 
-/** Why what a folder holds now is not to be taken for its content. */
-function doubtAbout(
-  pass: Pass,
-  parent: OpenFolder,
-  path: RelativePath,
-  stat: FileStat,
-  names: readonly string[],
-): string | undefined {
-  if (names.includes(MARKER_NAME)) return "A restore into it has not finished";
-  const isClutter = (name: string): boolean =>
-    parent.rules.excluding(childPath(path, name), true) !== undefined;
-  const isUnmounted = !isMountPoint(parent, stat) && pass.earlierMounts.has(path) && names.every(isClutter);
-  return isUnmounted ? "It was a mount point, and is now empty and unmounted" : undefined;
+function sorted(names: string[]): Listing {
+  const repeated = names.sort(compareNames).find((name, at) => name === names[at + 1]);
+  return repeated === undefined ? { names } : { names: [...new Set(names)], repeated };
 }
 
 /** Fails with a `FileError` if the folder has to count as unreadable. */
-export function namesIn(
+export function listFolder(
   pass: Pass,
   parent: OpenFolder | undefined,
   path: RelativePath,
-  stat: FileStat,
   { signature }: Probe,
-): string[] {
+): Listing {
   const location = pass.locate(path);
   if (parent?.depth === MAX_TREE_DEPTH) {
     throw new FileError("ELOOP", `Folders nest over ${MAX_TREE_DEPTH} deep`, "list", location);
   }
   const stats = signature?.stats;
-  const names = stats ? [...stats.keys()] : pass.files.names(location, MAX_NAMES);
+  let listing = sorted(stats ? [...stats.keys()] : pass.files.names(location, MAX_NAMES));
+  // A sound file system may repeat a name that is replaced while its folder is listed.
+  if (listing.repeated !== undefined) listing = sorted(pass.files.names(location, MAX_NAMES));
   // A folder that may be listed but not searched fails here once, not for each name in it.
-  if (!stats && names.length > 0) pass.files.stat(`${location}/.`);
-  const doubt = parent && !pass.options.force && doubtAbout(pass, parent, path, stat, names);
-  if (doubt) throw new FileError("EBUSY", `${doubt} (--force accepts that)`, "list", location);
-  return names;
+  if (!stats && listing.names.length > 0) pass.files.stat(`${location}/.`);
+  if (parent && !pass.options.force && listing.names.includes(MARKER_NAME)) {
+    throw doubted("A restore into it has not finished", location);
+  }
+  return listing;
+}
+
+/** Makes a path count as unreadable, because what it holds now may not be its content. */
+export function doubted(doubt: string, location: string): FileError {
+  return new FileError("EBUSY", `${doubt} (--force accepts that)`, "list", location);
+}
+
+/** Has the walk look for these names too, before it has visited any. */
+export function expectNames(folder: OpenFolder, names: Iterable<string>): void {
+  folder.names = [...new Set([...folder.names, ...names])].sort(compareNames).reverse();
+}
+
+/** A listing that repeats names may also skip some, so those of the last snapshot are looked for one by one. */
+export async function expectEarlierNames(
+  pass: Pass,
+  parent: OpenFolder | undefined,
+  folder: OpenFolder,
+): Promise<void> {
+  const { repository: { trees }, run } = pass;
+  const earlier = folder.earlier = new Map<string, Entry>();
+  try {
+    const entry = parent?.earlier
+      ? parent.earlier.get(baseName(folder.path))
+      : run.parent && (await trees.find(run.parent.root, folder.path))?.entry;
+    for await (const children of entry?.kind === "directory" ? trees.listing(entry) : []) {
+      for (const child of children) earlier.set(child.name, child);
+    }
+  } catch (error) {
+    if (!(error instanceof DamageError)) throw error;
+    pass.problem(folder.path, `its earlier listing cannot be read: ${error.message}`);
+  }
+  expectNames(folder, earlier.keys());
+}
+
+function hasWeakStats({ files }: Pass, location: string): boolean {
+  return files.isRemote(location) || FAT_TYPES.has(volumeType(location));
 }
 
 export function openFolder(
@@ -76,12 +116,20 @@ export function openFolder(
   parent: OpenFolder | undefined,
   path: RelativePath,
   stat: FileStat,
-  names: string[],
+  { names, repeated }: Listing,
   { signature, below }: Probe,
 ): OpenFolder {
-  const remote = parent && !isMountPoint(parent, stat)
-    ? parent.remote
-    : pass.files.isRemote(pass.locate(path));
+  const sameMount = isMountPoint(parent, stat) ? undefined : parent;
+  const remote = sameMount?.remote ?? hasWeakStats(pass, pass.locate(path));
+  const unreliable = repeated !== undefined || sameMount?.unreliable === true;
+  if (repeated !== undefined) {
+    pass.unreliableVolumes.add(stat.volume);
+    pass.problem(
+      childPath(path, repeated),
+      "its folder lists this name twice, and only one file of a name can be archived. Rename one, or check " +
+        "the mount. Until then, every run reads all files in and below that folder",
+    );
+  }
   const above = parent?.rules ?? FolderRules.aboveRoot(pass);
   const rules = above.within(pass, path, names);
   const pointed = new Set<string>();
@@ -89,18 +137,20 @@ export function openFolder(
     const fileName = pointedName(name);
     if (fileName !== undefined) pointed.add(fileName);
   }
-  const isPlain = signature && rules.context && !remote && pointed.size === 0 && !names.includes(MARKER_NAME);
+  const isPlain = signature && rules.context && !remote && !unreliable && pointed.size === 0 &&
+    !names.includes(MARKER_NAME);
   const { counts: { excluded }, excludedByRules } = pass;
   return {
     path,
     depth: (parent?.depth ?? 0) + 1,
-    names: (pointed.size === 0 ? names : [...new Set([...names, ...pointed])]).sort(compareNames).reverse(),
+    names: (pointed.size === 0 ? names : [...new Set([...names, ...pointed])].sort(compareNames)).reverse(),
     stats: signature?.stats,
     pointed,
     spentPointers: new Set(),
     rules,
     volume: stat.volume,
     remote,
+    unreliable,
     probed: below,
     evidence: isPlain
       ? { signature: signature.digest, context: above.context!, excluded, excludedByRules }

@@ -7,12 +7,26 @@ import { type Batch, entryOf, type Item, ITEMS_PER_BATCH } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { readPointer, standIn } from "../pointers/read_pointer.ts";
 import { dropUnfinishedPointer, isUnfinishedPointer } from "../pointers/temporary_names.ts";
-import { fileItem, specialItem } from "./entry_items.ts";
+import { addAttributes, fileItem, specialItem } from "./entry_items.ts";
 import { Exclusions } from "./exclusions.ts";
 import { isTaggedCache, rootContext, RULE_FILES } from "./folder_rules.ts";
-import { isMountPoint, namesIn, type OpenFolder, openFolder } from "./open_folder.ts";
+import { LISTED_BUT_MISSING } from "./missing_names.ts";
+import { isMountPoint, Mounts } from "./mounts.ts";
+import {
+  doubted,
+  expectEarlierNames,
+  expectNames,
+  listFolder,
+  type OpenFolder,
+  openFolder,
+} from "./open_folder.ts";
 import { ownFolders } from "./own_folders.ts";
 import { isProbeOf, type Probe, probe } from "./probe.ts";
+
+const SKIPPED_BECAUSE = {
+  "one-file-system": "what is in it is on another file system (--one-file-system)",
+  "kernel": "what is in it is made up by the kernel",
+};
 
 /** Everything that the rules let through, each folder's names in the order of their bytes. */
 export function walk(pass: Pass, root: string): ReadableStream<Batch> {
@@ -23,22 +37,26 @@ class Walk {
   readonly #open: OpenFolder[] = [];
   readonly #items: Item[] = [];
   readonly #exclusions: Exclusions;
+  readonly #mounts: Mounts;
   readonly #whichOwnFolder: ReturnType<typeof ownFolders>;
   #steps = 0;
 
   constructor(private readonly pass: Pass, private readonly root: string) {
     this.#exclusions = new Exclusions(pass);
+    this.#mounts = new Mounts(pass, root);
     this.#whichOwnFolder = ownFolders(pass, root);
   }
 
-  *batches(): Generator<Batch> {
+  async *batches(): AsyncGenerator<Batch> {
+    const { pass } = this;
     try {
-      yield* this.#enter(undefined, ROOT, this.pass.files.stat(this.root));
+      yield* this.#enter(undefined, ROOT, pass.files.stat(this.root));
     } catch (error) {
-      if (!isFileError(error) || !this.pass.run.parent) throw error;
+      if (!isFileError(error) || !pass.run.parent) throw error;
       this.#items.push({ type: "unreadable", path: ROOT, reason: error.reason });
     }
     for (let folder; (folder = this.#open.at(-1));) {
+      if (folder.unreliable && !folder.earlier) await expectEarlierNames(pass, this.#open.at(-2), folder);
       const name = folder.names.pop();
       if (name === undefined) this.#leave();
       else if (!folder.spentPointers.delete(name)) {
@@ -47,13 +65,20 @@ class Walk {
         try {
           stat = folder.stats?.get(name);
           // A file is examined again when it is read. Anything else needs a fresh look now.
-          if (stat?.kind !== "file") stat = this.pass.files.find(this.pass.locate(path));
-          if (stat?.kind !== "directory") this.#visit(folder, path, name, stat);
-          else if (!this.#exclusions.drop(folder.rules, path, true)) yield* this.#enter(folder, path, stat);
+          if (stat?.kind !== "file") stat = pass.files.find(pass.locate(path));
+          const doubt = this.#mounts.doubtAbout(folder, path, stat);
+          if (doubt) {
+            if (!this.#exclusions.drop(folder.rules, path, true)) throw doubted(doubt, path);
+            folder.evidence = undefined;
+          } else if (stat?.kind !== "directory") this.#visit(folder, path, name, stat);
+          else if (!this.#exclusions.drop(folder.rules, path, true)) {
+            // `yield*` would wait a turn for each folder.
+            for (const batch of this.#enter(folder, path, stat)) yield batch;
+          }
         } catch (error) {
           if (!isFileError(error)) throw error;
           folder.evidence = undefined;
-          if (error.errno === "ENOENT") this.pass.sawVanishing = true;
+          if (error.errno === "ENOENT") this.#visitMissing(folder, path, name);
           else if (stat || !this.#exclusions.drop(folder.rules, path, true)) {
             this.#emit(folder, { type: "unreadable", path, reason: error.reason });
           }
@@ -62,6 +87,20 @@ class Walk {
       if (++this.#steps % ITEMS_PER_BATCH === 0) yield { items: this.#items.splice(0) };
     }
     yield { items: this.#items };
+  }
+
+  /** A name that cannot be found counts as deleted only if a listing that can be trusted agrees. */
+  #visitMissing(folder: OpenFolder, path: RelativePath, name: string): void {
+    const { pass } = this;
+    pass.sawVanishing = true;
+    const reason = pass.missingNames.isStillListed(path)
+      ? LISTED_BUT_MISSING
+      : folder.earlier?.has(name) && !pass.options.force
+      ? doubted("It is missing from a mount that lists names wrongly", path).reason
+      : undefined;
+    if (reason && !this.#exclusions.drop(folder.rules, path, true)) {
+      this.#emit(folder, { type: "unreadable", path, reason });
+    }
   }
 
   #emit(folder: OpenFolder | undefined, item: Item): void {
@@ -83,7 +122,7 @@ class Walk {
     }
     if (!stat) {
       const item = standIn(path, pointer!);
-      if (!item) pass.sawVanishing = true;
+      if (!item) this.#visitMissing(folder, path, name);
       else if (!exclusions.drop(folder.rules, path, false) && !exclusions.dropPointer(folder.rules, path)) {
         this.#emit(folder, item);
       }
@@ -94,7 +133,7 @@ class Walk {
     else if (stat.kind === "socket") exclusions.add(path, "it is a socket");
     else if (stat.kind === "symlink" && pass.options.skipSymlinks) {
       exclusions.add(path, "it is a symlink (--skip-symlinks)");
-    } else this.#emit(folder, specialItem(pass, path, name, stat));
+    } else this.#emit(folder, specialItem(pass, folder, path, name, stat));
   }
 
   *#enter(parent: OpenFolder | undefined, path: RelativePath, stat: FileStat): Generator<Batch> {
@@ -105,27 +144,33 @@ class Walk {
     const own = this.#whichOwnFolder(pass.locate(path), stat);
     if (parent && (own || isMountPoint(parent, stat))) parent.evidence = undefined;
     if (own) return this.#exclusions.add(path, `it is ${own}`);
-    if (parent && options.oneFileSystem && stat.volume !== parent.volume) {
+    const reason = parent && this.#mounts.skipping(parent, path, stat);
+    if (reason) {
+      pass.skippedMounts.push({ path, reason });
       this.#items.push({ type: "enter", path, entry }, { type: "leave" });
-      return this.#exclusions.add(path, "what is in it is on another file system (--one-file-system)");
+      return this.#exclusions.add(path, SKIPPED_BECAUSE[reason]);
     }
-    if (isMountPoint(parent, stat)) pass.mounts.set(path, stat.volume);
+    this.#mounts.note(parent, path, stat);
+    const expected = this.#mounts.namesExpectedIn(path);
     let probed = parent?.probed?.get(entry.name) ?? (yield* this.#probe(parent, path));
     if (!isProbeOf(probed, stat)) probed = {};
-    if (probed.unchanged) return this.#takeWhole(parent, probed.unchanged);
-    const names = namesIn(pass, parent, path, stat, probed);
-    if (parent && options.excludeCaches && isTaggedCache(pass, path, names)) {
+    if (probed.unchanged && !expected) return this.#takeWhole(parent, probed.unchanged);
+    const listing = listFolder(pass, parent, path, probed);
+    if (parent && options.excludeCaches && isTaggedCache(pass, path, listing.names)) {
       parent.evidence = undefined;
       return this.#exclusions.add(path, "it is tagged as a cache (--exclude-caches)");
     }
-    entry.attributes = pass.files.attributes(pass.locate(path));
-    this.#open.push(openFolder(pass, parent, path, stat, names, probed));
-    this.#emit(parent, { type: "enter", path, entry, passedThrough: this.#exclusions.isPassedThrough(path) });
+    const folder = openFolder(pass, parent, path, stat, listing, probed);
+    if (expected) expectNames(folder, expected);
+    const passedThrough = this.#exclusions.isPassedThrough(path);
+    const item = addAttributes(pass, folder, { type: "enter", path, entry, passedThrough });
+    this.#open.push(folder);
+    this.#emit(parent, item);
   }
 
   *#probe(parent: OpenFolder | undefined, path: RelativePath): Generator<Batch, Probe> {
     const { files, subtrees, options, takesSubtrees } = this.pass;
-    if (parent?.remote) return {};
+    if (parent?.remote || parent?.unreliable) return {};
     const context = parent ? parent.rules.context : rootContext(options);
     // A pass that takes no subtrees still needs the signature, to record it.
     const fits = (record: Subtree): boolean => takesSubtrees && record.context === context;

@@ -1,8 +1,9 @@
 import { Buffer } from "node:buffer";
-import { type Attributes, FileError } from "../file_system.ts";
+import { AttributeError } from "../attribute_reading.ts";
+import { type Attributes, FileError, unlessFileError } from "../file_system.ts";
 import { compareNames } from "../names.ts";
 import { nameAt } from "./c_string.ts";
-import { ENODATA, ENOTSUP, errno, failUnlessInterrupted, libc } from "./libc.ts";
+import { ENODATA, ENOSYS, ENOTSUP, errno, failUnlessInterrupted, libc } from "./libc.ts";
 
 /** An open file's descriptor, or a path as a C string. */
 type Owner = number | Uint8Array;
@@ -22,15 +23,21 @@ export function readAttributes(owner: Owner, path: string): Attributes {
   if (listNames(owner, 0n, path) === 0) return NONE;
   const attributes: [string, string][] = [];
   const end = listNames(owner, BigInt(MAX_BYTES), path);
+  let fault: FileError | undefined;
   for (let at = 0, total = 0; at < end; at = names.indexOf(0, at) + 1) {
-    const base64 = readValue(owner, names.subarray(at), path);
+    const base64 = unlessFileError(
+      () => readValue(owner, names.subarray(at), path),
+      (error) => fault = error,
+    );
     if (base64 === undefined) continue;
     if ((total += base64.length) > MAX_TOTAL_LENGTH) {
-      throw new FileError("E2BIG", "Its extended attributes take over 9 MiB", ACTION, path);
+      throw new FileError("E2BIG", "They take over 9 MiB", ACTION, path);
     }
     attributes.push([nameAt(names, at), base64]);
   }
-  return attributes.sort(([a], [b]) => compareNames(a, b));
+  attributes.sort(([a], [b]) => compareNames(a, b));
+  if (fault) throw new AttributeError(fault, attributes);
+  return attributes;
 }
 
 function listNames(owner: Owner, room: bigint, path: string): number {
@@ -40,7 +47,8 @@ function listNames(owner: Owner, room: bigint, path: string): number {
       : libc.llistxattr(owner, names, room);
     if (length >= 0) return length;
     const code = errno[0];
-    if (code === ENOTSUP) return 0;
+    // Some CIFS and FUSE mounts have their own ways to say that there are none.
+    if (code === ENOTSUP || code === ENODATA || code === ENOSYS) return 0;
     failUnlessInterrupted(code, ACTION, path);
   }
 }

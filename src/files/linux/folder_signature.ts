@@ -34,7 +34,13 @@ export function folderSignature(path: string, withStats: boolean): FolderSignatu
       failUnlessInterrupted(errno[0], "examine", path);
     }
     if (length === 1 && name[0] === DOT) folder = parseStatx(stat);
-    else if (stats && stats.set(nameAt(bytes, start), parseStatx(stat)).size > MAX_STATS) stats = undefined;
+    else if (stats) {
+      const { size } = stats;
+      // A map would hide that a name is listed twice.
+      if (size === MAX_STATS || stats.set(nameAt(bytes, start), parseStatx(stat)).size === size) {
+        stats = undefined;
+      }
+    }
     for (let at = 0; at <= length >> 2; at++) pending[used++] = nameWords[at];
     for (let at = 0; at < SIGNED.length; at++) pending[used++] = stat[SIGNED[at]];
     if (stat[CTIME] > newest[0] || (stat[CTIME] === newest[0] && stat[CTIME + 2] > newest[1])) {

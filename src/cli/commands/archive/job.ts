@@ -92,6 +92,7 @@ export async function archiveAndReport(
       dryRun,
       massChange: isMassChange(result),
       ...result.counts,
+      skippedMounts: result.skippedMounts,
     },
     lines: archiveSummary(request, result, output.clock() - started),
   };

@@ -1,8 +1,14 @@
-import type { ArchiveCounts, ArchiveResult } from "../../../archive/archive_options.ts";
+import type { ArchiveCounts, ArchiveResult, SkippedMount } from "../../../archive/archive_options.ts";
 import { formatCount, plural } from "../../../counting.ts";
 import { shortId } from "../../../format/ids.ts";
-import { formatBytes, formatDuration, formatTally, formatTime, wrap } from "../../text.ts";
+import { formatBytes, formatDuration, formatTally, formatTime, printablePath, wrap } from "../../text.ts";
 import type { ArchiveRequest } from "./request.ts";
+
+const MOUNTS_SHOWN = 20;
+const SKIPPED_MOUNTS = {
+  "one-file-system": "Skipped because of --one-file-system:",
+  "kernel": "Skipped because the kernel makes up their files:",
+};
 
 function heading({ name, dryRun }: ArchiveRequest, { status, snapshot }: ArchiveResult): string {
   if (status === "created") {
@@ -61,11 +67,33 @@ function remarks({ dropped, bytesOffline, bytes, problems }: ArchiveCounts): str
   ].filter((remark) => remark !== false);
 }
 
+/** Explains a run that read most files though few have changed. */
+function whyReread({ reread, files }: ArchiveCounts): string[] {
+  return reread * 2 <= files ? [] : wrap(
+    `${plural(reread, "file was", "files were")} read again because the inode or ctime has changed, though ` +
+      "size and mtime have not. This happens when exFAT or sshfs is mounted again, and after a copy or chown. " +
+      "--fast-hash avoids it, but can miss an edit that keeps size and mtime.",
+  );
+}
+
+function mountLines(skipped: readonly SkippedMount[]): string[] {
+  return Object.entries(SKIPPED_MOUNTS).flatMap(([reason, title]) => {
+    const lines = skipped.filter((mount) => mount.reason === reason).map(({ path }) =>
+      `  ${printablePath(path)}`
+    );
+    const more = lines.splice(MOUNTS_SHOWN).length;
+    if (more > 0) lines.push(`  and ${formatCount(more)} more (-v lists them)`);
+    return lines.length > 0 ? [title, ...lines] : [];
+  });
+}
+
 export function archiveSummary(request: ArchiveRequest, result: ArchiveResult, elapsed: number): string[] {
   return [
     heading(request, result),
     ...Object.entries(rows(request, result.counts, elapsed)).filter(([, text]) => text !== "")
       .map(([label, text]) => `  ${label.padEnd(9)} ${text}`),
+    ...mountLines(result.skippedMounts),
+    ...whyReread(result.counts),
     ...remarks(result.counts).flatMap((remark) => wrap(remark)),
   ];
 }
