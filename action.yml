@@ -23,6 +23,8 @@ inputs:
     default: hot
   exclude:
     description: Patterns that an archive leaves out. One a line.
+  create:
+    description: With true, an archive creates the repository if the location is empty.
   snapshot:
     description: The snapshot to restore. The default is the latest.
   args:
@@ -69,6 +71,7 @@ runs:
         INPUT_TAG: ${{ inputs.tag }}
         INPUT_TIER: ${{ inputs.tier }}
         INPUT_EXCLUDE: ${{ inputs.exclude }}
+        INPUT_CREATE: ${{ inputs.create }}
         INPUT_SNAPSHOT: ${{ inputs.snapshot }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_CLIENT_ID: ${{ inputs.client-id }}

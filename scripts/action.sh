@@ -59,6 +59,8 @@ fi
 printf '%s\n' "$bin" >>"$GITHUB_PATH"
 
 variable FIRN_REPO "$INPUT_REPO"
+# A fresh runner cannot tell a mistyped location from a new one.
+variable FIRN_CREATE "${INPUT_CREATE:-${FIRN_CREATE:-false}}"
 variable FIRN_PASSPHRASE "$INPUT_PASSPHRASE"
 variable AZURE_CLIENT_ID "$INPUT_CLIENT_ID"
 variable AZURE_TENANT_ID "$INPUT_TENANT_ID"

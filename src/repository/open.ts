@@ -29,6 +29,8 @@ export interface Access {
   acceptsAny?: boolean;
   /** The passphrase that the user gave beforehand, if any. */
   passphrase?: string;
+  /** Where that came from, as in "the passphrase in /etc/firn/passphrase". */
+  passphraseOrigin?: string;
   /** Called when a passphrase is needed and none was given. */
   askPassphrase(): Promise<string>;
   /** Told of damage that a spare made up for. */
@@ -88,7 +90,8 @@ export async function findRepository(store: Store): Promise<StoredConfig | undef
   return undefined;
 }
 
-function noKeyOpens(store: Store, keys: readonly StoredKey[], hadPassphrase: boolean): FirnError {
+function noKeyOpens(access: Access, keys: readonly StoredKey[], hadPassphrase: boolean): FirnError {
+  const { store, passphraseOrigin: origin = "this passphrase" } = access;
   const sound = keys.filter((key) => key.file);
   const cannot = `Cannot open ${store.location}:`;
   if (sound.length === 0 || !hadPassphrase) {
@@ -98,14 +101,14 @@ function noKeyOpens(store: Store, keys: readonly StoredKey[], hadPassphrase: boo
     return new FirnError(
       "wrong-passphrase",
       `${cannot} a passphrase was given, but this repository has none. If you made it with --no-passphrase, ` +
-        "leave the passphrase out (FIRN_PASSPHRASE too). If you did not, someone has replaced its keys.",
+        `leave out ${origin}. If you did not, someone has replaced its keys.`,
     );
   }
   const tried = sound.length === 1 ? "its key does not open" : `none of its ${sound.length} keys opens`;
   const damaged = keys.length > sound.length ? ` ${keys.length - sound.length} more could not be read.` : "";
   return new FirnError(
     "wrong-passphrase",
-    `${cannot} ${tried} with this passphrase.${damaged}\nCheck FIRN_PASSPHRASE, or pass --passphrase-file.`,
+    `${cannot} ${tried} with ${origin}.${damaged}\nIf you changed it with \`firn key passwd\`, give the new one.`,
   );
 }
 
@@ -135,7 +138,7 @@ async function unlock(access: Access, repositoryId: string): Promise<Unlocked> {
     // The key is the longest wait of a short run, so nothing may hold up its start.
     yieldToEvents().then(() => access.onUnlocking?.(repositoryId)),
   ]);
-  if (!unlocked) throw noKeyOpens(access.store, keys, passphrase !== undefined);
+  if (!unlocked) throw noKeyOpens(access, keys, passphrase !== undefined);
   return unlocked;
 }
 

@@ -4,10 +4,11 @@ import { Sandbox } from "../support/sandbox.ts";
 
 export const DEFAULTS = '[defaults]\nrepo = "repo"\nno-passphrase = true\n';
 
-/** A sandbox with a config file in its root, and no FIRN_REPO. */
+/** A sandbox with a config file in its root, and no FIRN_REPO. Its first run creates the repository. */
 export function configured(config, tree = { "a.txt": "a" }) {
   const box = new Sandbox(tree);
   box.env.FIRN_REPO = undefined;
+  box.env.FIRN_CREATE = "true";
   box.env.FIRN_CONFIG = box.path("config.toml");
   Deno.writeTextFileSync(box.env.FIRN_CONFIG, config);
   return box;

@@ -76,7 +76,8 @@ testWith(
     const checkout = { "site/index.html": "<h1>Hello</h1>", "site/film.bin": seededBytes(2_000_000) };
 
     const first = newRunner(box, releases, "first", checkout);
-    const { outputs } = await first.step({ ...access, path: "site", tag: "main" });
+    assert.match((await first.step({ ...access, path: "site" }, { code: 1 })).stderr, /no repository/);
+    const { outputs } = await first.step({ ...access, path: "site", tag: "main", create: "true" });
     assert.equal(outputs.status, "created");
     assert.match(outputs.snapshot, /^[0-9a-f]{32}$/);
     assert.ok(Number(outputs["bytes-uploaded"]) > 2_000_000);

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { CACHE_FOLDER, digestOf } from "../../src/repository/local_state.ts";
-import { configured, DEFAULTS } from "../jobs/setup.ts";
+import { configured, converse, DEFAULTS } from "../jobs/setup.ts";
+import { testWith } from "../support/needs.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 
 Deno.test("a location on another host does not become a local folder", async () => {
@@ -49,4 +50,46 @@ Deno.test("init, prune and key find a repository by a backup's name, and refuse 
   await box.firn(["prune", "--name", "files"]);
   assert.match((await box.firn(["key", "list", "--name", "files"])).stdout, /in use/);
   assert.match((await box.firn(["prune", "--name", "flies"], { code: 2 })).stderr, /flies/);
+});
+
+Deno.test("run creates a repository only with `create`, and a creation is told even with --quiet", async () => {
+  using box = configured(
+    `${DEFAULTS}[backup.a]\npath = "source"\n[backup.b]\npath = "source"\ncreate = true`,
+  );
+  box.env.FIRN_CREATE = undefined;
+  assert.match((await box.json(["run", "a"], { code: 1 })).error.message, /no repository.*firn init/);
+  await box.archive(["--no-create"], { code: 1 });
+  assert.ok(!existsSync(box.repo));
+  assert.equal((await box.json(["run", "b"])).repositoryCreated, true);
+  assert.equal((await box.json(["run", "a"])).repositoryCreated, false);
+  assert.match((await box.archive(["--repo", "typo", "-q"])).stderr, /Created a repository at .*typo/);
+});
+
+testWith(["Linux", "script"], "config init creates the repository that its runs need", async () => {
+  using box = new Sandbox({ a: "a" });
+  await converse(box, ["config", "init"], {}, [
+    ["Repository: ", box.path("usb")],
+    ["Passphrase file", "none"],
+    ["Folder to back up: ", "source"],
+    ["Its name", ""],
+    ["Time each day", "never"],
+    ["How many", ""],
+    ["another", "n"],
+  ]);
+  assert.equal((await box.json(["run", "source"])).status, "created");
+});
+
+Deno.test("a wrong passphrase is traced to its file, variable or command", async () => {
+  using box = new Sandbox();
+  box.write({ secret: "wrong" }, box.root);
+  await box.firn(["init"], { env: { FIRN_PASSPHRASE: "right" } });
+  const complaint = async (...flags) =>
+    (await box.json(["snapshots", ...flags], { env: { FIRN_PASSPHRASE: "stale" }, code: 1 })).error.message;
+  assert.match(await complaint(), /the passphrase in FIRN_PASSPHRASE/);
+  assert.ok(
+    (await complaint("--passphrase-file", "secret")).includes(`passphrase in ${box.path("secret")}.`),
+  );
+  const fromCommand = await complaint("--passphrase-command", "echo hunter2");
+  assert.match(fromCommand, /the passphrase command/);
+  assert.doesNotMatch(fromCommand, /hunter2|FIRN_PASSPHRASE/);
 });

@@ -6,11 +6,11 @@ import { platformDirectory, stateDirectory } from "../../jobs/directories.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";
 import type { Access } from "../../repository/open.ts";
 import { openStore } from "../../store/open_store.ts";
-import type { StoreOptions } from "../../store/store_options.ts";
+import type { Environment, StoreOptions } from "../../store/store_options.ts";
 import type { RepositoryFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 import { formatDuration } from "../text.ts";
-import { askPassphrase, givenPassphrase, typedPassphrases } from "./passphrase.ts";
+import { askPassphrase, givenPassphrase, passphraseOrigin, typedPassphrases } from "./passphrase.ts";
 import { temporaryDirectory } from "./temporary_directory.ts";
 
 export function storeOptions({ env, signal, output }: Session, flags: RepositoryFlags): StoreOptions {
@@ -31,9 +31,13 @@ export function storeOptions({ env, signal, output }: Session, flags: Repository
   };
 }
 
+export function cacheDirectory(env: Environment, given?: string): string {
+  return resolve(given || env.FIRN_CACHE_DIR || platformDirectory("cache", env));
+}
+
 /** A cache only saves time, so a home folder that cannot be written must not stop a backup or a restore. */
 function usableCacheDirectory({ env, output }: Session, flags: RepositoryFlags): string {
-  const directory = resolve(flags.cacheDir || env.FIRN_CACHE_DIR || platformDirectory("cache", env));
+  const directory = cacheDirectory(env, flags.cacheDir);
   try {
     Deno.mkdirSync(join(directory, CACHE_FOLDER), { recursive: true, mode: 0o700 });
     Deno.removeSync(Deno.makeTempFileSync({ dir: join(directory, CACHE_FOLDER) }));
@@ -59,6 +63,7 @@ export async function accessFrom(session: Session, flags: RepositoryFlags): Prom
   const access: Access = {
     store,
     passphrase: await givenPassphrase(session, flags) ?? typedPassphrases.get(store.location),
+    passphraseOrigin: passphraseOrigin(session, flags),
     cacheDirectory: usableCacheDirectory(session, flags),
     stateDirectory: stateDirectory(session.env),
     onWarning: (message) => session.output.warn(message),

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { ChildFailure, readChild } from "../../base/child_process.ts";
 import { UsageError } from "../../errors.ts";
 import { decodeText, readTextFile, splitLines } from "../../files/text_file.ts";
@@ -72,6 +73,13 @@ export async function givenPassphrase(session: Session, flags: PassphraseFlags):
     return await runPassphraseCommand(session, flags.passphraseCommand, flags);
   }
   return passphraseFromEnvironment(session, "FIRN_PASSPHRASE");
+}
+
+/** Names what `givenPassphrase` takes. A command is not quoted, because it may hold the passphrase itself. */
+export function passphraseOrigin({ env }: Session, flags: PassphraseFlags): string | undefined {
+  if (flags.passphraseFile !== undefined) return `the passphrase in ${resolve(flags.passphraseFile)}`;
+  if (flags.passphraseCommand !== undefined) return "the passphrase from the passphrase command";
+  return env.FIRN_PASSPHRASE ? "the passphrase in FIRN_PASSPHRASE" : undefined;
 }
 
 export async function askPassphrase(session: Session, location: string): Promise<string> {

@@ -74,6 +74,7 @@ export const REPOSITORY_KEYS = {
 };
 
 export const ARCHIVE_KEYS = {
+  "create": flag,
   "tag": list(parsed(parseLabel)),
   "tier": choice(TIERS),
   "exclude": patterns,

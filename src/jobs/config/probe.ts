@@ -71,7 +71,8 @@ function* probeRepository({ settings }: Backup, env: Environment): Generator<Fin
     yield isFile ? { level: "error", key: "repo", message: `${repo} is not a folder.` } : {
       level: "note",
       key: "repo",
-      message: `There is no repository at ${repo} yet. The first run creates one.`,
+      message: `There is no repository at ${repo} yet. ` +
+        (settings.create ? "The first run creates one." : "Runs fail until `firn init` has created one."),
     };
   }
   if (!(settings["passphrase-file"] || settings["passphrase-command"] || settings["no-passphrase"])) {

@@ -84,6 +84,8 @@ export const define: Define = (command, session) => {
     )
     .option("--dry-run", "say what would be stored, and write nothing; -v lists paths")
     .option("--force", "go ahead though the source looks empty, unmounted or different")
+    .option("--create", "create the repository if the location is empty (the default; FIRN_CREATE)")
+    .option("--no-create", "fail if there is no repository")
     .option("--no-passphrase", "if this creates the repository, give it no passphrase")
     .option("--log-files", "log each changed and excluded path");
   addChoosingOptions(command);

@@ -39,6 +39,8 @@ export interface ArchiveFlags extends RepositoryFlags, WorkerFlags {
   removeLocal?: boolean;
   removeOnly?: string[];
   logFiles?: boolean;
+  /** Whether an empty location may become a repository. */
+  create?: boolean;
   dryRun?: boolean;
   force?: boolean;
 }

@@ -72,6 +72,9 @@ export async function archiveAndReport(
     listener(event);
     show(output, event);
   };
+  let repositoryCreated = false;
+  const open = (): Promise<Repository> =>
+    repositoryToArchiveTo(session, access, flags, () => repositoryCreated = true);
   const result = await withWorkers(session, flags.workers, async (workers) => {
     using _headStart = startWhileUnlocking(access, request, workers);
     const run = (repository: Repository): Promise<ArchiveResult> =>
@@ -79,7 +82,7 @@ export async function archiveAndReport(
         () => progress,
         () => archive(repository, { ...request, workers, progress, onEvent }),
       );
-    return await withOpened(session, access, flags, run, () => repositoryToArchiveTo(session, access, flags));
+    return await withOpened(session, access, flags, run, open);
   });
   const { name, dryRun = false } = request;
   return {
@@ -90,6 +93,7 @@ export async function archiveAndReport(
       snapshot: result.snapshot?.id ?? null,
       name,
       dryRun,
+      repositoryCreated,
       massChange: isMassChange(result),
       ...result.counts,
       skippedMounts: result.skippedMounts,

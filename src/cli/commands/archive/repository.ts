@@ -1,9 +1,10 @@
 import { join } from "node:path";
-import { FirnError } from "../../../errors.ts";
+import { FirnError, UsageError } from "../../../errors.ts";
 import { acceptedRepositories } from "../../../repository/known_locations.ts";
 import { type Access, createRepository, findRepository } from "../../../repository/open.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { openStore } from "../../../store/open_store.ts";
+import type { Environment } from "../../../store/store_options.ts";
 import { storeOptions } from "../../access/access.ts";
 import { createWithPassphrase, creationNote, DEFAULT_SETTINGS } from "../../access/create_repository.ts";
 import { temporaryDirectory } from "../../access/temporary_directory.ts";
@@ -19,11 +20,19 @@ async function emptyRepository(session: Session): Promise<Repository> {
   return (await createRepository(access, DEFAULT_SETTINGS)).repository;
 }
 
-/** Opens the repository, or creates it where that cannot be a mistake. */
+export function createFromEnvironment({ FIRN_CREATE: given }: Environment): boolean | undefined {
+  const word = given?.trim().toLowerCase();
+  if (!word) return undefined;
+  if (/^(true|yes|1|false|no|0)$/.test(word)) return /^[ty1]/.test(word);
+  throw new UsageError("bad-value", `FIRN_CREATE is "${given}". It must be true or false.`);
+}
+
+/** Opens the repository, or creates it where that cannot be a mistake, and then tells `onCreated`. */
 export async function repositoryToArchiveTo(
   session: Session,
   access: Access,
   flags: ArchiveFlags,
+  onCreated: () => void,
 ): Promise<Repository> {
   const { store: { location }, store } = access;
   // Read first: another run may create the repository, and accept it, while this one looks.
@@ -44,6 +53,13 @@ export async function repositoryToArchiveTo(
         "Check the location, or run `firn init` first.",
     );
   }
+  if (!(flags.create ?? createFromEnvironment(session.env) ?? true)) {
+    throw new FirnError(
+      "no-repository",
+      `There is no repository at ${location}. Check the location, and that its disk is mounted. ` +
+        "To create one, run `firn init`, or set `create` to true.",
+    );
+  }
   if (flags.dryRun) {
     session.output.note(`There is no repository at ${location} yet. A real run would create it.`);
     return await emptyRepository(session);
@@ -54,6 +70,11 @@ export async function repositoryToArchiveTo(
     DEFAULT_SETTINGS,
     flags.passphrase !== false,
   );
-  if (created) session.output.note(creationNote(repository, access.passphrase !== undefined));
+  if (created) {
+    // A mistyped location must show in a quiet job's mail too.
+    const { output } = session;
+    output[output.flags.quiet ? "warn" : "note"](creationNote(repository, access.passphrase !== undefined));
+    onCreated();
+  }
   return repository;
 }

@@ -6,16 +6,24 @@ import type { Written } from "../../../jobs/config/add_backups.ts";
 import type { Config } from "../../../jobs/config/config.ts";
 import { replaceFile } from "../../../jobs/config/replace_file.ts";
 import { choice, location, path } from "../../../jobs/config/values.ts";
+import { stateDirectory } from "../../../jobs/directories.ts";
 import { readKeys } from "../../../repository/keys.ts";
-import { findRepository, openRepository, type StoredConfig } from "../../../repository/open.ts";
+import { acceptedRepositories } from "../../../repository/known_locations.ts";
+import {
+  type Access,
+  createRepository,
+  findRepository,
+  openRepository,
+  type StoredConfig,
+} from "../../../repository/open.ts";
 import { listContainers, openStore } from "../../../store/open_store.ts";
-import { type Store, TIERS } from "../../../store/store.ts";
+import { type Store, type Tier, TIERS } from "../../../store/store.ts";
 import type { StoreOptions } from "../../../store/store_options.ts";
 import { mapEach } from "../../../streams/stages.ts";
 import { SECOND } from "../../../time.ts";
-import { storeOptions } from "../../access/access.ts";
+import { cacheDirectory, storeOptions } from "../../access/access.ts";
+import { creationNote, DEFAULT_SETTINGS } from "../../access/create_repository.ts";
 import { askNewPassphrase, askPassphrase, readPassphraseFile } from "../../access/passphrase.ts";
-import { temporaryDirectory } from "../../access/temporary_directory.ts";
 import type { Session } from "../../session.ts";
 import { formatTable, printable } from "../../text.ts";
 import { askUntilValid, here, say } from "./questions.ts";
@@ -28,6 +36,8 @@ interface Place {
   repo: string;
   store: Store;
   stored?: StoredConfig;
+  /** It is empty, and this machine has never known a repository there. */
+  isNew?: boolean;
 }
 
 async function describeContainer(repo: string, options: StoreOptions): Promise<string> {
@@ -56,6 +66,33 @@ async function askContainer(session: Session, account: string, options: StoreOpt
   });
 }
 
+function accessTo({ env }: Session, store: Store, passphrase?: string): Access {
+  const askPassphrase = (): Promise<string> => Promise.resolve(passphrase ?? "");
+  return {
+    store,
+    passphrase,
+    askPassphrase,
+    cacheDirectory: cacheDirectory(env),
+    stateDirectory: stateDirectory(env),
+  };
+}
+
+/** Runs never create a repository. A store that refuses must not cost the answers so far. */
+async function create(session: Session, { store }: Place, keys: Written): Promise<void> {
+  const file = keys["passphrase-file"] as string | undefined;
+  const access = accessTo(session, store, file && readPassphraseFile(file));
+  try {
+    const dataTier = keys.tier as Tier | undefined ?? DEFAULT_SETTINGS.dataTier;
+    const { repository, created } = await createRepository(access, { ...DEFAULT_SETTINGS, dataTier });
+    repository.close();
+    if (created) say(session, creationNote(repository, file !== undefined));
+  } catch (error) {
+    session.signal.throwIfAborted();
+    say(session, `The repository cannot be created now. ${messageOf(error).replaceAll("\n", " ")}`);
+    say(session, "Run `firn init` before the first backup.");
+  }
+}
+
 async function findPlace(session: Session, answer: string): Promise<Place> {
   const options = storeOptions(session, { retryFor: RETRY_MS });
   const account = /^azure:\/\/([^/?]+)\/?$/i.exec(answer)?.[1];
@@ -63,11 +100,18 @@ async function findPlace(session: Session, answer: string): Promise<Place> {
   const store = await openStore(repo, options);
   try {
     const stored = await findRepository(store);
-    say(session, stored ? "A repository is there already." : "The first run will create a repository there.");
-    return { repo, store, stored };
+    const isNew = !stored && acceptedRepositories(accessTo(session, store)).size === 0;
+    if (stored) say(session, "A repository is there already.");
+    else if (isNew) say(session, "It is empty, so a repository will be created there.");
+    else {say(
+        session,
+        "It is empty, but this machine knew a repository there. Mount its disk, or run `firn init`.",
+      );}
+    return { repo, store, stored, isNew };
   } catch (error) {
     if (session.signal.aborted || (error as { code?: string }).code === "not-a-repository") throw error;
     say(session, `It cannot be opened now. ${messageOf(error).replaceAll("\n", " ")}`);
+    say(session, "If it holds no repository yet, run `firn init` before the first backup.");
     return { repo, store };
   }
 }
@@ -80,8 +124,7 @@ async function keepPassphrase(session: Session, { store, stored }: Place, file: 
     ? await askPassphrase(session, store.location)
     : await askNewPassphrase(session, "");
   if (stored) {
-    const askAgain = (): Promise<string> => Promise.resolve(passphrase);
-    const access = { store, passphrase, cacheDirectory: temporaryDirectory(), askPassphrase: askAgain };
+    const access = { ...accessTo(session, store, passphrase), acceptsAny: true };
     const repository = await openRepository(access, stored).catch((error) => {
       if (error.code !== "wrong-passphrase") throw error;
       throw new UsageError(
@@ -135,5 +178,6 @@ export async function askRepository(session: Session, config: Config): Promise<W
       (answer) => choice(TIERS)(answer, here(session)),
     );
   }
+  if (place.isNew) await create(session, place, keys);
   return keys;
 }

@@ -55,6 +55,7 @@ export const define: Define = (command, session) => {
     .option("--tag <tag>", "tag the new snapshots; may be repeated", repeated)
     .option("--tier <tier>", `where file content goes: ${TIERS.join(", ")}`, oneOf(TIERS))
     .option("--rehash", "read every file, whether or not it looks changed")
+    .option("--create", "create the repository if the location is empty (FIRN_CREATE)")
     .option("--force", "archive even if a guard objects to the source")
     .option("--log-files", "log each changed and excluded path");
   addRepositoryOptions(addWorkerOption(command));

@@ -11,6 +11,7 @@ import { applySettings, type GivenFlags } from "../../settings/apply_settings.ts
 import { canAsk } from "../../terminal/prompts.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";
 import { archiveAndReport, type ArchiveReport } from "../archive/job.ts";
+import { createFromEnvironment } from "../archive/repository.ts";
 import { subjectOf } from "../archive/subject.ts";
 
 /** A step that fails once the snapshot is safe fails the run, but must not hide that snapshot. */
@@ -71,6 +72,7 @@ async function archive(session: Session, job: BackupJob): Promise<ArchiveReport>
     ...job.flags,
     name,
     as: settings.as,
+    create: job.flags.create ?? createFromEnvironment(session.env) ?? false,
     commandDirectory: config.directory,
     commandTimeout: hookTimeout(settings),
   };
