@@ -62,7 +62,8 @@ export interface MetadataTarget {
   removeAttribute(name: string): void;
   /** Does nothing for a symlink. */
   setMode(mode: number): void;
-  setMtime(mtime: Timestamp): void;
+  /** `atime` is for file systems that ignore one time without the other, as exFAT through FUSE does. */
+  setMtime(mtime: Timestamp, atime?: Timestamp): void;
 }
 
 export interface WritableFile extends MetadataTarget {
@@ -78,6 +79,13 @@ export interface UnnamedFile extends WritableFile {
   stat(): FileStat;
   /** Fails with `EEXIST` if anything has that name. Before Linux 6.10 it fails for all users but root. */
   link(path: string): void;
+}
+
+/** A whole file system. */
+export interface OpenVolume {
+  /** Makes all its files durable. Fails if any write to its disk has failed since it was opened. */
+  sync(): void;
+  close(): void;
 }
 
 /**
@@ -127,6 +135,8 @@ export interface FileSystem {
   removeDirectory(path: string): void;
   /** Makes the names in a directory durable. */
   syncDirectory(path: string): void;
+  /** The file system that holds this readable file or folder. Absent where the system cannot sync a whole one. */
+  openVolume?(path: string): OpenVolume;
 }
 
 /** Trouble with one local file. It costs that file, never the run. */

@@ -1,19 +1,26 @@
-import type { FileStat } from "../files/file_system.ts";
 import { baseName, localPath, parentPath, type RelativePath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Job } from "./job.ts";
 
-/** The earlier name of the snapshot that leads to this same file, where the target ignores case or Unicode form. */
-export function collidingName(
-  { plan, target }: Job,
-  path: RelativePath,
-  found: FileStat,
-): string | undefined {
-  const name = baseName(path);
-  const folded = name.normalize().toUpperCase().toLowerCase();
-  const earlier = plan.claim(JSON.stringify([found.inode, parentPath(path), folded]), name);
-  if (earlier === undefined) return undefined;
-  // They may also be two hard links.
-  const names = openFileSystem().names(localPath(target.path, parentPath(path)), Infinity);
-  return names.includes(name) && names.includes(earlier) ? undefined : earlier;
+/** Finds the names of a snapshot that lead to one file, where the target ignores case or Unicode form. */
+export class Collisions {
+  #listed?: { folder: RelativePath; names: Set<string> };
+
+  constructor(private readonly job: Job) {}
+
+  /** For a path that exists in the target. Inodes tell nothing: a FUSE mount gives each spelling its own. */
+  earlierName(path: RelativePath): string | undefined {
+    const { plan, target } = this.job;
+    const [folder, name] = [parentPath(path), baseName(path)];
+    const earlier = plan.claim(JSON.stringify([folder, name.normalize().toUpperCase().toLowerCase()]), name);
+    if (earlier === undefined) return undefined;
+    if (this.#listed?.folder !== folder) {
+      this.#listed = {
+        folder,
+        names: new Set(openFileSystem().names(localPath(target.path, folder), Infinity)),
+      };
+    }
+    const { names } = this.#listed;
+    return names.has(name) && names.has(earlier) ? undefined : earlier;
+  }
 }

@@ -1,13 +1,17 @@
 import { FirnError } from "../errors.ts";
 import { isFileError } from "../files/file_system.ts";
+import { isStaged } from "./side_names.ts";
 
 /** Why one path cannot be restored. Throws for trouble that would hit every other path too. */
 export function failureReason(error: unknown): string {
   if (!isFileError(error)) throw error;
   if (error.errno === "ENOSPC" || error.errno === "EDQUOT") {
+    const place = isStaged(error.path)
+      ? "cache, where firn puts large files together for this target,"
+      : "target";
     throw new FirnError(
       "target-full",
-      `The target is full: ${error.reason}. Make room, and run the same command again to carry on.`,
+      `The ${place} is full: ${error.reason}. Make room, and run the same command again to carry on.`,
     );
   }
   return error.errno === "EEXIST"

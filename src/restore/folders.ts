@@ -41,6 +41,7 @@ export function makeFolders(job: Job): Promise<void> {
     const reason = blocked.get(parentPath(path)) ?? tryOnPath(() => {
       if (folder.exists) {
         const { stat } = guard.enter(path);
+        target.volumes.add(local, stat);
         if (openUp(local, stat) && folder.keepsMetadata) plan.borrowed.add({ path, mode: stat.mode });
         return;
       }
@@ -56,18 +57,20 @@ export function makeFolders(job: Job): Promise<void> {
   });
 }
 
-/** Gives folders their metadata, the deepest first, once nothing more is written into them. */
+/** Syncs folders and gives them their metadata, the deepest first, once nothing more is written into them. */
 export async function finishFolders(job: Job): Promise<void> {
   const { target, blocked, report, options } = job;
   settleDisplaced(job);
   giveBack(job);
   await forEachFolder(job, "backward", (folder, guard) => {
     const path = destination(folder);
-    if (folder.keepsMetadata || blocked.has(path)) return;
+    if (blocked.has(path)) return;
+    const local = localPath(target.path, path);
     const reason = tryOnPath(() => {
       const { stat } = guard.enter(path);
-      const overwrite = options.conflict === "overwrite";
-      report.remarks(path, updateMetadata(localPath(target.path, path), stat, folder.entry, overwrite));
+      target.volumes.syncFolder(local, stat);
+      if (folder.keepsMetadata) return;
+      report.remarks(path, updateMetadata(local, stat, folder.entry, options.conflict === "overwrite"));
     });
     if (reason) {
       report.remarks(path, [{ kind: "incomplete", message: `cannot set its metadata (${reason})` }]);

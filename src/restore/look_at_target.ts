@@ -2,7 +2,7 @@ import type { FileStat } from "../files/file_system.ts";
 import { childPath, isWithin, localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { generatorStage, type Stage } from "../streams/stages.ts";
-import { collidingName } from "./collisions.ts";
+import { Collisions } from "./collisions.ts";
 import { failureReason } from "./file_failure.ts";
 import { isUnfinished } from "./folders.ts";
 import type { Job } from "./job.ts";
@@ -53,6 +53,7 @@ function endangersRepository(
 export function lookAtTarget(job: Job): Stage<Step[], Sighting[]> {
   const { report, target } = job;
   const way: OpenFolder[] = [];
+  const collisions = new Collisions(job);
 
   function look(step: Step): Sighting | undefined {
     const { path, entry } = step;
@@ -71,7 +72,7 @@ export function lookAtTarget(job: Job): Stage<Step[], Sighting[]> {
     let problem = path === MARKER_NAME ? "The marker of this restore has that name" : undefined;
     try {
       const found = parent.exists ? findInTarget(job, to) : undefined;
-      const twin = found && collidingName(job, to, found);
+      const twin = found && collisions.earlierName(to);
       if (found && endangersRepository(job, to, isFolder)) problem = "The repository is there";
       if (twin) problem = `This file system cannot tell its name from ${twin}`;
       if (!problem) return isFolder ? void way.push(planFolder(job, step, file, found)) : { file, found };

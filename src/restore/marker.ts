@@ -5,6 +5,7 @@ import { openFileSystem } from "../files/open_file_system.ts";
 import { BlobId, parseJson } from "../format/json.ts";
 import { MiB, utf8 } from "../streams/buffers.ts";
 import { temporaryName } from "./side_names.ts";
+import { trySync } from "./syncing.ts";
 
 /** The file that a running, interrupted or waiting restore keeps in its target. */
 export const MARKER_NAME = ".firn-restore";
@@ -68,7 +69,7 @@ export function writeMarker(target: string, marker: Marker): void {
   const file = files.create(written, 0o600);
   try {
     file.write(utf8(`${JSON.stringify({ note: NOTE, ...marker })}\n`), 0);
-    file.sync();
+    trySync(() => file.sync());
   } catch (error) {
     files.remove(written);
     throw error;

@@ -5,6 +5,7 @@ import {
   isFileError,
   type MetadataTarget,
   type Timestamp,
+  unlessFileError,
 } from "../files/file_system.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Entry } from "../format/entry.ts";
@@ -30,10 +31,17 @@ export interface Current extends Partial<Pick<FileStat, "uid" | "gid" | "mode">>
   kind: FileStat["kind"];
   /** The attributes that must go. */
   unwanted: readonly string[];
+  examine(): FileStat;
 }
 
-/** Sets all that can be set, and tells what could not. */
-export function setMetadata(target: MetadataTarget, wanted: Metadata, current: Current): Remark[] {
+/** What was refused, and what the file should have now. Only `confirmMetadata` can tell whether it does. */
+export interface Attempted extends Partial<Pick<Metadata, "mode" | "mtime">> {
+  remarks: Remark[];
+  owner?: Pick<Metadata, "uid" | "gid">;
+}
+
+/** Sets all that can be set. */
+export function setMetadata(target: MetadataTarget, wanted: Metadata, current: Current): Attempted {
   const remarks: Remark[] = [];
   const attempt = (
     what: string,
@@ -50,16 +58,14 @@ export function setMetadata(target: MetadataTarget, wanted: Metadata, current: C
     }
   };
   let { mode } = wanted;
-  const hasUser = (current.uid ?? USER) === wanted.uid;
-  let touched = USER !== null && !(hasUser && current.gid === wanted.gid);
-  if (touched) {
-    // Only root may give files away, but anyone may choose among their own groups.
-    const set = (): void => target.setOwner(USER === 0 ? wanted.uid : KEEP_OWNER, wanted.gid);
-    const done = attempt("set the owner", set, USER === 0 ? "incomplete" : "normal");
+  let touched = USER !== null && !((current.uid ?? USER) === wanted.uid && current.gid === wanted.gid);
+  // Only root may give files away, but anyone may choose among their own groups.
+  const setOwner = (): void => target.setOwner(USER === 0 ? wanted.uid : KEEP_OWNER, wanted.gid);
+  const hasOwner = !touched || attempt("set the owner", setOwner, USER === 0 ? "incomplete" : "normal");
+  if (USER !== null && current.kind === "file" && mode & (SETUID | SETGID)) {
     // With another owner, these bits would lend the rights of the wrong user.
-    if (current.kind === "file") {
-      mode &= ~((hasUser || done && USER === 0 ? 0 : SETUID) | (done ? 0 : SETGID));
-    }
+    const { uid, gid } = current.examine();
+    mode &= ~((uid === wanted.uid ? 0 : SETUID) | (gid === wanted.gid ? 0 : SETGID));
     if (mode !== wanted.mode) {
       remarks.push({ kind: "notice", message: "not set-id, as it has another owner" });
     }
@@ -78,20 +84,43 @@ export function setMetadata(target: MetadataTarget, wanted: Metadata, current: C
     // Beside an ACL the group bits are only its mask. Alone, they would give the group all that anyone had.
     if (!done && name === ACCESS_ACL) mode &= ~0o070;
   }
-  if (current.kind !== "symlink" && (touched || current.mode !== mode)) {
-    attempt("set the mode", () => target.setMode(mode));
-  }
-  attempt("set the time", () => target.setMtime(wanted.mtime));
-  return remarks;
+  const hasMode = current.kind !== "symlink" &&
+    (!touched && current.mode === mode || attempt("set the mode", () => target.setMode(mode)));
+  const hasTime = attempt("set the time", () => target.setMtime(wanted.mtime));
+  return {
+    remarks,
+    owner: hasOwner ? wanted : undefined,
+    mode: hasMode ? mode : undefined,
+    mtime: hasTime ? wanted.mtime : undefined,
+  };
 }
 
-/** Some file systems accept any mode and time, and keep others. */
-export function silentLosses(stat: FileStat, wanted: Metadata): Remark[] {
-  const lost = [
-    ...USER !== null && stat.kind === "file" && (stat.mode ^ wanted.mode) & 0o777 ? ["mode"] : [],
-    ...Math.abs(stat.mtime[0] - wanted.mtime[0]) > COARSEST_STEP_SECONDS ? ["time"] : [],
-  ];
-  return lost.map((what) => ({ kind: "incomplete", message: `this file system does not keep its ${what}` }));
+function lacksTime(stat: FileStat, mtime: Timestamp | undefined): boolean {
+  return mtime !== undefined && Math.abs(stat.mtime[0] - mtime[0]) > COARSEST_STEP_SECONDS;
+}
+
+/** Some file systems accept any owner, mode and time, and keep others. */
+export function silentLosses(stat: FileStat, { owner, mode, mtime }: Omit<Attempted, "remarks">): Remark[] {
+  const lost: string[] = [];
+  if (USER === 0 && owner && (stat.uid !== owner.uid || stat.gid !== owner.gid)) lost.push("owner");
+  if (USER !== null && mode !== undefined && stat.mode !== mode) lost.push("mode");
+  if (lacksTime(stat, mtime)) lost.push("time");
+  return lost.map((what) => ({ kind: "incomplete", message: `this file system does not keep the ${what}` }));
+}
+
+/** Reads back what was set, and tells all that the file lacks. */
+export function confirmMetadata(
+  target: MetadataTarget,
+  attempted: Attempted,
+  examine: () => FileStat,
+): Remark[] {
+  let stat = examine();
+  if (lacksTime(stat, attempted.mtime)) {
+    // Closing the file may have moved its time, or the file system wants both times at once.
+    unlessFileError(() => target.setMtime(attempted.mtime!, [Math.floor(Date.now() / 1000), 0]));
+    stat = examine();
+  }
+  return [...attempted.remarks, ...silentLosses(stat, attempted)];
 }
 
 /** Other attributes may be the user's own work, or the system's labels. */
@@ -127,11 +156,10 @@ export function updateMetadata(path: string, stat: FileStat, wanted: Metadata, o
   const files = openFileSystem();
   const unwanted = unwantedAttributes(files.attributes(path), wanted, overwrite);
   const opened = (wanted.attributes !== undefined || unwanted.length > 0) && openUp(path, stat);
-  return setMetadata(files.metadata(path), wanted, {
-    ...stat,
-    mode: opened ? undefined : stat.mode,
-    unwanted,
-  });
+  const target = files.metadata(path);
+  const examine = (): FileStat => files.stat(path);
+  const current = { ...stat, mode: opened ? undefined : stat.mode, unwanted, examine };
+  return confirmMetadata(target, setMetadata(target, wanted, current), examine);
 }
 
 /** Lets this user change a read-only file or folder of their own. Gives whether it changed the mode. */

@@ -9,9 +9,10 @@ export function fileFailed({ plan, report }: Job, file: Placement, reason: strin
 }
 
 /** Takes in what a task did. */
-export function record(job: Job, { placed, bytes, notable, failed, remarks }: Outcome): void {
+export function record(job: Job, { placed, bytes, notUpdated, notable, failed, remarks }: Outcome): void {
   const { plan, report, options } = job;
   report.restored(placed, bytes);
+  report.counts.metadataOnly -= notUpdated;
   for (const file of notable) {
     const { path, linkGroup, substitute } = file;
     if (linkGroup && plan.links.firstName(file)?.state === "planned") {

@@ -1,5 +1,5 @@
 // A file of several chunks grows under a temporary name that a rerun finds again.
-import { childPath, localPath, parentPath, type RelativePath } from "../files/names.ts";
+import { childPath, parentPath, type RelativePath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { tryOnPath } from "./file_failure.ts";
 import { FolderGuard } from "./folder_guard.ts";
@@ -7,7 +7,7 @@ import type { Job } from "./job.ts";
 import { USER } from "./metadata.ts";
 import { fileFailed } from "./outcomes.ts";
 import { destination, type Placement } from "./placement.ts";
-import { temporaryName } from "./side_names.ts";
+import { partialLocation, temporaryName } from "./side_names.ts";
 
 export function partialPath({ target }: Job, file: Placement): RelativePath {
   const path = destination(file);
@@ -22,7 +22,7 @@ function tryOnPartial(
 ): string | undefined {
   return tryOnPath(() => {
     new FolderGuard(target.path, blocked).enter(parentPath(path));
-    work(localPath(target.path, path));
+    work(partialLocation(target.path, target.staging, path));
   });
 }
 

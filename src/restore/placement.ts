@@ -46,15 +46,25 @@ export interface Remark {
   message: string;
 }
 
+/** Why a path failed, by its kind, on a file system that lacks that kind. */
+export const CANNOT_HOLD: Record<string, string> = {
+  symlink: "This file system cannot hold symlinks",
+  fifo: "This file system cannot hold FIFOs",
+  block: "This file system cannot hold devices",
+  character: "This file system cannot hold devices",
+};
+
 /** What a task did. Files that went as planned are only counted, unless someone needs to hear of them. */
 export interface Outcome {
   placed: number;
   bytes: number;
+  /** Files with the right content that could not be given all their metadata. */
+  notUpdated: number;
   notable: Placement[];
   failed: { file: Placement; reason: string }[];
   remarks: { path: RelativePath; remarks: Remark[] }[];
 }
 
 export function emptyOutcome(): Outcome {
-  return { placed: 0, bytes: 0, notable: [], failed: [], remarks: [] };
+  return { placed: 0, bytes: 0, notUpdated: 0, notable: [], failed: [], remarks: [] };
 }

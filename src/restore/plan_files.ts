@@ -1,5 +1,5 @@
 import { DamageError } from "../errors.ts";
-import { localPath, type RelativePath } from "../files/names.ts";
+import type { RelativePath } from "../files/names.ts";
 import type { Entry } from "../format/entry.ts";
 import type { ChunkId } from "../format/ids.ts";
 import { ChunkLocator } from "../repository/chunk_locator.ts";
@@ -9,6 +9,7 @@ import { linkGroupOf } from "./link_groups.ts";
 import { type CheckedPiece, checkPieces } from "./match_content.ts";
 import { findPartial, partialPath } from "./partial_files.ts";
 import type { ChunkUse, Placement } from "./placement.ts";
+import { partialLocation } from "./side_names.ts";
 
 const NO_COPY = "No pack holds its content";
 
@@ -91,7 +92,7 @@ export class ContentPlanner {
     const id = plan.largeFiles.add(file, temporary);
     try {
       const found = findPartial(this.job, temporary);
-      const local = localPath(target.path, temporary);
+      const local = partialLocation(target.path, target.staging, temporary);
       let lacking = found === "usable"
         ? await this.#planLacking(id, temporary, checkPieces(this.job, local, file.entry))
         : undefined;

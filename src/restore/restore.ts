@@ -25,7 +25,7 @@ export async function restore(repository: Repository, options: RestoreOptions): 
   }
   repository.keys.requireFullKey("restore");
   const chosen = await chosenPaths(repository.trees, options.snapshot, options.paths);
-  const target = new Target(options.target, repository.store.directory);
+  using target = new Target(options.target, repository.store.directory, repository.local.directory);
   if (!target.resumed) options.retrieval.spareEarlier();
   using plan = new Plan(repository.local);
   const blocked = new Map<string, string>();
@@ -84,6 +84,8 @@ function withTasks(job: Omit<Job, "tasks">): Job {
     overwrite: options.conflict === "overwrite",
     listFiles: options.listFiles ?? false,
     blocked,
+    staging: target.staging,
+    namingLock: new Int32Array(new SharedArrayBuffer(4)),
   });
   return { ...job, tasks };
 }

@@ -1,7 +1,7 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { FirnError, UsageError } from "../errors.ts";
-import type { FileStat } from "../files/file_system.ts";
+import { type FileStat, isFileError, unlessFileError } from "../files/file_system.ts";
 import { isWithin, localPath, parentPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { systemReason } from "../files/system_reason.ts";
@@ -10,6 +10,8 @@ import { randomId } from "../format/ids.ts";
 import { type Marker, MARKER_NAME, readMarker, type UnfinishedRestore, writeMarker } from "./marker.ts";
 import { openUp, updateMetadata } from "./metadata.ts";
 import type { Report } from "./report.ts";
+import { stagingName, temporaryName } from "./side_names.ts";
+import { Volumes } from "./syncing.ts";
 
 const STICKY = 0o1000;
 const SEEN_BY_OTHERS = 0o055;
@@ -31,12 +33,19 @@ export class Target {
   readonly resumed: boolean;
   /** Where the repository is, if it is below the folder. */
   readonly repository?: RelativePath;
+  readonly volumes = new Volumes();
+  /**
+   * A local folder in which files of several chunks are put together. Set for a target that takes each file
+   * only in one go, from start to end, as rclone's mount does.
+   */
+  staging?: string;
   isBegun = false;
+  readonly #stagingPath: string;
   readonly #files = openFileSystem();
   readonly #marker: Marker;
   #mode = 0;
 
-  constructor(typed: string, repositoryDirectory: string | undefined) {
+  constructor(typed: string, repositoryDirectory: string | undefined, cacheDirectory: string) {
     this.path = resolveTarget(typed);
     this.found = this.#files.find(this.path);
     const refuse = (reason: string): UsageError =>
@@ -52,6 +61,8 @@ export class Target {
     const marker = readMarker(this.path);
     this.resumed = marker !== undefined;
     this.#marker = marker ?? { token: randomId().slice(0, 12), madeTarget: !this.found, restores: [] };
+    this.#stagingPath = `${cacheDirectory}/${stagingName(this.token)}`;
+    if (this.#files.find(this.#stagingPath)) this.staging = this.#stagingPath;
   }
 
   get token(): string {
@@ -78,22 +89,61 @@ export class Target {
     ];
     writeMarker(this.path, this.#marker);
     this.isBegun = true;
+    this.volumes.add(`${this.path}/${MARKER_NAME}`, stat);
+    if (this.#files.isRemote(this.path) && !this.#takesParts()) {
+      mkdirSync(this.staging = this.#stagingPath, { recursive: true, mode: 0o700 });
+    }
     if (!this.#marker.madeTarget) this.#keepPrivate(stat, root, report);
   }
 
-  /** Drops this restore from the marker if it has `ended`, and gives the folder its final metadata. */
+  /** Syncs what was written, drops this restore from the marker if it has `ended`, and gives the folder its final metadata. */
   finish(root: Entry, ended: boolean, report: Report): void {
     const { restores, madeTarget } = this.#marker;
     const isWhole = restores.at(-1)!.paths.includes(ROOT);
+    this.volumes.syncFolder(this.path, this.#files.stat(this.path));
+    report.remarks(ROOT, this.volumes.syncAll(this.path));
     if (ended) {
       restores.pop();
       writeMarker(this.path, this.#marker);
       if (restores.length > 0) {
         report.notice(ROOT, `an earlier restore of other paths has not ended, so ${MARKER_NAME} stays`);
-      }
+      } else if (this.staging) rmSync(this.staging, { recursive: true, force: true });
     }
+    this.#setMetadata(root, isWhole, report);
+    // The files are safe by now. Without this, a power cut could bring the marker back.
+    for (const folder of madeTarget ? [this.path, dirname(this.path)] : [this.path]) {
+      unlessFileError(() => this.#files.syncDirectory(folder));
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.volumes.close();
+  }
+
+  /** Whether a file here can be opened again, and written at any place. */
+  #takesParts(): boolean {
+    const path = `${this.path}/${temporaryName(this.token, "trial")}`;
+    if (this.#files.find(path)) this.#files.remove(path);
+    this.#files.create(path, 0o600).close();
+    try {
+      const file = this.#files.reopen(path);
+      try {
+        file.write(new Uint8Array(1), 1);
+      } finally {
+        file.close();
+      }
+      return true;
+    } catch (error) {
+      if (!isFileError(error)) throw error;
+      return isFileError(error, "ENOSPC", "EDQUOT");
+    } finally {
+      unlessFileError(() => this.#files.remove(path));
+    }
+  }
+
+  #setMetadata(root: Entry, isWhole: boolean, report: Report): void {
     const stat = this.#files.stat(this.path);
-    if (madeTarget) return report.remarks(ROOT, updateMetadata(this.path, stat, root, false));
+    if (this.#marker.madeTarget) return report.remarks(ROOT, updateMetadata(this.path, stat, root, false));
     // A folder that was there is the user's own, and perhaps someone else's: what cannot be set is no loss.
     const own = { ...stat, mode: this.#mode, attributes: this.#files.attributes(this.path) };
     updateMetadata(this.path, stat, { ...own, mtime: isWhole ? root.mtime : stat.mtime }, false);
@@ -119,7 +169,8 @@ export class Target {
       );
     }
     this.#mode &= root.mode | ~0o077;
-    report.remarks(ROOT, updateMetadata(this.path, stat, { ...stat, mode: this.#mode | 0o700 }, false));
+    const remarks = updateMetadata(this.path, stat, { ...stat, mode: this.#mode | 0o700 }, false);
+    if (remarks.length > 0) return report.remarks(ROOT, remarks);
     report.notice(
       ROOT,
       `${modes}, so this one went from ${stat.mode.toString(8)} to ${this.#mode.toString(8)}`,

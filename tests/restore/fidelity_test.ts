@@ -220,7 +220,7 @@ Deno.test(
         ? t.target + path.slice(t.target.length).toLowerCase()
         : path;
     const calls =
-      "stat find names attributes open create makeDirectory metadata rename renameIfAbsent remove";
+      "isRemote stat find names attributes open create makeDirectory metadata rename renameIfAbsent remove";
     using _ = patched(
       files,
       Object.fromEntries(calls.split(" ").map((name) => [name, (real, ...args) => real(...args.map(fold))])),

@@ -14,7 +14,7 @@ import {
   systemError,
 } from "./libc.ts";
 import { statx } from "./statx.ts";
-import { mtimeOnly } from "./timespec.ts";
+import { timespecs } from "./timespec.ts";
 
 const SEEK_DATA = 3;
 const SEEK_HOLE = 4;
@@ -119,8 +119,8 @@ export class LinuxFile implements ReadableFile, UnnamedFile {
     }
   }
 
-  setMtime(mtime: Timestamp): void {
-    while (libc.futimens(this.descriptor, mtimeOnly(mtime)) < 0) {
+  setMtime(mtime: Timestamp, atime?: Timestamp): void {
+    while (libc.futimens(this.descriptor, timespecs(mtime, atime)) < 0) {
       failUnlessInterrupted(errno[0], "set the time of", this.path);
     }
   }

@@ -6,6 +6,7 @@ import type {
   FileSystem,
   FolderSignature,
   MetadataTarget,
+  OpenVolume,
   ReadableFile,
   UnnamedFile,
   WritableFile,
@@ -189,6 +190,16 @@ export class LinuxFileSystem implements FileSystem {
 
   removeDirectory(path: string): void {
     while (libc.rmdir(firstString.of(path, "remove")) < 0) failUnlessInterrupted(errno[0], "remove", path);
+  }
+
+  openVolume(path: string): OpenVolume {
+    const descriptor = openDescriptor(path, O_NOFOLLOW | O_NONBLOCK, 0, "open");
+    return {
+      sync(): void {
+        while (libc.syncfs(descriptor) < 0) failUnlessInterrupted(errno[0], "sync the disk of", path);
+      },
+      close: () => void libc.close(descriptor),
+    };
   }
 
   syncDirectory(path: string): void {

@@ -1,7 +1,7 @@
 import type { FileSystem, MetadataTarget, Timestamp } from "../file_system.ts";
 import { firstString, secondString } from "./c_string.ts";
 import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, ENOTSUP, errno, failUnlessInterrupted, libc } from "./libc.ts";
-import { mtimeOnly } from "./timespec.ts";
+import { timespecs } from "./timespec.ts";
 
 /** Sets metadata by path, on a symlink itself and never on its target. */
 export class LinuxMetadata implements MetadataTarget {
@@ -42,10 +42,10 @@ export class LinuxMetadata implements MetadataTarget {
     }
   }
 
-  setMtime(mtime: Timestamp): void {
+  setMtime(mtime: Timestamp, atime?: Timestamp): void {
     const action = "set the time of";
     const cPath = firstString.of(this.path, action);
-    while (libc.utimensat(AT_FDCWD, cPath, mtimeOnly(mtime), AT_SYMLINK_NOFOLLOW) < 0) {
+    while (libc.utimensat(AT_FDCWD, cPath, timespecs(mtime, atime), AT_SYMLINK_NOFOLLOW) < 0) {
       failUnlessInterrupted(errno[0], action, this.path);
     }
   }

@@ -11,8 +11,8 @@ import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
 import { offerLines } from "../../retrieval/text.ts";
 import type { Session } from "../../session.ts";
 import { withRepositoryAndWorkers } from "../../workers.ts";
-import { eventPrinter, summarize } from "./report.ts";
-import { type Choice, selector, snapshotFor } from "./snapshot.ts";
+import { Causes, eventPrinter, summarize } from "./report.ts";
+import { type Choice, refuseSnapshotAsFolder, selector, snapshotFor } from "./snapshot.ts";
 
 export interface RestoreFlags extends RepositoryFlags, SelectionFlags, RetrievalFlags, WorkerFlags {
   path?: string[];
@@ -40,16 +40,17 @@ async function restoreSnapshot(
   if (snapshot.partial) output.warn("This snapshot is partial: it holds only what its run had finished.");
   return await withRetrieval(session, repository, flags, job, async (retrieval) => {
     const progress = { phase: "Comparing" };
+    const causes = new Causes(output);
     const options = {
       ...{ snapshot, chosenBy, target, paths, conflict, substitute, dryRun },
       ...{ workers, retrieval, progress, signal },
       listFiles: output.flags.verbose,
-      onEvent: eventPrinter(output, dryRun),
+      onEvent: eventPrinter(output, causes, dryRun),
     };
     const { counts, isRefused } = await output.withProgress(
       () => progress,
       () => restore(repository, options),
-    );
+    ).finally(() => causes.print());
     const milliseconds = output.clock() - started;
     const { lines, ...state } = retrievalSummary(retrieval);
     return summarize(
@@ -63,12 +64,13 @@ async function restoreSnapshot(
 export function restoreAndReport(
   session: Session,
   flags: RestoreFlags,
-  target: string,
+  { typed, target }: { typed: string; target: string },
   onChosen: (name: string) => void,
 ): Promise<Report> {
   const needed = flags.dryRun ? [] : [restoreTasks];
   return withRepositoryAndWorkers(session, flags, { needed }, async (repository, workers) => {
     repository.keys.requireFullKey("restore");
+    await refuseSnapshotAsFolder(repository, flags, typed);
     const choice = await snapshotFor(session, repository, flags, target);
     onChosen(choice.snapshot.name);
     return await restoreSnapshot(session, repository, flags, { ...choice, target, workers });

@@ -1,6 +1,7 @@
 import { formatCount, plural } from "../../../counting.ts";
 import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
+import { CANNOT_HOLD } from "../../../restore/placement.ts";
 import type { RestoreCounts, RestoreEvent } from "../../../restore/restore_options.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
@@ -17,28 +18,52 @@ interface Facts {
   milliseconds: number;
 }
 
-/** A target without attributes says the same of every file. */
-const SAME_REMARKS_SHOWN = 10;
-const KINDS_OF_REMARK = 1000;
+const PATHS_SHOWN = 3;
+const MAX_CAUSES = 1000;
 
-export function eventPrinter(output: Output, dryRun: boolean | undefined): (event: RestoreEvent) => void {
-  const repeats = new Map<string, number>();
-  const remark = (path: string, message: string): void => {
-    const count = (repeats.get(message) ?? 0) + 1;
-    if (count > 1 || repeats.size < KINDS_OF_REMARK) repeats.set(message, count);
-    if (count <= SAME_REMARKS_SHOWN || output.flags.verbose) output.warn(`${path}: ${message}.`);
-    else if (count === SAME_REMARKS_SHOWN + 1) output.warn(`More paths, which -v names: ${message}.`);
-  };
+/** A target such as exFAT says the same of every file, so each cause gets one line, at the end. */
+export class Causes {
+  readonly #causes = new Map<string, { count: number; paths: string[]; opening: string }>();
+
+  constructor(private readonly output: Output) {}
+
+  add(path: string, message: string, opening = ""): void {
+    let cause = this.#causes.get(message);
+    if (this.output.flags.verbose || !cause && this.#causes.size === MAX_CAUSES) {
+      return this.output.warn(`${opening}${path}: ${message}.`);
+    }
+    if (!cause) this.#causes.set(message, cause = { count: 0, paths: [], opening });
+    if (cause.count++ < PATHS_SHOWN) cause.paths.push(path);
+  }
+
+  print(): void {
+    for (const [message, { count, paths, opening }] of this.#causes) {
+      const more = count > paths.length
+        ? ` and ${formatCount(count - paths.length)} more (-v names them)`
+        : "";
+      this.output.warn(`${opening}${paths.join(", ")}${more}: ${message}.`);
+    }
+  }
+}
+
+export function eventPrinter(
+  output: Output,
+  causes: Causes,
+  dryRun: boolean | undefined,
+): (event: RestoreEvent) => void {
   return (event) => {
     const path = printablePath(event.path);
     switch (event.kind) {
       case "kept":
         return output.warn(`Left ${path} as it is. ${event.message}.`);
       case "failed":
+        if (Object.values(CANNOT_HOLD).includes(event.message)) {
+          return causes.add(path, event.message, "Cannot restore ");
+        }
         return output.warn(`Cannot restore ${path}: ${event.message.replace(/\.$/, "")}.`);
       case "incomplete":
       case "notice":
-        return remark(path, event.message);
+        return causes.add(path, event.message);
       case "substituted":
         return output.warn(
           `${path} is lost. In its place ${dryRun ? "would be" : "is"} its version in snapshot ${

@@ -21,7 +21,7 @@ async function restoreCommand(session: Session, flags: RestoreFlags, typed: stri
   const report = await recordedRun(
     session,
     { command: "restore", flags, folder: target },
-    (session, run) => restoreAndReport(session, flags, target, (name) => run.restoring(name)),
+    (session, run) => restoreAndReport(session, flags, { typed, target }, (name) => run.restoring(name)),
   );
   return printReport(session, report);
 }

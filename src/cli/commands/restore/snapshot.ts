@@ -1,8 +1,10 @@
 // Which snapshot a restore takes.
-import { FirnError } from "../../../errors.ts";
+import { FirnError, UsageError } from "../../../errors.ts";
+import { openFileSystem } from "../../../files/open_file_system.ts";
 import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
 import type { Repository } from "../../../repository/repository.ts";
+import { listSnapshots } from "../../../repository/snapshots.ts";
 import { MARKER_NAME, pinningRestore } from "../../../restore/marker.ts";
 import { chosenSnapshot } from "../../access/snapshot_choice.ts";
 import type { SelectionFlags } from "../../options.ts";
@@ -16,6 +18,30 @@ export interface Choice {
 
 export function selector({ snapshot, tag }: SelectionFlags): string | undefined {
   return snapshot === undefined && tag === undefined ? undefined : JSON.stringify([snapshot, tag]);
+}
+
+async function namesSnapshot(repository: Repository, text: string): Promise<boolean> {
+  // An id as firn prints it counts even if it is mistyped or forgotten. Digits alone may be a date.
+  if (/^latest(~\d+)?$|^(?!\d+$)([0-9a-f]{8}|[0-9a-f]{32})$/.test(text)) return true;
+  if (!/^[0-9a-f]{4,32}$/.test(text)) return false;
+  const { snapshots, unreadable } = await listSnapshots(repository);
+  return [...snapshots, ...unreadable].some(({ id }) => id.startsWith(text));
+}
+
+/** Other backup tools take the snapshot where firn takes the folder. */
+export async function refuseSnapshotAsFolder(
+  repository: Repository,
+  flags: SelectionFlags,
+  typed: string,
+): Promise<void> {
+  if (flags.snapshot !== undefined || !await namesSnapshot(repository, typed.toLowerCase())) return;
+  // A folder that is called `latest` may be meant. With an id, it would be filled from another snapshot.
+  if (typed === "latest" && openFileSystem().find(typed)) return;
+  throw new UsageError(
+    "bad-target",
+    `"${typed}" looks like a snapshot, but restore takes the folder to restore into. ` +
+      `Run \`firn restore FOLDER --snapshot ${typed}\`. If you do mean a folder, write ./${typed}.`,
+  );
 }
 
 /** A rerun keeps to the snapshot that it began with, though "latest" may have moved on. */
