@@ -1,0 +1,93 @@
+// Retention must not forget the last good state, whatever became of the source or the clock.
+import assert from "node:assert/strict";
+import { configured, DEFAULTS, webhookServer } from "../jobs/setup.ts";
+import { testWith } from "../support/needs.ts";
+import { Sandbox } from "../support/sandbox.ts";
+
+const six = (content) => Object.fromEntries([..."abcdef"].map((name) => [name, content && name + content]));
+const fates = ({ snapshots }) => snapshots.map(({ fate }) => fate).join(" ");
+
+/** Runs a command under another clock, and gives its JSON and its warnings. */
+async function at(time, box, args) {
+  const { code, stdout, stderr } = await new Deno.Command("faketime", {
+    args: [time, ...box.commandLine([...args, "--json"])],
+    clearEnv: true,
+    env: box.variables(),
+  }).output();
+  const [json, said] = [stdout, stderr].map((bytes) => new TextDecoder().decode(bytes));
+  assert.equal(code, 0, said);
+  return { ...JSON.parse(json), stderr: said };
+}
+
+testWith(
+  ["faketime"],
+  "a policy keeps yesterday's state and the oldest, and a wrong clock is named",
+  async () => {
+    using box = new Sandbox();
+    const archiveAt = (time) => {
+      box.write({ ledger: time });
+      return at(time, box, ["archive", box.source, "--no-passphrase"]);
+    };
+    for (const day of ["01-10", "01-20", "06-01"]) await archiveAt(`2020-${day}`);
+    const within = ["forget", "--keep-within", "30d", "--dry-run"];
+    assert.equal(fates(await box.json(within)), "forget keep keep");
+    assert.equal(fates(await box.json(["forget", "--keep-yearly", "2", "--dry-run"])), "keep forget keep");
+
+    const { snapshot } = await archiveAt("2099-01-01");
+    assert.equal(fates(await at("2099-01-02", box, within)), "forget keep keep keep");
+    for (const command of [["archive", box.source], ["snapshots"], within]) {
+      const { stderr } = await box.firn([...command, "--quiet"]);
+      assert.match(stderr, new RegExp(`${snapshot.slice(0, 8)} .* in the future \\(2099-01-01`));
+    }
+  },
+);
+
+Deno.test("a mass change warns, is marked, reaches the webhooks, and keeps the snapshot before it", async () => {
+  await using server = webhookServer();
+  const hooks = ["partial", "success", "failure"].map((on) =>
+    `{ url = "${server.url}/${on}", on = ["${on}"] }`
+  );
+  using box = configured(
+    `${DEFAULTS}keep-last = 1\nnotify = [${hooks}]\n[backup.b]\npath = "source"\n`,
+    six("good"),
+  );
+  const good = await box.archive(["--name", "b"]);
+  assert.equal(good.massChange, false);
+  box.write(six("evil"));
+  assert.match((await box.firn(["run", "b", "--dry-run"])).stdout, /Would forget 0 snapshots/);
+  const { stderr } = await box.firn(["run", "b", "--quiet"]);
+  assert.match(stderr, new RegExp(`Mass change: 6 of 6 files were rewritten.*${good.snapshot.slice(0, 8)}`));
+  const heard = server.requests.map(({ pathname, body }) => [pathname, JSON.parse(body)])
+    .map(([path, { event, exitCode, massChange }]) => `${path} ${event} ${exitCode} ${massChange}`);
+  assert.deepEqual(heard.sort(), ["/partial partial 0 true", "/success success 0 true"]);
+
+  box.write({ a: "later" });
+  assert.equal((await box.firn(["run", "b", "--quiet"])).stderr, "");
+  assert.deepEqual((await box.rows(["snapshots"])).map(({ massChange }) => massChange), [false, true, false]);
+  assert.match((await box.firn(["snapshots"])).stdout, /6 files .* mass change\n/);
+  assert.equal((await box.firn(["cat", "a", "--snapshot", good.snapshot])).stdout, "agood");
+});
+
+Deno.test("a folder that is rewritten every time is no mass change, until it is emptied or loses its bytes", async () => {
+  using box = new Sandbox();
+  const archive = (tree) => (box.write(tree), box.archive());
+  await archive(six("1"));
+  assert.equal((await archive(six("2"))).massChange, true, "nothing is usual yet");
+  assert.equal((await archive(six("3"))).massChange, false);
+  await box.firn(["forget", "latest~1", "latest~2"]);
+  assert.equal((await archive({ ...six("4"), big: "x".repeat(5000) })).massChange, false);
+  assert.equal(fates(await box.json(["forget", "--keep-last", "1"])), "forget keep");
+  assert.match((await archive({ big: "x".repeat(1000) })).stderr, /Mass change: files lost 79% of/);
+  assert.match((await archive(six(""))).stderr, /Mass change: 6 of 7 files were emptied/);
+});
+
+Deno.test("a dump that shrinks by over half is a mass change, and one that only differs is not", async () => {
+  using box = new Sandbox();
+  const dump = (text) =>
+    box.json(["archive", "--no-passphrase", "--name", "db", "--as", "x", "--", "echo", text]);
+  await dump("row ".repeat(100));
+  assert.equal((await dump("new ".repeat(60))).massChange, false);
+  const { massChange, stderr } = await dump("-- no tables");
+  assert.deepEqual([massChange, /output shrank by 94%/.test(stderr)], [true, true]);
+  assert.equal(fates(await box.json(["forget", "--keep-last", "1"])), "forget keep keep");
+});
