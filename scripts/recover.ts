@@ -113,9 +113,11 @@ function unseal(key: Uint8Array, context: string, sealed: Buffer): Buffer {
 
 interface KeyFile {
   repository: string;
+  created: string;
   access: string;
   kdf?: { salt: string; memoryKiB: number; passes: number; lanes: number };
   secrets: string;
+  checksum: string;
 }
 
 async function openKey({ repository, access, kdf, secrets }: KeyFile, passphrase: string): Promise<Secrets> {
@@ -135,34 +137,67 @@ async function openKey({ repository, access, kdf, secrets }: KeyFile, passphrase
   return parse(unseal(key, `${repository}/keys/${access}`, body));
 }
 
+function idOf({ master, publicKey }: Secrets): string {
+  return hkdf(Buffer.from(master, "hex"), `id ${publicKey}`, 16).toString("hex");
+}
+
+interface Config {
+  format: number;
+  id: string;
+  mac: string;
+}
+
 /** The keys hold all that matters, so a repository whose config is lost or damaged can still be read. */
-function configuredId(repository: string): string | undefined {
-  try {
-    return parse<{ id?: string }>(fs.readFileSync(join(repository, "config"))).id;
-  } catch (error) {
-    if (error instanceof LaterFormat) throw error;
-    return undefined;
+function readConfigs(repository: string): Config[] {
+  return ["config", "backup/config"].flatMap((name) => {
+    try {
+      return JSON.parse(fs.readFileSync(join(repository, name), "utf8")) ?? [];
+    } catch {
+      return [];
+    }
+  });
+}
+
+/** One flipped bit makes 3, 5 or 9 of format 1. The MAC then still fits format 1. */
+function refuseLaterFormat({ mac, ...fields }: Config, secrets?: Secrets): void {
+  if ([3, 5, 9].includes(fields.format)) {
+    if (!secrets) return;
+    const hmac = crypto.createHmac("sha256", hkdf(Buffer.from(secrets.master, "hex"), "config"));
+    if (hmac.update(JSON.stringify({ ...fields, format: 1 })).digest("hex") === mac) return;
   }
+  parse(Buffer.from(JSON.stringify(fields)));
+}
+
+function matchesChecksum({ repository, created, access, kdf, secrets, checksum }: KeyFile): boolean {
+  return crypto.hash("sha256", JSON.stringify({ repository, created, access, kdf, secrets })) === checksum;
 }
 
 async function unlock(repository: string): Promise<Secrets> {
-  const configured = configuredId(repository);
-  const keys = new Map<string, KeyFile>();
+  const configs = readConfigs(repository);
+  for (const config of configs) refuseLaterFormat(config);
+  const keys: [string, KeyFile][] = [];
   const failures: string[] = [];
   const fail = (id: string, error: unknown): number =>
     failures.push(`keys/${id}: ${(error as Error).message}`);
   for (const id of blobIds(repository, "keys")) {
     try {
-      keys.set(id, parse(fs.readFileSync(join(repository, "keys", id))));
+      const key = parse<KeyFile>(fs.readFileSync(join(repository, "keys", id)));
+      if (key.secrets) keys.push([id, key]);
     } catch (error) {
       fail(id, error);
     }
   }
-  const own = [...keys].filter(([, key]) => key.repository === configured);
-  for (const [id, key] of own.length > 0 ? own : keys) {
+  // Keys that a config names come first, of those the sound ones, and of those the newest.
+  const rank = (key: KeyFile): string =>
+    `${Number(configs.some(({ id }) => id === key.repository))}${Number(matchesChecksum(key))}${key.created}`;
+  for (const [id, key] of keys.sort(([, a], [, b]) => rank(a) < rank(b) ? 1 : -1)) {
     try {
-      return await openKey(key, process.env.FIRN_PASSPHRASE ?? "");
+      const secrets = await openKey(key, (process.env.FIRN_PASSPHRASE ?? "").trim());
+      if (idOf(secrets) !== key.repository) throw new Error("It is damaged.");
+      for (const config of configs) refuseLaterFormat(config, secrets);
+      return secrets;
     } catch (error) {
+      if (error instanceof LaterFormat) throw error;
       fail(id, error);
     }
   }
@@ -178,7 +213,7 @@ class Reader {
 
   constructor(private readonly repository: string, private readonly secrets: Secrets) {
     const master = Buffer.from(secrets.master, "hex");
-    this.#id = hkdf(master, `id ${secrets.publicKey}`, 16).toString("hex");
+    this.#id = idOf(secrets);
     this.#metadataKey = hkdf(master, "metadata");
     this.#idKeys = { data: hkdf(master, "data id"), meta: hkdf(master, "meta id") };
   }
@@ -332,7 +367,8 @@ class Writer {
   constructor(private readonly reader: Reader) {}
 
   restore(entry: Entry, path: string): void {
-    const group = entry.hardLink && `${entry.hardLink} ${entry.content?.id}`;
+    const { hardLink, mode, uid, gid, mtime, size, content, attributes } = entry;
+    const group = hardLink && JSON.stringify([hardLink, mode, uid, gid, mtime, size, content, attributes]);
     if (entry.kind === "file" && group && this.#links.has(group)) {
       return fs.linkSync(this.#links.get(group)!, path);
     }
