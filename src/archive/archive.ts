@@ -1,6 +1,7 @@
 import { FirnError } from "../errors.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { Commit, stillStored } from "../repository/commit.ts";
+import { mendKeysAndConfig } from "../repository/key_copies.ts";
 import type { Repository } from "../repository/repository.ts";
 import { saveIndex } from "../repository/save_index.ts";
 import { readSnapshot } from "../repository/snapshots.ts";
@@ -79,6 +80,7 @@ export async function archive(repository: Repository, options: ArchiveOptions): 
   const commit = new Commit(repository);
   const uploadedBefore = blobs.bytesUploaded;
   const work = { bytesRead: 0, bytesNew: 0 };
+  if (repository.lacksCopies) await mendKeysAndConfig(repository);
   await completeSpares(repository, run.snapshots);
   const trusting = parentIsStored(run);
   // A command is not run twice. A pass that took the cache on trust does not count as a try.

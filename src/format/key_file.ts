@@ -4,9 +4,11 @@ import { DamageError } from "../errors.ts";
 import { type Bytes, KiB, randomBytes, utf8 } from "../streams/buffers.ts";
 import { BlobId, Count, Hex32, IsoTime, parseJson } from "./json.ts";
 import { seal, sealingKey, unseal } from "./seal.ts";
-import { repositoryIdOf, Secrets } from "./secrets.ts";
+import { isKeyPair, repositoryIdOf, Secrets } from "./secrets.ts";
 
 export const MAX_KEY_FILE_BYTES = 64 * KiB;
+
+const NO_REPOSITORY = "0".repeat(32);
 
 // The upper bounds keep a forged key from using up the machine.
 const Kdf = v.object({
@@ -29,6 +31,15 @@ const KeyFile = v.object({
   checksum: Hex32,
 });
 export type KeyFile = v.InferOutput<typeof KeyFile>;
+
+/** The fields that opening a key can do without may hold anything. */
+const DamagedKeyFile = v.object({
+  ...KeyFile.entries,
+  repository: v.fallback(BlobId, NO_REPOSITORY),
+  created: v.fallback(IsoTime, () => new Date().toISOString()),
+  secrets: v.pipe(KeyFile.entries.secrets, v.nonEmpty()),
+  checksum: v.fallback(Hex32, "0".repeat(64)),
+});
 
 async function wrappingKey(passphrase: string, kdf: Kdf): Promise<CryptoKey> {
   // Keyboards and systems differ in how they spell an accented letter.
@@ -64,8 +75,35 @@ export async function encodeKeyFile(secrets: Secrets, passphrase: string | undef
     key.kdf = { name: "argon2id", memoryKiB: 64 * KiB, passes: 3, lanes: 4, salt: randomBytes(32).toHex() };
     body = await seal(await wrappingKey(passphrase, key.kdf), contextOf(key), body);
   }
-  const fields = { ...key, secrets: body.toBase64() };
+  return withChecksum({ ...key, secrets: body.toBase64() });
+}
+
+/** The blob for these fields. */
+export function withChecksum(
+  { repository, created, access, kdf, secrets }: Omit<KeyFile, "checksum">,
+): Bytes {
+  const fields = { repository, created, access, kdf, secrets };
   return utf8(`${JSON.stringify({ ...fields, checksum: checksumOf(fields) }, null, 2)}\n`);
+}
+
+/** What takes the place of a removed key: a key of no repository, which every reader ignores. */
+export function encodeKeyTombstone(): Bytes {
+  const created = new Date().toISOString();
+  return withChecksum({ repository: NO_REPOSITORY, created, access: "write-only", secrets: "" });
+}
+
+export function isKeyTombstone({ repository }: KeyFile): boolean {
+  return repository === NO_REPOSITORY;
+}
+
+/** What a blob that `decodeKeyFile` refuses still says, if that is enough to try a passphrase on. */
+export function salvageKeyFile(bytes: Uint8Array): KeyFile | undefined {
+  try {
+    return parseJson(DamagedKeyFile, bytes, "The key");
+  } catch (error) {
+    if (error instanceof DamageError) return undefined;
+    throw error;
+  }
 }
 
 export function decodeKeyFile(bytes: Uint8Array, name: string): KeyFile {
@@ -86,7 +124,10 @@ export async function unlockKeyFile(
       body = await unseal(await wrappingKey(passphrase!, key.kdf), contextOf(key), body, "The key");
     }
     const secrets = parseJson(Secrets, body, "The key");
-    return repositoryIdOf(secrets) === key.repository ? secrets : undefined;
+    if (repositoryIdOf(secrets) !== key.repository) return undefined;
+    // No cipher vouches for an unwrapped key, and the id does not cover the private key.
+    if (key.kdf || key.checksum === checksumOf(key)) return secrets;
+    return (key.access === "full" ? await isKeyPair(secrets) : !secrets.privateKey) ? secrets : undefined;
   } catch (error) {
     if (error instanceof DamageError) return undefined;
     throw error;

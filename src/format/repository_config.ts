@@ -21,10 +21,13 @@ export interface RepositoryConfig extends RepositorySettings {
   id: string;
 }
 
-const Versioned = v.object({ format: Count });
+/** What one flipped bit makes of the digit 1. Only the MAC tells these from a later format. */
+const FLIPPED_FORMATS = [3, 5, 9];
+
+const Versioned = v.looseObject({ format: Count });
 
 const StoredConfig = v.object({
-  format: v.literal(FORMAT),
+  format: v.picklist([FORMAT, ...FLIPPED_FORMATS]),
   id: BlobId,
   requires: v.array(v.string()),
   dataTier: v.picklist(TIERS),
@@ -42,15 +45,19 @@ export function encodeConfig({ dataTier, indexTier, region }: RepositorySettings
 
 /** What it says is not to be trusted before `authenticateConfig`. */
 export function decodeConfig(bytes: Uint8Array): RepositoryConfig {
-  const { format } = parseJson(Versioned, bytes, "config");
-  if (format > FORMAT) throw newerFormatError(`This repository has format ${format}`);
+  const fields = parseJson(Versioned, bytes, "config");
+  if (fields.format > FORMAT && !v.is(StoredConfig, fields)) throw laterFormat(fields.format);
   const { id, dataTier, indexTier, region } = parseJson(StoredConfig, bytes, "config");
   return { id, dataTier, indexTier, region };
 }
 
 export function authenticateConfig(bytes: Uint8Array, keys: Keyring): void {
   const { mac, ...fields } = JSON.parse(fromUtf8(bytes));
-  if (mac !== keys.signer("config")(JSON.stringify(fields))) {
-    throw new DamageError("config fails authentication.");
-  }
+  const fitsOurFormat = mac === keys.signer("config")(JSON.stringify({ ...fields, format: FORMAT }));
+  if (fields.format > FORMAT && !fitsOurFormat) throw laterFormat(fields.format);
+  if (fields.format !== FORMAT || !fitsOurFormat) throw new DamageError("config fails authentication.");
+}
+
+function laterFormat(format: number): Error {
+  return newerFormatError(`This repository has format ${format}`);
 }

@@ -34,6 +34,14 @@ export async function sharedSecret(ours: KeyPair, theirs: string): Promise<Bytes
   return new Uint8Array(await crypto.subtle.deriveBits({ name: "X25519", public: other }, own, 256));
 }
 
+/** Whether the private key is there, and belongs to the public one. */
+export async function isKeyPair({ publicKey, privateKey }: Secrets): Promise<boolean> {
+  if (!privateKey) return false;
+  const basePoint = "09".padEnd(64, "0");
+  return await sharedSecret({ publicKey, privateKey }, basePoint)
+    .then((derived) => derived.toHex() === publicKey, () => false);
+}
+
 export async function newSecrets(): Promise<Secrets> {
   return { master: randomBytes(32).toHex(), ...await newKeyPair() };
 }

@@ -1,24 +1,25 @@
 import { FirnError } from "../errors.ts";
-import { unlockKeyFile } from "../format/key_file.ts";
 import { Keyring } from "../format/keyring.ts";
-import {
-  authenticateConfig,
-  decodeConfig,
-  encodeConfig,
-  MAX_CONFIG_BYTES,
-  type RepositoryConfig,
-  type RepositorySettings,
-} from "../format/repository_config.ts";
-import { newSecrets, type Secrets } from "../format/secrets.ts";
+import { encodeConfig, type RepositoryConfig, type RepositorySettings } from "../format/repository_config.ts";
+import { newSecrets } from "../format/secrets.ts";
 import type { Store } from "../store/store.ts";
-import type { Bytes } from "../streams/buffers.ts";
 import { yieldToEvents } from "../streams/stages.ts";
-import { addKey, readKeys, type StoredKey } from "./keys.ts";
+import {
+  authenticated,
+  CONFIG_SPARE,
+  type ConfigCopy,
+  DEFAULT_SETTINGS,
+  guessSettings,
+  opensBlobs,
+  readConfigs,
+} from "./configs.ts";
+import { faultsIn } from "./key_copies.ts";
+import { addKey, copyNames, type OpenedKey, openKey, readAllKeys, readKeys, type StoredKey } from "./keys.ts";
 import { acceptedRepositories, acceptRepository, refuseStranger } from "./known_locations.ts";
-import { blobName, CONFIG_BLOB, listFolder, parseBlobName } from "./layout.ts";
+import { CONFIG_BLOB, isFirnBlob, parseBlobName } from "./layout.ts";
 import { memoryOf } from "./memory.ts";
 import { Repository } from "./repository.ts";
-import { deleteIfAllowed, isDamage, readIfPresent } from "./sealed_blobs.ts";
+import { deleteIfAllowed } from "./sealed_blobs.ts";
 
 export interface Access {
   store: Store;
@@ -40,7 +41,8 @@ export interface Access {
 }
 
 export interface StoredConfig {
-  bytes: Bytes;
+  copies: ConfigCopy[];
+  /** The likeliest of what the copies and the keys say. */
   config: RepositoryConfig;
 }
 
@@ -57,35 +59,43 @@ function notRepository(store: Store, example: string): FirnError {
   );
 }
 
-async function unusableConfig(store: Store, reason: string): Promise<FirnError> {
-  if ((await listFolder(store, "keys")).size === 0) return notRepository(store, CONFIG_BLOB);
-  return new FirnError("damaged", `Cannot open ${store.location}: ${reason} ${RECOVER}`);
+function lostConfig(store: Store): FirnError {
+  return new FirnError(
+    "damaged",
+    `${store.location} holds a repository that has lost its config and its keys. ${RECOVER}`,
+  );
 }
 
-async function readConfig(store: Store): Promise<StoredConfig | undefined> {
-  try {
-    const bytes = await readIfPresent(store, CONFIG_BLOB, MAX_CONFIG_BYTES);
-    return bytes && { bytes, config: decodeConfig(bytes) };
-  } catch (error) {
-    throw isDamage(error) ? await unusableConfig(store, error.message) : error;
-  }
+/** A damaged config can name any id, so unless both copies agree, the keys say which repository this is. */
+async function identify(store: Store, copies: ConfigCopy[]): Promise<StoredConfig> {
+  const configs = copies.flatMap(({ config }) => config ?? []);
+  if (configs.length === 2 && configs[0].id === configs[1].id) return { copies, config: configs[0] };
+  const keys = await readAllKeys(store);
+  const ids = keys.flatMap(({ file }) => file?.repository ?? []);
+  // Keys that an interrupted creation has left are older than the repository's own.
+  const id = configs.find(({ id }) => ids.includes(id))?.id ?? ids.at(-1) ?? configs[0]?.id ??
+    keys.flatMap(({ copies }) => copies).find(({ file }) => file)?.file?.repository;
+  if (id) return { copies, config: { ...configs[0] ?? DEFAULT_SETTINGS, id } };
+  const damaged = copies.find(({ state }) => state === "damaged");
+  throw damaged && keys.length === 0 ? notRepository(store, damaged.name) : lostConfig(store);
+}
+
+function anyPresent(copies: readonly ConfigCopy[]): boolean {
+  return copies.some(({ state }) => state === "sound" || state === "damaged");
 }
 
 /** The repository's config, not yet authenticated, or undefined where the location is empty. */
 export async function findRepository(store: Store): Promise<StoredConfig | undefined> {
-  const stored = await readConfig(store);
-  if (stored) return stored;
+  const copies = await readConfigs(store);
+  // A spare without a config may be that of a repository that was created between the two reads.
+  if (copies[0].state !== "missing") return await identify(store, copies);
   for await (const page of store.list("")) {
     // A lone key is what an interrupted creation leaves.
     const blob = page.find(({ name }) => parseBlobName(name)?.folder !== "keys" && !CLUTTER.test(name));
     if (!blob) continue;
-    const justCreated = await readConfig(store);
-    if (justCreated) return justCreated;
-    if (!parseBlobName(blob.name)) throw notRepository(store, blob.name);
-    throw new FirnError(
-      "damaged",
-      `${store.location} holds a repository that has lost its config. ${RECOVER}`,
-    );
+    const again = await readConfigs(store);
+    if (!anyPresent(again) && !isFirnBlob(blob.name)) throw notRepository(store, blob.name);
+    return await identify(store, again);
   }
   return undefined;
 }
@@ -112,34 +122,45 @@ function noKeyOpens(access: Access, keys: readonly StoredKey[], hadPassphrase: b
   );
 }
 
-interface Unlocked {
-  id: string;
-  secrets: Secrets;
-}
-
 async function firstThatOpens(
   keys: readonly StoredKey[],
+  repositoryId: string,
   passphrase?: string,
-): Promise<Unlocked | undefined> {
-  for (const { id, file } of keys) {
-    const secrets = await unlockKeyFile(file!, passphrase);
-    if (secrets) return { id, secrets };
+): Promise<OpenedKey | undefined> {
+  for (const key of keys.toSorted((a, b) => Number(!a.file) - Number(!b.file))) {
+    const opened = await openKey(key, repositoryId, passphrase);
+    if (opened) return opened;
   }
   return undefined;
 }
 
-async function unlock(access: Access, repositoryId: string): Promise<Unlocked> {
-  const keys = await readKeys(access.store, repositoryId);
-  const sound = keys.filter((key) => key.file);
-  const needsOne = sound.length > 0 && sound.every((key) => key.file!.kdf);
+async function unlock(access: Access, repositoryId: string, keys: readonly StoredKey[]): Promise<OpenedKey> {
+  const sound = keys.flatMap(({ file }) => file ?? []);
+  const files = sound.length > 0
+    ? sound
+    : keys.flatMap(({ copies }) => copies.flatMap(({ file }) => file ?? []));
+  const needsOne = files.length > 0 && files.every(({ kdf }) => kdf);
   const passphrase = access.passphrase ?? (needsOne ? await access.askPassphrase() : undefined);
   const [unlocked] = await Promise.all([
-    firstThatOpens(sound, passphrase),
+    firstThatOpens(keys, repositoryId, passphrase),
     // The key is the longest wait of a short run, so nothing may hold up its start.
     yieldToEvents().then(() => access.onUnlocking?.(repositoryId)),
   ]);
   if (!unlocked) throw noKeyOpens(access, keys, passphrase !== undefined);
   return unlocked;
+}
+
+/** With no config to vouch for the key, the repository's other blobs must. */
+async function configFromKey({ store, onWarning }: Access, keys: Keyring): Promise<RepositoryConfig> {
+  if (await opensBlobs(store, keys) === false) throw lostConfig(store);
+  const settings = await guessSettings(store);
+  if (store.hasTiers) {
+    onWarning?.(
+      `The repository's settings are lost. Going by its packs, file content goes to the ${settings.dataTier} ` +
+        `tier and metadata to ${settings.indexTier}. Pass --region for your region's prices.`,
+    );
+  }
+  return { ...settings, id: keys.repositoryId };
 }
 
 /** `stored` saves a request for a caller that has looked already. */
@@ -156,16 +177,19 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
     );
   }
   if (!access.acceptsAny) refuseStranger(access, stored.config.id);
-  const { id, secrets } = await unlock(access, stored.config.id);
+  const storedKeys = await readKeys(store, stored.config.id);
+  const { key, file, secrets } = await unlock(access, stored.config.id, storedKeys);
   const keys = new Keyring(secrets);
-  try {
-    authenticateConfig(stored.bytes, keys);
-  } catch (error) {
-    throw isDamage(error) ? await unusableConfig(store, error.message) : error;
-  }
+  const copies = authenticated(stored.copies, keys);
+  const config = copies.find((copy) => copy.config)?.config ?? await configFromKey(access, keys);
   acceptRepository(access, stored.config.id);
   const memory = memoryOf(access.stateDirectory, store.location, stored.config.id);
-  return new Repository(store, stored.config, keys, id, cacheDirectory, memory, access.onWarning);
+  const repository = new Repository(store, config, keys, key.id, cacheDirectory, memory, access.onWarning);
+  if (!key.file) repository.rescuedKey = file;
+  const faults = faultsIn(repository, copies, storedKeys).filter(({ bytes }) => bytes);
+  repository.lacksCopies = faults.length > 0;
+  for (const { reason, isExpected } of faults) if (!isExpected) repository.warn(reason);
+  return repository;
 }
 
 /**
@@ -180,13 +204,15 @@ export async function createRepository(
   await store.prepare();
   const keys = new Keyring(await newSecrets());
   const keyId = await addKey(store, keys.secrets, access.passphrase, settings.indexTier);
-  if (await store.create(CONFIG_BLOB, encodeConfig(settings, keys), settings.indexTier) === "exists") {
+  const bytes = encodeConfig(settings, keys);
+  if (await store.create(CONFIG_BLOB, bytes, settings.indexTier) === "exists") {
     const winner = await findRepository(store);
     if (winner?.config.id !== keys.repositoryId) {
-      await deleteIfAllowed(store, blobName("keys", keyId));
+      for (const name of copyNames(keyId)) await deleteIfAllowed(store, name);
       return { repository: await openRepository(access, winner), created: false };
     }
   }
+  await store.create(CONFIG_SPARE, bytes, settings.indexTier);
   acceptRepository(access, keys.repositoryId);
   const config = { ...settings, id: keys.repositoryId };
   const memory = memoryOf(access.stateDirectory, store.location, config.id);

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { KeyFile } from "../format/key_file.ts";
 import type { Keyring } from "../format/keyring.ts";
 import type { RepositoryConfig } from "../format/repository_config.ts";
 import type { Store } from "../store/store.ts";
@@ -22,6 +23,10 @@ export class Repository {
   readonly trees: TreeReader;
   /** Tells the user of damage that the job got round. Each message is given once. */
   readonly warn: (message: string) => void;
+  /** Whether opening it showed work for `mendKeysAndConfig`. */
+  lacksCopies = false;
+  /** The key that opened it, if that has no copy that matches its checksum. */
+  rescuedKey?: KeyFile;
 
   /** `keyId` names the key that opened it. */
   constructor(

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { addPassphrase, changePassphrase, removeKey } from "../../src/maintain/keys/change_keys.ts";
 import { addKey, readKeys } from "../../src/repository/keys.ts";
 import { StoreError } from "../../src/store/store.ts";
+import { fromUtf8 } from "../../src/streams/buffers.ts";
 import { MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { assertSameTree } from "../support/trees.ts";
@@ -30,7 +31,7 @@ Deno.test("keys are added, listed, changed and removed, and the last full one st
   assert.doesNotMatch(changed.stdout + changed.stderr, /d secret/);
   assert.equal((await key(box, ["list"], failing(1, as("second secret")))).error.code, "wrong-passphrase");
 
-  const [last, ...others] = box.blobs("keys");
+  const [{ id: last }, ...others] = (await key(box, ["list"], as("third secret"))).keys;
   assert.equal((await key(box, ["remove", last], failing(1, as("third secret")))).error.code, "last-key");
   assert.deepEqual(others, []);
   assertSameTree(await box.restore([], as("third secret")), box.source);
@@ -57,7 +58,7 @@ Deno.test("a write-only key archives and deduplicates, and can do nothing that n
   for (const args of refused) {
     assert.match((await box.firn(args, failing(1, as("ci", "other")))).stderr, /write-only key/);
   }
-  assert.equal(box.blobs("keys").length, 2);
+  assert.equal(box.blobs("keys").length, 4);
   assertSameTree(await box.restore([], as("full")), box.source);
 });
 
@@ -75,13 +76,13 @@ Deno.test("no key is added beside one without a passphrase, and passwd leaves no
     changePassphrase(repository, undefined, given),
     /new passphrase works, but the old key/,
   );
-  assert.equal(shop.names("keys/").length, 3);
+  assert.equal(shop.names("keys/").length, 6);
   assert.match((await shop.check()).warnings[0], /One key has no passphrase/);
 
   store.hook = undefined;
   const { id } = await changePassphrase(repository, undefined, given);
-  assert.deepEqual(shop.names("keys/"), [`keys/${id}`]);
-  assert.ok((await readKeys(store, repository.config.id))[0].file.kdf);
+  const left = await readKeys(store, repository.config.id);
+  assert.deepEqual(left.map((key) => [key.id, key.file.kdf.name]), [[id, "argon2id"]]);
   await assert.rejects(changePassphrase(repository, "secret", given), { code: "same-passphrase" });
 });
 
@@ -104,7 +105,8 @@ Deno.test("two people who remove each other's key never leave none, in whatever 
   for (let seed = 1, state = 1; seed <= 300; seed++) {
     const blobs = new Map(shop.store.blobs);
     const hook = async () => {
-      assert.ok(blobs.keys().some((name) => name.startsWith("keys/")), `no key left in schedule ${seed}`);
+      const isKey = ([name, { bytes }]) => name.startsWith("keys/") && fromUtf8(bytes).includes(config.id);
+      assert.ok(blobs.entries().some(isKey), `no key left in schedule ${seed}`);
       state = state * 48271 % 2147483647;
       for (let turns = state % 4 ? 0 : state % 400; turns > 0; turns--) await undefined;
     };

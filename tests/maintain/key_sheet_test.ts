@@ -26,7 +26,7 @@ Deno.test("the exported sheet brings back lost keys and config, with the reposit
   const config = Deno.readTextFileSync(box.path("repo/config"));
   const { stdout: sheet } = await box.firn(["key", "export", "-q"]);
   Deno.removeSync(box.path("repo/keys"), { recursive: true });
-  Deno.removeSync(box.path("repo/config"));
+  for (const name of ["config", "backup/config"]) Deno.removeSync(box.path("repo", name));
   assert.match((await box.firn(["check"], { code: 1 })).stderr, /firn key import/);
 
   box.write({ "sheet.txt": `\ufeff${sheet.toUpperCase().replaceAll("\n", "\r\n")}` }, box.root);
@@ -41,7 +41,7 @@ Deno.test("the exported sheet brings back lost keys and config, with the reposit
   const variables = Object.entries(box.variables()).map((pair) => pair.join("="));
   const command = box.commandLine(["key", "import", "--json"]);
   const piped = shell('cat "$1" | env "${@:2}"', box.path("sheet.txt"), ...variables, ...command);
-  assert.deepEqual([JSON.parse(piped).status, box.blobs("keys").length], ["unchanged", 1]);
+  assert.deepEqual([JSON.parse(piped).status, box.blobs("keys").length], ["unchanged", 2]);
 });
 
 Deno.test("a sheet reads the same however it was retyped", async () => {
@@ -85,19 +85,18 @@ Deno.test("a wrong, dropped or spare digit is refused with the number of its lin
   assert.throws(() => sheetValues("shopping list"), /not a recovery sheet/);
 });
 
-Deno.test("a key or config that is deleted, cut short or has any bit flipped is named, and import mends it", async () => {
+Deno.test("a key with both copies deleted, cut short or flipped is named, and import mends it and the config", async () => {
   using shop = await Workshop.create();
   await shop.snapshot();
   const open = async (store) => (await openRepository({ store, cacheDirectory: shop.cache })).close();
-  for (const name of ["config", ...shop.names("keys/")]) {
-    const { length } = shop.store.blobs.get(name).bytes;
-    const flips = Array.from({ length: length / 5 }, (_, at) => (store) => DAMAGES.flip(store, name, at * 5));
-    for (const damage of [DAMAGES.delete, DAMAGES.truncate, ...flips]) {
-      const store = new MemoryStore({ blobs: new Map(shop.store.blobs) });
-      damage(store, name);
-      await assert.rejects(open(store), /firn key import/);
-      await importSheet(store, sheetOf(shop), none);
-      await open(store);
+  for (const damage of Object.values(DAMAGES)) {
+    const store = new MemoryStore({ blobs: new Map(shop.store.blobs) });
+    for (const name of ["config", "backup/config", ...shop.names("keys/")]) damage(store, name);
+    await assert.rejects(open(store), /firn key import/);
+    await importSheet(store, sheetOf(shop), none);
+    await open(store);
+    for (const name of ["config", "backup/config"]) {
+      assert.deepEqual(store.blobs.get(name).bytes, shop.store.blobs.get(name).bytes);
     }
   }
 });

@@ -30,7 +30,7 @@ Deno.test("however three creations interleave, one wins and all open its reposit
     const results = await scheduler.waitFor(Promise.all([join(), join(), join()]));
     assert.equal(results.filter(({ created }) => created).length, 1);
     assert.equal(new Set(results.map(({ id }) => id)).size, 1);
-    assert.deepEqual(foldersIn(store), ["config", "keys"]);
+    assert.deepEqual(foldersIn(store), ["backup", "config", "keys", "keys"]);
   }, 25);
 });
 
@@ -39,7 +39,7 @@ Deno.test("the loser of a race with another passphrase is refused, and leaves th
   const store = new MemoryStore();
   const { id } = await create(store, box);
   await assert.rejects(create(store, box, "other"), { code: "wrong-passphrase" });
-  assert.deepEqual(foldersIn(store), ["config", "keys"]);
+  assert.deepEqual(foldersIn(store), ["backup", "config", "keys", "keys"]);
   assert.equal(await open(store, box), id);
 });
 
@@ -54,7 +54,7 @@ Deno.test("a creation that dies before its config leaves a location that can be 
   store.hook = undefined;
   assert.equal(await findRepository(store), undefined);
   const { id } = await create(store, box);
-  assert.deepEqual(foldersIn(store), ["config", "keys", "keys"]);
+  assert.deepEqual(foldersIn(store), ["backup", "config", "keys", "keys", "keys", "keys"]);
   assert.equal(await open(store, box), id);
 });
 
@@ -71,22 +71,30 @@ Deno.test("a location with other files, or with packs and no config, is not take
   await assert.rejects(holding(`data/${"0".repeat(32)}`), { code: "damaged", message: /lost its config/ });
 });
 
-Deno.test("a config that was edited is refused", async () => {
+Deno.test("a config that was edited is not believed", async () => {
   using box = new Sandbox();
   const store = new MemoryStore();
   await create(store, box);
   const config = store.blobs.get("config");
   config.bytes = utf8(fromUtf8(config.bytes).replace('"hot"', '"cold"'));
-  await assert.rejects(open(store, box), { code: "damaged", message: /config fails authentication/ });
+  const warnings = [];
+  const repository = await openRepository({
+    ...accessTo(store, box.cache),
+    onWarning: (text) => warnings.push(text),
+  });
+  repository.close();
+  assert.deepEqual(repository.config, { region: undefined, ...SETTINGS, id: repository.keys.repositoryId });
+  assert.match(warnings.join(), /"config" is damaged/);
 });
 
-Deno.test("a key with one wrong character is reported as damaged, with or without a passphrase", async () => {
+Deno.test("a key with a wrong character in both copies is reported as damaged, with or without a passphrase", async () => {
   using box = new Sandbox();
   for (const passphrase of [undefined, "secret"]) {
     const store = new MemoryStore();
     await create(store, box, passphrase);
-    const [, key] = [...store.blobs].find(([name]) => name.startsWith("keys/"));
-    key.bytes = utf8(fromUtf8(key.bytes).replace(/"secrets": "./, '"secrets": "z'));
+    for (const [, key] of [...store.blobs].filter(([name]) => name.startsWith("keys/"))) {
+      key.bytes = utf8(fromUtf8(key.bytes).replace(/"secrets": "./, '"secrets": "z'));
+    }
     await assert.rejects(open(store, box, passphrase), {
       code: "damaged",
       message: /key is missing or damaged/,

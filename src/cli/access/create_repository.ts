@@ -5,7 +5,7 @@ import type { Repository } from "../../repository/repository.ts";
 import type { Session } from "../session.ts";
 import { askNewPassphrase, typedPassphrases } from "./passphrase.ts";
 
-export const DEFAULT_SETTINGS: RepositorySettings = { dataTier: "archive", indexTier: "hot" };
+export { DEFAULT_SETTINGS } from "../../repository/configs.ts";
 
 /** Creates a repository at an empty location, asking for a passphrase unless one was given or declined. */
 export async function createWithPassphrase(
@@ -33,10 +33,13 @@ export async function createWithPassphrase(
 
 export function creationNote({ store }: Repository, hasPassphrase: boolean): string {
   const created = `Created a repository at ${store.location}.`;
-  // The prompt has just given this advice.
-  if (typedPassphrases.has(store.location)) return created;
+  const sheet =
+    "`firn key export` prints a recovery sheet, which opens it if its keys or passphrase are lost.";
+  // The prompt has just given the advice on the passphrase.
+  if (typedPassphrases.has(store.location)) return `${created} ${sheet}`;
   return `${created} ` +
     (hasPassphrase
       ? "Keep its passphrase somewhere other than this machine: without it, nobody can restore."
-      : "It has no passphrase: whoever can read the location can read your files.");
+      : "It has no passphrase: whoever can read the location can read your files.") +
+    ` ${sheet}`;
 }

@@ -1,4 +1,5 @@
 import type { PackName } from "../../format/ids.ts";
+import type { CopyFault } from "../../repository/key_copies.ts";
 
 /** Something wrong with one blob. */
 export interface Problem {
@@ -15,7 +16,7 @@ export interface Problem {
     | "damaged-spare"
     /** There are packs, but no snapshot and no receipt. */
     | "no-snapshots"
-    | "damaged-key"
+    | CopyFault["kind"]
     | "damaged-notice"
     /** A pending snapshot, a verdict or a record of accepted loss. */
     | "damaged-record";

@@ -1,6 +1,7 @@
 import { type PackName, shortId } from "../../format/ids.ts";
 import type { Pack } from "../../repository/chunk_index.ts";
-import { readKeys, type StoredKey } from "../../repository/keys.ts";
+import { findCopyFaults } from "../../repository/key_copies.ts";
+import { isStray, readAllKeys, type StoredKey } from "../../repository/keys.ts";
 import { blobName, parseBlobName } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
@@ -66,11 +67,9 @@ function blankProblems({ index }: Repository, { isBlank }: SnapshotList, listing
   return [{ kind: "no-snapshots", blob: "snapshots/", reason, harmless }];
 }
 
-function keyProblems(keys: readonly StoredKey[]): Problem[] {
-  return keys.filter(({ file }) => !file).map(({ id }) => {
-    const blob = blobName("keys", id);
-    return { kind: "damaged-key", blob, reason: `${blob} cannot be read.`, harmless: false };
-  });
+async function copyProblems(repository: Repository): Promise<Problem[]> {
+  return (await findCopyFaults(repository)).filter(({ isExpected }) => !isExpected)
+    .map(({ kind, blob, reason }) => ({ kind, blob, reason, harmless: false }));
 }
 
 function unneededPacks({ index }: Repository, { harmed, inUse, culprits }: Resolution): BlobInfo[] {
@@ -81,10 +80,15 @@ function unneededPacks({ index }: Repository, { harmed, inUse, culprits }: Resol
 }
 
 /** The keys of other repositories, and the marks of packs that are gone. */
-function strayBlobs({ index }: Repository, listing: StoreListing, keys: readonly StoredKey[]): BlobInfo[] {
+function strayBlobs(
+  { index, config }: Repository,
+  listing: StoreListing,
+  keys: readonly StoredKey[],
+): BlobInfo[] {
+  const strays = keys.filter((key) => isStray(key, config.id)).flatMap(({ copies }) => copies);
   return listing.keysAndMarks.filter(({ name }) => {
     const { folder, id } = parseBlobName(name)!;
-    return folder === "keys" ? !keys.some((key) => key.id === id) : !index.packs.has(id as PackName);
+    return folder === "keys" ? strays.some((copy) => copy.name === name) : !index.packs.has(id as PackName);
   });
 }
 
@@ -105,12 +109,12 @@ export async function survey(repository: Repository, options: SurveyOptions): Pr
   found.needed.close();
   const unneeded = unneededPacks(repository, found);
   const listing = await checkListedBlobs(repository);
-  const keys = await readKeys(store, config.id);
+  const keys = await readAllKeys(store);
   const problems = [
     ...snapshotProblems(found, accepted),
     ...blankProblems(repository, found, listing),
     ...await packProblems(repository, health, found, listing.tables),
-    ...keyProblems(keys),
+    ...await copyProblems(repository),
     ...listing.problems,
   ];
   const { packs, snapshots } = withoutSpare(repository, found);
@@ -119,7 +123,7 @@ export async function survey(repository: Repository, options: SurveyOptions): Pr
   return {
     ...found,
     problems,
-    keys,
+    keys: keys.filter((key) => !isStray(key, config.id)),
     read,
     unreferenced,
     foreign: listing.foreign,

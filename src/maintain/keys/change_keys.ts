@@ -22,7 +22,7 @@ export async function addPassphrase(
   newPassphrase: NewPassphrase,
 ): Promise<{ id: string; created: boolean }> {
   if (access === "full") keys.requireFullKey("add a full key");
-  if ((await keysOpenedBy(await readKeys(store, config.id), undefined)).length > 0) {
+  if ((await keysOpenedBy(await readKeys(store, config.id), config.id, undefined)).length > 0) {
     throw new FirnError(
       "unwrapped-key",
       "This repository has a key without a passphrase, so whoever can read the location can read everything, " +
@@ -37,7 +37,9 @@ export async function addPassphrase(
 
 function keyWithPrefix(keys: readonly StoredKey[], typed: string): StoredKey {
   const prefix = typed.trim().toLowerCase().replace(/^keys\//, "");
-  const matches = prefix === "" ? [] : keys.filter(({ id }) => id.startsWith(prefix));
+  const matches = prefix === ""
+    ? []
+    : keys.filter(({ copies }) => copies.some(({ name }) => name.startsWith(`keys/${prefix}`)));
   if (matches.length === 1) return matches[0];
   // What was typed is not repeated: it may be a passphrase in the wrong place.
   const problem = matches.length === 0
@@ -85,11 +87,11 @@ export async function changePassphrase(
     );
   }
   const keys = await readKeys(store, config.id);
-  const old = (await keysOpenedBy(keys, oldPassphrase)).filter(({ file }) =>
+  const old = (await keysOpenedBy(keys, config.id, oldPassphrase)).filter(({ file }) =>
     file.access === accessOf(secrets)
   );
-  const unwrapped = writeOnly ? [] : await keysOpenedBy(keys, undefined);
-  const removed = [...new Set([...old, ...unwrapped].map(({ id }) => id))];
+  const unwrapped = writeOnly ? [] : await keysOpenedBy(keys, config.id, undefined);
+  const removed = [...new Set([...old, ...unwrapped].map(({ key }) => key.id))];
   const { id } = await ensureKey(store, secrets, passphrase, config.indexTier);
   try {
     return { id, removed, keptAs: await deleteKeys(repository, removed, id) };

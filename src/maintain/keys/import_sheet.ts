@@ -6,16 +6,14 @@ import {
   encodeConfig,
   MAX_CONFIG_BYTES,
 } from "../../format/repository_config.ts";
-import { MAX_SNAPSHOT_BYTES } from "../../format/snapshot.ts";
+import { opensBlobs } from "../../repository/configs.ts";
+import { mendKeysAndConfig } from "../../repository/key_copies.ts";
 import { readKeys } from "../../repository/keys.ts";
-import { blobName, CONFIG_BLOB, listFolder } from "../../repository/layout.ts";
-import { deleteIfAllowed, isDamage, readIfPresent, SealedBlobs } from "../../repository/sealed_blobs.ts";
+import { CONFIG_BLOB } from "../../repository/layout.ts";
+import { deleteIfAllowed, isDamage, readIfPresent } from "../../repository/sealed_blobs.ts";
 import type { Store } from "../../store/store.ts";
 import type { Sheet } from "./recovery_sheet.ts";
 import { ensureKey, requireRoomForKey } from "./store_key.ts";
-
-/** So many blobs of each kind are tried, as some may be damaged too. */
-const WITNESSES = 8;
 
 interface Imported {
   repositoryId: string;
@@ -39,23 +37,6 @@ async function examineConfig(store: Store, keys: Keyring): Promise<ConfigState> 
     if (isDamage(error)) return { state: "other", claims };
     throw error;
   }
-}
-
-/** Whether the store's sealed blobs open with these keys. Undefined if it has none. */
-async function opensBlobs(store: Store, keys: Keyring): Promise<boolean | undefined> {
-  const blobs = new SealedBlobs(store, keys, "hot");
-  let opens: boolean | undefined;
-  for (const folder of ["snapshots", "toc", "index"] as const) {
-    for (const { name } of (await listFolder(store, folder)).values().take(WITNESSES)) {
-      try {
-        if (await blobs.read(name, MAX_SNAPSHOT_BYTES)) return true;
-      } catch (error) {
-        if (!isDamage(error)) throw error;
-        opens = false;
-      }
-    }
-  }
-  return opens;
 }
 
 /** A damaged config can name any id, so the rest of the store has the last word on whose it is. */
@@ -116,8 +97,10 @@ export async function importSheet(
     }
   }
   const removed: string[] = [];
-  for (const { id, file } of stored) {
-    if (!file && await deleteIfAllowed(store, blobName("keys", id))) removed.push(id);
+  for (const { id, copies } of stored.filter(({ file }) => !file)) {
+    const gone = await Promise.all(copies.map(({ name }) => deleteIfAllowed(store, name)));
+    if (gone.every(Boolean)) removed.push(id);
   }
+  await mendKeysAndConfig({ store, keys, config: { ...settings, id: repositoryId }, keyId: key.id });
   return { repositoryId, key, configRestored: config.state !== "ours", removed };
 }

@@ -1,7 +1,17 @@
 import { FirnError } from "../../errors.ts";
-import { type KeyFile, unlockKeyFile } from "../../format/key_file.ts";
+import type { KeyFile } from "../../format/key_file.ts";
 import { repositoryIdOf, type Secrets } from "../../format/secrets.ts";
-import { addKey, MAX_KEYS, readKeys, type StoredKey } from "../../repository/keys.ts";
+import {
+  addKey,
+  hasTombstone,
+  MAX_KEY_BLOBS,
+  MAX_KEYS,
+  type OpenedKey,
+  openKey,
+  readAllKeys,
+  readKeys,
+  type StoredKey,
+} from "../../repository/keys.ts";
 import { listFolder } from "../../repository/layout.ts";
 import type { Store, Tier } from "../../store/store.ts";
 
@@ -11,8 +21,6 @@ const SPARE_PLACES = 8;
 export const OPEN_DOOR = "One key has no passphrase, so the other keys' passphrases protect nothing. " +
   "Remove it with `firn key remove`.";
 
-type SoundKey = Required<StoredKey>;
-
 export function accessOf(secrets: Secrets): KeyFile["access"] {
   return secrets.privateKey ? "full" : "write-only";
 }
@@ -20,13 +28,12 @@ export function accessOf(secrets: Secrets): KeyFile["access"] {
 /** With no passphrase, the unwrapped ones. */
 export async function keysOpenedBy(
   keys: readonly StoredKey[],
+  repositoryId: string,
   passphrase: string | undefined,
-): Promise<SoundKey[]> {
-  const opened: SoundKey[] = [];
-  for (const { id, file } of keys) {
-    if (file && await unlockKeyFile(file, passphrase)) opened.push({ id, file });
-  }
-  return opened;
+): Promise<OpenedKey[]> {
+  const opened: (OpenedKey | undefined)[] = [];
+  for (const key of keys) opened.push(await openKey(key, repositoryId, passphrase));
+  return opened.filter((key) => key !== undefined);
 }
 
 /** Whether a key without a passphrase undoes the protection that the others give. */
@@ -35,7 +42,7 @@ export function hasOpenDoor(keys: readonly StoredKey[]): boolean {
 }
 
 export async function requireRoomForKey(store: Store): Promise<void> {
-  const { size } = await listFolder(store, "keys");
+  const { length: size } = await readAllKeys(store);
   if (size < MAX_KEYS - SPARE_PLACES) return;
   throw new FirnError(
     "too-many-keys",
@@ -51,7 +58,7 @@ export async function ensureKey(
   tier: Tier,
 ): Promise<{ id: string; created: boolean }> {
   const repositoryId = repositoryIdOf(secrets);
-  const opened = await keysOpenedBy(await readKeys(store, repositoryId), passphrase);
+  const opened = await keysOpenedBy(await readKeys(store, repositoryId), repositoryId, passphrase);
   const other = opened.find(({ file }) => file.access !== accessOf(secrets));
   if (other) {
     throw new FirnError(
@@ -60,10 +67,17 @@ export async function ensureKey(
         "could open the full one too. Choose another.",
     );
   }
-  if (opened.length > 0) return { id: opened[0].id, created: false };
+  const existing = opened.find(({ key }) => key.file && !hasTombstone(key));
+  if (existing) return { id: existing.key.id, created: false };
+  if ((await listFolder(store, "keys")).size >= MAX_KEY_BLOBS - 2 * SPARE_PLACES) {
+    throw new FirnError(
+      "too-many-keys",
+      `${store.location} holds too many tombstones of removed keys. Each \`firn key remove\` clears those over 30 days old.`,
+    );
+  }
   const id = await addKey(store, secrets, passphrase, tier);
-  const written = (await readKeys(store, repositoryId)).filter((key) => key.id === id);
-  if ((await keysOpenedBy(written, passphrase)).length === 0) {
+  const written = (await readKeys(store, repositoryId)).filter((key) => key.id === id && key.file);
+  if ((await keysOpenedBy(written, repositoryId, passphrase)).length === 0) {
     throw new FirnError(
       "verification-failed",
       `The new key did not open when it was read back from ${store.location}. No other key was changed.`,

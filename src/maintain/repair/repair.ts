@@ -1,5 +1,6 @@
 import { type ChunkId, randomId } from "../../format/ids.ts";
 import { isOffline } from "../../repository/chunk_index.ts";
+import { mendKeysAndConfig } from "../../repository/key_copies.ts";
 import { blobName } from "../../repository/layout.ts";
 import { writeReceipt } from "../../repository/receipts.ts";
 import type { Repository } from "../../repository/repository.ts";
@@ -88,6 +89,7 @@ export async function repair(
   await fresh.index.refresh();
   await recallTables(fresh, lasting);
   const mends = await examineFaultyPacks(fresh, options);
+  for (const blob of await mendKeysAndConfig(lasting, dryRun)) mends.push({ action: "copy-written", blob });
   let found = await survey(fresh, { ...options, trees });
 
   const copies = await mendSnapshots(fresh, lasting, trees, found, dryRun);

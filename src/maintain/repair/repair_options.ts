@@ -22,6 +22,8 @@ export interface Mend {
     | "snapshot-put-back"
     | "snapshot-copied"
     | "spare-written"
+    /** Of a key or of `config`. */
+    | "copy-written"
     | "mark-lifted"
     | "removed";
   blob: string;

@@ -19,7 +19,6 @@ const REMARKS: Partial<Record<Problem["kind"], string>> = {
   "damaged-index": REDUNDANT,
   "damaged-spare": REDUNDANT,
   "no-snapshots": "Run the backup again, or copy the rest of the repository.",
-  "damaged-key": "Remove it with `firn key remove`.",
   "damaged-notice": "No archive can commit until `firn repair` clears it.",
 };
 

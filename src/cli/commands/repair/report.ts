@@ -15,6 +15,7 @@ const MENDS: Record<Mend["action"], (count: number) => [string, string, string]>
   "index-written": () => ["add", "Added", "the missing tables to index/"],
   "snapshot-put-back": (count) => ["put back", "Put back", plural(count, "snapshot")],
   "spare-written": (count) => ["write", "Wrote", plural(count, "spare copy", "spare copies")],
+  "copy-written": (count) => ["write", "Wrote", `${plural(count, "copy", "copies")} of the keys and config`],
   "snapshot-copied": (
     count,
   ) => ["store", "Stored", `${plural(count, "unreadable snapshot")} again, under a new id`],
