@@ -19,6 +19,14 @@ export function kindOfMode(mode: number): FileKind {
   return KINDS[(mode >> 12) & 0xf] ?? "file";
 }
 
+/**
+ * Windows has no modes. Deno makes up 0666, or 0444 for what is read-only, and does so for folders too.
+ * Elsewhere, nobody could enter such a folder, and anyone could write such a file.
+ */
+export function modeFromWindows(kind: FileKind, mode: number): number {
+  return kind === "symlink" ? 0o777 : kind === "directory" ? 0o755 : mode & 0o644;
+}
+
 export function isDevice(kind: FileKind): boolean {
   return kind === "block" || kind === "character";
 }

@@ -23,6 +23,8 @@ export interface FileStat {
   ctime: Timestamp;
   /** Decimal, as it may not fit a number. */
   inode: string;
+  /** Set where the runtime has rounded `inode`, so that other files may seem to have the same. */
+  roundedInode?: true;
   /** The file system that holds it. Good for one run only. */
   volume: number;
   links: number;
@@ -30,6 +32,8 @@ export interface FileStat {
   mountRoot: boolean;
   /** For block and character devices. */
   device?: DeviceNumber;
+  /** Set for a file whose content a service such as OneDrive keeps in the cloud. Reading it downloads it. */
+  placeholder?: true;
 }
 
 export interface FolderSignature {
@@ -96,6 +100,8 @@ export interface OpenVolume {
 export interface FileSystem {
   /** The finest step of the mtimes that `stat` gives and `setMtime` keeps, in nanoseconds. */
   readonly timeStep: number;
+  /** Set where firn can neither read nor set ACLs and other extended attributes. */
+  readonly lacksAttributes?: true;
 
   stat(path: string): FileStat;
   /** As `stat`, but undefined where nothing has that name. */

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { PortableFileSystem } from "../../src/files/portable/portable_file_system.ts";
-import { illegalWindowsName } from "../../src/files/portable/windows_names.ts";
+import { illegalWindowsName } from "../../src/files/portable/windows.ts";
 import { failsWith, shellIn, testInFolder } from "./scratch.ts";
 
 const files = new PortableFileSystem();

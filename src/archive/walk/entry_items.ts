@@ -13,7 +13,8 @@ import type { OpenFolder } from "./open_folder.ts";
 
 function linkedEntry(pass: Pass, path: RelativePath, name: string, stat: FileStat): Entry {
   const entry = entryOf(name, stat);
-  if (stat.links > 1) entry.hardLink = pass.hardLinks.groupOf(path, stat);
+  // With rounded inodes, different files would pass for names of one.
+  if (stat.links > 1 && !stat.roundedInode) entry.hardLink = pass.hardLinks.groupOf(path, stat);
   return entry;
 }
 
@@ -34,7 +35,7 @@ export function fileItem(
     ctime: stat.ctime,
     inode: stat.inode,
     lane: rules.laneOf(path, false),
-    remote,
+    remote: remote || stat.roundedInode === true,
     record: undefined,
   };
   if (unreliable) item.unreliable = true;

@@ -18,9 +18,9 @@ function candidates({ repository: { store, local }, options }: Pass): Record<str
   };
 }
 
-/** Inodes see through bind mounts. Some systems have none. */
-function identity(path: string, { volume, inode }: FileStat): string {
-  return inode === "0" ? path : `${volume} ${inode}`;
+/** Inodes see through bind mounts. Some systems have none, and a rounded one may be a neighbour's too. */
+function identity(path: string, { volume, inode, roundedInode }: FileStat): string {
+  return inode === "0" || roundedInode ? path : `${volume} ${inode}`;
 }
 
 /** Gives a function that says which of firn's own folders this is, if any. Fails if the source is in one. */

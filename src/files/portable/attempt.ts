@@ -1,8 +1,6 @@
 import { FileError } from "../file_system.ts";
 import { systemReason } from "../system_reason.ts";
-import { illegalWindowsName } from "./windows_names.ts";
-
-export const WINDOWS = Deno.build.os === "windows";
+import { illegalWindowsName, WINDOWS } from "./windows.ts";
 
 /** Runs a call on `path`, and words its failure as a `FileError`. */
 export function attempt<T>(action: string, path: string, call: () => T): T {

@@ -1,11 +1,23 @@
 import fs from "node:fs";
-import type { Attributes, FileStat, ReadableFile, WritableFile } from "../file_system.ts";
+import {
+  type Attributes,
+  type FileError,
+  type FileStat,
+  type ReadableFile,
+  type Timestamp,
+  unlessFileError,
+  type WritableFile,
+} from "../file_system.ts";
 import { attempt } from "./attempt.ts";
 import { PortableMetadata } from "./portable_metadata.ts";
 import { toFileStat } from "./portable_stat.ts";
+import { whileWritable, WINDOWS } from "./windows.ts";
 
 /** An open file. Its metadata is set by path, because `futimes` rounds times and refuses early ones. */
 export class PortableFile extends PortableMetadata implements ReadableFile, WritableFile {
+  /** A failed close may mean a failed write, so `close` tells of it, and not the call that closed early. */
+  #closeError?: FileError;
+
   constructor(private descriptor: number, path: string) {
     super(path);
   }
@@ -52,11 +64,24 @@ export class PortableFile extends PortableMetadata implements ReadableFile, Writ
     attempt("set the size of", this.path, () => fs.ftruncateSync(this.descriptor, size));
   }
 
+  /** On Windows this ends the writing: a later close of the file could overwrite the time. */
+  override setMtime(mtime: Timestamp): void {
+    if (WINDOWS) unlessFileError(() => this.close(), (error) => this.#closeError = error);
+    super.setMtime(mtime);
+  }
+
   sync(): void {
-    attempt("sync", this.path, () => fs.fsyncSync(this.descriptor));
+    attempt("sync", this.path, () => {
+      if (this.descriptor >= 0) return fs.fsyncSync(this.descriptor);
+      whileWritable(this.path, () => {
+        using file = Deno.openSync(this.path, { write: true });
+        file.syncSync();
+      });
+    });
   }
 
   close(): void {
+    if (this.#closeError) throw this.#closeError;
     const descriptor = this.descriptor;
     this.descriptor = -1;
     if (descriptor >= 0) attempt("close", this.path, () => fs.closeSync(descriptor));

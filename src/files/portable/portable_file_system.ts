@@ -1,5 +1,5 @@
 import fs from "node:fs";
-import { dirname, resolve } from "node:path";
+import { dirname, isAbsolute, resolve } from "node:path";
 import {
   type Attributes,
   FileError,
@@ -13,10 +13,12 @@ import {
 import { tooManyNames } from "../limits.ts";
 import { REMOTE_TYPES } from "../remote_types.ts";
 import { renameByLink } from "../rename_by_link.ts";
-import { attempt, checkPath, checkText, unsupported, WINDOWS } from "./attempt.ts";
+import { attempt, checkPath, checkText, unsupported } from "./attempt.ts";
+import { isPlaceholder } from "./placeholders.ts";
 import { PortableFile } from "./portable_file.ts";
 import { PortableMetadata } from "./portable_metadata.ts";
-import { toFileStat } from "./portable_stat.ts";
+import { isLink, toFileStat } from "./portable_stat.ts";
+import { whileWritable, WINDOWS, withSlashes } from "./windows.ts";
 
 const { O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY } = fs.constants;
 
@@ -28,9 +30,14 @@ const UNSPELLABLE = "\udcff";
 /** Built on the runtime's own calls. They give ctime in whole seconds, and see no extended attributes. */
 export class PortableFileSystem implements FileSystem {
   readonly timeStep = 1e6;
+  readonly lacksAttributes = true;
 
   stat(path: string): FileStat {
-    return attempt("examine", path, () => toFileStat(fs.lstatSync(path, { bigint: true })));
+    const stats = attempt("examine", path, () => fs.lstatSync(path, { bigint: true }));
+    const stat = toFileStat(stats);
+    const mayBeElsewhere = stat.kind === "file" && Number(stats.blocks) * 512 < stat.size;
+    if (mayBeElsewhere && isPlaceholder(path)) stat.placeholder = true;
+    return stat;
   }
 
   find(path: string): FileStat | undefined {
@@ -44,7 +51,7 @@ export class PortableFileSystem implements FileSystem {
 
   names(path: string, limit: number): string[] {
     return attempt("list", path, () => {
-      if (fs.lstatSync(path).isSymbolicLink()) {
+      if (isLink(fs.lstatSync(path))) {
         throw new FileError("ENOTDIR", "Not a directory", "list", path);
       }
       const names = new Set<string>();
@@ -112,7 +119,14 @@ export class PortableFileSystem implements FileSystem {
       // Windows must be told what the link leads to, and follows only backslashes.
       const toDirectory = fs.statSync(resolve(dirname(path), target), { throwIfNoEntry: false })
         ?.isDirectory();
-      Deno.symlinkSync(target.replaceAll("/", "\\"), path, { type: toDirectory ? "dir" : "file" });
+      const spelled = target.replaceAll("/", "\\");
+      try {
+        Deno.symlinkSync(spelled, path, { type: toDirectory ? "dir" : "file" });
+      } catch (error) {
+        // A symlink takes a privilege that most users lack. A junction does not, but needs a folder's full path.
+        if (!toDirectory || !isAbsolute(target)) throw error;
+        Deno.symlinkSync(spelled, path, { type: "junction" });
+      }
     });
   }
 
@@ -131,18 +145,24 @@ export class PortableFileSystem implements FileSystem {
 
   rename(from: string, to: string): void {
     checkPath(from, "rename");
-    attempt(`rename ${from} to`, to, () => fs.renameSync(from, to));
+    attempt(`rename ${from} to`, to, () => {
+      // Windows renames nothing over a link to a folder.
+      const old = WINDOWS ? fs.lstatSync(to, { throwIfNoEntry: false }) : undefined;
+      if (old && isLink(old)) fs.unlinkSync(to);
+      dropName(to, old, () => fs.renameSync(from, to));
+    });
   }
 
   renameIfAbsent(from: string, to: string): void {
-    renameByLink(this, from, to);
+    attempt(`rename ${from} to`, to, () => whileWritable(from, () => renameByLink(this, from, to), to));
   }
 
   remove(path: string): void {
     attempt("remove", path, () => {
+      const stats = fs.lstatSync(path);
       // Deno's unlink would remove an empty directory too.
-      if (fs.lstatSync(path).isDirectory()) throw new FileError("EISDIR", "Is a directory", "remove", path);
-      fs.unlinkSync(path);
+      if (stats.isDirectory()) throw new FileError("EISDIR", "Is a directory", "remove", path);
+      dropName(path, stats, () => fs.unlinkSync(path));
     });
   }
 
@@ -163,13 +183,15 @@ export class PortableFileSystem implements FileSystem {
 function openExisting(path: string, access: number): PortableFile {
   return attempt("open", path, () => {
     // Windows lacks both of the flags below.
-    if (WINDOWS && fs.lstatSync(path).isSymbolicLink()) {
+    if (WINDOWS && isLink(fs.lstatSync(path))) {
       throw new FileError("ELOOP", "It is a symbolic link", "open", path);
     }
     return new PortableFile(fs.openSync(path, WINDOWS ? access : access | O_NOFOLLOW | O_NONBLOCK), path);
   });
 }
 
-function withSlashes(path: string): string {
-  return WINDOWS ? path.replace(/^\\\\\?\\UNC\\/, "//").replace(/^\\\\\?\\/, "").replaceAll("\\", "/") : path;
+/** Lets `drop` delete or replace a read-only file, unless lifting the flag would lift it for other names too. */
+function dropName(path: string, stats: fs.Stats | undefined, drop: () => void): void {
+  if (stats?.isFile() && stats.nlink === 1) whileWritable(path, drop, null);
+  else drop();
 }

@@ -1,6 +1,8 @@
 import fs from "node:fs";
 import type { MetadataTarget, Timestamp } from "../file_system.ts";
-import { attempt, unsupported, WINDOWS } from "./attempt.ts";
+import { attempt, unsupported } from "./attempt.ts";
+import { isLink } from "./portable_stat.ts";
+import { setReadOnly, whileWritable, WINDOWS } from "./windows.ts";
 
 /** Sets metadata by path, on a symlink itself and never on its target. */
 export class PortableMetadata implements MetadataTarget {
@@ -21,18 +23,22 @@ export class PortableMetadata implements MetadataTarget {
 
   setMode(mode: number): void {
     attempt("set the mode of", this.path, () => {
-      if (!fs.lstatSync(this.path).isSymbolicLink()) fs.chmodSync(this.path, mode);
+      const stats = fs.lstatSync(this.path);
+      // On a folder, the read-only flag of Windows means only that it has an icon or a view of its own.
+      if (WINDOWS && stats.isFile()) setReadOnly(this.path, (mode & 0o200) === 0);
+      else if (!WINDOWS && !isLink(stats)) fs.chmodSync(this.path, mode);
     });
   }
 
   setMtime([seconds, nanoseconds]: Timestamp): void {
     const mtime = new Date(seconds * 1000 + Math.floor(nanoseconds / 1e6));
-    attempt("set the time of", this.path, () => {
+    const set = (): void => {
       // The call that spares a symlink's target takes no time before 1970.
       if (seconds >= 0) fs.lutimesSync(this.path, new Date(), mtime);
-      else if (fs.lstatSync(this.path).isSymbolicLink()) {
+      else if (isLink(fs.lstatSync(this.path))) {
         throw unsupported("set a time before 1970 on", this.path);
       } else Deno.utimeSync(this.path, new Date(), mtime);
-    });
+    };
+    attempt("set the time of", this.path, () => whileWritable(this.path, set));
   }
 }

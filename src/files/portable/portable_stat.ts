@@ -1,13 +1,20 @@
-import type { BigIntStats } from "node:fs";
-import { isDevice, kindOfMode, PERMISSION_BITS, unpackDevice } from "../file_mode.ts";
+import type { BigIntStats, Stats } from "node:fs";
+import { isDevice, kindOfMode, modeFromWindows, PERMISSION_BITS, unpackDevice } from "../file_mode.ts";
 import type { FileStat, Timestamp } from "../file_system.ts";
-import { WINDOWS } from "./attempt.ts";
+import { WINDOWS } from "./windows.ts";
+
+/** A symlink or a junction. On Windows, `isSymbolicLink` is also true of deduplicated and OneDrive files. */
+export function isLink(stats: Stats | BigIntStats): boolean {
+  return stats.isSymbolicLink() && !stats.isFile() && !stats.isDirectory();
+}
 
 export function toFileStat(stats: BigIntStats): FileStat {
-  const kind = kindOfMode(Number(stats.mode));
+  // On Windows, the mode says "file" or "folder" of a link too.
+  const kind = isLink(stats) ? "symlink" : kindOfMode(Number(stats.mode));
+  const mode = Number(stats.mode) & PERMISSION_BITS;
   const stat: FileStat = {
     kind,
-    mode: Number(stats.mode) & PERMISSION_BITS,
+    mode: WINDOWS ? modeFromWindows(kind, mode) : mode,
     uid: Number(stats.uid),
     gid: Number(stats.gid),
     size: Number(stats.size),
@@ -16,10 +23,10 @@ export function toFileStat(stats: BigIntStats): FileStat {
     ctime: toTimestamp(Number(stats.ctimeMs)),
     inode: String(stats.ino),
     volume: Number(stats.dev),
-    // Deno may round a larger inode, and then different files would pass for links to one.
-    links: Number.isSafeInteger(Number(stats.ino)) ? Number(stats.nlink) : 1,
+    links: Number(stats.nlink),
     mountRoot: false,
   };
+  if (!Number.isSafeInteger(Number(stats.ino))) stat.roundedInode = true;
   if (isDevice(kind)) stat.device = unpackDevice(Number(stats.rdev));
   return stat;
 }

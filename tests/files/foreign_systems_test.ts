@@ -1,0 +1,88 @@
+// Whole commands as on Windows and macOS, with the stand-in in tests/support/foreign_system.ts.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { testWith } from "../support/needs.ts";
+import { CHECKOUT, Sandbox, shell } from "../support/sandbox.ts";
+import { pathsIn, seededBytes } from "../support/trees.ts";
+
+/** Commands run as on `system`, and as on Linux once that is undefined. */
+class ForeignSandbox extends Sandbox {
+  constructor(public system, tree) {
+    super(tree);
+    const program = join(CHECKOUT, Deno.env.get("FIRN_TEST_BUNDLE") ?? "main.ts");
+    Object.assign(this.env, {
+      FOREIGN_SYSTEM: system,
+      FOREIGN_PROGRAM: pathToFileURL(program).href,
+      FOREIGN_DOWNLOADS: this.path("downloads"),
+    });
+  }
+
+  override commandLine(args) {
+    if (!this.system) return super.commandLine(args);
+    return [Deno.execPath(), "run", "-A", join(CHECKOUT, "tests/support/foreign_system.ts"), ...args];
+  }
+}
+
+const test = (name, fn) => testWith(["Linux"], name, fn);
+const describe = (root, format = "%P %y %m %Ts %l") =>
+  shell(`cd "$1"; find . -mindepth 1 -printf '${format}\\n' | LC_ALL=C sort`, root).trimEnd().split("\n");
+
+const LONG_PATH = `${"a long name for a folder/".repeat(12)}read-only`;
+
+test("Windows: links, reparse points, read-only files, times and long paths come back", async () => {
+  using box = new ForeignSandbox("windows", {
+    "OneDrive/a": "deduplicated and so a reparse point",
+    "read-only": "r",
+    "large": seededBytes(5_000_000),
+    [LONG_PATH]: "far down",
+    "to a file": { link: "OneDrive/a" },
+    "to a folder": { link: "OneDrive" },
+  });
+  shell(
+    'cd "$1"; chmod -R u=rwX,go=rX .; chmod 444 read-only large "$2"; find . -exec touch -hd 2020-02-02 {} +',
+    box.source,
+    LONG_PATH,
+  );
+  const { files, unreadable } = await box.archive();
+  assert.deepEqual({ files, unreadable }, { files: 6, unreadable: 0 });
+  const target = await box.restore();
+  // Folders have no mode on Windows.
+  const describeFiles = (root) => describe(root).map((line) => line.replace(/ d \d+/, " d"));
+  assert.deepEqual(describeFiles(target), describeFiles(box.source));
+
+  shell('cd "$1"; touch large; rm -f read-only; echo other > read-only; chmod 444 read-only', target);
+  await box.firn(["restore", target, "--conflict=overwrite"]);
+  assert.deepEqual(describeFiles(target), describeFiles(box.source));
+  shell('diff -r "$1" "$2"', target, box.source);
+
+  box.system = undefined;
+  assert.deepEqual(describe(await box.restore()), describe(box.source));
+});
+
+test("Windows: a restore never writes through a junction, and makes one where it may make no symlink", async () => {
+  using box = new ForeignSandbox("windows", { "folder/a": "a", "file": "b" });
+  const [outside, target] = [box.path("outside"), box.path("target")];
+  box.write(
+    { "outside": null, "target/folder": { link: outside }, "target/file": { link: outside } },
+    box.root,
+  );
+  box.write({ junction: { link: outside } });
+  await box.archive();
+  const env = { FOREIGN_NO_SYMLINKS: "1" };
+  await box.firn(["restore", target], { env, code: 3 });
+  await box.firn(["restore", target, "--conflict=overwrite"], { env });
+  assert.deepEqual(pathsIn(outside), []);
+  assert.deepEqual(describe(target, "%P %y"), ["file f", "folder d", "folder/a f", "junction l"]);
+});
+
+test("Windows: files and folders with the same rounded inode stay apart", async () => {
+  using box = new ForeignSandbox("windows", { "one/a": "1", "two/a": "2" });
+  shell('cd "$1"; touch -d 2020-02-02 */a; ln one/a one/b; ln two/a two/b', box.source);
+  // The hashcache takes only files whose ctime has settled.
+  await new Promise((resolve) => setTimeout(resolve, 3100));
+  assert.equal((await box.archive()).files, 4);
+  shell('cd "$1"; mv one swap; mv two one; mv swap two', box.source);
+  assert.equal((await box.archive()).modified, 4);
+  assert.equal(shell('cd "$1"; cat one/a one/b two/a two/b', await box.restore()), "2211");
+});
