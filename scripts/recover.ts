@@ -34,6 +34,7 @@ interface Entry extends Stored {
 interface Snapshot {
   id: string;
   name: string;
+  source: string;
   sequence: number;
   time: string;
   finished: string;
@@ -364,7 +365,7 @@ function spelled(text: string): string {
 class Writer {
   readonly #links = new Map<string, string>();
 
-  constructor(private readonly reader: Reader) {}
+  constructor(private readonly reader: Reader, private readonly isFromWindows: boolean) {}
 
   restore(entry: Entry, path: string): void {
     const { hardLink, mode, uid, gid, mtime, size, content, attributes } = entry;
@@ -424,6 +425,7 @@ class Writer {
     const time = new Date(seconds * 1000 + Math.floor(nanoseconds / 1e6));
     if (isRoot) fs.lchownSync(path, uid, gid);
     if (kind === "symlink") return fs.lutimesSync(path, time, time);
+    if (this.isFromWindows) mode = kind === "directory" ? 0o755 : mode & 0o644;
     // Setuid and setgid belong with the original owner.
     fs.chmodSync(path, isRoot || kind === "directory" ? mode : mode & 0o1777);
     fs.utimesSync(path, time, time);
@@ -452,9 +454,9 @@ async function recover([repository, target, prefix]: string[]): Promise<void> {
     }
     return;
   }
-  const { root } = choose(snapshots, prefix);
+  const { root, source } = choose(snapshots, prefix);
   reader.readTables();
-  new Writer(reader).restore(root, target);
+  new Writer(reader, /^([a-z]:[\\/]|[\\/]{2})/i.test(source)).restore(root, target);
 }
 
 await recover(process.argv.slice(2)).catch((error) => {

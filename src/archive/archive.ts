@@ -1,4 +1,5 @@
 import { FirnError } from "../errors.ts";
+import { openFileSystem } from "../files/open_file_system.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { Commit, stillStored } from "../repository/commit.ts";
 import { mendKeysAndConfig } from "../repository/key_copies.ts";
@@ -75,6 +76,12 @@ export async function archive(repository: Repository, options: ArchiveOptions): 
   if (options.removeLocal) repository.keys.requireFullKey("use --remove-local");
   const run = await startRun(repository, options);
   await checkSameSource(run);
+  if (options.source.kind === "folder" && openFileSystem().lacksAttributes) {
+    options.onEvent?.({
+      kind: "note",
+      message: "On this system firn does not archive ACLs or other extended attributes.",
+    });
+  }
   if (options.dryRun) return await dryRun(run);
   const { index, blobs, local } = repository;
   const commit = new Commit(repository);

@@ -43,9 +43,9 @@ async function settleConflicts(job: Job, taken: Verdict[]): Promise<Set<Verdict>
   }
   if (conflict === "skip") {
     for (const { file, found, sameContent } of differing) {
-      const other = `A ${found!.kind === file.entry.kind ? "different " : ""}${
-        describeKind(found!)
-      } is there`;
+      const other = found!.placeholder
+        ? "A file is there whose content is only in the cloud, so it was not compared"
+        : `A ${found!.kind === file.entry.kind ? "different " : ""}${describeKind(found!)} is there`;
       report.leftOut(
         "kept",
         file.path,
@@ -92,7 +92,8 @@ async function markIdentical(job: Job, verdicts: Verdict[]): Promise<Verdict[]> 
 }
 
 function looksAlike(local: string, found: FileStat, { kind, size, target, device }: Entry): boolean {
-  if (found.kind !== kind) return false;
+  // To compare a placeholder would download it.
+  if (found.kind !== kind || found.placeholder) return false;
   if (kind === "symlink") return openFileSystem().readLink(local) === target;
   return kind === "file" ? found.size === size : String(found.device) === String(device);
 }

@@ -44,7 +44,8 @@ test("Windows: links, reparse points, read-only files, times and long paths come
     box.source,
     LONG_PATH,
   );
-  const { files, unreadable } = await box.archive();
+  const { files, unreadable, stderr } = await box.archive();
+  assert.equal(stderr.match(/does not archive ACLs/g).length, 1);
   assert.deepEqual({ files, unreadable }, { files: 6, unreadable: 0 });
   const target = await box.restore();
   // Folders have no mode on Windows.
@@ -85,4 +86,11 @@ test("Windows: files and folders with the same rounded inode stay apart", async 
   shell('cd "$1"; mv one swap; mv two one; mv swap two', box.source);
   assert.equal((await box.archive()).modified, 4);
   assert.equal(shell('cd "$1"; cat one/a one/b two/a two/b', await box.restore()), "2211");
+});
+
+test("Windows: a full disk is known as one in any language", async () => {
+  using box = new ForeignSandbox("windows", { a: "a" });
+  await box.firn(["init", "--no-passphrase"]);
+  const { error } = await box.archive([], { env: { FOREIGN_SYNC_ERROR: "112" }, code: 1 });
+  assert.equal(error.code, "store-full");
 });

@@ -106,6 +106,10 @@ if (system === "windows") {
     opened.delete(descriptor);
     real.closeSync(descriptor);
   };
+  const failure = Deno.env.get("FOREIGN_SYNC_ERROR");
+  if (failure) {
+    Deno.FsFile.prototype.sync = () => Promise.reject(new Error(`Übersetzt. (os error ${failure})`));
+  }
   Deno.symlinkSync = (target, path, { type }) => {
     if (type !== "junction" && Deno.env.has("FOREIGN_NO_SYMLINKS")) refuse("Recht fehlt (os error 1314)");
     realDeno.symlinkSync(target.replaceAll("\\", "/"), path);

@@ -1,6 +1,6 @@
 // Reading a folder of this machine for what it may hold. A file that cannot be read costs only that file.
 import {
-  type FileError,
+  FileError,
   type FileStat,
   isFileError,
   type ReadableFile,
@@ -27,7 +27,7 @@ export function isOwnFolder({ store, local }: Repository, path: string): boolean
   return path === store.directory || (baseName(path) === CACHE_FOLDER && local.directory.startsWith(path));
 }
 
-/** Every regular file below `folder`. Symlinks are not followed. */
+/** Every regular file below `folder`. Symlinks are not followed, and placeholders are left out. */
 export function* filesBelow(
   repository: Repository,
   folder: string,
@@ -42,7 +42,7 @@ export function* filesBelow(
       const path = `${here}/${name}`;
       const stat = orSkip(() => files.stat(path), onUnreadable);
       if (stat?.kind === "directory") waiting.push(childPath(directory, name));
-      else if (stat?.kind === "file") yield { path, stat };
+      else if (stat?.kind === "file" && !stat.placeholder) yield { path, stat };
     }
   }
 }
@@ -50,7 +50,9 @@ export function* filesBelow(
 /** Undefined where there is no regular file. */
 export function openRegular(path: string): (ReadableFile & Disposable) | undefined {
   const files = openFileSystem();
-  if (files.find(path)?.kind !== "file") return undefined;
+  const stat = files.find(path);
+  if (stat?.kind !== "file") return undefined;
+  if (stat.placeholder) throw new FileError("ENODATA", "Its content is only in the cloud", "read", path);
   const file = files.open(path);
   return Object.assign(file, { [Symbol.dispose]: () => file.close() });
 }
