@@ -4,12 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import * as v from "valibot";
 import { messageOf } from "../src/errors.ts";
-import {
-  ASSUMED_REGION,
-  type PriceTable,
-  type RegionRates,
-  type TierRates,
-} from "../src/retrieval/prices.ts";
+import { ASSUMED_REGION, type PriceTable, type TierRates } from "../src/retrieval/prices.ts";
 
 const CURRENCY = "EUR";
 const STORAGE = "productName eq 'General Block Blob v2' and contains(skuName,'LRS')";
@@ -70,7 +65,8 @@ function priceOf(meters: readonly Meter[], tier: string, name: string): number {
   return meter.retailPrice;
 }
 
-function ratesOf(storage: readonly Meter[], bandwidth: readonly Meter[] = []): RegionRates {
+/** Leaves out the tiers that a region does not offer. */
+function ratesOf(storage: readonly Meter[], bandwidth: readonly Meter[] = []): PriceTable["regions"][string] {
   const tier = (name: string): TierRates => ({
     month: priceOf(storage, name, "Data Stored"),
     writes: priceOf(storage, name, "Write Operations"),
@@ -80,11 +76,22 @@ function ratesOf(storage: readonly Meter[], bandwidth: readonly Meter[] = []): R
   // The first band is the free allowance.
   const egress = bandwidth.find(({ retailPrice }) => retailPrice > 0)?.retailPrice;
   if (egress === undefined) throw new Error("it has no price for egress");
-  const high = {
-    reads: priceOf(storage, "Archive", "Priority Read Operations"),
-    retrieval: priceOf(storage, "Archive", "Priority Data Retrieval"),
+  const offered = (name: string): TierRates | undefined =>
+    storage.some(({ meterName }) => meterName === `${name} LRS Data Stored`) ? tier(name) : undefined;
+  const high = storage.some(({ meterName }) => /^Archive.* Priority/.test(meterName))
+    ? {
+      reads: priceOf(storage, "Archive", "Priority Read Operations"),
+      retrieval: priceOf(storage, "Archive", "Priority Data Retrieval"),
+    }
+    : undefined;
+  return {
+    hot: tier("Hot"),
+    cool: offered("Cool"),
+    cold: offered("Cold"),
+    archive: offered("Archive"),
+    high,
+    egress,
   };
-  return { hot: tier("Hot"), cool: tier("Cool"), cold: tier("Cold"), archive: tier("Archive"), high, egress };
 }
 
 async function fetchTable(api: string): Promise<PriceTable> {
@@ -97,8 +104,9 @@ async function fetchTable(api: string): Promise<PriceTable> {
       console.error(`Leaving out ${region}: ${messageOf(error)}.`);
     }
   }
-  if (!regions[ASSUMED_REGION]) {
-    throw new Error(`There are no prices for ${ASSUMED_REGION}, which firn falls back on.`);
+  const assumed = regions[ASSUMED_REGION];
+  if (!assumed || Object.values(assumed).includes(undefined)) {
+    throw new Error(`Prices are missing for ${ASSUMED_REGION}, which firn falls back on.`);
   }
   return { date: new Date().toISOString().slice(0, 7), currency: CURRENCY, regions };
 }

@@ -57,7 +57,7 @@ export class Bill {
   /** Takes the pack off what is left, and counts its download as spent. */
   settle(pack: Pack): void {
     const item = this.left.remove(pack);
-    if (item) this.consent.charge(readCost(this.prices, item));
+    if (item) this.consent.chargeDownload(item, readCost(this.prices, item));
   }
 
   pendingOf(items: readonly Item[]): Pending {

@@ -1,9 +1,10 @@
 import type { Priority } from "../store/store.ts";
 import { type Cost, type Item, needsRequest, readCost, totalOf, waitFor } from "./estimate.ts";
+import { atMost } from "./prices.ts";
 import type { Pending, Quote, Refusal, Terms } from "./terms.ts";
 
-/** Cool and Cold are read unasked while what they charge, apart from egress, stays below this. */
-const SMALL_FEE = 1;
+/** A run downloads unasked while that costs less than this, egress included. */
+export const SMALL_COST = 1;
 /** Sums of the same prices differ in their last digits. */
 const ROUNDING = 1e-9;
 
@@ -13,6 +14,7 @@ export class Consent {
   /** Whether some request of this run was agreed to. */
   given = false;
   spent = 0;
+  #spentUnasked = 0;
   #declined = false;
   /** What a yes to the question covers for each blob. A rehydration may be requested again if it fails. */
   readonly #agreed = new Map<string, "download" | "rehydration">();
@@ -25,23 +27,34 @@ export class Consent {
     this.spent += totalOf(cost);
   }
 
+  chargeDownload({ name }: Item, cost: Cost): void {
+    this.charge(cost);
+    if (!this.#agreed.has(name)) this.#spentUnasked += totalOf(cost);
+  }
+
+  /** For a blob whose download was part of the price that an earlier run of this job agreed to. */
+  agreedEarlier(name: string): void {
+    this.#agreed.getOrInsert(name, "download");
+  }
+
   /** Why these may not be fetched, as far as that can be told without asking. */
   objection(items: readonly Item[], quote: Quote): Refusal | undefined {
     const { maxCost, yes } = this.terms;
     const { total } = quote.estimate[this.priority];
     if (maxCost !== undefined) {
-      return total > 0 && this.spent + total > maxCost + ROUNDING ? "over-cap" : undefined;
+      return total > 0 && atMost(quote.prices, this.spent + total) > maxCost + ROUNDING
+        ? "over-cap"
+        : undefined;
     }
     if (yes) return undefined;
     let fee = 0;
     for (const item of items) {
       const agreed = this.#agreed.get(item.name);
       if (needsRequest(item, this.priority) && agreed !== "rehydration") fee = Infinity;
-      else if (!agreed && (item.source.tier === "cool" || item.source.tier === "cold")) {
-        fee += totalOf({ ...readCost(quote.prices, item), egress: 0 });
-      }
+      else if (!agreed) fee += totalOf(readCost(quote.prices, item));
     }
-    return fee < SMALL_FEE ? undefined : this.#declined ? "declined" : "no-consent";
+    if (fee === 0 || this.#spentUnasked + fee < SMALL_COST) return undefined;
+    return this.#declined ? "declined" : "no-consent";
   }
 
   /** Asks if it must and can. Gives undefined for a yes. */

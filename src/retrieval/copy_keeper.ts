@@ -19,6 +19,7 @@ export class CopyKeeper {
   /** Delivered, but not done with: their copies stay, though the job no longer waits for them. */
   readonly #delivered = new Set<PackName>();
   #reading?: { at: number; done: Promise<void> };
+  #nextReading?: Promise<void>;
   #mayDelete = true;
 
   constructor(
@@ -60,7 +61,7 @@ export class CopyKeeper {
   async release(pack: PackName): Promise<void> {
     if (!this.#awaited.delete(pack)) return;
     this.#finished.add(pack);
-    await this.#readClaims();
+    await this.#readClaimsAgain();
     await this.#deleteCopies(pack);
   }
 
@@ -73,11 +74,18 @@ export class CopyKeeper {
       const claimed = this.#claims.own?.awaited ?? new Set<PackName>();
       const needed = complete ? this.#awaited : this.#awaited.union(claimed).difference(this.#finished);
       const spare = claimed.union(this.#finished).difference(needed);
-      await runForEach(spare, this.repository.store.connections, (pack) => this.#deleteCopies(pack));
-      if (this.#shared(spare)) this.terms.onEvent?.({ kind: "copy-kept", reason: "shared" });
-      const awaited = needed.difference(this.#delivered);
+      const deleteSpare = (): Promise<void> =>
+        runForEach(spare, this.repository.store.connections, (pack) => this.#deleteCopies(pack));
+      await deleteSpare();
+      // A claim also stands for consent, so it must not gain the packs of a run that was refused.
+      const awaited = needed.difference(this.#delivered).intersection(claimed);
       if (awaited.size === 0) await this.#claims.withdraw();
       else if (!claimed.isSubsetOf(awaited)) await this.#record(awaited);
+      if (!this.#shared(spare)) return;
+      // Two jobs that end together would each leave the copies to the other.
+      await this.#claims.refresh();
+      await deleteSpare();
+      if (this.#shared(spare)) this.terms.onEvent?.({ kind: "copy-kept", reason: "shared" });
     } catch (error) {
       // The job's result stands either way, and prune clears what is left.
       if (!(error instanceof StoreError)) throw error;
@@ -94,6 +102,14 @@ export class CopyKeeper {
       this.#reading = { at: now, done: this.#claims.refresh() };
     }
     return this.#reading.done;
+  }
+
+  /** A listing costs far less than a copy that another job has just claimed. Callers that wait share one. */
+  #readClaimsAgain(): Promise<void> {
+    return this.#nextReading ??= Promise.resolve(this.#reading?.done).then(() => {
+      this.#reading = this.#nextReading = undefined;
+      return this.#readClaims();
+    });
   }
 
   #record(awaited: ReadonlySet<PackName>): Promise<void> {

@@ -7,7 +7,7 @@ import { totalSize } from "../totals.ts";
 import { Consent } from "./consent.ts";
 import { type Cost, type Item, needsRequest, type Offer, offerOf, requestCost, waitFor } from "./estimate.ts";
 import { Poller } from "./poller.ts";
-import { minimumStayEnds, monthlyCost, type Prices } from "./prices.ts";
+import { atMost, minimumStayEnds, monthlyCost, type Prices } from "./prices.ts";
 import { quoteOf } from "./quote.ts";
 import { PendingError, type Quote, type Terms } from "./terms.ts";
 
@@ -39,7 +39,7 @@ function quoteFor(prices: Prices, items: readonly Item[]): Quote {
   return quoteOf("metadata", prices, items, { standard: at("standard"), high: at("high") });
 }
 
-/** Brings these blobs online on the same terms as packs, or throws a `PendingError`. Gives what it cost. */
+/** Brings these blobs online on the same terms as packs, or throws a `PendingError`. Gives the most that it cost. */
 export async function rehydrateMetadata(
   store: Store,
   archived: readonly BlobInfo[],
@@ -93,5 +93,5 @@ export async function rehydrateMetadata(
       priority,
     });
   }
-  return consent.spent;
+  return atMost(prices, consent.spent);
 }

@@ -31,7 +31,8 @@ export interface PriceTable {
   /** The year and month. */
   date: string;
   currency: string;
-  regions: Record<string, RegionRates>;
+  /** A region has no rates for a tier that it does not offer. */
+  regions: Record<string, Partial<RegionRates> & Pick<RegionRates, "hot" | "egress">>;
 }
 
 export interface Prices extends RegionRates, Omit<PriceTable, "regions"> {
@@ -41,13 +42,34 @@ export interface Prices extends RegionRates, Omit<PriceTable, "regions"> {
 }
 
 export const ASSUMED_REGION = "westeurope";
+/** No region is known to charge more than this many times the assumed prices. */
+export const ASSUMED_MARGIN = 2.2;
 
 /** Give it `flags.region ?? repository.config.region`. */
-export function pricesFor(named: string | undefined): Prices {
-  const { regions, ...common }: PriceTable = table;
-  return named !== undefined && Object.hasOwn(regions, named)
-    ? { ...common, ...regions[named], region: named }
-    : { ...common, ...regions[ASSUMED_REGION], region: ASSUMED_REGION, assumed: { named } };
+export function pricesFor(named: string | undefined, { regions, ...common }: PriceTable = table): Prices {
+  const assumed = regions[ASSUMED_REGION] as RegionRates;
+  if (named === undefined || !Object.hasOwn(regions, named)) {
+    return { ...common, ...assumed, region: ASSUMED_REGION, assumed: { named } };
+  }
+  // A region may have gained a tier since the table was made.
+  const { cool, cold, archive, high } = assumed;
+  const added = {
+    cool: atMargin(cool),
+    cold: atMargin(cold),
+    archive: atMargin(archive),
+    high: atMargin(high),
+  };
+  return { ...common, ...added, ...regions[named], region: named };
+}
+
+function atMargin<Rates extends ReadRates>(rates: Rates): Rates {
+  const raised = Object.entries(rates).map(([name, rate]) => [name, rate * ASSUMED_MARGIN]);
+  return Object.fromEntries(raised);
+}
+
+/** The most that an estimate at these prices may really cost. A cap is held against this. */
+export function atMost({ assumed }: Prices, estimate: number): number {
+  return assumed ? estimate * ASSUMED_MARGIN : estimate;
 }
 
 /** What keeping these bytes costs a month. Nothing in a store without tiers. */

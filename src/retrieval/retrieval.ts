@@ -75,7 +75,14 @@ export class Retrieval {
   async agree(): Promise<boolean> {
     this.#attempted = true;
     const items = this.#bill.left.all();
-    this.#keeper.want(items.filter(({ state }) => state !== "online").map(({ pack }) => pack.name));
+    const archived = items.filter(({ state }) => state !== "online");
+    this.#keeper.want(archived.map(({ pack }) => pack.name));
+    if (archived.length > 0) {
+      const { awaited } = await this.earlier();
+      for (const { pack, name } of archived) {
+        if (awaited.has(pack.name)) this.#bill.consent.agreedEarlier(name);
+      }
+    }
     if (!await this.#bill.agreeTo(items)) return false;
     await this.#keeper.announce();
     return true;

@@ -33,7 +33,7 @@ export interface Quote {
   /** What will be downloaded. */
   bytes: number;
   estimate: Estimate;
-  /** Whether all are in Hot or in a directory, so that there is nothing to tell. */
+  /** Whether all are in a directory, or in Hot and cheap to download, so that there is nothing to tell. */
   plain: boolean;
 }
 

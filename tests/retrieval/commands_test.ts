@@ -28,13 +28,13 @@ Deno.test("refusal, consent, pending, a rerun elsewhere and clean-up take one co
     refused.stderr,
     /Standard +High\nRetrieval.*\nWait, about +15 h +1 h\nPrices for westeurope as of .*assumed/s,
   );
-  assert.match(refused.stdout, /add\s--yes\sor\s--max-cost\s0\.01/);
-  const capped = await cloud.restoreTo(5, "--max-cost", String(dryRun.cost.standard / 2));
+  assert.match(refused.stdout, /add\s--yes\sor\s--max-cost\s0\.0\d\.\s.*2\.2\stimes/s);
+  const capped = await cloud.restoreTo(5, "--max-cost", String(dryRun.cost.standard * 2.1));
   assert.deepEqual([capped.status, capped.awaiting, capped.cost], ["offline", "consent", dryRun.cost]);
   assert.deepEqual(cloud.proxy.requests.filter(({ method }) => method !== "GET"), []);
   assert.equal(existsSync(cloud.target), false);
 
-  const requested = await cloud.restoreTo(5, "--max-cost", String(dryRun.cost.standard));
+  const requested = await cloud.restoreTo(5, "--max-cost", String(dryRun.cost.atMost.standard));
   assert.deepEqual([requested.awaiting, requested.packsOffline], ["rehydration", packs.length]);
   assert.equal(Math.round((Date.parse(requested.readyAt) - Date.now()) / HOUR), 15);
   assert.deepEqual(await states(), new Set(["rehydrating"]));
@@ -47,7 +47,10 @@ Deno.test("refusal, consent, pending, a rerun elsewhere and clean-up take one co
   cloud.proxy.advance(5 * HOUR);
   cloud.dropCache();
   assert.equal((await cloud.json(["stats"])).rehydrated.blobs, packs.length);
-  assertSameTree(await cloud.restore(), cloud.source);
+  // Another machine has neither the cache nor the half-restored folder.
+  Deno.removeSync(cloud.target, { recursive: true });
+  await cloud.restoreTo(0);
+  assertSameTree(cloud.target, cloud.source);
   assert.deepEqual(cloud.copied(), packs);
   assert.deepEqual([await cloud.stored("rehydrated/"), await cloud.stored("claims/")], [[], []]);
 });
@@ -113,6 +116,25 @@ Deno.test("a restore into another folder leaves the copies that only the first w
   cloud.proxy.advance(15 * HOUR);
   await cloud.restoreTo(0);
   assert.deepEqual([cloud.copied(), await cloud.stored("rehydrated/")], [await cloud.stored("data/"), []]);
+});
+
+Deno.test("two restores into different folders pay once, and the last clears up, though it was moved", async () => {
+  await using cloud = await Cloud.create();
+  const packs = await cloud.stored("data/");
+  await cloud.restoreTo(5, "--yes");
+  await cloud.firn(["restore", "second"], { code: 5 });
+  cloud.proxy.advance(15 * HOUR);
+  assertSameTree(await cloud.restore(), cloud.source);
+  assert.match((await cloud.restoreTo(0)).stderr, /another command still needs them/);
+  assert.equal((await cloud.stored("rehydrated/")).length, packs.length);
+  Deno.renameSync(cloud.path("second"), cloud.path("moved"));
+  await cloud.firn(["restore", "moved"]);
+  assertSameTree(cloud.path("moved"), cloud.source);
+  assert.deepEqual([cloud.copied(), await cloud.stored("rehydrated/"), await cloud.stored("claims/")], [
+    packs,
+    [],
+    [],
+  ]);
 });
 
 Deno.test("--wait finishes by itself, in waves, past a failed copy", async () => {

@@ -74,16 +74,23 @@ Deno.test("raising the priority needs consent, and is done once", async () => {
   assert.deepEqual([repo.count("thaw"), repo.count("rehydrate")], [2, 2]);
 });
 
-Deno.test("Cool and Cold need consent from a euro of fees, and a cap binds any tier", async () => {
+Deno.test("every tier needs consent from a euro, egress included, and a cap binds any tier", async () => {
   const cases = [
-    ["cool", 112, {}, undefined],
-    ["cool", 114, {}, "no-consent"],
-    ["cold", 35, {}, undefined],
-    ["cold", 36, {}, "no-consent"],
+    ["cool", 11, {}, undefined],
+    ["cool", 13, {}, "no-consent"],
+    ["cold", 9, {}, undefined],
+    ["cold", 10, {}, "no-consent"],
     ["cold", 36, { yes: true }, undefined],
     ["cool", 10, { maxCost: 0.5 }, "over-cap"],
     ["cool", 10, { maxCost: 1 }, undefined],
-    ["hot", 1000, {}, undefined],
+    ["hot", 13, {}, undefined],
+    ["hot", 14, {}, "no-consent"],
+    ["hot", 1000, { yes: true }, undefined],
+    ["hot", 10, { maxCost: 0.5 }, "over-cap"],
+    ["hot", 1000, { maxCost: 76 }, undefined],
+    ["hot", 1000, { maxCost: 164, region: "nowhere" }, "over-cap"],
+    ["hot", 1000, { maxCost: 164, region: undefined }, "over-cap"],
+    ["hot", 1000, { maxCost: 165, region: "nowhere" }, undefined],
     ["hot", 1000, { maxCost: 50 }, "over-cap"],
   ] as const;
   using repo = await Packs.create(["hot", "cool", "cold"]);
@@ -98,6 +105,40 @@ Deno.test("Cool and Cold need consent from a euro of fees, and a cap binds any t
       `${tier} ${size}`,
     );
   }
+});
+
+Deno.test("small downloads add up over a run, and a large one is priced before it is asked for", async () => {
+  using repo = await Packs.create(["hot", "hot"]);
+  const retrieval = await repo.open();
+  const left = [];
+  for (const pack of repo.packs) {
+    const plan = await retrieval.plan([{ pack, bytes: 10 * GiB, reads: 1 }]);
+    left.push((await retrieval.deliver(plan, () => Promise.resolve())).length);
+  }
+  assert.deepEqual(left, [0, 1]);
+  const events: string[] = [];
+  const streaming = await repo.open({ onEvent: ({ kind }) => events.push(kind) });
+  const plan = await streaming.plan([{ pack: repo.packs[0], bytes: 1024 * GiB, reads: 1 }]);
+  await assert.rejects(streaming.bringOnline(plan), { code: "no-consent" });
+  assert.deepEqual([events, plan.quote.estimate.standard.total.toFixed(2)], [["priced"], "76.62"]);
+});
+
+Deno.test("the egress of copies is agreed for the job that requested them, and for no other", async () => {
+  using repo = await Packs.create(["archive"]);
+  const refusalOf = async (job: string, terms = {}) => {
+    const retrieval = await repo.open(terms, job);
+    const plan = await retrieval.plan([{ pack: repo.packs[0], bytes: 100 * GiB, reads: 1 }]);
+    await retrieval.deliver(plan, () => Promise.resolve());
+    await retrieval.close(true);
+    return retrieval.pending?.refusal;
+  };
+  await refusalOf("restore", { yes: true });
+  repo.store.finishRehydration();
+  assert.deepEqual([await refusalOf("export"), await refusalOf("export"), await refusalOf("restore")], [
+    "no-consent",
+    "no-consent",
+    undefined,
+  ]);
 });
 
 Deno.test("a cap is taken as people write it, unless it is ambiguous", () => {

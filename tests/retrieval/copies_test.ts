@@ -91,6 +91,21 @@ Deno.test("a job leaves the copies that another is waiting for", async () => {
   assert.deepEqual([repo.count("rehydrate"), repo.names("rehydrated"), repo.names("claims")], [3, [], []]);
 });
 
+Deno.test("a job sees a claim that is made while it reads, and two that end together leave no copy", async () => {
+  using repo = await Packs.create(["archive"]);
+  await repo.run({ yes: true });
+  repo.store.finishRehydration();
+  const jobs = [await repo.open(), await repo.open({}, "other")];
+  for (const job of jobs) {
+    await job.plan(repo.packs.map(needOf));
+    await job.agree();
+  }
+  for (const job of jobs) await job.done(repo.packs[0]);
+  assert.deepEqual(repo.names("rehydrated"), [repo.copyOf(0)]);
+  await Promise.all(jobs.map((job) => job.close(true)));
+  assert.deepEqual([...repo.names("rehydrated"), ...repo.names("claims")], []);
+});
+
 Deno.test("a claim that is old, damaged or archived holds nothing back", async () => {
   for (
     const change of [{ created: Date.now() - 15 * DAY }, { bytes: new Uint8Array(99) }, { tier: "archive" }]

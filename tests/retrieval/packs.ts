@@ -71,7 +71,7 @@ export class Packs {
     const repository = await openRepository(this.#access());
     this.#opened.push(repository);
     await repository.index.refresh();
-    return await Retrieval.open(repository, terms, job);
+    return await Retrieval.open(repository, { region: "westeurope", ...terms }, job);
   }
 
   /** Reads the packs as a restore would, and tells what happened. */

@@ -134,6 +134,7 @@ Deno.test("the script refreshes every region, and leaves the table alone if it c
     ...Object.entries(table.regions).flatMap(([region, rates]) => metersOf(region, rates)),
     ...metersOf("noarchive").filter(({ skuName }) => skuName !== "Archive LRS"),
   ];
+  const { archive: _archive, high: _high, ...noarchive } = table.regions.westeurope;
   let requests = 0;
   await using server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, (request) => {
     if (++requests === 2) return new Response("", { status: 429, headers: { "retry-after": "0" } });
@@ -163,11 +164,18 @@ Deno.test("the script refreshes every region, and leaves the table alone if it c
     const { code, stderr } = await new Deno.Command(Deno.execPath(), { args, cwd: CHECKOUT }).output();
     assert.deepEqual(JSON.parse(Deno.readTextFileSync(output)), {
       ...table,
+      regions: { ...table.regions, noarchive },
       date: new Date().toISOString().slice(0, 7),
     });
     return `${code} ${new TextDecoder().decode(stderr)}`;
   };
-  assert.match(await refresh(), /^0 Leaving out noarchive/);
+  assert.equal(await refresh(), "0 ");
+  const prices = pricesFor("noarchive", JSON.parse(Deno.readTextFileSync(output)));
+  assert.deepEqual([prices.assumed, prices.cold, prices.high.reads], [
+    undefined,
+    PRICES.cold,
+    PRICES.high.reads * 2.2,
+  ]);
   meters = meters.map((meter) => meter.unitOfMeasure === "10K" ? { ...meter, unitOfMeasure: "1M" } : meter);
   assert.match(await refresh(), /^1 .*priced by 1M.*table is unchanged/s);
 });

@@ -2,7 +2,7 @@
 import { formatCount, plural } from "../../counting.ts";
 import { COPY_DAYS, type Offer } from "../../retrieval/estimate.ts";
 import { PACK_STATES } from "../../retrieval/pack_states.ts";
-import type { Prices } from "../../retrieval/prices.ts";
+import { ASSUMED_MARGIN, atMost, type Prices } from "../../retrieval/prices.ts";
 import type { Pending, Quote } from "../../retrieval/terms.ts";
 import { parseLocation } from "../../store/location.ts";
 import { HOUR } from "../../time.ts";
@@ -18,7 +18,7 @@ export function formatMoney(euros: number): string {
   return `€${formatCount(Number(whole))}.${cents}`;
 }
 
-/** Rounded up, so that the figure shown is enough for `--max-cost`. */
+/** Rounded up, so that the figure shown is never too low for `--max-cost`. */
 export function formatTotal(euros: number): string {
   return formatMoney(roundUp(euros, 2));
 }
@@ -41,6 +41,10 @@ export function costJson({ prices, estimate: { standard, high } }: Quote): objec
     ...pricesJson(prices),
     standard: roundUp(standard.total, 6),
     high: roundUp(high.total, 6),
+    atMost: {
+      standard: roundUp(atMost(prices, standard.total), 6),
+      high: roundUp(atMost(prices, high.total), 6),
+    },
     waitHours: { standard: roundUp(standard.wait / HOUR, 2), high: roundUp(high.wait / HOUR, 2) },
   };
 }
@@ -54,7 +58,7 @@ export function countOf(subject: Quote["subject"], count: number): string {
 }
 
 /** The price by its parts, with a column for each priority where they differ. */
-export function priceTable({ subject, estimate: { standard, high } }: Quote): string[] {
+export function priceTable({ subject, prices, estimate: { standard, high } }: Quote): string[] {
   const offers = standard.wait > 0 ? [standard, high] : [standard];
   const row = (
     label: string,
@@ -68,6 +72,9 @@ export function priceTable({ subject, estimate: { standard, high } }: Quote): st
     ...standard.storage > 0 ? [row(storage, "storage")] : [],
     ...subject === "packs" ? [row("Egress, at most", "egress")] : [],
     ["Total", ...offers.map(({ total }) => formatTotal(total))],
+    ...prices.assumed
+      ? [["In any region, at most", ...offers.map(({ total }) => formatTotal(atMost(prices, total)))]]
+      : [],
     ...offers.length > 1 ? [["Wait, about", ...offers.map(({ wait }) => formatWait(wait))]] : [],
   ], "lrr");
 }
@@ -100,17 +107,22 @@ export function offerLines({ plain, estimate }: Quote): string[] {
   );
 }
 
-function refusalText({ quote: { subject, estimate }, priority, refusal, spent }: Pending): string {
+function refusalText({ quote: { subject, estimate, prices }, priority, refusal, spent }: Pending): string {
   const { total, wait } = estimate[priority];
   const price = `${formatTotal(total)}${wait > 0 ? ` at ${priority} priority` : ""}`;
+  const cap = (amount: number): string => `--max-cost ${roundUp(atMost(prices, amount), 2).toFixed(2)}`;
+  const margin = prices.assumed
+    ? ` firn does not know your region's prices, so the cap must cover ${ASSUMED_MARGIN} times the estimate.`
+    : "";
   if (refusal === "declined") return `Nothing more was requested. What is left costs ${price}.`;
   if (refusal === "over-cap") {
-    const sofar = spent >= 0.005 ? `, with the ${formatMoney(spent)} spent so far,` : "";
-    return `What is left costs ${price}, which${sofar} is more than --max-cost allows. It was not requested.`;
+    const sofar = spent >= 0.005 ? `, and ${formatMoney(spent)} is spent` : "";
+    return `What is left costs ${price}${sofar}. ` +
+      `It was not requested, because --max-cost is too low.${margin} To agree, give ${cap(spent + total)}.`;
   }
-  const flags = `--yes or --max-cost ${roundUp(total, 2).toFixed(2)}`;
+  const flags = `--yes or ${cap(total)}`;
   const where = subject === "packs" ? "" : " to a command that takes them, such as `firn check`";
-  return `What is left costs ${price}, and was not requested. To agree, add ${flags}${where}.`;
+  return `What is left costs ${price}, and was not requested. To agree, add ${flags}${where}.${margin}`;
 }
 
 /** What is under way, and until when. */
