@@ -14,7 +14,26 @@ jobs:
   test:
     uses: ./.github/workflows/ci.yml
 
+  # Fetched once, so that every program of a release has the same prices.
+  prices:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: denoland/setup-deno@v2
+        with:
+          deno-version: 2.9.6
+      - run: deno task prices
+      - uses: actions/upload-artifact@v7
+        with:
+          name: prices
+          path: src/retrieval/price_table.json
+          if-no-files-found: error
+
   compile:
+    needs: prices
     strategy:
       matrix:
         include:
@@ -39,6 +58,10 @@ jobs:
       - uses: denoland/setup-deno@v2
         with:
           deno-version: 2.9.6
+      - uses: actions/download-artifact@v8
+        with:
+          name: prices
+          path: src/retrieval
       - run: deno task compile "$TARGET"
       - name: The binary has the tag's version
         run: test "v$("$FIRN_TEST_BINARY" --version)" = "$GITHUB_REF_NAME"
@@ -68,6 +91,10 @@ jobs:
           path: dist
           pattern: firn-*
           merge-multiple: true
+      - uses: actions/download-artifact@v8
+        with:
+          name: prices
+          path: src/retrieval
       - run: deno task bundle
       - run: deno task release dist
       - name: Publish

@@ -1,8 +1,10 @@
 import type { ChunkId } from "../format/ids.ts";
+import type { Traffic } from "../store/pacing.ts";
 import type { Tier } from "../store/store.ts";
 import { MiB } from "../streams/buffers.ts";
 import { mapInOrder, type Stage } from "../streams/stages.ts";
 import type { TaskRunner, Workers } from "../streams/worker_pool.ts";
+import { totalLength } from "../totals.ts";
 import { bundleChunks } from "./bundle_chunks.ts";
 import type { Checkpoint, ChunkBatch, PlainFrame, SealedFrame } from "./chunk_stream.ts";
 import { type FrameTasks, frameTasks } from "./frame_tasks.ts";
@@ -22,9 +24,37 @@ export interface WriteOptions extends PackOptions {
   areStored?(ids: readonly ChunkId[]): boolean[];
 }
 
+/** Tells how much is due for upload, taking what is not yet sealed to compress as the rest did. */
+class UploadForecast {
+  readonly #start: number;
+  #taken = 0;
+  #plain = 0;
+  #sealed = 0;
+
+  constructor(private readonly traffic?: Traffic) {
+    this.#start = traffic?.upload.moved ?? 0;
+  }
+
+  take(bytes: number): void {
+    this.#taken += bytes;
+    this.#tell();
+  }
+
+  seal(plain: number, sealed: number): void {
+    this.#plain += plain;
+    this.#sealed += sealed;
+    this.#tell();
+  }
+
+  #tell(): void {
+    if (this.traffic) this.traffic.uploadDue = this.#start + this.#taken * (this.#sealed / this.#plain || 1);
+  }
+}
+
 function dropKnownChunks(
   areStored: (ids: ChunkId[]) => boolean[],
   inFlight: Set<ChunkId>,
+  forecast: UploadForecast,
 ): Stage<ChunkBatch, ChunkBatch> {
   return new TransformStream({
     transform(batch, output): void {
@@ -32,6 +62,7 @@ function dropKnownChunks(
       const chunks = batch.chunks.filter(({ id }, at) =>
         !stored[at] && !inFlight.has(id) && inFlight.add(id)
       );
+      forecast.take(chunks.reduce((sum, { bytes }) => sum + bytes.length, 0));
       output.enqueue({ ...batch, chunks });
     },
   });
@@ -41,6 +72,7 @@ function sealFrames(
   tasks: TaskRunner<FrameTasks>,
   runKey: string,
   compression: number,
+  forecast: UploadForecast,
 ): Stage<PlainFrame[] | Checkpoint, SealedFrame[] | Checkpoint> {
   return mapInOrder(tasks.size * 2, async (frames: PlainFrame[] | Checkpoint) => {
     if (typeof frames === "function") return frames;
@@ -50,6 +82,7 @@ function sealFrames(
     const result = await tasks.run("seal", requests, [...new Set(frames.map(({ plain }) => plain.buffer))]);
     return result.frames.map(({ codec, sealed }, at): SealedFrame => {
       const { lane, layout, chunks } = frames[at];
+      forecast.seal(totalLength(chunks), sealed.length);
       const record = {
         length: sealed.length,
         codec,
@@ -73,6 +106,7 @@ export async function storeChunks(
   const runKey = await keys.newRunKey();
   const tasks = options.workers.use(frameTasks, { secrets: keys.secrets, runKey: runKey.key });
   const inFlight = new Set<ChunkId>();
+  const forecast = new UploadForecast(repository.store.traffic);
   const packs = uploadPacks(repository, {
     ...options,
     onPack(written): void {
@@ -81,8 +115,8 @@ export async function storeChunks(
     },
   });
   await batches
-    .pipeThrough(dropKnownChunks(areStored, inFlight))
+    .pipeThrough(dropKnownChunks(areStored, inFlight, forecast))
     .pipeThrough(bundleChunks(options.packSize))
-    .pipeThrough(sealFrames(tasks, runKey.publicKey, options.compression))
+    .pipeThrough(sealFrames(tasks, runKey.publicKey, options.compression, forecast))
     .pipeTo(packs, { signal: options.signal });
 }

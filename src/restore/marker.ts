@@ -18,6 +18,8 @@ const UnfinishedRestore = v.object({
   snapshot: BlobId,
   name: v.string(),
   chosenBy: v.optional(v.string()),
+  /** The target's full path at the start, by which the restore finds its claim after the folder has moved. */
+  folder: v.optional(v.string()),
   paths: v.array(v.string()),
 });
 export type UnfinishedRestore = v.InferOutput<typeof UnfinishedRestore>;

@@ -37,7 +37,7 @@ export async function restore(repository: Repository, options: RestoreOptions): 
 
 async function run(shared: Omit<Job, "tasks">, chosen: Visit[]): Promise<void> {
   const { repository, options, retrieval, target, plan, report } = shared;
-  const { snapshot, chosenBy, signal } = options;
+  const { snapshot, chosenBy, folder, signal } = options;
   let job = withTasks(shared);
 
   await ReadableStream.from(walkSelection(job, chosen))
@@ -54,7 +54,7 @@ async function run(shared: Omit<Job, "tasks">, chosen: Visit[]): Promise<void> {
 
   const paths = chosen.map(({ path }) => path);
   target.begin(
-    { repository: repository.config.id, snapshot: snapshot.id, name: snapshot.name, chosenBy, paths },
+    { repository: repository.config.id, snapshot: snapshot.id, name: snapshot.name, chosenBy, folder, paths },
     snapshot.root,
     report,
   );

@@ -44,6 +44,8 @@ export interface RestoreOptions {
   substitute?: boolean;
   /** Stands for the flags that chose the snapshot. A rerun with the same ones gets the same snapshot. */
   chosenBy?: string;
+  /** Kept in the marker: the target's full path when the restore began. */
+  folder?: string;
   dryRun?: boolean;
   listFiles?: boolean;
   signal?: AbortSignal;

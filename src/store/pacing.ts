@@ -7,6 +7,8 @@ const BURST_MS = 50;
 export class RateLimit {
   /** Move at most this many bytes between two calls of `take`, so that the flow is even. */
   readonly sliceSize: number;
+  /** The bytes that have been let through. */
+  moved = 0;
   #paidUntil = 0;
 
   constructor(private readonly bytesPerSecond: number = Infinity) {
@@ -18,5 +20,19 @@ export class RateLimit {
     const now = performance.now();
     this.#paidUntil = Math.max(this.#paidUntil, now - BURST_MS) + bytes / this.bytesPerSecond * 1000;
     if (this.#paidUntil > now) await sleep(this.#paidUntil - now, signal);
+    this.moved += bytes;
+  }
+}
+
+/** Paces and counts the bytes that go to and from one store. */
+export class Traffic {
+  readonly upload: RateLimit;
+  readonly download: RateLimit;
+  /** About what `upload.moved` will be once all that has been read so far is stored. The writer keeps it. */
+  uploadDue = 0;
+
+  constructor({ uploadLimit, downloadLimit }: { uploadLimit?: number; downloadLimit?: number }) {
+    this.upload = new RateLimit(uploadLimit);
+    this.download = new RateLimit(downloadLimit);
   }
 }

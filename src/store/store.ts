@@ -1,4 +1,5 @@
 import { FirnError } from "../errors.ts";
+import type { Traffic } from "./pacing.ts";
 
 export const TIERS = ["hot", "cool", "cold", "archive"] as const;
 export type Tier = typeof TIERS[number];
@@ -57,6 +58,8 @@ export interface Store {
   readonly blockSize: number;
   /** How many transfers are worth running at once. */
   readonly connections: number;
+  /** For showing progress. Absent in a store that moves no bytes anywhere. */
+  readonly traffic?: Traffic;
 
   /** Makes the folder or container if it is not there. */
   prepare(): Promise<void>;

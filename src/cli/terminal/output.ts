@@ -158,9 +158,10 @@ export class Output {
     const show = (): void => {
       const progress = read();
       if (!progress || this.#asking) return;
-      const line = this.#safe(meter.line(progress, performance.now()));
+      const width = this.#live ? this.#columns() - 1 : Infinity;
+      const line = this.#safe(meter.line(progress, performance.now(), width));
       if (!this.#live) return line === lastLine ? undefined : this.#toStderr(`${lastLine = line}\n`);
-      this.#toStderr(line.slice(0, this.#columns() - 1));
+      this.#toStderr(line.slice(0, width));
       this.#progressShown = true;
     };
     meter.line({ phase: "", bytes: 0 }, performance.now());

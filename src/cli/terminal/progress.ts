@@ -1,4 +1,6 @@
 import { formatCount } from "../../counting.ts";
+import type { Traffic } from "../../store/pacing.ts";
+import { KiB } from "../../streams/buffers.ts";
 import { formatBytes, formatDuration } from "../text.ts";
 
 export interface Progress {
@@ -9,34 +11,105 @@ export interface Progress {
   /** Set once they are known. */
   totalFiles?: number;
   totalBytes?: number;
+  /** What goes over the line for this work. Its total may be an estimate. */
+  transfer?: { verb: "uploaded" | "downloaded"; bytes: number; totalBytes?: number };
 }
 
 const RATE_WINDOW_MS = 30_000;
+/** Less than this is a few small blobs, which say nothing about the line. */
+const TELLING_TRANSFER = 64 * KiB;
 
-/** Turns readings of a job's progress into one line, with the recent rate and the time left. */
-export class ProgressMeter {
+/** Adds the upload to the progress of reading. What is still unread is taken to hold as much that is new. */
+export function withUpload(progress: Progress, traffic: Traffic | undefined): Progress {
+  if (!traffic?.uploadDue) return progress;
+  const { bytes, totalBytes } = progress;
+  const due = bytes && totalBytes ? traffic.uploadDue * Math.max(1, totalBytes / bytes) : undefined;
+  return { ...progress, transfer: { verb: "uploaded", bytes: traffic.upload.moved, totalBytes: due } };
+}
+
+/** Gives what adds a download of `totalBytes` to a job's progress. What came before the job's plan does not count. */
+export function downloadCounter(
+  traffic: Traffic | undefined,
+): (progress: Progress, totalBytes: number) => Progress {
+  let before = traffic?.download.moved ?? 0;
+  return (progress, totalBytes) => {
+    const moved = traffic?.download.moved ?? 0;
+    if (totalBytes > 0) {
+      return {
+        ...progress,
+        transfer: { verb: "downloaded", bytes: Math.min(moved - before, totalBytes), totalBytes },
+      };
+    }
+    before = moved;
+    return progress;
+  };
+}
+
+/** The recent readings of a growing count of bytes. */
+class Pace {
   #samples: { at: number; bytes: number }[] = [];
 
-  line({ phase, files, bytes, totalFiles, totalBytes }: Progress, now: number): string {
-    const of = (done: number, total: number | undefined, format: (value: number) => string): string =>
-      total === undefined ? format(done) : `${format(done)} of ${format(Math.max(done, total))}`;
-    const parts = files === undefined ? [] : [`${of(files, totalFiles, formatCount)} files`];
-    if (bytes !== undefined) {
-      parts.push(of(bytes, totalBytes, formatBytes));
-      const rate = this.#rate(bytes, now);
-      if (rate > 0) parts.push(`${formatBytes(rate)}/s`);
-      if (rate > 0 && totalBytes !== undefined && totalBytes > bytes) {
-        parts.push(`ETA ${formatDuration((totalBytes - bytes) / rate * 1000)}`);
-      }
-    }
-    return parts.length === 0 ? `${phase}…` : `${phase}: ${parts.join(", ")}`;
-  }
-
-  #rate(bytes: number, now: number): number {
-    if (bytes < (this.#samples.at(-1)?.bytes ?? 0)) this.#samples = [];
+  add(bytes: number, now: number): void {
+    if (bytes === 0 || bytes < (this.#samples.at(-1)?.bytes ?? 0)) this.#samples = [];
     this.#samples.push({ at: now, bytes });
     while (this.#samples.length > 2 && now - this.#samples[1].at > RATE_WINDOW_MS) this.#samples.shift();
-    const [first] = this.#samples;
-    return now === first.at ? 0 : (bytes - first.bytes) / (now - first.at) * 1000;
+  }
+
+  get recentBytes(): number {
+    return this.#samples.length === 0 ? 0 : this.#samples.at(-1)!.bytes - this.#samples[0].bytes;
+  }
+
+  /** In bytes a second. */
+  get rate(): number {
+    return this.recentBytes && this.recentBytes / (this.#samples.at(-1)!.at - this.#samples[0].at) * 1000;
+  }
+
+  /**
+   * Milliseconds until `total`, or 0 if there is no telling. Work that waits for the line comes `inBursts`, a
+   * few blocks at a time, and the pause since the last burst is then no sign that it has slowed.
+   */
+  timeLeft(total = 0, inBursts = false): number {
+    if (this.recentBytes === 0) return 0;
+    const [first, last] = [this.#samples[0], this.#samples.at(-1)!];
+    const { at } = inBursts ? this.#samples.find(({ bytes }) => bytes === last.bytes)! : last;
+    return Math.max(0, (total - last.bytes) / this.recentBytes * (at - first.at) - (last.at - at));
+  }
+}
+
+/** Turns readings of a job's progress into one line. The rate and the time left are those of the slower part. */
+export class ProgressMeter {
+  readonly #work = new Pace();
+  readonly #transfer = new Pace();
+
+  /** To fit into `width` it leaves out the files, and then the rate. */
+  line(
+    { phase, files, bytes, totalFiles, totalBytes, transfer }: Progress,
+    now: number,
+    width = Infinity,
+  ): string {
+    const of = (done: number, total: number | undefined, format: (value: number) => string): string =>
+      total === undefined ? format(done) : `${format(done)} of ${format(Math.max(done, total))}`;
+    this.#work.add(bytes ?? 0, now);
+    this.#transfer.add(transfer?.bytes ?? 0, now);
+    const isMoving = this.#transfer.recentBytes >= TELLING_TRANSFER;
+    const forWork = this.#work.timeLeft(totalBytes, isMoving);
+    const forTransfer = isMoving ? this.#transfer.timeLeft(transfer?.totalBytes) : 0;
+    const lineIsSlower = isMoving && forTransfer >= forWork;
+    const { rate } = lineIsSlower ? this.#transfer : this.#work;
+    const left = Math.max(forWork, forTransfer);
+
+    const counted = files !== undefined && `${of(files, totalFiles, formatCount)} files`;
+    const speed = rate > 0 && `${formatBytes(rate)}/s`;
+    const moved = transfer && `${formatBytes(transfer.bytes)} ${transfer.verb}`;
+    const parts = [
+      counted,
+      bytes !== undefined && of(bytes, totalBytes, formatBytes),
+      ...lineIsSlower ? [moved, speed] : [speed, moved],
+      left > 0 && `ETA ${formatDuration(left)}`,
+    ].filter(Boolean);
+    if (parts.length === 0) return `${phase}…`;
+    const lines = [[], [counted], [counted, speed]]
+      .map((spared: unknown[]) => `${phase}: ${parts.filter((part) => !spared.includes(part)).join(", ")}`);
+    return lines.find(({ length }) => length <= width) ?? lines.at(-1)!;
   }
 }

@@ -3,6 +3,7 @@ import { BlockBlobClient, ContainerClient, type Pipeline } from "@azure/storage-
 import { blobNotFound, blobTooLarge } from "../blob_errors.ts";
 import type { AzureLocation } from "../location.ts";
 import type { BodySink } from "../net/http.ts";
+import type { Traffic } from "../pacing.ts";
 import {
   type BlobInfo,
   type ByteRange,
@@ -30,6 +31,7 @@ export class AzureStore implements Store {
   readonly hasTiers = true;
   readonly blockSize = 4 * 1024 * 1024;
   readonly connections: number;
+  readonly traffic: Traffic;
   readonly #session: Session;
   readonly #container: string;
   readonly #prefix: string;
@@ -40,6 +42,7 @@ export class AzureStore implements Store {
     this.location = location.display;
     this.#session = new Session(location, options);
     this.connections = this.#session.connections;
+    this.traffic = this.#session.traffic;
     this.#container = location.container;
     this.#prefix = location.prefix;
   }

@@ -10,6 +10,7 @@ import { FirnError, messageOf } from "../../errors.ts";
 import { MiB } from "../../streams/buffers.ts";
 import { type BodySink, Http, type HttpReply, type HttpRequest } from "../net/http.ts";
 import { NetworkFailure } from "../net/watchdog.ts";
+import type { Traffic } from "../pacing.ts";
 import { StoreError } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
 import { type Account, type AccountAddress, findAccount } from "./account.ts";
@@ -35,6 +36,7 @@ const PIN_API_VERSION: RequestPolicyFactory = {
 /** The signed-in way to one storage account. The SDK builds and parses requests; this sends and repeats them. */
 export class Session {
   readonly connections: number;
+  readonly traffic: Traffic;
   readonly #account: Account;
   readonly #http: Http;
   readonly #retry: Retry;
@@ -45,6 +47,7 @@ export class Session {
     this.connections = options.connections ?? DEFAULT_CONNECTIONS;
     this.#account = findAccount(address, options);
     this.#http = new Http(options);
+    this.traffic = this.#http.traffic;
     this.#retry = new Retry(options, this.connections, (event) => {
       options.onRetry?.({ ...event, reason: redact(event.reason, this.#secrets) });
     });

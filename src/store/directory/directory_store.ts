@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { Slots } from "../../streams/slots.ts";
 import { blobNotFound, blobTooLarge } from "../blob_errors.ts";
-import { RateLimit } from "../pacing.ts";
+import { Traffic } from "../pacing.ts";
 import {
   type BlobInfo,
   type ByteRange,
@@ -28,8 +28,7 @@ export class DirectoryStore implements Store {
   readonly #root: RootFolder;
   readonly #signal: AbortSignal;
   readonly #slots: Slots;
-  readonly #uploadLimit: RateLimit;
-  readonly #downloadLimit: RateLimit;
+  readonly traffic: Traffic;
 
   /** `location` is an absolute path. */
   constructor(readonly location: string, options: StoreOptions) {
@@ -38,8 +37,7 @@ export class DirectoryStore implements Store {
     this.#root = new RootFolder(location);
     this.#signal = options.signal;
     this.#slots = new Slots(this.connections);
-    this.#uploadLimit = new RateLimit(options.uploadLimit);
-    this.#downloadLimit = new RateLimit(options.downloadLimit);
+    this.traffic = new Traffic(options);
   }
 
   prepare(): Promise<void> {
@@ -75,7 +73,7 @@ export class DirectoryStore implements Store {
         throw error;
       });
     return {
-      put: (block) => step(() => file.write(block, this.#uploadLimit, this.#signal)),
+      put: (block) => step(() => file.write(block, this.traffic.upload, this.#signal)),
       commit: () => step(() => file.finish()),
       abort: () => file.discard(),
     };
@@ -142,9 +140,9 @@ export class DirectoryStore implements Store {
       const bytes = new Uint8Array(length);
       if (length > 0) file.seekSync(offset, Deno.SeekMode.Start);
       for (let done = 0; done < length;) {
-        const count = await file.read(bytes.subarray(done, done + this.#downloadLimit.sliceSize));
+        const count = await file.read(bytes.subarray(done, done + this.traffic.download.sliceSize));
         if (count === null) return bytes.slice(0, done);
-        await this.#downloadLimit.take(count, this.#signal);
+        await this.traffic.download.take(count, this.#signal);
         done += count;
       }
       return bytes;

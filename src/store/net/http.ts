@@ -6,7 +6,7 @@ import { unzipSync } from "node:zlib";
 import { formatCount } from "../../counting.ts";
 import { messageOf } from "../../errors.ts";
 import { fromUtf8, KiB } from "../../streams/buffers.ts";
-import { RateLimit } from "../pacing.ts";
+import { Traffic } from "../pacing.ts";
 import type { StoreOptions } from "../store_options.ts";
 import { askProxy, proxyFor, TunnelAgent } from "./proxy.ts";
 import { trustedAuthorities } from "./trust.ts";
@@ -57,12 +57,10 @@ export class Http {
   /** By the URL of their proxy, or "" for none. */
   readonly #secure = new Map<string, https.Agent>();
   #authorities?: string[];
-  readonly #uploadLimit: RateLimit;
-  readonly #downloadLimit: RateLimit;
+  readonly traffic: Traffic;
 
   constructor(private readonly options: HttpOptions) {
-    this.#uploadLimit = new RateLimit(options.uploadLimit);
-    this.#downloadLimit = new RateLimit(options.downloadLimit);
+    this.traffic = new Traffic(options);
   }
 
   /** Fails with a `UsageError` if the proxy or a CA file for this URL cannot be used. It makes no request. */
@@ -123,10 +121,10 @@ export class Http {
   }
 
   async #write(outgoing: http.ClientRequest, body: Uint8Array, watchdog: Watchdog): Promise<void> {
-    const size = Math.min(WRITE_SIZE, this.#uploadLimit.sliceSize);
+    const size = Math.min(WRITE_SIZE, this.traffic.upload.sliceSize);
     for (let offset = 0; offset < body.length; offset += size) {
       const slice = body.subarray(offset, offset + size);
-      await watchdog.excuse(this.#uploadLimit.take(slice.length, watchdog.signal));
+      await watchdog.excuse(this.traffic.upload.take(slice.length, watchdog.signal));
       if (offset + size >= body.length) {
         outgoing.end(slice, () => watchdog.feed());
         return;
@@ -160,7 +158,7 @@ export class Http {
         pieces.push(bytes);
         if ((size += bytes.length) > limit) break;
       }
-      await watchdog.excuse(this.#downloadLimit.take(bytes.length, watchdog.signal));
+      await watchdog.excuse(this.traffic.download.take(bytes.length, watchdog.signal));
     }
     const body = Buffer.concat(pieces);
     try {

@@ -13,6 +13,7 @@ import { withOpened } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
+import { withUpload } from "../../terminal/progress.ts";
 import { CHANGE_WORDS } from "../../terminal/entries.ts";
 import type { Output } from "../../terminal/output.ts";
 import { printablePath } from "../../text.ts";
@@ -79,7 +80,7 @@ export async function archiveAndReport(
     using _headStart = startWhileUnlocking(access, request, workers);
     const run = (repository: Repository): Promise<ArchiveResult> =>
       output.withProgress(
-        () => progress,
+        () => withUpload(progress, repository.store.traffic),
         () => archive(repository, { ...request, workers, progress, onEvent }),
       );
     return await withOpened(session, access, flags, run, open);

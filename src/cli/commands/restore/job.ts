@@ -10,6 +10,7 @@ import type { RetrievalFlags } from "../../retrieval/flags.ts";
 import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
 import { offerLines } from "../../retrieval/text.ts";
 import type { Session } from "../../session.ts";
+import { downloadCounter } from "../../terminal/progress.ts";
 import { withRepositoryAndWorkers } from "../../workers.ts";
 import { Causes, eventPrinter, summarize } from "./report.ts";
 import { type Choice, refuseSnapshotAsFolder, selector, snapshotFor } from "./snapshot.ts";
@@ -25,13 +26,13 @@ async function restoreSnapshot(
   session: Session,
   repository: Repository,
   flags: RestoreFlags,
-  { snapshot, chosenBy, target, workers }: Choice & { target: string; workers: Workers },
+  { snapshot, chosenBy, folder, target, workers }: Choice & { target: string; workers: Workers },
 ): Promise<Report> {
   const { output, signal } = session;
   const { path: paths = [], conflict, substitute, dryRun } = flags;
   // However a rerun spells it, the job must know its own copies, or they would stay for its earlier self.
   const job = [
-    "restore",
+    folder === undefined ? "restore" : `restore into ${folder}`,
     snapshot.name,
     chosenBy ?? selector({ snapshot: "latest" }),
     ...(await chosenPaths(repository.trees, snapshot, paths)).map(({ path }) => path),
@@ -41,14 +42,15 @@ async function restoreSnapshot(
   return await withRetrieval(session, repository, flags, job, async (retrieval) => {
     const progress = { phase: "Comparing" };
     const causes = new Causes(output);
+    const withDownload = downloadCounter(repository.store.traffic);
     const options = {
-      ...{ snapshot, chosenBy, target, paths, conflict, substitute, dryRun },
+      ...{ snapshot, chosenBy, folder, target, paths, conflict, substitute, dryRun },
       ...{ workers, retrieval, progress, signal },
       listFiles: output.flags.verbose,
       onEvent: eventPrinter(output, causes, dryRun),
     };
     const { counts, isRefused } = await output.withProgress(
-      () => progress,
+      () => withDownload(progress, retrieval.quote.bytes),
       () => restore(repository, options),
     ).finally(() => causes.print());
     const milliseconds = output.clock() - started;

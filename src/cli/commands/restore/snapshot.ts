@@ -6,6 +6,7 @@ import type { Snapshot } from "../../../format/snapshot.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
 import { MARKER_NAME, pinningRestore } from "../../../restore/marker.ts";
+import { resolveTarget } from "../../../restore/target.ts";
 import { chosenSnapshot } from "../../access/snapshot_choice.ts";
 import type { SelectionFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
@@ -14,6 +15,8 @@ export interface Choice {
   snapshot: Snapshot;
   /** Stands for the flags that chose it. */
   chosenBy?: string;
+  /** The target's full path when the restore began. It tells this restore's rehydrated copies from another's. */
+  folder?: string;
 }
 
 export function selector({ snapshot, tag }: SelectionFlags): string | undefined {
@@ -53,12 +56,18 @@ export async function snapshotFor(
 ): Promise<Choice> {
   const asked = { name: flags.name, chosenBy: selector(flags), isWhole: !flags.path };
   const unfinished = pinningRestore(target, repository.config.id, asked);
-  if (!unfinished) return { snapshot: await chosenSnapshot(repository, flags), chosenBy: asked.chosenBy };
-  const { snapshot: pinned, chosenBy } = unfinished;
+  if (!unfinished) {
+    return {
+      snapshot: await chosenSnapshot(repository, flags),
+      chosenBy: asked.chosenBy,
+      folder: resolveTarget(target),
+    };
+  }
+  const { snapshot: pinned, chosenBy, folder } = unfinished;
   try {
     const snapshot = await chosenSnapshot(repository, { snapshot: pinned });
     output.note(`Carrying on with the unfinished restore of snapshot ${shortId(pinned)}.`);
-    return { snapshot, chosenBy };
+    return { snapshot, chosenBy, folder };
   } catch (error) {
     if (!(error instanceof FirnError) || error.code !== "no-snapshot") throw error;
     throw new FirnError(
