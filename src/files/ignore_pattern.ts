@@ -1,3 +1,4 @@
+import ignore from "ignore";
 import { UsageError } from "../errors.ts";
 
 /** Stands for any number of folders, none included. */
@@ -65,4 +66,51 @@ function splitAtSlashes(tokens: string[]): string[] {
     else parts[parts.length - 1] += /^\\?[ \r\n]$/.test(token) ? `[${token.at(-1)}]` : token;
   }
   return parts;
+}
+
+export interface NameTest {
+  test(name: string): boolean;
+}
+
+/** `ignore` remembers each name that it is asked about, so it is replaced after this many. */
+const NAMES_REMEMBERED = 128;
+
+/** Tests one name at a time. Given whole paths, `ignore` can backtrack for hours over several `**`. */
+function libraryTest(glob: string, ignoreCase: boolean): NameTest {
+  const options = { ignoreCase, allowRelativePaths: true };
+  const compiled = ignore(options).add([`/${glob}`]);
+  let current = compiled, asked = 0;
+  return {
+    test(name): boolean {
+      if (asked++ % NAMES_REMEMBERED === 0) current = ignore(options).add(compiled);
+      return current.ignores(name);
+    },
+  };
+}
+
+function exactTest(glob: string, ignoreCase: boolean): NameTest {
+  if (glob === "*") return { test: () => true };
+  const runs = [""];
+  for (const [token] of glob.matchAll(TOKEN)) {
+    if (/^[*?[]/.test(token)) runs.push("");
+    else runs[runs.length - 1] += token.at(-1);
+  }
+  const text = RegExp.escape(runs.reduce((longest, run) => run.length > longest.length ? run : longest));
+  const flags = ignoreCase ? "i" : "";
+  if (runs.length === 1) return new RegExp(`^${text}$`, flags);
+  // Most names lack the glob's plain text, and that is far quicker to see.
+  const [hint, library] = [new RegExp(text, flags), libraryTest(glob, ignoreCase)];
+  return { test: (name) => hint.test(name) && library.test(name) };
+}
+
+/** Matches one name of a path. An accent matches whether it is part of its letter or follows it, as on macOS. */
+export function nameTest(glob: string, ignoreCase: boolean): NameTest {
+  if (!/\P{ASCII}/u.test(glob)) return exactTest(glob, ignoreCase);
+  const exact = exactTest(glob.normalize(), ignoreCase);
+  return { test: (name) => exact.test(name.normalize()) };
+}
+
+/** Drops quotes that no shell has taken away. */
+export function unquoted(text: string): string {
+  return text.replace(/^(!?)(["'])(.+)\2[ \t]*$/s, "$1$3");
 }

@@ -62,7 +62,14 @@ export class Scope {
   with(path: RelativePath, include: boolean): Scope {
     const text = formatScopeLine(path, include);
     const others = this.lines.filter(({ rule }) => !rule || !isWithin(rule.path, path));
-    return new Scope([...others, { text, rule: { include, path, origin: text } }]).#minimal();
+    return new Scope([...others, { text, rule: { include, path, written: path, origin: text } }]).#minimal();
+  }
+
+  /** The same lines, each with the path that `pathOf` says it means. */
+  respelled(pathOf: (rule: ScopeRule) => RelativePath): Scope {
+    return new Scope(
+      this.lines.map(({ text, rule }) => ({ text, rule: rule && { ...rule, path: pathOf(rule) } })),
+    );
   }
 
   toText(): string {

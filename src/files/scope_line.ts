@@ -4,6 +4,8 @@ import { parseRelativePath, type RelativePath, ROOT } from "./names.ts";
 export interface ScopeRule {
   include: boolean;
   path: RelativePath;
+  /** The path as it stands in the line, without double quotes. */
+  written: string;
   /** Such as `photos.scope:3`. */
   origin: string;
 }
@@ -38,7 +40,7 @@ export function parseScopeLine(line: string, origin: string): ScopeRule | undefi
     );
   }
   const path = parseRelativePath(written) ?? refuse("a path must be inside the source, so it cannot hold ..");
-  return { include: text.startsWith("+"), path, origin };
+  return { include: text.startsWith("+"), path, written, origin };
 }
 
 export function formatScopeLine(path: RelativePath, include: boolean): string {

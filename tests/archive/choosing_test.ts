@@ -139,8 +139,8 @@ Deno.test("rules that leave no file fail the run, and a senseless line is an err
   assert.equal((await box.archive(["--exclude", "*"], { code: 1 })).error.code, "nothing-selected");
   Deno.writeTextFileSync(box.path("scope"), "+ a\nb\n");
   assert.match((await box.archive(["--scope", "scope"], { code: 2 })).error.message, /^scope:2: /);
-  box.write({ "sub/.firnignore": "fine\n[unclosed\n" });
-  assert.match((await box.archive([], { code: 2 })).error.message, /^sub\/.firnignore:2: /);
+  Deno.writeTextFileSync(box.path("rules"), "fine\n[unclosed\n");
+  assert.match((await box.archive(["--exclude-file", "rules"], { code: 2 })).error.message, /^rules:2: /);
   assert.deepEqual(box.blobs("snapshots"), []);
 });
 

@@ -4,8 +4,15 @@ import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Database } from "../../repository/sqlite.ts";
 
+/** What a run has to say about a folder, also when it does not walk it. */
+export interface FolderFindings {
+  /** The keys of the watched rules from above the folder that match in it. */
+  usedRules?: string[];
+  warnings?: string[];
+}
+
 /** What the walk saw of a folder. */
-export interface FolderEvidence {
+export interface FolderEvidence extends FolderFindings {
   signature: string;
   /** Stands for the options and the rules above it. */
   context: string;

@@ -9,6 +9,7 @@ import { fromUtf8, KiB } from "../../streams/buffers.ts";
 import type { FileItem } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { RULE_FILES } from "../walk/folder_rules.ts";
+import { hasAriusName } from "./arius.ts";
 
 const MAX_NAME_BYTES = 255;
 const MAX_SECRET_FILE_BYTES = 64 * KiB;
@@ -36,6 +37,7 @@ function holdsSecret(pass: Pass, { path, entry }: FileItem): boolean {
 
 export function mayBeRemoved(pass: Pass, item: FileItem): boolean {
   const { name } = item.entry;
-  return !RULE_FILES.includes(name) && pointedName(name) === undefined && !obstacleTo(item) &&
+  return !RULE_FILES.includes(name) && !hasAriusName(name) && pointedName(name) === undefined &&
+    !obstacleTo(item) &&
     !isNeededLocally(pass, item.path) && !holdsSecret(pass, item);
 }

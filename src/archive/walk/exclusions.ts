@@ -3,7 +3,7 @@ import type { RelativePath } from "../../files/names.ts";
 import { Scope } from "../../files/scope.ts";
 import { pointerPath } from "../../format/pointer.ts";
 import type { Pass } from "../pass.ts";
-import type { FolderRules } from "./folder_rules.ts";
+import type { OpenFolder } from "./open_folder.ts";
 
 /** Decides what the walk leaves out, and counts it. */
 export class Exclusions {
@@ -14,19 +14,20 @@ export class Exclusions {
   }
 
   /** Whether the scope or a rule leaves the path out. */
-  drop(rules: FolderRules, path: RelativePath, isDirectory: boolean): boolean {
+  drop({ rules, findings }: OpenFolder, path: RelativePath, isDirectory: boolean): boolean {
     const { state, rule } = this.#scope.verdict(path);
-    if (state === "included" || (state === "passed-through" && isDirectory)) {
-      return this.#dropBy(rules.excluding(path, isDirectory), path);
-    }
-    this.pass.excludedByRules++;
-    this.add(path, `- ${rule!.path} (${rule!.origin})`);
+    const excluding = rules.exclude.match(path, isDirectory, findings.usedRules);
+    if (state === "excluded" || (state === "passed-through" && !isDirectory)) {
+      this.pass.excludedByRules++;
+      this.add(path, `- ${rule!.path} (${rule!.origin})`);
+    } else if (!this.#dropBy(excluding, path)) return false;
+    if (isDirectory) findings.skip(path);
     return true;
   }
 
   /** Only a rule that is about pointers counts: `*` with `!*.jpg` must keep the photos that are in the cloud. */
-  dropPointer(rules: FolderRules, path: RelativePath): boolean {
-    const rule = rules.excluding(pointerPath(path) as RelativePath, false);
+  dropPointer({ rules, findings }: OpenFolder, path: RelativePath): boolean {
+    const rule = rules.exclude.match(pointerPath(path) as RelativePath, false, findings.usedRules);
     return /pointer|firn/i.test(rule?.pattern ?? "") && this.#dropBy(rule, path);
   }
 
@@ -43,7 +44,7 @@ export class Exclusions {
   #dropBy(rule: Rule | undefined, path: RelativePath): boolean {
     if (!rule) return false;
     if (rule.origin !== "default") this.pass.excludedByRules++;
-    this.add(path, `${rule.pattern} (${rule.origin})`);
+    this.add(path, `${rule.written ?? rule.pattern} (${rule.origin})`);
     return true;
   }
 }

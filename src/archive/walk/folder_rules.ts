@@ -1,9 +1,15 @@
-import { isFileError, unlessFileError } from "../../files/file_system.ts";
-import { DEFAULT_EXCLUDES, parseGitRules, parseRules, type Rule, RuleSet } from "../../files/ignore_rules.ts";
+import { plural } from "../../counting.ts";
+import { FileError, isFileError, unlessFileError } from "../../files/file_system.ts";
+import {
+  DEFAULT_EXCLUDES,
+  parseUsableRules,
+  type Rule,
+  RuleSet,
+  withoutQuotes,
+} from "../../files/ignore_rules.ts";
 import { MAX_FILE_BYTES } from "../../files/limits.ts";
-import { childPath, type RelativePath, ROOT } from "../../files/names.ts";
+import { childPath, nameFromBytes, type RelativePath, ROOT } from "../../files/names.ts";
 import { readWholeFile } from "../../files/read_whole_file.ts";
-import { decodeText } from "../../files/text_file.ts";
 import { DATA_LANE, type Lane } from "../../repository/chunk_stream.ts";
 import { digestOf } from "../../repository/local_state.ts";
 import { fromUtf8, MiB } from "../../streams/buffers.ts";
@@ -11,6 +17,10 @@ import type { Selection } from "../archive_options.ts";
 import type { Pass } from "../pass.ts";
 
 export const MAX_RULE_FILE_BYTES = 4 * MiB;
+
+/** Raise it when a subtree's record has to hold more, or the same rules come to mean something else. */
+const CONTEXT_VERSION = 2;
+const FAULTS_SHOWN = 5;
 
 const IGNORE_FILE = ".firnignore";
 const GIT_IGNORE_FILE = ".gitignore";
@@ -37,7 +47,15 @@ export function rootContext(
 ): string {
   const flags = [gitignore, excludeCaches, oneFileSystem, skipSymlinks].map(Boolean);
   return digestOf(
-    JSON.stringify([DEFAULT_EXCLUDES, MAX_FILE_BYTES, exclude, scope?.toText(), stateFolder, flags]),
+    JSON.stringify([
+      CONTEXT_VERSION,
+      DEFAULT_EXCLUDES,
+      MAX_FILE_BYTES,
+      exclude,
+      scope?.rules,
+      stateFolder,
+      flags,
+    ]),
   );
 }
 
@@ -51,10 +69,10 @@ interface Treatments {
 export class FolderRules {
   private constructor(
     private readonly treatments: Treatments,
-    private readonly exclude: RuleSet,
+    readonly exclude: RuleSet,
     private readonly lane: Lane,
     private readonly removesAll: boolean,
-    /** Stands for all that decides which paths are taken. Undefined below a rule file that cannot be read. */
+    /** Stands for all that decides which paths are taken. Undefined below a rule file with a fault. */
     readonly context: string | undefined,
   ) {}
 
@@ -66,7 +84,7 @@ export class FolderRules {
         noGroup: setOf(options.noGroup),
         remove: setOf(options.removeLocal),
       },
-      setOf([...DEFAULT_EXCLUDES, ...options.exclude ?? []]),
+      setOf(DEFAULT_EXCLUDES).with(options.exclude ?? [], ROOT, true),
       DATA_LANE,
       options.removeLocal?.length === 0,
       rootContext(options),
@@ -78,22 +96,20 @@ export class FolderRules {
     let { exclude, treatments, context } = this;
     let removes = this.removes(folder, true);
     for (const name of pass.options.gitignore ? [GIT_IGNORE_FILE, IGNORE_FILE] : [IGNORE_FILE]) {
-      const rules = names.includes(name) ? rulesIn(pass, childPath(folder, name), name) : [];
+      if (!names.includes(name)) continue;
+      const { rules, isWhole } = rulesIn(pass, childPath(folder, name), name);
       // What the missing rules would have left out must not be deleted.
-      if (!rules) {
+      if (!isWhole) {
         treatments = { ...treatments, remove: RuleSet.EMPTY };
         removes = false;
         context = undefined;
-      } else if (rules.length > 0) {
-        exclude = exclude.with(rules, folder);
+      }
+      if (rules.length > 0) {
+        exclude = exclude.with(rules, folder, name === IGNORE_FILE);
         context &&= digestOf(JSON.stringify([context, rules]));
       }
     }
     return new FolderRules(treatments, exclude, this.laneOf(folder, true), removes, context);
-  }
-
-  excluding(path: RelativePath, isDirectory: boolean): Rule | undefined {
-    return this.exclude.match(path, isDirectory);
   }
 
   laneOf(path: RelativePath, isDirectory: boolean): Lane {
@@ -108,16 +124,34 @@ export class FolderRules {
   }
 }
 
-/** Undefined if the file cannot be read. */
-function rulesIn(pass: Pass, path: RelativePath, name: string): Rule[] | undefined {
+/** Whoever owns a folder writes its rule file, so nothing in one may stop the run. */
+function rulesIn(pass: Pass, path: RelativePath, name: string): { rules: Rule[]; isWhole: boolean } {
   try {
     const bytes = readRuleFile(pass, path);
-    return name === IGNORE_FILE
-      ? parseRules(decodeText(bytes, path), path)
-      : parseGitRules(fromUtf8(bytes), path);
+    // A `.gitignore` was written for git, in which a line that makes no sense matches nothing.
+    if (name === GIT_IGNORE_FILE) return { rules: parseUsableRules(fromUtf8(bytes), path), isWhole: true };
+    if (bytes.includes(0)) {
+      throw new FileError("EILSEQ", "It is not UTF-8 text. Save it as UTF-8", "read", path);
+    }
+    const faults: string[] = [];
+    const rules = parseUsableRules(
+      nameFromBytes(bytes).replace(/^\ufeff/, ""),
+      path,
+      (fault) => faults.push(fault),
+    )
+      .flatMap((rule) => {
+        if (rule.pattern.isWellFormed()) return [withoutQuotes(rule)];
+        faults.push(`${rule.origin}: the line is not UTF-8 text. Save the file as UTF-8.`);
+        return [];
+      });
+    if (faults.length > 0) {
+      const count = plural(faults.length, "rule was", "rules were");
+      pass.problem(path, `${count} not applied. ${faults.slice(0, FAULTS_SHOWN).join(" ")}`);
+    }
+    return { rules, isWhole: faults.length === 0 };
   } catch (error) {
     if (!isFileError(error)) throw error;
     pass.problem(path, `its rules were not applied: ${error.reason}`);
-    return undefined;
+    return { rules: [], isWhole: false };
   }
 }

@@ -9,6 +9,7 @@ import { pointedName } from "../../format/pointer.ts";
 import { MARKER_NAME } from "../../restore/marker.ts";
 import type { FolderEvidence } from "../hashcache/subtree_cache.ts";
 import type { Pass } from "../pass.ts";
+import { Findings } from "./findings.ts";
 import { FolderRules } from "./folder_rules.ts";
 import { isMountPoint } from "./mounts.ts";
 import type { Probe } from "./probe.ts";
@@ -23,9 +24,12 @@ export interface OpenFolder {
   stats?: Map<string, FileStat>;
   /** The names that have a pointer. */
   pointed: Set<string>;
+  /** The files of which it holds only an Arius pointer. */
+  onlyInArius: RelativePath[];
   /** The pointers that have stood in for their files. */
   spentPointers: Set<string>;
   rules: FolderRules;
+  findings: Findings;
   volume: number;
   /** Whether it is on a network, FUSE or FAT file system, whose stats do not prove that a file is unchanged. */
   remote: boolean;
@@ -137,6 +141,7 @@ export function openFolder(
     const fileName = pointedName(name);
     if (fileName !== undefined) pointed.add(fileName);
   }
+  const findings = new Findings(pass.run, path, rules.exclude, parent?.findings);
   const isPlain = signature && rules.context && !remote && !unreliable && pointed.size === 0 &&
     !names.includes(MARKER_NAME);
   const { counts: { excluded }, excludedByRules } = pass;
@@ -146,8 +151,10 @@ export function openFolder(
     names: (pointed.size === 0 ? names : [...new Set([...names, ...pointed])].sort(compareNames)).reverse(),
     stats: signature?.stats,
     pointed,
+    onlyInArius: [],
     spentPointers: new Set(),
     rules,
+    findings,
     volume: stat.volume,
     remote,
     unreliable,

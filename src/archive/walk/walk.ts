@@ -5,6 +5,7 @@ import { MARKER_NAME } from "../../restore/marker.ts";
 import type { Subtree } from "../hashcache/subtree_cache.ts";
 import { type Batch, entryOf, type Item, ITEMS_PER_BATCH } from "../items.ts";
 import type { Pass } from "../pass.ts";
+import { ariusWarning, fileOnlyInArius } from "../pointers/arius.ts";
 import { readPointer, standIn } from "../pointers/read_pointer.ts";
 import { dropUnfinishedPointer, isUnfinishedPointer } from "../pointers/temporary_names.ts";
 import { addAttributes, fileItem, specialItem } from "./entry_items.ts";
@@ -68,10 +69,10 @@ class Walk {
           if (stat?.kind !== "file") stat = pass.files.find(pass.locate(path));
           const doubt = this.#mounts.doubtAbout(folder, path, stat);
           if (doubt) {
-            if (!this.#exclusions.drop(folder.rules, path, true)) throw doubted(doubt, path);
+            if (!this.#exclusions.drop(folder, path, true)) throw doubted(doubt, path);
             folder.evidence = undefined;
           } else if (stat?.kind !== "directory") this.#visit(folder, path, name, stat);
-          else if (!this.#exclusions.drop(folder.rules, path, true)) {
+          else if (!this.#exclusions.drop(folder, path, true)) {
             // `yield*` would wait a turn for each folder.
             for (const batch of this.#enter(folder, path, stat)) yield batch;
           }
@@ -79,7 +80,7 @@ class Walk {
           if (!isFileError(error)) throw error;
           folder.evidence = undefined;
           if (error.errno === "ENOENT") this.#visitMissing(folder, path, name);
-          else if (stat || !this.#exclusions.drop(folder.rules, path, true)) {
+          else if (stat || !this.#exclusions.drop(folder, path, true)) {
             this.#emit(folder, { type: "unreadable", path, reason: error.reason });
           }
         }
@@ -98,13 +99,14 @@ class Walk {
       : folder.earlier?.has(name) && !pass.options.force
       ? doubted("It is missing from a mount that lists names wrongly", path).reason
       : undefined;
-    if (reason && !this.#exclusions.drop(folder.rules, path, true)) {
+    if (reason && !this.#exclusions.drop(folder, path, true)) {
       this.#emit(folder, { type: "unreadable", path, reason });
     }
   }
 
   #emit(folder: OpenFolder | undefined, item: Item): void {
     if (folder) folder.items++;
+    if (item.type === "unreadable") folder?.findings.skip(item.path);
     this.#items.push(item);
   }
 
@@ -123,14 +125,17 @@ class Walk {
     if (!stat) {
       const item = standIn(path, pointer!);
       if (!item) this.#visitMissing(folder, path, name);
-      else if (!exclusions.drop(folder.rules, path, false) && !exclusions.dropPointer(folder.rules, path)) {
+      else if (!exclusions.drop(folder, path, false) && !exclusions.dropPointer(folder, path)) {
         this.#emit(folder, item);
       }
-    } else if (exclusions.drop(folder.rules, path, false)) return;
+    } else if (exclusions.drop(folder, path, false)) return;
     else if (name === MARKER_NAME) exclusions.add(path, "it marks an unfinished restore");
     else if (isUnfinishedPointer(name)) dropUnfinishedPointer(pass, path);
-    else if (stat.kind === "file") this.#emit(folder, fileItem(pass, folder, path, name, stat, pointer));
-    else if (stat.kind === "socket") exclusions.add(path, "it is a socket");
+    else if (stat.kind === "file") {
+      const absent = fileOnlyInArius(pass, path);
+      if (absent) folder.onlyInArius.push(absent);
+      this.#emit(folder, fileItem(pass, folder, path, name, stat, pointer));
+    } else if (stat.kind === "socket") exclusions.add(path, "it is a socket");
     else if (stat.kind === "symlink" && pass.options.skipSymlinks) {
       exclusions.add(path, "it is a symlink (--skip-symlinks)");
     } else this.#emit(folder, specialItem(pass, folder, path, name, stat));
@@ -143,12 +148,12 @@ class Walk {
     const entry = entryOf(baseName(path), stat);
     const own = this.#whichOwnFolder(pass.locate(path), stat);
     if (parent && (own || isMountPoint(parent, stat))) parent.evidence = undefined;
-    if (own) return this.#exclusions.add(path, `it is ${own}`);
+    if (own) return this.#skip(parent, path, `it is ${own}`);
     const reason = parent && this.#mounts.skipping(parent, path, stat);
     if (reason) {
       pass.skippedMounts.push({ path, reason });
       this.#items.push({ type: "enter", path, entry }, { type: "leave" });
-      return this.#exclusions.add(path, SKIPPED_BECAUSE[reason]);
+      return this.#skip(parent, path, SKIPPED_BECAUSE[reason]);
     }
     this.#mounts.note(parent, path, stat);
     const expected = this.#mounts.namesExpectedIn(path);
@@ -158,7 +163,7 @@ class Walk {
     const listing = listFolder(pass, parent, path, probed);
     if (parent && options.excludeCaches && isTaggedCache(pass, path, listing.names)) {
       parent.evidence = undefined;
-      return this.#exclusions.add(path, "it is tagged as a cache (--exclude-caches)");
+      return this.#skip(parent, path, "it is tagged as a cache (--exclude-caches)");
     }
     const folder = openFolder(pass, parent, path, stat, listing, probed);
     if (expected) expectNames(folder, expected);
@@ -166,6 +171,11 @@ class Walk {
     const item = addAttributes(pass, folder, { type: "enter", path, entry, passedThrough });
     this.#open.push(folder);
     this.#emit(parent, item);
+  }
+
+  #skip(parent: OpenFolder | undefined, path: RelativePath, reason: string): void {
+    parent?.findings.skip(path);
+    this.#exclusions.add(path, reason);
   }
 
   *#probe(parent: OpenFolder | undefined, path: RelativePath): Generator<Batch, Probe> {
@@ -186,15 +196,20 @@ class Walk {
   #takeWhole(parent: OpenFolder | undefined, subtree: Subtree): void {
     this.pass.counts.excluded += subtree.excluded;
     this.pass.excludedByRules += subtree.excludedByRules;
+    for (const message of subtree.warnings ?? []) this.pass.run.warn(message);
+    parent?.findings.add(subtree);
     this.#emit(parent, { type: "subtree", subtree });
   }
 
   #leave(): void {
-    const { evidence, items } = this.#open.pop()!;
+    const folder = this.#open.pop()!;
+    if (folder.onlyInArius.length > 0) folder.findings.warn(ariusWarning(folder.onlyInArius));
+    const findings = folder.findings.finish();
+    const evidence = folder.evidence && findings && Object.assign(folder.evidence, findings);
     if (evidence) {
       evidence.excluded = this.pass.counts.excluded - evidence.excluded;
       evidence.excludedByRules = this.pass.excludedByRules - evidence.excludedByRules;
     }
-    this.#items.push({ type: "leave", evidence, items });
+    this.#items.push({ type: "leave", evidence, items: folder.items });
   }
 }

@@ -25,7 +25,7 @@ export function archiveRequest(
   flags: ArchiveFlags,
 ): ArchiveRequest {
   const roots = folder ? [folder, resolve(operands[0])] : [];
-  const rules = rulesOf(flags, roots);
+  const { warnings, ...rules } = rulesOf(flags, roots, session.env);
   const sentinels = folder ? flags.sentinel?.map((text) => sentinelPath(text, roots)) ?? [] : [];
   const source: Source = folder ? { kind: "folder", path: findSource(openFileSystem(), folder) } : {
     kind: "command",
@@ -39,6 +39,7 @@ export function archiveRequest(
     },
   };
   if (folder && !flags.force) checkSource(openFileSystem(), folder, sentinels);
+  for (const warning of warnings) session.output.warn(warning);
   const { tag: tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force } = flags;
   const { gitignore, excludeCaches, oneFileSystem, skipSymlinks } = flags;
   return {

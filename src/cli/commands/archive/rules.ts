@@ -1,8 +1,8 @@
-import { join } from "node:path";
 import type { ArchiveOptions } from "../../../archive/archive_options.ts";
 import { parseRule, type Rule } from "../../../files/ignore_rules.ts";
+import { ruleInSource, scopeInSource } from "../../../jobs/path_in_source.ts";
 import { readExcludeFile, readScopeFile } from "../../../jobs/rule_files.ts";
-import { realPathOf } from "../../existing_folder.ts";
+import type { Environment } from "../../../store/store_options.ts";
 import type { ArchiveFlags, Exclusion } from "./flags.ts";
 
 type Rules = Pick<ArchiveOptions, "exclude" | "scope" | "noCompress" | "noGroup" | "removeLocal">;
@@ -13,22 +13,18 @@ function exclusionRules({ flag, value }: Exclusion): Rule[] {
     : [parseRule(value, flag === "iexclude", `--${flag}`)];
 }
 
-/** A rule may start with the source's own path, as other backup tools have it. */
-function fromSourceRoot(rule: Rule, roots: readonly string[]): Rule {
-  const negation = rule.pattern.startsWith("!") ? "!" : "";
-  const pattern = rule.pattern.slice(negation.length);
-  const root = roots.find((path) => pattern.startsWith(`${path}/`) && pattern.length > path.length + 1);
-  if (root === undefined || realPathOf(join(roots[0], root))) return rule;
-  return { ...rule, pattern: negation + pattern.slice(root.length) };
-}
-
-/** `roots` are the spellings of the source's path, the real one first. */
-export function rulesOf(flags: ArchiveFlags, roots: readonly string[]): Rules {
+/** `roots` are the spellings of the source's path, the real one first. A command's output has none. */
+export function rulesOf(
+  flags: ArchiveFlags,
+  roots: readonly string[],
+  env: Environment,
+): Rules & { warnings: string[] } {
   const patterns = (flag: string, texts: readonly string[] = []): Rule[] =>
-    texts.map((text) => fromSourceRoot(parseRule(text, false, flag), roots));
+    texts.map((text) => ruleInSource(parseRule(text, false, flag), roots, env));
+  const scope = flags.scope === undefined ? undefined : readScopeFile(flags.scope);
   return {
-    exclude: flags.exclusions?.flatMap(exclusionRules).map((rule) => fromSourceRoot(rule, roots)),
-    scope: flags.scope === undefined ? undefined : readScopeFile(flags.scope),
+    exclude: flags.exclusions?.flatMap(exclusionRules).map((rule) => ruleInSource(rule, roots, env)),
+    ...scope && roots.length > 0 ? scopeInSource(scope, roots, env) : { scope, warnings: [] },
     noCompress: patterns("--no-compress", flags.noCompress),
     noGroup: patterns("--no-group", flags.noGroup),
     removeLocal: flags.removeLocal ? patterns("--remove-only", flags.removeOnly) : undefined,

@@ -6,7 +6,7 @@ import { Scope } from "../../../files/scope.ts";
 import { realPath } from "../../../jobs/canonical_location.ts";
 import { backupNamed } from "../../../jobs/config/config.ts";
 import { defaultScopePath, placeOf } from "../../../jobs/config/read_config.ts";
-import { pathInSource } from "../../../jobs/path_in_source.ts";
+import { pathInSource, scopeInSource } from "../../../jobs/path_in_source.ts";
 import { readScopeFile } from "../../../jobs/rule_files.ts";
 import { type Define, setAction } from "../../define.ts";
 import { EXIT } from "../../exit_codes.ts";
@@ -35,7 +35,7 @@ function scopeCommand(session: Session, flags: ConfigFlags, [name, verb, ...type
   const paths = typed.map((path) => checkedPath(source, path));
   const file = settings.scope;
   const scope = file !== undefined && (verb === "show" || existsSync(file))
-    ? readScopeFile(file)
+    ? scopeInSource(readScopeFile(file), [realPath(source), source], session.env).scope
     : Scope.EVERYTHING;
   if (verb === "show") {
     showScope(session, source, scope, paths[0] ?? ROOT);
