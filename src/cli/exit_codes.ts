@@ -2,9 +2,9 @@ import { OfflineError, SkippedError, UsageError } from "../errors.ts";
 
 export const EXIT = { ok: 0, failed: 1, usage: 2, partial: 3, skipped: 4, offline: 5 } as const;
 
-/** The reason of the signal that Ctrl-C and SIGTERM abort. */
+/** The reason of the signal that Ctrl-C, SIGTERM and a hang-up abort. */
 export class Interrupted extends Error {
-  constructor(readonly exitCode: 130 | 143) {
+  constructor(readonly exitCode: 129 | 130 | 143) {
     super("Interrupted. Run the same command again to carry on.");
   }
 }

@@ -15,6 +15,8 @@ export interface RepositoryFlags extends PassphraseFlags {
   repo?: string;
   cacheDir?: string;
   config?: string;
+  /** Only from the config file. */
+  envFile?: string;
   auth?: AuthMethod;
   retryFor?: number;
   limitUpload?: number;

@@ -35,15 +35,31 @@ export async function buildProgram(session: Session, wanted: (name: string) => b
   return program;
 }
 
+const SIGHUP = 1;
+const SIG_IGN = 1n;
+
+/** Returns whether hang-ups were ignored already, as they are under `nohup`. Children inherit the setting. */
+function ignoreHangUps(): boolean {
+  const library = Deno.build.os === "darwin" ? "libSystem.B.dylib" : "libc.so.6";
+  const libc = Deno.dlopen(library, { signal: { parameters: ["i32", "usize"], result: "usize" } });
+  return libc.symbols.signal(SIGHUP, SIG_IGN) === SIG_IGN;
+}
+
 function interruptSignal(): AbortSignal {
   const controller = new AbortController();
-  for (const [name, exitCode] of [["SIGINT", 130], ["SIGTERM", 143]] as const) {
+  const listen = (name: Deno.Signal, exitCode: Interrupted["exitCode"]): void =>
     Deno.addSignalListener(name, () => {
       if (controller.signal.aborted) return;
       controller.abort(new Interrupted(exitCode));
       setTimeout(() => Deno.exit(exitCode), GRACE_MS);
     });
-  }
+  const hasHangUps = Deno.build.os !== "windows";
+  // With its first listener Deno takes over SIGHUP too, and would die of it. So ask before, and set it after.
+  const isUnderNohup = hasHangUps && ignoreHangUps();
+  listen("SIGINT", 130);
+  listen("SIGTERM", 143);
+  if (isUnderNohup) ignoreHangUps();
+  else if (hasHangUps) listen("SIGHUP", 129);
   return controller.signal;
 }
 

@@ -9,18 +9,26 @@ const BLOCK_BYTES = 65536;
  * Reads a file that a user wrote, or a pipe.
  * @param what such as "the scope file"
  * @param limit in bytes
+ * @param accept may refuse the open file with a `UsageError`
  */
-export function readTextFile(path: string, what: string, limit: number): string {
+export function readTextFile(
+  path: string,
+  what: string,
+  limit: number,
+  accept?: (info: Deno.FileInfo) => void,
+): string {
   const blocks: Uint8Array[] = [];
   let size = 0;
   try {
     using file = Deno.openSync(path);
+    accept?.(file.statSync());
     const block = new Uint8Array(BLOCK_BYTES);
     // A pipe has no size to ask for, so the limit is held while reading.
     for (let count; size <= limit && (count = file.readSync(block)) !== null; size += count) {
       blocks.push(block.slice(0, count));
     }
   } catch (error) {
+    if (error instanceof UsageError) throw error;
     throw unreadable(path, what, `${systemReason(error)}. Check the path`);
   }
   if (size > limit) {

@@ -136,7 +136,7 @@ Deno.test("a dead webhook neither fails nor holds up a backup, and its URL stays
 });
 
 Deno.test(
-  { name: "many unreadable files make one message", ignore: Deno.build.os === "windows" },
+  { name: "many unreadable files make one message, which names none", ignore: Deno.build.os === "windows" },
   async () => {
     await using server = webhookServer();
     const names = Array.from({ length: 30 }, (_, at) => `locked-${at}`);
@@ -148,12 +148,14 @@ Deno.test(
     for (const name of names) Deno.chmodSync(`${box.source}/${name}`, 0);
     await box.firn(["run", "a"], { code: 3, unprivileged: true });
     const [start, end, ...more] = server.requests.map(({ body }) => JSON.parse(body));
-    assert.deepEqual([start.event, end.event, end.unreadable, end.warnings.length, more], [
+    assert.deepEqual([start.event, end.event, end.unreadable, end.warningCount, more], [
       "start",
       "partial",
       30,
-      5,
+      30,
       [],
     ]);
+    assert.match(end.message, /partial.* 30 unreadable, 30 warnings/);
+    assert.doesNotMatch(JSON.stringify(end), /locked-/);
   },
 );

@@ -12,7 +12,7 @@ const backup = (name, schedule, timezone = "UTC") =>
 const DAILY = backup("a", 'archive = "0 3 * * *"');
 
 /** Runs a scheduler on a clock of its own, from one time to another, and gives what it started. */
-async function simulate(box, text, from, to, { jumps = {}, stopAt } = {}) {
+async function simulate(box, text, from, to, { jumps = {}, stopAt, away = () => false } = {}) {
   const config = parseConfig(text, box.path("config.toml"), {});
   const [started, stop] = [[], new AbortController()];
   let now = at(from);
@@ -36,7 +36,7 @@ async function simulate(box, text, from, to, { jumps = {}, stopAt } = {}) {
       started.push(`${label()} ${action} ${name}`);
       now += 1000;
       if (name === stopAt) stop.abort();
-      return Promise.resolve();
+      return Promise.resolve({ summary: away(name, label()) ? { errorCode: "unreachable" } : {} });
     },
   });
   return started;
@@ -66,6 +66,22 @@ Deno.test("a restart resumes a group with the backup that was cut off", async ()
   assert.deepEqual(await simulate(box, text, "06-01T03:10", "06-01T04:00"), [
     "06-01T03:10 archive b",
     "06-01T03:10 archive c",
+  ]);
+});
+
+Deno.test("a backup that cannot reach its store is tried again, and its group keeps its times", async () => {
+  using box = new Sandbox();
+  const text = backup("a") + backup("b") +
+    '[group.g]\nbackups = ["a", "b"]\nschedule = { archive = "0,45 3 * * *", timezone = "UTC" }';
+  const away = (name, time) => name === "a" && time < "06-01T04:00";
+  const started = await simulate(box, text, "06-01T02:59", "06-01T07:00", { away });
+  assert.deepEqual(started.map((line) => line.slice(6).replace("archive ", "")), [
+    "03:00 a",
+    "03:00 b",
+    "03:30 a",
+    "03:45 a",
+    "03:45 b",
+    "04:15 a",
   ]);
 });
 

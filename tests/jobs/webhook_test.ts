@@ -16,10 +16,11 @@ const MESSAGE = {
 
 const request = (fields) => requestFor(readWebhook({ url: "https://example.com/", ...fields }), MESSAGE);
 
-Deno.test("the default body is the message as JSON", async () => {
+Deno.test("the default body is the message as JSON, without what names files", async () => {
   const sent = request({});
   assert.deepEqual([sent.method, sent.headers.get("content-type")], ["POST", "application/json"]);
-  assert.deepEqual(await sent.json(), MESSAGE);
+  const { warnings: _, ...rest } = MESSAGE;
+  assert.deepEqual(await sent.json(), rest);
 });
 
 Deno.test("a JSON template stays JSON, with values inside quotes or bare", async () => {

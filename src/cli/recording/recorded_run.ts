@@ -59,6 +59,7 @@ export async function recordedRun<Result extends Report>(
     return outcome;
   } catch (thrown) {
     const { exitCode, error } = failureOf(session, thrown);
+    recorder.summarize({ error });
     recorder.finish(exitCode, error.message);
     // A mistyped command line would stand as a failed backup that no later run could put right.
     const isMistake = exitCode === EXIT.usage || error.code === "source-missing";

@@ -121,9 +121,10 @@ export class RunRecorder {
     this.#attempt(() => this.#fileLog.add(this.#line(`${what} ${printablePath(event.path)}${why}`)));
   };
 
-  /** Keeps the plain fields of a command's JSON. */
+  /** Keeps the plain fields of a command's JSON, and its error's code. */
   summarize(json: object): void {
-    const plain = Object.entries(json).filter(([, value]) =>
+    const errorCode = (json as { error?: { code: string } }).error?.code;
+    const plain = Object.entries({ ...json, errorCode }).filter(([, value]) =>
       value !== undefined && typeof value !== "object"
     );
     const summary = Object.assign(this.run.summary, Object.fromEntries(plain));

@@ -3,7 +3,10 @@ import { parseCost, parseRegion, parseSize } from "../../jobs/quantities.ts";
 import type { Terms } from "../../retrieval/terms.ts";
 import { oneOf, parsedBy } from "../options.ts";
 
-export type RetrievalFlags = Omit<Terms, "ask" | "onEvent" | "signal">;
+export type RetrievalFlags = Omit<Terms, "ask" | "onEvent" | "signal"> & {
+  /** Told when the command waits for the Archive tier. */
+  onWait?(): void;
+};
 
 export function addRegionOption(command: Command): Command {
   return command.option(

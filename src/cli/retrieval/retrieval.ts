@@ -39,6 +39,7 @@ export function termsFrom(session: Session, flags: RetrievalFlags): Terms {
       case "raised":
         return output.note(`Raised ${formatCount(event.count)} of the pending requests to high priority.`);
       case "waiting":
+        flags.onWait?.();
         return output.note(`${underWayText(event.pending)} Waiting; it is safe to stop and run this again.`);
       case "copy-failed":
         return output.warn(`The rehydrated copy of ${event.blob} failed. Requesting it again.`);

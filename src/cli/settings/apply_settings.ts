@@ -85,7 +85,7 @@ export function applySettings<Flags extends GivenFlags>(
   const own: Record<string, () => object> = {
     archive: () => archiveFlags(settings, given),
     forget: () => forgetFlags(settings, given, operands),
-    prune: () => asFlags(settings, PRUNE_KEYS),
+    prune: () => ({ ...asFlags(settings, PRUNE_KEYS), dryRun: settings["dry-run"] }),
     check: () => sourceFlags(settings, given),
     repair: () => sourceFlags(settings, given),
   };

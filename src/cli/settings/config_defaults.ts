@@ -37,6 +37,8 @@ export async function withConfigDefaults<Flags extends object>(
   }
   if (!backup && !needsRepository) return flags;
   const settings = backup?.settings ?? repositorySettings(session, config, given.repo);
+  const { environmentOf } = await import("../../jobs/config/env_file.ts");
+  session.env = environmentOf(settings, session.env);
   const applied = applySettings(session, config, settings, commandName, given, operands);
   session.env = applied.env;
   return applied.flags as Flags;

@@ -16,7 +16,16 @@ interface EffectiveValue {
 }
 
 const HIDDEN = "…";
-const PATH_KEYS: Key[] = ["path", "passphrase-file", "cache-dir", "ca-file", "exclude-file", "scope", "from"];
+const PATH_KEYS: Key[] = [
+  "path",
+  "passphrase-file",
+  "env-file",
+  "cache-dir",
+  "ca-file",
+  "exclude-file",
+  "scope",
+  "from",
+];
 
 /** A URL among a command's arguments is often a database's login or a ping's secret. */
 function withoutSecrets(argument: string): string {

@@ -11,6 +11,7 @@ import { realPath } from "../canonical_location.ts";
 import { pathInSource } from "../path_in_source.ts";
 import { readExcludeFile, readScopeFile } from "../rule_files.ts";
 import type { Backup, Config } from "./config.ts";
+import { environmentOf } from "./env_file.ts";
 import type { Key } from "./keys.ts";
 
 export interface Finding {
@@ -89,6 +90,8 @@ export function* probeBackup(
   readPassphraseFile: (path: string) => unknown,
 ): Generator<Finding> {
   const { settings } = backup;
+  const badEnvFile = complaint(() => env = environmentOf(settings, env));
+  if (badEnvFile) yield { level: "error", key: "env-file", message: badEnvFile };
   yield* probeSource(backup);
   yield* probeRepository(backup, env);
 

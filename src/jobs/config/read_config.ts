@@ -107,8 +107,26 @@ export function parseConfig(text: string, path: string, env: Environment): Confi
   return { path, directory, text, defaults, backups, groups };
 }
 
+/** Whoever can write a config or environment file chooses the programs that firn starts, so root is strict. */
+export function readTrustedFile(path: string, what: string, limit: number): string {
+  return readTextFile(path, what, limit, ({ uid, mode, isFile }) => {
+    // /dev/null and the shell's own pipes have modes and owners that mean nothing.
+    if (Deno.uid() !== 0 || (!isFile && /^\/(dev\/(null|stdin|fd\/\d+)|proc\/self\/fd\/\d+)$/.test(path))) {
+      return;
+    }
+    if (uid === 0 && (mode! & 0o022) === 0) return;
+    const [fault, cure] = uid === 0
+      ? ["other users can write to it", "Take that right away with `chmod go-w`."]
+      : [
+        `it belongs to user ${uid}, who can write to it`,
+        "Run firn as that user, or use a copy that root owns.",
+      ];
+    throw new UsageError("unsafe-file", `As root, firn does not use ${what} ${path}: ${fault}. ${cure}`);
+  });
+}
+
 export function readConfigText(path: string): string {
-  return readTextFile(path, "the config file", MAX_CONFIG_BYTES);
+  return readTrustedFile(path, "the config file", MAX_CONFIG_BYTES);
 }
 
 export function readConfig(path: string, env: Environment): Config {

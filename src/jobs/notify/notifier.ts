@@ -24,7 +24,11 @@ const CAUSES: [RegExp, string][] = [
 type Network = Pick<HttpOptions, "env" | "caFile">;
 
 /** Undefined if the message was taken, and else the reason. Of the answer, only the headers are read. */
-async function deliver(webhook: Webhook, message: Message, network: Network): Promise<string | undefined> {
+export async function deliver(
+  webhook: Webhook,
+  message: Message,
+  network: Network,
+): Promise<string | undefined> {
   const signal = AbortSignal.timeout(ANSWER_MS);
   try {
     const request = requestFor(webhook, message);
@@ -59,9 +63,8 @@ export class Notifier {
     network: Network = { env: Deno.env.toObject() },
   ): void {
     for (const webhook of webhooks) {
-      if (!webhook.on.includes(message.event) || !webhook.commands.some((one) => one === message.command)) {
-        continue;
-      }
+      if (!webhook.on.some((one) => one === message.event)) continue;
+      if (!webhook.commands.some((one) => one === message.command)) continue;
       const sent = Promise.race([this.#latest.get(webhook), sleep(ORDER_MS, undefined, { ref: false })])
         .then(() => deliver(webhook, message, network))
         .then((reason) => {

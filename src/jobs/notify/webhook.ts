@@ -2,16 +2,18 @@ import { unescape } from "node:querystring";
 import { utf8 } from "../../streams/buffers.ts";
 import { isTable } from "../config/toml.ts";
 import { BadValue, choice, list, type Surroundings, table, text } from "../config/values.ts";
-import { type Action, ACTIONS } from "../schedule/actions.ts";
-import { EVENTS, type Message, type NotifyEvent } from "./message.ts";
+import { ACTIONS } from "../schedule/actions.ts";
+import { EVENTS, type Message, type NotifyEvent, PRIVATE_FIELDS } from "./message.ts";
 import { checkPlaceholders, fill, fillJson, type Format, FORMATS } from "./template.ts";
+
+const COMMANDS = [...ACTIONS, "restore"] as const;
 
 /** The URL, the headers and the template may all hold secrets. Only `host` is fit to show. */
 export interface Webhook {
   url: string;
   host: string;
   on: NotifyEvent[];
-  commands: readonly Action[];
+  commands: readonly typeof COMMANDS[number][];
   method: "post" | "put" | "get";
   headers: Record<string, string>;
   template?: string;
@@ -42,7 +44,7 @@ const readFields = table(
   {
     url: readUrl,
     on: list(choice(EVENTS)),
-    commands: list(choice(ACTIONS)),
+    commands: list(choice(COMMANDS)),
     method: choice(["post", "put", "get"]),
     headers: readHeaders,
     template: (value: unknown): string => checkPlaceholders(text(value)),
@@ -60,7 +62,7 @@ function inferredFormat(host: string, contentType = "", template = "{}"): Format
 }
 
 export function readWebhook(value: unknown, surroundings: Surroundings): Webhook {
-  const { url, on, commands = ACTIONS, method = "post", headers = {}, template, format } = readFields(
+  const { url, on, commands = COMMANDS, method = "post", headers = {}, template, format } = readFields(
     value,
     surroundings,
   );
@@ -96,7 +98,7 @@ function bodyOf(webhook: Webhook, message: Message): string {
   }
   return format === "slack"
     ? fillJson('{"text":{{message}}}', message, FORMATS.slack.escape)
-    : JSON.stringify(message);
+    : JSON.stringify(message, (field, value) => PRIVATE_FIELDS.includes(field) ? undefined : value);
 }
 
 /** One line of ASCII. Other characters travel as RFC 2047 has it. */

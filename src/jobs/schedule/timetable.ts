@@ -18,14 +18,17 @@ export interface Job {
 export interface Appointment extends Job {
   /** In the past if it was missed. */
   due: number;
-  /** For a job that was cut off, the backups that it had finished. */
+  /** For a job that was cut off or is tried again, the backups that it had finished. */
   done?: string[];
+  isRetry: boolean;
 }
 
 interface Mark {
   /** When the job was last started, or first seen. */
   since: number;
   done?: string[];
+  /** When the backups that are not done are tried again, because their store was out of reach. */
+  retryAt?: number;
 }
 
 /** A clock that steps back by less is being corrected, and a job must not fire twice for that. */
@@ -65,7 +68,11 @@ export class Timetable {
     this.#withDatabase((database) => {
       type Row = { job: string; since: number; done: string | null };
       for (const row of database.all<Row>("SELECT * FROM schedule WHERE config = ?", configPath)) {
-        this.#marks.set(row.job, { since: row.since, done: row.done ? JSON.parse(row.done) : undefined });
+        const progress = JSON.parse(row.done ?? "{}");
+        this.#marks.set(row.job, {
+          since: row.since,
+          ...Array.isArray(progress) ? { done: progress } : progress,
+        });
       }
     });
   }
@@ -73,8 +80,13 @@ export class Timetable {
   /** Soonest first. However many times a job has missed, it is there once. */
   appointments(config: Config, now: number): Appointment[] {
     return jobsOf(config).map((job) => {
-      const { since, done } = this.#markOf(job, now);
-      return { ...job, done, due: done ? Math.min(since, now) : nextTime(job.cron, job.timezone, since) };
+      const { since, done, retryAt } = this.#markOf(job, now);
+      if (done && retryAt === undefined) return { ...job, done, due: Math.min(since, now), isRetry: false };
+      const due = nextTime(job.cron, job.timezone, since);
+      // The job's next time takes the place of a retry, and runs all of its backups.
+      return retryAt !== undefined && Math.max(retryAt, now) < due
+        ? { ...job, done, due: retryAt, isRetry: true }
+        : { ...job, due, isRetry: false };
     }).sort((a, b) => a.due - b.due);
   }
 
@@ -88,7 +100,10 @@ export class Timetable {
 
   mark(job: Job, mark: Mark): void {
     this.#marks.set(keyOf(job), mark);
-    const row = [this.configPath, keyOf(job), mark.since, mark.done ? JSON.stringify(mark.done) : null];
+    const { since, done, retryAt } = mark;
+    // The column `done` holds a list, or an object where a retry is planned.
+    const progress = done ? JSON.stringify(retryAt === undefined ? done : { done, retryAt }) : null;
+    const row = [this.configPath, keyOf(job), since, progress];
     this.#withDatabase((database) =>
       database.run("INSERT OR REPLACE INTO schedule VALUES (?, ?, ?, ?)", ...row)
     );
@@ -96,7 +111,7 @@ export class Timetable {
 
   #markOf(job: Job, now: number): Mark {
     const mark = this.#marks.get(keyOf(job));
-    return mark && mark.since <= now + CLOCK_SLACK_MS ? mark : { ...mark, since: now };
+    return mark && mark.since <= now + CLOCK_SLACK_MS ? mark : { done: mark?.done, since: now };
   }
 
   #withDatabase(work: (database: Database) => void): void {

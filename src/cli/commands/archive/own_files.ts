@@ -20,13 +20,13 @@ export function stateFolderOf({ env }: Session): string | undefined {
 
 /** The files that the next run needs, and that `--remove-local` must leave. */
 export function neededFiles({ env, entry }: Session, flags: ArchiveFlags): string[] {
-  const { passphraseFile, passphraseCommand, workingDirectory = ".", scope, caFile, config } = flags;
+  const { passphraseFile, passphraseCommand, workingDirectory = ".", scope, caFile, config, envFile } = flags;
   const ruleFiles = (flags.exclusions ?? []).filter(({ flag }) => flag === "exclude-file").map(({ value }) =>
     value
   );
   const commandWords = [...passphraseCommand?.matchAll(/"([^"]+)"|'([^']+)'|([^\s<>|;&=()]+)/g) ?? []]
     .map((word) => resolveWritten(word[1] ?? word[2] ?? word[3], workingDirectory, env));
   const own = [configPath(config, env), stateDirectory(env), Deno.execPath(), fileURLToPath(entry)];
-  return [passphraseFile, scope, caFile, ...ruleFiles, ...commandWords, ...own]
+  return [passphraseFile, envFile, scope, caFile, ...ruleFiles, ...commandWords, ...own]
     .flatMap((path) => (path && realPathOf(path)) || []);
 }

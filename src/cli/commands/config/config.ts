@@ -5,6 +5,7 @@ import { checkConfig } from "./check.ts";
 import { importBackups, type ImportFlags } from "./import.ts";
 import { initConfig } from "./init.ts";
 import { showBackup } from "./show.ts";
+import { testWebhooks } from "./test_notify.ts";
 
 export const define: Define = (command, session) => {
   command.description("Write, check and explain the config file, which names backups and their settings.");
@@ -24,6 +25,12 @@ export const define: Define = (command, session) => {
   setAction<ConfigFlags>(addConfigOption(show), session, [
     "firn config show photos",
   ], (flags, [name]) => showBackup(session, flags, name));
+
+  const test = command.command("test-notify").description("send a test message to each webhook")
+    .argument("[names...]", "only the webhooks of these backups or groups");
+  setAction<ConfigFlags>(addConfigOption(test), session, [
+    "firn config test-notify photos",
+  ], (flags, names) => testWebhooks(session, flags, names));
 
   const imports = command.command("import").description("add an entry for each backup in a repository")
     .option("--name <name>", "only this backup")

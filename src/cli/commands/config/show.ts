@@ -2,6 +2,7 @@ import { plural } from "../../../counting.ts";
 import { formatValue } from "../../../jobs/config/add_backups.ts";
 import { type Backup, backupNamed, type Config } from "../../../jobs/config/config.ts";
 import { effectiveValues } from "../../../jobs/config/effective_values.ts";
+import { environmentOf } from "../../../jobs/config/env_file.ts";
 import { asFlags } from "../../../jobs/config/flags.ts";
 import { RETENTION_KEYS } from "../../../jobs/config/keys.ts";
 import { fatesAfterNextRun } from "../../../jobs/config/next_retention.ts";
@@ -57,9 +58,10 @@ async function retentionOf(session: Session, config: Config, backup: Backup): Pr
   return { text: `Retention is inherited from [defaults]. ${text}`, wouldForget };
 }
 
-export async function showBackup(session: Session, flags: ConfigFlags, name: string): Promise<number> {
-  const config = loadConfig(session, flags);
+export async function showBackup(outer: Session, flags: ConfigFlags, name: string): Promise<number> {
+  const config = loadConfig(outer, flags);
   const backup = backupNamed(config, name);
+  const session = { ...outer, env: environmentOf(backup.settings, outer.env) };
   const values = effectiveValues(config, backup, session.env);
   const { text, wouldForget } = await retentionOf(session, config, backup);
   const assignments = values.map(({ key, value }) => `${key} = ${formatValue(value)}`);

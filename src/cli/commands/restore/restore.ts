@@ -1,4 +1,5 @@
 import { UsageError } from "../../../errors.ts";
+import type { Run } from "../../../jobs/runs/history.ts";
 import { CONFLICT_POLICIES } from "../../../restore/restore_options.ts";
 import { resolveTarget } from "../../../restore/target.ts";
 import { type Define, setAction } from "../../define.ts";
@@ -18,12 +19,25 @@ import { restoreAndReport, type RestoreFlags } from "./job.ts";
 async function restoreCommand(session: Session, flags: RestoreFlags, typed: string): Promise<number> {
   if (typed === "") throw new UsageError("bad-target", 'The folder\'s name is empty. Use "." for this one.');
   const target = resolveTarget(typed);
-  const report = await recordedRun(
-    session,
-    { command: "restore", flags, folder: target },
-    (session, run) => restoreAndReport(session, flags, { typed, target }, (name) => run.restoring(name)),
-  );
-  return printReport(session, report);
+  let waited: Run | undefined;
+  try {
+    const report = await recordedRun(
+      session,
+      { command: "restore", flags, folder: target },
+      (session, recorder) => {
+        const onWait = (): void => void (waited = recorder.run);
+        return restoreAndReport(
+          session,
+          { ...flags, onWait },
+          { typed, target },
+          (name) => recorder.restoring(name),
+        );
+      },
+    );
+    return printReport(session, report);
+  } finally {
+    if (waited) await (await import("./notify.ts")).notifyOfRestore(session, flags, waited);
+  }
 }
 
 export const define: Define = (command, session) => {

@@ -1,12 +1,15 @@
 // One archive, check or prune of a configured backup, with all that the config file puts around it.
+import { environmentOf } from "../../../jobs/config/env_file.ts";
 import { messageFor } from "../../../jobs/notify/message.ts";
 import type { Notifier } from "../../../jobs/notify/notifier.ts";
 import type { Run } from "../../../jobs/runs/history.ts";
 import type { Action } from "../../../jobs/schedule/actions.ts";
+import { missedStore } from "../../../jobs/schedule/scheduler.ts";
+import { EXIT } from "../../exit_codes.ts";
 import { failureOf } from "../../failure.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRecorder } from "../../recording/run_recorder.ts";
-import { runDetail } from "../../recording/run_text.ts";
+import { achievement } from "../../recording/run_text.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
 import { applySettings } from "../../settings/apply_settings.ts";
@@ -20,11 +23,17 @@ export interface BackupReport extends Report {
 interface BackupRequest extends Pick<BackupJob, "config" | "backup" | "given"> {
   action: Action;
   notifier: Notifier;
+  /** The last try could not reach the store, and the webhooks have been told so. */
+  isRetry?: boolean;
 }
 
 async function perform(session: Session, action: Action, job: BackupJob): Promise<Report> {
   if (action === "archive") return await archiveWithSteps(session, job);
   if (action === "prune") return await (await import("../prune/job.ts")).pruneAndReport(session, job.flags);
+  if (job.flags.dryRun) {
+    // A check writes to the repository when it finds damage.
+    return { exitCode: EXIT.ok, json: { status: "skipped", dryRun: true }, lines: [] };
+  }
   const { checkAndReport } = await import("../check/job.ts");
   const { "read-data": readData, "max-cost": maxCost } = job.backup.settings;
   return await checkAndReport(session, { ...job.flags, readData, maxCost });
@@ -32,15 +41,24 @@ async function perform(session: Session, action: Action, job: BackupJob): Promis
 
 /** Prints its own failure, and does not throw. Its last message may still be with the notifier. */
 export async function runBackup(outer: Session, request: BackupRequest): Promise<BackupReport> {
-  const { config, backup: { name, settings }, action, given, notifier } = request;
-  const { flags, env } = applySettings(outer, config, settings, action, given);
+  const { config, backup: { name, settings }, action, given, notifier, isRetry } = request;
+  let own = outer, badEnvFile: unknown;
+  try {
+    own = { ...outer, env: environmentOf(settings, outer.env) };
+  } catch (error) {
+    // Thrown inside the run, so that the history and the webhooks tell of it.
+    badEnvFile = error;
+  }
+  const dryRun = given.dryRun ?? settings["dry-run"];
+  const { flags, env } = applySettings(own, config, settings, action, { ...given, dryRun });
   const session = { ...outer, env };
   let run!: Run;
   const notify = (recorder: RunRecorder): void => {
     run = recorder.run;
     if (flags.dryRun) return;
+    if (isRetry && (run.result === "running" || missedStore(run))) return;
     for (const webhook of settings.notify ?? []) {
-      const message = messageFor(run, runDetail(run), printable, webhook.on);
+      const message = messageFor(run, achievement(run), printable, webhook.on);
       notifier.send([webhook], message, (text) => {
         outer.output.warn(text);
         recorder.warning(text);
@@ -53,6 +71,7 @@ export async function runBackup(outer: Session, request: BackupRequest): Promise
       { command: action, flags, name, folder: settings.path, onFinished: notify },
       (session, recorder) => {
         notify(recorder);
+        if (badEnvFile) throw badEnvFile;
         return perform(session, action, { ...request, flags, recorder });
       },
     );

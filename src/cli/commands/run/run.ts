@@ -1,3 +1,4 @@
+import { UsageError } from "../../../errors.ts";
 import { backupsNamed } from "../../../jobs/config/config.ts";
 import { Notifier } from "../../../jobs/notify/notifier.ts";
 import { TIERS } from "../../../store/store.ts";
@@ -11,16 +12,17 @@ import { formatTable } from "../../text.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";
 import { type BackupReport, runBackup } from "./backup.ts";
 
-type RunFlags = ArchiveFlags & ConfigFlags;
+type RunFlags = ArchiveFlags & ConfigFlags & { all?: boolean };
 
 function toJson({ run, exitCode, json }: BackupReport): Record<string, unknown> {
   return { ...json, name: run.name, result: run.result, exitCode };
 }
 
-async function run(session: Session, given: RunFlags, names: string[]): Promise<number> {
+async function run(session: Session, { all, ...given }: RunFlags, names: string[]): Promise<number> {
   const { output, signal } = session;
+  if (all && names.length > 0) throw new UsageError("usage", "Give either --all or names, not both.");
   const config = loadConfig(session, given);
-  const backups = backupsNamed(config, names);
+  const backups = backupsNamed(config, all ? [...config.backups.keys()] : names);
   const isAlone = backups.length === 1;
   const notifier = new Notifier();
   const reports: BackupReport[] = [];
@@ -49,8 +51,9 @@ export const define: Define = (command, session) => {
       "Archive backups from the config file, and apply the retention of each that gained a snapshot. " +
         "They run in order, a failure does not stop the rest, and the exit code is the worst of all.",
     )
-    .usage("[options] <names...>")
+    .usage("[options] <names...>\n       firn run --all [options]")
     .argument("[names...]", "backups or groups")
+    .option("--all", "run every backup in the config file")
     .option("--dry-run", "show what would happen; run no before, after or webhook")
     .option("--tag <tag>", "tag the new snapshots; may be repeated", repeated)
     .option("--tier <tier>", `where file content goes: ${TIERS.join(", ")}`, oneOf(TIERS))
@@ -61,6 +64,7 @@ export const define: Define = (command, session) => {
   addRepositoryOptions(addWorkerOption(command));
   setAction<RunFlags>(command, session, [
     "firn run photos",
+    "firn run --all",
     "firn run nightly --config /etc/firn/config.toml --quiet",
   ], (flags, names) => run(session, flags, names));
 };

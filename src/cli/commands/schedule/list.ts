@@ -15,8 +15,14 @@ export function timetableOf({ env, output }: Session, config: Config): Timetable
 }
 
 export function appointmentLines(appointments: readonly Appointment[], now: number): string[] {
-  const rows = appointments.map(({ name, action, cron, timezone = "", due, done }) => [
-    due > now ? formatTime(due) : done ? "now (unfinished)" : "now (missed)",
+  const rows = appointments.map(({ name, action, cron, timezone = "", due, done, isRetry }) => [
+    isRetry
+      ? `${formatTime(Math.max(due, now))} (retry)`
+      : due > now
+      ? formatTime(due)
+      : done
+      ? "now (unfinished)"
+      : "now (missed)",
     action,
     name,
     `${cron}  ${timezone}`,
@@ -29,13 +35,14 @@ export function listSchedule(session: Session, flags: ConfigFlags): number {
   const config = loadConfig(session, flags);
   const now = Date.now();
   const appointments = timetableOf(session, config).appointments(config, now);
-  const toJson = ({ name, action, cron, timezone, due }: Appointment): object => ({
+  const toJson = ({ name, action, cron, timezone, due, isRetry }: Appointment): object => ({
     name,
     action,
     cron,
     timezone,
     next: new Date(Math.max(due, now)),
     overdue: due <= now,
+    retry: isRetry,
   });
   output.listing(appointments.map(toJson), appointmentLines(appointments, now));
   if (appointments.length === 0) output.note(`${config.path} ${NOTHING_SCHEDULED}`);

@@ -71,13 +71,17 @@ export async function runScheduler(session: Session, flags: ConfigFlags): Promis
     clock: SYSTEM_CLOCK,
     signal,
     config: following(session, config),
-    async perform(config, backup, action) {
+    async perform(config, backup, action, isRetry) {
       output.note(`${formatTime(Date.now())} ${action} ${backup.name}: started`);
-      const request = { config, backup, action, given: {}, notifier };
+      const request = { config, backup, action, given: {}, notifier, isRetry };
       const { run, json, exitCode } = await runBackup(session, request);
+      const detail = backup.settings["dry-run"] && !run.error
+        ? "Dry run: nothing was changed."
+        : runDetail(run);
       output.summary({ ...json, action, name: backup.name, result: run.result, exitCode }, [
-        `${formatTime(Date.now())} ${action} ${backup.name}: ${run.result}. ${runDetail(run)}`.trim(),
+        `${formatTime(Date.now())} ${action} ${backup.name}: ${run.result}. ${detail}`.trim(),
       ]);
+      return run;
     },
   });
   await notifier.settle();

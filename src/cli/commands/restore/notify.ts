@@ -1,0 +1,34 @@
+import { messageOf } from "../../../errors.ts";
+import { configInUse } from "../../../jobs/config/config_path.ts";
+import { readConfig } from "../../../jobs/config/read_config.ts";
+import { messageFor } from "../../../jobs/notify/message.ts";
+import { Notifier } from "../../../jobs/notify/notifier.ts";
+import type { Run } from "../../../jobs/runs/history.ts";
+import { achievement } from "../../recording/run_text.ts";
+import type { Session } from "../../session.ts";
+import { printable } from "../../text.ts";
+import type { RestoreFlags } from "./job.ts";
+
+/** Tells the webhooks how a restore ended, since nobody watches one that has waited for hours. */
+export async function notifyOfRestore(
+  { env, output }: Session,
+  flags: RestoreFlags,
+  run: Run,
+): Promise<void> {
+  try {
+    const path = configInUse(flags.config, env);
+    if (path === undefined) return;
+    const { backups, defaults } = readConfig(path, env);
+    const backup = backups.get(run.name ?? flags.name ?? "");
+    // A name from elsewhere may be HOST:/path.
+    const message = messageFor({ ...run, name: backup?.name ?? "(unlisted)" }, achievement(run), printable);
+    const notifier = new Notifier();
+    notifier.send((backup ?? defaults).settings.notify ?? [], message, (text) => output.warn(text), {
+      env,
+      caFile: flags.caFile,
+    });
+    await notifier.settle();
+  } catch (error) {
+    output.warn(`No webhook was told of this restore. ${messageOf(error)}`);
+  }
+}
