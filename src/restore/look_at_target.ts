@@ -63,6 +63,10 @@ export function lookAtTarget(job: Job): Stage<Step[], Sighting[]> {
     while (!isWithin(path, way.at(-1)!.path)) way.pop();
     const parent = way.at(-1)!;
     if (step.unreadableSince && !isFolder) report.counts.unreadable++;
+    if (entry.changingSince) {
+      report.counts.changing++;
+      report.tell({ kind: "changing", path });
+    }
     if (parent.leftOut) {
       if (!isFolder && parent.leftOut.files++ > 0) report.counts[parent.leftOut.as]++;
       return undefined;

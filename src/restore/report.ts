@@ -15,6 +15,7 @@ export class Report {
     incomplete: 0,
     substituted: 0,
     unreadable: 0,
+    changing: 0,
     bytes: 0,
     bytesDownloaded: 0,
   };

@@ -16,6 +16,8 @@ export type RestoreEvent =
   | { kind: "substituted"; path: RelativePath; snapshot: string; time: string }
   /** The snapshot holds it, with all below it, as it was before that time. */
   | { kind: "unreadable"; path: RelativePath; since: string }
+  /** It changed while it was archived. */
+  | { kind: "changing"; path: RelativePath }
   /** Worth the user's attention, though the restore did all that it should. */
   | { kind: "notice"; path: RelativePath; message: string }
   /** Only with `listFiles`. */
@@ -71,6 +73,7 @@ export interface RestoreCounts {
   incomplete: number;
   substituted: number;
   unreadable: number;
+  changing: number;
   bytes: number;
   bytesDownloaded: number;
 }

@@ -157,7 +157,7 @@ for (const [kind, size] of [["small", 1000], ["large", 9 * MiB]]) {
   });
 }
 
-Deno.test("a 100 MB log that is appended to throughout is kept as it stood at some moment", async () => {
+Deno.test("a 100 MB log that is appended to throughout is kept as it stood at some moment, and marked", async () => {
   using box = new Sandbox({ log: seededBytes(100_000_000) });
   const path = join(box.source, "log");
   const writer = new Deno.Command("bash", {
@@ -165,9 +165,17 @@ Deno.test("a 100 MB log that is appended to throughout is kept as it stood at so
   }).spawn();
   const run = await box.archive([], { code: 3 }).finally(() => (writer.kill(), writer.status));
   assert.match(run.stderr, /log: it changed during each of 6 reads/);
-  const restored = join(await box.restore(), "log");
+  const restore = await box.json(["restore", box.path("target")]);
+  const restored = box.path("target", "log");
   assert.equal(Deno.statSync(restored).size, run.bytes);
   shell('cmp -n "$3" "$1" "$2"', restored, path, `${run.bytes}`);
+
+  assert.deepEqual([run.changing, restore.changing], [1, 1]);
+  for (const { stderr } of [restore, await box.firn(["cat", "log"]), await box.firn(["export"])]) {
+    assert.match(stderr, /log changed while it was archived/);
+  }
+  assert.match((await box.firn(["ls", "--unreadable"])).stdout, /^log .*changing while read since/);
+  assert.match((await box.firn(["snapshots"])).stdout, /1 changed while read/);
 });
 
 Deno.test("a file whose size says nothing of its content is read to its end", async () => {

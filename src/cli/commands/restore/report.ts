@@ -5,6 +5,7 @@ import { CANNOT_HOLD } from "../../../restore/placement.ts";
 import type { RestoreCounts, RestoreEvent } from "../../../restore/restore_options.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
+import { changingWarning } from "../../terminal/entries.ts";
 import type { Output } from "../../terminal/output.ts";
 import { formatBytes, formatDuration, formatTime, printablePath } from "../../text.ts";
 
@@ -76,6 +77,8 @@ export function eventPrinter(
             formatTime(event.since)
           }. The snapshot holds it as it was before that.`,
         );
+      case "changing":
+        return output.warn(changingWarning(path));
       case "restored":
         return output.detail(`${dryRun ? "would restore" : "restored"} ${path}`);
     }
@@ -98,6 +101,7 @@ function summaryLines(facts: Facts): string[] {
     ...line(identical, "identical already"),
     ...line(metadataOnly, "of those given the snapshot's mode, owner, time or attributes"),
     ...line(counts.unreadable, "from before they became unreadable"),
+    ...line(counts.changing, "changed while being archived, and may be inconsistent"),
     ...line(substituted, "taken from another snapshot"),
     ...line(incomplete, "without some of their metadata"),
     ...line(kept, "not replaced; --conflict overwrite or keep-both would restore them"),
