@@ -34,7 +34,7 @@ Deno.test("blobs that nothing needs are told apart from those that are not firn'
   const [oldPack, [oldMeta]] = [shop.packOf(TREE["a/one"]), shop.names("meta/")];
   shop.write({ "a/one": "new", "b/new": "", "c/deep/new": "" });
   await shop.snapshot();
-  shop.store.blobs.delete(`snapshots/${id}`);
+  await shop.forget(id);
   await shop.store.create("data/notes.txt", new Uint8Array(5));
   const { unreferenced, foreign, isDamaged } = await shop.check();
   assert.deepEqual([unreferenced.blobs.sort(), isDamaged], [[oldPack, oldMeta], false]);
@@ -44,7 +44,7 @@ Deno.test("blobs that nothing needs are told apart from those that are not firn'
 Deno.test("a warm cache hides no damage, and the temporary one is removed", async () => {
   using shop = await Workshop.create();
   await shop.snapshot();
-  DAMAGES.flip(shop.store, shop.names("meta/")[0], 50);
+  for (const folder of ["meta/", "backup/meta/"]) DAMAGES.flip(shop.store, shop.names(folder)[0], 50);
   const { directory } = shop.repository.local;
   const abandoned = join(directory, "fresh-killed");
   Deno.mkdirSync(abandoned);
@@ -184,7 +184,7 @@ Deno.test("offline packs are paid for once over several runs, and only those tha
   const { id } = await shop.snapshot();
   Deno.removeSync(shop.path("source/a/one"));
   await shop.snapshot();
-  shop.store.blobs.delete(`snapshots/${id}`);
+  await shop.forget(id);
   const requests = recordRequests(shop.store);
   const copies = () => requests.filter((request) => request.startsWith("rehydrate")).length;
   const unpaid = await shop.check({ readData: 100 });
@@ -226,7 +226,7 @@ Deno.test("a forget and a prune at any moment of a check are not taken for damag
     shop.store.blobs.clear();
     for (const [name, blob] of blobs) shop.store.blobs.set(name, blob);
   };
-  shop.store.blobs.delete(`snapshots/${id}`);
+  await shop.forget(id);
   await shop.prune();
   const end = new Map(shop.store.blobs);
   assert.ok(!end.has(shop.packOf(tree.keep)), "the pack was to be compacted");
@@ -255,7 +255,7 @@ Deno.test("an archive or a prune that is halfway is not taken for damage", async
   };
   shop.write({ "a/one": seededBytes(60_000, 4), "b/x": "", "c/deep/x": "" });
   await shop.elsewhere((other) => shop.snapshot({ ...SMALL_PACKS, tier: "archive" }, watched(other)));
-  shop.store.blobs.delete(`snapshots/${id}`);
+  await shop.forget(id);
   await shop.prune(watched, Date.now() + 200 * 86_400_000);
   assert.ok(moments.some((blobs) => blobs.keys().some((name) => name.startsWith("verdicts/"))));
   for (const [at, blobs] of moments.entries()) {

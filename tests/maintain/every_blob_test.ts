@@ -9,6 +9,7 @@ import { encodeVerdict } from "../../src/format/verdict.ts";
 import { recordLoss } from "../../src/maintain/accepted_loss.ts";
 import { markDamaged } from "../../src/repository/damage_marks.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
+import { StoreError } from "../../src/store/store.ts";
 import { assertSameTree, pathsIn } from "../support/trees.ts";
 import { DAMAGES, kinds, TREE, Workshop } from "./workshop.ts";
 
@@ -28,11 +29,12 @@ async function assertWhole(shop) {
 
 for (const [how, damage] of Object.entries(DAMAGES)) {
   for (const [folder, path] of [["data", "b/two"], ["meta", ""]]) {
-    Deno.test(`${how} a ${folder} pack: check names it, restore writes no wrong bytes, repair mends it`, async () => {
+    Deno.test(`${how} a ${folder} pack with no spare: check names it, restore writes no wrong bytes, repair mends it`, async () => {
       using shop = await Workshop.create();
       const snapshot = await shop.snapshot();
       const name = folder === "data" ? shop.packOf(TREE[path]) : shop.names("meta/")[0];
       shop.forgetCache();
+      if (folder === "meta") shop.store.blobs.delete(`backup/${name}`);
       damage(shop.store, name, 100);
       if (how === "truncate" && folder === "meta") damage(shop.store, name);
       await assertNoWrongBytes(shop, snapshot);
@@ -78,26 +80,37 @@ for (const [how, damage] of Object.entries(DAMAGES)) {
     assert.deepEqual(kinds(await shop.check()), []);
   });
 
-  Deno.test(`${how} a snapshot: check tells, and repair stores a damaged one again from the cache`, async () => {
+  Deno.test(`${how} a snapshot and its spare: check tells, and repair puts it back from the cache`, async () => {
     using shop = await Workshop.create();
     const { id } = await shop.snapshot();
-    await listSnapshots(shop.repository);
-    damage(shop.store, `snapshots/${id}`);
+    for (const folder of ["", "backup/"]) damage(shop.store, `${folder}snapshots/${id}`);
     const found = await shop.check({ readData: 100 });
-    // A deleted snapshot is a forgotten one: all that shows is what nothing needs any more.
-    assert.deepEqual([found.unreferenced.count, found.isDamaged], [4, how !== "delete"]);
-    assert.equal(/a snapshot is missing/.test(found.lines.join("\n")), how === "delete");
-    if (how === "delete") return;
-    assert.deepEqual(kinds(found), ["damaged-snapshot"]);
-
+    assert.deepEqual([found.unreferenced.count, found.isDamaged], [4, true]);
+    assert.equal(kinds(found)[0], "damaged-snapshot");
     assert.equal((await shop.repair()).exitCode, 0);
-    assert.ok(shop.store.blobs.has(`snapshots/${id}`));
     await assertWhole(shop);
     assert.equal((await shop.repair()).status, "unchanged");
-    assert.equal(shop.names("snapshots/").length, 2);
+    assert.deepEqual(shop.names().filter((name) => name.endsWith(id)).sort(), [
+      `backup/snapshots/${id}`,
+      `snapshots/${id}`,
+    ]);
   });
 
-  Deno.test(`${how} the blobs that runs leave behind: only a notice does harm`, async () => {
+  Deno.test(`${how} a snapshot where nothing may be deleted: repair stores it again, once`, async () => {
+    using shop = await Workshop.create();
+    const { id } = await shop.snapshot();
+    damage(shop.store, `snapshots/${id}`);
+    shop.store.hook = ({ operation }) => {
+      if (operation === "delete") throw new StoreError("immutable", "No.");
+    };
+    assert.equal((await shop.repair()).exitCode, 0);
+    assert.equal((await shop.repair()).status, "unchanged");
+    assert.deepEqual(kinds(await shop.check()), []);
+    assert.equal((await listSnapshots(shop.repository, "store")).snapshots.length, 1);
+    await assertWhole(shop);
+  });
+
+  Deno.test(`${how} the blobs that runs leave behind: only a notice does harm, and repair clears it`, async () => {
     using shop = await Workshop.create();
     const snapshot = await shop.snapshot();
     const { blobs } = shop.repository;
@@ -118,7 +131,8 @@ for (const [how, damage] of Object.entries(DAMAGES)) {
       how === "delete" ? [] : names.slice(0, 4).map((name) => [name, !name.startsWith("notices/")]),
     );
     assertSameTree(await shop.restored(), shop.source);
-    assert.equal((await shop.repair()).exitCode, how === "delete" ? 0 : 3);
+    assert.equal((await shop.repair()).exitCode, 0);
+    assert.deepEqual(shop.names("notices/"), []);
   });
 
   Deno.test(`${how} a damaged/ mark: reading the data finds the damage again`, async () => {

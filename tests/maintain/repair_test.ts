@@ -102,11 +102,11 @@ Deno.test("a file that has grown, or has lost its holes, still gives its chunks 
 Deno.test("lost listings and chunk lists come back from the cache, or else from the source", async () => {
   using shop = await Workshop.create({ ...TREE, large: seededBytes(5 * MiB) });
   await shop.snapshot();
-  deleteAll(shop, "meta/", "toc/", "index/");
+  deleteAll(shop, "meta/", "backup/meta/", "toc/", "index/");
   assert.equal((await shop.repair()).chunks.cache, 6);
   assertSameTree(await shop.restored(), shop.source);
 
-  deleteAll(shop, "meta/");
+  deleteAll(shop, "meta/", "backup/meta/");
   shop.forgetCache();
   assert.deepEqual(states((await shop.repair()).lostFiles), { "": "lost" });
   assert.equal((await shop.check({ from: shop.source })).repairable, 1);
@@ -118,7 +118,7 @@ Deno.test("lost listings and chunk lists come back from the cache, or else from 
 Deno.test("with only the snapshot left, the source makes the repository whole", async () => {
   using shop = await Workshop.create();
   await shop.snapshot();
-  deleteAll(shop, "data/", "meta/", "toc/", "index/");
+  deleteAll(shop, "data/", "meta/", "backup/meta/", "toc/", "index/");
   shop.forgetCache();
   assert.equal((await shop.repair({ from: shop.source })).exitCode, 0);
   assert.deepEqual((await shop.check({ readData: 100 })).warnings, []);
@@ -181,7 +181,7 @@ Deno.test("an accepted loss passes check and frees prune, can still be mended, a
   shop.write({ extra: "only in the second snapshot" });
   const second = await shop.snapshot();
   DAMAGES.delete(shop.store, shop.packOf(TREE["a/one"]));
-  DAMAGES.flip(shop.store, `snapshots/${second.id}`);
+  for (const folder of ["", "backup/"]) DAMAGES.flip(shop.store, `${folder}snapshots/${second.id}`);
   shop.forgetCache();
   await assert.rejects(shop.prune(), { code: "damaged" });
   assert.equal((await shop.repair()).exitCode, 3);
@@ -206,7 +206,7 @@ Deno.test("a repair that fails at any write leaves things no worse, and the next
   using shop = await Workshop.create(FRAMES);
   await shop.snapshot(FRAME_EACH);
   DAMAGES.truncate(shop.store, shop.names("data/")[0]);
-  DAMAGES.flip(shop.store, shop.names("meta/")[0], 50);
+  for (const folder of ["meta/", "backup/meta/"]) DAMAGES.flip(shop.store, shop.names(folder)[0], 50);
   DAMAGES.flip(shop.store, shop.names("toc/")[0]);
   const start = new Map(shop.store.blobs);
   let failures = 0;
@@ -247,7 +247,7 @@ Deno.test("a file that an archive has marked as lost fails a check until that is
   const { id } = await shop.snapshot({ packSize: 65_536, writePointers: true, removeLocal: [] });
   deleteAll(shop, shop.packOf(TREE["a/one"]));
   assert.equal((await shop.snapshot()).counts.lost, 1);
-  deleteAll(shop, `snapshots/${id}`);
+  await shop.forget(id);
   const found = await shop.check();
   assert.deepEqual([found.isDamaged, states(found.damagedFiles)], [true, { "a/one": "lost" }]);
   await shop.repair({ acceptLoss: true });

@@ -9,6 +9,7 @@ import { withFreshRepository } from "../../src/maintain/fresh_repository.ts";
 import { prune } from "../../src/maintain/prune/prune.ts";
 import { repair } from "../../src/maintain/repair/repair.ts";
 import { Repository } from "../../src/repository/repository.ts";
+import { deleteSnapshots } from "../../src/repository/snapshots.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import { INLINE_WORKERS as workers } from "../../src/streams/worker_pool.ts";
 import { MemoryBox } from "../support/memory_box.ts";
@@ -60,6 +61,10 @@ export class Workshop extends MemoryBox {
 
   async snapshot(options = SMALL_PACKS, repository = this.repository) {
     return (await archive(repository, { ...this.archiveOptions(), ...options })).snapshot;
+  }
+
+  forget(id) {
+    return this.elsewhere((other) => deleteSnapshots(other, [id], undefined));
   }
 
   /** Runs `job` as the commands do: over an empty cache, with its warnings collected. */

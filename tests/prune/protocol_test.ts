@@ -14,15 +14,16 @@ Deno.test("prune announces, looks and deletes in the order of the protocol", asy
   await vault.shrink("a", "b");
   const steps = [];
   const hook = ({ operation, name, phase }) => {
-    const step = `${operation} ${name.split("/")[0].replace(/data|meta/, "packs")}`;
+    const step = `${operation} ${name.replace(/\/\w*$/, "").replace(/^(data|meta)/, "packs")}`;
     if (phase === "before" && operation !== "read" && step !== steps.at(-1)) steps.push(step);
   };
   await vault.prune({ hook });
   assert.deepEqual(
     steps.slice(steps.lastIndexOf("create notices"), steps.lastIndexOf("delete notices") + 1),
     [
-      ...["create notices", "list pending", "list snapshots", "list notices", "list packs", "list damaged"],
-      ...["create verdicts", "delete packs", "delete toc", "delete notices"],
+      ...["create notices", "list pending", "list backup/snapshots", "list snapshots", "list forgotten"],
+      ...["list notices", "list packs", "list backup/meta", "list damaged", "list packs"],
+      ...["create verdicts", "delete packs", "delete backup/meta", "delete toc", "delete notices"],
     ],
   );
 });
@@ -38,7 +39,7 @@ Deno.test("a snapshot that is committed after the first look keeps its packs", a
 Deno.test("a listing that was given up, and is stored again after the first look, keeps what it leads to", async () => {
   using vault = await Vault.create();
   await vault.backUp(files("ab"));
-  vault.store.blobs.delete(vault.names("meta/")[0]);
+  vault.lose(vault.names("meta/")[0]);
   await vault.acceptLoss();
   const hook = before(/^create notices/, () => vault.backUp(undefined, { name: "other" }));
   assert.deepEqual(reasons(await vault.prune({ hook })), ["in-use"]);

@@ -97,7 +97,7 @@ Deno.test("nothing is deleted while a snapshot is unreadable or lacks a chunk, u
   const harms = {
     "snapshot": (vault) => vault.damage(vault.names("snapshots/")[0]),
     "listing": (vault) => vault.damage(vault.names("meta/").at(-1)),
-    "missing listing": (vault) => vault.store.blobs.delete(vault.names("meta/").at(-1)),
+    "missing listing": (vault) => vault.lose(vault.names("meta/").at(-1)),
     "missing pack": (vault) => vault.store.blobs.delete(vault.names("data/").at(-1)),
     "truncated pack"(vault) {
       const blob = vault.store.blobs.get(vault.names("data/").at(-1));
@@ -119,7 +119,7 @@ Deno.test("nothing is deleted while a snapshot is unreadable or lacks a chunk, u
 });
 
 Deno.test("what is stored again after its loss was accepted, and damaged or deleted again, is a new loss", async () => {
-  const remove = (vault, name) => vault.store.blobs.delete(name);
+  const remove = (vault, name) => vault.lose(name);
   for (
     const [folder, harm] of [["meta/", (vault, name) => vault.damage(name)], ["meta/", remove], [
       "data/",

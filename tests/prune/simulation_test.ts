@@ -22,8 +22,10 @@ Deno.test("in 500 schedules of archives, forgets, prunes and restores, no listed
     "notices cleared",
     "pending blobs cleared",
     "restore finished",
+    "blobs lost",
   ];
   assert.deepEqual(mustHappen.filter((what) => !(tally[what] > 20)), []);
+  assert.ok(tally["snapshots put back"] > 3 && tally["prune gave way: damaged"] > 3, JSON.stringify(tally));
 });
 
 Deno.test("a seed gives the same schedule each time", async () => {

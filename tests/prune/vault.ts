@@ -87,9 +87,9 @@ export class Vault extends MemoryBox {
     return this.names(prefix).reduce((sum, name) => sum + this.store.blobs.get(name).bytes.length, 0);
   }
 
-  /** Flips a bit in the first frame of a pack, or anywhere in another blob. */
+  /** Flips a bit in the first frame of a pack, or anywhere in another blob, and in its spare too. */
   damage(name) {
-    this.store.blobs.get(name).bytes[20] ^= 1;
+    for (const place of [name, ...this.names(`backup/${name}`)]) this.store.blobs.get(place).bytes[20] ^= 1;
   }
 
   /** Gives the pack a twin under another name, as two runs that store the same data at once do. */

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import type { Keyring } from "../../src/format/keyring.ts";
 import type { Snapshot } from "../../src/format/snapshot.ts";
+import { spareName } from "../../src/repository/layout.ts";
 import { createRepository } from "../../src/repository/open.ts";
 import { Repository } from "../../src/repository/repository.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
@@ -58,6 +59,11 @@ export class MemoryBox extends Sandbox {
       await repository.index.refresh();
       return { target, ...await restore(repository, { snapshot, target, workers }) };
     }, { cold: true, blobs });
+  }
+
+  /** Removes a blob and its spare, if it has one. */
+  lose(name: string) {
+    for (const place of [name, spareName(name)]) this.store.blobs.delete(place);
   }
 
   /** In the order in which they were written. */

@@ -5,11 +5,26 @@ import { decodeTable } from "../../../src/format/table_of_contents.ts";
 import type { MemoryBlob } from "../../support/memory_store.ts";
 import type { Stage } from "./stage.ts";
 
-const WATCHED = /^(snapshots|data|meta)\//;
-
 /** A store's blobs, with each state that they went through: a later archive or forget could hide a loss. */
 export class History extends Map<string, MemoryBlob> {
   readonly #states: [string, MemoryBlob][][] = [];
+
+  /** The blob that an accident has taken. Its spare stands for it. */
+  lost?: string;
+
+  lose(name: string) {
+    super.delete(this.lost = name);
+  }
+
+  /** The ids of the snapshots that were committed at any time, and have no receipt. */
+  unforgotten() {
+    const ids = this.#states.flat().flatMap(([name]) =>
+      name.startsWith("snapshots/") ? [name.slice(10)] : []
+    );
+    return [...new Set(ids)].filter((id) =>
+      !this.has(`forgotten/${id}`) && !this.has(`backup/forgotten/${id}`)
+    );
+  }
 
   override set(name: string, blob: MemoryBlob) {
     super.set(name, blob);
@@ -19,7 +34,7 @@ export class History extends Map<string, MemoryBlob> {
 
   override delete(name: string) {
     const deleted = super.delete(name);
-    if (deleted && /^(data|meta)\//.test(name)) this.#record();
+    if (deleted && /^(backup\/)?(data|meta)\//.test(name)) this.#record();
     return deleted;
   }
 
@@ -51,6 +66,10 @@ export class History extends Map<string, MemoryBlob> {
   }
 
   #record() {
-    this.#states.push([...this].filter(([name]) => WATCHED.test(name)));
+    const state = [...this].filter(([name]) => /^(snapshots|data|meta)\//.test(name));
+    const { lost } = this;
+    const spare = lost && !this.has(lost) && this.get(`backup/${lost}`);
+    if (spare && !this.has(lost.replace("snapshots", "forgotten"))) state.push([lost, spare]);
+    this.#states.push(state);
   }
 }

@@ -1,12 +1,15 @@
-// One seeded schedule: machines that archive, forget, prune and restore at once, on one store.
+// One seeded schedule: machines that archive, forget, prune, restore and mend at once, on one store.
+// In some, an accident has taken one small blob. In the others, nothing may ever look lost.
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { FirnError } from "../../../src/errors.ts";
 import type { Snapshot } from "../../../src/format/snapshot.ts";
 import { forget } from "../../../src/maintain/forget/forget.ts";
 import { prune } from "../../../src/maintain/prune/prune.ts";
+import { mendSnapshots } from "../../../src/maintain/repair/mend_spares.ts";
 import type { Repository } from "../../../src/repository/repository.ts";
 import { listSnapshots } from "../../../src/repository/snapshots.ts";
+import { completeSpares } from "../../../src/repository/spares.ts";
 import { restore } from "../../../src/restore/restore.ts";
 import { Retrieval } from "../../../src/retrieval/retrieval.ts";
 import { INLINE_WORKERS } from "../../../src/streams/worker_pool.ts";
@@ -18,7 +21,7 @@ import { blindAfter, ScheduledStore } from "./scheduled_store.ts";
 import { type Actor, Scheduler } from "./scheduler.ts";
 import { archiveSource, describeFolder, type Stage } from "./stage.ts";
 
-type Job = "archive" | "forget" | "prune" | "restore";
+type Job = "archive" | "forget" | "prune" | "restore" | "mend";
 
 /** How a run may end because of what others did. */
 const GIVING_WAY: Record<Job, string[]> = {
@@ -26,11 +29,13 @@ const GIVING_WAY: Record<Job, string[]> = {
   forget: ["no-snapshot"],
   prune: ["announcement-unreadable", "prune-cancelled"],
   restore: [],
+  mend: [],
 };
 const LINES: Job[][] = [["archive"], ["archive", "archive"], ["forget", "prune"], ["prune"], ["restore"], [
   "archive",
   "prune",
 ]];
+const SPARED = /^(backup\/)?(snapshots|meta|forgotten)\//;
 const ANNOUNCEMENTS = { archive: "pending/", prune: "notices/" };
 
 export type Tally = Record<string, number>;
@@ -63,6 +68,12 @@ class Schedule {
     const dice = this.#dice;
     this.#start("A", dice.pick<Job[]>([["archive"], ["archive", "archive"], ["archive", "forget"]]));
     await this.scheduler.run(false);
+    if (!this.options.blind && dice.oneIn(4)) {
+      this.#blobs.lose(dice.pick([...this.#blobs.keys()].filter((name) => SPARED.test(name))));
+      this.scheduler.trace.push(`${this.#blobs.lost} is lost`);
+      this.#count("blobs lost");
+      if (dice.oneIn(2)) this.#start("M", ["mend"]);
+    }
     this.#start("A", dice.pick(LINES.slice(0, 2)));
     this.#start("B", ["forget", "prune"]);
     // Some share a cache, as two processes on one machine do.
@@ -93,12 +104,33 @@ class Schedule {
       await this[job](repository);
       this.#count(`${job} finished`);
     } catch (error) {
-      const gaveWay = error instanceof FirnError && GIVING_WAY[job].includes(error.code);
+      const reasons = job === "prune" && this.#blobs.lost
+        ? ["damaged", ...GIVING_WAY.prune]
+        : GIVING_WAY[job];
+      const gaveWay = error instanceof FirnError && reasons.includes(error.code);
       if (!store.crashed && !store.timedOut && !gaveWay) throw error;
       if (gaveWay) this.#count(`${job} gave way: ${error.code}`);
     } finally {
       scheduler.runsEnded++;
     }
+  }
+
+  /** No other run, whatever moment it has reached, may make a snapshot look lost. */
+  async #list(repository: Repository) {
+    const list = await listSnapshots(repository);
+    assert.deepEqual(list.unreadable, []);
+    assert.deepEqual(list.fromSpare.filter(({ id }) => `snapshots/${id}` !== this.#blobs.lost), []);
+    return list;
+  }
+
+  async mend(repository: Repository) {
+    const list = await this.#list(repository);
+    await repository.index.refresh();
+    this.#count(
+      "snapshots put back",
+      (await mendSnapshots(repository, repository, repository.trees, list)).length,
+    );
+    await completeSpares(repository, list);
   }
 
   async archive(repository: Repository) {
@@ -112,7 +144,7 @@ class Schedule {
   }
 
   async forget(repository: Repository) {
-    const { snapshots } = await listSnapshots(repository);
+    const { snapshots } = await this.#list(repository);
     const named = snapshots.filter(() => !this.#dice.oneIn(3)).map(({ id }) => id);
     await forget(repository, {
       filter: {},
@@ -137,7 +169,7 @@ class Schedule {
 
   /** It may fail only if its snapshot is forgotten meanwhile. */
   async restore(repository: Repository) {
-    const { snapshots } = await listSnapshots(repository);
+    const { snapshots } = await this.#list(repository);
     if (snapshots.length === 0) return;
     const snapshot = this.#dice.pick(snapshots);
     const listed = this.#blobs.get(`snapshots/${snapshot.id}`);
@@ -157,13 +189,14 @@ class Schedule {
   async #judge() {
     await this.#blobs.assertNothingWasEverLost(this.stage);
     using repository = this.stage.open(new MemoryStore({ blobs: this.#blobs }), join(this.folder, "cold"));
-    const { snapshots, unreadable } = await listSnapshots(repository);
-    assert.deepEqual(unreadable, []);
+    const { snapshots, sound } = await this.#list(repository);
+    const isThere = (id: string) => sound.has(id) || snapshots.some((snapshot) => snapshot.id === id);
+    assert.deepEqual(this.#blobs.unforgotten().filter((id) => !isThere(id)), []);
     await repository.index.refresh();
     for (const snapshot of snapshots) await this.#assertRestores(repository, snapshot);
     this.#count("snapshots restored", snapshots.length);
     const leftovers = () => [...this.#blobs.keys()].filter((name) => /^(pending|notices)/.test(name));
-    if (leftovers().length === 0) return;
+    if (leftovers().length === 0 || this.#blobs.lost) return;
     this.determinism.now += 2 * DAY;
     await this.prune(repository);
     assert.deepEqual(leftovers(), []);

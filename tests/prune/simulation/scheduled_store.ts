@@ -70,7 +70,7 @@ export function blindAfter(announcement: string, store: MemoryStore) {
     const before = announced && earlier.get(folder);
     if (!before) earlier.set(folder, now);
     if (before && /^(data|meta)/.test(folder)) yield [...before, ...now];
-    else if (before && /^(pending|snapshots|notices)/.test(folder)) {
+    else if (before && /^(pending|(backup\/)?snapshots|notices)/.test(folder)) {
       yield now.filter(({ name }) => before.some((blob) => blob.name === name));
     } else yield now;
   };

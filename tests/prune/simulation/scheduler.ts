@@ -76,8 +76,9 @@ export class Scheduler {
     const at = dice.below(actor.waiting.length);
     const { operation, name } = actor.waiting[at].request;
     // Mishaps can strike anywhere, and are most likely around the steps of the protocol.
-    const isStep = (operation === "create" && /^(pending|snapshots|notices|verdicts)/.test(name)) ||
-      (operation === "delete" && /^(data|meta)/.test(name));
+    const isStep =
+      (operation === "create" && /^(backup\/)?(pending|snapshots|forgotten|notices|verdicts)/.test(name)) ||
+      (operation === "delete" && /^(backup\/)?(data|meta|snapshots)/.test(name));
     const strikes = (oneIn: number) => mishaps && dice.oneIn(isStep ? oneIn : oneIn * 25);
     if (strikes(4)) {
       const isLong = dice.oneIn(3);

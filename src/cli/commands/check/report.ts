@@ -151,7 +151,9 @@ export function reportFindings(
           ...snapshots.lines,
         ]
         : [],
-      ...counts["at-risk"] > 0 ? ["What is at risk can still be read, but only from a damaged pack."] : [],
+      ...counts["at-risk"] > 0
+        ? ["What is at risk can still be read, but only from a damaged pack or a spare copy."]
+        : [],
       ...wrap(advice(result, damaged.count, repairable)),
     ],
   };
