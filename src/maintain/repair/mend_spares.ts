@@ -1,7 +1,6 @@
 // A small blob and its spare are mended from each other. A snapshot can also come from a cache or `index/`.
-import { DamageError } from "../../errors.ts";
 import { randomId } from "../../format/ids.ts";
-import { encodeSnapshot, MAX_SNAPSHOT_BYTES } from "../../format/snapshot.ts";
+import { encodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
 import { blobName, originalName, spareName, twinOf } from "../../repository/layout.ts";
 import { readReceipt, writeReceipt } from "../../repository/receipts.ts";
 import type { Repository } from "../../repository/repository.ts";
@@ -15,7 +14,6 @@ import {
   type Stored,
 } from "../../repository/snapshots.ts";
 import { completeSpares, withoutSpare } from "../../repository/spares.ts";
-import type { TreeReader } from "../../repository/tree_reader.ts";
 import type { Bytes } from "../../streams/buffers.ts";
 import { idOf } from "../check/problems.ts";
 import type { Survey } from "../check/survey.ts";
@@ -24,31 +22,39 @@ import type { Mend } from "./repair_options.ts";
 interface Copy {
   stored: Stored;
   sealed: Bytes;
-  isSpare: boolean;
 }
 
-async function findCopy(fresh: Repository, lasting: Repository, id: string): Promise<Copy | undefined> {
-  const spare = await readSnapshot(fresh, id, "spare");
-  if (spare.stored) return { ...spare, isSpare: true };
-  for (const sealed of [lasting, fresh].flatMap((repository) => cachedSnapshot(repository, id) ?? [])) {
-    try {
-      return { stored: await openSnapshot(fresh, id, sealed), sealed, isSpare: false };
-    } catch (error) {
-      if (!isDamage(error)) throw error;
-    }
-  }
-  return undefined;
-}
-
-/** Nothing is left of a snapshot that an older firn has forgotten and pruned, so it must not come back. */
-async function holdsAnything(trees: TreeReader, stored: Stored): Promise<boolean> {
+async function opens(repository: Repository, id: string, sealed: Bytes): Promise<boolean> {
   try {
-    if (stored !== "tombstone") await trees.cursor(stored.root).peek();
+    await openSnapshot(repository, id, sealed);
     return true;
   } catch (error) {
-    if (error instanceof DamageError) return false;
+    if (isDamage(error)) return false;
     throw error;
   }
+}
+
+/**
+ * Writes the spare of each unreadable snapshot that a cache has. Returns their ids. `lasting` is the repository
+ * over this machine's own cache, and `fresh` holds what `index/` does.
+ */
+export async function recoverSpares(
+  fresh: Repository,
+  lasting: Repository,
+  { unreadable }: SnapshotList,
+  dryRun = false,
+): Promise<string[]> {
+  const recovered: string[] = [];
+  for (const { id } of unreadable) {
+    for (const sealed of [lasting, fresh].flatMap((repository) => cachedSnapshot(repository, id) ?? [])) {
+      if (!await opens(fresh, id, sealed)) continue;
+      const spare = spareName(blobName("snapshots", id));
+      if (!dryRun) await deleteIfAllowed(fresh.store, spare);
+      if (dryRun || await fresh.blobs.createSealed(spare, sealed) === "created") recovered.push(id);
+      break;
+    }
+  }
+  return recovered;
 }
 
 /** Like a commit, it announces first and looks second, in case the snapshot is being forgotten and pruned. */
@@ -80,33 +86,29 @@ async function storeUnderNewId(
   await writeReceipt(repository, id);
 }
 
-/** Stores each damaged or lost snapshot again. `lasting` is the repository over this machine's own cache. */
-export async function mendSnapshots(
-  fresh: Repository,
-  lasting: Repository,
-  trees: TreeReader,
+/**
+ * Stores snapshots again from their spares. A missing one comes back only if it `isWanted`, because an older
+ * firn may have forgotten it and pruned its data.
+ */
+export async function putBackSnapshots(
+  repository: Repository,
   list: SnapshotList,
+  isWanted: (snapshot: Snapshot) => boolean,
   dryRun = false,
 ): Promise<Mend[]> {
-  const { store, blobs } = fresh;
   const mends: Mend[] = [];
-  for (const { id } of [...list.fromSpare, ...list.unreadable]) {
+  for (const { id } of list.fromSpare) {
     const blob = blobName("snapshots", id);
-    const copy = await findCopy(fresh, lasting, id);
-    if (!copy || !await holdsAnything(trees, copy.stored)) continue;
-    if (dryRun) {
-      mends.push({ action: "snapshot-put-back", blob });
+    const copy = await readSnapshot(repository, id, "spare");
+    if (!copy.stored || !(list.blobs.has(id) || copy.stored === "tombstone" || isWanted(copy.stored))) {
       continue;
     }
-    // The spare comes first, so that a repair that dies after the next step has not hidden the loss.
-    if (!copy.isSpare) {
-      await deleteIfAllowed(store, spareName(blob));
-      await blobs.createSealed(spareName(blob), copy.sealed);
-    }
-    if (list.blobs.has(id) && !await deleteIfAllowed(store, blob)) {
-      await storeUnderNewId(fresh, id, copy, list);
+    if (!dryRun && list.blobs.has(id) && !await deleteIfAllowed(repository.store, blob)) {
+      await storeUnderNewId(repository, id, copy, list);
       mends.push({ action: "snapshot-copied", blob });
-    } else if (await putBack(fresh, id, copy)) mends.push({ action: "snapshot-put-back", blob });
+    } else if (dryRun || await putBack(repository, id, copy)) {
+      mends.push({ action: "snapshot-put-back", blob });
+    }
   }
   return mends;
 }

@@ -1,4 +1,5 @@
 import { type ChunkId, randomId } from "../../format/ids.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
 import { isOffline } from "../../repository/chunk_index.ts";
 import { mendKeysAndConfig } from "../../repository/key_copies.ts";
 import { blobName } from "../../repository/layout.ts";
@@ -11,7 +12,7 @@ import { AffectedFiles } from "../check/affected_files.ts";
 import { idOf, type Problem } from "../check/problems.ts";
 import { type Survey, survey } from "../check/survey.ts";
 import { replaceNotice } from "../prune/leftovers.ts";
-import { mendSnapshots, mendSpares } from "./mend_spares.ts";
+import { mendSpares, putBackSnapshots, recoverSpares } from "./mend_spares.ts";
 import { mendTables, recallTables, rehydrateTables } from "./mend_tables.ts";
 import type { Mend, RepairOptions } from "./repair_options.ts";
 import { replaceChunks, type Replaced } from "./replace_chunks.ts";
@@ -92,16 +93,16 @@ export async function repair(
   for (const blob of await mendKeysAndConfig(lasting, dryRun)) mends.push({ action: "copy-written", blob });
   let found = await survey(fresh, { ...options, trees });
 
-  const copies = await mendSnapshots(fresh, lasting, trees, found, dryRun);
+  const recovered = await recoverSpares(fresh, lasting, found, dryRun);
   const mayHoldLoss = found.problems.some(({ kind, harmless }) => kind === "unknown-pack" && !harmless);
   const rehydrated = mayHoldLoss ? await rehydrateTables(fresh, options) : [];
-  if (!dryRun && copies.length + rehydrated.length > 0) {
+  if (!dryRun && recovered.length + rehydrated.length > 0) {
     found = await survey(fresh, { ...options, trees, reading: undefined });
   }
 
   progress.phase = "Storing chunks again";
   const replaced = await replaceChunks(fresh, found, spare, options);
-  mends.push(...copies, ...await mendTables(fresh, found, dryRun), ...await mendSpares(fresh, found, dryRun));
+  mends.push(...await mendTables(fresh, found, dryRun), ...await mendSpares(fresh, found, dryRun));
   for (const problem of found.problems.filter(({ kind }) => kind === "damaged-notice")) {
     if (dryRun || await replaceNotice(fresh, idOf(problem))) {
       mends.push({ action: "removed", blob: problem.blob });
@@ -111,6 +112,17 @@ export async function repair(
 
   progress.phase = "Tracing damage";
   const affected = await AffectedFiles.trace(fresh.local, trees, found, signal);
+  const harms = new Map(affected.snapshots.map(({ snapshot, counts }) => [snapshot.id, counts]));
+  const isWanted = ({ id, root }: Snapshot): boolean => {
+    const { lost = 0, "at-risk": atRisk = 0, repairable = 0 } = harms.get(id) ?? {};
+    return options.acceptLoss
+      ? !(root.content && found.gaps.has(root.content.id))
+      : lost + atRisk <= repairable;
+  };
+  mends.push(...await putBackSnapshots(fresh, found, isWanted, dryRun));
+  for (const id of dryRun ? recovered : []) {
+    mends.push({ action: "snapshot-put-back", blob: blobName("snapshots", id) });
+  }
   const remaining = found.problems.filter(({ kind, blob, harmless }) =>
     !harmless && !kind.endsWith("-pack") && !mends.some((mend) => mend.blob === blob)
   );

@@ -68,7 +68,7 @@ export class History extends Map<string, MemoryBlob> {
   #record() {
     const state = [...this].filter(([name]) => /^(snapshots|data|meta)\//.test(name));
     const { lost } = this;
-    const spare = lost && !this.has(lost) && this.get(`backup/${lost}`);
+    const spare = lost && !lost.startsWith("forgotten/") && !this.has(lost) && this.get(`backup/${lost}`);
     if (spare && !this.has(lost.replace("snapshots", "forgotten"))) state.push([lost, spare]);
     this.#states.push(state);
   }

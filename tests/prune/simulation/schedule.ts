@@ -6,7 +6,7 @@ import { FirnError } from "../../../src/errors.ts";
 import type { Snapshot } from "../../../src/format/snapshot.ts";
 import { forget } from "../../../src/maintain/forget/forget.ts";
 import { prune } from "../../../src/maintain/prune/prune.ts";
-import { mendSnapshots } from "../../../src/maintain/repair/mend_spares.ts";
+import { putBackSnapshots } from "../../../src/maintain/repair/mend_spares.ts";
 import type { Repository } from "../../../src/repository/repository.ts";
 import { listSnapshots } from "../../../src/repository/snapshots.ts";
 import { completeSpares } from "../../../src/repository/spares.ts";
@@ -128,7 +128,7 @@ class Schedule {
     await repository.index.refresh();
     this.#count(
       "snapshots put back",
-      (await mendSnapshots(repository, repository, repository.trees, list)).length,
+      (await putBackSnapshots(repository, list, () => true)).length,
     );
     await completeSpares(repository, list);
   }
