@@ -33,6 +33,8 @@ function keyFaults(key: StoredKey, { keyId, rescuedKey }: Opened): Omit<CopyFaul
     return [{ kind: "half-removed-key", blob: key.copies.find(({ file }) => file)!.name, reason }];
   }
   const file = key.file ?? (key.id === keyId ? rescuedKey : undefined);
+  // An older firn removes one copy at a time, which looks just like the loss of one.
+  const ifRemoved = key.id === keyId ? "" : ` The key still works: if you meant to remove it, run ${remove}.`;
   // A damaged copy that still opens is replaced last, once the other is sound.
   const opens = (copy: KeyCopy): number => Number(copy.file?.secrets === file?.secrets);
   const openingLast = (a: KeyCopy, b: KeyCopy): number => opens(a) - opens(b);
@@ -41,7 +43,9 @@ function keyFaults(key: StoredKey, { keyId, rescuedKey }: Opened): Omit<CopyFaul
       kind: `${state}-key` as const,
       blob: name,
       reason: file
-        ? `${name}, a copy of key ${shortId(key.id)}, is ${state}. ${MENDED_BY}`
+        ? `${name}, a copy of key ${shortId(key.id)}, is ${state}. ${MENDED_BY}${
+          state === "missing" ? ifRemoved : ""
+        }`
         : `${name} cannot be read. Try \`firn repair\` with its passphrase, or remove it with ${remove}.`,
       bytes: file && withChecksum(file),
       key,

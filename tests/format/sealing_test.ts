@@ -145,3 +145,10 @@ Deno.test("a key pair whose halves do not match seals nothing", async () => {
   const broken = new Keyring({ ...keys.secrets, privateKey: otherKeys.secrets.privateKey });
   await assert.rejects(broken.newRunKey(), { code: "bad-key" });
 });
+
+Deno.test("no byte at the start of a frame is fixed, so a pack does not show where its frames begin", async () => {
+  const key = await keys.frameKey(undefined);
+  const frames = [];
+  while (frames.length < 16) frames.push((await sealFrame(key, "context", new Uint8Array(8), 0)).sealed);
+  for (let at = 0; at < 15; at++) assert.ok(new Set(frames.map((sealed) => sealed[at])).size > 1);
+});

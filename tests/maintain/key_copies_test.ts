@@ -57,7 +57,8 @@ Deno.test("a new machine restores past a damaged key and a lost config, and one 
   assert.match(stderr, new RegExp(`${key}.* is damaged[^]*"config" is missing`));
   assertSameTree(box.path("target"), box.source);
   assert.match((await box.firn(["key", "export"])).stdout, /^9: /m);
-  assert.deepEqual(kinds(await box.json(["check"], { code: 1 })), ["damaged-key", "missing-config"]);
+  const found = await box.json(["check"], { code: 1 });
+  assert.deepEqual([kinds(found), found.stderr], [["damaged-key", "missing-config"], stderr]);
   await box.firn(["repair"]);
   const { problems, stderr: after } = await box.json(["check"]);
   assert.deepEqual([problems, after], [[], ""]);
@@ -96,6 +97,12 @@ Deno.test("a released repository checks clean, and gains the copies on its next 
     Deno.readFileSync(box.path("repo/backup/config")),
     Deno.readFileSync(box.path("repo/config")),
   );
+});
+
+Deno.test("a key that is added to a released repository raises no alarm about the older blobs", async () => {
+  using box = releasedRepository();
+  await box.firn(["key", "add"], { env: { FIRN_NEW_PASSPHRASE: "other" } });
+  assert.deepEqual((await box.json(["check"])).problems, []);
 });
 
 Deno.test("a repository opens from its only key, though that fails its checksum, and repair mends all", async () => {

@@ -1,6 +1,7 @@
 import { FirnError, UsageError } from "../../errors.ts";
 import { shortId } from "../../format/ids.ts";
 import type { KeyFile } from "../../format/key_file.ts";
+import { mendKeysAndConfig } from "../../repository/key_copies.ts";
 import { readKeys, type StoredKey } from "../../repository/keys.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { StoreError } from "../../store/store.ts";
@@ -16,11 +17,17 @@ export interface KeyRemoval {
   keptAs?: string;
 }
 
+/** A new key has two copies. Beside it, a copy that an older repository never had would pass for a lost one. */
+async function completeCopies(repository: Repository): Promise<void> {
+  if (repository.lacksCopies) await mendKeysAndConfig(repository);
+}
+
 export async function addPassphrase(
-  { store, keys, config }: Repository,
+  repository: Repository,
   access: KeyFile["access"],
   newPassphrase: NewPassphrase,
 ): Promise<{ id: string; created: boolean }> {
+  const { store, keys, config } = repository;
   if (access === "full") keys.requireFullKey("add a full key");
   if ((await keysOpenedBy(await readKeys(store, config.id), config.id, undefined)).length > 0) {
     throw new FirnError(
@@ -32,7 +39,9 @@ export async function addPassphrase(
   await requireRoomForKey(store);
   const { master, publicKey } = keys.secrets;
   const secrets = access === "full" ? keys.secrets : { master, publicKey };
-  return await ensureKey(store, secrets, await newPassphrase(), config.indexTier);
+  const passphrase = await newPassphrase();
+  await completeCopies(repository);
+  return await ensureKey(store, secrets, passphrase, config.indexTier);
 }
 
 function keyWithPrefix(keys: readonly StoredKey[], typed: string): StoredKey {
@@ -92,6 +101,7 @@ export async function changePassphrase(
   );
   const unwrapped = writeOnly ? [] : await keysOpenedBy(keys, config.id, undefined);
   const removed = [...new Set([...old, ...unwrapped].map(({ key }) => key.id))];
+  await completeCopies(repository);
   const { id } = await ensureKey(store, secrets, passphrase, config.indexTier);
   try {
     return { id, removed, keptAs: await deleteKeys(repository, removed, id) };

@@ -31,7 +31,11 @@ export function moreLine(count: number): string[] {
   return count > 0 ? [`  and ${formatCount(count)} more; -v lists them all`] : [];
 }
 
-export function warnOfProblems(output: Output, problems: readonly Problem[]): void {
+export function warnOfProblems(
+  output: Output,
+  problems: readonly Problem[],
+  warn = (text: string): void => output.warn(text),
+): void {
   const shown = problems.toSorted((a, b) => Number(a.harmless) - Number(b.harmless)).slice(
     0,
     listLimit(output),
@@ -40,7 +44,7 @@ export function warnOfProblems(output: Output, problems: readonly Problem[]): vo
     const remark = accepted
       ? "That loss is on record."
       : REMARKS[kind] ?? (harmless && "No snapshot relies on it.");
-    output.warn(remark ? `${reason} ${remark}` : reason);
+    warn(remark ? `${reason} ${remark}` : reason);
   }
   if (problems.length > shown.length) {
     output.warn(

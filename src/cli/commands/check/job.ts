@@ -47,6 +47,7 @@ async function checkStore(
   workers: Workers,
   source: Source | undefined,
   flags: CheckFlags,
+  warnOnce: Repository["warn"],
 ): Promise<CheckFindings & { awaits?: boolean }> {
   const { output, signal } = session;
   const health = new PackHealth(fresh, workers, true);
@@ -58,7 +59,7 @@ async function checkStore(
       () => surveyProgress(progress, health),
       () => check(fresh, { health, reading, source, signal, progress }),
     );
-    const findings = reportFindings(output, fresh, health, result, source !== undefined);
+    const findings = reportFindings(output, fresh, health, result, source !== undefined, warnOnce);
     if (!retrieval) return findings;
     const { json, lines } = retrievalSummary(retrieval);
     const awaits = awaitsData(retrieval, result.read!, flags);
@@ -80,7 +81,14 @@ export async function checkAndReport(session: Session, flags: CheckFlags): Promi
     return await withFreshRepository(repository, async (fresh) => {
       const name = snapshot && "id" in snapshot ? snapshot.name : request?.name;
       const source = request && sourceFrom(session, fresh, workers, { ...request, name: name! });
-      const { isDamaged, awaits, json, lines } = await checkStore(session, fresh, workers, source, flags);
+      const { isDamaged, awaits, json, lines } = await checkStore(
+        session,
+        fresh,
+        workers,
+        source,
+        flags,
+        repository.warn,
+      );
       const compared = source ? await compareAndReport(session, fresh, source, snapshot!, flags) : skipped;
       const codes = [isDamaged && EXIT.failed, compared?.exitCode, awaits && EXIT.offline, EXIT.ok];
       const [exitCode, status] = STATUSES.entries().find(([code]) => codes.includes(code))!;

@@ -93,9 +93,10 @@ export function reportFindings(
   health: PackHealth,
   result: CheckResult,
   searched: boolean,
+  warn?: Repository["warn"],
 ): CheckFindings {
   const { problems, affected, read } = result;
-  warnOfProblems(output, problems);
+  warnOfProblems(output, problems, warn);
   if (health.unmarked.size > 0) {
     output.warn(
       `${
