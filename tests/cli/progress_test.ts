@@ -29,6 +29,12 @@ Deno.test("on a slow line the estimate follows the upload, and survives a narrow
   assert.match(archiving(5, (second) => [second && 90, second && 45, second * 2]), /ETA 20/, "compressed");
 });
 
+Deno.test("reading that waits for the line does not stretch the estimate between two bursts", () => {
+  const read = (second) => 16 + Math.floor(second / 8) * 16;
+  const inBursts = (second) => [read(second), read(second), second * 2];
+  assert.match(archiving(15, inBursts), /2.00 MiB\/s, ETA 35/);
+});
+
 Deno.test("on a slow disk the estimate follows the reading, whatever small blobs go up", () => {
   assert.match(
     archiving(5, (second) => [second * 4, 1, second * 0.0001]),
@@ -40,7 +46,7 @@ Deno.test("a restore's estimate does not grow while its next blocks are on their
   const meter = new ProgressMeter();
   const lines = Array.from({ length: 16 }, (_, second) => {
     const transfer = { verb: "downloaded", bytes: second * 4 * MiB, totalBytes: 100 * MiB };
-    const bytes = Math.floor(second / 8) * 32 * MiB;
+    const bytes = (Math.floor(second / 8) * 32 + second / 10) * MiB;
     return meter.line({ phase: "Restoring", bytes, totalBytes: 100 * MiB, transfer }, second * 1000);
   });
   assert.match(lines[5], /20.0 MiB downloaded, 4.00 MiB\/s, ETA 20/);

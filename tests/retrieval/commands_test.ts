@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { pricesFor } from "../../src/retrieval/prices.ts";
 import { GiB } from "../../src/streams/buffers.ts";
+import { writeBundle } from "../../scripts/bundle.ts";
 import { HOUR } from "../support/azure_proxy.ts";
 import { testWith } from "../support/needs.ts";
 import { assertSameTree, pathsIn, seededBytes } from "../support/trees.ts";
@@ -53,6 +54,25 @@ Deno.test("refusal, consent, pending, a rerun elsewhere and clean-up take one co
   assertSameTree(cloud.target, cloud.source);
   assert.deepEqual(cloud.copied(), packs);
   assert.deepEqual([await cloud.stored("rehydrated/"), await cloud.stored("claims/")], [[], []]);
+});
+
+Deno.test("each command that downloads from Hot needs consent once its egress costs a euro", async () => {
+  await using cloud = await Cloud.create("--tier", "hot");
+  // In this program a megabyte costs about what 12 GiB do in Azure.
+  const program = cloud.path("firn.js");
+  await writeBundle(program);
+  const [text, price] = [Deno.readTextFileSync(program), String(pricesFor(undefined).egress).slice(1)];
+  Deno.writeTextFileSync(program, text.replaceAll(new RegExp(`egress: ?0?\\${price}`, "g"), "egress:900"));
+  cloud.commandLine = (args) => [Deno.execPath(), "run", "-A", "--no-config", program, ...args];
+  for (
+    const command of [["restore", "target"], ["export"], ["check", "--read-data"], ["repair", "--read-data"]]
+  ) {
+    const { stdout, stderr } = await cloud.firn(command, { code: 5 });
+    assert.match(stderr + stdout, /Egress, at most +€4\.\d\d.*add\s--yes/s);
+  }
+  assert.deepEqual(cloud.sent("read").filter(({ name }) => name.startsWith("data/")), []);
+  assert.equal((await cloud.firn(["cat", "a/1"])).stderr, "");
+  await cloud.restoreTo(0, "--max-cost", "5", "--region", "westeurope");
 });
 
 Deno.test("with an empty cache, commands that need no content never touch an archived blob", async () => {

@@ -92,8 +92,10 @@ export class ProgressMeter {
     this.#work.add(bytes ?? 0, now);
     this.#transfer.add(transfer?.bytes ?? 0, now);
     const isMoving = this.#transfer.recentBytes >= TELLING_TRANSFER;
-    const forWork = this.#work.timeLeft(totalBytes, isMoving);
     const forTransfer = isMoving ? this.#transfer.timeLeft(transfer?.totalBytes) : 0;
+    // A download's total is known, and a slow disk holds it back too, so its own pace tells all.
+    const downloadTells = transfer?.verb === "downloaded" && forTransfer > 0;
+    const forWork = downloadTells ? 0 : this.#work.timeLeft(totalBytes, isMoving);
     const lineIsSlower = isMoving && forTransfer >= forWork;
     const { rate } = lineIsSlower ? this.#transfer : this.#work;
     const left = Math.max(forWork, forTransfer);

@@ -92,7 +92,10 @@ export function reportRepair(
   const lost = counts.lost > 0 || remaining.some(isLostSnapshot);
   const stuck = !remaining.every(isLostSnapshot);
   const actions = actionLines(result, dryRun);
-  const waits = pending !== undefined && (pending.readyAt !== undefined || lost || counts["at-risk"] > 0);
+  // A download that was refused for its price leaves packs unread, so "nothing to repair" would be a guess.
+  const unread = pending && pending.quote.states.online.count + pending.quote.states.rehydrated.count > 0;
+  const waits = pending !== undefined &&
+    (pending.readyAt !== undefined || unread || lost || counts["at-risk"] > 0);
   const isPartial = stuck || (lost && !accepted && !result.mayYetFind) ||
     (counts["at-risk"] > 0 && !waits && !dryRun);
   const exitCode = isPartial ? EXIT.partial : waits ? EXIT.offline : EXIT.ok;
