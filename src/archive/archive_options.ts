@@ -64,6 +64,8 @@ export interface ArchiveOptions extends Selection {
   noGroup?: Rule[];
   /** What makes a file count as unchanged without a read: all its metadata, a fingerprint, or nothing. */
   trust?: "metadata" | "fingerprint" | "nothing";
+  /** Whether to read files that OneDrive, iCloud or the like would first have to download. */
+  downloadPlaceholders?: boolean;
   writePointers?: boolean;
   /** Deletes the files that these rules match, or all if there are none, once they are safe. */
   removeLocal?: Rule[];

@@ -53,7 +53,8 @@ export type Item =
   | { type: "subtree"; subtree: Subtree }
   /** An entry that needs no reading. Any content is what the repository should already hold. */
   | { type: "entry"; path: RelativePath; entry: Entry; attributeFault?: string }
-  | { type: "unreadable"; path: RelativePath; reason: string }
+  /** With `placeholder`, the entry of a file that could be read only by downloading it. */
+  | { type: "unreadable"; path: RelativePath; reason: string; placeholder?: Entry }
   /** The next stretch of a large file. With `first`, any pieces before it are from a read that was given up. */
   | { type: "pieces"; first: boolean; pieces: Piece[]; chunks: NewChunk[] };
 

@@ -13,8 +13,20 @@ export interface Rule {
   origin: string;
 }
 
-export const DEFAULT_EXCLUDES: Rule[] = ["@eaDir/", "SynoResource/", "Thumbs.db", ".DS_Store"]
-  .map((pattern) => ({ pattern, ignoreCase: false, origin: "default" }));
+/** What Synology, Windows and macOS keep on a disk for themselves. Windows spells these names in several ways. */
+export const DEFAULT_EXCLUDES: Rule[] = [
+  ...["@eaDir/", "SynoResource/"],
+  ...["Thumbs.db", "System Volume Information/", "$RECYCLE.BIN/"],
+  ...["/pagefile.sys", "/hiberfil.sys", "/swapfile.sys", "/DumpStack.log.tmp"],
+  ...[
+    ".DS_Store",
+    ".Spotlight-V100/",
+    ".fseventsd/",
+    ".Trashes/",
+    ".TemporaryItems/",
+    ".DocumentRevisions-V100/",
+  ],
+].map((pattern) => ({ pattern, ignoreCase: true, origin: "default" }));
 
 /** One rule from a flag or a config file. There are no comments there, so `#recycle` is a name. */
 export function parseRule(pattern: string, ignoreCase: boolean, origin: string): Rule {

@@ -1,5 +1,6 @@
 // Whole commands as on Windows and macOS, with the stand-in in tests/support/foreign_system.ts.
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { testWith } from "../support/needs.ts";
@@ -93,4 +94,52 @@ test("Windows: a full disk is known as one in any language", async () => {
   await box.firn(["init", "--no-passphrase"]);
   const { error } = await box.archive([], { env: { FOREIGN_SYNC_ERROR: "112" }, code: 1 });
   assert.equal(error.code, "store-full");
+});
+
+for (const system of ["windows", "darwin"]) {
+  test(`${system}: placeholders are downloaded only when asked, and never pass for deleted`, async () => {
+    using box = new ForeignSandbox(system, {
+      evicted: "on the disk 1",
+      edited: "old",
+      local: "deduplicated 1",
+    });
+    shell('touch -d 2020-02-02 "$1"/*', box.source);
+    await box.archive();
+    box.write({ evicted: "placeholder 1", edited: "placeholder 2", [LONG_PATH]: "placeholder 3" });
+    shell('touch -d 2020-02-02 "$1"/evicted', box.source);
+
+    const { unchanged, kept, unreadable, deleted, stderr } = await box.archive();
+    assert.deepEqual({ unchanged, kept, unreadable, deleted }, {
+      unchanged: 2,
+      kept: 1,
+      unreadable: 2,
+      deleted: 0,
+    });
+    assert.match(stderr, /did not download 2 files[^]*--download-placeholders/);
+    const target = await box.restore([], { code: null });
+    assert.equal(shell('cd "$1"; cat evicted edited', target), "on the disk 1old");
+    await box.firn(["restore", box.source], { code: 3 });
+    await box.firn(["check", "--local", box.source], { code: null });
+    assert.ok(!existsSync(box.path("downloads")));
+
+    box.write({ "config.toml": '[backup.cloud]\npath = "source"\ndownload-placeholders = true\n' }, box.root);
+    await box.firn(["run", "cloud", "--config", box.path("config.toml")]);
+    assert.equal((await box.firn(["cat", LONG_PATH, "--name=cloud"])).stdout, "placeholder 3");
+    assert.equal((await box.archive(["--download-placeholders"])).unreadable, 0);
+  });
+}
+
+Deno.test("default exclusions hold in any letter case, and tell of what the last snapshot had", async () => {
+  using box = new Sandbox({
+    "$Recycle.Bin/S-1/a": "",
+    "$Recycle.Bin/S-1/b": "",
+    "system volume information/a": "",
+    "photos/THUMBS.DB": "",
+    "PAGEFILE.SYS": "",
+    "vm/pagefile.sys": "",
+  });
+  assert.equal((await box.archive(["--iexclude", "!$RECYCLE.BIN/"])).files, 3);
+  const { files, dropped, stderr } = await box.archive(["--quiet"]);
+  assert.deepEqual({ files, dropped }, { files: 1, dropped: 2 });
+  assert.match(stderr, /\$RECYCLE.BIN\/ now leaves out 2 files[^]*--iexclude '!\$RECYCLE.BIN\/'/);
 });

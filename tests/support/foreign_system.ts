@@ -46,7 +46,11 @@ const LIBRARIES = {
     },
   },
 };
-Deno.dlopen = (name) => ({ symbols: LIBRARIES[name] });
+// The calls that macOS shares with Linux go to the real C library.
+Deno.dlopen = (name, symbols) =>
+  Object.keys(symbols).every((call) => call in LIBRARIES[name])
+    ? { symbols: LIBRARIES[name], close() {} }
+    : realDeno.dlopen("libc.so.6", symbols);
 
 const leadsToFolder = (path) => real.statSync(path, { throwIfNoEntry: false })?.isDirectory();
 

@@ -1,5 +1,7 @@
+import { plural } from "../../counting.ts";
 import { DamageError } from "../../errors.ts";
 import { unlessFileError } from "../../files/file_system.ts";
+import { DEFAULT_EXCLUDES, type Rule, RuleSet } from "../../files/ignore_rules.ts";
 import { isWithin, type RelativePath, ROOT } from "../../files/names.ts";
 import { type Entry, sameContent } from "../../format/entry.ts";
 import { shortId } from "../../format/ids.ts";
@@ -19,6 +21,27 @@ function isStillThere(pass: Pass, { path, entry }: Visit): boolean {
   const location = pass.locate(path);
   const stat = unlessFileError(() => pass.files.find(location) ?? pass.files.find(pointerPath(location)));
   return stat?.kind === entry.kind;
+}
+
+/** Tells of files that a default exclusion has dropped. The user changed no rule, and so would not look for that. */
+class DroppedByDefault {
+  readonly #defaults = RuleSet.EMPTY.with(DEFAULT_EXCLUDES, ROOT);
+  readonly #dropped = new Map<Rule, { files: number; example: RelativePath }>();
+
+  /** `top` is the file that is dropped, or the highest folder that goes with it. */
+  add(top: Visit): void {
+    const rule = this.#defaults.match(top.path, top.entry.kind === "directory");
+    if (rule) this.#dropped.getOrInsert(rule, { files: 0, example: top.path }).files++;
+  }
+
+  report({ run }: Pass): void {
+    for (const [{ pattern }, { files, example }] of this.#dropped) {
+      run.warn(
+        `The default rule ${pattern} now leaves out ${plural(files, "file")} that the last snapshot had, ` +
+          `as at ${JSON.stringify(example)}. To archive them, add --iexclude '!${pattern}'.`,
+      );
+    }
+  }
 }
 
 function isOutdatedPointer(before: Entry | undefined, after: Entry): boolean {
@@ -45,14 +68,15 @@ async function compare(
       return metadata.read(id);
     },
   });
-  let gone: { path: RelativePath; dropped: boolean } | undefined;
+  const byDefault = new DroppedByDefault();
+  let gone: { top: Visit; dropped: boolean } | undefined;
   for await (const differences of diffTrees(trees, before, pass.root!)) {
     options.signal?.throwIfAborted();
     for (const difference of differences) {
       const { path, change, before, after } = difference;
       if (options.listPaths) options.onEvent?.({ kind: "change", path, change });
-      if (!after && !(gone && isWithin(path, gone.path))) {
-        gone = { path, dropped: isStillThere(pass, before!) };
+      if (!after && !(gone && isWithin(path, gone.top.path))) {
+        gone = { top: before!, dropped: isStillThere(pass, before!) };
       }
       if ((after ?? before)!.entry.kind === "directory") {
         if (after) continue;
@@ -61,7 +85,10 @@ async function compare(
         continue;
       }
       if (!after?.unreadableSince) tally[change]++;
-      if (!after && gone!.dropped) tally.dropped++;
+      if (!after && gone!.dropped) {
+        tally.dropped++;
+        byDefault.add(gone!.top);
+      }
       if (after && isOutdatedPointer(before?.entry, after.entry)) {
         const last = shortId(pass.run.parent!.id);
         pass.problem(
@@ -78,6 +105,7 @@ async function compare(
   if (!listingsAreStored) return false;
   Object.assign(counts, tally);
   losses.report();
+  byDefault.report(pass);
   pass.hashcache.save();
   pass.subtrees.save();
   return true;

@@ -1,5 +1,6 @@
 import { plural } from "../../counting.ts";
 import { DamageError } from "../../errors.ts";
+import { sameTime } from "../../files/file_system.ts";
 import { childPath, compareNames, isWithin, type RelativePath, splitPath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
@@ -117,10 +118,27 @@ function keepAttributes(entry: Entry, previous: Entry | undefined): string {
   return earlier.length > 0 ? "It is archived with its earlier ones" : "It is archived without them";
 }
 
+/** Whether an earlier entry has the content of a placeholder, as far as can be told without downloading it. */
+function holdsPlaceholder(previous: Entry, { size, mtime }: Entry): boolean {
+  return previous.kind === "file" && previous.size === size && sameTime(previous.mtime, mtime) &&
+    !previous.changingSince;
+}
+
+function placeholderWarning(count: number, example: RelativePath): string {
+  return `firn did not download ${
+    plural(count, "file that is", "files that are")
+  } only in the cloud, such as ` +
+    `${
+      JSON.stringify(example)
+    }. The snapshot keeps an earlier version where there is one, and lacks the rest. ` +
+    "Add --download-placeholders to archive them.";
+}
+
 /** Unreadable is not deleted: what could not be read keeps its entry from the last snapshot, or a partial one since. */
 export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
   const { counts, mounts, run } = pass;
   const finders = new Map(run.earlier.map((snapshot) => [snapshot, finderIn(pass, snapshot)]));
+  let placeholders: { count: number; example: RelativePath } | undefined;
   return generatorStage(async function* (batches) {
     for await (const batch of batches) {
       if (
@@ -144,6 +162,17 @@ export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
           if (version) versions.push(version);
         }
         const previous = versions.at(0);
+        if (
+          item.type === "unreadable" && item.placeholder && previous &&
+          holdsPlaceholder(previous, item.placeholder)
+        ) {
+          items.push({
+            type: "entry",
+            path: item.path,
+            entry: { ...item.placeholder, content: previous.content },
+          });
+          continue;
+        }
         if (previous) previous.unreadableSince ??= run.started;
         if (item.type !== "unreadable") {
           const outcome = keepAttributes(item.entry, previous);
@@ -164,9 +193,15 @@ export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
         for (const mount of run.earlier.flatMap((snapshot) => snapshot.mounts) as RelativePath[]) {
           if (isWithin(mount, item.path) && !mounts.has(mount)) mounts.set(mount, undefined);
         }
-        pass.problem(item.path, `cannot be read: ${item.reason}. ${consequence(previous, files)}`);
+        if (item.placeholder) {
+          (placeholders ??= { count: 0, example: item.path }).count++;
+          if (pass.options.listPaths) {
+            pass.options.onEvent?.({ kind: "excluded", path: item.path, reason: item.reason });
+          }
+        } else pass.problem(item.path, `cannot be read: ${item.reason}. ${consequence(previous, files)}`);
       }
       yield { items, spent: batch.spent };
     }
+    if (placeholders) run.warn(placeholderWarning(placeholders.count, placeholders.example));
   });
 }

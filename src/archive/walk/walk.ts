@@ -131,7 +131,10 @@ class Walk {
     } else if (exclusions.drop(folder, path, false)) return;
     else if (name === MARKER_NAME) exclusions.add(path, "it marks an unfinished restore");
     else if (isUnfinishedPointer(name)) dropUnfinishedPointer(pass, path);
-    else if (stat.kind === "file") {
+    else if (stat.placeholder && !pass.options.downloadPlaceholders) {
+      const reason = "its content is only in the cloud (--download-placeholders)";
+      this.#emit(folder, { type: "unreadable", path, reason, placeholder: entryOf(name, stat) });
+    } else if (stat.kind === "file") {
       const absent = fileOnlyInArius(pass, path);
       if (absent) folder.onlyInArius.push(absent);
       this.#emit(folder, fileItem(pass, folder, path, name, stat, pointer));

@@ -87,6 +87,7 @@ export const ARCHIVE_KEYS = {
   "one-file-system": flag,
   "skip-symlinks": flag,
   "sentinel": list(sentinel),
+  "download-placeholders": flag,
   "rehash": flag,
   "fast-hash": flag,
   "pack-size": parsed(parsePackSize),

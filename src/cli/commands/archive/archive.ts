@@ -37,6 +37,7 @@ function addStoringOptions(command: Command): void {
     .optionsGroup("Reading and storing:")
     .addOption(new Option("--rehash", "read every file, changed or not").conflicts("fastHash"))
     .option("--fast-hash", "trust size, mtime and samples where ctime or inode moved")
+    .option("--download-placeholders", "also read files that OneDrive or iCloud keeps in the cloud")
     .option("--tier <tier>", "hot, cool, cold or archive (default: the repository's)", oneOf(TIERS))
     .option(
       "--compression <level>",

@@ -29,6 +29,7 @@ export interface ArchiveFlags extends RepositoryFlags, WorkerFlags {
   sentinel?: string[];
   rehash?: boolean;
   fastHash?: boolean;
+  downloadPlaceholders?: boolean;
   packSize?: number;
   smallFileSize?: number;
   compression?: number;

@@ -47,6 +47,7 @@ export function archiveRequest(
     ...{ gitignore, excludeCaches, oneFileSystem, skipSymlinks, ...rules },
     namedAfterSource: flags.name === undefined,
     trust: flags.rehash ? "nothing" : flags.fastHash ? "fingerprint" : "metadata",
+    downloadPlaceholders: flags.downloadPlaceholders,
     writePointers: flags.writePointers && folder !== undefined,
     keepLocal: rules.removeLocal &&
       [...neededFiles(session, flags), ...sentinels.map((path) => join(folder!, path))],
