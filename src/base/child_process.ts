@@ -121,6 +121,9 @@ class Child implements AsyncDisposable {
     streams: Pick<Deno.CommandOptions, "stdout" | "stderr">,
   ) {
     options.signal?.throwIfAborted();
+    if (![program, ...args, options.cwd ?? ""].every((word) => word.isWellFormed())) {
+      throw new ChildFailure("start", "could not be started (its arguments and its folder must be UTF-8)");
+    }
     try {
       this.spawned = new Deno.Command(program, {
         args,

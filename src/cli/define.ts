@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { checkSettingsAreUtf8 } from "./byte_names.ts";
 import type { Session } from "./session.ts";
 import { withConfigDefaults } from "./settings/config_defaults.ts";
 
@@ -32,6 +33,7 @@ export function setAction<Flags>(
     .addHelpText("after", `\nExamples:\n${examples.map((line) => `  ${line}`).join("\n")}`)
     .action(async () => {
       session.output.flags = command.opts();
+      checkSettingsAreUtf8(command.opts(), session.env);
       const usesConfig = command.options.some(({ long }) => long === "--repo") &&
         !READS_CONFIG_ITSELF.includes(name);
       const flags = usesConfig

@@ -2,7 +2,13 @@ import { tuneAllocator } from "../streams/allocator.ts";
 
 /** Workers start from the same `entry` as the program, so that it stays one file when it is bundled. */
 export async function start(entry: string): Promise<void> {
-  if ("WorkerGlobalScope" in globalThis) return void await import("./worker.ts");
+  if ("WorkerGlobalScope" in globalThis) {
+    // Loading a `node:` module here asks for the working directory, which may not be UTF-8. Workers get full paths.
+    if (Deno.build.os === "linux") Deno.cwd = (): string => "/";
+    return void await import("./worker.ts");
+  }
   tuneAllocator(navigator.hardwareConcurrency);
-  Deno.exit(await (await import("./program.ts")).runProgram(Deno.args, entry));
+  const { exactArguments, useExactWorkingDirectory } = await import("./byte_names.ts");
+  useExactWorkingDirectory();
+  Deno.exit(await (await import("./program.ts")).runProgram(exactArguments(), entry));
 }

@@ -2,6 +2,7 @@
 // U+DC80 to U+DCFF, so every name has exactly one spelling and survives JSON.
 import { Buffer, isUtf8 } from "node:buffer";
 import { dirname } from "node:path";
+import { UsageError } from "../errors.ts";
 
 /** A path below a source or snapshot root, with `/` between its names. The root itself is "". */
 export type RelativePath = string & { readonly brand: "RelativePath" };
@@ -31,6 +32,15 @@ export function nameToBytes(name: string): Uint8Array {
     [...name].flatMap((character) =>
       character.isWellFormed() ? [...encoder.encode(character)] : [character.charCodeAt(0) - ESCAPE_BASE]
     ),
+  );
+}
+
+/** For a path that goes to Deno or SQLite, which would use another name in its place. `what` is such as "the cache". */
+export function requireUtf8(path: string, what: string): string {
+  if (path.isWellFormed()) return path;
+  throw new UsageError(
+    "not-utf8",
+    `Cannot use ${path} as ${what}: the path is not UTF-8. Make a symlink with a UTF-8 path, and give that.`,
   );
 }
 

@@ -1,6 +1,10 @@
 import { Buffer } from "node:buffer";
 import { formatCount } from "../counting.ts";
 import { UsageError } from "../errors.ts";
+import { isFileError } from "./file_system.ts";
+import { requireUtf8 } from "./names.ts";
+import { openFileSystem } from "./open_file_system.ts";
+import { readWholeFile } from "./read_whole_file.ts";
 import { systemReason } from "./system_reason.ts";
 
 const BLOCK_BYTES = 65536;
@@ -17,10 +21,11 @@ export function readTextFile(
   limit: number,
   accept?: (info: Deno.FileInfo) => void,
 ): string {
+  if (!path.isWellFormed() && !accept) return readByBytes(path, what, limit);
   const blocks: Uint8Array[] = [];
   let size = 0;
   try {
-    using file = Deno.openSync(path);
+    using file = Deno.openSync(requireUtf8(path, what));
     accept?.(file.statSync());
     const block = new Uint8Array(BLOCK_BYTES);
     // A pipe has no size to ask for, so the limit is held while reading.
@@ -39,6 +44,16 @@ export function readTextFile(
     );
   }
   return decodeText(Buffer.concat(blocks), path);
+}
+
+/** Deno cannot open a path that is not UTF-8. */
+function readByBytes(path: string, what: string, limit: number): string {
+  const files = openFileSystem();
+  try {
+    return decodeText(readWholeFile(files, files.realPath(path), limit), path);
+  } catch (error) {
+    throw isFileError(error) ? unreadable(path, what, `${error.reason}. Check the path`) : error;
+  }
 }
 
 function unreadable(path: string, what: string, reason: string): UsageError {

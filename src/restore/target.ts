@@ -2,9 +2,8 @@ import { mkdirSync, rmSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { FirnError, UsageError } from "../errors.ts";
 import { type FileStat, isFileError, unlessFileError } from "../files/file_system.ts";
-import { isWithin, localPath, parentPath, type RelativePath, ROOT } from "../files/names.ts";
+import { foldersUpFrom, isWithin, localPath, parentPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { systemReason } from "../files/system_reason.ts";
 import type { Entry } from "../format/entry.ts";
 import { randomId } from "../format/ids.ts";
 import { type Marker, MARKER_NAME, readMarker, type UnfinishedRestore, writeMarker } from "./marker.ts";
@@ -151,11 +150,21 @@ export class Target {
 
   #make(): void {
     try {
-      mkdirSync(dirname(this.path), { recursive: true });
+      for (const folder of foldersUpFrom(dirname(this.path)).reverse()) this.#makeAbove(folder);
     } catch (error) {
-      throw new FirnError("bad-target", `Cannot create ${this.path}: ${systemReason(error)}.`);
+      if (!isFileError(error)) throw error;
+      throw new FirnError("bad-target", `Cannot create ${this.path}: ${error.reason}.`);
     }
     this.#files.makeDirectory(this.path, 0o700);
+  }
+
+  #makeAbove(folder: string): void {
+    try {
+      if (!this.#files.find(folder)) this.#files.makeDirectory(folder, 0o777);
+    } catch (error) {
+      // A restore into a folder beside this one may have made it.
+      if (!isFileError(error, "EEXIST")) throw error;
+    }
   }
 
   /** Files may have had only their closed top folder to keep them private. */
@@ -178,6 +187,8 @@ export class Target {
   }
 
   #holdsOnlyMarker(): boolean {
-    return Deno.readDirSync(this.path).every(({ name }) => name === MARKER_NAME || name === "lost+found");
+    return this.#files.names(this.path, Infinity).every((name) =>
+      name === MARKER_NAME || name === "lost+found"
+    );
   }
 }

@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { requireUtf8 } from "../files/names.ts";
 import { DirectoryStore } from "./directory/directory_store.ts";
 import { checkAccount, parseLocation } from "./location.ts";
 import type { Store } from "./store.ts";
@@ -14,7 +15,10 @@ export async function openStore(location: string, options: StoreOptions): Promis
     return new AzureStore(parsed, options);
   }
   // No shell expands the tilde in `--repo=~/backup` or in a quoted variable.
-  return new DirectoryStore(resolve(expandHome(parsed.path, options.env)), options);
+  return new DirectoryStore(
+    requireUtf8(resolve(expandHome(parsed.path, options.env)), "a repository"),
+    options,
+  );
 }
 
 /** The names of a storage account's containers. A container SAS is not enough for this. */

@@ -13,6 +13,7 @@ export function replaceFile(path: string, text: string): void {
   const temporary = `${target}.${crypto.randomUUID()}.tmp`;
   let written = false;
   try {
+    if (!text.isWellFormed()) throw new Error("it can hold only paths that are UTF-8");
     Deno.mkdirSync(dirname(target), { recursive: true, mode: 0o700 });
     const old = statSync(target, { throwIfNoEntry: false });
     if (old && !old.isFile()) throw new Error("it is not a regular file");
