@@ -1,9 +1,12 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import { runBackup } from "../../src/cli/commands/run/backup.ts";
+import { readConfig } from "../../src/jobs/config/read_config.ts";
+import { Notifier } from "../../src/jobs/notify/notifier.ts";
 import { HOUR } from "../../src/time.ts";
 import { Cloud } from "../retrieval/cloud.ts";
 import { sharedAzurite } from "../support/azurite.ts";
-import { configured, DEFAULTS, until, webhookServer } from "./setup.ts";
+import { configured, DEFAULTS, sessionIn, until, webhookServer } from "./setup.ts";
 
 const UNIX = { ignore: Deno.build.os === "windows" };
 const bodies = (server) => server.requests.map(({ body }) => JSON.parse(body));
@@ -71,6 +74,16 @@ Deno.test("a scheduled job whose disk is away is planned again, also after a res
   }
   const [{ retry, next }] = await box.rows(["schedule", "list"]);
   assert.ok(retry && Date.parse(next) < Date.now() + HOUR);
+});
+
+Deno.test("a retry that fails in the same way sends no second message", async () => {
+  await using server = webhookServer();
+  using box = configured(`${DEFAULTS}[backup.a]\npath = "source"\nnotify = { url = "${server.url}" }`);
+  const [config, notifier] = [readConfig(box.env.FIRN_CONFIG, {}), new Notifier()];
+  const request = { config, backup: config.backups.get("a"), action: "check", given: {}, notifier };
+  for (const isRetry of [false, true]) await runBackup(sessionIn(box), { ...request, isRetry });
+  await notifier.settle();
+  assert.deepEqual(bodies(server).map(({ errorCode }) => errorCode), ["no-repository"]);
 });
 
 Deno.test("an error names files only to a template that asks for them", async () => {
