@@ -1,5 +1,6 @@
-import { rmSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { randomId } from "../format/ids.ts";
 import { Repository } from "../repository/repository.ts";
 import { MINUTE } from "../time.ts";
 
@@ -30,6 +31,20 @@ function sweep(parent: string): void {
   }
 }
 
+/** Makes the folder and locks it. On a full disk there is no folder, and the job keeps its state elsewhere. */
+async function claim(directory: string): Promise<Deno.FsFile | undefined> {
+  try {
+    sweep(dirname(directory));
+    Deno.mkdirSync(directory, { mode: 0o700 });
+    const lock = openLock(directory);
+    // Where there are no locks, a sweep cannot take one either.
+    await lock.lock(true).catch(() => {});
+    return lock;
+  } catch {
+    return undefined;
+  }
+}
+
 /**
  * Runs a job on the same repository with an empty cache, so that all it learns comes from the store. That
  * cache lies within the real one, where there is room for it, and goes when the job ends.
@@ -38,22 +53,21 @@ export async function withFreshRepository<Result>(
   { store, config, keys, keyId, local, memory }: Repository,
   job: (fresh: Repository) => Promise<Result>,
 ): Promise<Result> {
-  sweep(local.directory);
-  const directory = Deno.makeTempDirSync({ dir: local.directory, prefix: PREFIX });
+  const directory = join(local.directory, PREFIX + randomId());
   let fresh: Repository | undefined;
   try {
-    using lock = openLock(directory);
-    // Where there are no locks, a sweep cannot take one either.
-    await lock.lock(true).catch(() => {});
+    using _lock = await claim(directory);
     fresh = new Repository(store, config, keys, keyId, directory, memory);
     // No other process shares this database, and it goes with the job, failed or not.
-    fresh.local.database.exec(
-      "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000",
-    );
+    if (!fresh.local.isPrivate) {
+      fresh.local.database.exec(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000",
+      );
+    }
     fresh.index.cache.deferDataChunks();
     return await job(fresh);
   } finally {
     fresh?.close();
-    rmSync(directory, { recursive: true, force: true });
+    if (existsSync(directory)) rmSync(directory, { recursive: true, force: true });
   }
 }

@@ -1,14 +1,18 @@
 import { hash } from "node:crypto";
 import { rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Database, sqliteCode } from "./sqlite.ts";
+import { Database, hasRoom, privateDatabase, sqliteCode } from "./sqlite.ts";
 
 /** The one folder that firn makes in a cache directory. A new schema takes a new number. */
 export const CACHE_FOLDER = "firn-1";
 
-const SCHEMA = `
+const SHARING = `
   PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8000;
   PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 33554432;
+`;
+
+const SCHEMA = `
   CREATE TABLE IF NOT EXISTS packs (number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE NOT NULL,
     size INTEGER NOT NULL, indexed INTEGER NOT NULL, complete INTEGER NOT NULL, goneSince INTEGER);
   CREATE TABLE IF NOT EXISTS tables (pack INTEGER PRIMARY KEY, runKeys TEXT, checksum INTEGER, bytes BLOB);
@@ -33,21 +37,27 @@ export function digestOf(text: string): string {
   return hash("sha256", text, "hex").slice(0, 32);
 }
 
+/** How many jobs are running again because the cache's disk failed them. */
+let avoiding = 0;
+
+/** Until the result is disposed, repositories open with a private database, away from the cache. */
+export function avoidCache(): Disposable {
+  avoiding++;
+  return { [Symbol.dispose]: () => void avoiding-- };
+}
+
 /** What this machine keeps about one repository at one location. Losing it only costs time. */
 export class LocalState {
   readonly directory: string;
   readonly database: Database;
+  /** Whether the database is this job's own, because the cache is full or cannot be written. */
+  readonly isPrivate: boolean;
 
   constructor(readonly cacheDirectory: string, repositoryId: string, location: string) {
     this.directory = join(cacheDirectory, CACHE_FOLDER, `${repositoryId}-${digestOf(location).slice(0, 16)}`);
-    Deno.mkdirSync(join(this.directory, "meta"), { recursive: true, mode: 0o700 });
-    try {
-      this.database = new Database(this.#databasePath, SCHEMA);
-    } catch (error) {
-      if (!isCacheCorruption(error)) throw error;
-      this.#removeDatabase();
-      this.database = new Database(this.#databasePath, SCHEMA);
-    }
+    const shared = this.#openShared();
+    this.isPrivate = !shared;
+    this.database = shared ?? privateDatabase([tmpdir()], SCHEMA, "MEMORY");
   }
 
   /** A database for what one job must not hold in memory. It goes when it is closed, or the repository is. */
@@ -82,6 +92,23 @@ export class LocalState {
   discard(): void {
     this.close();
     this.#removeDatabase();
+  }
+
+  #openShared(): Database | undefined {
+    const open = (): Database => new Database(this.#databasePath, SHARING + SCHEMA, true);
+    try {
+      Deno.mkdirSync(join(this.directory, "meta"), { recursive: true, mode: 0o700 });
+      if (avoiding > 0 || !hasRoom(this.directory)) return undefined;
+      try {
+        return open();
+      } catch (error) {
+        if (!isCacheCorruption(error)) throw error;
+        this.#removeDatabase();
+        return open();
+      }
+    } catch {
+      return undefined;
+    }
   }
 
   get #databasePath(): string {

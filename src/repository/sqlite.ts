@@ -1,10 +1,26 @@
-import { rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { rmSync, statfsSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
-import { randomId } from "../format/ids.ts";
+import { MiB } from "../streams/buffers.ts";
 
 const BUSY = 5;
 const WAIT_MS = 120_000;
+const IN_MEMORY = ":memory:";
+/** More than a database writes between two looks at its disk. */
+const RESERVE = 16 * MiB;
+const LOOK_EVERY_MS = 20;
+
+/** False where the folder's disk is nearly full, or the folder is missing. */
+export function hasRoom(folder: string): boolean {
+  try {
+    const { blocks, bsize, bfree, bavail } = statfsSync(folder);
+    // Some FUSE file systems give no sizes at all.
+    return blocks === 0 || (Deno.uid() === 0 ? bfree : bavail) * bsize >= RESERVE;
+  } catch {
+    return false;
+  }
+}
 
 /** SQLite's primary result code, or undefined for any other error. */
 export function sqliteCode(error: unknown): number | undefined {
@@ -12,14 +28,22 @@ export function sqliteCode(error: unknown): number | undefined {
   return code === "ERR_SQLITE_ERROR" ? (errcode ?? 1) & 0xff : undefined;
 }
 
-/** A SQLite file that prepares each statement once. */
+/**
+ * A SQLite file that prepares each statement once. Where its content is `disposable`, a disk that fills up does
+ * not fail the job: changes then wait in memory, in a transaction that stays open until there is room again.
+ */
 export class Database {
   readonly #connection: DatabaseSync;
   readonly #statements = new Map<string, StatementSync>();
   readonly #scratches = new Set<Database>();
+  #lookedAt = 0;
+  #isFull = false;
+  /** Whether the open transaction is the one that waits for room. */
+  #isWaiting = false;
+  #depth = 0;
 
   /** `setup` is SQL that is safe to run again: pragmas and `CREATE … IF NOT EXISTS`. */
-  constructor(protected readonly path: string, setup: string) {
+  constructor(protected readonly path: string, setup: string, private readonly disposable = false) {
     this.#connection = new DatabaseSync(path, { timeout: WAIT_MS });
     for (const deadline = Date.now() + WAIT_MS;;) {
       try {
@@ -35,11 +59,13 @@ export class Database {
   }
 
   exec(sql: string): void {
+    this.#watchDisk();
     this.#connection.exec(sql);
   }
 
   /** Gives the number of rows changed. */
   run(sql: string, ...values: SQLInputValue[]): number {
+    this.#watchDisk();
     return Number(this.#prepare(sql).run(...values).changes);
   }
 
@@ -57,20 +83,32 @@ export class Database {
   }
 
   transaction<Result>(work: () => Result): Result {
-    this.exec("BEGIN IMMEDIATE");
+    this.#watchDisk();
+    const connection = this.#connection;
+    const isInner = connection.isTransaction;
+    connection.exec(isInner ? "SAVEPOINT work" : "BEGIN IMMEDIATE");
+    this.#depth++;
     try {
       const result = work();
-      this.exec("COMMIT");
+      if (isInner) connection.exec("RELEASE work");
+      else if (this.#isFull) this.#isWaiting = true;
+      else connection.exec("COMMIT");
       return result;
     } catch (error) {
-      if (this.#connection.isTransaction) this.exec("ROLLBACK");
+      if (connection.isTransaction) connection.exec(isInner ? "ROLLBACK TO work; RELEASE work" : "ROLLBACK");
       throw error;
+    } finally {
+      this.#depth--;
     }
   }
 
-  /** A private database in the same folder. It goes when it is closed, or this one is. */
+  /** A private database, in the same folder if that has room. It goes when it is closed, or this one is. */
   scratch(schema: string): Database {
-    const scratch = new Scratch(join(dirname(this.path), `scratch-${randomId()}`), schema);
+    const scratch = privateDatabase(
+      this.path === IN_MEMORY ? [] : [dirname(this.path), tmpdir()],
+      schema,
+      "OFF",
+    );
     this.#scratches.add(scratch);
     return scratch;
   }
@@ -80,6 +118,26 @@ export class Database {
     if (this.#connection.isOpen) this.#connection.close();
   }
 
+  #watchDisk(): void {
+    if (!this.disposable || this.path === IN_MEMORY || performance.now() - this.#lookedAt < LOOK_EVERY_MS) {
+      return;
+    }
+    this.#lookedAt = performance.now();
+    const isFull = !hasRoom(dirname(this.path));
+    if (isFull !== this.#isFull) {
+      // SQLite writes an open transaction's pages only once it holds more than this many.
+      this.#connection.exec(`PRAGMA cache_spill = ${isFull ? 2 ** 31 - 1 : 1}`);
+      this.#isFull = isFull;
+    }
+    if (isFull && !this.#connection.isTransaction) {
+      this.#connection.exec("PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE");
+      this.#isWaiting = true;
+    } else if (!isFull && this.#isWaiting && this.#depth === 0) {
+      this.#isWaiting = false;
+      this.#connection.exec("COMMIT");
+    }
+  }
+
   #prepare(sql: string): StatementSync {
     return this.#statements.get(sql) ?? this.#statements.getOrInsert(sql, this.#connection.prepare(sql));
   }
@@ -87,17 +145,43 @@ export class Database {
 
 /** It is always in a transaction, so writes are cheap. */
 class Scratch extends Database {
-  constructor(path: string, schema: string) {
+  constructor(path: string, schema: string, journal: string) {
+    const temporaries = path === IN_MEMORY || !hasRoom(tmpdir()) ? "MEMORY" : "DEFAULT";
     super(
       path,
-      `PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -8000; BEGIN; ${schema}`,
+      `PRAGMA journal_mode = ${journal}; PRAGMA synchronous = OFF; PRAGMA cache_size = -8000;
+       PRAGMA temp_store = ${temporaries}; BEGIN; ${schema}`,
+      true,
     );
     // With no name it cannot outlive even a kill -9. Windows does not allow that.
-    if (Deno.build.os !== "windows") Deno.removeSync(path);
+    if (path !== IN_MEMORY && Deno.build.os !== "windows") Deno.removeSync(path);
   }
 
   override close(): void {
     super.close();
-    rmSync(this.path, { force: true });
+    if (this.path !== IN_MEMORY) rmSync(this.path, { force: true });
   }
+}
+
+function newFileIn(folders: readonly string[]): string | undefined {
+  for (const dir of folders.values().filter(hasRoom)) {
+    try {
+      return Deno.makeTempFileSync({ dir, prefix: "firn-scratch-" });
+    } catch {
+      // It is read-only, or has no inode left.
+    }
+  }
+  return undefined;
+}
+
+/**
+ * A database that goes when it is closed, in the first of the folders that has room, or else in memory.
+ * Without a journal, its `transaction` cannot undo a failure.
+ */
+export function privateDatabase(
+  folders: readonly string[],
+  schema: string,
+  journal: "OFF" | "MEMORY",
+): Database {
+  return new Scratch(newFileIn(folders) ?? IN_MEMORY, schema, journal);
 }

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../../errors.ts";
 import { type FileStat, unlessFileError } from "../../files/file_system.ts";
@@ -9,7 +10,8 @@ import type { Pass } from "../pass.ts";
 /** By what they are called in messages. */
 function candidates({ repository: { store, local }, options }: Pass): Record<string, string[]> {
   // The user may have named a folder that holds other things too.
-  const isAllOurs = Deno.readDirSync(local.cacheDirectory).every(({ name }) => name === CACHE_FOLDER);
+  const isAllOurs = existsSync(local.cacheDirectory) &&
+    Deno.readDirSync(local.cacheDirectory).every(({ name }) => name === CACHE_FOLDER);
   return {
     // Any of its folders may be a link to another disk.
     "the repository": store.directory ? ["", ...FOLDERS].map((folder) => join(store.directory!, folder)) : [],

@@ -1,5 +1,5 @@
 import { FirnError, messageOf } from "../../errors.ts";
-import { isCacheCorruption } from "../../repository/local_state.ts";
+import { avoidCache, isCacheCorruption } from "../../repository/local_state.ts";
 import { type Access, openRepository, type StoredConfig } from "../../repository/open.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { sqliteCode } from "../../repository/sqlite.ts";
@@ -35,12 +35,13 @@ export async function openAsking(
   }
 }
 
-/** Runs a job on the repository that `open` gives, and once more with a new cache if that one is corrupt. */
+/** Runs a job on the repository that `open` gives, and once more if the cache turns out corrupt or unwritable. */
 export async function usingRepository<Result>(
   { output }: Session,
   open: () => Promise<Repository>,
   job: (repository: Repository) => Promise<Result>,
 ): Promise<Result> {
+  using avoided = new DisposableStack();
   for (let attempt = 1;; attempt++) {
     let repository: Repository | undefined;
     const printedBefore = output.hasPrinted;
@@ -52,18 +53,20 @@ export async function usingRepository<Result>(
       const problem = `Cannot use the local cache${repository ? ` in ${repository.local.directory}` : ""}: ${
         messageOf(error)
       }.`;
-      if (!repository || !isCacheCorruption(error)) {
-        throw new FirnError(
-          "cache-failed",
-          `${problem} Make room there, or choose another with --cache-dir.`,
-        );
-      }
-      repository.local.discard();
+      const isCorrupt = isCacheCorruption(error);
+      if (isCorrupt) repository?.local.discard();
       if (attempt > 1 || output.hasPrinted !== printedBefore) {
-        throw new FirnError("cache-failed", `${problem} It has been cleared; run the command again.`);
+        const advice = isCorrupt
+          ? "It has been cleared; run the command again."
+          : "Make room there, or choose another with --cache-dir.";
+        throw new FirnError("cache-failed", `${problem} ${advice}`);
       }
       output.retract();
-      output.note(`${problem} Starting again with a new one.`);
+      if (isCorrupt) output.note(`${problem} Starting again with a new one.`);
+      else {
+        output.warn(`${problem} Starting again without it.`);
+        avoided.use(avoidCache());
+      }
     } finally {
       repository?.close();
     }
