@@ -73,6 +73,25 @@ Deno.test("each command that downloads from Hot needs consent once its egress co
   assert.deepEqual(cloud.sent("read").filter(({ name }) => name.startsWith("data/")), []);
   assert.equal((await cloud.firn(["cat", "a/1"])).stderr, "");
   await cloud.restoreTo(0, "--max-cost", "5", "--region", "westeurope");
+
+  for (const name of await cloud.stored("data/")) {
+    const blob = cloud.container.client.getBlockBlobClient(name);
+    await blob.uploadData((await blob.downloadToBuffer()).fill(0, 100, 200));
+  }
+  await cloud.firn(["check", "--read-data", "--yes"], { code: 1 });
+  cloud.proxy.requests.length = 0;
+  await cloud.firn(["repair", "--accept-loss"], { code: 5 });
+  assert.deepEqual([
+    cloud.sent("read").filter(({ name }) => name.startsWith("data/")),
+    await cloud.stored("losses/"),
+  ], [[], []]);
+});
+
+Deno.test("a dry run leaves the copies that the real repair waits for", async () => {
+  await using cloud = await Cloud.create();
+  await cloud.firn(["repair", "--read-data", "--yes"], { code: 5 });
+  await cloud.firn(["repair", "--read-data", "--dry-run"], { code: null });
+  assert.equal((await cloud.stored("rehydrated/")).length, (await cloud.stored("data/")).length);
 });
 
 Deno.test("with an empty cache, commands that need no content never touch an archived blob", async () => {

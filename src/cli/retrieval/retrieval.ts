@@ -66,13 +66,13 @@ export function reworded(error: unknown): unknown {
 
 /**
  * Runs `work` with a `Retrieval` that prints its prices and asks its question. Call it after `index.refresh()`.
- * `job` says what the command is after, such as `["restore", snapshot.name, flags.snapshot, ...paths]`: it must
- * be the same when the command is run again on another machine, so leave out the target.
+ * `job` says what the command is after, such as `["export", snapshot.name, flags.snapshot, path]`. It must be
+ * the same when the command is run again on another machine, and differ for commands that each need the packs.
  */
 export async function withRetrieval<Result>(
   session: Session,
   repository: Repository,
-  flags: RetrievalFlags,
+  flags: RetrievalFlags & { dryRun?: boolean },
   job: readonly (string | undefined)[],
   work: (retrieval: Retrieval) => Promise<Result>,
 ): Promise<Result> {
@@ -81,7 +81,8 @@ export async function withRetrieval<Result>(
     await retrieval.close(false);
     throw reworded(error);
   });
-  await retrieval.close(true);
+  // A dry run may not have named all the packs that the real one waits for.
+  await retrieval.close(!flags.dryRun);
   return result;
 }
 

@@ -1,7 +1,7 @@
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import { RUN_BYTES } from "../../repository/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Retrieval } from "../../retrieval/retrieval.ts";
+import type { Need, Retrieval } from "../../retrieval/retrieval.ts";
 import { totalSize } from "../../totals.ts";
 import { framesIn, idsIn } from "../frames.ts";
 import type { NeededChunks } from "../needed_chunks.ts";
@@ -26,6 +26,10 @@ export interface DataRead {
 
 function bytesIn(packs: readonly Pack[]): number {
   return totalSize(packs.map(({ blob }) => blob));
+}
+
+export function needOfWhole(pack: Pack): Need {
+  return { pack, bytes: pack.blob.size, reads: Math.ceil(pack.blob.size / RUN_BYTES) + 1 };
 }
 
 /** At random, lowest rank first, until the share is reached. */
@@ -61,9 +65,7 @@ export async function readData(
     ...sample(offline, percent, ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2),
   ];
   const { done = [], due = [] } = Object.groupBy(chosen, ({ name }) => finished.has(name) ? "done" : "due");
-  const plan = await retrieval.plan(
-    due.map((pack) => ({ pack, bytes: pack.blob.size, reads: Math.ceil(pack.blob.size / RUN_BYTES) + 1 })),
-  );
+  const plan = await retrieval.plan(due.map(needOfWhole));
   onPlanned(bytesIn(due));
   const notChecked = dryRun && !plan.quote.plain
     ? due

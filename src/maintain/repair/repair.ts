@@ -10,6 +10,7 @@ import { TreeReader } from "../../repository/tree_reader.ts";
 import { recordLoss } from "../accepted_loss.ts";
 import { AffectedFiles } from "../check/affected_files.ts";
 import { idOf, type Problem } from "../check/problems.ts";
+import { needOfWhole } from "../check/read_data.ts";
 import { type Survey, survey } from "../check/survey.ts";
 import { replaceNotice } from "../prune/leftovers.ts";
 import { mendSpares, putBackSnapshots, recoverSpares } from "./mend_spares.ts";
@@ -34,14 +35,24 @@ export interface RepairResult {
 /** Reads the online packs that are known to be faulty, to learn which of their frames are good. */
 async function examineFaultyPacks(
   repository: Repository,
-  { health, dryRun }: RepairOptions,
+  { health, retrieval, dryRun }: RepairOptions,
 ): Promise<Mend[]> {
   const { store, index } = repository;
   const mends: Mend[] = [];
   await health.update();
-  for (const pack of index.packs.values()) {
-    if (health.isSound(pack) || pack.fault === "unknown" || isOffline(pack)) continue;
-    if (!health.wasRead(pack)) await health.verify(pack, (range) => store.readRange(pack.blob.name, range));
+  const faulty = [...index.packs.values()].filter((pack) =>
+    !health.isSound(pack) && pack.fault !== "unknown" && !isOffline(pack)
+  );
+  const unread = faulty.filter((pack) => !health.wasRead(pack));
+  if (unread.length > 0) {
+    // Without all of them repair cannot tell what is lost, so a refused price ends it here.
+    const read = await retrieval.bringOnline(await retrieval.plan(unread.map(needOfWhole)));
+    for (const pack of unread) {
+      await health.verify(pack, (range) => read(pack, range));
+      await retrieval.done(pack);
+    }
+  }
+  for (const pack of faulty) {
     const blob = blobName("damaged", pack.name);
     if (health.hasRecovered(pack) && (dryRun || await deleteIfAllowed(store, blob))) {
       mends.push({ action: "mark-lifted", blob });
