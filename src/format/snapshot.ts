@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { DamageError } from "../errors.ts";
+import { modeFromWindows } from "../files/file_mode.ts";
 import { type Bytes, MiB, utf8 } from "../streams/buffers.ts";
 import { type Entry, toEntry } from "./entry.ts";
 import { BlobId, Count, IsoTime, parseJson } from "./json.ts";
@@ -85,6 +86,12 @@ export function decodeSnapshot(bytes: Uint8Array, id: string): Snapshot | "tombs
 /** Whether this snapshot deleted, emptied, rewrote or shrank most of its backup, and that was unusual for it. */
 export function isMassChange(snapshot: Pick<Snapshot, "massChange">): boolean {
   return snapshot.massChange !== undefined;
+}
+
+/** An entry as it is to be restored. Snapshots that firn 0.1.0 took on Windows hold modes that Deno made up. */
+export function withUsableMode({ source, command }: Snapshot, entry: Entry): Entry {
+  const isFromWindows = !command && /^([a-z]:[\\/]|[\\/]{2})/i.test(source);
+  return isFromWindows ? { ...entry, mode: modeFromWindows(entry.kind, entry.mode) } : entry;
 }
 
 /** Oldest first, within one name. A partial snapshot comes before the finished one of its number. */

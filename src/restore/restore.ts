@@ -1,3 +1,4 @@
+import { withUsableMode } from "../format/snapshot.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Visit } from "../repository/tree_reader.ts";
 import { Retrieval } from "../retrieval/retrieval.ts";
@@ -53,9 +54,10 @@ async function run(shared: Omit<Job, "tasks">, chosen: Visit[]): Promise<void> {
   if (!await retrieval.agree() && !target.resumed) return;
 
   const paths = chosen.map(({ path }) => path);
+  const root = withUsableMode(snapshot, snapshot.root);
   target.begin(
     { repository: repository.config.id, snapshot: snapshot.id, name: snapshot.name, chosenBy, folder, paths },
-    snapshot.root,
+    root,
     report,
   );
   await makeFolders(job);
@@ -70,7 +72,7 @@ async function run(shared: Omit<Job, "tasks">, chosen: Visit[]): Promise<void> {
   const ended = report.counts.pending === 0;
   if (ended && target.resumed) await sweepTemporaries(job, paths);
   await finishFolders(job);
-  target.finish(snapshot.root, ended, report);
+  target.finish(root, ended, report);
 }
 
 /** The workers get a copy of `blocked` as it is when they first use the result. */

@@ -1,5 +1,5 @@
 import { compareNames, isWithin, type RelativePath, splitPath } from "../files/names.ts";
-import type { Snapshot } from "../format/snapshot.ts";
+import { type Snapshot, withUsableMode } from "../format/snapshot.ts";
 import { locatePath } from "../repository/locate_path.ts";
 import { childVisit, rootVisit, type TreeReader, type Visit } from "../repository/tree_reader.ts";
 import { yieldToEvents } from "../streams/stages.ts";
@@ -31,15 +31,18 @@ export async function* walkSelection(job: Job, chosen: readonly Visit[]): AsyncG
   const { repository: { trees }, options: { snapshot }, report } = job;
   const onDamage = ({ path }: Visit, { message }: Error): void =>
     report.leftOut("failed", path, `The folder's listing cannot be read: ${message}`);
+  const usable = (visit: Visit): Visit => ({ ...visit, entry: withUsableMode(snapshot, visit.entry) });
   let previous: RelativePath | undefined;
   for (const start of chosen) {
     let folder = rootVisit(snapshot.root);
     for (const name of splitPath(start.path)) {
-      if (previous === undefined || !isWithin(previous, folder.path)) yield [{ ...folder, passing: true }];
+      if (previous === undefined || !isWithin(previous, folder.path)) {
+        yield [{ ...usable(folder), passing: true }];
+      }
       folder = childVisit(folder, (await trees.cursor(folder.entry).seek(name))!);
     }
     for await (const visits of trees.walk(start, { onDamage })) {
-      yield visits;
+      yield visits.map(usable);
       await yieldToEvents();
     }
     previous = start.path;

@@ -19,10 +19,11 @@ async function drain({ bytes }, parts = []) {
   return concat(parts);
 }
 
-async function tarOf(repository, { root }) {
+async function tarOf(repository, snapshot) {
   const retrieval = await Retrieval.open(repository);
-  return await exportTar(repository, retrieval, rootVisit(root), {
+  return await exportTar(repository, retrieval, rootVisit(snapshot.root), {
     signal,
+    snapshot,
     onMember() {},
     onLeftOut: assert.fail,
   });

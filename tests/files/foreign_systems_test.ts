@@ -3,9 +3,11 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { DRAFT } from "../support/drafts.ts";
 import { testWith } from "../support/needs.ts";
 import { CHECKOUT, Sandbox, shell } from "../support/sandbox.ts";
 import { pathsIn, seededBytes } from "../support/trees.ts";
+import { Workbench } from "../support/workbench.ts";
 
 /** Commands run as on `system`, and as on Linux once that is undefined. */
 class ForeignSandbox extends Sandbox {
@@ -116,10 +118,10 @@ for (const system of ["windows", "darwin"]) {
       deleted: 0,
     });
     assert.match(stderr, /did not download 2 files[^]*--download-placeholders/);
-    const target = await box.restore([], { code: null });
+    const target = await box.restore();
     assert.equal(shell('cd "$1"; cat evicted edited', target), "on the disk 1old");
     await box.firn(["restore", box.source], { code: 3 });
-    await box.firn(["check", "--local", box.source], { code: null });
+    await box.firn(["check", "--local", box.source, "--compare=content"], { code: 3 });
     assert.ok(!existsSync(box.path("downloads")));
 
     box.write({ "config.toml": '[backup.cloud]\npath = "source"\ndownload-placeholders = true\n' }, box.root);
@@ -143,3 +145,37 @@ Deno.test("default exclusions hold in any letter case, and tell of what the last
   assert.deepEqual({ files, dropped }, { files: 1, dropped: 2 });
   assert.match(stderr, /\$RECYCLE.BIN\/ now leaves out 2 files[^]*--iexclude '!\$RECYCLE.BIN\/'/);
 });
+
+testWith(
+  ["root"],
+  "the made-up modes of an earlier Windows snapshot are mended, and real ones are not",
+  async () => {
+    using box = new Sandbox();
+    using bench = await Workbench.create(box);
+    const [file, readOnly] = [0o666, 0o444].map((mode) => bench.file("x", { mode }));
+    const folder = (tree, mode) => [{ ...bench.root(tree), mode, name: "folder" }];
+    const root = { ...bench.root({ file, folder: folder({ readOnly }, 0o444) }), mode: 0o666 };
+    const modes = (path) => describe(path, "%P %m");
+    const mended = ["file 644", "folder 755", "folder/readOnly 444"];
+
+    await bench.commit({}, { root, source: "C:/Users/me" });
+    const target = await box.restore();
+    assert.deepEqual(modes(target), mended);
+    assert.equal(Deno.statSync(target).mode & 0o777, 0o755);
+    assert.deepEqual(modes(await box.restore(["--path=folder/readOnly"])), mended.slice(1));
+    box.write({ "unpacked": null, "all.tar": (await box.firn(["export"])).bytes }, box.root);
+    shell('cd "$1"; tar -xpf all.tar -C unpacked', box.root);
+    assert.deepEqual(modes(box.path("unpacked")), mended);
+    shell(
+      '"$1" run -A "$2" "$3" "$4"',
+      Deno.execPath(),
+      join(CHECKOUT, "scripts/recover.ts"),
+      box.repo,
+      box.path("recovered"),
+    );
+    assert.deepEqual(modes(box.path("recovered")), mended);
+
+    await bench.commit({}, { root, source: DRAFT.source });
+    assert.deepEqual(modes(await box.restore()), ["file 666", "folder 444", "folder/readOnly 444"]);
+  },
+);

@@ -1,5 +1,6 @@
 import { DamageError } from "../../errors.ts";
 import type { RelativePath } from "../../files/names.ts";
+import { type Snapshot, withUsableMode } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { TreeReader, Visit } from "../../repository/tree_reader.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
@@ -10,6 +11,7 @@ import { regionsOf, skippable } from "./sparse_regions.ts";
 
 interface ExportOptions {
   signal: AbortSignal;
+  snapshot: Snapshot;
   /** Told of each member as it starts. */
   onMember(member: Visit): void;
   /** Told of a file that is left out, or a folder that is not whole. */
@@ -21,7 +23,7 @@ async function* tarBytes(
   trees: TreeReader,
   members: TarMembers,
   portions: AsyncIterable<Portion<Member>>,
-  { onMember, onLeftOut }: ExportOptions,
+  { snapshot, onMember, onLeftOut }: ExportOptions,
 ): AsyncGenerator<Uint8Array> {
   let open: Member | undefined;
   let offset = 0;
@@ -36,7 +38,7 @@ async function* tarBytes(
         onMember(file);
         open = file;
         offset = 0;
-        yield memberHeader(file.path, file.entry, { sameAs: file.sameAs, regions });
+        yield memberHeader(file.path, withUsableMode(snapshot, file.entry), { sameAs: file.sameAs, regions });
       }
       if (!open) continue;
       if (problem) {

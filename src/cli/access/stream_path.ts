@@ -1,6 +1,7 @@
 // What `cat` and `export` share: both put the bytes of one path of a snapshot on stdout.
 import type { Command } from "commander";
 import { UsageError } from "../../errors.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
 import { locatePath } from "../../repository/locate_path.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Visit } from "../../repository/tree_reader.ts";
@@ -27,7 +28,7 @@ export async function withPath(
   session: Session,
   flags: StreamFlags,
   [command, path]: [command: string, path: string],
-  work: (repository: Repository, retrieval: Retrieval, start: Visit) => Promise<number>,
+  work: (repository: Repository, retrieval: Retrieval, start: Visit, snapshot: Snapshot) => Promise<number>,
 ): Promise<number> {
   if (session.output.flags.json) {
     throw new UsageError("usage", `firn ${command} writes content to stdout, so it has no --json.`);
@@ -41,7 +42,7 @@ export async function withPath(
       repository,
       flags,
       job,
-      (retrieval) => work(repository, retrieval, start),
+      (retrieval) => work(repository, retrieval, start, snapshot),
     );
   });
 }

@@ -13,11 +13,12 @@ function exportPath(session: Session, flags: StreamFlags, path: string): Promise
   if (Deno.stdout.isTerminal()) {
     throw new UsageError("usage", "A tar stream is no use on a terminal. Add > FILE.tar, or pipe it to tar.");
   }
-  return withPath(session, flags, ["export", path], async (repository, retrieval, start) => {
+  return withPath(session, flags, ["export", path], async (repository, retrieval, start, snapshot) => {
     const progress = { phase: "Exporting", files: 0, bytes: 0 };
     let exitCode: number = EXIT.ok;
     const stream = await exportTar(repository, retrieval, start, {
       signal,
+      snapshot,
       onMember({ path, entry, unreadableSince }): void {
         if (entry.kind !== "directory") progress.files++;
         output.detail(printablePath(path));
