@@ -222,9 +222,11 @@ class Reader {
   /** Oldest first within each name. */
   snapshots(): Snapshot[] {
     const snapshots: Snapshot[] = [];
-    for (const id of blobIds(this.repository, "snapshots")) {
+    const forgotten = new Set(blobIds(this.repository, "forgotten"));
+    const spares = blobIds(this.repository, "backup/snapshots").filter((id) => !forgotten.has(id));
+    for (const id of new Set([...blobIds(this.repository, "snapshots"), ...spares])) {
       try {
-        const snapshot = parse<Snapshot>(this.#openBlob(`snapshots/${id}`));
+        const snapshot = parse<Snapshot>(this.#openOrSpare(`snapshots/${id}`));
         if (!("tombstone" in snapshot)) snapshots.push({ ...snapshot, id });
       } catch (error) {
         complain(`snapshots/${id}`, error);
@@ -236,7 +238,7 @@ class Reader {
   }
 
   readTables(): void {
-    for (const folder of ["meta", "data", "rehydrated"]) {
+    for (const folder of ["meta", "backup/meta", "data", "rehydrated"]) {
       for (const pack of blobIds(this.repository, folder)) {
         const path = join(this.repository, folder, pack);
         try {
@@ -276,6 +278,16 @@ class Reader {
 
   #openBlob(name: string, sealed: Buffer = fs.readFileSync(join(this.repository, name))): Buffer {
     return unseal(this.#metadataKey, `${this.#id}/${name}`, sealed);
+  }
+
+  #openOrSpare(name: string): Buffer {
+    try {
+      return this.#openBlob(name);
+    } catch (error) {
+      const spare = join(this.repository, "backup", name);
+      if (!fs.existsSync(spare)) throw error;
+      return this.#openBlob(name, fs.readFileSync(spare));
+    }
   }
 
   #table(path: string, pack: string): Buffer {

@@ -94,10 +94,10 @@ Deno.test("a moved source needs --force where its last snapshot cannot be read",
   using box = new Sandbox({ a: "a" });
   await box.archive(["--name", "photos"]);
   shell('cd "$1"; cp -a source moved; cp -a repo sound', box.root);
-  Deno.removeSync(join(box.repo, box.blobs("meta")[0]));
+  shell('cd "$1"; rm -r meta backup/meta', box.repo);
   assert.match((await refusal(box, ["moved", "--name", "photos"])).message, /last snapshot cannot be read/);
   shell('cd "$1"; rm -r repo; mv sound repo', box.root);
-  flipBit(join(box.repo, box.blobs("snapshots")[0]));
+  for (const folder of ["snapshots", "backup/snapshots"]) flipBit(join(box.repo, box.blobs(folder)[0]));
   assert.match((await refusal(box, ["moved", "--name", "photos"])).message, /Snapshot \w+ cannot be read/);
   assert.equal((await box.json(["archive", "moved", "--name", "photos", "--force"])).status, "created");
   box.dropCache();

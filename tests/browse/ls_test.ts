@@ -84,7 +84,7 @@ Deno.test("ls and find name a folder that cannot be read, and go on", async () =
   bench.root({ inner: "x" });
   const { meta: [pack] } = await bench.store();
   await bench.commit({ broken: { inner: "x" }, sound: { inner: "y" } });
-  flipBit(box.path("repo", pack), 20);
+  for (const name of [pack, `backup/${pack}`]) flipBit(box.path("repo", name), 20);
   const listed = await box.firn(["ls"], { code: 3 });
   assert.deepEqual(linesOf(listed), ["broken/", "sound/", "sound/inner"]);
   assert.match(listed.stderr, /Cannot list all of broken: meta\/\w+ is damaged/);

@@ -26,7 +26,9 @@ Deno.test("check finds a flipped bit, and repair mends it from the source", asyn
 Deno.test("lost listings are rebuilt with the exclusions that the archive had", async () => {
   using box = new Sandbox({ "docs/kept": "text", "docs/left.tmp": "scratch" });
   await box.archive(["--exclude", "*.tmp"]);
-  Deno.removeSync(box.path("repo/meta"), { recursive: true });
+  for (const folder of ["meta", "backup/meta"]) {
+    Deno.removeSync(box.path("repo", folder), { recursive: true });
+  }
   box.dropCache();
   await box.firn(["repair", "--from", box.source, "--dry-run"], { code: 3 });
   await box.firn(["repair", "--from", box.source, "--exclude", "*.tmp"]);

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { CHECKOUT, Sandbox } from "../support/sandbox.ts";
+import { CHECKOUT, Sandbox, shell } from "../support/sandbox.ts";
 import { assertSameTree, pathsIn } from "../support/trees.ts";
 
 /** One snapshot for each text, which is the content of its one file. */
@@ -58,6 +58,15 @@ for (const harm of [flip, remove]) {
       const target = box.path(`restored ${folder}`);
       const { stderr } = await box.firn(["restore", target], { env });
       assertSameTree(target, box.source);
+      const recovered = box.path(`recovered ${folder}`);
+      shell(
+        '"$1" run -A --no-config "$2/scripts/recover.ts" "$3" "$4"',
+        Deno.execPath(),
+        CHECKOUT,
+        box.repo,
+        recovered,
+      );
+      assert.deepEqual(pathsIn(recovered), pathsIn(box.source));
       const isNeeded = folder === "snapshots" || folder === "meta";
       assert.equal(/uses its spare copy/.test(stderr), isNeeded, folder);
       if (isNeeded) await box.firn(["check"], { env, code: 1 });
