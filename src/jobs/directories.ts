@@ -1,4 +1,5 @@
-import { join, resolve } from "node:path";
+import { existsSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import { type Environment, expandHome, homeDirectory } from "../store/store_options.ts";
 
 const FOLDERS = {
@@ -29,9 +30,37 @@ export function platformDirectory(kind: keyof typeof FOLDERS, env: Environment):
   );
 }
 
+/** Who owns a folder, or the place where it would be made. */
+function ownerOf(path: string): number {
+  return existsSync(path) || dirname(path) === path ? statSync(path).uid : ownerOf(dirname(path));
+}
+
+function isSudoUsers(path: string, env: Environment): boolean {
+  return Deno.uid() === 0 && Number(env.SUDO_UID) > 0 && ownerOf(path) === Number(env.SUDO_UID);
+}
+
+/**
+ * sudo may keep HOME and other variables. What root then left in the user's cache or state would lock that
+ * user out, so root takes its own.
+ */
+function ownDirectory(kind: "cache" | "state", chosen: string | undefined, env: Environment): string {
+  const path = resolve(chosen || platformDirectory(kind, env));
+  const isForeign = chosen ? isSudoUsers(path, env) : Deno.uid() === 0 && ownerOf(path) !== 0;
+  return isForeign
+    ? platformDirectory(kind, { HOME: Deno.build.os === "darwin" ? "/var/root" : "/root" })
+    : path;
+}
+
 /** Where history, logs and locks are kept. */
 export function stateDirectory(env: Environment): string {
-  return resolve(env.FIRN_STATE_DIR || platformDirectory("state", env));
+  return ownDirectory("state", env.FIRN_STATE_DIR, env);
+}
+
+/** `given` is from a flag or the config file. Its disk was chosen on purpose, so root stays on it. */
+export function cacheDirectory(env: Environment, given?: string): string {
+  if (!given) return ownDirectory("cache", env.FIRN_CACHE_DIR, env);
+  const path = resolve(given);
+  return existsSync(path) && isSudoUsers(path, env) ? join(path, "root") : path;
 }
 
 /** A path as a user wrote it where no shell expands `~`. */

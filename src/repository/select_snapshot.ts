@@ -23,7 +23,7 @@ const DATE_PREFIX =
   /^(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)(?:[t ](\d\d?)(?::(\d\d)(?::(\d\d)(?:\.(\d{3})\d*)?)?)?)?)?)?(z?)$/;
 
 /** Negative for a snapshot before the date, 0 within it. Dates are local, as output shows them, unless they end in Z. */
-function dateComparer(text: string): ((snapshot: Snapshot) => number) | undefined {
+function dateComparer(text: string): ((snapshot: Pick<Snapshot, "time">) => number) | undefined {
   const match = DATE_PREFIX.exec(text);
   if (!match) return undefined;
   const wanted = match.slice(1, 8).filter((part) => part !== undefined).map(Number);
@@ -31,6 +31,14 @@ function dateComparer(text: string): ((snapshot: Snapshot) => number) | undefine
     const parts = (match[8] ? new Date(time) : onLocalClock(time)).toISOString().split(/\D/).map(Number);
     return wanted.map((part, at) => parts[at] - part).find((difference) => difference !== 0) ?? 0;
   };
+}
+
+/** Whether a date exists and has begun. One that does not is a slip, or the id of a snapshot that has gone. */
+function isPastDate(text: string): boolean {
+  const [year, month = 1, day = 1, hour = 0, minute = 0] = text.split(/\D/).filter(Boolean).map(Number);
+  const date = new Date(Date.UTC(year, month - 1, day));
+  return date.getUTCMonth() === month - 1 && date.getUTCDate() === day && hour < 24 && minute < 60 &&
+    dateComparer(text)!({ time: new Date().toISOString() }) >= 0;
 }
 
 function namesOf(snapshots: readonly Snapshot[]): string[] {
@@ -96,8 +104,16 @@ function byId(list: SnapshotList, candidates: readonly Snapshot[], prefix: strin
   );
 }
 
-/** `wanted` is `latest`, `latest~N`, an id prefix or a date prefix. A partial snapshot goes only by its id. */
-export function selectSnapshot(list: SnapshotList, filter: SnapshotFilter, wanted = "latest"): Snapshot {
+/**
+ * `wanted` is `latest`, `latest~N`, an id prefix or a date prefix. A partial snapshot goes only by its id. A date
+ * without a snapshot stands for the last one before it, unless `dates` is "within".
+ */
+export function selectSnapshot(
+  list: SnapshotList,
+  filter: SnapshotFilter,
+  wanted = "latest",
+  dates: "as-of" | "within" = "as-of",
+): Snapshot {
   const text = wanted.trim().toLowerCase();
   const candidates = filterSnapshots(list.snapshots, filter);
   const back = /^latest(?:~(\d+))?$/.exec(text);
@@ -111,7 +127,7 @@ export function selectSnapshot(list: SnapshotList, filter: SnapshotFilter, wante
     );
   }
   const whole = candidates.filter((snapshot) => !snapshot.partial);
-  const matches = whole.filter((snapshot) => back || toDate?.(snapshot) === 0);
+  let matches = whole.filter((snapshot) => back || toDate?.(snapshot) === 0);
   const identified = isId ? byId(list, candidates, text) : undefined;
   if (identified && matches.length > 0) {
     throw new UsageError(
@@ -120,6 +136,9 @@ export function selectSnapshot(list: SnapshotList, filter: SnapshotFilter, wante
     );
   }
   if (identified) return identified;
+  const earlier = whole.filter((snapshot) => toDate && toDate(snapshot) < 0);
+  // A run that finds no change makes no snapshot, so the last one before still holds.
+  if (toDate && matches.length === 0 && dates === "as-of" && isPastDate(text)) matches = earlier;
   const names = namesOf(matches);
   if (names.length > 1) {
     throw new UsageError(
@@ -130,5 +149,5 @@ export function selectSnapshot(list: SnapshotList, filter: SnapshotFilter, wante
   const choice = matches.at(-1 - Number(back?.[1] ?? 0));
   if (back || toDate) refuseIfHidden(list, filter, choice);
   if (choice) return choice;
-  throw noSnapshot(list, filter, wanted, whole.filter((snapshot) => toDate && toDate(snapshot) < 0));
+  throw noSnapshot(list, filter, wanted, earlier);
 }

@@ -83,11 +83,19 @@ Deno.test("a suggested command is not broken across lines", () => {
   ]);
 });
 
-Deno.test("a date without a snapshot names the last one before it", () => {
+Deno.test("a date without a snapshot stands for the last one before it, except to forget it", () => {
   const snapshots = [["a", "05-28"], ["b", "06-10"], ["c", "06-20"]].map(([id, day]) => (
-    { id: id.repeat(32), name: "notes", tags: [], time: `2026-${day}T12:00:00.000Z` }
+    { id: id.repeat(32), name: "notes", tags: [], time: `2025-${day}T12:00:00.000Z` }
   ));
-  const select = (date) => () => selectSnapshot({ snapshots, unreadable: [] }, {}, date);
-  assert.throws(select("2026-06-15"), /last before it:\n {2}bbbbbbbb {2}2026-06-1\d {2}notes$/);
-  assert.throws(select("2026-04"), /lists them/);
+  const select = (date, dates) => () => selectSnapshot({ snapshots, unreadable: [] }, {}, date, dates);
+  assert.deepEqual(["2025-06-15", "2025-06-05 08:00", "2025-08"].map((date) => select(date)().id[0]), [
+    "b",
+    "a",
+    "c",
+  ]);
+  assert.throws(select("2025-06-15", "within"), /last before it:\n {2}bbbbbbbb {2}2025-06-1\d {2}notes$/);
+  assert.throws(select("2025-04"), /lists them/);
+  for (const slip of ["2025-06-31", "2025-30-06", "2925-06-15", "4821"]) {
+    assert.throws(select(slip), /No snapshot matches/);
+  }
 });

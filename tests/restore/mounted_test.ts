@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { Mount, needsOf } from "../support/mounts.ts";
 import { testWith } from "../support/needs.ts";
-import { Sandbox, shell } from "../support/sandbox.ts";
+import { CHECKOUT, Sandbox, shell } from "../support/sandbox.ts";
 import { assertSameTree, pathsIn, seededBytes } from "../support/trees.ts";
 
 const MARKER = ".firn-restore";
@@ -63,6 +63,23 @@ testWith(
     }
   },
 );
+
+testWith(["Linux"], "as on macOS, the disk is synced whole, and a failure counts", async () => {
+  using box = new Sandbox(SMALL);
+  await box.archive();
+  const [failed, synced] = ["5", "0"].map((errno) =>
+    new Deno.Command(Deno.execPath(), {
+      args: ["run", "-A", `${CHECKOUT}/tests/support/foreign_system.ts`, "restore", box.path("out")],
+      env: box.variables({
+        FOREIGN_SYSTEM: "darwin",
+        FOREIGN_PROGRAM: `file://${CHECKOUT}/${Deno.env.get("FIRN_TEST_BUNDLE") ?? "main.ts"}`,
+        FOREIGN_SYNC_ERRNO: errno,
+      }),
+    }).outputSync()
+  );
+  assert.deepEqual([failed.code, synced.code], [1, 0]);
+  assert.match(new TextDecoder().decode(failed.stderr), /Cannot sync .*: Input\/output error/);
+});
 
 const LIMITS = {
   exfat: [
@@ -141,6 +158,19 @@ testWith(
     assert.equal(shell('stat -c "%u %a" "$1/out/c"', disk.backing), "0 755\n");
   },
 );
+
+Deno.test("a day without a snapshot restores the state of that day, but forgets nothing", async () => {
+  using box = new Sandbox({ file: "then" });
+  await box.archive();
+  const [{ time }] = await box.rows(["snapshots"]);
+  // The next millisecond has no snapshot, as a day without a change has none.
+  const date = new Date(Date.parse(time) + 1).toISOString();
+  box.write({ file: "later" });
+  await box.archive();
+  assert.equal(Deno.readTextFileSync(`${await box.restore(["--snapshot", date])}/file`), "then");
+  await box.firn(["forget", date], { code: 1 });
+  assert.equal((await box.rows(["snapshots"])).length, 2);
+});
 
 Deno.test("a snapshot in the folder's place is refused", async () => {
   using box = new Sandbox({ file: "x" });

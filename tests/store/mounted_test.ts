@@ -104,3 +104,33 @@ testWith(["root", "setpriv"], "the members of a group share a repository", () =>
   assert.deepEqual(accessBelow(box.repo).filter((line) => !/^(d \d+:99 770|f \d+:99 660)$/.test(line)), []);
   assert.equal(box.blobs("snapshots").length, 3);
 });
+
+testWith(
+  ["mounting", "setpriv"],
+  "root leaves nothing in the folders of a user whose HOME sudo has kept",
+  () => {
+    using box = new Sandbox({ file: "1" });
+    box.write({ home: null }, box.root);
+    box.handOver();
+    using rootHome = new Sandbox();
+    const args = ["archive", box.source, "--no-passphrase"];
+    const defaults = { FIRN_CACHE_DIR: undefined, FIRN_STATE_DIR: undefined };
+    const user = ["setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"];
+    const asOwner = () =>
+      run(box, args, { before: user, asUser: true, env: { ...defaults, DENO_DIR: box.path("home/deno") } });
+    assert.equal(asOwner().code, 0);
+    const before = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" /root && exec "$@"', rootHome.source];
+    for (const env of [defaults, { SUDO_UID: "65534" }]) {
+      box.write({ file: crypto.randomUUID() });
+      const { code, stderr } = run(box, args, {
+        before,
+        asUser: true,
+        env: { ...env, DENO_DIR: "/root/deno" },
+      });
+      assert.equal(code, 0, stderr);
+    }
+    assert.equal(shell('find "$1" -path "$1/bin" -prune -o -user 0 -print', box.root), "");
+    assert.ok(pathsIn(rootHome.source).includes(".local/state/firn"));
+    assert.equal(asOwner().code, 0);
+  },
+);

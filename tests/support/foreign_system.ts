@@ -44,6 +44,11 @@ const LIBRARIES = {
       answer.set([8, firstWord(name.toString().slice(0, -1)) === "placeholder" ? 0x40000020 : 0x20]);
       return 0;
     },
+    sync_volume_np: () => Number(Deno.env.get("FOREIGN_SYNC_ERRNO") ?? 0),
+    strerror: (code) =>
+      realDeno.dlopen("libc.so.6", { strerror: { parameters: ["i32"], result: "pointer" } }).symbols.strerror(
+        code,
+      ),
   },
 };
 // The calls that macOS shares with Linux go to the real C library.

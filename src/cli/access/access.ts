@@ -1,12 +1,12 @@
 // From flags to a store, a passphrase and a cache.
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { UsageError } from "../../errors.ts";
 import { systemReason } from "../../files/system_reason.ts";
-import { platformDirectory, stateDirectory } from "../../jobs/directories.ts";
+import { cacheDirectory, stateDirectory } from "../../jobs/directories.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";
 import type { Access } from "../../repository/open.ts";
 import { openStore } from "../../store/open_store.ts";
-import type { Environment, StoreOptions } from "../../store/store_options.ts";
+import type { StoreOptions } from "../../store/store_options.ts";
 import type { RepositoryFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 import { formatDuration } from "../text.ts";
@@ -29,10 +29,6 @@ export function storeOptions({ env, signal, output }: Session, flags: Repository
         `${reason} Trying again in ${formatDuration(waitMs)}, for up to ${formatDuration(remainingMs)} more.`,
       ),
   };
-}
-
-export function cacheDirectory(env: Environment, given?: string): string {
-  return resolve(given || env.FIRN_CACHE_DIR || platformDirectory("cache", env));
 }
 
 /** A cache only saves time, so a home folder that cannot be written must not stop a backup or a restore. */

@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import fs from "node:fs";
 import { dirname, isAbsolute, resolve } from "node:path";
 import {
@@ -7,6 +8,7 @@ import {
   type FileSystem,
   isFileError,
   type MetadataTarget,
+  type OpenVolume,
   type ReadableFile,
   type WritableFile,
 } from "../file_system.ts";
@@ -31,6 +33,7 @@ const UNSPELLABLE = "\udcff";
 export class PortableFileSystem implements FileSystem {
   readonly timeStep = 1e6;
   readonly lacksAttributes = true;
+  readonly openVolume = Deno.build.os === "darwin" ? openMacVolume : undefined;
 
   stat(path: string): FileStat {
     const stats = attempt("examine", path, () => fs.lstatSync(path, { bigint: true }));
@@ -178,6 +181,29 @@ export class PortableFileSystem implements FileSystem {
       directory.syncSync();
     });
   }
+}
+
+const SYNC_VOLUME_FULLSYNC = 1, SYNC_VOLUME_WAIT = 2;
+
+/** On macOS each sync of a file empties the drive's whole cache, which is far too slow for many files. */
+function openMacVolume(path: string): OpenVolume {
+  const { sync_volume_np, strerror } = Deno.dlopen("/usr/lib/libSystem.B.dylib", {
+    sync_volume_np: { parameters: ["buffer", "i32"], result: "i32" },
+    strerror: { parameters: ["i32"], result: "pointer" },
+  }).symbols;
+  return {
+    sync(): void {
+      const code = sync_volume_np(Buffer.from(`${path}\0`), SYNC_VOLUME_FULLSYNC | SYNC_VOLUME_WAIT);
+      if (code === 0) return;
+      throw new FileError(
+        `E${code}`,
+        Deno.UnsafePointerView.getCString(strerror(code)!),
+        "sync the disk of",
+        path,
+      );
+    },
+    close(): void {},
+  };
 }
 
 function openExisting(path: string, access: number): PortableFile {

@@ -1,7 +1,7 @@
 import { parseLocation } from "../../store/location.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { canonicalLocation } from "../canonical_location.ts";
-import { platformDirectory } from "../directories.ts";
+import { cacheDirectory } from "../directories.ts";
 import type { Backup, Config } from "./config.ts";
 import type { Key, Settings } from "./keys.ts";
 import { lineOf, quoteKey } from "./toml.ts";
@@ -65,7 +65,7 @@ function fallbacks({ settings, origins }: Backup, env: Environment): EffectiveVa
   }
   if (!settings["cache-dir"]) {
     const chosen = env.FIRN_CACHE_DIR;
-    add("cache-dir", chosen || platformDirectory("cache", env), chosen ? "FIRN_CACHE_DIR" : "built-in");
+    add("cache-dir", cacheDirectory(env), chosen ? "FIRN_CACHE_DIR" : "built-in");
   }
   return values;
 }

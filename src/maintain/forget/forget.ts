@@ -79,7 +79,7 @@ async function planByName(
       prefix.length >= shortId(id).length && id.startsWith(prefix)
     );
     if (unreadable) broken.add(unreadable);
-    else going.add(selectSnapshot(list, filter, text));
+    else going.add(selectSnapshot(list, filter, text, "within"));
   }
   if (!force && broken.size > 0) {
     const accepted = await readAcceptedLoss(repository);

@@ -6,7 +6,7 @@ import type { Written } from "../../../jobs/config/add_backups.ts";
 import type { Config } from "../../../jobs/config/config.ts";
 import { replaceFile } from "../../../jobs/config/replace_file.ts";
 import { choice, location, path } from "../../../jobs/config/values.ts";
-import { stateDirectory } from "../../../jobs/directories.ts";
+import { cacheDirectory, stateDirectory } from "../../../jobs/directories.ts";
 import { readKeys } from "../../../repository/keys.ts";
 import { acceptedRepositories } from "../../../repository/known_locations.ts";
 import {
@@ -21,7 +21,7 @@ import { type Store, type Tier, TIERS } from "../../../store/store.ts";
 import type { StoreOptions } from "../../../store/store_options.ts";
 import { mapEach } from "../../../streams/stages.ts";
 import { SECOND } from "../../../time.ts";
-import { cacheDirectory, storeOptions } from "../../access/access.ts";
+import { storeOptions } from "../../access/access.ts";
 import { creationNote, DEFAULT_SETTINGS } from "../../access/create_repository.ts";
 import { askNewPassphrase, askPassphrase, readPassphraseFile } from "../../access/passphrase.ts";
 import type { Session } from "../../session.ts";
