@@ -14,6 +14,11 @@ export function failureReason(error: unknown): string {
       `The ${place} is full: ${error.reason}. Make room, and run the same command again to carry on.`,
     );
   }
+  // exFAT and SMB refuse these characters, in words that do not tell why.
+  const refused = /["*:<>?\\|](?=[^/]*$)/.exec(error.path)?.[0];
+  if (refused && /^(No such file|Invalid argument)/.test(error.reason)) {
+    return `This file system does not allow ${refused} in a name`;
+  }
   return error.errno === "EEXIST"
     ? "Its name is taken, by something new or by a name that this file system cannot tell from it"
     : error.reason;

@@ -123,6 +123,17 @@ export function confirmMetadata(
   return [...attempted.remarks, ...silentLosses(stat, attempted)];
 }
 
+/** rclone's mount has no attributes, and says so with EIO. */
+function presentAttributes(path: string): Attributes {
+  const files = openFileSystem();
+  try {
+    return files.attributes(path);
+  } catch (error) {
+    if (isFileError(error, "EIO") && files.isRemote(path)) return [];
+    throw error;
+  }
+}
+
 /** Other attributes may be the user's own work, or the system's labels. */
 function unwantedAttributes(present: Attributes, wanted: Metadata, overwrite: boolean): string[] {
   return present.map(([name]) => name).filter((name) =>
@@ -145,7 +156,7 @@ export function hasMetadata(path: string, stat: FileStat, wanted: Metadata, over
   if (!holdsTime(stat.mtime, wanted.mtime)) return false;
   if (USER !== null && stat.kind !== "symlink" && stat.mode !== wanted.mode) return false;
   if (USER === 0 && (stat.uid !== wanted.uid || stat.gid !== wanted.gid)) return false;
-  const present = openFileSystem().attributes(path);
+  const present = presentAttributes(path);
   return unwantedAttributes(present, wanted, overwrite).length === 0 &&
     (wanted.attributes ?? []).every(([name, value]) => present.some(([a, b]) => a === name && b === value));
 }
@@ -154,7 +165,7 @@ export function hasMetadata(path: string, stat: FileStat, wanted: Metadata, over
 export function updateMetadata(path: string, stat: FileStat, wanted: Metadata, overwrite: boolean): Remark[] {
   if (hasMetadata(path, stat, wanted, overwrite)) return [];
   const files = openFileSystem();
-  const unwanted = unwantedAttributes(files.attributes(path), wanted, overwrite);
+  const unwanted = unwantedAttributes(presentAttributes(path), wanted, overwrite);
   const opened = (wanted.attributes !== undefined || unwanted.length > 0) && openUp(path, stat);
   const target = files.metadata(path);
   const examine = (): FileStat => files.stat(path);

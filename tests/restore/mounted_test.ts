@@ -130,14 +130,23 @@ for (const [kind, causes] of Object.entries(LIMITS)) {
   );
 }
 
+testWith(needsOf("rclone"), "a rerun onto rclone's mount finds its files identical", async () => {
+  using box = new Sandbox({ file: "x" });
+  await box.archive();
+  using disk = new Mount("rclone", box.path("disk"));
+  await box.firn(["restore", disk.path]);
+  assert.equal((await box.json(["restore", disk.path])).identical, 1);
+});
+
 testWith(needsOf("exfat"), "names that exFAT cannot tell apart are never merged", async () => {
-  using box = new Sandbox({ Readme: "upper", readme: "lower", "Docs/a": "a", "docs/b": "b" });
+  using box = new Sandbox({ Readme: "upper", readme: "lower", "Docs/a": "a", "docs/b": "b", "why?": "" });
   await box.archive();
   using disk = new Mount("exfat", box.path("disk"));
   for (const flags of [[], ["--conflict", "overwrite"], ["--conflict", "overwrite"]]) {
     const { metadataOnly, stderr } = await box.json(["restore", disk.path, ...flags], { code: 3 });
     assert.match(stderr, /Cannot restore readme/);
     assert.match(stderr, /Cannot restore docs/);
+    assert.match(stderr, /why\?: This file system does not allow \? in a name/);
     assert.equal(metadataOnly, 0);
     assert.deepEqual(pathsIn(disk.path), ["Docs", "Docs/a", "Readme"]);
     assert.equal(Deno.readTextFileSync(`${disk.path}/Readme`), "upper");

@@ -53,7 +53,7 @@ const LIBRARIES = {
 };
 // The calls that macOS shares with Linux go to the real C library.
 Deno.dlopen = (name, symbols) =>
-  Object.keys(symbols).every((call) => call in LIBRARIES[name])
+  Object.keys(symbols).every((call) => call in (LIBRARIES[name] ?? {}))
     ? { symbols: LIBRARIES[name], close() {} }
     : realDeno.dlopen("libc.so.6", symbols);
 
