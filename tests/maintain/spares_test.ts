@@ -58,7 +58,7 @@ for (const harm of [flip, remove]) {
       const target = box.path(`restored ${folder}`);
       const { stderr } = await box.firn(["restore", target], { env });
       assertSameTree(target, box.source);
-      const recovered = box.path(`recovered ${folder}`);
+      const recovered = `${target} again`;
       shell(
         '"$1" run -A --no-config "$2/scripts/recover.ts" "$3" "$4"',
         Deno.execPath(),
