@@ -72,9 +72,9 @@ export function ruleInSource(rule: Rule, roots: readonly string[], env: Environm
   const [, negation, pattern] = withoutQuotes(rule).pattern.match(/^(!?)(.*)$/s)!;
   const escape = (path: string): string => path.replace(/[*?[\\]/g, "\\$&");
   const below = roots.flatMap((root) => {
-    const asWritten = pattern.startsWith("/") ? withSlashes(root).slice(1) : pattern.split("/")[0];
+    const start = pattern.startsWith(`${root}/`) ? root.slice(1) : pattern.split("/").find(Boolean);
     // The source may really hold a folder of that name.
-    if (asWritten !== "" && exists(roots[0], asWritten)) return [];
+    if (start && root !== "/" && exists(roots[0], start)) return [];
     return fullSpellings(pattern, env, escape).flatMap((full) =>
       patternBelow(root, full, rule.ignoreCase) ?? []
     );

@@ -138,3 +138,10 @@ Deno.test("an Arius pointer is never deleted, and every run says if its file is 
     true,
   ]);
 });
+
+Deno.test("a rule that looks like a full path stays as it is where the source holds such a folder", async () => {
+  using box = new Sandbox({ "cache/f": "kept" });
+  box.write({ [`${box.root}/other/cache/f`]: "left out" });
+  await box.archive(["--exclude", `${box.root}/*/cache`]);
+  assert.deepEqual(await filesIn(box), ["cache/f"]);
+});

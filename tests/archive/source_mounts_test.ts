@@ -79,6 +79,25 @@ testWith(needsOf("tmpfs"), "the summary names the mounts that were skipped, on e
   assert.match(stdout, /Skipped because of --one-file-system:\n {2}deep\/disk\n/);
 });
 
+testWith(needsOf("tmpfs"), "a login's own mount may go without a warning, and a disk's may not", async () => {
+  using box = new Sandbox();
+  // In a namespace of its own, so that the machine's /run stays as it is.
+  const script = `mount -t tmpfs none /run; cd /run; mkdir -p user/1000 media/usb
+    for at in user/1000 media/usb; do mount -t tmpfs none $at; echo 1 > $at/f; done
+    "$@" > /dev/null; umount user/1000 media/usb; rmdir user/1000 media/usb; "$@"`;
+  const archive = box.commandLine(["archive", "/run", "--no-passphrase", "--json"]);
+  const { stdout } = await new Deno.Command("unshare", {
+    args: ["-m", "bash", "-ec", script, "bash", ...archive],
+    clearEnv: true,
+    env: box.variables(),
+  }).output();
+  assert.deepEqual(tally(JSON.parse(new TextDecoder().decode(stdout))), {
+    files: 1,
+    unreadable: 1,
+    deleted: 1,
+  });
+});
+
 for (const kind of ["exfat", "sshfs"]) {
   testWith(
     needsOf(kind),

@@ -7,6 +7,12 @@ import type { Pass } from "../pass.ts";
 
 type OnVolume = Pick<FileStat, "volume">;
 
+/** Logins, containers and snaps bring mounts here and take them away, every day and for good. */
+const TEMPORARY_MOUNT = new RegExp(
+  "^/(snap|run/(user|credentials|docker|containerd|snapd)|" +
+    "var/lib/(docker/(overlay2|rootfs|containers)|containers/storage/overlay))/",
+);
+
 export function isMountPoint(parent: OnVolume | undefined, stat: FileStat): boolean {
   return !parent || stat.mountRoot || stat.volume !== parent.volume;
 }
@@ -34,7 +40,9 @@ export class Mounts {
     const earlier = pass.options.force ? [] : pass.run.earlier.flatMap(({ mounts }) => mounts);
     this.#files = pass.files;
     this.#areFlagged = unlessFileError(() => this.#files.stat("/").mountRoot) ?? false;
-    this.#earlier = new Set(earlier.filter((mount) => !isOuter(mount)));
+    this.#earlier = new Set(
+      earlier.filter((mount) => !isOuter(mount) && !TEMPORARY_MOUNT.test(pass.locate(mount as RelativePath))),
+    );
     for (const mount of this.#earlier) {
       for (let path = mount as RelativePath; path !== ROOT; path = parentPath(path)) {
         const names = this.#ways.get(parentPath(path)) ?? new Set();
