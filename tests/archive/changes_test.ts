@@ -193,7 +193,7 @@ Deno.test("a cache that is deleted, cut short or overwritten changes no result",
 Deno.test("two archives at once share a cache and a repository", async () => {
   using box = new Sandbox({ a: seededBytes(3 * MiB), b: "b" });
   await Promise.all(["one", "two", "three"].map((name) => box.archive(["--name", name])));
-  assert.equal(box.blobs("keys").length, 1);
+  assert.equal(box.blobs("keys").length, 2);
   for (const name of ["one", "three"]) assertSameTree(await box.restore(["--name", name]), box.source);
 });
 

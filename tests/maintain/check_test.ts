@@ -274,6 +274,8 @@ Deno.test("a key that cannot be read is damage, and one of another repository is
   await shop.store.create(broken, new Uint8Array(10));
   const found = await shop.check();
   assert.deepEqual([found.isDamaged, found.warnings], [true, [
-    `${broken} cannot be read. Remove it with \`firn key remove\`.`,
+    `${broken} cannot be read. Try \`firn repair\` with its passphrase, or remove it with \`firn key remove ${
+      broken.slice(5, 13)
+    }\`.`,
   ]]);
 });
