@@ -1,6 +1,6 @@
 import { FirnError } from "../errors.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import type { Snapshot } from "../format/snapshot.ts";
+import { machineOf, type Snapshot } from "../format/snapshot.ts";
 import { Commit, stillStored } from "../repository/commit.ts";
 import { mendKeysAndConfig } from "../repository/key_copies.ts";
 import type { Repository } from "../repository/repository.ts";
@@ -13,7 +13,7 @@ import type { ArchiveOptions, ArchiveResult } from "./archive_options.ts";
 import { capture } from "./capture.ts";
 import { draftOf, repeats } from "./draft.ts";
 import { dryRun } from "./dry_run.ts";
-import { checkSameSource } from "./moved_source.ts";
+import { checkSameSource, lookForEarlierName } from "./moved_source.ts";
 import { offlineBytes } from "./offline_bytes.ts";
 import { forgetPartials } from "./partial_snapshots.ts";
 import { Pass, type Run } from "./pass.ts";
@@ -82,7 +82,8 @@ export async function archive(repository: Repository, options: ArchiveOptions): 
       message: "On this system firn does not archive ACLs or other extended attributes.",
     });
   }
-  if (options.dryRun) return await dryRun(run);
+  await lookForEarlierName(run);
+  if (options.dryRun) return { ...await dryRun(run), machine: machineOf(run.origin) };
   const { index, blobs, local } = repository;
   const commit = new Commit(repository);
   const uploadedBefore = blobs.bytesUploaded;

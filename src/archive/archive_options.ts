@@ -53,6 +53,11 @@ export interface ArchiveOptions extends Selection {
   workers: Workers;
   /** This machine, unless given. */
   host?: string;
+  /** Keeps a history for this host alone, beside those of other hosts under the same name. */
+  perHost?: boolean;
+  inCi?: boolean;
+  /** Whether this machine's record of runs shows that it made the snapshot. For those that name no writer. */
+  isInHistory?(snapshotId: string): boolean;
   tags?: readonly string[];
   tier?: Tier;
   packSize?: number;
@@ -133,6 +138,8 @@ export interface SkippedMount {
 
 export interface ArchiveResult extends Pick<Snapshot, "massChange" | "wholeVersions"> {
   skippedMounts: SkippedMount[];
+  /** Set by a dry run: the machine whose history the snapshot would join. */
+  machine?: string;
   status: "created" | "unchanged";
   /** The new snapshot, or the one that still holds. A dry run creates none. */
   snapshot?: Snapshot;

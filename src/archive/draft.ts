@@ -1,7 +1,6 @@
-import { hostname } from "node:os";
 import { ROOT } from "../files/names.ts";
 import { encodeEntry, type Entry } from "../format/entry.ts";
-import type { Snapshot, SnapshotDraft } from "../format/snapshot.ts";
+import { machineOf, type Snapshot, type SnapshotDraft } from "../format/snapshot.ts";
 import type { ArchiveCounts } from "./archive_options.ts";
 import type { Pass } from "./pass.ts";
 
@@ -14,7 +13,7 @@ export function draftOf(pass: Pass, root: Entry, counts: ArchiveCounts): Snapsho
     sequence: run.sequence,
     parent: run.parent?.id,
     parentHasSpare: run.parent && run.snapshots.spares.has(run.parent.id),
-    host: options.host ?? hostname(),
+    ...run.origin,
     source: source.kind === "folder" ? source.path : source.fileName,
     command: source.kind === "command",
     time: run.started,
@@ -35,7 +34,7 @@ export function draftOf(pass: Pass, root: Entry, counts: ArchiveCounts): Snapsho
 /** Whether the last snapshot says all that this one would. */
 export function repeats(draft: SnapshotDraft, last: Snapshot): boolean {
   return encodeEntry(draft.root) === encodeEntry(last.root) && draft.source === last.source &&
-    draft.command === last.command &&
+    draft.command === last.command && machineOf(draft) === machineOf(last) &&
     draft.counts.unreadable === last.counts.unreadable &&
     draft.mounts.join("\0") === last.mounts.join("\0") &&
     draft.tags.every((tag) => last.tags.includes(tag));

@@ -1,29 +1,50 @@
-// The guard for a backup whose source path has changed: is it still the same tree?
-import { DamageError, SkippedError } from "../errors.ts";
+// Is the source the same tree as before, though its path or its backup's name has changed?
+import { existsSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { DamageError, FirnError, SkippedError } from "../errors.ts";
 import { type FileSystem, isFileError } from "../files/file_system.ts";
 import { localPath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { pointerPath } from "../format/pointer.ts";
-import type { Visit } from "../repository/tree_reader.ts";
+import { isFromHost, type Snapshot } from "../format/snapshot.ts";
+import type { TreeReader, Visit } from "../repository/tree_reader.ts";
 import { FORCE_ADVICE } from "./guards.ts";
+import { Hashcache } from "./hashcache/hashcache.ts";
 import type { Run } from "./pass.ts";
 import { sampleOf } from "./tree/sample.ts";
 
 const NEEDED_RATE = 0.95;
 const SHOWN_MISMATCHES = 10;
+/** Each comparison reads a snapshot's whole tree. */
+const COMPARED_BACKUPS = 3;
 
+/** Files grow from night to night, so a size says nothing. */
 function mismatch(files: FileSystem, root: string, { path, entry }: Visit): string | undefined {
   try {
     const stat = files.find(localPath(root, path));
     if (!stat) return files.find(pointerPath(localPath(root, path))) ? undefined : "missing";
-    if (stat.kind !== entry.kind) return `now a ${stat.kind}`;
-    return entry.kind !== "file" || stat.size === entry.size
-      ? undefined
-      : `${stat.size} bytes, was ${entry.size}`;
+    return stat.kind === entry.kind ? undefined : `now a ${stat.kind}`;
   } catch (error) {
     if (isFileError(error)) return error.reason;
     throw error;
   }
+}
+
+interface Likeness {
+  sampled: number;
+  mismatches: string[];
+  /** The share of the sample that the folder has. */
+  rate: number;
+}
+
+async function compare(trees: TreeReader, { root }: Snapshot, folder: string): Promise<Likeness> {
+  const sample = await sampleOf(trees, root);
+  const mismatches = sample.flatMap((visit) => {
+    const reason = mismatch(openFileSystem(), folder, visit);
+    return reason ? [`${visit.path}: ${reason}`] : [];
+  });
+  const sampled = sample.length;
+  return { sampled, mismatches, rate: sampled === 0 ? 1 : (sampled - mismatches.length) / sampled };
 }
 
 function refusal(message: string, details: readonly string[] = []): SkippedError {
@@ -46,17 +67,14 @@ export async function checkSameSource(
   if (!parent) return;
   const moved = `The source of "${name}" was ${earlierPlace}, and is now ${place}`;
   if (source.kind === "command") throw refusal(`${moved}.`);
-  const sample = await sampleOf(repository.trees, parent.root).catch((error) => {
-    throw error instanceof DamageError
-      ? refusal(`Its last snapshot cannot be read: ${error.message} ${cannotTell}`)
-      : error;
-  });
-  const mismatches = sample.flatMap((visit) => {
-    const reason = mismatch(openFileSystem(), source.path, visit);
-    return reason ? [`${visit.path}: ${reason}`] : [];
-  });
-  const rate = sample.length === 0 ? 1 : (sample.length - mismatches.length) / sample.length;
-  const verdict = `${Math.floor(rate * 100)}% of ${sample.length} sampled files match`;
+  const { sampled, mismatches, rate } = await compare(repository.trees, parent, source.path).catch(
+    (error) => {
+      throw error instanceof DamageError
+        ? refusal(`Its last snapshot cannot be read: ${error.message} ${cannotTell}`)
+        : error;
+    },
+  );
+  const verdict = `${Math.floor(rate * 100)}% of ${sampled} sampled files match`;
   if (rate >= NEEDED_RATE) {
     return onEvent?.({ kind: "note", message: `${moved}. It is the same tree: ${verdict}.` });
   }
@@ -64,4 +82,40 @@ export async function checkSameSource(
     `${moved}, which looks like another tree: ${verdict}.`,
     mismatches.slice(0, SHOWN_MISMATCHES),
   );
+}
+
+/** The last snapshots of the backups that the folder may have had under another name, the newest first. */
+function relatedBackups({ snapshots, origin }: Run, folder: string): Snapshot[] {
+  const finished = snapshots.snapshots.filter(({ partial, command }) => !partial && !command);
+  return [...new Map(finished.map((snapshot) => [snapshot.name, snapshot])).values()]
+    .filter((last) =>
+      basename(last.source) === basename(folder) || (isFromHost(last, origin.host) &&
+        (dirname(last.source) === dirname(folder) || !existsSync(last.source)))
+    )
+    .sort((a, b) => Date.parse(b.time) - Date.parse(a.time))
+    .slice(0, COMPARED_BACKUPS);
+}
+
+/**
+ * A new host name or path starts a new backup, and no retention would ever thin out the old ones. Where the
+ * source looks like an existing backup, this says how to continue that one, and spares reading the same files.
+ */
+export async function lookForEarlierName(run: Run): Promise<void> {
+  const { repository, snapshots, origin, options: { source, name, namedAfterSource, dryRun, onEvent } } = run;
+  if (source.kind !== "folder" || snapshots.snapshots.some((snapshot) => snapshot.name === name)) return;
+  for (const last of relatedBackups(run, source.path)) {
+    const likeness = await compare(repository.trees, last, source.path).catch((error) => {
+      // Trouble with another backup must not stop this one.
+      if (!(error instanceof FirnError)) throw error;
+    });
+    if (!likeness?.sampled || likeness.rate < NEEDED_RATE) continue;
+    const isSameHost = isFromHost(last, origin.host);
+    new Hashcache(repository.local.database, name, dryRun ?? false).copyFrom(last.name);
+    return onEvent?.({
+      // A name that was typed is most likely meant.
+      kind: namedAfterSource ? "warning" : "note",
+      message: `This starts a new backup, "${name}", though its files look like those of "${last.name}". ` +
+        `To continue that one, pass --name "${last.name}"${isSameHost ? "" : ` --host ${last.host}`}.`,
+    });
+  }
 }

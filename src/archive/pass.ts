@@ -9,6 +9,7 @@ import type { TaskRunner } from "../streams/worker_pool.ts";
 import type { ArchiveCounts, ArchiveOptions, ArchiveProgress, SkippedMount } from "./archive_options.ts";
 import { Hashcache } from "./hashcache/hashcache.ts";
 import { SubtreeCache } from "./hashcache/subtree_cache.ts";
+import type { History } from "./hosts.ts";
 import { PointerPlan } from "./pointers/pointer_plan.ts";
 import { type ReadTasks, readTasks } from "./read/read_tasks.ts";
 import type { Verdict } from "./tree/mass_change.ts";
@@ -20,6 +21,7 @@ export interface Run {
   repository: Repository;
   options: ArchiveOptions;
   snapshots: SnapshotList;
+  origin: History["origin"];
   /** The last snapshot of this name. */
   parent?: Snapshot;
   /** That of the snapshots that this run makes. */

@@ -27,6 +27,9 @@ export interface RepositoryFlags extends PassphraseFlags {
 
 export interface SelectionFlags {
   name?: string;
+  host?: string;
+  /** The `host` of the config file. */
+  ownHost?: string;
   tag?: string[];
   snapshot?: string;
 }
@@ -92,6 +95,7 @@ export function addRepositoryOptions(command: Command): Command {
 export function addFilterOptions(command: Command): Command {
   return command
     .option("--name <name>", "only snapshots of this backup")
+    .option("--host <host>", "only snapshots from this host")
     .option("--tag <tag>", "only snapshots with this tag; may be repeated", repeated);
 }
 

@@ -33,6 +33,12 @@ const StoredSnapshot = v.object({
   /** Whether the parent had a spare. Only then does its absence without a receipt prove a loss. */
   parentHasSpare: v.optional(v.boolean()),
   host: v.string(),
+  /** Whose history this continues, where the host's name does not tell. See `machineOf`. */
+  machine: v.optional(v.string()),
+  /** Whether each host keeps its own history under this name. */
+  perHost: v.optional(v.boolean()),
+  /** A random id of the run, which its machine keeps in the state folder to know the snapshot again. */
+  writer: v.optional(v.string()),
   /** The folder that was archived, or the one file's name if `command` is set. */
   source: v.string(),
   command: v.boolean(),
@@ -92,6 +98,18 @@ export function isMassChange(snapshot: Pick<Snapshot, "massChange">): boolean {
 export function withUsableMode({ source, command }: Snapshot, entry: Entry): Entry {
   const isFromWindows = !command && /^([a-z]:[\\/]|[\\/]{2})/i.test(source);
   return isFromWindows ? { ...entry, mode: modeFromWindows(entry.kind, entry.mode) } : entry;
+}
+
+/**
+ * The snapshots of one name and one machine form a history. A machine goes by its host name, or by the first
+ * of them if that changes, as a container's does. Host names have no letter case.
+ */
+export function machineOf({ machine, host }: Pick<Snapshot, "machine" | "host">): string {
+  return (machine ?? host).toLowerCase();
+}
+
+export function isFromHost(snapshot: Snapshot, host: string): boolean {
+  return snapshot.host.toLowerCase() === host.toLowerCase();
 }
 
 /** Oldest first, within one name. A partial snapshot comes before the finished one of its number. */

@@ -1,21 +1,38 @@
 import { DamageError, FirnError, UsageError } from "../errors.ts";
 import { shortId } from "../format/ids.ts";
-import { compareSnapshots, type Snapshot } from "../format/snapshot.ts";
+import { compareSnapshots, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
 import { onLocalClock } from "../time.ts";
 import type { SnapshotList } from "./snapshots.ts";
 
 export interface SnapshotFilter {
   name?: string;
+  host?: string;
+  /** The host that asks. It decides what `latest` means where several machines share a name. */
+  ownHost?: string;
+  /** A CI runner's host name says nothing about which snapshots are its own. */
+  inCi?: boolean;
   /** A snapshot must have them all. */
   tags?: readonly string[];
 }
 
+function belongsTo(snapshot: Snapshot, host: string): boolean {
+  return isFromHost(snapshot, host) || machineOf(snapshot) === host.toLowerCase();
+}
+
+/** Splits snapshots into histories, one for each name and machine. The order is kept. */
+export function historiesOf(snapshots: readonly Snapshot[]): Snapshot[][] {
+  return [
+    ...Map.groupBy(snapshots, (snapshot) => JSON.stringify([snapshot.name, machineOf(snapshot)])).values(),
+  ];
+}
+
 export function filterSnapshots(
   snapshots: readonly Snapshot[],
-  { name, tags = [] }: SnapshotFilter,
+  { name, host, tags = [] }: SnapshotFilter,
 ): Snapshot[] {
   return snapshots.filter((snapshot) =>
-    (name === undefined || snapshot.name === name) && tags.every((tag) => snapshot.tags.includes(tag))
+    (name === undefined || snapshot.name === name) && (host === undefined || belongsTo(snapshot, host)) &&
+    tags.every((tag) => snapshot.tags.includes(tag))
   );
 }
 
@@ -49,6 +66,38 @@ function lines(items: readonly string[]): string {
   return items.map((item) => `\n  ${item}`).join("");
 }
 
+function hostLines(snapshots: readonly Snapshot[]): string {
+  return lines([...new Set(snapshots.map(machineOf))]);
+}
+
+/**
+ * Narrows one name's snapshots, oldest first, to those that `latest` or a date can mean. Fails where that could
+ * give another machine's files unasked.
+ */
+function ofOneMachine(snapshots: Snapshot[], { host, ownHost, inCi }: SnapshotFilter): Snapshot[] {
+  if (host !== undefined || historiesOf(snapshots).length <= 1) return snapshots;
+  const isOwn = (snapshot: Snapshot): boolean => ownHost !== undefined && isFromHost(snapshot, ownHost);
+  const own = snapshots.filter(isOwn);
+  const newest = snapshots.at(-1)!;
+  if (snapshots.some(({ perHost }) => perHost)) {
+    if (own.length > 0) return own;
+  } else if (inCi) return snapshots;
+  else if (isOwn(newest)) {
+    // What came before this machine's first snapshot is the backup from before a move.
+    const first = snapshots.findIndex((snapshot) => machineOf(snapshot) === machineOf(newest));
+    return snapshots.filter((snapshot, at) => at < first || machineOf(snapshot) === machineOf(newest));
+  } else if (
+    newest.machine !== undefined && own.every((snapshot) => machineOf(snapshot) === machineOf(newest))
+  ) {
+    // Only a run that knowingly took the backup over names its machine.
+    return snapshots;
+  }
+  throw new UsageError(
+    "ambiguous-host",
+    `"${newest.name}" has snapshots from several hosts. Choose one with --host:${hostLines(snapshots)}`,
+  );
+}
+
 /** A day without a change has no snapshot, so the last of the `earlier` ones is most likely what is meant. */
 function noSnapshot(
   { snapshots }: SnapshotList,
@@ -62,10 +111,13 @@ function noSnapshot(
     ? `The last before it:${lines(lastOfEach)}`
     : "`firn snapshots` lists them.";
   const names = namesOf(snapshots);
+  const named = filterSnapshots(snapshots, { name: filter.name });
   const message = names.length === 0
     ? "This repository has no snapshots yet."
     : filter.name !== undefined && !names.includes(filter.name)
     ? `No snapshot is named "${filter.name}". The names are:${lines(names)}`
+    : filter.host !== undefined && !named.some((snapshot) => belongsTo(snapshot, filter.host!))
+    ? `No snapshot is from the host "${filter.host}". The hosts are:${hostLines(named)}`
     : `No snapshot matches "${wanted}"${
       filter.tags?.length ? ` with the tag ${filter.tags.join(" and ")}` : ""
     }. ${advice}`;
@@ -127,27 +179,30 @@ export function selectSnapshot(
     );
   }
   const whole = candidates.filter((snapshot) => !snapshot.partial);
-  let matches = whole.filter((snapshot) => back || toDate?.(snapshot) === 0);
+  const isWanted = (snapshot: Snapshot): boolean => back !== null || toDate?.(snapshot) === 0;
   const identified = isId ? byId(list, candidates, text) : undefined;
-  if (identified && matches.length > 0) {
+  if (identified && whole.some(isWanted)) {
     throw new UsageError(
       "ambiguous-snapshot",
       `"${wanted}" is a year and the start of an id. Give more of either.`,
     );
   }
   if (identified) return identified;
-  const earlier = whole.filter((snapshot) => toDate && toDate(snapshot) < 0);
+  const isEarlier = (snapshot: Snapshot): boolean => toDate !== undefined && toDate(snapshot) < 0;
   // A run that finds no change makes no snapshot, so the last one before still holds.
-  if (toDate && matches.length === 0 && dates === "as-of" && isPastDate(text)) matches = earlier;
-  const names = namesOf(matches);
+  const takesEarlier = toDate !== undefined && dates === "as-of" && isPastDate(text);
+  const matchesIn = (some: Snapshot[]): Snapshot[] =>
+    some.filter(some.some(isWanted) || !takesEarlier ? isWanted : isEarlier);
+  const names = namesOf(matchesIn(whole));
   if (names.length > 1) {
     throw new UsageError(
       "ambiguous-name",
       `Several backups could be meant. Choose one with --name:${lines(names)}`,
     );
   }
-  const choice = matches.at(-1 - Number(back?.[1] ?? 0));
+  const meant = ofOneMachine(whole.filter(({ name }) => name === names[0]), filter);
+  const choice = matchesIn(meant).at(-1 - Number(back?.[1] ?? 0));
   if (back || toDate) refuseIfHidden(list, filter, choice);
   if (choice) return choice;
-  throw noSnapshot(list, filter, wanted, earlier);
+  throw noSnapshot(list, filter, wanted, whole.filter(isEarlier));
 }

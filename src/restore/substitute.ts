@@ -1,18 +1,19 @@
 import { DamageError } from "../errors.ts";
 import { baseName, compareNames, parentPath, type RelativePath } from "../files/names.ts";
 import type { Entry } from "../format/entry.ts";
-import type { Snapshot } from "../format/snapshot.ts";
+import { machineOf, type Snapshot } from "../format/snapshot.ts";
 import { contentIsStored } from "../repository/good_copies.ts";
 import { listSnapshots } from "../repository/snapshots.ts";
 import type { Job } from "./job.ts";
 import type { Placement } from "./placement.ts";
 import { ContentPlanner } from "./plan_files.ts";
 
-/** The backup's other snapshots, the nearest first, and of two as near the older. */
+/** The backup's other snapshots from this machine, the nearest first, and of two as near the older. */
 async function neighbours({ repository, options: { snapshot } }: Job): Promise<Snapshot[]> {
   const { snapshots } = await listSnapshots(repository);
   const distance = ({ sequence }: Snapshot): number => Math.abs(sequence - snapshot.sequence);
   return snapshots.filter(({ name, id }) => name === snapshot.name && id !== snapshot.id)
+    .filter((other) => machineOf(other) === machineOf(snapshot))
     .sort((a, b) => distance(a) - distance(b));
 }
 

@@ -83,10 +83,10 @@ Deno.test("the sample has 200 entries at most, and gives rare large files their 
     ...Object.fromEntries([...Array(20).keys()].map((at) => [`big/${at}`, "x".repeat(5000)])),
   });
   await firn.archive();
-  shell('cd "$1"; mv source moved; truncate -s 1 moved/big/*', firn.box.root);
+  shell('cd "$1"; mv source moved; rm moved/big/*', firn.box.root);
   await assert.rejects(
     firn.archive({ source: { kind: "folder", path: firn.box.path("moved") } }),
-    /90% of 200 sampled files match.\n {2}big\/0: 1 bytes, was 5000/,
+    /90% of 200 sampled files match.\n {2}big\/0: missing/,
   );
 });
 

@@ -61,6 +61,17 @@ export class Hashcache {
     if ((this.#unsavedCharacters += row.records.length) > UNSAVED_CHARACTERS) this.save();
   }
 
+  /** Starts from another backup's records. Each still counts only for a file whose stats all match. */
+  copyFrom(other: string): void {
+    if (this.readOnly) return;
+    this.database.run(
+      `INSERT INTO hashcache SELECT ?1, folder, first, checksum, records FROM hashcache
+       WHERE backup = ?2 AND NOT EXISTS (SELECT 1 FROM hashcache WHERE backup = ?1)`,
+      this.backup,
+      other,
+    );
+  }
+
   forget(folder: RelativePath): void {
     this.write({ folder, first: "", records: "[]" });
   }

@@ -5,6 +5,7 @@ import { systemReason } from "../../files/system_reason.ts";
 import { cacheDirectory, stateDirectory } from "../../jobs/directories.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";
 import type { Access } from "../../repository/open.ts";
+import { hasRoom } from "../../repository/sqlite.ts";
 import { openStore } from "../../store/open_store.ts";
 import type { StoreOptions } from "../../store/store_options.ts";
 import type { RepositoryFlags } from "../options.ts";
@@ -37,12 +38,22 @@ function usableCacheDirectory({ env, output }: Session, flags: RepositoryFlags):
   try {
     Deno.mkdirSync(join(directory, CACHE_FOLDER), { recursive: true, mode: 0o700 });
     Deno.removeSync(Deno.makeTempFileSync({ dir: join(directory, CACHE_FOLDER) }));
+    if (!hasRoom(directory)) {
+      output.warn(
+        `The disk of the cache, ${directory}, is full. This run works without the cache, more slowly.`,
+      );
+    }
     return directory;
   } catch (error) {
     output.warn(
       `Cannot use the cache in ${directory}: ${systemReason(error)}. This run works without it, more slowly.`,
     );
+  }
+  try {
     return temporaryDirectory();
+  } catch {
+    // The repository then keeps its local state in memory.
+    return directory;
   }
 }
 

@@ -1,13 +1,16 @@
+import { hostname } from "node:os";
+import { env } from "node:process";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { selectSnapshot, type SnapshotFilter } from "../../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
+import { runsInCi } from "../commands/archive/github_name.ts";
 import type { SelectionFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 
-export function filterOf({ name, tag }: SelectionFlags): SnapshotFilter {
-  return { name, tags: tag };
+export function filterOf({ name, host, ownHost = hostname(), tag }: SelectionFlags): SnapshotFilter {
+  return { name, host, ownHost, inCi: runsInCi(env), tags: tag };
 }
 
 /** The snapshot that the flags mean, with the index refreshed so that its tree can be read. */

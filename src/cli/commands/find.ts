@@ -4,7 +4,7 @@ import { plural } from "../../counting.ts";
 import { toMilliseconds } from "../../files/file_system.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { filterSnapshots, selectSnapshot } from "../../repository/select_snapshot.ts";
+import { filterSnapshots, historiesOf, selectSnapshot } from "../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../repository/snapshots.ts";
 import { filterOf } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
@@ -61,9 +61,9 @@ async function find(
   const { output, signal } = session;
   const list = await listSnapshots(repository);
   const filter = filterOf(flags);
-  const backups = Map.groupBy(filterSnapshots(list.snapshots, filter), ({ name }) => name);
+  const backups = historiesOf(filterSnapshots(list.snapshots, filter));
   // This says why there is nothing to search.
-  if (backups.size === 0) selectSnapshot(list, filter);
+  if (backups.length === 0) selectSnapshot(list, filter);
   await repository.index.refresh();
   let exitCode: number = EXIT.ok;
   const skipped = (what: string, reason: string): void => {
@@ -72,7 +72,9 @@ async function find(
   };
   for (const { id, reason } of list.unreadable) skipped(`Snapshot ${shortId(id)}`, reason);
   let found = 0;
-  for (const [name, history] of backups) {
+  for (const history of backups) {
+    const { name, host } = history.at(-1)!;
+    const isShared = backups.some((other) => other !== history && other[0].name === name);
     const pattern = pathPattern(typed, history.at(-1)!, flags.ignoreCase === true);
     const versions = findVersions(repository, history, pattern, {
       signal,
@@ -82,7 +84,10 @@ async function find(
     found += await printEach(session, versions, (version) => {
       if (!output.flags.json && heading !== version.path) {
         output.line(
-          withNotes(shownPath(heading = version.path, version.entry.kind), [backups.size > 1 && name]),
+          withNotes(shownPath(heading = version.path, version.entry.kind), [
+            backups.length > 1 && name,
+            isShared && `on ${host}`,
+          ]),
         );
       }
       output.row(() => toJson(version), () => toText(version));

@@ -24,6 +24,7 @@ function toJson(snapshot: Snapshot): object {
     parentHasSpare: _parentHasSpare,
     largeChanges: _large,
     wholeVersions: _whole,
+    writer: _writer,
     counts,
     ...fields
   } = snapshot;
@@ -49,15 +50,17 @@ function notes(snapshot: Snapshot): string {
 }
 
 function toLines(snapshots: readonly Snapshot[]): string[] {
+  const showsHost = new Set(snapshots.map(({ host }) => host.toLowerCase())).size > 1;
   return [...Map.groupBy(snapshots, (snapshot) => snapshot.name)].flatMap(([name, group], at) => {
     const rows = group.map((snapshot) => [
       `  ${shortId(snapshot.id)}`,
       formatTime(snapshot.time),
+      ...showsHost ? [snapshot.host] : [],
       plural(snapshot.counts.files, "file"),
       formatBytes(snapshot.counts.bytes),
       notes(snapshot),
     ]);
-    return [...at > 0 ? [""] : [], name, ...formatTable(rows, "llrrl")];
+    return [...at > 0 ? [""] : [], name, ...formatTable(rows, showsHost ? "lllrrl" : "llrrl")];
   });
 }
 

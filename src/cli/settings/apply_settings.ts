@@ -1,4 +1,5 @@
 // Turns a config file's settings into the flags of a command.
+import { hostname } from "node:os";
 import { UsageError } from "../../errors.ts";
 import { canonicalLocation } from "../../jobs/canonical_location.ts";
 import type { Config } from "../../jobs/config/config.ts";
@@ -38,9 +39,9 @@ function archiveFlags(settings: Settings, given: GivenFlags): ArchiveFlags {
   };
 }
 
-/** How the source is archived, for commands that read it again. To them, a tag would be a filter. */
+/** How the source is archived, for commands that read it again. To them, a tag or a host would be a filter. */
 function sourceFlags(settings: Settings, given: GivenFlags): SourceFlags {
-  const { tag: _tag, dryRun: _dryRun, ...flags } = archiveFlags(settings, given);
+  const { tag: _tag, host: _host, dryRun: _dryRun, ...flags } = archiveFlags(settings, given);
   return flags;
 }
 
@@ -49,6 +50,8 @@ function forgetFlags(settings: Settings, given: GivenFlags, operands: readonly s
   return {
     ...asFlags(settings, PRUNE_KEYS),
     dryRun: settings["dry-run"],
+    // Other hosts may have other rules.
+    ...settings["per-host"] && operands.length === 0 ? { host: settings.host ?? hostname() } : {},
     // Whoever names snapshots means those alone.
     ...operands.length > 0 ? {} : policy,
     // Joined to a rule of the file, a rule that was typed would keep less than it says.
@@ -92,6 +95,7 @@ export function applySettings<Flags extends GivenFlags>(
   const typed = Object.entries(given).filter(([flag, value]) => value !== undefined && flag !== "exclusions");
   const flags = {
     ...repository,
+    ...settings.host ? { ownHost: settings.host } : {},
     ...own[command]?.(),
     ...Object.fromEntries(typed),
     ...noPassphrase ? { passphrase: false } : {},

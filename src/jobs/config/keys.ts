@@ -76,6 +76,8 @@ export const REPOSITORY_KEYS = {
 
 export const ARCHIVE_KEYS = {
   "create": flag,
+  "host": parsed(parseLabel),
+  "per-host": flag,
   "tag": list(parsed(parseLabel)),
   "tier": choice(TIERS),
   "exclude": patterns,

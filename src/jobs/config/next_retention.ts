@@ -1,10 +1,13 @@
-import type { Snapshot } from "../../format/snapshot.ts";
+import { machineOf, type Snapshot } from "../../format/snapshot.ts";
 import type { RetentionPolicy } from "../../maintain/forget/policy.ts";
 import { type Fate, planRetention } from "../../maintain/forget/retention.ts";
+import { filterSnapshots } from "../../repository/select_snapshot.ts";
 
 /** What is known of a snapshot that has not been made. Without `counts`, it is taken to be like the last. */
 export interface NextSnapshot extends Pick<Snapshot, "massChange" | "wholeVersions"> {
   name: string;
+  /** The machine that would make it. Without it, that of the last snapshot. */
+  host?: string;
   tags?: string[];
   counts?: Snapshot["counts"];
 }
@@ -15,11 +18,11 @@ export interface NextSnapshot extends Pick<Snapshot, "massChange" | "wholeVersio
  */
 export function fatesAfterNextRun(
   all: readonly Snapshot[],
-  { name, tags = [], counts, massChange, wholeVersions }: NextSnapshot,
+  { name, host, tags = [], counts, massChange, wholeVersions }: NextSnapshot,
   policy: RetentionPolicy,
   now: number,
 ): Fate[] {
-  const latest = all.findLast((snapshot) => snapshot.name === name);
+  const latest = filterSnapshots(all, { name, host }).at(-1);
   if (!latest) return [];
   const time = new Date(now).toISOString();
   const next: Snapshot = {
@@ -35,5 +38,7 @@ export function fatesAfterNextRun(
     wholeVersions: counts ? wholeVersions : latest.wholeVersions,
     counts: counts ?? { ...latest.counts, deleted: 0 },
   };
-  return planRetention([...all, next], { name }, policy, now).filter(({ snapshot }) => snapshot !== next);
+  return planRetention([...all, next], { name, host: machineOf(latest) }, policy, now).filter((
+    { snapshot },
+  ) => snapshot !== next);
 }

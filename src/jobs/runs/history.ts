@@ -80,6 +80,15 @@ export function deleteRun(database: Database, { id }: Run): void {
   database.run("DELETE FROM runs WHERE id = ?", id);
 }
 
+/** Whether a run on this machine made the snapshot. */
+export function madeSnapshot(database: Database, id: string): boolean {
+  return database.get(
+    `SELECT 1 FROM runs
+     WHERE command = 'archive' AND summary ->> 'snapshot' = ? AND summary ->> 'status' <> 'unchanged'`,
+    id,
+  ) !== undefined;
+}
+
 /** A run holds the lock `["run", id]` from before its row is written until after the row is complete. */
 export function markKilledRuns(database: Database, locks: Locks): void {
   for (const { id } of database.all<Row>("SELECT id FROM runs WHERE result = 'running'")) {

@@ -1,5 +1,5 @@
 import { compareSnapshots, type Snapshot } from "../../format/snapshot.ts";
-import { filterSnapshots, type SnapshotFilter } from "../../repository/select_snapshot.ts";
+import { filterSnapshots, historiesOf, type SnapshotFilter } from "../../repository/select_snapshot.ts";
 import { DAY, onLocalClock } from "../../time.ts";
 import { keepBeforeLosses, keepWholeVersions } from "./mass_loss.ts";
 import { badPolicy, checkPolicy, keepsUntagged, type RetentionPolicy } from "./policy.ts";
@@ -60,7 +60,7 @@ function applyRules(
   }
 }
 
-/** `history` is all of one name's snapshots, oldest first; `judged` are those that the policy applies to. */
+/** `history` is all of one name's snapshots from one machine, oldest first; `judged` are those that the policy applies to. */
 function planName(history: Snapshot[], judged: Snapshot[], policy: RetentionPolicy, now: number): Fate[] {
   const kept = new Map<Snapshot, string[]>();
   const keep: Keep = (snapshot, reason) => void kept.getOrInsert(snapshot, []).push(reason);
@@ -101,8 +101,9 @@ function checkTags(all: readonly Snapshot[], fates: readonly Fate[], policy: Ret
   }
   if (keepsUntagged(policy)) return;
   const tagged = fates.filter(({ snapshot }) => snapshot.tags.some((tag) => keepTag.includes(tag)));
-  const names = new Set(tagged.map(({ snapshot }) => snapshot.name));
-  const bare = going.find(({ name }) => !names.has(name));
+  const withTag = new Set(tagged.map(({ snapshot }) => snapshot));
+  const safe = new Set(historiesOf(all).filter((history) => history.some((one) => withTag.has(one))).flat());
+  const bare = going.find((snapshot) => !safe.has(snapshot));
   if (bare) {
     throw badPolicy(
       `This policy keeps nothing of "${bare.name}": none of its snapshots has the tag ${
@@ -113,7 +114,7 @@ function checkTags(all: readonly Snapshot[], fates: readonly Fate[], policy: Ret
   }
 }
 
-/** The fate of each snapshot that the filter picks, by name and oldest first. `all` is the whole repository's. */
+/** The fate of each snapshot that the filter picks, by history and oldest first. `all` is the whole repository's. */
 export function planRetention(
   all: readonly Snapshot[],
   filter: SnapshotFilter,
@@ -121,7 +122,7 @@ export function planRetention(
   now: number,
 ): Fate[] {
   checkPolicy(policy);
-  const fates = [...Map.groupBy(all, ({ name }) => name).values()].flatMap((history) => {
+  const fates = historiesOf(all).flatMap((history) => {
     history.sort(compareSnapshots);
     return planName(history, filterSnapshots(history, filter), policy, now);
   });

@@ -13,7 +13,7 @@ import { addRepositoryOptions, addWorkerOption, oneOf, parsedBy, repeated } from
 import { recordedRun } from "../../recording/recorded_run.ts";
 import { printReport } from "../../report.ts";
 import type { Session } from "../../session.ts";
-import { addChoosingOptions, type ArchiveFlags } from "./flags.ts";
+import { addChoosingOptions, addHostOptions, type ArchiveFlags } from "./flags.ts";
 import { archiveAndReport } from "./job.ts";
 import { subjectOf } from "./subject.ts";
 
@@ -89,6 +89,7 @@ export const define: Define = (command, session) => {
     .option("--no-create", "fail if there is no repository")
     .option("--no-passphrase", "if this creates the repository, give it no passphrase")
     .option("--log-files", "log each changed and excluded path");
+  addHostOptions(command);
   addChoosingOptions(command);
   addStoringOptions(command);
   addRepositoryOptions(command);

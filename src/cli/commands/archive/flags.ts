@@ -1,6 +1,7 @@
 import type { Command } from "commander";
+import { parseLabel } from "../../../jobs/archive_values.ts";
 import type { Tier } from "../../../store/store.ts";
-import { repeated, type RepositoryFlags, type WorkerFlags } from "../../options.ts";
+import { parsedBy, repeated, type RepositoryFlags, type WorkerFlags } from "../../options.ts";
 
 /** A pattern, or a file of them. Their order decides which rule wins. */
 export interface Exclusion {
@@ -10,6 +11,8 @@ export interface Exclusion {
 
 export interface ArchiveFlags extends RepositoryFlags, WorkerFlags {
   name?: string;
+  host?: string;
+  perHost?: boolean;
   tag?: string[];
   tier?: Tier;
   /** The name under which a command's output is stored. */
@@ -44,6 +47,16 @@ export interface ArchiveFlags extends RepositoryFlags, WorkerFlags {
   create?: boolean;
   dryRun?: boolean;
   force?: boolean;
+}
+
+export function addHostOptions(command: Command): Command {
+  return command
+    .option(
+      "--host <host>",
+      "the name that this machine goes by (default: its host name)",
+      parsedBy(parseLabel),
+    )
+    .option("--per-host", "keep a separate history for each host that uses the backup's name");
 }
 
 export function addChoosingOptions(command: Command): void {

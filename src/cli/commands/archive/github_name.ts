@@ -15,3 +15,9 @@ export function runnerBackupName(env: Environment, sourcePath: string): string |
   // Two servers that each archive their own /srv from one workflow must not share a name.
   return env.RUNNER_ENVIRONMENT === "self-hosted" ? undefined : `${project}:${sourcePath}`;
 }
+
+/** Most services set CI. Azure Pipelines, Jenkins and TeamCity are known by variables of their own. */
+export function runsInCi(env: Environment): boolean {
+  return ["CI", "GITHUB_ACTIONS", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION"]
+    .some((name) => !/^(false|no|0|)$/i.test(env[name] ?? ""));
+}

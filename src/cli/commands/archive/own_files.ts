@@ -1,7 +1,10 @@
 // firn's own files, which may lie inside the source.
+import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { configPath } from "../../../jobs/config/config_path.ts";
 import { resolveWritten, stateDirectory } from "../../../jobs/directories.ts";
+import { madeSnapshot } from "../../../jobs/runs/history.ts";
+import { stateDatabasePath, withStateDatabase } from "../../../jobs/runs/state_database.ts";
 import { realPathOf } from "../../existing_folder.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";
@@ -15,6 +18,21 @@ export function stateFolderOf({ env }: Session): string | undefined {
     return Deno.readDirSync(folder).every(({ name }) => STATE_NAMES.test(name)) ? folder : undefined;
   } catch {
     return undefined;
+  }
+}
+
+/** Whether this machine's history has the run that made a snapshot. */
+export function isInHistory({ env, output }: Session, snapshotId: string): boolean {
+  try {
+    const folder = stateDirectory(env);
+    return existsSync(stateDatabasePath(folder)) &&
+      withStateDatabase(
+        folder,
+        (text) => output.warn(text),
+        (database) => madeSnapshot(database, snapshotId),
+      );
+  } catch {
+    return false;
   }
 }
 

@@ -7,7 +7,8 @@ import { openFileSystem } from "../../../files/open_file_system.ts";
 import { pathInSource } from "../../../jobs/path_in_source.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";
-import { neededFiles, stateFolderOf } from "./own_files.ts";
+import { runsInCi } from "./github_name.ts";
+import { isInHistory, neededFiles, stateFolderOf } from "./own_files.ts";
 import { rulesOf } from "./rules.ts";
 import type { Subject } from "./subject.ts";
 import { refuse } from "./usage.ts";
@@ -45,6 +46,10 @@ export function archiveRequest(
   return {
     ...{ source, name, tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force },
     ...{ gitignore, excludeCaches, oneFileSystem, skipSymlinks, ...rules },
+    host: flags.host,
+    perHost: flags.perHost,
+    inCi: runsInCi(session.env),
+    isInHistory: (id) => isInHistory(session, id),
     namedAfterSource: flags.name === undefined,
     trust: flags.rehash ? "nothing" : flags.fastHash ? "fingerprint" : "metadata",
     downloadPlaceholders: flags.downloadPlaceholders,

@@ -19,5 +19,6 @@ export function subjectOf({ env }: Session, operands: readonly string[], flags: 
   checkFlags(operands, flags);
   if (flags.as !== undefined) return { name: flags.name!, operands };
   const folder = realPathOf(operands[0]) ?? resolve(operands[0]);
-  return { name: flags.name ?? runnerBackupName(env, folder) ?? `${hostname()}:${folder}`, operands, folder };
+  const runnerName = flags.host === undefined ? runnerBackupName(env, folder) : undefined;
+  return { name: flags.name ?? runnerName ?? `${flags.host ?? hostname()}:${folder}`, operands, folder };
 }

@@ -10,6 +10,8 @@ import { addChoosingOptions, type ArchiveFlags } from "../archive/flags.ts";
 /** How the source was archived, which rebuilding its listings has to repeat. */
 export const SOURCE_FLAGS = [
   "name",
+  "host",
+  "ownHost",
   "exclusions",
   "scope",
   "gitignore",
@@ -19,7 +21,7 @@ export const SOURCE_FLAGS = [
   "smallFileSize",
   "sentinel",
 ] as const;
-export type SourceFlags = Pick<ArchiveFlags, typeof SOURCE_FLAGS[number]>;
+export type SourceFlags = Pick<ArchiveFlags & SelectionFlags, typeof SOURCE_FLAGS[number]>;
 
 export interface SurveyFlags extends RepositoryFlags, WorkerFlags, RetrievalFlags, SourceFlags {
   /** A percentage, or true for all. */

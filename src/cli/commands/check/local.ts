@@ -8,6 +8,7 @@ import type { Repository } from "../../../repository/repository.ts";
 import { selectSnapshot } from "../../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
 import { existingFolder } from "../../existing_folder.ts";
+import { filterOf } from "../../access/snapshot_choice.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
@@ -70,7 +71,7 @@ export async function snapshotToCompare(
   const isById = /^[0-9a-f]{5,}$/i.test(flags.snapshot?.trim() ?? "");
   const likely = isById ? undefined : backupOfFolder(list.snapshots, request);
   try {
-    return selectSnapshot(list, { name: flags.name ?? likely, tags: flags.tag }, flags.snapshot);
+    return selectSnapshot(list, { ...filterOf(flags), name: flags.name ?? likely }, flags.snapshot);
   } catch (error) {
     if (error instanceof DamageError) return error;
     throw error;

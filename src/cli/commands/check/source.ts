@@ -22,6 +22,7 @@ export async function sourceRequest(
   const { subjectOf } = await import("../archive/subject.ts");
   const { archiveRequest } = await import("../archive/request.ts");
   const chosen: SourceFlags = Object.fromEntries(SOURCE_FLAGS.map((flag) => [flag, flags[flag]]));
+  chosen.host ??= flags.ownHost;
   const subject = subjectOf(session, [folder], chosen);
   return { ...archiveRequest(session, subject, { ...chosen, force, rehash: true }), folder: subject.folder! };
 }

@@ -34,6 +34,7 @@ export const define: Define = (command, session) => {
 
   const imports = command.command("import").description("add an entry for each backup in a repository")
     .option("--name <name>", "only this backup")
+    .option("--host <host>", "only the backups of this host")
     .option("--dry-run", "print the entries, and change nothing");
   setAction<ImportFlags>(addRepositoryOptions(imports), session, [
     "firn config import --repo azure://acme/backups --passphrase-file ~/.firn-pass",

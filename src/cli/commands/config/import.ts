@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
+import { hostname } from "node:os";
 import { isAbsolute, resolve } from "node:path";
 import { plural } from "../../../counting.ts";
 import { FirnError } from "../../../errors.ts";
-import type { Snapshot } from "../../../format/snapshot.ts";
+import { isFromHost, type Snapshot } from "../../../format/snapshot.ts";
 import {
   hasEntry,
   type NewBackup,
@@ -30,17 +31,18 @@ import { wrap } from "../../text.ts";
 
 export interface ImportFlags extends RepositoryFlags, ConfigFlags {
   name?: string;
+  host?: string;
   dryRun?: boolean;
 }
 
-function entryFor({ name, source, command }: Snapshot): NewBackup {
+function entryFor({ name, source, command, perHost }: Snapshot): NewBackup {
   if (command) {
     const unfinished = "Fill in the command, which snapshots do not record, and remove the # signs.";
-    return { name, keys: { command: ["PROGRAM", "ARGUMENT"], as: source }, unfinished };
+    return { name, keys: { command: ["PROGRAM", "ARGUMENT"], as: source, "per-host": perHost }, unfinished };
   }
   const isUsable = isAbsolute(source) && !/[\p{Cc}\p{Cs}]/u.test(name + source);
   const unfinished = isUsable ? undefined : "Give the folder's path on this machine, and remove the # signs.";
-  return { name, keys: { path: source }, unfinished };
+  return { name, keys: { path: source, "per-host": perHost }, unfinished };
 }
 
 function repositoryKeys(flags: RepositoryFlags, location: string, hasPassphrase: boolean): Written {
@@ -87,6 +89,10 @@ export async function importBackups(outer: Session, given: ImportFlags): Promise
     if (!settings) output.warn(`"${name}" is written as comments. ${unfinished}`);
     else if (!existsSync(settings.path!)) {
       output.note(`${settings.path} is not on this machine: restore it, or change the path.`);
+    }
+    const { host, perHost } = latest.get(name)!;
+    if (settings && !perHost && !isFromHost(latest.get(name)!, settings.host ?? hostname())) {
+      output.note(`"${name}" was last archived on ${host}. To take it over here, run it once with --force.`);
     }
     if (settings && hasRules(asFlags(settings, RETENTION_KEYS))) {
       output.warn(

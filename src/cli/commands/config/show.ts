@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { plural } from "../../../counting.ts";
 import { formatValue } from "../../../jobs/config/add_backups.ts";
 import { type Backup, backupNamed, type Config } from "../../../jobs/config/config.ts";
@@ -31,7 +32,8 @@ async function forecast(session: Session, config: Config, { name, settings }: Ba
   try {
     const { snapshots } = await withRepository({ ...session, env }, flags, listSnapshots);
     const policy = asFlags(settings, RETENTION_KEYS);
-    const fates = fatesAfterNextRun(snapshots, { name, tags: settings.tag }, policy, Date.now());
+    const host = settings["per-host"] ? settings.host ?? hostname() : undefined;
+    const fates = fatesAfterNextRun(snapshots, { name, host, tags: settings.tag }, policy, Date.now());
     const going = fates.filter(({ keep }) => !keep).map(({ snapshot }) => snapshot);
     const count = `${going.some(({ counts }) => counts.cloudOnly > 0) ? "up to " : ""}${going.length}`;
     const all = plural(fates.length, "snapshot");

@@ -95,7 +95,9 @@ export async function forgetAndReport(
     if (result.fates.length + result.unreadable.length === 0 && flags.name !== undefined && !flags.tag) {
       throw new FirnError(
         "no-snapshot",
-        `No snapshot is named "${flags.name}". \`firn snapshots\` lists them.`,
+        `No snapshot${
+          flags.host ? ` from ${flags.host}` : ""
+        } is named "${flags.name}". \`firn snapshots\` lists them.`,
       );
     }
     return await reportAndPrune(session, repository, flags, result, forgottenIds(result));

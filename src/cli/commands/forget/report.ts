@@ -1,6 +1,7 @@
 import { formatCount, plural } from "../../../counting.ts";
 import { shortId } from "../../../format/ids.ts";
 import { type ForgetResult, forgottenIds } from "../../../maintain/forget/forget.ts";
+import { historiesOf } from "../../../repository/select_snapshot.ts";
 import { formatTable, formatTime } from "../../text.ts";
 import type { ForgetFlags } from "./job.ts";
 
@@ -15,9 +16,10 @@ export function forgetJson(result: ForgetResult, { dryRun = false }: ForgetFlags
     status: counts.forgotten > 0 ? "forgotten" : "unchanged",
     dryRun,
     ...counts,
-    snapshots: result.fates.map(({ snapshot: { id, name, time }, keep, reasons }) => ({
+    snapshots: result.fates.map(({ snapshot: { id, name, host, time }, keep, reasons }) => ({
       id,
       name,
+      host,
       time,
       fate: fateOf(keep),
       reasons,
@@ -28,13 +30,15 @@ export function forgetJson(result: ForgetResult, { dryRun = false }: ForgetFlags
 
 export function forgetLines(result: ForgetResult, { dryRun, prune }: ForgetFlags): string[] {
   const lines = [...Map.groupBy(result.fates, ({ snapshot }) => snapshot.name)].flatMap(([name, fates]) => {
+    const showsHost = historiesOf(fates.map(({ snapshot }) => snapshot)).length > 1;
     const rows = fates.map(({ snapshot, keep, reasons }) => [
       keep ? "  keep" : "  forget",
       shortId(snapshot.id),
       formatTime(snapshot.time),
+      ...showsHost ? [snapshot.host] : [],
       reasons.join(", "),
     ]);
-    return [name, ...formatTable(rows, "llll"), ""];
+    return [name, ...formatTable(rows, "lllll"), ""];
   });
   for (const { id, keep } of result.unreadable) {
     if (!keep) lines.push(`  forget  ${shortId(id)}  named, unreadable`, "");

@@ -14,6 +14,7 @@ export const define: Define = (command, session) => {
     )
     .option("--from <dir>", "look for lost chunks in this folder's files, whatever they are called")
     .option("--name <name>", "the backup that this folder is the source of")
+    .option("--host <host>", "the host whose snapshots those are")
     .option("--accept-loss", "give up what stays lost, so that check passes and prune may run")
     .option("--dry-run", "say what would be done, and change nothing")
     .option(

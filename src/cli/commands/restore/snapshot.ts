@@ -19,7 +19,8 @@ export interface Choice {
   folder?: string;
 }
 
-export function selector({ snapshot, tag }: SelectionFlags): string | undefined {
+export function selector({ snapshot, tag, host }: SelectionFlags): string | undefined {
+  if (host !== undefined) return JSON.stringify([snapshot, tag, host]);
   return snapshot === undefined && tag === undefined ? undefined : JSON.stringify([snapshot, tag]);
 }
 

@@ -9,7 +9,7 @@ import { achievement } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { formatTable } from "../../text.ts";
-import type { ArchiveFlags } from "../archive/flags.ts";
+import { addHostOptions, type ArchiveFlags } from "../archive/flags.ts";
 import { type BackupReport, runBackup } from "./backup.ts";
 
 type RunFlags = ArchiveFlags & ConfigFlags & { all?: boolean };
@@ -61,7 +61,7 @@ export const define: Define = (command, session) => {
     .option("--create", "create the repository if the location is empty (FIRN_CREATE)")
     .option("--force", "archive even if a guard objects to the source")
     .option("--log-files", "log each changed and excluded path");
-  addRepositoryOptions(addWorkerOption(command));
+  addRepositoryOptions(addWorkerOption(addHostOptions(command)));
   setAction<RunFlags>(command, session, [
     "firn run photos",
     "firn run --all",

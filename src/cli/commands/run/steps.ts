@@ -1,4 +1,5 @@
 import { FirnError } from "../../../errors.ts";
+import { machineOf } from "../../../format/snapshot.ts";
 import type { Backup, Config } from "../../../jobs/config/config.ts";
 import { hookTimeout, runHook } from "../../../jobs/runs/hook.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
@@ -87,13 +88,16 @@ async function retain(session: Session, job: BackupJob, archived: ArchiveReport)
   const { config, backup: { name, settings }, recorder } = job;
   // To forget, --tag would be a filter, and --force would let go of the last copy of a file.
   const { tag: _tag, force: _force, ...given } = job.given;
-  const { flags } = applySettings<GivenFlags>(session, config, settings, "forget", { ...given, name });
+  // Another machine's history is left to that machine's own rules.
+  const { snapshot, machine } = archived.result;
+  const host = snapshot ? machineOf(snapshot) : machine;
+  const { flags } = applySettings<GivenFlags>(session, config, settings, "forget", { ...given, name, host });
   if (!hasRules(flags) || archived.result.status !== "created") return archived;
   try {
     recorder.phase("Applying retention");
     const { forecastAndReport, forgetAndReport } = await import("../forget/job.ts");
     const { counts, massChange, wholeVersions } = archived.result;
-    const next = { name, tags: job.flags.tag, counts, massChange, wholeVersions };
+    const next = { name, host, tags: job.flags.tag, counts, massChange, wholeVersions };
     const { exitCode, json, lines, error } = flags.dryRun
       ? await forecastAndReport(session, flags, next)
       : await forgetAndReport(session, flags);
