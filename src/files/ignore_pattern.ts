@@ -97,7 +97,11 @@ function exactTest(glob: string, ignoreCase: boolean): NameTest {
   }
   const text = RegExp.escape(runs.reduce((longest, run) => run.length > longest.length ? run : longest));
   const flags = ignoreCase ? "i" : "";
-  if (runs.length === 1) return new RegExp(`^${text}$`, flags);
+  if (runs.length === 1) {
+    const [{ length }, whole] = [runs[0], new RegExp(`^${text}$`, flags)];
+    return { test: (name) => name.length === length && whole.test(name) };
+  }
+  if (runs.length === 2 && glob.startsWith("*")) return new RegExp(`${text}$`, flags);
   // Most names lack the glob's plain text, and that is far quicker to see.
   const [hint, library] = [new RegExp(text, flags), libraryTest(glob, ignoreCase)];
   return { test: (name) => hint.test(name) && library.test(name) };
