@@ -8,6 +8,8 @@ import { openFileSystem } from "../files/open_file_system.ts";
 import { resolveWritten } from "../jobs/directories.ts";
 import type { Environment } from "../store/store_options.ts";
 
+const OWN_VARIABLE = /^(FIRN_\w+|HOME|XDG_(CACHE|CONFIG|STATE)_HOME)=/;
+
 /** The strings that this process was started with. None on a system without /proc. */
 function startedWith(list: "cmdline" | "environ"): Buffer[] {
   try {
@@ -41,7 +43,7 @@ export function checkSettingsAreUtf8(
   { cacheDir, config, caFile }: { cacheDir?: string; config?: string; caFile?: string },
   env: Environment,
 ): void {
-  const dropped = startedWith("environ").find((line) => !isUtf8(line) && line.toString().startsWith("FIRN_"));
+  const dropped = startedWith("environ").find((line) => !isUtf8(line) && OWN_VARIABLE.test(line.toString()));
   if (dropped) {
     throw new UsageError(
       "not-utf8",

@@ -54,6 +54,7 @@ testWith(
      cd .
      archive --repo $E/repo
      FIRN_REPO=$E archive
+     HOME=$PWD/$E archive
      archive --config $E/config.toml
      archive --cache-dir $E/cache
      (cd $E; archive --repo repo)
@@ -62,7 +63,7 @@ testWith(
      archive --repo link/repo &> /dev/null
      firn cat a --repo link/repo`,
     );
-    assert.match(said, /^(error: .* not UTF-8.*symlink.*\nexit 2\n){5}a$/);
+    assert.match(said, /^(error: .* not UTF-8.*symlink.*\nexit 2\n){6}a$/);
     assert.match(said, /caf\\xe9\/repo as a repository/);
   },
 );

@@ -11,8 +11,12 @@ function unusedRuleWarning(
   folder: RelativePath,
 ): string {
   const top = folder === ROOT ? "the top of the source" : folder;
-  return `${origin}: the rule "${written}" matches nothing. Its path starts at ${top}` +
-    (ignoreCase ? "." : ", and letter case counts.");
+  const advice = written === pattern
+    ? `Its path starts at ${top}`
+    : `It stands for ${pattern} in ${folder || "the source"}`;
+  return `${origin}: the rule "${written}" matches nothing. ${advice}${
+    ignoreCase ? "" : ", and letter case counts"
+  }.`;
 }
 
 /**
