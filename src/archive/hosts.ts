@@ -22,10 +22,10 @@ export interface History {
 function otherHost(name: string, last: Snapshot, host: string): SkippedError {
   return new SkippedError(
     "other-host",
-    `The last snapshot of "${name}" came from the host ${last.host}, and this is ${host}. To go on:\n` +
-      "  For a history of each host's own, set per-host = true, or pass --per-host.\n" +
-      `  If this is that machine under a new name, pass --host ${last.host}.\n` +
-      "  If the backup has moved to this machine, pass --force once.",
+    `The last snapshot of "${name}" came from the host ${last.host}, and this is ${host}. ` +
+      "To give each host its own history, set per-host = true, or pass --per-host. " +
+      `If this is that machine under a new name, pass --host ${last.host}. ` +
+      "If the backup has moved to this machine, pass --force once.",
   );
 }
 

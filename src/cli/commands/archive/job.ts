@@ -13,9 +13,9 @@ import { withOpened } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
-import { withUpload } from "../../terminal/progress.ts";
 import { CHANGE_WORDS } from "../../terminal/entries.ts";
 import type { Output } from "../../terminal/output.ts";
+import { withUpload } from "../../terminal/progress.ts";
 import { printablePath } from "../../text.ts";
 import { withWorkers } from "../../workers.ts";
 import type { ArchiveFlags } from "./flags.ts";
@@ -27,6 +27,8 @@ import { archiveSummary } from "./summary.ts";
 export interface ArchiveReport extends Report {
   result: ArchiveResult;
 }
+
+const FIRST_PHASE = "Reading the index";
 
 function show(output: Output, event: ArchiveEvent): void {
   if (event.kind === "problem") {
@@ -68,7 +70,7 @@ export async function archiveAndReport(
   const access = await accessFrom(session, flags);
   // There is no telling which file a command takes the passphrase from, except by its content.
   if (flags.passphraseCommand !== undefined) request.keepSecret = access.passphrase;
-  const progress: ArchiveProgress = { phase: "Reading the index" };
+  const progress: ArchiveProgress = { phase: FIRST_PHASE };
   const onEvent = (event: ArchiveEvent): void => {
     listener(event);
     show(output, event);
