@@ -2,13 +2,10 @@
 import { hostname } from "node:os";
 import { SkippedError } from "../errors.ts";
 import { randomId } from "../format/ids.ts";
-import { isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
+import { CI_MACHINE, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { ArchiveOptions } from "./archive_options.ts";
-
-/** CI runners come and go, so together they count as one machine. */
-const CI_MACHINE = "ci";
 
 export interface History {
   /** The fields that say where the next snapshot comes from. */

@@ -84,6 +84,12 @@ export async function checkSameSource(
   );
 }
 
+/** A word as it has to be typed into a shell. */
+function typed(word: string): string {
+  if (/^[\w.:/@-]+$/.test(word)) return word;
+  return Deno.build.os === "windows" ? `"${word}"` : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
 /** The last snapshots of the backups that the folder may have had under another name, the newest first. */
 function relatedBackups({ snapshots, origin }: Run, folder: string): Snapshot[] {
   const finished = snapshots.snapshots.filter(({ partial, command }) => !partial && !command);
@@ -115,7 +121,9 @@ export async function lookForEarlierName(run: Run): Promise<void> {
       // A name that was typed is most likely meant.
       kind: namedAfterSource ? "warning" : "note",
       message: `This starts a new backup, "${name}", though its files look like those of "${last.name}". ` +
-        `To continue that one, pass --name "${last.name}"${isSameHost ? "" : ` --host ${last.host}`}.`,
+        `To continue that one, pass --name ${typed(last.name)}${
+          isSameHost ? "" : ` --host ${typed(last.host)}`
+        }.`,
     });
   }
 }

@@ -100,6 +100,9 @@ export function withUsableMode({ source, command }: Snapshot, entry: Entry): Ent
   return isFromWindows ? { ...entry, mode: modeFromWindows(entry.kind, entry.mode) } : entry;
 }
 
+/** CI runners come and go, so together they count as one machine. */
+export const CI_MACHINE = "ci";
+
 /**
  * The snapshots of one name and one machine form a history. A machine goes by its host name, or by the first
  * of them if that changes, as a container's does. Host names have no letter case.

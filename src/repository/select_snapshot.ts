@@ -1,6 +1,6 @@
 import { DamageError, FirnError, UsageError } from "../errors.ts";
 import { shortId } from "../format/ids.ts";
-import { compareSnapshots, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
+import { CI_MACHINE, compareSnapshots, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
 import { onLocalClock } from "../time.ts";
 import type { SnapshotList } from "./snapshots.ts";
 
@@ -70,6 +70,11 @@ function hostLines(snapshots: readonly Snapshot[]): string {
   return lines([...new Set(snapshots.map(machineOf))]);
 }
 
+/** Whether its machine took the backup over knowingly: with `--force`, or in CI. */
+function tookOver({ machine, host }: Snapshot): boolean {
+  return machine === host || machine === CI_MACHINE;
+}
+
 /**
  * Narrows one name's snapshots, oldest first, to those that `latest` or a date can mean. Fails where that could
  * give another machine's files unasked.
@@ -87,9 +92,8 @@ function ofOneMachine(snapshots: Snapshot[], { host, ownHost, inCi }: SnapshotFi
     const first = snapshots.findIndex((snapshot) => machineOf(snapshot) === machineOf(newest));
     return snapshots.filter((snapshot, at) => at < first || machineOf(snapshot) === machineOf(newest));
   } else if (
-    newest.machine !== undefined && own.every((snapshot) => machineOf(snapshot) === machineOf(newest))
+    tookOver(newest) && own.every((snapshot) => machineOf(snapshot) === machineOf(newest))
   ) {
-    // Only a run that knowingly took the backup over names its machine.
     return snapshots;
   }
   throw new UsageError(

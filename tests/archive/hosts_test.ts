@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { planRetention } from "../../src/maintain/forget/retention.ts";
+import { selectSnapshot } from "../../src/repository/select_snapshot.ts";
 import { configured, DEFAULTS } from "../jobs/setup.ts";
+import { DRAFT } from "../support/drafts.ts";
 import { testWith } from "../support/needs.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 
@@ -75,11 +78,27 @@ testWith(
   },
 );
 
+Deno.test("where version 0.1 mixed two hosts, each keeps its own, and no other host's is restored unasked", () => {
+  const origins = ["alpha", "beta", "alpha", "beta"].map((host) => ({ host }));
+  const snapshots = [...origins, { host: "beta2", machine: "beta" }]
+    .map((origin, at) => ({ ...DRAFT, ...origin, id: String(at).repeat(32), sequence: at + 1 }));
+  const kept = planRetention(snapshots, {}, { keepLast: 1 }, Date.parse(DRAFT.time)).filter(({ keep }) =>
+    keep
+  );
+  assert.deepEqual(kept.map(({ snapshot }) => snapshot.sequence), [3, 5]);
+  const choose = (ownHost, wanted) =>
+    selectSnapshot({ snapshots, unreadable: [] }, { ownHost }, wanted).sequence;
+  assert.equal(choose("beta2", "latest~2"), 2);
+  for (const host of ["alpha", "gamma"]) {
+    assert.throws(() => choose(host, "latest"), { code: "ambiguous-host" });
+  }
+});
+
 Deno.test("a new backup that looks like an old one says how to continue that", async () => {
   using box = new Sandbox({ a: "a", "sub/b": "b" });
   await box.archive(["--host", "3f2a"]);
   const { stderr } = await box.archive(["--host", "b71c", "-q"]);
-  assert.ok(stderr.replaceAll("\n", " ").includes(`pass --name "3f2a:${box.source}" --host 3f2a`), stderr);
+  assert.ok(stderr.replaceAll("\n", " ").includes(`pass --name 3f2a:${box.source} --host 3f2a`), stderr);
   box.write({ "source/x": "x" }, box.path("other"));
   assert.equal((await box.json(["archive", "other/source", "--host", "b71c"])).stderr, "");
 });

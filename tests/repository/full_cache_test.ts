@@ -77,3 +77,16 @@ testWith(
     again.close();
   },
 );
+
+Deno.test("a cache that breaks while a command runs does not start the command again", async () => {
+  using box = new Sandbox();
+  const script = `import { DatabaseSync } from "node:sqlite";
+    import { globSync } from "node:fs";
+    Deno.writeTextFileSync("runs", "ran", { append: true });
+    new DatabaseSync(globSync("cache/*/*/state.db")[0]).exec("DROP TABLE packs");
+    console.log("dump");`;
+  const command = ["--", Deno.execPath(), "eval", "--no-config", script];
+  const args = ["archive", "--no-passphrase", "--name", "db", "--as", "dump", ...command];
+  assert.equal((await box.json(args, { code: 1 })).error.code, "cache-failed");
+  assert.equal(Deno.readTextFileSync(box.path("runs")), "ran");
+});

@@ -3,6 +3,7 @@ import type { ArchiveEvent, ArchiveProgress, ArchiveResult } from "../../../arch
 import { readTasks } from "../../../archive/read/read_tasks.ts";
 import { HeadStart } from "../../../archive/walk/head_start.ts";
 import { isMassChange } from "../../../format/snapshot.ts";
+import { FirnError } from "../../../errors.ts";
 import { frameTasks } from "../../../repository/frame_tasks.ts";
 import { LocalState } from "../../../repository/local_state.ts";
 import type { Access } from "../../../repository/open.ts";
@@ -80,11 +81,19 @@ export async function archiveAndReport(
     repositoryToArchiveTo(session, access, flags, () => repositoryCreated = true);
   const result = await withWorkers(session, flags.workers, async (workers) => {
     using _headStart = startWhileUnlocking(access, request, workers);
-    const run = (repository: Repository): Promise<ArchiveResult> =>
-      output.withProgress(
+    const run = (repository: Repository): Promise<ArchiveResult> => {
+      // The job starts again after trouble with the cache. By then a command may have used up its input.
+      if (request.source.kind === "command" && progress.phase !== FIRST_PHASE) {
+        throw new FirnError(
+          "cache-failed",
+          "No snapshot was made, because firn does not start a command twice. Run the archive again.",
+        );
+      }
+      return output.withProgress(
         () => withUpload(progress, repository.store.traffic),
         () => archive(repository, { ...request, workers, progress, onEvent }),
       );
+    };
     return await withOpened(session, access, flags, run, open);
   });
   const { name, dryRun = false } = request;
