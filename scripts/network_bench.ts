@@ -2,10 +2,10 @@
 // Azurite holds the repository in memory.
 import { join, resolve } from "node:path";
 import { parsedBy } from "../src/cli/options.ts";
-import { parseCount, parseSize } from "../src/jobs/quantities.ts";
+import { parseCount, parseSize } from "../src/settings/quantities.ts";
 import { DEFAULT_CONNECTIONS } from "../src/store/azure/session.ts";
 import { openStore } from "../src/store/open_store.ts";
-import { release } from "../src/streams/buffers.ts";
+import { release } from "../src/base/buffers.ts";
 import { type AzureProxy, startAzureProxy } from "../tests/support/azure_proxy.ts";
 import { startAzurite } from "../tests/support/azurite.ts";
 import { measuringCommand } from "./measure/flags.ts";

@@ -3,7 +3,7 @@
 import { setTimeout } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import * as v from "valibot";
-import { messageOf } from "../src/errors.ts";
+import { messageOf } from "../src/base/errors.ts";
 import { ASSUMED_REGION, type PriceTable, type TierRates } from "../src/retrieval/prices.ts";
 
 const CURRENCY = "EUR";

@@ -1,7 +1,7 @@
 // deno task scale: measures the bundle's time and peak memory on very large inputs, and prints Markdown tables.
 import { InvalidArgumentError } from "commander";
-import { plural } from "../src/counting.ts";
-import { GiB, MiB } from "../src/streams/buffers.ts";
+import { plural } from "../src/base/text.ts";
+import { GiB, MiB } from "../src/base/buffers.ts";
 import { measuringCommand, someOf } from "./measure/flags.ts";
 import { hardware, markdownTable, mebibytes, memoryVerdict, seconds, verdict } from "./measure/report.ts";
 import { inWorkspace, type Workspace } from "./measure/workspace.ts";

@@ -1,4 +1,4 @@
-import { formatCount, plural } from "../../src/counting.ts";
+import { formatCount, plural } from "../../src/base/text.ts";
 import { markdownTable, mebibytes, memoryVerdict, seconds, verdict } from "../measure/report.ts";
 import type { Corpus, CorpusName } from "./corpora.ts";
 import type { Sample, Work } from "./round.ts";

@@ -1,4 +1,4 @@
-import { fromUtf8, KiB } from "../../src/streams/buffers.ts";
+import { fromUtf8, KiB } from "../../src/base/buffers.ts";
 
 export interface Invocation {
   args: string[];

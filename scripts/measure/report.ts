@@ -1,7 +1,6 @@
 import { availableParallelism, cpus, release, totalmem } from "node:os";
-import { formatBytes } from "../../src/cli/text.ts";
-import { formatCount } from "../../src/counting.ts";
-import { MiB } from "../../src/streams/buffers.ts";
+import { MiB } from "../../src/base/buffers.ts";
+import { formatBytes, formatCount } from "../../src/base/text.ts";
 import { run } from "./process.ts";
 
 export function markdownTable(header: readonly string[], rows: readonly (readonly string[])[]): string {

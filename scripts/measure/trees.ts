@@ -1,7 +1,7 @@
 import { createCipheriv, createHash, type Hash, randomBytes } from "node:crypto";
 import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { MiB } from "../../src/streams/buffers.ts";
+import { MiB } from "../../src/base/buffers.ts";
 
 const buffer = new Uint8Array(4 * MiB);
 

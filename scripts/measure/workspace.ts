@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync, statfsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { formatBytes } from "../../src/cli/text.ts";
-import { messageOf } from "../../src/errors.ts";
+import { formatBytes } from "../../src/base/text.ts";
+import { messageOf } from "../../src/base/errors.ts";
 import { RUN_FLAGS } from "../build/toolchain.ts";
 import { writeBundle } from "../bundle.ts";
 import { type Invocation, run } from "./process.ts";

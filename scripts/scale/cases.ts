@@ -1,6 +1,5 @@
 import { join } from "node:path";
-import { formatBytes } from "../../src/cli/text.ts";
-import { plural } from "../../src/counting.ts";
+import { formatBytes, plural } from "../../src/base/text.ts";
 import { measure, type Measurement, run } from "../measure/process.ts";
 import { seconds } from "../measure/report.ts";
 import { expectRestored, fingerprint } from "../measure/trees.ts";

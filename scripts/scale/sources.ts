@@ -1,7 +1,6 @@
 import { join } from "node:path";
-import { formatBytes } from "../../src/cli/text.ts";
-import { plural } from "../../src/counting.ts";
-import { KiB, MiB } from "../../src/streams/buffers.ts";
+import { KiB, MiB } from "../../src/base/buffers.ts";
+import { formatBytes, plural } from "../../src/base/text.ts";
 import { writeRandom } from "../measure/trees.ts";
 
 /** A synthetic folder to archive. */

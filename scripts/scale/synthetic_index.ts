@@ -15,8 +15,8 @@ import type { Repository } from "../../src/repository/repository.ts";
 import { saveIndex, writeIndexBlobs } from "../../src/repository/save_index.ts";
 import { DEFAULT_COMPRESSION, DEFAULT_PACK_SIZE, storeChunks } from "../../src/repository/store_chunks.ts";
 import { openStore } from "../../src/store/open_store.ts";
-import { type Bytes, MiB, randomBytes } from "../../src/streams/buffers.ts";
-import { INLINE_WORKERS } from "../../src/streams/worker_pool.ts";
+import { type Bytes, MiB, randomBytes } from "../../src/base/buffers.ts";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { PASSPHRASE } from "../measure/workspace.ts";
 
 const PACK_CHUNKS = DEFAULT_PACK_SIZE / MiB;

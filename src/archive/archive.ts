@@ -1,4 +1,4 @@
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { machineOf, type Snapshot } from "../format/snapshot.ts";
 import { Commit, stillStored } from "../repository/commit.ts";
@@ -8,7 +8,7 @@ import { saveIndex } from "../repository/save_index.ts";
 import { readSnapshot } from "../repository/snapshots.ts";
 import { completeSpares } from "../repository/spares.ts";
 import { DEFAULT_COMPRESSION, DEFAULT_PACK_SIZE, storeChunks } from "../repository/store_chunks.ts";
-import { totalLength } from "../totals.ts";
+import { totalLength } from "../base/buffers.ts";
 import type { ArchiveOptions, ArchiveResult } from "./archive_options.ts";
 import { capture } from "./capture.ts";
 import { draftOf, repeats } from "./draft.ts";

@@ -5,7 +5,7 @@ import type { Scope } from "../files/scope.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Change } from "../repository/tree_diff.ts";
 import type { Tier } from "../store/store.ts";
-import type { Workers } from "../streams/worker_pool.ts";
+import type { Workers } from "../base/workers.ts";
 import type { HeadStart } from "./walk/head_start.ts";
 
 export type Source =

@@ -1,5 +1,5 @@
 import type { ChunkId } from "../format/ids.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
+import { type Bytes, release } from "../base/buffers.ts";
 import type { ArchiveResult } from "./archive_options.ts";
 import { capture } from "./capture.ts";
 import { draftOf, repeats } from "./draft.ts";

@@ -1,6 +1,6 @@
 // Refusals that keep a missing or half-there source from becoming the latest snapshot.
-import { formatCount } from "../counting.ts";
-import { FirnError, SkippedError, UsageError } from "../errors.ts";
+import { formatCount } from "../base/text.ts";
+import { FirnError, SkippedError, UsageError } from "../base/errors.ts";
 import { type FileSystem, isFileError, unlessFileError } from "../files/file_system.ts";
 import { foldersUpFrom, localPath, type RelativePath } from "../files/names.ts";
 import { pointerPath } from "../format/pointer.ts";

@@ -1,6 +1,6 @@
 // Which history a run continues, where several machines may use one name.
 import { hostname } from "node:os";
-import { SkippedError } from "../errors.ts";
+import { SkippedError } from "../base/errors.ts";
 import { randomId } from "../format/ids.ts";
 import { CI_MACHINE, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
 import { digestOf } from "../repository/local_state.ts";

@@ -1,6 +1,6 @@
 import type { RelativePath } from "../files/names.ts";
 import type { Repository } from "../repository/repository.ts";
-import { pauser } from "../streams/pauser.ts";
+import { pauser } from "../base/concurrency.ts";
 import type { ArchiveEvent, ArchiveOptions } from "./archive_options.ts";
 import { Pass } from "./pass.ts";
 import { startRun } from "./start_run.ts";

@@ -1,7 +1,7 @@
 // Is the source the same tree as before, though its path or its backup's name has changed?
 import { existsSync } from "node:fs";
 import { basename, dirname } from "node:path";
-import { DamageError, FirnError, SkippedError } from "../errors.ts";
+import { DamageError, FirnError, SkippedError } from "../base/errors.ts";
 import { type FileSystem, isFileError } from "../files/file_system.ts";
 import { localPath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";

@@ -1,4 +1,4 @@
-import { plural } from "../counting.ts";
+import { plural } from "../base/text.ts";
 import type { Entry } from "../format/entry.ts";
 import { shortId } from "../format/ids.ts";
 import { Commit } from "../repository/commit.ts";

@@ -5,7 +5,7 @@ import type { PackName } from "../format/ids.ts";
 import type { Snapshot, SnapshotDraft } from "../format/snapshot.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { SnapshotList } from "../repository/snapshots.ts";
-import type { TaskRunner } from "../streams/worker_pool.ts";
+import type { TaskRunner } from "../base/workers.ts";
 import type { ArchiveCounts, ArchiveOptions, ArchiveProgress, SkippedMount } from "./archive_options.ts";
 import { Hashcache } from "./hashcache/hashcache.ts";
 import { SubtreeCache } from "./hashcache/subtree_cache.ts";

@@ -1,6 +1,6 @@
 import type { ChunkId } from "../format/ids.ts";
 import type { Repository } from "../repository/repository.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
+import { type Bytes, release } from "../base/buffers.ts";
 import type { ArchiveOptions } from "./archive_options.ts";
 import { capture } from "./capture.ts";
 import { Pass } from "./pass.ts";

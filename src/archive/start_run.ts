@@ -3,7 +3,7 @@ import { futureWarnings } from "../maintain/forget/timeline.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
 import { listSnapshots, readSnapshot, type SnapshotList } from "../repository/snapshots.ts";
-import type { Database } from "../repository/sqlite.ts";
+import type { Database } from "../base/sqlite.ts";
 import type { ArchiveOptions } from "./archive_options.ts";
 import { historyToContinue, newWriter } from "./hosts.ts";
 import type { Run } from "./pass.ts";

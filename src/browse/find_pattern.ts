@@ -1,4 +1,4 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { parseRule, RuleSet } from "../files/ignore_rules.ts";
 import { baseName, parseRelativePath, type RelativePath, ROOT } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";

@@ -1,13 +1,13 @@
 // Follows a backup from each snapshot to the next, so a listing is read only where it changed.
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import { nameFromBytes, nameToBytes, type RelativePath } from "../files/names.ts";
 import { decodeEntry, encodeEntry, type Entry } from "../format/entry.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Repository } from "../repository/repository.ts";
-import type { Database } from "../repository/sqlite.ts";
+import type { Database } from "../base/sqlite.ts";
 import { type Difference, diffTrees } from "../repository/tree_diff.ts";
 import { TreeReader } from "../repository/tree_reader.ts";
-import { yieldToEvents } from "../streams/stages.ts";
+import { yieldToEvents } from "../base/stages.ts";
 import type { PathPattern } from "./find_pattern.ts";
 
 /** One content that a path has had. A change of metadata alone makes no new version. */

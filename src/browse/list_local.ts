@@ -1,5 +1,5 @@
 // Lists a snapshot and a local folder side by side.
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import { type FileError, type FileStat, type FileSystem, unlessFileError } from "../files/file_system.ts";
 import { MAX_NAMES } from "../files/limits.ts";
 import { baseName, childPath, compareNames, localPath, type RelativePath, ROOT } from "../files/names.ts";

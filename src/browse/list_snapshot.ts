@@ -1,4 +1,4 @@
-import type { DamageError } from "../errors.ts";
+import type { DamageError } from "../base/errors.ts";
 import { type RelativePath, splitPath } from "../files/names.ts";
 import type { TreeReader, Visit } from "../repository/tree_reader.ts";
 

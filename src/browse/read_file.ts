@@ -1,4 +1,4 @@
-import { DamageError, FirnError } from "../errors.ts";
+import { DamageError, FirnError } from "../base/errors.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Visit } from "../repository/tree_reader.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";

@@ -6,8 +6,8 @@ import type { Pack } from "../repository/chunk_index.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Need, Retrieval } from "../retrieval/retrieval.ts";
 import type { Quote } from "../retrieval/terms.ts";
-import { pauser } from "../streams/pauser.ts";
-import { totalLength } from "../totals.ts";
+import { pauser } from "../base/concurrency.ts";
+import { totalLength } from "../base/buffers.ts";
 import { measureStore, type StoreUsage } from "./store_usage.ts";
 
 export interface Stats {

@@ -2,10 +2,10 @@
 // variable, and fails in such a working directory. firn gets the bytes back, or refuses before it uses a wrong path.
 import { Buffer, isUtf8 } from "node:buffer";
 import process from "node:process";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { nameFromBytes, requireUtf8 } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { resolveWritten } from "../jobs/directories.ts";
+import { resolveWritten } from "../settings/directories.ts";
 import type { Environment } from "../store/store_options.ts";
 
 const OWN_VARIABLE = /^(FIRN_\w+|HOME|XDG_(CACHE|CONFIG|STATE)_HOME)=/;

@@ -1,6 +1,6 @@
 // What commander does not do for a command line: flags before the command, and hints for common mistakes.
 import type { CommanderError } from "commander";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { COMMANDS } from "./commands.ts";
 
 const FLAG = /^-[^-]|^--./;

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { isFileError } from "../files/file_system.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 

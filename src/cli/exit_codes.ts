@@ -1,4 +1,4 @@
-import { OfflineError, SkippedError, UsageError } from "../errors.ts";
+import { OfflineError, SkippedError, UsageError } from "../base/errors.ts";
 
 export const EXIT = { ok: 0, failed: 1, usage: 2, partial: 3, skipped: 4, offline: 5 } as const;
 

@@ -1,4 +1,4 @@
-import { FirnError, messageOf } from "../errors.ts";
+import { FirnError, messageOf } from "../base/errors.ts";
 import { EXIT, exitCodeOf, Interrupted } from "./exit_codes.ts";
 import type { Session } from "./session.ts";
 

@@ -1,13 +1,13 @@
 // Flags that several commands share. None has a default here, so an absent flag can be told from a given one.
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import {
   parseChoice,
   parseConcurrency,
   parseDuration,
   parseRate,
   parseVariableName,
-} from "../jobs/quantities.ts";
+} from "../settings/quantities.ts";
 import { AUTH_METHODS, type AuthMethod } from "../store/store_options.ts";
 import type { PassphraseFlags } from "./access/passphrase.ts";
 

@@ -1,4 +1,4 @@
-import { tuneAllocator } from "../streams/allocator.ts";
+import { tuneAllocator } from "../base/allocator.ts";
 
 /** Workers start from the same `entry` as the program, so that it stays one file when it is bundled. */
 export async function start(entry: string): Promise<void> {

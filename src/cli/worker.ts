@@ -1,4 +1,4 @@
-import { serveTasks } from "../streams/tasks.ts";
+import { serveTasks } from "../base/workers.ts";
 
 serveTasks({
   frames: async () => (await import("../repository/frame_tasks.ts")).frameTasks,

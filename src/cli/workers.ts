@@ -1,9 +1,9 @@
 import { availableParallelism, totalmem } from "node:os";
 import process from "node:process";
 import type { Repository } from "../repository/repository.ts";
-import { trimAbove } from "../streams/allocator.ts";
-import { MiB } from "../streams/buffers.ts";
-import { WorkerPool } from "../streams/worker_pool.ts";
+import { trimAbove } from "../base/allocator.ts";
+import { MiB } from "../base/buffers.ts";
+import { WorkerPool } from "../base/workers.ts";
 import { accessFrom } from "./access/access.ts";
 import { withOpened } from "./access/with_repository.ts";
 import type { RepositoryFlags, WorkerFlags } from "./options.ts";

@@ -1,4 +1,4 @@
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 
 /** Seconds since 1970, negative before it, and nanoseconds from 0 to 999,999,999. */
 export type Timestamp = readonly [seconds: number, nanoseconds: number];

@@ -1,5 +1,5 @@
 import ignore from "ignore";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 
 /** Stands for any number of folders, none included. */
 export const ANY_DEPTH = "**";

@@ -1,4 +1,4 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { ANY_DEPTH, type NameTest, nameTest, parsePattern, unquoted } from "./ignore_pattern.ts";
 import { baseName, isWithin, type RelativePath, ROOT } from "./names.ts";
 import { splitLines } from "./text_file.ts";

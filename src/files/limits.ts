@@ -1,4 +1,4 @@
-import { formatCount } from "../counting.ts";
+import { formatCount } from "../base/text.ts";
 import { FileError, type FileStat } from "./file_system.ts";
 
 /** In one folder, whose names are sorted in memory. */

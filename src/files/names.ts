@@ -2,7 +2,7 @@
 // U+DC80 to U+DCFF, so every name has exactly one spelling and survives JSON.
 import { Buffer, isUtf8 } from "node:buffer";
 import { dirname } from "node:path";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 
 /** A path below a source or snapshot root, with `/` between its names. The root itself is "". */
 export type RelativePath = string & { readonly brand: "RelativePath" };

@@ -1,4 +1,4 @@
-import { formatCount } from "../counting.ts";
+import { formatCount } from "../base/text.ts";
 import { FileError, type FileSystem } from "./file_system.ts";
 
 /** A small regular file that the walk came upon. Anything else, such as a FIFO, fails and cannot hang. */

@@ -1,4 +1,4 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { isWithin, parentPath, type RelativePath, ROOT } from "./names.ts";
 import { formatScopeLine, parseScopeLine, type ScopeRule } from "./scope_line.ts";
 import { splitLines } from "./text_file.ts";

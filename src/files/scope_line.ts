@@ -1,4 +1,4 @@
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { parseRelativePath, type RelativePath, ROOT } from "./names.ts";
 
 export interface ScopeRule {

@@ -1,4 +1,4 @@
-import { messageOf } from "../errors.ts";
+import { messageOf } from "../base/errors.ts";
 import { isFileError } from "./file_system.ts";
 
 /** Windows translates its messages, so those that firn acts on are known by their numbers. */

@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
-import { formatCount } from "../counting.ts";
-import { UsageError } from "../errors.ts";
+import { formatCount } from "../base/text.ts";
+import { UsageError } from "../base/errors.ts";
 import { isFileError } from "./file_system.ts";
 import { requireUtf8 } from "./names.ts";
 import { openFileSystem } from "./open_file_system.ts";

@@ -1,6 +1,6 @@
 // A bundle is a ustar archive of chunks, each named by the start of its id. All other header fields are
 // fixed, so a chunk's place follows from the lengths before it, and readers need not parse headers.
-import { type Bytes, utf8 } from "../streams/buffers.ts";
+import { type Bytes, utf8 } from "../base/buffers.ts";
 import type { ChunkId } from "./ids.ts";
 
 const BLOCK = 512;

@@ -1,4 +1,4 @@
-import { KiB, MiB, viewOf } from "../streams/buffers.ts";
+import { KiB, MiB, viewOf } from "../base/buffers.ts";
 
 export const MIN_CHUNK_BYTES = 256 * KiB;
 export const MAX_CHUNK_BYTES = 4 * MiB;

@@ -1,6 +1,5 @@
-import { DamageError } from "../errors.ts";
-import { type Bytes, viewOf } from "../streams/buffers.ts";
-import { totalLength } from "../totals.ts";
+import { type Bytes, totalLength, viewOf } from "../base/buffers.ts";
+import { DamageError } from "../base/errors.ts";
 import { CHUNK_ID_BYTES, type ChunkId } from "./ids.ts";
 
 /** At depth 0 the chunk is the bytes. Above it the chunk is a chunk list of content one level less deep. */

@@ -1,4 +1,4 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import type { Attributes, DeviceNumber, FileKind, Timestamp } from "../files/file_system.ts";
 import { nameFromBytes, nameToBytes } from "../files/names.ts";
 import { type Content, MAX_DEPTH } from "./content.ts";

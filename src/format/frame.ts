@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
-import { DamageError, FirnError } from "../errors.ts";
-import { type Bytes, MiB, release } from "../streams/buffers.ts";
+import { DamageError, FirnError } from "../base/errors.ts";
+import { type Bytes, MiB, release } from "../base/buffers.ts";
 import type { ChunkId, PackKind } from "./ids.ts";
 import type { Keyring } from "./keyring.ts";
 import { randomHeader, seal, unseal } from "./seal.ts";

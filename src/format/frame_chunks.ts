@@ -1,6 +1,6 @@
 // A frame's chunks as its table of contents has them: 32 bytes of id and 4 of length each. A pack of tiny files
 // holds thousands, and an object for each would be most of a job's memory.
-import { type Bytes, viewOf } from "../streams/buffers.ts";
+import { type Bytes, viewOf } from "../base/buffers.ts";
 import { BUNDLE_END_BYTES, BUNDLE_HEADER_BYTES, bundledLength, type ChunkRef } from "./bundle.ts";
 import type { ChunkPlace } from "./frame.ts";
 import { CHUNK_ID_BYTES, type ChunkId } from "./ids.ts";

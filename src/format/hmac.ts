@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { viewOf } from "../streams/buffers.ts";
+import { viewOf } from "../base/buffers.ts";
 import { BLOCK_BYTES, DIGEST_BYTES, MAX_SHORT_BYTES, shortHashAfter } from "./sha256.ts";
 
 /**

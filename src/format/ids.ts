@@ -1,4 +1,4 @@
-import { randomBytes } from "../streams/buffers.ts";
+import { randomBytes } from "../base/buffers.ts";
 
 /** 64 hex digits: the HMAC-SHA-256 of a chunk's bytes. */
 export type ChunkId = string & { readonly brand: "ChunkId" };

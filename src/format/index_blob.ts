@@ -1,6 +1,6 @@
 // An index blob holds copies of small blobs, so that a cold start takes few requests.
-import { DamageError } from "../errors.ts";
-import { type Bytes, concat, MiB, viewOf } from "../streams/buffers.ts";
+import { DamageError } from "../base/errors.ts";
+import { type Bytes, concat, MiB, viewOf } from "../base/buffers.ts";
 
 export const MAX_INDEX_BYTES = 64 * MiB;
 

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { DamageError } from "../errors.ts";
-import { fromUtf8 } from "../streams/buffers.ts";
+import { DamageError } from "../base/errors.ts";
+import { fromUtf8 } from "../base/buffers.ts";
 import { BLOB_ID_PATTERN } from "./ids.ts";
 import { checkRequirements } from "./versions.ts";
 

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import * as v from "valibot";
-import { DamageError } from "../errors.ts";
-import { type Bytes, KiB, randomBytes, utf8 } from "../streams/buffers.ts";
+import { DamageError } from "../base/errors.ts";
+import { type Bytes, KiB, randomBytes, utf8 } from "../base/buffers.ts";
 import { BlobId, Count, Hex32, IsoTime, parseJson } from "./json.ts";
 import { seal, sealingKey, unseal } from "./seal.ts";
 import { isKeyPair, repositoryIdOf, Secrets } from "./secrets.ts";

@@ -1,5 +1,5 @@
-import { DamageError, FirnError } from "../errors.ts";
-import { type Bytes, utf8, viewOf } from "../streams/buffers.ts";
+import { DamageError, FirnError } from "../base/errors.ts";
+import { type Bytes, utf8, viewOf } from "../base/buffers.ts";
 import { hmacWith } from "./hmac.ts";
 import type { ChunkId, PackKind } from "./ids.ts";
 import { seal, sealingKey, unseal } from "./seal.ts";

@@ -1,7 +1,6 @@
-import { DamageError } from "../errors.ts";
+import { type Bytes, concat, KiB, MiB, totalLength, utf8 } from "../base/buffers.ts";
+import { DamageError } from "../base/errors.ts";
 import { compareNames } from "../files/names.ts";
-import { type Bytes, concat, KiB, MiB, utf8 } from "../streams/buffers.ts";
-import { totalLength } from "../totals.ts";
 import { cutChunks, MAX_CHUNK_BYTES } from "./chunker.ts";
 import { type Content, ContentBuilder } from "./content.ts";
 import { decodeEntry, encodeEntry, type Entry, isEntryName } from "./entry.ts";

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { type Bytes, MiB, utf8 } from "../streams/buffers.ts";
+import { type Bytes, MiB, utf8 } from "../base/buffers.ts";
 import type { PackName } from "./ids.ts";
 import { BlobId, parseJson } from "./json.ts";
 

@@ -1,7 +1,6 @@
 // A pack is its frames, random padding, its sealed table of contents, and that table's length.
-import { DamageError } from "../errors.ts";
-import { type Bytes, concat, KiB, randomBytes, viewOf } from "../streams/buffers.ts";
-import { totalLength } from "../totals.ts";
+import { type Bytes, concat, KiB, randomBytes, totalLength, viewOf } from "../base/buffers.ts";
+import { DamageError } from "../base/errors.ts";
 import type { PackKind, PackName } from "./ids.ts";
 import type { Keyring } from "./keyring.ts";
 import { SEAL_OVERHEAD } from "./seal.ts";

@@ -1,7 +1,7 @@
 // A pointer stands in the source for a file that the repository holds.
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import { splitLines } from "../files/text_file.ts";
-import { type Bytes, fromUtf8, MiB, utf8 } from "../streams/buffers.ts";
+import { type Bytes, fromUtf8, MiB, utf8 } from "../base/buffers.ts";
 import { decodeEntry, encodeEntry, type Entry } from "./entry.ts";
 import type { Keyring } from "./keyring.ts";
 

@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import { type Tier, TIERS } from "../store/store.ts";
-import { type Bytes, fromUtf8, KiB, utf8 } from "../streams/buffers.ts";
+import { type Bytes, fromUtf8, KiB, utf8 } from "../base/buffers.ts";
 import { BlobId, Count, Hex32, parseJson } from "./json.ts";
 import type { Keyring } from "./keyring.ts";
 import { FORMAT, newerFormatError } from "./versions.ts";

@@ -1,5 +1,5 @@
-import { DamageError } from "../errors.ts";
-import { type Bytes, concat, randomBytes, release, utf8 } from "../streams/buffers.ts";
+import { DamageError } from "../base/errors.ts";
+import { type Bytes, concat, randomBytes, release, utf8 } from "../base/buffers.ts";
 
 const CIPHER = "ChaCha20-Poly1305";
 /** Starts all but frames: version 1, then key epoch 0 in two bytes. A format that uses others says so in `requires`. */

@@ -1,6 +1,6 @@
 import { hkdfSync } from "node:crypto";
 import * as v from "valibot";
-import { type Bytes, randomBytes } from "../streams/buffers.ts";
+import { type Bytes, randomBytes } from "../base/buffers.ts";
 import { Hex32 } from "./json.ts";
 
 /** All that a key unlocks, in hex. A write-only key lacks `privateKey`, and so cannot open file content. */

@@ -1,6 +1,6 @@
 // SHA-256 (FIPS 180-4) for short messages behind a fixed first block. Each call of `node:crypto` leaves a native
 // object for the collector: with tiny files these cost more time than the hashing, and 50 MB.
-import { viewOf } from "../streams/buffers.ts";
+import { viewOf } from "../base/buffers.ts";
 
 export const BLOCK_BYTES = 64;
 export const DIGEST_BYTES = 32;

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { DamageError } from "../errors.ts";
-import { type Bytes, MiB, utf8, viewOf } from "../streams/buffers.ts";
+import { DamageError } from "../base/errors.ts";
+import { type Bytes, MiB, utf8, viewOf } from "../base/buffers.ts";
 import type { ChunkRef } from "./bundle.ts";
 import { type ChunkPlace, type Codec, CODECS, type FramePlace, MAX_FRAME_BYTES } from "./frame.ts";
 import {

@@ -1,4 +1,4 @@
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 
 export const FORMAT = 1;
 

@@ -1,6 +1,6 @@
 import { constants, zstdCompressSync, zstdDecompressSync } from "node:zlib";
-import { DamageError } from "../errors.ts";
-import { type Bytes, KiB } from "../streams/buffers.ts";
+import { DamageError } from "../base/errors.ts";
+import { type Bytes, KiB } from "../base/buffers.ts";
 
 /** Room for the whole result in one buffer, which saves joining pieces and is never part of a pool. */
 function roomFor(length: number): number {

@@ -5,7 +5,7 @@ import { BlobId, Hex32, parseJson } from "../format/json.ts";
 import { blobName, listFolder, spareName } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
-import { MiB, utf8 } from "../streams/buffers.ts";
+import { MiB, utf8 } from "../base/buffers.ts";
 
 const CHUNKS_PER_RECORD = 50_000;
 const MAX_RECORD_BYTES = 64 * MiB;

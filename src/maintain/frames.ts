@@ -5,7 +5,7 @@ import type { Pack } from "../repository/chunk_index.ts";
 import { frameRuns } from "../repository/frame_runs.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Need } from "../retrieval/retrieval.ts";
-import { totalLength } from "../totals.ts";
+import { totalLength } from "../base/buffers.ts";
 
 /** None if the pack's table is unknown. */
 export function framesIn({ index }: Repository, pack: Pack): Frame[] {

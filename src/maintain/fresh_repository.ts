@@ -2,7 +2,7 @@ import { existsSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { randomId } from "../format/ids.ts";
 import { Repository } from "../repository/repository.ts";
-import { MINUTE } from "../time.ts";
+import { MINUTE } from "../base/time.ts";
 
 const PREFIX = "fresh-";
 /** Time enough for a folder's maker to lock it. */

@@ -1,13 +1,12 @@
 // Deleting starts with a small write: a receipt, a notice or a verdict. On a full disk the room for it comes
 // from `toc/` and `index/`, which only repeat what each pack says of itself. Prune writes them again.
+import { release, totalSize } from "../base/buffers.ts";
+import { DAY } from "../base/time.ts";
 import type { PackName } from "../format/ids.ts";
 import { listFolder } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
 import { type BlobInfo, isStoreError } from "../store/store.ts";
-import { release } from "../streams/buffers.ts";
-import { DAY } from "../time.ts";
-import { totalSize } from "../totals.ts";
 
 function isFull(error: unknown): boolean {
   return isStoreError(error, "store-full");

@@ -6,7 +6,7 @@ import { MetadataReader } from "../repository/metadata_reader.ts";
 import type { Repository } from "../repository/repository.ts";
 import { TreeReader } from "../repository/tree_reader.ts";
 import type { ByteRange } from "../store/store.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
+import { type Bytes, release } from "../base/buffers.ts";
 
 /** Serves a cached pack only once a download has matched it. One that differs stays: repair may need it. */
 class ConfirmedMetaPacks extends MetaPackCache {

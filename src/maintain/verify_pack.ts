@@ -1,5 +1,8 @@
 import { hash } from "node:crypto";
-import { DamageError } from "../errors.ts";
+import { type Bytes, release, totalLength } from "../base/buffers.ts";
+import { Slots } from "../base/concurrency.ts";
+import { DamageError } from "../base/errors.ts";
+import type { TaskRunner, Workers } from "../base/workers.ts";
 import type { PackKind } from "../format/ids.ts";
 import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../format/pack.ts";
 import type { FrameOutline } from "../format/table_of_contents.ts";
@@ -7,10 +10,6 @@ import type { Pack } from "../repository/chunk_index.ts";
 import { type FrameRun, frameRuns } from "../repository/frame_runs.ts";
 import type { Repository } from "../repository/repository.ts";
 import { type ByteRange, isStoreError, StoreError } from "../store/store.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
-import { Slots } from "../streams/slots.ts";
-import type { TaskRunner, Workers } from "../streams/worker_pool.ts";
-import { totalLength } from "../totals.ts";
 import { type VerifyTasks, verifyTasks } from "./verify_tasks.ts";
 
 const MOST_READS = 4;

@@ -1,4 +1,4 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import { openFrame, takeChunk } from "../format/frame.ts";
 import { idAt, placeChunks } from "../format/frame_chunks.ts";
 import type { PackKind } from "../format/ids.ts";
@@ -6,8 +6,8 @@ import { Keyring } from "../format/keyring.ts";
 import type { Secrets } from "../format/secrets.ts";
 import type { FrameOutline } from "../format/table_of_contents.ts";
 import { type FrameRun, sealedFrame } from "../repository/frame_runs.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
-import type { TaskSet } from "../streams/tasks.ts";
+import { type Bytes, release } from "../base/buffers.ts";
+import type { TaskSet } from "../base/workers.ts";
 
 export interface VerifyTasks {
   /** The offsets of the frames that do not open, or hold a chunk that does not match its id. Releases its input. */

@@ -1,5 +1,5 @@
 import { BundleBuilder, bundledLength } from "../format/bundle.ts";
-import { type Bytes, MiB, release } from "../streams/buffers.ts";
+import { type Bytes, MiB, release } from "../base/buffers.ts";
 import type { Checkpoint, ChunkBatch, Lane, NewChunk, PlainFrame } from "./chunk_stream.ts";
 
 // Metadata is read a listing at a time, so its bundles are smaller.

@@ -2,7 +2,7 @@
 import { CODECS, type FramePlace } from "../format/frame.ts";
 import { placeChunks } from "../format/frame_chunks.ts";
 import type { TableOutline } from "../format/table_of_contents.ts";
-import { viewOf } from "../streams/buffers.ts";
+import { viewOf } from "../base/buffers.ts";
 import type { ChunkRows } from "./chunk_rows.ts";
 
 export const PLACE_BYTES = 28;

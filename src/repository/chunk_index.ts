@@ -8,7 +8,7 @@ import {
   type TableOutline,
 } from "../format/table_of_contents.ts";
 import type { BlobInfo, Store } from "../store/store.ts";
-import { release } from "../streams/buffers.ts";
+import { release } from "../base/buffers.ts";
 import { listFolder, parseBlobName, spareName } from "./layout.ts";
 import type { MetaPackCache } from "./meta_pack_cache.ts";
 import { type Notice, readNotices } from "./notices.ts";

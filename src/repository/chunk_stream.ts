@@ -3,7 +3,7 @@ import type { ChunkRef } from "../format/bundle.ts";
 import type { Layout } from "../format/frame_chunks.ts";
 import type { ChunkId, PackKind } from "../format/ids.ts";
 import type { FrameRecord } from "../format/table_of_contents.ts";
-import type { Bytes } from "../streams/buffers.ts";
+import type { Bytes } from "../base/buffers.ts";
 
 /** Which packs a chunk may share. */
 export interface Lane {

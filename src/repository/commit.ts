@@ -1,4 +1,4 @@
-import { DamageError, FirnError } from "../errors.ts";
+import { DamageError, FirnError } from "../base/errors.ts";
 import { randomId } from "../format/ids.ts";
 import {
   decodeSnapshot,

@@ -9,7 +9,7 @@ import {
 } from "../format/repository_config.ts";
 import { MAX_SNAPSHOT_BYTES } from "../format/snapshot.ts";
 import { isStoreError, type Store, type Tier } from "../store/store.ts";
-import type { Bytes } from "../streams/buffers.ts";
+import type { Bytes } from "../base/buffers.ts";
 import { CONFIG_BLOB, listFolder, spareName } from "./layout.ts";
 import { isDamage, readIfPresent, SealedBlobs } from "./sealed_blobs.ts";
 

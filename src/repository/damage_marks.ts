@@ -5,7 +5,7 @@ import { Count, parseJson } from "../format/json.ts";
 import { blobName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 import { isStoreError } from "../store/store.ts";
-import { MiB, utf8 } from "../streams/buffers.ts";
+import { MiB, utf8 } from "../base/buffers.ts";
 
 const MAX_MARK_BYTES = MiB;
 

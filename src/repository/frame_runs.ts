@@ -1,6 +1,6 @@
 import type { FramePlace } from "../format/frame.ts";
 import type { ByteRange } from "../store/store.ts";
-import { type Bytes, MiB } from "../streams/buffers.ts";
+import { type Bytes, MiB } from "../base/buffers.ts";
 
 export const RUN_BYTES = 4 * MiB;
 /** A run that is little work to open may be longer: each costs a millisecond to fetch and hand to a worker. */

@@ -3,8 +3,8 @@ import type { PackKind } from "../format/ids.ts";
 import { Keyring } from "../format/keyring.ts";
 import { sealingKey } from "../format/seal.ts";
 import type { Secrets } from "../format/secrets.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
-import type { TaskSet } from "../streams/tasks.ts";
+import { type Bytes, release } from "../base/buffers.ts";
+import type { TaskSet } from "../base/workers.ts";
 
 interface SealRequest {
   kind: PackKind;

@@ -1,4 +1,4 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import type { Entry } from "../format/entry.ts";
 import type { Repository } from "./repository.ts";
 import { rootVisit } from "./tree_reader.ts";

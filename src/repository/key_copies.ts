@@ -3,7 +3,7 @@ import { shortId } from "../format/ids.ts";
 import { withChecksum } from "../format/key_file.ts";
 import { encodeConfig } from "../format/repository_config.ts";
 import { isStoreError } from "../store/store.ts";
-import type { Bytes } from "../streams/buffers.ts";
+import type { Bytes } from "../base/buffers.ts";
 import { authenticated, CONFIG_SPARE, type ConfigCopy, readConfigs } from "./configs.ts";
 import { hasTombstone, type KeyCopy, readKeys, type StoredKey } from "./keys.ts";
 import type { Repository } from "./repository.ts";

@@ -1,6 +1,6 @@
 // Each key is stored twice in `keys/`, under two ids that differ in their last bit. So a copy that is too
 // damaged to read still shows which key it belongs to, and two runs that mend a key write the same name.
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 import { randomId } from "../format/ids.ts";
 import {
   decodeKeyFile,
@@ -13,8 +13,8 @@ import {
 } from "../format/key_file.ts";
 import type { Secrets } from "../format/secrets.ts";
 import type { Store, Tier } from "../store/store.ts";
-import type { Bytes } from "../streams/buffers.ts";
-import { mapEach } from "../streams/stages.ts";
+import type { Bytes } from "../base/buffers.ts";
+import { mapEach } from "../base/stages.ts";
 import { blobName, listFolder } from "./layout.ts";
 import { isDamage, readIfPresent } from "./sealed_blobs.ts";
 

@@ -1,7 +1,7 @@
 // The repositories that this machine has accepted at each location. They tell an unmounted or swapped disk
 // from a new one. A location can have several, so that disks can take turns on one mount point.
 import { join } from "node:path";
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 import { BLOB_ID_PATTERN } from "../format/ids.ts";
 import { CACHE_FOLDER, digestOf } from "./local_state.ts";
 import { Memory, MEMORY_FOLDER, memoryOf } from "./memory.ts";

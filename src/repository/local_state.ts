@@ -2,7 +2,8 @@ import { hash } from "node:crypto";
 import { rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Database, hasRoom, privateDatabase, sqliteCode } from "./sqlite.ts";
+import { Scratch } from "../base/scratch.ts";
+import { Database, hasRoom, privateDatabase, sqliteCode } from "../base/sqlite.ts";
 
 /** The one folder that firn makes in a cache directory. A new schema takes a new number. */
 export const CACHE_FOLDER = "firn-1";
@@ -63,6 +64,11 @@ export class LocalState {
   /** A database for what one job must not hold in memory. It goes when it is closed, or the repository is. */
   scratch(schema: string): Database {
     return this.database.scratch(schema);
+  }
+
+  /** Room for what one job must not hold in memory. It goes when it is disposed of, or the repository closes. */
+  newScratch(): Scratch {
+    return new Scratch(() => this.database.scratch(""));
   }
 
   /** A result that was worth remembering. The key must hold all that the result depends on. */

@@ -1,4 +1,4 @@
-import { FirnError, UsageError } from "../errors.ts";
+import { FirnError, UsageError } from "../base/errors.ts";
 import { nameFromBytes, nameToBytes, parseRelativePath, type RelativePath } from "../files/names.ts";
 import { shortId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";

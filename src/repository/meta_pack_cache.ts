@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { type PackName, randomId } from "../format/ids.ts";
 import type { ByteRange } from "../store/store.ts";
-import type { Bytes } from "../streams/buffers.ts";
+import type { Bytes } from "../base/buffers.ts";
 
 /** Local copies of `meta/` packs, still sealed. Any failure here only means a download. */
 export class MetaPackCache {

@@ -1,9 +1,9 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import { openFrame, takeChunk } from "../format/frame.ts";
 import { type ChunkId, type PackName, shortId } from "../format/ids.ts";
 import type { Keyring } from "../format/keyring.ts";
 import { isStoreError, type Store } from "../store/store.ts";
-import { type Bytes, MiB, release } from "../streams/buffers.ts";
+import { type Bytes, MiB, release } from "../base/buffers.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "./chunk_index.ts";
 import { ChunkLocator } from "./chunk_locator.ts";
 import { blobName } from "./layout.ts";

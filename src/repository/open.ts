@@ -1,9 +1,9 @@
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 import { Keyring } from "../format/keyring.ts";
 import { encodeConfig, type RepositoryConfig, type RepositorySettings } from "../format/repository_config.ts";
 import { newSecrets } from "../format/secrets.ts";
 import type { Store } from "../store/store.ts";
-import { yieldToEvents } from "../streams/stages.ts";
+import { yieldToEvents } from "../base/stages.ts";
 import {
   authenticated,
   CONFIG_SPARE,

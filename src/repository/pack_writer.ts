@@ -3,8 +3,8 @@ import { type PackKind, type PackName, randomId } from "../format/ids.ts";
 import { endPack, tableBlob } from "../format/pack.ts";
 import type { FrameRecord } from "../format/table_of_contents.ts";
 import { StoreError, type Tier, type Upload } from "../store/store.ts";
-import { type Bytes, concat, release } from "../streams/buffers.ts";
-import type { TaskGroup } from "../streams/task_group.ts";
+import { type Bytes, concat, release } from "../base/buffers.ts";
+import type { TaskGroup } from "../base/concurrency.ts";
 import { blobName, spareName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 

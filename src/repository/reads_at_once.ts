@@ -1,5 +1,5 @@
 import type { Store } from "../store/store.ts";
-import { MiB } from "../streams/buffers.ts";
+import { MiB } from "../base/buffers.ts";
 
 const BYTES_AT_ONCE = 8 * MiB;
 

@@ -1,7 +1,7 @@
 // A receipt tells a forgotten snapshot from a lost one. It is written before the snapshot goes, and stays.
 import * as v from "valibot";
 import { BlobId, parseJson } from "../format/json.ts";
-import { KiB, utf8 } from "../streams/buffers.ts";
+import { KiB, utf8 } from "../base/buffers.ts";
 import { blobName, listFolder, spareName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 

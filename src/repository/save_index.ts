@@ -1,7 +1,7 @@
 import { type PackName, randomId } from "../format/ids.ts";
 import { encodeIndex, type IndexRecord } from "../format/index_blob.ts";
 import { tableBlob } from "../format/pack.ts";
-import { MiB, release } from "../streams/buffers.ts";
+import { MiB, release } from "../base/buffers.ts";
 import { blobName, parseBlobName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 

@@ -1,7 +1,7 @@
-import { DamageError, FirnError, UsageError } from "../errors.ts";
+import { DamageError, FirnError, UsageError } from "../base/errors.ts";
+import { onLocalClock } from "../base/time.ts";
 import { shortId } from "../format/ids.ts";
 import { CI_MACHINE, compareSnapshots, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
-import { onLocalClock } from "../time.ts";
 import type { SnapshotList } from "./snapshots.ts";
 
 export interface SnapshotFilter {

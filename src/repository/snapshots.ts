@@ -1,11 +1,11 @@
 // Reading, writing and forgetting snapshots. Each has a spare, and a forgotten one leaves a receipt. So a
 // snapshot that is known to have existed, and has neither its blob nor a receipt, was lost.
-import { plural } from "../counting.ts";
+import { plural } from "../base/text.ts";
 import { randomId, shortId } from "../format/ids.ts";
 import { compareSnapshots, decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../format/snapshot.ts";
 import type { BlobInfo } from "../store/store.ts";
-import type { Bytes } from "../streams/buffers.ts";
-import { runForEach } from "../streams/task_group.ts";
+import type { Bytes } from "../base/buffers.ts";
+import { runForEach } from "../base/concurrency.ts";
 import { blobName, listFolder, spareName } from "./layout.ts";
 import { lastKept, listReceipts, readReceipt, writeReceipt } from "./receipts.ts";
 import type { Repository } from "./repository.ts";

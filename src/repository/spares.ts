@@ -1,9 +1,9 @@
 // Gives a repository the spares that it lacks: an older firn wrote none, and a run may die before it has.
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import { openFrame } from "../format/frame.ts";
 import { isStoreError } from "../store/store.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
-import { runForEach } from "../streams/task_group.ts";
+import { type Bytes, release } from "../base/buffers.ts";
+import { runForEach } from "../base/concurrency.ts";
 import { isOffline, type Pack } from "./chunk_index.ts";
 import { markDamaged } from "./damage_marks.ts";
 import { blobName, spareName } from "./layout.ts";

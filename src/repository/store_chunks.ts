@@ -1,10 +1,9 @@
+import { MiB, totalLength } from "../base/buffers.ts";
+import { mapInOrder, type Stage } from "../base/stages.ts";
+import type { TaskRunner, Workers } from "../base/workers.ts";
 import type { ChunkId } from "../format/ids.ts";
 import type { Traffic } from "../store/pacing.ts";
 import type { Tier } from "../store/store.ts";
-import { MiB } from "../streams/buffers.ts";
-import { mapInOrder, type Stage } from "../streams/stages.ts";
-import type { TaskRunner, Workers } from "../streams/worker_pool.ts";
-import { totalLength } from "../totals.ts";
 import { bundleChunks } from "./bundle_chunks.ts";
 import type { Checkpoint, ChunkBatch, PlainFrame, SealedFrame } from "./chunk_stream.ts";
 import { type FrameTasks, frameTasks } from "./frame_tasks.ts";

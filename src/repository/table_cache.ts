@@ -2,11 +2,11 @@ import { crc32 } from "node:zlib";
 import { chunksOf } from "../format/frame_chunks.ts";
 import type { ChunkId, PackKind, PackName } from "../format/ids.ts";
 import { outlineTable, type TableOutline } from "../format/table_of_contents.ts";
-import { type Bytes, release, viewOf } from "../streams/buffers.ts";
-import { pauser } from "../streams/pauser.ts";
+import { type Bytes, release, viewOf } from "../base/buffers.ts";
+import { pauser } from "../base/concurrency.ts";
 import { addRows, type CachedCopy, PLACE_BYTES, readPlace } from "./cached_copy.ts";
 import { ChunkRows, type RowBatch } from "./chunk_rows.ts";
-import type { Database } from "./sqlite.ts";
+import type { Database } from "../base/sqlite.ts";
 
 /** How long rows outlive their pack: until then `repair` can still tell what a lost pack held. */
 const KEEP_GONE_MS = 30 * 24 * 3600 * 1000;

@@ -1,4 +1,4 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import type { PackName } from "../format/ids.ts";
 import { decodeIndex, MAX_INDEX_BYTES } from "../format/index_blob.ts";
 import type { Keyring } from "../format/keyring.ts";
@@ -10,12 +10,12 @@ import {
   type TableOutline,
 } from "../format/table_of_contents.ts";
 import { type BlobInfo, isStoreError, type Store } from "../store/store.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
-import { mapEach } from "../streams/stages.ts";
+import { type Bytes, release } from "../base/buffers.ts";
+import { mapEach } from "../base/stages.ts";
 import { blobName, listFolder } from "./layout.ts";
 import { readsAtOnce } from "./reads_at_once.ts";
 import { isDamage, type SealedBlobs } from "./sealed_blobs.ts";
-import type { Database } from "./sqlite.ts";
+import type { Database } from "../base/sqlite.ts";
 import type { TableCache } from "./table_cache.ts";
 
 /** Gives undefined for a blob that is missing or damaged: there are other places to look. */

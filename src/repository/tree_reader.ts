@@ -1,4 +1,4 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import { childPath, compareNames, type RelativePath, ROOT, splitPath } from "../files/names.ts";
 import { decodeChunkList, type Piece } from "../format/content.ts";
 import type { Entry } from "../format/entry.ts";

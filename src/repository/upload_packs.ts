@@ -1,6 +1,6 @@
 import type { Tier } from "../store/store.ts";
-import { MiB } from "../streams/buffers.ts";
-import { TaskGroup } from "../streams/task_group.ts";
+import { MiB } from "../base/buffers.ts";
+import { TaskGroup } from "../base/concurrency.ts";
 import type { Checkpoint, Lane, SealedFrame } from "./chunk_stream.ts";
 import { PackWriter, type WrittenPack } from "./pack_writer.ts";
 import type { Repository } from "./repository.ts";

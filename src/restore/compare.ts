@@ -2,7 +2,7 @@ import { type FileStat, isFileError } from "../files/file_system.ts";
 import { baseName, localPath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Entry } from "../format/entry.ts";
-import { mapInOrder, type Stage } from "../streams/stages.ts";
+import { mapInOrder, type Stage } from "../base/stages.ts";
 import { tryOnPath } from "./file_failure.ts";
 import type { Job } from "./job.ts";
 import { describeKind, findInTarget, type Sighting } from "./look_at_target.ts";

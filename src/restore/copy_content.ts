@@ -1,6 +1,6 @@
 import type { WritableFile } from "../files/file_system.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { MiB } from "../streams/buffers.ts";
+import { MiB } from "../base/buffers.ts";
 
 /** The part of a new file that takes its content. */
 export type Content = Pick<WritableFile, "write" | "setSize">;

@@ -1,4 +1,4 @@
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 import { isFileError } from "../files/file_system.ts";
 import { isStaged } from "./side_names.ts";
 

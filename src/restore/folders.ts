@@ -1,7 +1,7 @@
 import type { FileStat } from "../files/file_system.ts";
 import { baseName, localPath, parentPath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { yieldToEvents } from "../streams/stages.ts";
+import { yieldToEvents } from "../base/stages.ts";
 import { tryOnPath } from "./file_failure.ts";
 import { FolderGuard } from "./folder_guard.ts";
 import type { Job } from "./job.ts";

@@ -1,6 +1,6 @@
 import type { Repository } from "../repository/repository.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
-import type { TaskRunner } from "../streams/worker_pool.ts";
+import type { TaskRunner } from "../base/workers.ts";
 import type { Plan } from "./plan.ts";
 import type { Report } from "./report.ts";
 import type { RestoreOptions } from "./restore_options.ts";

@@ -1,5 +1,5 @@
 import type { RelativePath } from "../files/names.ts";
-import type { Database } from "../repository/sqlite.ts";
+import type { Database } from "../base/sqlite.ts";
 import type { Placement } from "./placement.ts";
 
 export interface LargeFile {

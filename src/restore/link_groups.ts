@@ -1,9 +1,9 @@
 import { hash } from "node:crypto";
 import type { RelativePath } from "../files/names.ts";
 import { encodeEntry, type Entry } from "../format/entry.ts";
-import type { Database } from "../repository/sqlite.ts";
+import type { Database } from "../base/sqlite.ts";
 import { destination, type Placement } from "./placement.ts";
-import { Spool } from "./spool.ts";
+import { DiskList } from "../base/scratch.ts";
 
 /** Names share a file only if they agree in everything: one may have been kept from an earlier snapshot. */
 export function linkGroupOf(entry: Entry): string {
@@ -29,11 +29,11 @@ export interface FirstName {
 
 export class LinkGroups {
   /** The names that the target lacks. */
-  readonly members: Spool<Placement>;
+  readonly members: DiskList<Placement>;
 
   constructor(private readonly database: Database) {
     database.exec("CREATE TABLE firstNames (linkGroup TEXT PRIMARY KEY, record TEXT) WITHOUT ROWID");
-    this.members = new Spool(database, "linkMembers");
+    this.members = new DiskList(database, "linkMembers");
   }
 
   firstName({ linkGroup }: Placement): FirstName | undefined {

@@ -1,7 +1,7 @@
 import type { FileStat } from "../files/file_system.ts";
 import { childPath, isWithin, localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { generatorStage, type Stage } from "../streams/stages.ts";
+import { generatorStage, type Stage } from "../base/stages.ts";
 import { Collisions } from "./collisions.ts";
 import { failureReason } from "./file_failure.ts";
 import { isUnfinished } from "./folders.ts";

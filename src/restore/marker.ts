@@ -1,9 +1,9 @@
 import * as v from "valibot";
-import { DamageError, FirnError } from "../errors.ts";
+import { DamageError, FirnError } from "../base/errors.ts";
 import { ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { BlobId, parseJson } from "../format/json.ts";
-import { MiB, utf8 } from "../streams/buffers.ts";
+import { MiB, utf8 } from "../base/buffers.ts";
 import { temporaryName } from "./side_names.ts";
 import { trySync } from "./syncing.ts";
 

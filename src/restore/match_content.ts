@@ -1,8 +1,8 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import type { Piece } from "../format/content.ts";
 import type { Entry } from "../format/entry.ts";
-import { MiB } from "../streams/buffers.ts";
-import { mapEach } from "../streams/stages.ts";
+import { MiB } from "../base/buffers.ts";
+import { mapEach } from "../base/stages.ts";
 import type { Job } from "./job.ts";
 import type { Stretch } from "./match_pieces.ts";
 

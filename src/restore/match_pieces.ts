@@ -4,7 +4,7 @@ import { openFileSystem } from "../files/open_file_system.ts";
 import type { Piece } from "../format/content.ts";
 import { MAX_FRAME_BYTES } from "../format/frame.ts";
 import type { Keyring } from "../format/keyring.ts";
-import { MiB } from "../streams/buffers.ts";
+import { MiB } from "../base/buffers.ts";
 
 /** Pieces that should lie end to end in a local file, from `at` on. */
 export interface Stretch {

@@ -1,4 +1,4 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import type { RelativePath } from "../files/names.ts";
 import type { Entry } from "../format/entry.ts";
 import type { ChunkId } from "../format/ids.ts";

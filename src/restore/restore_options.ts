@@ -1,7 +1,7 @@
 import type { RelativePath } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
-import type { Workers } from "../streams/worker_pool.ts";
+import type { Workers } from "../base/workers.ts";
 
 export const CONFLICT_POLICIES = ["skip", "overwrite", "keep-both"] as const;
 export type ConflictPolicy = typeof CONFLICT_POLICIES[number];

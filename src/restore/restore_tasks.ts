@@ -1,4 +1,4 @@
-import { DamageError } from "../errors.ts";
+import { DamageError } from "../base/errors.ts";
 import type { RelativePath } from "../files/names.ts";
 import { type FramePlace, openFrame, takeChunk } from "../format/frame.ts";
 import { randomId } from "../format/ids.ts";
@@ -6,8 +6,8 @@ import { Keyring } from "../format/keyring.ts";
 import type { Secrets } from "../format/secrets.ts";
 import { sealedFrame } from "../repository/frame_runs.ts";
 import type { ByteRange } from "../store/store.ts";
-import { type Bytes, release } from "../streams/buffers.ts";
-import type { TaskSet } from "../streams/tasks.ts";
+import { type Bytes, release } from "../base/buffers.ts";
+import type { TaskSet } from "../base/workers.ts";
 import { tryOnPath } from "./file_failure.ts";
 import { PieceMatcher, type Stretch } from "./match_pieces.ts";
 import { parseWrites } from "./packed_writes.ts";

@@ -1,6 +1,6 @@
 import { childPath, localPath, parentPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { yieldToEvents } from "../streams/stages.ts";
+import { yieldToEvents } from "../base/stages.ts";
 import { tryOnPath } from "./file_failure.ts";
 import { FolderGuard } from "./folder_guard.ts";
 import type { Job } from "./job.ts";

@@ -1,6 +1,6 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
-import { FirnError, UsageError } from "../errors.ts";
+import { FirnError, UsageError } from "../base/errors.ts";
 import { type FileStat, isFileError, unlessFileError } from "../files/file_system.ts";
 import { foldersUpFrom, isWithin, localPath, parentPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";

@@ -2,7 +2,7 @@ import { compareNames, isWithin, type RelativePath, splitPath } from "../files/n
 import { type Snapshot, withUsableMode } from "../format/snapshot.ts";
 import { locatePath } from "../repository/locate_path.ts";
 import { childVisit, rootVisit, type TreeReader, type Visit } from "../repository/tree_reader.ts";
-import { yieldToEvents } from "../streams/stages.ts";
+import { yieldToEvents } from "../base/stages.ts";
 import type { Job } from "./job.ts";
 
 export interface Step extends Visit {

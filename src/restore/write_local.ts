@@ -1,4 +1,4 @@
-import { mapEach } from "../streams/stages.ts";
+import { mapEach } from "../base/stages.ts";
 import type { Job } from "./job.ts";
 import { fileFailed, record } from "./outcomes.ts";
 import type { LocalWork } from "./restore_tasks.ts";

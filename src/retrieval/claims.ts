@@ -5,8 +5,8 @@ import { blobName, listFolder } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { deleteIfAllowed, isDamage } from "../repository/sealed_blobs.ts";
 import { isStoreError } from "../store/store.ts";
-import { MiB, utf8 } from "../streams/buffers.ts";
-import { DAY } from "../time.ts";
+import { MiB, utf8 } from "../base/buffers.ts";
+import { DAY } from "../base/time.ts";
 
 /** Prune deletes copies and claims that are older. */
 export const COPY_LIFETIME = 14 * DAY;

@@ -1,8 +1,8 @@
 import type { PackName } from "../format/ids.ts";
 import type { Repository } from "../repository/repository.ts";
 import { StoreError } from "../store/store.ts";
-import { runForEach } from "../streams/task_group.ts";
-import { HOUR, MINUTE } from "../time.ts";
+import { runForEach } from "../base/concurrency.ts";
+import { HOUR, MINUTE } from "../base/time.ts";
 import { Claims, type Progress } from "./claims.ts";
 import type { PackStates } from "./pack_states.ts";
 import type { Terms } from "./terms.ts";

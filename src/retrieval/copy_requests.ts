@@ -1,8 +1,8 @@
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isStoreError } from "../store/store.ts";
-import { runForEach } from "../streams/task_group.ts";
-import { totalSize } from "../totals.ts";
+import { runForEach } from "../base/concurrency.ts";
+import { totalSize } from "../base/buffers.ts";
 import type { PlannedPack } from "./backlog.ts";
 import type { Consent } from "./consent.ts";
 import { type Item, needsRequest, requestCost } from "./estimate.ts";

@@ -1,7 +1,6 @@
+import { GiB, totalSize } from "../base/buffers.ts";
+import { HOUR } from "../base/time.ts";
 import type { Priority } from "../store/store.ts";
-import { GiB } from "../streams/buffers.ts";
-import { HOUR } from "../time.ts";
-import { totalSize } from "../totals.ts";
 import { isReadable, type Whereabouts } from "./pack_states.ts";
 import { monthlyCost, OPERATIONS_PER_PRICE, type Prices, type ReadRates } from "./prices.ts";
 

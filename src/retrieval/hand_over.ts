@@ -1,8 +1,8 @@
 import type { PackName } from "../format/ids.ts";
 import type { Pack } from "../repository/chunk_index.ts";
 import { type ByteRange, isStoreError, type Store, StoreError } from "../store/store.ts";
-import type { Bytes } from "../streams/buffers.ts";
-import { TaskGroup } from "../streams/task_group.ts";
+import type { Bytes } from "../base/buffers.ts";
+import { TaskGroup } from "../base/concurrency.ts";
 import type { PlannedPack } from "./backlog.ts";
 import { MOST_TRIES } from "./copy_requests.ts";
 import type { Terms } from "./terms.ts";

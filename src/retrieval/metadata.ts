@@ -1,9 +1,9 @@
 // Metadata that a lifecycle rule has archived. Every command needs it, so it is rehydrated in place, for good.
 import { type Folder, isFirnBlob, parseBlobName } from "../repository/layout.ts";
 import { type BlobInfo, isStoreError, type Priority, type Store } from "../store/store.ts";
-import { runForEach } from "../streams/task_group.ts";
-import { DAY } from "../time.ts";
-import { totalSize } from "../totals.ts";
+import { runForEach } from "../base/concurrency.ts";
+import { DAY } from "../base/time.ts";
+import { totalSize } from "../base/buffers.ts";
 import { Consent } from "./consent.ts";
 import { type Cost, type Item, needsRequest, type Offer, offerOf, requestCost, waitFor } from "./estimate.ts";
 import { Poller } from "./poller.ts";

@@ -1,5 +1,5 @@
-import { sleep } from "../streams/sleep.ts";
-import { HOUR, MINUTE } from "../time.ts";
+import { sleep } from "../base/concurrency.ts";
+import { HOUR, MINUTE } from "../base/time.ts";
 import type { Pending, Terms } from "./terms.ts";
 
 const FIRST_PAUSE = 250;

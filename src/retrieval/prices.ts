@@ -1,6 +1,6 @@
 import type { BlobInfo, Tier } from "../store/store.ts";
-import { GiB } from "../streams/buffers.ts";
-import { DAY } from "../time.ts";
+import { GiB } from "../base/buffers.ts";
+import { DAY } from "../base/time.ts";
 import table from "./price_table.json" with { type: "json" };
 
 /** Azure quotes operations by the ten thousand. */

@@ -1,4 +1,4 @@
-import { totalSize } from "../totals.ts";
+import { totalSize } from "../base/buffers.ts";
 import { SMALL_COST } from "./consent.ts";
 import { type Estimate, estimate, type Item } from "./estimate.ts";
 import { PACK_STATES } from "./pack_states.ts";

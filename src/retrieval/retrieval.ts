@@ -1,7 +1,7 @@
 import type { Pack } from "../repository/chunk_index.ts";
 import type { Repository } from "../repository/repository.ts";
 import { type ByteRange, isStoreError } from "../store/store.ts";
-import type { Bytes } from "../streams/buffers.ts";
+import type { Bytes } from "../base/buffers.ts";
 import type { Need, PlannedPack } from "./backlog.ts";
 import { Bill, type RetrievalPlan } from "./bill.ts";
 import type { Progress } from "./claims.ts";

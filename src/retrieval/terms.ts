@@ -1,5 +1,5 @@
 // What a caller agrees to, and what it is told.
-import { OfflineError } from "../errors.ts";
+import { OfflineError } from "../base/errors.ts";
 import type { Priority } from "../store/store.ts";
 import type { Estimate } from "./estimate.ts";
 import type { PackState } from "./pack_states.ts";

@@ -1,4 +1,4 @@
-import { sleep } from "../streams/sleep.ts";
+import { sleep } from "../base/concurrency.ts";
 
 /** Time that went unused may be made up for this long, so that late timers do not lower the rate. */
 const BURST_MS = 50;

@@ -1,4 +1,4 @@
-import { FirnError } from "../errors.ts";
+import { FirnError } from "../base/errors.ts";
 import type { Traffic } from "./pacing.ts";
 
 export const TIERS = ["hot", "cool", "cold", "archive"] as const;

@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 export const AUTH_METHODS = [
   "key",
   "sas",

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { FileError } from "../../src/files/file_system.ts";
 import { forget } from "../../src/maintain/forget/forget.ts";
 import { StoreError } from "../../src/store/store.ts";
-import { MiB } from "../../src/streams/buffers.ts";
+import { MiB } from "../../src/base/buffers.ts";
 import { pathsIn } from "../support/trees.ts";
 import { inProcess, settle } from "./in_process.ts";
 

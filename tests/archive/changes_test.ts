@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { concat } from "../../src/streams/buffers.ts";
+import { concat } from "../../src/base/buffers.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { assertSameTree, flipBit, pathsIn, seededBytes } from "../support/trees.ts";
 import { inProcess, pick, settle } from "./in_process.ts";

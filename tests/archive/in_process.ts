@@ -4,7 +4,7 @@ import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { rootVisit } from "../../src/repository/tree_reader.ts";
 import { restore } from "../../src/restore/restore.ts";
-import { INLINE_WORKERS } from "../../src/streams/worker_pool.ts";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 
 /** Long enough for a new file's ctime to be trusted. */

@@ -8,7 +8,7 @@ import { FileError } from "../../src/files/file_system.ts";
 import { parseRule } from "../../src/files/ignore_rules.ts";
 import { LocalState } from "../../src/repository/local_state.ts";
 import { StoreError } from "../../src/store/store.ts";
-import { yieldToEvents } from "../../src/streams/stages.ts";
+import { yieldToEvents } from "../../src/base/stages.ts";
 import { testWith } from "../support/needs.ts";
 import { shell } from "../support/sandbox.ts";
 import { assertSameTree } from "../support/trees.ts";

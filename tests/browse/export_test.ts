@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { memberHeader } from "../../src/browse/tar/pax.ts";
-import { GiB, MiB } from "../../src/streams/buffers.ts";
+import { GiB, MiB } from "../../src/base/buffers.ts";
 import { FILE } from "../format/arbitraries.ts";
 import { testWith } from "../support/needs.ts";
 import { Workbench } from "../support/workbench.ts";

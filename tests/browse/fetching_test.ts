@@ -5,7 +5,7 @@ import { readFile } from "../../src/browse/read_file.ts";
 import { rootVisit } from "../../src/repository/tree_reader.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import { StoreError } from "../../src/store/store.ts";
-import { concat, fromUtf8, MiB } from "../../src/streams/buffers.ts";
+import { concat, fromUtf8, MiB } from "../../src/base/buffers.ts";
 import { Workbench } from "../support/workbench.ts";
 import { HOUR, startAzureProxy } from "../support/azure_proxy.ts";
 import { sharedAzurite } from "../support/azurite.ts";

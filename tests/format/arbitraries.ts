@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { DamageError } from "../../src/errors.ts";
+import { DamageError } from "../../src/base/errors.ts";
 import { compareNames, nameFromBytes } from "../../src/files/names.ts";
 import { isEntryName } from "../../src/format/entry.ts";
 import { Keyring } from "../../src/format/keyring.ts";

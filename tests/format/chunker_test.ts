@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../../src/format/chunker.ts";
-import { concat, MiB } from "../../src/streams/buffers.ts";
+import { concat, MiB } from "../../src/base/buffers.ts";
 import { seededBytes } from "../support/trees.ts";
 import { forAll, keys, otherKeys } from "./arbitraries.ts";
 

@@ -8,7 +8,7 @@ import { decodePointer, encodePointer, pointedName, pointerPath } from "../../sr
 import { authenticateConfig, decodeConfig, encodeConfig } from "../../src/format/repository_config.ts";
 import { sealingKey, unseal } from "../../src/format/seal.ts";
 import { decodeSnapshot, encodeSnapshot, encodeTombstone } from "../../src/format/snapshot.ts";
-import { fromUtf8, utf8 } from "../../src/streams/buffers.ts";
+import { fromUtf8, utf8 } from "../../src/base/buffers.ts";
 import { DRAFT } from "../support/drafts.ts";
 import {
   anyJson,

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { encodeEntry } from "../../src/format/entry.ts";
-import { utf8 } from "../../src/streams/buffers.ts";
+import { utf8 } from "../../src/base/buffers.ts";
 import { DRAFT } from "../support/drafts.ts";
 import { testWith } from "../support/needs.ts";
 import { Workbench } from "../support/workbench.ts";

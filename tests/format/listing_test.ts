@@ -4,7 +4,7 @@ import { ContentBuilder, decodeChunkList, encodeChunkList } from "../../src/form
 import { decodeEntry, encodeEntry } from "../../src/format/entry.ts";
 import { ListingBuilder, ListingParser, MAX_ENTRY_BYTES } from "../../src/format/listing.ts";
 import { TreeReader } from "../../src/repository/tree_reader.ts";
-import { utf8 } from "../../src/streams/buffers.ts";
+import { utf8 } from "../../src/base/buffers.ts";
 import { seededBytes } from "../support/trees.ts";
 import {
   anyJson,

@@ -6,7 +6,7 @@ import { MAX_FRAME_BYTES } from "../../src/format/frame.ts";
 import { decodeIndex, encodeIndex } from "../../src/format/index_blob.ts";
 import { endPack, paddedSize, tableBlob, tableRange } from "../../src/format/pack.ts";
 import { decodeTable, encodeTable, outlineTable, packOfTable } from "../../src/format/table_of_contents.ts";
-import { concat, KiB, utf8, viewOf } from "../../src/streams/buffers.ts";
+import { concat, KiB, utf8, viewOf } from "../../src/base/buffers.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { seededBytes } from "../support/trees.ts";
 import { assertDamage, assertDamageOrValue, chunkId, forAll, harm, hex, keys } from "./arbitraries.ts";

@@ -7,7 +7,7 @@ import { Keyring } from "../../src/format/keyring.ts";
 import { SEAL_OVERHEAD, sealingKey } from "../../src/format/seal.ts";
 import { MAX_SHORT_BYTES } from "../../src/format/sha256.ts";
 import { compress, decompress } from "../../src/format/zstd.ts";
-import { release, utf8 } from "../../src/streams/buffers.ts";
+import { release, utf8 } from "../../src/base/buffers.ts";
 import { seededBytes } from "../support/trees.ts";
 import { assertDamage, assertDamageOrValue, forAll, harm, keys, otherKeys } from "./arbitraries.ts";
 

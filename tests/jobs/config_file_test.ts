@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { resolve } from "node:path";
 import { applySettings } from "../../src/cli/settings/apply_settings.ts";
 import { buildProgram } from "../../src/cli/program.ts";
-import { KEYS } from "../../src/jobs/config/keys.ts";
-import { parseConfig, readConfig } from "../../src/jobs/config/read_config.ts";
+import { KEYS } from "../../src/settings/config/keys.ts";
+import { parseConfig, readConfig } from "../../src/settings/config/read_config.ts";
 import { configured, sessionIn } from "./setup.ts";
 
 const FILE = resolve("/etc/firn/config.toml");

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { KEYS } from "../../src/jobs/config/keys.ts";
-import { parseConfig } from "../../src/jobs/config/read_config.ts";
-import { FIELDS } from "../../src/jobs/notify/message.ts";
+import { KEYS } from "../../src/settings/config/keys.ts";
+import { parseConfig } from "../../src/settings/config/read_config.ts";
+import { FIELDS } from "../../src/unattended/notify/message.ts";
 import { CHECKOUT } from "../support/sandbox.ts";
 
 const [config, unattended] = ["config", "unattended"].map((page) =>

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { commandFirst } from "../../src/cli/command_line.ts";
 import { Output } from "../../src/cli/terminal/output.ts";
-import { wrap } from "../../src/cli/text.ts";
-import { backupsNamed } from "../../src/jobs/config/config.ts";
-import { parseConfig } from "../../src/jobs/config/read_config.ts";
+import { wrap } from "../../src/base/text.ts";
+import { backupsNamed } from "../../src/settings/config/config.ts";
+import { parseConfig } from "../../src/settings/config/read_config.ts";
 import { selectSnapshot } from "../../src/repository/select_snapshot.ts";
 import { testWith } from "../support/needs.ts";
 import { Sandbox } from "../support/sandbox.ts";

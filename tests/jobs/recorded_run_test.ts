@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { recordedRun } from "../../src/cli/recording/recorded_run.ts";
-import { FirnError, SkippedError } from "../../src/errors.ts";
-import { lastCommits, recentRuns, standingFailures } from "../../src/jobs/runs/history.ts";
-import { freshness } from "../../src/jobs/runs/stale.ts";
-import { withStateDatabase } from "../../src/jobs/runs/state_database.ts";
+import { FirnError, SkippedError } from "../../src/base/errors.ts";
+import { lastCommits, recentRuns, standingFailures } from "../../src/api/runs/history.ts";
+import { freshness } from "../../src/api/runs/stale.ts";
+import { withStateDatabase } from "../../src/api/runs/state_database.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { sessionIn } from "./setup.ts";
 

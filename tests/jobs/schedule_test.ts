@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { parseConfig } from "../../src/jobs/config/read_config.ts";
-import { runSchedule } from "../../src/jobs/schedule/scheduler.ts";
-import { Timetable } from "../../src/jobs/schedule/timetable.ts";
+import { parseConfig } from "../../src/settings/config/read_config.ts";
+import { runSchedule } from "../../src/unattended/schedule/scheduler.ts";
+import { Timetable } from "../../src/unattended/schedule/timetable.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { configured, DEFAULTS, script, until, webhookServer } from "./setup.ts";
 

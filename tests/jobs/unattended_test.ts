@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { runBackup } from "../../src/cli/commands/run/backup.ts";
-import { readConfig } from "../../src/jobs/config/read_config.ts";
-import { Notifier } from "../../src/jobs/notify/notifier.ts";
-import { HOUR } from "../../src/time.ts";
+import { readConfig } from "../../src/settings/config/read_config.ts";
+import { Notifier } from "../../src/unattended/notify/notifier.ts";
+import { HOUR } from "../../src/base/time.ts";
 import { Cloud } from "../retrieval/cloud.ts";
 import { sharedAzurite } from "../support/azurite.ts";
 import { configured, DEFAULTS, sessionIn, until, webhookServer } from "./setup.ts";

@@ -1,7 +1,7 @@
 // Each kind of blob is deleted, cut short and given a flipped bit. Keys and config are in key_sheet_test.ts.
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { DamageError } from "../../src/errors.ts";
+import { DamageError } from "../../src/base/errors.ts";
 import { randomId } from "../../src/format/ids.ts";
 import { encodeNotice } from "../../src/format/notice.ts";
 import { encodeSnapshot } from "../../src/format/snapshot.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { addPassphrase, changePassphrase, removeKey } from "../../src/maintain/keys/change_keys.ts";
 import { addKey, readKeys } from "../../src/repository/keys.ts";
 import { StoreError } from "../../src/store/store.ts";
-import { fromUtf8 } from "../../src/streams/buffers.ts";
+import { fromUtf8 } from "../../src/base/buffers.ts";
 import { MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { assertSameTree } from "../support/trees.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { MIN_CHUNK_BYTES } from "../../src/format/chunker.ts";
 import { StoreError } from "../../src/store/store.ts";
-import { MiB } from "../../src/streams/buffers.ts";
+import { MiB } from "../../src/base/buffers.ts";
 import { shell } from "../support/sandbox.ts";
 import { assertSameTree, describeTree, seededBytes } from "../support/trees.ts";
 import { DAMAGES, kinds, states, TREE, Workshop } from "./workshop.ts";

@@ -11,7 +11,7 @@ import { repair } from "../../src/maintain/repair/repair.ts";
 import { Repository } from "../../src/repository/repository.ts";
 import { deleteSnapshots } from "../../src/repository/snapshots.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
-import { INLINE_WORKERS as workers } from "../../src/streams/worker_pool.ts";
+import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 import { seededBytes } from "../support/trees.ts";
 

@@ -1,6 +1,6 @@
 // Real processes on Azurite, with the proxy choosing the request at which each is stopped or killed.
 import assert from "node:assert/strict";
-import { DAY } from "../../src/time.ts";
+import { DAY } from "../../src/base/time.ts";
 import { Cloud } from "../retrieval/cloud.ts";
 import { assertSameTree } from "../support/trees.ts";
 import { files } from "./vault.ts";

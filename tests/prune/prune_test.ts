@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { Keyring } from "../../src/format/keyring.ts";
 import { encodeSnapshot } from "../../src/format/snapshot.ts";
 import { StoreError } from "../../src/store/store.ts";
-import { DAY } from "../../src/time.ts";
+import { DAY } from "../../src/base/time.ts";
 import { seededBytes } from "../support/trees.ts";
 import { files, reasons, Vault } from "./vault.ts";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { parsePercent } from "../../src/jobs/quantities.ts";
+import { parsePercent } from "../../src/settings/quantities.ts";
 import { planRetention } from "../../src/maintain/forget/retention.ts";
-import { DAY } from "../../src/time.ts";
+import { DAY } from "../../src/base/time.ts";
 import { DRAFT } from "../support/drafts.ts";
 
 const NOW = new Date(2026, 5, 30, 18).getTime();

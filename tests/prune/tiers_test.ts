@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { DAY } from "../../src/time.ts";
+import { DAY } from "../../src/base/time.ts";
 import { before, files, reasons, Vault } from "./vault.ts";
 
 const tiersOf = (vault) => vault.names("data/").map((name) => vault.store.blobs.get(name).tier);

@@ -6,8 +6,8 @@ import { forget } from "../../src/maintain/forget/forget.ts";
 import { prune } from "../../src/maintain/prune/prune.ts";
 import { repair } from "../../src/maintain/repair/repair.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
-import { INLINE_WORKERS as workers } from "../../src/streams/worker_pool.ts";
-import { DAY } from "../../src/time.ts";
+import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
+import { DAY } from "../../src/base/time.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 import { assertSameTree, seededBytes } from "../support/trees.ts";
 

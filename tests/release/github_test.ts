@@ -66,7 +66,7 @@ Deno.test("on a runner, a failure is one error annotation and a summary", async 
   using box = new Sandbox();
   onRunner(box);
   const commands = commandsIn(
-    await box.firn(["check", "--repo", "absent\n::notice::x"], { code: 1, cwd: box.root }),
+    await box.firn(["check", "--repo", "./absent\n::notice::x"], { code: 1, cwd: box.root }),
   );
   assert.equal(commands.length, 1);
   assert.match(commands[0], /^::error title=firn::There is no repository/);

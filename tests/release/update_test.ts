@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import manifest from "../../deno.json" with { type: "json" };
 import { writeBundle } from "../../scripts/bundle.ts";
-import { releaseFileName, replaceProgram } from "../../src/jobs/update/replace_program.ts";
-import { Releases } from "../../src/jobs/update/releases.ts";
-import { compareVersions } from "../../src/jobs/update/version.ts";
+import { releaseFileName, replaceProgram } from "../../src/unattended/update/replace_program.ts";
+import { Releases } from "../../src/unattended/update/releases.ts";
+import { compareVersions } from "../../src/unattended/update/version.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { namesIn, PATH_WITH_DENO, runIn } from "./programs.ts";
 import { BINARY, scriptSaying, startReleaseServer } from "./release_server.ts";

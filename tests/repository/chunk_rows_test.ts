@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { ChunkRows } from "../../src/repository/chunk_rows.ts";
-import { Database } from "../../src/repository/sqlite.ts";
+import { Database } from "../../src/base/sqlite.ts";
 import { hash } from "node:crypto";
 
 Deno.test("rows come out whole, once each and in order, however many have waited on disk", () => {

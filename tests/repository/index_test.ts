@@ -4,7 +4,7 @@ import { encodeIndex } from "../../src/format/index_blob.ts";
 import { encodeNotice } from "../../src/format/notice.ts";
 import { encodeTombstone } from "../../src/format/snapshot.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
-import { utf8 } from "../../src/streams/buffers.ts";
+import { utf8 } from "../../src/base/buffers.ts";
 import { MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { Workbench } from "../support/workbench.ts";

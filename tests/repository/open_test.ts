@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { createRepository, findRepository, openRepository } from "../../src/repository/open.ts";
-import { fromUtf8, utf8 } from "../../src/streams/buffers.ts";
+import { fromUtf8, utf8 } from "../../src/base/buffers.ts";
 import { forAll } from "../format/arbitraries.ts";
 import { MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";

@@ -4,8 +4,8 @@ import { encodeEntry } from "../../src/format/entry.ts";
 import { randomId } from "../../src/format/ids.ts";
 import { restore } from "../../src/restore/restore.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
-import { utf8 } from "../../src/streams/buffers.ts";
-import { INLINE_WORKERS } from "../../src/streams/worker_pool.ts";
+import { utf8 } from "../../src/base/buffers.ts";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { Workbench } from "../support/workbench.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 

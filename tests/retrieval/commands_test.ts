@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { pricesFor } from "../../src/retrieval/prices.ts";
-import { GiB } from "../../src/streams/buffers.ts";
+import { GiB } from "../../src/base/buffers.ts";
 import { writeBundle } from "../../scripts/bundle.ts";
 import { HOUR } from "../support/azure_proxy.ts";
 import { testWith } from "../support/needs.ts";

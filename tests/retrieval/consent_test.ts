@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { parseCost } from "../../src/jobs/quantities.ts";
-import { GiB } from "../../src/streams/buffers.ts";
+import { parseCost } from "../../src/settings/quantities.ts";
+import { GiB } from "../../src/base/buffers.ts";
 import { Packs } from "./packs.ts";
 
 Deno.test("Hot packs are read with no listing, event, question or price", async () => {

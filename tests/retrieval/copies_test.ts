@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { PendingError, type RetrievalEvent } from "../../src/retrieval/terms.ts";
 import { StoreError } from "../../src/store/store.ts";
-import { DAY } from "../../src/time.ts";
+import { DAY } from "../../src/base/time.ts";
 import type { MemoryRequest } from "../support/memory_store.ts";
 import { needOf, Packs, WHOLE } from "./packs.ts";
 

@@ -9,7 +9,7 @@ import { storeChunks } from "../../src/repository/store_chunks.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import type { RetrievalEvent, Terms } from "../../src/retrieval/terms.ts";
 import type { Tier } from "../../src/store/store.ts";
-import { INLINE_WORKERS } from "../../src/streams/worker_pool.ts";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { accessTo } from "../support/workbench.ts";
 import { type MemoryRequest, MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";

@@ -6,8 +6,8 @@ import table from "../../src/retrieval/price_table.json" with { type: "json" };
 import { minimumStayEnds, monthlyCost, pricesFor } from "../../src/retrieval/prices.ts";
 import { quotePacks } from "../../src/retrieval/quote.ts";
 import { type BlobInfo, TIERS } from "../../src/store/store.ts";
-import { GiB, MiB } from "../../src/streams/buffers.ts";
-import { DAY, HOUR } from "../../src/time.ts";
+import { GiB, MiB } from "../../src/base/buffers.ts";
+import { DAY, HOUR } from "../../src/base/time.ts";
 import { CHECKOUT, Sandbox } from "../support/sandbox.ts";
 
 const PAGE = Deno.readTextFileSync(join(CHECKOUT, "docs/archive-tier.md")).replaceAll("\r", "");

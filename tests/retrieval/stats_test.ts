@@ -28,7 +28,7 @@ Deno.test("stats tells what deduplication and compression save, and leaves out f
   assert.equal((await box.json(["stats", "--snapshot", "latest~1"])).uniqueBytes, 800_000);
   assert.match((await box.firn(["stats", "--name", "b"], { code: 1 })).stderr, /No snapshot is named "b"/);
 
-  Deno.removeSync(join(box.repo, "snapshots", first.snapshot));
+  await box.firn(["forget", first.snapshot]);
   assert.equal((await box.json(["stats"])).uniqueBytes, 3_300_000);
   Deno.removeSync(join(box.repo, box.blobs("data")[0]));
   assert.equal((await box.json(["stats"], { code: 3 })).status, "incomplete");

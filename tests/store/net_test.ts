@@ -1,7 +1,7 @@
 // The rules for proxies, trust and the size of replies, which hold for every server.
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
-import { Releases } from "../../src/jobs/update/releases.ts";
+import { Releases } from "../../src/unattended/update/releases.ts";
 import { followPages } from "../../src/store/azure/listing.ts";
 import { Http } from "../../src/store/net/http.ts";
 import { proxyFor } from "../../src/store/net/proxy.ts";

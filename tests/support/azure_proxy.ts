@@ -27,7 +27,7 @@ import {
 import type { Azurite, TestContainer } from "./azurite.ts";
 
 export type { ProxiedRequest };
-export { HOUR } from "../../src/time.ts";
+export { HOUR } from "../../src/base/time.ts";
 
 /**
  * `reset-during` strikes at the first bytes of the request's body. `reset-after`, `cut` and `stall` strike once

@@ -7,7 +7,7 @@ import {
   type BlockBlobClient,
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
-import { HOUR } from "../../src/time.ts";
+import { HOUR } from "../../src/base/time.ts";
 import { errorReply, forward, type Message, type ProxiedRequest, type Reply } from "./azure_proxy_wire.ts";
 import type { Azurite } from "./azurite.ts";
 

@@ -9,7 +9,7 @@ import { Repository } from "../../src/repository/repository.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { restore } from "../../src/restore/restore.ts";
 import type { Tier } from "../../src/store/store.ts";
-import { INLINE_WORKERS as workers } from "../../src/streams/worker_pool.ts";
+import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
 import { MemoryStore, type MemoryStoreOptions } from "./memory_store.ts";
 import { Sandbox } from "./sandbox.ts";
 

@@ -4,8 +4,8 @@ import { ContentBuilder } from "../../src/format/content.ts";
 import { createRepository, openRepository } from "../../src/repository/open.ts";
 import { storeChunks } from "../../src/repository/store_chunks.ts";
 import { openStore } from "../../src/store/open_store.ts";
-import { MiB, utf8 } from "../../src/streams/buffers.ts";
-import { INLINE_WORKERS } from "../../src/streams/worker_pool.ts";
+import { MiB, utf8 } from "../../src/base/buffers.ts";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { DRAFT, folderEntry } from "./drafts.ts";
 
 export const SETTINGS = { dataTier: "hot", indexTier: "hot" };

@@ -1,6 +1,6 @@
 import { contentIsStored } from "../../repository/good_copies.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Stage } from "../../streams/stages.ts";
+import type { Stage } from "../../base/stages.ts";
 import type { Batch, FileItem } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { adopt, type CacheRecord, sameCtimeAndInode, sameSizeAndMtime } from "./cache_record.ts";

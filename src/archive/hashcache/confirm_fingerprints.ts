@@ -1,4 +1,4 @@
-import { mapInOrder, type Stage } from "../../streams/stages.ts";
+import { mapInOrder, type Stage } from "../../base/stages.ts";
 import type { Batch, FileItem } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { fingerprintIn } from "./cache_record.ts";

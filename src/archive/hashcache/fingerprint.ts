@@ -1,6 +1,6 @@
 // A fingerprint is a hash of evenly spaced regions of a file, from its first bytes to its last.
 import type { ReadableFile } from "../../files/file_system.ts";
-import { type Bytes, KiB, MiB } from "../../streams/buffers.ts";
+import { type Bytes, KiB, MiB } from "../../base/buffers.ts";
 
 const REGION_BYTES = 4 * KiB;
 

@@ -2,7 +2,7 @@
 // because a query for each file would take longer than the walk.
 import { crc32 } from "node:zlib";
 import { compareNames, nameFromBytes, nameToBytes, type RelativePath } from "../../files/names.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import type { CacheRecord } from "./cache_record.ts";
 
 const UNSAVED_CHARACTERS = 1_000_000;

@@ -2,7 +2,7 @@
 import { crc32 } from "node:zlib";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 
 /** What a run has to say about a folder, also when it does not walk it. */
 export interface FolderFindings {

@@ -1,10 +1,10 @@
 // Arius, another archiver, leaves NAME.pointer.arius in place of a file that it has moved to its own store.
-import { formatCount } from "../../counting.ts";
+import { formatCount } from "../../base/text.ts";
 import { unlessFileError } from "../../files/file_system.ts";
 import type { RelativePath } from "../../files/names.ts";
 import { readWholeFile } from "../../files/read_whole_file.ts";
 import { pointerPath } from "../../format/pointer.ts";
-import { KiB } from "../../streams/buffers.ts";
+import { KiB } from "../../base/buffers.ts";
 import type { Pass } from "../pass.ts";
 
 const SUFFIX = ".pointer.arius";

@@ -1,5 +1,5 @@
 import { shortId } from "../../format/ids.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import type { Difference } from "../../repository/tree_diff.ts";
 import type { Pass } from "../pass.ts";
 

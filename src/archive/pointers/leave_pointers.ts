@@ -4,7 +4,7 @@ import { parentPath, ROOT } from "../../files/names.ts";
 import { isSyncUnsupported } from "../../files/system_reason.ts";
 import { encodePointer, pointerPath } from "../../format/pointer.ts";
 import { contentIsStored } from "../../repository/good_copies.ts";
-import { yieldToEvents } from "../../streams/stages.ts";
+import { yieldToEvents } from "../../base/stages.ts";
 import type { Pass } from "../pass.ts";
 import type { PlannedPointer } from "./pointer_plan.ts";
 import { readPointer } from "./read_pointer.ts";

@@ -2,7 +2,7 @@ import { baseName, parentPath, type RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { pointedName, pointerLine } from "../../format/pointer.ts";
 import type { LocalState } from "../../repository/local_state.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import type { FileItem } from "../items.ts";
 import type { FileIdentity } from "../read/source_file.ts";
 import { obstacleTo } from "./removable.ts";

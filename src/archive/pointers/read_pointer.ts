@@ -1,4 +1,4 @@
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import { isFileError } from "../../files/file_system.ts";
 import { baseName, type RelativePath } from "../../files/names.ts";
 import { readWholeFile } from "../../files/read_whole_file.ts";

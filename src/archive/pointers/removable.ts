@@ -5,7 +5,7 @@ import { nameToBytes, type RelativePath } from "../../files/names.ts";
 import { readWholeFile } from "../../files/read_whole_file.ts";
 import { splitLines } from "../../files/text_file.ts";
 import { pointedName, pointerPath } from "../../format/pointer.ts";
-import { fromUtf8, KiB } from "../../streams/buffers.ts";
+import { fromUtf8, KiB } from "../../base/buffers.ts";
 import type { FileItem } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { RULE_FILES } from "../walk/folder_rules.ts";

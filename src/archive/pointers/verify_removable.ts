@@ -1,4 +1,4 @@
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import { markDamaged } from "../../repository/damage_marks.ts";
 import { PackVerifier } from "../../maintain/verify_pack.ts";

@@ -1,5 +1,5 @@
 import { ChildFailure, streamChild } from "../../base/child_process.ts";
-import { DamageError, FirnError } from "../../errors.ts";
+import { DamageError, FirnError } from "../../base/errors.ts";
 import type { Timestamp } from "../../files/file_system.ts";
 import { type RelativePath, ROOT } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";

@@ -3,7 +3,7 @@ import { type AttributeReading, tryAttributes } from "../../files/attribute_read
 import { dataRun } from "../../files/data_runs.ts";
 import type { FileStat, ReadableFile } from "../../files/file_system.ts";
 import { cutChunks } from "../../format/chunker.ts";
-import { type Bytes, MiB } from "../../streams/buffers.ts";
+import { type Bytes, MiB } from "../../base/buffers.ts";
 import { addToSample, emptySample } from "../hashcache/fingerprint.ts";
 import { isUnchanged } from "./source_file.ts";
 

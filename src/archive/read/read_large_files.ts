@@ -1,5 +1,5 @@
-import { release } from "../../streams/buffers.ts";
-import { generatorStage, type Stage } from "../../streams/stages.ts";
+import { release } from "../../base/buffers.ts";
+import { generatorStage, type Stage } from "../../base/stages.ts";
 import type { Batch, FileItem, Item } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { applyReading } from "./apply_reading.ts";

@@ -1,5 +1,5 @@
-import { KiB, MiB } from "../../streams/buffers.ts";
-import { mapInOrder, type Stage } from "../../streams/stages.ts";
+import { KiB, MiB } from "../../base/buffers.ts";
+import { mapInOrder, type Stage } from "../../base/stages.ts";
 import type { Batch, FileItem, Item } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { applyReading } from "./apply_reading.ts";

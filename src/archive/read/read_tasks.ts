@@ -7,8 +7,8 @@ import { cutChunks } from "../../format/chunker.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { Keyring } from "../../format/keyring.ts";
 import type { Secrets } from "../../format/secrets.ts";
-import { type Bytes, release } from "../../streams/buffers.ts";
-import type { TaskSet } from "../../streams/tasks.ts";
+import { type Bytes, release } from "../../base/buffers.ts";
+import type { TaskSet } from "../../base/workers.ts";
 import {
   addToSample,
   emptySample,

@@ -10,7 +10,7 @@ import {
   toMilliseconds,
 } from "../../files/file_system.ts";
 import { checkFileSize } from "../../files/limits.ts";
-import { sleepSync } from "../../streams/sleep.ts";
+import { sleepSync } from "../../base/concurrency.ts";
 import type { ReadOutcome } from "../items.ts";
 
 /** A file that changes while it is read is read this many more times. */

@@ -1,7 +1,7 @@
 import type { Checkpoint, ChunkBatch } from "../../repository/chunk_stream.ts";
 import { saveIndex } from "../../repository/save_index.ts";
-import { generatorStage, type Stage } from "../../streams/stages.ts";
-import { MINUTE } from "../../time.ts";
+import { generatorStage, type Stage } from "../../base/stages.ts";
+import { MINUTE } from "../../base/time.ts";
 import { checkWalkedTree } from "../guards.ts";
 import type { Batch } from "../items.ts";
 import { publishPartial } from "../partial_snapshots.ts";

@@ -1,5 +1,5 @@
-import { plural } from "../../counting.ts";
-import { DamageError } from "../../errors.ts";
+import { plural } from "../../base/text.ts";
+import { DamageError } from "../../base/errors.ts";
 import { unlessFileError } from "../../files/file_system.ts";
 import { DEFAULT_EXCLUDES, type Rule, RuleSet } from "../../files/ignore_rules.ts";
 import { isWithin, type RelativePath, ROOT } from "../../files/names.ts";
@@ -10,7 +10,7 @@ import { contentIsStored, treeIsStored } from "../../repository/good_copies.ts";
 import type { MetadataSource } from "../../repository/metadata_reader.ts";
 import { diffTrees } from "../../repository/tree_diff.ts";
 import { TreeReader, type Visit } from "../../repository/tree_reader.ts";
-import type { Bytes } from "../../streams/buffers.ts";
+import type { Bytes } from "../../base/buffers.ts";
 import type { Pass } from "../pass.ts";
 import { CloudOnlyLosses } from "../pointers/cloud_only_losses.ts";
 import { Turnover } from "./mass_change.ts";

@@ -1,10 +1,10 @@
 // Tells a run that wiped, emptied or overwrote most of a backup from one that did what this backup always does.
-import { formatCount, plural } from "../../counting.ts";
+import { formatCount, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot, SnapshotDraft } from "../../format/snapshot.ts";
 import { PROTECTED_DAYS } from "../../maintain/forget/mass_loss.ts";
 import type { Difference } from "../../repository/tree_diff.ts";
-import { KiB } from "../../streams/buffers.ts";
+import { KiB } from "../../base/buffers.ts";
 import type { ArchiveCounts } from "../archive_options.ts";
 
 /** A kind of change is usual once it has happened this often in the last `REMEMBERED` snapshots. */

@@ -1,6 +1,6 @@
 import type { Entry } from "../../format/entry.ts";
 import { rootVisit, type TreeReader, type Visit } from "../../repository/tree_reader.ts";
-import { KiB, MiB } from "../../streams/buffers.ts";
+import { KiB, MiB } from "../../base/buffers.ts";
 
 const SAMPLE_SIZE = 200;
 const SIZE_CLASSES = [4 * KiB, 1 * MiB, 100 * MiB, Infinity];

@@ -3,7 +3,7 @@ import { type Entry, sameContent } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { ListingBuilder } from "../../format/listing.ts";
 import { META_LANE, type NewChunk } from "../../repository/chunk_stream.ts";
-import type { Bytes } from "../../streams/buffers.ts";
+import type { Bytes } from "../../base/buffers.ts";
 import { recordOf } from "../hashcache/cache_record.ts";
 import { FolderRecords } from "../hashcache/folder_records.ts";
 import type { Subtree } from "../hashcache/subtree_cache.ts";

@@ -1,4 +1,4 @@
-import { plural } from "../../counting.ts";
+import { plural } from "../../base/text.ts";
 import { FileError, isFileError, unlessFileError } from "../../files/file_system.ts";
 import {
   DEFAULT_EXCLUDES,
@@ -12,7 +12,7 @@ import { childPath, nameFromBytes, type RelativePath, ROOT } from "../../files/n
 import { readWholeFile } from "../../files/read_whole_file.ts";
 import { DATA_LANE, type Lane } from "../../repository/chunk_stream.ts";
 import { digestOf } from "../../repository/local_state.ts";
-import { fromUtf8, MiB } from "../../streams/buffers.ts";
+import { fromUtf8, MiB } from "../../base/buffers.ts";
 import type { Selection } from "../archive_options.ts";
 import type { Pass } from "../pass.ts";
 

@@ -1,7 +1,7 @@
 import type { FileStat } from "../../files/file_system.ts";
 import { nameToBytes, type RelativePath } from "../../files/names.ts";
 import { digestOf, type LocalState } from "../../repository/local_state.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import type { CacheRecord } from "../hashcache/cache_record.ts";
 
 const SCHEMA = `

@@ -1,7 +1,7 @@
 import { ROOT } from "../../files/names.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
 import type { LocalState } from "../../repository/local_state.ts";
-import { yieldToEvents } from "../../streams/stages.ts";
+import { yieldToEvents } from "../../base/stages.ts";
 import type { Selection } from "../archive_options.ts";
 import { SubtreeCache } from "../hashcache/subtree_cache.ts";
 import { rootContext } from "./folder_rules.ts";

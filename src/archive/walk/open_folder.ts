@@ -1,4 +1,4 @@
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import { FileError, type FileStat } from "../../files/file_system.ts";
 import { MAX_NAMES } from "../../files/limits.ts";
 import { baseName, childPath, compareNames, type RelativePath } from "../../files/names.ts";

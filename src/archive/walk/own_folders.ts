@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { type FileStat, unlessFileError } from "../../files/file_system.ts";
 import { foldersUpFrom } from "../../files/names.ts";
 import { FOLDERS } from "../../repository/layout.ts";

@@ -1,4 +1,4 @@
-import { generatorStage, type Stage, yieldToEvents } from "../../streams/stages.ts";
+import { generatorStage, type Stage, yieldToEvents } from "../../base/stages.ts";
 import type { Batch } from "../items.ts";
 import type { Pass } from "../pass.ts";
 import { SpillingQueue } from "./spilling_queue.ts";

@@ -1,5 +1,5 @@
 import type { LocalState } from "../../repository/local_state.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import type { Batch } from "../items.ts";
 
 const BATCHES_IN_MEMORY = 2;

@@ -1,4 +1,4 @@
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { ChunkCopy, Pack } from "../../repository/chunk_index.ts";
@@ -7,8 +7,8 @@ import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";
 import { isStoreError } from "../../store/store.ts";
-import { type Bytes, release } from "../../streams/buffers.ts";
-import { TaskGroup } from "../../streams/task_group.ts";
+import { type Bytes, release } from "../../base/buffers.ts";
+import { TaskGroup } from "../../base/concurrency.ts";
 import { FramePlan, framesOf, type WantedFrame } from "./frame_plan.ts";
 
 /** The chunks of one window. */

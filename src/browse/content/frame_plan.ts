@@ -2,9 +2,9 @@ import type { FramePlace } from "../../format/frame.ts";
 import type { PackName } from "../../format/ids.ts";
 import type { ChunkCopy, Pack } from "../../repository/chunk_index.ts";
 import type { LocalState } from "../../repository/local_state.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import type { Need } from "../../retrieval/retrieval.ts";
-import { type Bytes, GiB } from "../../streams/buffers.ts";
+import { type Bytes, GiB } from "../../base/buffers.ts";
 
 const MAX_KEPT_BYTES = GiB;
 

@@ -1,8 +1,8 @@
 // Reads files in a given order, for a stream that cannot seek.
 import type { Repository } from "../../repository/repository.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import { type Bytes, MiB, release } from "../../streams/buffers.ts";
-import { pauser } from "../../streams/pauser.ts";
+import { type Bytes, MiB, release } from "../../base/buffers.ts";
+import { pauser } from "../../base/concurrency.ts";
 import { ChunkFetcher, type Fetched } from "./chunk_fetcher.ts";
 import { contentWindows, type Stretch, type Wanted } from "./windows.ts";
 

@@ -4,7 +4,7 @@ import type { Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { PackStates } from "../../retrieval/pack_states.ts";
-import { MiB } from "../../streams/buffers.ts";
+import { MiB } from "../../base/buffers.ts";
 import { fileState } from "../file_state.ts";
 
 const WINDOW_BYTES = 32 * MiB;

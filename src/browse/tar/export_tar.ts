@@ -1,4 +1,4 @@
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import type { RelativePath } from "../../files/names.ts";
 import { type Snapshot, withUsableMode } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";

@@ -1,6 +1,6 @@
 import { nameFromBytes, nameToBytes, type RelativePath, ROOT } from "../../files/names.ts";
 import type { LocalState } from "../../repository/local_state.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import type { Visit } from "../../repository/tree_reader.ts";
 import type { Wanted } from "../content/windows.ts";
 

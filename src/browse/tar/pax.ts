@@ -4,7 +4,7 @@ import { Buffer } from "node:buffer";
 import type { Timestamp } from "../../files/file_system.ts";
 import { baseName, nameToBytes } from "../../files/names.ts";
 import type { Entry, EntryKind } from "../../format/entry.ts";
-import { type Bytes, concat, utf8 } from "../../streams/buffers.ts";
+import { type Bytes, concat, utf8 } from "../../base/buffers.ts";
 
 export const BLOCK = 512;
 const NAME_BYTES = 100;

@@ -1,16 +1,16 @@
 // From flags to a store, a passphrase and a cache.
 import { join } from "node:path";
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { systemReason } from "../../files/system_reason.ts";
-import { cacheDirectory, stateDirectory } from "../../jobs/directories.ts";
+import { cacheDirectory, stateDirectory } from "../../settings/directories.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";
 import type { Access } from "../../repository/open.ts";
-import { hasRoom } from "../../repository/sqlite.ts";
+import { hasRoom } from "../../base/sqlite.ts";
 import { openStore } from "../../store/open_store.ts";
 import type { StoreOptions } from "../../store/store_options.ts";
 import type { RepositoryFlags } from "../options.ts";
 import type { Session } from "../session.ts";
-import { formatDuration } from "../text.ts";
+import { formatDuration } from "../../base/text.ts";
 import { askPassphrase, givenPassphrase, passphraseOrigin, typedPassphrases } from "./passphrase.ts";
 import { temporaryDirectory } from "./temporary_directory.ts";
 

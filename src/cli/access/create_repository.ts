@@ -1,4 +1,4 @@
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import type { RepositorySettings } from "../../format/repository_config.ts";
 import { type Access, createRepository } from "../../repository/open.ts";
 import type { Repository } from "../../repository/repository.ts";

@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import { ChildFailure, readChild } from "../../base/child_process.ts";
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { decodeText, readTextFile, splitLines } from "../../files/text_file.ts";
-import { KiB } from "../../streams/buffers.ts";
-import { MINUTE } from "../../time.ts";
+import { KiB } from "../../base/buffers.ts";
+import { MINUTE } from "../../base/time.ts";
 import type { Session } from "../session.ts";
 import { askSecret, canAsk } from "../terminal/prompts.ts";
 

@@ -1,6 +1,6 @@
 // What `cat` and `export` share: both put the bytes of one path of a snapshot on stdout.
 import type { Command } from "commander";
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { locatePath } from "../../repository/locate_path.ts";
 import type { Repository } from "../../repository/repository.ts";

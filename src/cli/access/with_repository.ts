@@ -1,8 +1,8 @@
-import { FirnError, messageOf } from "../../errors.ts";
+import { FirnError, messageOf } from "../../base/errors.ts";
 import { avoidCache, isCacheCorruption } from "../../repository/local_state.ts";
 import { type Access, openRepository, type StoredConfig } from "../../repository/open.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { sqliteCode } from "../../repository/sqlite.ts";
+import { sqliteCode } from "../../base/sqlite.ts";
 import { isStoreError } from "../../store/store.ts";
 import type { RepositoryFlags } from "../options.ts";
 import type { RetrievalFlags } from "../retrieval/flags.ts";

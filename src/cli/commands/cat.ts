@@ -5,7 +5,7 @@ import { EXIT } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
 import { changingWarning } from "../terminal/entries.ts";
 import { writeStream } from "../terminal/write_stream.ts";
-import { formatTime, printablePath } from "../text.ts";
+import { formatTime, printablePath } from "../../base/text.ts";
 
 function cat(session: Session, flags: StreamFlags, path: string): Promise<number> {
   return withPath(session, flags, ["cat", path], async (repository, retrieval, file) => {

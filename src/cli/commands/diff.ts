@@ -1,5 +1,5 @@
 import { compareSnapshotTrees, type PathChange } from "../../browse/compare_snapshots.ts";
-import { formatCount } from "../../counting.ts";
+import { formatCount } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";

@@ -1,12 +1,12 @@
 import { exportTar } from "../../browse/tar/export_tar.ts";
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_path.ts";
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
 import { changingWarning } from "../terminal/entries.ts";
 import { writeStream } from "../terminal/write_stream.ts";
-import { formatTime, printablePath } from "../text.ts";
+import { formatTime, printablePath } from "../../base/text.ts";
 
 function exportPath(session: Session, flags: StreamFlags, path: string): Promise<number> {
   const { output, signal } = session;

@@ -1,6 +1,6 @@
+import { formatBytes, formatDay, formatMinute, plural } from "../../base/text.ts";
 import { pathPattern } from "../../browse/find_pattern.ts";
 import { findVersions, type Version } from "../../browse/find_versions.ts";
-import { plural } from "../../counting.ts";
 import { toMilliseconds } from "../../files/file_system.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Repository } from "../../repository/repository.ts";
@@ -18,7 +18,6 @@ import {
 } from "../options.ts";
 import type { Session } from "../session.ts";
 import { entryJson, printEach, shownPath, withNotes } from "../terminal/entries.ts";
-import { formatBytes, formatDay, formatMinute } from "../text.ts";
 
 interface FindFlags extends RepositoryFlags, SelectionFlags {
   ignoreCase?: boolean;

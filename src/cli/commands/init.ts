@@ -1,5 +1,5 @@
 import type { RepositorySettings } from "../../format/repository_config.ts";
-import { parseRegion } from "../../jobs/quantities.ts";
+import { parseRegion } from "../../settings/quantities.ts";
 import { findRepository } from "../../repository/open.ts";
 import { type Tier, TIERS } from "../../store/store.ts";
 import { accessFrom } from "../access/access.ts";
@@ -10,7 +10,7 @@ import { EXIT } from "../exit_codes.ts";
 import { addRepositoryOptions, oneOf, parsedBy, type RepositoryFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 import { addBackupOption } from "../settings/config_defaults.ts";
-import { wrap } from "../text.ts";
+import { wrap } from "../../base/text.ts";
 
 interface InitFlags extends RepositoryFlags {
   tier?: Tier;

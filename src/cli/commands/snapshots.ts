@@ -1,4 +1,4 @@
-import { plural } from "../../counting.ts";
+import { formatBytes, formatTable, formatTally, formatTime, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
 import { futureWarnings } from "../../maintain/forget/timeline.ts";
@@ -15,7 +15,6 @@ import {
   type SelectionFlags,
 } from "../options.ts";
 import type { Session } from "../session.ts";
-import { formatBytes, formatTable, formatTally, formatTime } from "../text.ts";
 
 function toJson(snapshot: Snapshot): object {
   const {

@@ -1,6 +1,6 @@
+import { formatBytes, formatCount, formatTable, plural, wrap } from "../../base/text.ts";
 import { gatherStats, type Stats } from "../../browse/stats.ts";
 import type { Usage } from "../../browse/store_usage.ts";
-import { formatCount, plural } from "../../counting.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { filterSnapshots, selectSnapshot } from "../../repository/select_snapshot.ts";
@@ -27,7 +27,6 @@ import {
   priceTable,
 } from "../retrieval/text.ts";
 import type { Session } from "../session.ts";
-import { formatBytes, formatTable, wrap } from "../text.ts";
 
 type StatsFlags = RepositoryFlags & SelectionFlags & Pick<RetrievalFlags, "region">;
 

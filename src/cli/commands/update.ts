@@ -1,9 +1,13 @@
 import { fileURLToPath } from "node:url";
 import manifest from "../../../deno.json" with { type: "json" };
-import { FirnError, UsageError } from "../../errors.ts";
-import { Releases } from "../../jobs/update/releases.ts";
-import { type Installation, releaseFileName, replaceProgram } from "../../jobs/update/replace_program.ts";
-import { compareVersions, parseVersion } from "../../jobs/update/version.ts";
+import { FirnError, UsageError } from "../../base/errors.ts";
+import { Releases } from "../../unattended/update/releases.ts";
+import {
+  type Installation,
+  releaseFileName,
+  replaceProgram,
+} from "../../unattended/update/replace_program.ts";
+import { compareVersions, parseVersion } from "../../unattended/update/version.ts";
 import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../exit_codes.ts";
 import { parsedBy } from "../options.ts";

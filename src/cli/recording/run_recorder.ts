@@ -1,16 +1,16 @@
 import type { ArchiveEvent } from "../../archive/archive_options.ts";
-import { SkippedError } from "../../errors.ts";
+import { SkippedError } from "../../base/errors.ts";
 import { systemReason } from "../../files/system_reason.ts";
-import { canonicalLocation } from "../../jobs/canonical_location.ts";
-import { stateDirectory } from "../../jobs/directories.ts";
-import { lockForArchive, lockForRestore, lockTarget } from "../../jobs/runs/backup_locks.ts";
-import { DatedLog, removeExpiredLogs } from "../../jobs/runs/dated_log.ts";
-import { deleteRun, type Run, type RunCommand, type RunResult, saveRun } from "../../jobs/runs/history.ts";
-import { Locks } from "../../jobs/runs/locks.ts";
-import { withStateDatabase } from "../../jobs/runs/state_database.ts";
+import { canonicalLocation } from "../../settings/canonical_location.ts";
+import { stateDirectory } from "../../settings/directories.ts";
+import { lockForArchive, lockForRestore, lockTarget } from "../../api/runs/backup_locks.ts";
+import { DatedLog, removeExpiredLogs } from "../../api/runs/dated_log.ts";
+import { deleteRun, type Run, type RunCommand, type RunResult, saveRun } from "../../api/runs/history.ts";
+import { Locks } from "../../api/runs/locks.ts";
+import { withStateDatabase } from "../../api/runs/state_database.ts";
 import { EXIT } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
-import { printable, printablePath } from "../text.ts";
+import { printable, printablePath } from "../../base/text.ts";
 
 export interface RunRequest {
   command: RunCommand;

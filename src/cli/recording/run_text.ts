@@ -1,7 +1,6 @@
-import { plural } from "../../counting.ts";
+import type { Run } from "../../api/runs/history.ts";
+import { formatBytes, formatDuration, formatMinute, formatTable, plural, wrap } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
-import type { Run } from "../../jobs/runs/history.ts";
-import { formatBytes, formatDuration, formatMinute, formatTable, wrap } from "../text.ts";
 
 const SHOWN_WARNINGS = 3;
 

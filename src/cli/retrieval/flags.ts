@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { parseCost, parseRegion, parseSize } from "../../jobs/quantities.ts";
+import { parseCost, parseRegion, parseSize } from "../../settings/quantities.ts";
 import type { Terms } from "../../retrieval/terms.ts";
 import { oneOf, parsedBy } from "../options.ts";
 

@@ -1,4 +1,4 @@
-import { OfflineError } from "../../errors.ts";
+import { OfflineError } from "../../base/errors.ts";
 import { findRepository } from "../../repository/open.ts";
 import { listArchivedMetadata, rehydrateMetadata } from "../../retrieval/metadata.ts";
 import { pricesFor } from "../../retrieval/prices.ts";

@@ -1,11 +1,10 @@
-import { formatCount } from "../../counting.ts";
-import { OfflineError } from "../../errors.ts";
+import { OfflineError } from "../../base/errors.ts";
+import { formatBytes, formatCount, wrap } from "../../base/text.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { Retrieval } from "../../retrieval/retrieval.ts";
 import { PendingError, type Quote, type RetrievalEvent, type Terms } from "../../retrieval/terms.ts";
 import type { Session } from "../session.ts";
 import { canAsk, confirm } from "../terminal/prompts.ts";
-import { formatBytes, wrap } from "../text.ts";
 import type { RetrievalFlags } from "./flags.ts";
 import { costJson, countOf, formatTotal, pendingText, quoteLines, underWayText } from "./text.ts";
 

@@ -1,9 +1,9 @@
 // Turns a config file's settings into the flags of a command.
 import { hostname } from "node:os";
-import { UsageError } from "../../errors.ts";
-import { canonicalLocation } from "../../jobs/canonical_location.ts";
-import type { Config } from "../../jobs/config/config.ts";
-import { asFlags, flagName } from "../../jobs/config/flags.ts";
+import { UsageError } from "../../base/errors.ts";
+import { canonicalLocation } from "../../settings/canonical_location.ts";
+import type { Config } from "../../settings/config/config.ts";
+import { asFlags, flagName } from "../../settings/config/flags.ts";
 import {
   ALTERNATIVES,
   ARCHIVE_KEYS,
@@ -12,7 +12,7 @@ import {
   REPOSITORY_KEYS,
   RETENTION_KEYS,
   type Settings,
-} from "../../jobs/config/keys.ts";
+} from "../../settings/config/keys.ts";
 import { hasRules, type RetentionPolicy } from "../../maintain/forget/policy.ts";
 import type { Environment } from "../../store/store_options.ts";
 import type { ArchiveFlags, Exclusion } from "../commands/archive/flags.ts";

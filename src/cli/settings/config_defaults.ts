@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { configInUse } from "../../jobs/config/config_path.ts";
+import { configInUse } from "../../settings/config/config_path.ts";
 import type { Session } from "../session.ts";
 import type { GivenFlags } from "./apply_settings.ts";
 
@@ -27,17 +27,17 @@ export async function withConfigDefaults<Flags extends object>(
   const path = configInUse(given.config, session.env);
   if (path === undefined) return flags;
 
-  const { readConfig } = await import("../../jobs/config/read_config.ts");
+  const { readConfig } = await import("../../settings/config/read_config.ts");
   const { applySettings, repositorySettings } = await import("./apply_settings.ts");
   const config = readConfig(path, session.env);
   const backup = given.name === undefined ? undefined : config.backups.get(given.name);
   if (given.name !== undefined && given.repo === undefined && WHOLE_REPOSITORY.includes(commandName)) {
     // A mistyped name must not lead to the default repository.
-    (await import("../../jobs/config/config.ts")).backupNamed(config, given.name);
+    (await import("../../settings/config/config.ts")).backupNamed(config, given.name);
   }
   if (!backup && !needsRepository) return flags;
   const settings = backup?.settings ?? repositorySettings(session, config, given.repo);
-  const { environmentOf } = await import("../../jobs/config/env_file.ts");
+  const { environmentOf } = await import("../../settings/config/env_file.ts");
   session.env = environmentOf(settings, session.env);
   const applied = applySettings(session, config, settings, commandName, given, operands);
   session.env = applied.env;

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { UsageError } from "../../errors.ts";
-import type { Config } from "../../jobs/config/config.ts";
-import { configInUse, configPath } from "../../jobs/config/config_path.ts";
-import { readConfig } from "../../jobs/config/read_config.ts";
+import { UsageError } from "../../base/errors.ts";
+import type { Config } from "../../settings/config/config.ts";
+import { configInUse, configPath } from "../../settings/config/config_path.ts";
+import { readConfig } from "../../settings/config/read_config.ts";
 import type { Session } from "../session.ts";
 
 export interface ConfigFlags {

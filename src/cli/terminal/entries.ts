@@ -2,9 +2,9 @@
 import type { FileKind, Timestamp } from "../../files/file_system.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Change } from "../../repository/tree_diff.ts";
-import { yieldToEvents } from "../../streams/stages.ts";
+import { yieldToEvents } from "../../base/stages.ts";
 import type { Session } from "../session.ts";
-import { printablePath } from "../text.ts";
+import { printablePath } from "../../base/text.ts";
 
 /** An entry, or what `stat` says of a local file. */
 export type Described =

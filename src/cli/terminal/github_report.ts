@@ -1,7 +1,6 @@
-import { formatCount } from "../../counting.ts";
-import { messageOf } from "../../errors.ts";
+import { messageOf } from "../../base/errors.ts";
+import { formatCount, printable } from "../../base/text.ts";
 import type { Environment } from "../../store/store_options.ts";
-import { printable } from "../text.ts";
 
 /** Commands whose result belongs on the job's page. `key` is not one, as its result can be a secret. */
 const SUMMARIZED = ["archive", "restore", "check", "repair", "forget", "prune", "run"];

@@ -1,11 +1,12 @@
-import { FirnError } from "../../errors.ts";
+import { FirnError } from "../../base/errors.ts";
 import { systemReason } from "../../files/system_reason.ts";
 import type { Environment } from "../../store/store_options.ts";
-import { KiB, utf8 } from "../../streams/buffers.ts";
-import { sleepSync } from "../../streams/sleep.ts";
-import { jsonLine, printable, wrap } from "../text.ts";
+import { KiB, utf8 } from "../../base/buffers.ts";
+import { sleepSync } from "../../base/concurrency.ts";
+import { jsonLine, printable, wrap } from "../../base/text.ts";
 import type { GithubReport } from "./github_report.ts";
-import { type Progress, ProgressMeter } from "./progress.ts";
+import type { Progress } from "../../base/context.ts";
+import { ProgressMeter } from "./progress.ts";
 
 interface OutputFlags {
   json?: boolean;

@@ -1,19 +1,7 @@
-import { formatCount } from "../../counting.ts";
+import { KiB } from "../../base/buffers.ts";
+import type { Progress } from "../../base/context.ts";
+import { formatBytes, formatCount, formatDuration } from "../../base/text.ts";
 import type { Traffic } from "../../store/pacing.ts";
-import { KiB } from "../../streams/buffers.ts";
-import { formatBytes, formatDuration } from "../text.ts";
-
-export interface Progress {
-  phase: string;
-  files?: number;
-  /** The bytes of work done in this phase, from which the rate follows. */
-  bytes?: number;
-  /** Set once they are known. */
-  totalFiles?: number;
-  totalBytes?: number;
-  /** What goes over the line for this work. Its total may be an estimate. */
-  transfer?: { verb: "uploaded" | "downloaded"; bytes: number; totalBytes?: number };
-}
 
 const RATE_WINDOW_MS = 30_000;
 /** Less than this is a few small blobs, which say nothing about the line. */

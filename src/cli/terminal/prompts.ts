@@ -1,4 +1,4 @@
-import { fromUtf8 } from "../../streams/buffers.ts";
+import { fromUtf8 } from "../../base/buffers.ts";
 import { Interrupted } from "../exit_codes.ts";
 import type { Session } from "../session.ts";
 import { interruptible } from "./interruptible.ts";

@@ -1,5 +1,5 @@
 import type { ByteStream } from "../../browse/content/read_content.ts";
-import { MiB } from "../../streams/buffers.ts";
+import { MiB } from "../../base/buffers.ts";
 import type { Session } from "../session.ts";
 import { interruptible } from "./interruptible.ts";
 

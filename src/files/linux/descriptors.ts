@@ -1,4 +1,4 @@
-import { sleepSync } from "../../streams/sleep.ts";
+import { sleepSync } from "../../base/concurrency.ts";
 import { firstString } from "./c_string.ts";
 import { EAGAIN, EPERM, errno, failUnlessInterrupted, libc, O_CLOEXEC, O_NOATIME, O_NOCTTY } from "./libc.ts";
 

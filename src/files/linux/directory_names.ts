@@ -1,4 +1,4 @@
-import { viewOf } from "../../streams/buffers.ts";
+import { viewOf } from "../../base/buffers.ts";
 import { tooManyNames } from "../limits.ts";
 import { nameAt } from "./c_string.ts";
 import { openDescriptor } from "./descriptors.ts";

@@ -1,9 +1,9 @@
 // From harmed chunks to the files and snapshots that need them.
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { LocalState } from "../../repository/local_state.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import {
   checkDepth,
   childVisit,
@@ -11,7 +11,7 @@ import {
   type TreeReader,
   type Visit,
 } from "../../repository/tree_reader.ts";
-import { pauser } from "../../streams/pauser.ts";
+import { pauser } from "../../base/concurrency.ts";
 import { type FileHarm, FileHarms } from "./file_harms.ts";
 import { type Harm, type HarmedChunks, HARMS } from "./harmed_chunks.ts";
 

@@ -1,4 +1,4 @@
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import { type FileStat, isFileError } from "../../files/file_system.ts";
 import { MAX_NAMES } from "../../files/limits.ts";
 import { childPath, localPath, nameToBytes, type RelativePath } from "../../files/names.ts";
@@ -6,9 +6,9 @@ import { openFileSystem } from "../../files/open_file_system.ts";
 import { pointerPath } from "../../format/pointer.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import { checkDepth, childVisit, rootVisit, type Visit } from "../../repository/tree_reader.ts";
-import { pauser } from "../../streams/pauser.ts";
+import { pauser } from "../../base/concurrency.ts";
 import { isOwnFolder } from "../local/files.ts";
 import { holdsContent } from "../local/holds_content.ts";
 import type { Source } from "./source.ts";

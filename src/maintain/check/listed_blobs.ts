@@ -5,8 +5,8 @@ import { readsAtOnce } from "../../repository/reads_at_once.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { release } from "../../streams/buffers.ts";
-import { mapEach } from "../../streams/stages.ts";
+import { release } from "../../base/buffers.ts";
+import { mapEach } from "../../base/stages.ts";
 import type { Problem } from "./problems.ts";
 
 /** The sealed blobs that no other part of a check reads. An unreadable notice stops every archive. */

@@ -2,7 +2,7 @@ import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import { RUN_BYTES } from "../../repository/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Need, Retrieval } from "../../retrieval/retrieval.ts";
-import { totalSize } from "../../totals.ts";
+import { totalSize } from "../../base/buffers.ts";
 import { framesIn, idsIn } from "../frames.ts";
 import type { NeededChunks } from "../needed_chunks.ts";
 import type { PackHealth } from "./pack_health.ts";

@@ -1,6 +1,6 @@
 import type { RelativePath } from "../../files/names.ts";
 import type { ChunkId } from "../../format/ids.ts";
-import type { Bytes } from "../../streams/buffers.ts";
+import type { Bytes } from "../../base/buffers.ts";
 import type { OnUnreadable } from "../local/files.ts";
 
 /** A folder of this machine that may still hold what the repository has lost. */

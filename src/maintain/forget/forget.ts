@@ -1,4 +1,4 @@
-import { FirnError } from "../../errors.ts";
+import { FirnError } from "../../base/errors.ts";
 import { shortId } from "../../format/ids.ts";
 import { encodeTombstone, type Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";

@@ -1,7 +1,7 @@
 // A wiped, encrypted or half-written source is archived like any other, and must not push out the last good snapshot.
 import { shortId } from "../../format/ids.ts";
 import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
-import { DAY } from "../../time.ts";
+import { DAY } from "../../base/time.ts";
 import type { Keep } from "./retention.ts";
 import type { Timeline } from "./timeline.ts";
 

@@ -1,10 +1,10 @@
 // The source holds only a pointer to a cloudOnly file, so the last snapshot with its content is all there is.
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { compareSnapshots, type Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 import { rootVisit, type TreeReader } from "../../repository/tree_reader.ts";
 import { storedTrees } from "../stored_trees.ts";
 

@@ -1,4 +1,4 @@
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 
 /** A snapshot stays if any rule keeps it. A zero switches its rule off. */
 export interface RetentionPolicy {

@@ -1,6 +1,6 @@
 import { compareSnapshots, type Snapshot } from "../../format/snapshot.ts";
 import { filterSnapshots, historiesOf, type SnapshotFilter } from "../../repository/select_snapshot.ts";
-import { DAY, onLocalClock } from "../../time.ts";
+import { DAY, onLocalClock } from "../../base/time.ts";
 import { keepBeforeLosses, keepWholeVersions } from "./mass_loss.ts";
 import { badPolicy, checkPolicy, keepsUntagged, type RetentionPolicy } from "./policy.ts";
 import { Timeline } from "./timeline.ts";

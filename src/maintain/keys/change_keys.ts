@@ -1,4 +1,4 @@
-import { FirnError, UsageError } from "../../errors.ts";
+import { FirnError, UsageError } from "../../base/errors.ts";
 import { shortId } from "../../format/ids.ts";
 import type { KeyFile } from "../../format/key_file.ts";
 import { mendKeysAndConfig } from "../../repository/key_copies.ts";

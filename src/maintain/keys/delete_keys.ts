@@ -1,4 +1,4 @@
-import { FirnError } from "../../errors.ts";
+import { FirnError } from "../../base/errors.ts";
 import { shortId } from "../../format/ids.ts";
 import { encodeKeyTombstone, withChecksum } from "../../format/key_file.ts";
 import {
@@ -12,7 +12,7 @@ import {
 import { listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { type Store, StoreError } from "../../store/store.ts";
-import { DAY } from "../../time.ts";
+import { DAY } from "../../base/time.ts";
 
 /** Far longer than a run takes between reading a key and writing its copy. */
 const TOMBSTONE_LIFETIME = 30 * DAY;

@@ -1,4 +1,4 @@
-import { FirnError, UsageError } from "../../errors.ts";
+import { FirnError, UsageError } from "../../base/errors.ts";
 import { Keyring } from "../../format/keyring.ts";
 import {
   authenticateConfig,

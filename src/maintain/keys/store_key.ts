@@ -1,4 +1,4 @@
-import { FirnError } from "../../errors.ts";
+import { FirnError } from "../../base/errors.ts";
 import type { KeyFile } from "../../format/key_file.ts";
 import { repositoryIdOf, type Secrets } from "../../format/secrets.ts";
 import {

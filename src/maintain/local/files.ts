@@ -11,7 +11,7 @@ import { baseName, childPath, localPath, type RelativePath, ROOT } from "../../f
 import { openFileSystem } from "../../files/open_file_system.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Bytes } from "../../streams/buffers.ts";
+import type { Bytes } from "../../base/buffers.ts";
 
 export type OnUnreadable = (error: FileError) => void;
 

@@ -1,4 +1,4 @@
-import { DamageError } from "../../errors.ts";
+import { DamageError } from "../../base/errors.ts";
 import { dataRun } from "../../files/data_runs.ts";
 import { isFileError, type ReadableFile } from "../../files/file_system.ts";
 import { localPath } from "../../files/names.ts";
@@ -7,8 +7,8 @@ import type { ChunkId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { rootVisit, type Visit } from "../../repository/tree_reader.ts";
-import { type Bytes, release } from "../../streams/buffers.ts";
-import { pauser } from "../../streams/pauser.ts";
+import { type Bytes, release } from "../../base/buffers.ts";
+import { pauser } from "../../base/concurrency.ts";
 import { filesBelow, type OnUnreadable, openRegular, readAt } from "./files.ts";
 import type { WantedChunks } from "./wanted_chunks.ts";
 

@@ -1,6 +1,6 @@
 import type { ChunkId } from "../../format/ids.ts";
 import type { LocalState } from "../../repository/local_state.ts";
-import type { Database } from "../../repository/sqlite.ts";
+import type { Database } from "../../base/sqlite.ts";
 
 /** The chunks that a search has yet to find. */
 export class WantedChunks {

@@ -1,5 +1,5 @@
 // Prune's half of the protocol that needs no lock. The order of the steps is what keeps data safe.
-import { FirnError } from "../../errors.ts";
+import { FirnError } from "../../base/errors.ts";
 import { type PackName, randomId } from "../../format/ids.ts";
 import { encodeNotice } from "../../format/notice.ts";
 import { tableBlob } from "../../format/pack.ts";

@@ -1,11 +1,10 @@
+import { release, totalLength } from "../../base/buffers.ts";
+import { pauser } from "../../base/concurrency.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import { type Frame, packOfTable, type TableOfContents } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import type { WrittenPack } from "../../repository/pack_writer.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { release } from "../../streams/buffers.ts";
-import { pauser } from "../../streams/pauser.ts";
-import { totalLength } from "../../totals.ts";
 import { idsIn, keepChunks } from "../frames.ts";
 import type { Needs } from "./needs.ts";
 import { damageObstacle } from "./obstacle.ts";

@@ -10,7 +10,7 @@ import type { Repository } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { createSnapshot } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { DAY } from "../../time.ts";
+import { DAY } from "../../base/time.ts";
 import { withRoom } from "../room.ts";
 import { carryOut } from "./deletion.ts";
 

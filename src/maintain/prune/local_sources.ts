@@ -1,7 +1,7 @@
 import type { Frame } from "../../format/table_of_contents.ts";
 import { type ChunkBatch, DATA_LANE } from "../../repository/chunk_stream.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { release } from "../../streams/buffers.ts";
+import { release } from "../../base/buffers.ts";
 import { idsIn } from "../frames.ts";
 import { findLocalChunks, type LocalChunk, type LocalSearch } from "../local/find_chunks.ts";
 import { WantedChunks } from "../local/wanted_chunks.ts";

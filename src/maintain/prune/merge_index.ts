@@ -7,8 +7,8 @@ import type { Repository } from "../../repository/repository.ts";
 import { INDEX_TARGET_BYTES, tableRecords, writeIndexBlobs } from "../../repository/save_index.ts";
 import { cachedSnapshot } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { release } from "../../streams/buffers.ts";
-import { mapEach } from "../../streams/stages.ts";
+import { release } from "../../base/buffers.ts";
+import { mapEach } from "../../base/stages.ts";
 import { deleteAll } from "../delete_all.ts";
 import { WORTH_MERGING } from "./plan.ts";
 

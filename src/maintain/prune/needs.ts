@@ -7,7 +7,7 @@ import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { mapEach } from "../../streams/stages.ts";
+import { mapEach } from "../../base/stages.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
 import { tablesOfMissingPacks } from "../missing_packs.ts";
 import { NeededChunks } from "../needed_chunks.ts";

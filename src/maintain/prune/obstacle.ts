@@ -1,4 +1,4 @@
-import { FirnError } from "../../errors.ts";
+import { FirnError } from "../../base/errors.ts";
 import type { Notice } from "../../repository/notices.ts";
 
 /** Why no pack may be deleted. It may be only what another run looked like halfway, so prune tries again. */

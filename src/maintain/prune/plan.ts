@@ -1,7 +1,7 @@
 import type { Pack } from "../../repository/chunk_index.ts";
 import type { PackStates } from "../../retrieval/pack_states.ts";
 import { minimumStayEnds } from "../../retrieval/prices.ts";
-import { MiB } from "../../streams/buffers.ts";
+import { MiB } from "../../base/buffers.ts";
 import { type Inventory, isDamaged, type Stock } from "./inventory.ts";
 
 /** Each run adds a small meta pack, and a cold start takes a request for each. */

@@ -1,6 +1,6 @@
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import type { Workers } from "../../streams/worker_pool.ts";
-import { DAY } from "../../time.ts";
+import type { Workers } from "../../base/workers.ts";
+import { DAY } from "../../base/time.ts";
 
 export const DEFAULT_GRACE = 7 * DAY;
 export const DEFAULT_MAX_DEAD = 30;

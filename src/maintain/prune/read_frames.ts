@@ -6,7 +6,7 @@ import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import type { Delivery } from "../../retrieval/retrieval.ts";
 import { isStoreError } from "../../store/store.ts";
-import { release } from "../../streams/buffers.ts";
+import { release } from "../../base/buffers.ts";
 import { markDamaged } from "../../repository/damage_marks.ts";
 import { damageObstacle } from "./obstacle.ts";
 

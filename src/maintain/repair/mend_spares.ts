@@ -14,7 +14,7 @@ import {
   type Stored,
 } from "../../repository/snapshots.ts";
 import { completeSpares, withoutSpare } from "../../repository/spares.ts";
-import type { Bytes } from "../../streams/buffers.ts";
+import type { Bytes } from "../../base/buffers.ts";
 import { idOf } from "../check/problems.ts";
 import type { Survey } from "../check/survey.ts";
 import type { Mend } from "./repair_options.ts";

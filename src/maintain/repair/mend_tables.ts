@@ -8,7 +8,7 @@ import type { Repository } from "../../repository/repository.ts";
 import { saveIndex } from "../../repository/save_index.ts";
 import { deleteIfAllowed, isDamage } from "../../repository/sealed_blobs.ts";
 import { isStoreError } from "../../store/store.ts";
-import { MiB } from "../../streams/buffers.ts";
+import { MiB } from "../../base/buffers.ts";
 import { idOf, type Problem } from "../check/problems.ts";
 import type { Survey } from "../check/survey.ts";
 import type { Mend, RepairOptions } from "./repair_options.ts";

@@ -1,12 +1,11 @@
-import { DamageError } from "../../errors.ts";
+import { type Bytes, release, totalLength } from "../../base/buffers.ts";
+import { DamageError } from "../../base/errors.ts";
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import { DATA_LANE, type NewChunk } from "../../repository/chunk_stream.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Delivery, Need } from "../../retrieval/retrieval.ts";
-import { type Bytes, release } from "../../streams/buffers.ts";
-import { totalLength } from "../../totals.ts";
 import type { HarmedChunks } from "../check/harmed_chunks.ts";
 import type { PackHealth } from "../check/pack_health.ts";
 import { framesIn } from "../frames.ts";

@@ -1,5 +1,5 @@
 import { ChildFailure, readChild } from "../../base/child_process.ts";
-import { fromUtf8, KiB } from "../../streams/buffers.ts";
+import { fromUtf8, KiB } from "../../base/buffers.ts";
 import { NetworkFailure } from "../net/watchdog.ts";
 import type { StoreOptions } from "../store_options.ts";
 import { setting, signInError } from "./account.ts";

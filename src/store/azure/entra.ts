@@ -6,8 +6,8 @@ import {
   type TokenCredential,
   type TokenCredentialOptions,
 } from "@azure/identity";
-import { messageOf } from "../../errors.ts";
-import { MiB } from "../../streams/buffers.ts";
+import { messageOf } from "../../base/errors.ts";
+import { MiB } from "../../base/buffers.ts";
 import type { HttpReply, HttpRequest } from "../net/http.ts";
 import { StoreError } from "../store.ts";
 import type { Environment } from "../store_options.ts";

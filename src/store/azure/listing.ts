@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { BlobItem } from "@azure/storage-blob";
-import { formatCount } from "../../counting.ts";
+import { formatCount } from "../../base/text.ts";
 import { type BlobInfo, StoreError, TIERS } from "../store.ts";
 
 /** Of up to 5,000 names each. */

@@ -1,5 +1,4 @@
-import { sleep } from "../../streams/sleep.ts";
-import { Slots } from "../../streams/slots.ts";
+import { sleep, Slots } from "../../base/concurrency.ts";
 import { StallFailure } from "../net/watchdog.ts";
 import { StoreError } from "../store.ts";
 import type { RetryEvent, StoreOptions, Timing } from "../store_options.ts";

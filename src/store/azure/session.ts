@@ -6,8 +6,8 @@ import {
   type RequestPolicyFactory,
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
-import { FirnError, messageOf } from "../../errors.ts";
-import { MiB } from "../../streams/buffers.ts";
+import { FirnError, messageOf } from "../../base/errors.ts";
+import { MiB } from "../../base/buffers.ts";
 import { type BodySink, Http, type HttpReply, type HttpRequest } from "../net/http.ts";
 import { NetworkFailure } from "../net/watchdog.ts";
 import type { Traffic } from "../pacing.ts";

@@ -1,5 +1,5 @@
 import { dirname, join } from "node:path";
-import { Slots } from "../../streams/slots.ts";
+import { Slots } from "../../base/concurrency.ts";
 import { blobNotFound, blobTooLarge } from "../blob_errors.ts";
 import { Traffic } from "../pacing.ts";
 import {

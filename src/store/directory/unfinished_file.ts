@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { Slots } from "../../streams/slots.ts";
+import { Slots } from "../../base/concurrency.ts";
 import type { RateLimit } from "../pacing.ts";
 import type { Block, CreateResult } from "../store.ts";
 import { accessOf, grantAccess, PRIVATE_FILE } from "./access.ts";

@@ -5,8 +5,8 @@ import { BlockList, isIP } from "node:net";
 import { unescape } from "node:querystring";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
-import { UsageError } from "../../errors.ts";
-import { utf8 } from "../../streams/buffers.ts";
+import { UsageError } from "../../base/errors.ts";
+import { utf8 } from "../../base/buffers.ts";
 import type { Environment } from "../store_options.ts";
 
 const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;

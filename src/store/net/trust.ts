@@ -2,9 +2,9 @@
 import { X509Certificate } from "node:crypto";
 import { delimiter, join } from "node:path";
 import tls from "node:tls";
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 import { systemReason } from "../../files/system_reason.ts";
-import { MiB } from "../../streams/buffers.ts";
+import { MiB } from "../../base/buffers.ts";
 import type { Environment } from "../store_options.ts";
 
 /** A system's whole bundle has a quarter of a megabyte. */

@@ -2,7 +2,7 @@
 // In some, an accident has taken one small blob. In the others, nothing may ever look lost.
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { FirnError } from "../../../src/errors.ts";
+import { FirnError } from "../../../src/base/errors.ts";
 import type { Snapshot } from "../../../src/format/snapshot.ts";
 import { forget } from "../../../src/maintain/forget/forget.ts";
 import { prune } from "../../../src/maintain/prune/prune.ts";
@@ -12,8 +12,8 @@ import { listSnapshots } from "../../../src/repository/snapshots.ts";
 import { completeSpares } from "../../../src/repository/spares.ts";
 import { restore } from "../../../src/restore/restore.ts";
 import { Retrieval } from "../../../src/retrieval/retrieval.ts";
-import { INLINE_WORKERS } from "../../../src/streams/worker_pool.ts";
-import { DAY } from "../../../src/time.ts";
+import { INLINE_WORKERS } from "../../../src/base/workers.ts";
+import { DAY } from "../../../src/base/time.ts";
 import { MemoryStore } from "../../support/memory_store.ts";
 import { Determinism, Dice } from "./determinism.ts";
 import { History } from "./history.ts";

@@ -7,7 +7,7 @@ import { NeededChunks } from "../../../src/maintain/needed_chunks.ts";
 import { createRepository } from "../../../src/repository/open.ts";
 import { Repository } from "../../../src/repository/repository.ts";
 import type { Store } from "../../../src/store/store.ts";
-import { INLINE_WORKERS } from "../../../src/streams/worker_pool.ts";
+import { INLINE_WORKERS } from "../../../src/base/workers.ts";
 import { MemoryStore } from "../../support/memory_store.ts";
 import { pathsIn, seededBytes } from "../../support/trees.ts";
 import { Determinism } from "./determinism.ts";

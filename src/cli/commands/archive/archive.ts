@@ -6,7 +6,7 @@ import {
   parsePackSize,
   parsePartialEvery,
   parseSmallFileSize,
-} from "../../../jobs/archive_values.ts";
+} from "../../../settings/archive_values.ts";
 import { TIERS } from "../../../store/store.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addRepositoryOptions, addWorkerOption, oneOf, parsedBy, repeated } from "../../options.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { parseLabel } from "../../../jobs/archive_values.ts";
+import { parseLabel } from "../../../settings/archive_values.ts";
 import type { Tier } from "../../../store/store.ts";
 import { parsedBy, repeated, type RepositoryFlags, type WorkerFlags } from "../../options.ts";
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { FirnError, UsageError } from "../../../errors.ts";
+import { FirnError, UsageError } from "../../../base/errors.ts";
 import { acceptedRepositories } from "../../../repository/known_locations.ts";
 import { type Access, createRepository, findRepository } from "../../../repository/open.ts";
 import type { Repository } from "../../../repository/repository.ts";

@@ -1,7 +1,15 @@
 import type { ArchiveCounts, ArchiveResult, SkippedMount } from "../../../archive/archive_options.ts";
-import { formatCount, plural } from "../../../counting.ts";
+import {
+  formatBytes,
+  formatCount,
+  formatDuration,
+  formatTally,
+  formatTime,
+  plural,
+  printablePath,
+  wrap,
+} from "../../../base/text.ts";
 import { shortId } from "../../../format/ids.ts";
-import { formatBytes, formatDuration, formatTally, formatTime, printablePath, wrap } from "../../text.ts";
 import type { ArchiveRequest } from "./request.ts";
 
 const MOUNTS_SHOWN = 20;

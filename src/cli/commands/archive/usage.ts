@@ -1,4 +1,4 @@
-import { UsageError } from "../../../errors.ts";
+import { UsageError } from "../../../base/errors.ts";
 import type { ArchiveFlags } from "./flags.ts";
 
 export function refuse(message: string): never {

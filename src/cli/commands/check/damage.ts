@@ -1,11 +1,17 @@
 // How damage appears in the output of `check` and `repair`.
-import { formatCount, plural } from "../../../counting.ts";
+import {
+  formatCount,
+  formatTable,
+  formatTally,
+  formatTime,
+  plural,
+  printablePath,
+} from "../../../base/text.ts";
 import { shortId } from "../../../format/ids.ts";
 import type { AffectedFile, AffectedFiles } from "../../../maintain/check/affected_files.ts";
 import type { Harm } from "../../../maintain/check/harmed_chunks.ts";
 import type { Problem } from "../../../maintain/check/problems.ts";
 import type { Output } from "../../terminal/output.ts";
-import { formatTable, formatTally, formatTime, printablePath } from "../../text.ts";
 
 const SNAPSHOTS_NAMED = { text: 3, json: 20 };
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { UsageError } from "../../../errors.ts";
-import { parseSmallFileSize } from "../../../jobs/archive_values.ts";
-import { parsePercent } from "../../../jobs/quantities.ts";
+import { UsageError } from "../../../base/errors.ts";
+import { parseSmallFileSize } from "../../../settings/archive_values.ts";
+import { parsePercent } from "../../../settings/quantities.ts";
 import type { Comparison } from "../../../maintain/check/compare_local.ts";
 import { parsedBy, type RepositoryFlags, type SelectionFlags, type WorkerFlags } from "../../options.ts";
 import type { RetrievalFlags } from "../../retrieval/flags.ts";

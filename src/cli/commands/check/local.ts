@@ -1,5 +1,5 @@
 // The half of `check` that `--local` adds.
-import { DamageError, SkippedError, UsageError } from "../../../errors.ts";
+import { DamageError, SkippedError, UsageError } from "../../../base/errors.ts";
 import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
 import { compareLocal, LOCAL_STATES, type LocalDifference } from "../../../maintain/check/compare_local.ts";
@@ -12,7 +12,7 @@ import { filterOf } from "../../access/snapshot_choice.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
-import { formatTable, formatTally, printablePath, wrap } from "../../text.ts";
+import { formatTable, formatTally, printablePath, wrap } from "../../../base/text.ts";
 import { listLimit, moreLine } from "./damage.ts";
 import type { CheckFlags } from "./flags.ts";
 import { type SourceRequest, sourceRequest } from "./source.ts";

@@ -1,13 +1,12 @@
-import { formatCount, plural } from "../../../counting.ts";
+import { totalSize } from "../../../base/buffers.ts";
+import { formatBytes, formatCount, plural, printablePath, wrap } from "../../../base/text.ts";
 import type { AffectedFile } from "../../../maintain/check/affected_files.ts";
 import type { CheckResult } from "../../../maintain/check/check.ts";
 import type { PackHealth } from "../../../maintain/check/pack_health.ts";
 import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/store_key.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import type { BlobInfo } from "../../../store/store.ts";
-import { totalSize } from "../../../totals.ts";
 import type { Output } from "../../terminal/output.ts";
-import { formatBytes, printablePath, wrap } from "../../text.ts";
 import { damagedSnapshots, FileList, harmWord, listLimit, warnOfProblems } from "./damage.ts";
 
 export interface CheckFindings {

@@ -1,9 +1,9 @@
 // The source as `check --local` and `repair --from` use it: through the eyes of an archive that writes nothing.
-import { FirnError } from "../../../errors.ts";
+import { FirnError } from "../../../base/errors.ts";
 import type { Source } from "../../../maintain/check/source.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { StoreError } from "../../../store/store.ts";
-import type { Workers } from "../../../streams/worker_pool.ts";
+import type { Workers } from "../../../base/workers.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveRequest } from "../archive/request.ts";
 import { SOURCE_FLAGS, type SourceFlags } from "./flags.ts";

@@ -1,5 +1,5 @@
 import { Argument } from "commander";
-import { utf8 } from "../../../streams/buffers.ts";
+import { utf8 } from "../../../base/buffers.ts";
 import { type Define, setAction } from "../../define.ts";
 import { EXIT } from "../../exit_codes.ts";
 import { buildProgram } from "../../program.ts";

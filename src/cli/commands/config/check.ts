@@ -1,6 +1,6 @@
-import { plural } from "../../../counting.ts";
-import { probeBackup } from "../../../jobs/config/probe.ts";
-import { placeOf } from "../../../jobs/config/read_config.ts";
+import { plural } from "../../../base/text.ts";
+import { probeBackup } from "../../../settings/config/probe.ts";
+import { placeOf } from "../../../settings/config/read_config.ts";
 import { readPassphraseFile } from "../../access/passphrase.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Session } from "../../session.ts";

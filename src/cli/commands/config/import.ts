@@ -1,24 +1,24 @@
 import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { isAbsolute, resolve } from "node:path";
-import { plural } from "../../../counting.ts";
-import { FirnError } from "../../../errors.ts";
+import { FirnError } from "../../../base/errors.ts";
+import { plural, wrap } from "../../../base/text.ts";
 import { isFromHost, type Snapshot } from "../../../format/snapshot.ts";
+import { hasRules } from "../../../maintain/forget/policy.ts";
+import { openRepository } from "../../../repository/open.ts";
+import { filterSnapshots } from "../../../repository/select_snapshot.ts";
+import { listSnapshots } from "../../../repository/snapshots.ts";
 import {
   hasEntry,
   type NewBackup,
   readConfigOrEmpty,
   withBackups,
   type Written,
-} from "../../../jobs/config/add_backups.ts";
-import { configPath } from "../../../jobs/config/config_path.ts";
-import { asFlags } from "../../../jobs/config/flags.ts";
-import { RETENTION_KEYS } from "../../../jobs/config/keys.ts";
-import { replaceFile } from "../../../jobs/config/replace_file.ts";
-import { hasRules } from "../../../maintain/forget/policy.ts";
-import { openRepository } from "../../../repository/open.ts";
-import { filterSnapshots } from "../../../repository/select_snapshot.ts";
-import { listSnapshots } from "../../../repository/snapshots.ts";
+} from "../../../settings/config/add_backups.ts";
+import { configPath } from "../../../settings/config/config_path.ts";
+import { asFlags } from "../../../settings/config/flags.ts";
+import { RETENTION_KEYS } from "../../../settings/config/keys.ts";
+import { replaceFile } from "../../../settings/config/replace_file.ts";
 import { accessFrom } from "../../access/access.ts";
 import { warnOfUnreadable } from "../../access/snapshot_choice.ts";
 import { usingRepository } from "../../access/with_repository.ts";
@@ -27,7 +27,6 @@ import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { applySettings, repositorySettings } from "../../settings/apply_settings.ts";
 import type { ConfigFlags } from "../../settings/load_config.ts";
-import { wrap } from "../../text.ts";
 
 export interface ImportFlags extends RepositoryFlags, ConfigFlags {
   name?: string;

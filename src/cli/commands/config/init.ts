@@ -1,18 +1,18 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
-import { UsageError } from "../../../errors.ts";
-import { type NewBackup, readConfigOrEmpty, withBackups } from "../../../jobs/config/add_backups.ts";
-import type { Config } from "../../../jobs/config/config.ts";
-import { configPath } from "../../../jobs/config/config_path.ts";
-import { replaceFile } from "../../../jobs/config/replace_file.ts";
-import { BadValue, path, plainText } from "../../../jobs/config/values.ts";
-import { parseCount } from "../../../jobs/quantities.ts";
-import { parseCron } from "../../../jobs/schedule/cron.ts";
+import { UsageError } from "../../../base/errors.ts";
+import { type NewBackup, readConfigOrEmpty, withBackups } from "../../../settings/config/add_backups.ts";
+import type { Config } from "../../../settings/config/config.ts";
+import { configPath } from "../../../settings/config/config_path.ts";
+import { replaceFile } from "../../../settings/config/replace_file.ts";
+import { BadValue, path, plainText } from "../../../settings/config/values.ts";
+import { parseCount } from "../../../settings/quantities.ts";
+import { parseCron } from "../../../unattended/schedule/cron.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Session } from "../../session.ts";
 import type { ConfigFlags } from "../../settings/load_config.ts";
 import { canAsk, confirm } from "../../terminal/prompts.ts";
-import { formatTable } from "../../text.ts";
+import { formatTable } from "../../../base/text.ts";
 import { askRepository } from "./init_repository.ts";
 import { askUntilValid, here, say } from "./questions.ts";
 

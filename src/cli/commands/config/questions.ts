@@ -1,8 +1,8 @@
-import { FirnError } from "../../../errors.ts";
-import type { Surroundings } from "../../../jobs/config/values.ts";
+import { FirnError } from "../../../base/errors.ts";
+import type { Surroundings } from "../../../settings/config/values.ts";
 import type { Session } from "../../session.ts";
 import { ask } from "../../terminal/prompts.ts";
-import { printable, wrap } from "../../text.ts";
+import { printable, wrap } from "../../../base/text.ts";
 
 export function say({ output }: Session, text: string): void {
   output.prompt(`${wrap(printable(text)).join("\n")}\n`);

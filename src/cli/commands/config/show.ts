@@ -1,22 +1,21 @@
 import { hostname } from "node:os";
-import { plural } from "../../../counting.ts";
-import { formatValue } from "../../../jobs/config/add_backups.ts";
-import { type Backup, backupNamed, type Config } from "../../../jobs/config/config.ts";
-import { effectiveValues } from "../../../jobs/config/effective_values.ts";
-import { environmentOf } from "../../../jobs/config/env_file.ts";
-import { asFlags } from "../../../jobs/config/flags.ts";
-import { RETENTION_KEYS } from "../../../jobs/config/keys.ts";
-import { fatesAfterNextRun } from "../../../jobs/config/next_retention.ts";
+import { plural, wrap } from "../../../base/text.ts";
+import { SECOND } from "../../../base/time.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
-import { SECOND } from "../../../time.ts";
+import { formatValue } from "../../../settings/config/add_backups.ts";
+import { type Backup, backupNamed, type Config } from "../../../settings/config/config.ts";
+import { effectiveValues } from "../../../settings/config/effective_values.ts";
+import { environmentOf } from "../../../settings/config/env_file.ts";
+import { asFlags } from "../../../settings/config/flags.ts";
+import { RETENTION_KEYS } from "../../../settings/config/keys.ts";
+import { fatesAfterNextRun } from "../../../settings/config/next_retention.ts";
 import { withRepository } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
 import { failureOf } from "../../failure.ts";
 import type { Session } from "../../session.ts";
 import { applySettings } from "../../settings/apply_settings.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
-import { wrap } from "../../text.ts";
 
 /** Someone is waiting for an answer, which is of use even without this count. */
 const RETRY_MS = 5 * SECOND;

@@ -1,9 +1,9 @@
-import { UsageError } from "../../../errors.ts";
-import { type Backup, backupsNamed } from "../../../jobs/config/config.ts";
-import { environmentOf } from "../../../jobs/config/env_file.ts";
-import { testMessage } from "../../../jobs/notify/message.ts";
-import { deliver } from "../../../jobs/notify/notifier.ts";
-import type { Webhook } from "../../../jobs/notify/webhook.ts";
+import { UsageError } from "../../../base/errors.ts";
+import { type Backup, backupsNamed } from "../../../settings/config/config.ts";
+import { environmentOf } from "../../../settings/config/env_file.ts";
+import { testMessage } from "../../../unattended/notify/message.ts";
+import { deliver } from "../../../unattended/notify/notifier.ts";
+import type { Webhook } from "../../../unattended/notify/webhook.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";

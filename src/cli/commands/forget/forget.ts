@@ -1,4 +1,4 @@
-import { parseCount, parseLongDuration } from "../../../jobs/quantities.ts";
+import { parseCount, parseLongDuration } from "../../../settings/quantities.ts";
 import { futureWarnings } from "../../../maintain/forget/timeline.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addFilterOptions, addRepositoryOptions, parsedBy, repeated } from "../../options.ts";

@@ -1,12 +1,12 @@
-import { FirnError, UsageError } from "../../../errors.ts";
+import { FirnError, UsageError } from "../../../base/errors.ts";
 import { shortId } from "../../../format/ids.ts";
-import { fatesAfterNextRun, type NextSnapshot } from "../../../jobs/config/next_retention.ts";
+import { fatesAfterNextRun, type NextSnapshot } from "../../../settings/config/next_retention.ts";
 import { forget, type ForgetResult, forgottenIds } from "../../../maintain/forget/forget.ts";
 import { checkPolicy, hasRules, type RetentionPolicy } from "../../../maintain/forget/policy.ts";
 import type { Fate } from "../../../maintain/forget/retention.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
-import { sqliteCode } from "../../../repository/sqlite.ts";
+import { sqliteCode } from "../../../base/sqlite.ts";
 import { isStoreError } from "../../../store/store.ts";
 import { filterOf } from "../../access/snapshot_choice.ts";
 import { withRepository } from "../../access/with_repository.ts";

@@ -1,8 +1,7 @@
-import { formatCount, plural } from "../../../counting.ts";
+import { formatCount, formatTable, formatTime, plural } from "../../../base/text.ts";
 import { shortId } from "../../../format/ids.ts";
 import { type ForgetResult, forgottenIds } from "../../../maintain/forget/forget.ts";
 import { historiesOf } from "../../../repository/select_snapshot.ts";
-import { formatTable, formatTime } from "../../text.ts";
 import type { ForgetFlags } from "./job.ts";
 
 function tally(result: ForgetResult): { kept: number; forgotten: number } {

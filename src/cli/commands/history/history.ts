@@ -1,4 +1,4 @@
-import { parseCount, parseDuration } from "../../../jobs/quantities.ts";
+import { parseCount, parseDuration } from "../../../settings/quantities.ts";
 import { type Define, setAction } from "../../define.ts";
 import { parsedBy } from "../../options.ts";
 import type { Session } from "../../session.ts";

@@ -1,10 +1,10 @@
-import { stateDirectory } from "../../../jobs/directories.ts";
-import { logDirectory } from "../../../jobs/runs/dated_log.ts";
-import { recentRuns, type Run, standingFailures } from "../../../jobs/runs/history.ts";
+import { stateDirectory } from "../../../settings/directories.ts";
+import { logDirectory } from "../../../api/runs/dated_log.ts";
+import { recentRuns, type Run, standingFailures } from "../../../api/runs/history.ts";
 import { EXIT } from "../../exit_codes.ts";
 import { runLines } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
-import { formatTime, wrap } from "../../text.ts";
+import { formatTime, wrap } from "../../../base/text.ts";
 import { isoTime, readRuns } from "./read_runs.ts";
 
 export const DEFAULT_LIMIT = 20;

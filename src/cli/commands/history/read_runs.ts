@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { FirnError } from "../../../errors.ts";
+import { FirnError } from "../../../base/errors.ts";
 import { systemReason } from "../../../files/system_reason.ts";
-import { stateDirectory } from "../../../jobs/directories.ts";
-import { markKilledRuns, type Run } from "../../../jobs/runs/history.ts";
-import { Locks } from "../../../jobs/runs/locks.ts";
-import { stateDatabasePath, withStateDatabase } from "../../../jobs/runs/state_database.ts";
-import type { Database } from "../../../repository/sqlite.ts";
+import { stateDirectory } from "../../../settings/directories.ts";
+import { markKilledRuns, type Run } from "../../../api/runs/history.ts";
+import { Locks } from "../../../api/runs/locks.ts";
+import { stateDatabasePath, withStateDatabase } from "../../../api/runs/state_database.ts";
+import type { Database } from "../../../base/sqlite.ts";
 import type { Session } from "../../session.ts";
 
 export function readRuns({ env, output }: Session, read: (database: Database) => Run[]): Run[] {

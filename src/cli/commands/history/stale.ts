@@ -1,13 +1,13 @@
-import { FirnError } from "../../../errors.ts";
-import { configInUse } from "../../../jobs/config/config_path.ts";
-import { stateDirectory } from "../../../jobs/directories.ts";
-import { lastCommits } from "../../../jobs/runs/history.ts";
-import { freshness } from "../../../jobs/runs/stale.ts";
+import { FirnError } from "../../../base/errors.ts";
+import { configInUse } from "../../../settings/config/config_path.ts";
+import { stateDirectory } from "../../../settings/directories.ts";
+import { lastCommits } from "../../../api/runs/history.ts";
+import { freshness } from "../../../api/runs/stale.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { ClosedPipe } from "../../terminal/output.ts";
-import { formatDuration, formatTable, formatTime } from "../../text.ts";
+import { formatDuration, formatTable, formatTime } from "../../../base/text.ts";
 import { isoTime, readRuns } from "./read_runs.ts";
 
 /** Says of each backup whether it has had a good run within `limit`. */

@@ -15,7 +15,7 @@ import { EXIT } from "../../exit_codes.ts";
 import { addRepositoryOptions, type RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { addBackupOption } from "../../settings/config_defaults.ts";
-import { formatTable, formatTime, wrap } from "../../text.ts";
+import { formatTable, formatTime, wrap } from "../../../base/text.ts";
 import { addNewPassphraseOption, newPassphrase, type NewPassphraseFlags } from "./new_passphrase.ts";
 import { exportSheet, type ImportFlags, importFromSheet } from "./sheet.ts";
 

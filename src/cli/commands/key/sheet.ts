@@ -1,5 +1,6 @@
-import { plural } from "../../../counting.ts";
-import { UsageError } from "../../../errors.ts";
+import { type Bytes, concat, KiB } from "../../../base/buffers.ts";
+import { UsageError } from "../../../base/errors.ts";
+import { formatTime, plural } from "../../../base/text.ts";
 import { decodeText, readTextFile } from "../../../files/text_file.ts";
 import { shortId } from "../../../format/ids.ts";
 import { importSheet } from "../../../maintain/keys/import_sheet.ts";
@@ -12,14 +13,12 @@ import {
 } from "../../../maintain/keys/recovery_sheet.ts";
 import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/store_key.ts";
 import { readKeys } from "../../../repository/keys.ts";
-import { type Bytes, concat, KiB } from "../../../streams/buffers.ts";
 import { accessFrom } from "../../access/access.ts";
 import { needingMetadata, withRepository } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { ask, canAsk } from "../../terminal/prompts.ts";
-import { formatTime } from "../../text.ts";
 import { givenNewPassphrase, newPassphrase, type NewPassphraseFlags } from "./new_passphrase.ts";
 
 const MAX_SHEET_BYTES = 64 * KiB;

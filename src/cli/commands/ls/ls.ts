@@ -1,13 +1,13 @@
+import { plural, printablePath } from "../../../base/text.ts";
 import { fileState } from "../../../browse/file_state.ts";
 import { LocalListing, type Place } from "../../../browse/list_local.ts";
 import { type ListOptions, listSnapshot } from "../../../browse/list_snapshot.ts";
-import { plural } from "../../../counting.ts";
 import { parseRelativePath } from "../../../files/names.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
-import { parseCount } from "../../../jobs/quantities.ts";
 import { belowSource, locatePath } from "../../../repository/locate_path.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { PackStates } from "../../../retrieval/pack_states.ts";
+import { parseCount } from "../../../settings/quantities.ts";
 import { chosenSnapshot } from "../../access/snapshot_choice.ts";
 import { withRepository } from "../../access/with_repository.ts";
 import { type Define, setAction } from "../../define.ts";
@@ -21,7 +21,6 @@ import {
 } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { printEach } from "../../terminal/entries.ts";
-import { printablePath } from "../../text.ts";
 import { type Row, rowJson, rowText } from "./row.ts";
 
 interface LsFlags extends RepositoryFlags, SelectionFlags {

@@ -2,7 +2,7 @@ import type { FileState } from "../../../browse/file_state.ts";
 import type { Place } from "../../../browse/list_local.ts";
 import { type FileKind, toMilliseconds } from "../../../files/file_system.ts";
 import { type Described, entryJson, shownPath, sizeOf, withNotes } from "../../terminal/entries.ts";
-import { formatMinute, formatTime, printablePath } from "../../text.ts";
+import { formatMinute, formatTime, printablePath } from "../../../base/text.ts";
 
 /** One path of a listing. */
 export interface Row extends Place {

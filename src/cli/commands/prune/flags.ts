@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { parseLongDuration, parsePercent } from "../../../jobs/quantities.ts";
+import { parseLongDuration, parsePercent } from "../../../settings/quantities.ts";
 import { existingFolder } from "../../existing_folder.ts";
 import { addWorkerOption, parsedBy, type RepositoryFlags, type WorkerFlags } from "../../options.ts";
 import { addRetrievalOptions, type RetrievalFlags } from "../../retrieval/flags.ts";

@@ -1,10 +1,9 @@
-import { formatCount, plural } from "../../../counting.ts";
+import { totalSize } from "../../../base/buffers.ts";
+import { formatBytes, formatCount, formatDay, formatTable, plural, wrap } from "../../../base/text.ts";
 import type { Waiting, WaitReason } from "../../../maintain/prune/plan.ts";
 import type { PruneResult } from "../../../maintain/prune/prune.ts";
 import { monthlyCost, type Prices } from "../../../retrieval/prices.ts";
-import { totalSize } from "../../../totals.ts";
 import { formatMoney, pricesJson, pricesNote } from "../../retrieval/text.ts";
-import { formatBytes, formatDay, formatTable, wrap } from "../../text.ts";
 
 const WHY: Record<WaitReason, string> = {
   "grace": "younger than --grace",

@@ -4,7 +4,7 @@ import { repair } from "../../../maintain/repair/repair.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import type { Retrieval } from "../../../retrieval/retrieval.ts";
 import type { Tier } from "../../../store/store.ts";
-import type { Workers } from "../../../streams/worker_pool.ts";
+import type { Workers } from "../../../base/workers.ts";
 import { withRepository } from "../../access/with_repository.ts";
 import { existingFolder } from "../../existing_folder.ts";
 import type { Report } from "../../report.ts";

@@ -1,4 +1,4 @@
-import { plural } from "../../../counting.ts";
+import { formatBytes, formatTally, plural, wrap } from "../../../base/text.ts";
 import type { Problem } from "../../../maintain/check/problems.ts";
 import type { RepairResult } from "../../../maintain/repair/repair.ts";
 import type { Mend } from "../../../maintain/repair/repair_options.ts";
@@ -6,7 +6,6 @@ import type { Pending } from "../../../retrieval/terms.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import type { Output } from "../../terminal/output.ts";
-import { formatBytes, formatTally, wrap } from "../../text.ts";
 import { FileList, harmWord, warnOfProblems } from "../check/damage.ts";
 
 /** As a dry run says it, and as a real one does. */

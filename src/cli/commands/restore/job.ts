@@ -3,7 +3,7 @@ import { restore } from "../../../restore/restore.ts";
 import type { ConflictPolicy } from "../../../restore/restore_options.ts";
 import { restoreTasks } from "../../../restore/restore_tasks.ts";
 import { chosenPaths } from "../../../restore/walk_selection.ts";
-import type { Workers } from "../../../streams/worker_pool.ts";
+import type { Workers } from "../../../base/workers.ts";
 import type { RepositoryFlags, SelectionFlags, WorkerFlags } from "../../options.ts";
 import type { Report } from "../../report.ts";
 import type { RetrievalFlags } from "../../retrieval/flags.ts";

@@ -1,4 +1,11 @@
-import { formatCount, plural } from "../../../counting.ts";
+import {
+  formatBytes,
+  formatCount,
+  formatDuration,
+  formatTime,
+  plural,
+  printablePath,
+} from "../../../base/text.ts";
 import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
 import { CANNOT_HOLD } from "../../../restore/placement.ts";
@@ -7,7 +14,6 @@ import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import { changingWarning } from "../../terminal/entries.ts";
 import type { Output } from "../../terminal/output.ts";
-import { formatBytes, formatDuration, formatTime, printablePath } from "../../text.ts";
 
 interface Facts {
   snapshot: Snapshot;

@@ -1,5 +1,5 @@
-import { UsageError } from "../../../errors.ts";
-import type { Run } from "../../../jobs/runs/history.ts";
+import { UsageError } from "../../../base/errors.ts";
+import type { Run } from "../../../api/runs/history.ts";
 import { CONFLICT_POLICIES } from "../../../restore/restore_options.ts";
 import { resolveTarget } from "../../../restore/target.ts";
 import { type Define, setAction } from "../../define.ts";

@@ -1,5 +1,5 @@
 // Which snapshot a restore takes.
-import { FirnError, UsageError } from "../../../errors.ts";
+import { FirnError, UsageError } from "../../../base/errors.ts";
 import { openFileSystem } from "../../../files/open_file_system.ts";
 import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";

@@ -1,6 +1,6 @@
-import { UsageError } from "../../../errors.ts";
-import { backupsNamed } from "../../../jobs/config/config.ts";
-import { Notifier } from "../../../jobs/notify/notifier.ts";
+import { UsageError } from "../../../base/errors.ts";
+import { backupsNamed } from "../../../settings/config/config.ts";
+import { Notifier } from "../../../unattended/notify/notifier.ts";
 import { TIERS } from "../../../store/store.ts";
 import { type Define, setAction } from "../../define.ts";
 import { worstExitCode } from "../../exit_codes.ts";
@@ -8,7 +8,7 @@ import { addRepositoryOptions, addWorkerOption, oneOf, repeated } from "../../op
 import { achievement } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
-import { formatTable } from "../../text.ts";
+import { formatTable } from "../../../base/text.ts";
 import { addHostOptions, type ArchiveFlags } from "../archive/flags.ts";
 import { type BackupReport, runBackup } from "./backup.ts";
 

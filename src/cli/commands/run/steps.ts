@@ -1,7 +1,7 @@
-import { FirnError } from "../../../errors.ts";
+import { FirnError } from "../../../base/errors.ts";
 import { machineOf } from "../../../format/snapshot.ts";
-import type { Backup, Config } from "../../../jobs/config/config.ts";
-import { hookTimeout, runHook } from "../../../jobs/runs/hook.ts";
+import type { Backup, Config } from "../../../settings/config/config.ts";
+import { hookTimeout, runHook } from "../../../unattended/hook.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
 import { EXIT, worstExitCode } from "../../exit_codes.ts";
 import { failureOf } from "../../failure.ts";

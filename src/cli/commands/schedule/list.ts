@@ -1,11 +1,11 @@
-import { realPath } from "../../../jobs/canonical_location.ts";
-import type { Config } from "../../../jobs/config/config.ts";
-import { stateDirectory } from "../../../jobs/directories.ts";
-import { type Appointment, Timetable } from "../../../jobs/schedule/timetable.ts";
+import { realPath } from "../../../settings/canonical_location.ts";
+import type { Config } from "../../../settings/config/config.ts";
+import { stateDirectory } from "../../../settings/directories.ts";
+import { type Appointment, Timetable } from "../../../unattended/schedule/timetable.ts";
 import { EXIT } from "../../exit_codes.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
-import { formatTable, formatTime } from "../../text.ts";
+import { formatTable, formatTime } from "../../../base/text.ts";
 
 export const NOTHING_SCHEDULED =
   'has no schedule. Give a backup or a group one: schedule = { archive = "0 3 * * *" }';

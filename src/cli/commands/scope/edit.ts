@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { localPath, type RelativePath, ROOT } from "../../../files/names.ts";
 import type { Scope } from "../../../files/scope.ts";
-import { replaceFile } from "../../../jobs/config/replace_file.ts";
+import { replaceFile } from "../../../settings/config/replace_file.ts";
 import type { Session } from "../../session.ts";
-import { printablePath } from "../../text.ts";
+import { printablePath } from "../../../base/text.ts";
 
 /** Includes or excludes the paths, saves the scope, and says what that changed. */
 export function editScope(

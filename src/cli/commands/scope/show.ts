@@ -10,9 +10,9 @@ import {
 } from "../../../files/names.ts";
 import { openFileSystem } from "../../../files/open_file_system.ts";
 import type { Scope } from "../../../files/scope.ts";
-import { realPath } from "../../../jobs/canonical_location.ts";
+import { realPath } from "../../../settings/canonical_location.ts";
 import type { Session } from "../../session.ts";
-import { printablePath } from "../../text.ts";
+import { printablePath } from "../../../base/text.ts";
 
 const MARKS = { included: "[x]", excluded: "[ ]", mixed: "[~]" };
 

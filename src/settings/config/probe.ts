@@ -1,0 +1,118 @@
+// Looks at what a backup's settings point to, without running anything or using the network.
+import { accessSync, constants, existsSync, lstatSync, statSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
+import { MAX_RULE_FILE_BYTES } from "../../archive/walk/folder_rules.ts";
+import { messageOf } from "../../base/errors.ts";
+import { systemReason } from "../../files/system_reason.ts";
+import { readTextFile } from "../../files/text_file.ts";
+import { parseLocation } from "../../store/location.ts";
+import type { Environment } from "../../store/store_options.ts";
+import { realPath } from "../canonical_location.ts";
+import { pathInSource } from "../path_in_source.ts";
+import { readExcludeFile, readScopeFile } from "../rule_files.ts";
+import type { Backup, Config } from "./config.ts";
+import { environmentOf } from "./env_file.ts";
+import type { Key } from "./keys.ts";
+
+export interface Finding {
+  /** An error stops the backup. A note is something that may well be so only for now. */
+  level: "error" | "note";
+  key: Key;
+  message: string;
+}
+
+function complaint(
+  probe: () => unknown,
+  describe: (error: unknown) => string = messageOf,
+): string | undefined {
+  try {
+    probe();
+    return undefined;
+  } catch (error) {
+    return describe(error);
+  }
+}
+
+function canRun(program: string, directory: string, env: Environment): boolean {
+  const folders = /[\\/]/.test(program) ? [""] : (env.PATH ?? env.Path ?? "").split(delimiter);
+  const endings = Deno.build.os === "windows" ? ["", ".exe", ".com", ".cmd", ".bat"] : [""];
+  return folders.flatMap((folder) => endings.map((ending) => resolve(directory, folder, program + ending)))
+    .some((path) => !complaint(() => accessSync(path, constants.X_OK)) && statSync(path).isFile());
+}
+
+function* probeSource({ settings: { path, sentinel = [], before } }: Backup): Generator<Finding> {
+  if (path === undefined) return;
+  const reason = complaint(() => Deno.readDirSync(path)[Symbol.iterator]().next(), systemReason);
+  if (reason) {
+    // A sentinel says that the source comes and goes, and a before command may be what brings it.
+    const mayAppear = !existsSync(path) && (sentinel.length > 0 || before !== undefined);
+    yield { level: mayAppear ? "note" : "error", key: "path", message: `Cannot read ${path}: ${reason}.` };
+  }
+  for (const full of sentinel.map((name) => resolve(path, name))) {
+    if (!pathInSource(full, [path, realPath(path)])) {
+      yield { level: "error", key: "sentinel", message: `${full} is not inside ${path}.` };
+    } else if (complaint(() => lstatSync(full))) {
+      yield {
+        level: "note",
+        key: "sentinel",
+        message: `${full} is absent now. Runs are skipped while it is.`,
+      };
+    }
+  }
+}
+
+function* probeRepository({ settings }: Backup, env: Environment): Generator<Finding> {
+  const { repo } = settings;
+  if (repo === undefined) {
+    yield env.FIRN_REPO
+      ? { level: "note", key: "repo", message: "It has no repo, so FIRN_REPO decides where it goes." }
+      : { level: "error", key: "repo", message: "It has no repo. Set one here or in [defaults]." };
+  } else if (parseLocation(repo).kind === "directory" && !existsSync(join(repo, "config"))) {
+    const isFile = existsSync(repo) && !statSync(repo).isDirectory();
+    yield isFile ? { level: "error", key: "repo", message: `${repo} is not a folder.` } : {
+      level: "note",
+      key: "repo",
+      message: `There is no repository at ${repo} yet. ` +
+        (settings.create ? "The first run creates one." : "Runs fail until `firn init` has created one."),
+    };
+  }
+  if (!(settings["passphrase-file"] || settings["passphrase-command"] || settings["no-passphrase"])) {
+    const message =
+      "It has no passphrase-file or passphrase-command, so an unattended run needs FIRN_PASSPHRASE.";
+    if (!env.FIRN_PASSPHRASE) yield { level: "note", key: "passphrase-file", message };
+  }
+}
+
+export function* probeBackup(
+  config: Config,
+  backup: Backup,
+  env: Environment,
+  readPassphraseFile: (path: string) => unknown,
+): Generator<Finding> {
+  const { settings } = backup;
+  const badEnvFile = complaint(() => env = environmentOf(settings, env));
+  if (badEnvFile) yield { level: "error", key: "env-file", message: badEnvFile };
+  yield* probeSource(backup);
+  yield* probeRepository(backup, env);
+
+  const files = {
+    "passphrase-file": readPassphraseFile,
+    "ca-file": (path: string) => readTextFile(path, "the file", MAX_RULE_FILE_BYTES),
+    "exclude-file": readExcludeFile,
+    "scope": readScopeFile,
+    "from": (path: string) => statSync(path),
+  };
+  for (const key of Object.keys(files) as (keyof typeof files)[]) {
+    for (const path of [settings[key] ?? []].flat()) {
+      const message = complaint(() => files[key](path));
+      if (message) yield { level: "error", key, message };
+    }
+  }
+  for (const key of ["before", "command", "after"] as const) {
+    const program = settings[key]?.[0];
+    if (program === undefined || canRun(program, config.directory, env)) continue;
+    const advice = /\s/.test(program) ? " Each argument is an item of its own in the list." : "";
+    yield { level: "error", key, message: `There is no program "${program}" that can be run.${advice}` };
+  }
+  if (settings["dry-run"]) yield { level: "note", key: "dry-run", message: "Its runs store nothing." };
+}

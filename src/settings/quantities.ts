@@ -1,0 +1,113 @@
+// Sizes, durations and counts as people write them. Each parser throws a UsageError that says what it takes.
+import { UsageError } from "../base/errors.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../base/time.ts";
+
+const SIZE_PREFIXES = ["", "k", "m", "g", "t"];
+
+const DURATION_UNITS: [RegExp, number][] = [
+  [/^(s|secs?|seconds?)$/, SECOND],
+  [/^(m|mins?|minutes?)$/, MINUTE],
+  [/^(h|hrs?|hours?)$/, HOUR],
+  [/^(d|days?)$/, DAY],
+  [/^(w|wks?|weeks?)$/, 7 * DAY],
+  // Rounded up, so that "keep for a month" never keeps for less.
+  [/^(mo|months?)$/, 31 * DAY],
+  [/^(y|yrs?|years?)$/, 366 * DAY],
+];
+
+function bad(text: string, advice: string): UsageError {
+  return new UsageError("bad-value", `"${text}" ${advice}`);
+}
+
+/** Bytes. `MB` is a million; `MiB` and a bare `M` are 1,048,576. */
+export function parseSize(text: string): number {
+  const match = /^(\d+(?:\.\d+)?)\s*([kmgt]?)(i?b|i|bytes?|)$/.exec(text.trim().toLowerCase());
+  if (!match) throw bad(text, "is not a size. Write it like 512KiB, 64MiB or 1.5GB.");
+  const base = match[3].startsWith("b") ? 1000 : 1024;
+  return Math.round(Number(match[1]) * base ** SIZE_PREFIXES.indexOf(match[2]));
+}
+
+/** Bytes a second: a size, with or without `/s`, or bits as in `20Mbit` and `20Mbps`. */
+export function parseRate(text: string): number {
+  const bits = /^(.*?)(?:[bB]its?(?:\/s)?|bps)$/.exec(text.trim());
+  const rate = bits ? parseSize(`${bits[1]}B`) / 8 : parseSize(text.trim().replace(/\/s$/i, ""));
+  if (rate < 1000) throw bad(text, "is under 1 kB a second. Write a rate like 5MB/s, 500KiB or 20Mbit.");
+  return rate;
+}
+
+/** Milliseconds, from the likes of `36h`, `90 days` and `1h30m`. */
+export function parseDuration(text: string): number {
+  const trimmed = text.trim().toLowerCase();
+  if (trimmed === "0") return 0;
+  const notDuration = bad(text, "is not a duration. Write it like 30s, 15min, 36h, 90d, 6mo or 1y.");
+  if (!/^(\d+(\.\d+)?\s*[a-z]+[\s,]*)+$/.test(trimmed)) throw notDuration;
+  let total = 0;
+  for (const [, amount, unit] of trimmed.matchAll(/([\d.]+)\s*([a-z]+)/g)) {
+    const length = DURATION_UNITS.find(([pattern]) => pattern.test(unit))?.[1];
+    if (length === undefined) throw notDuration;
+    total += Number(amount) * length;
+  }
+  return total;
+}
+
+/** For spans that decide what is deleted, where `6m` taken as minutes would lose six months of history. */
+export function parseLongDuration(text: string): number {
+  if (/\d\s*m(?![a-z])/i.test(text)) throw bad(text, "could mean months or minutes. Write mo or min.");
+  return parseDuration(text);
+}
+
+export function parseCount(text: string, min = 0, max = Number.MAX_SAFE_INTEGER): number {
+  const count = /^\d+$/.test(text.trim()) ? Number(text) : NaN;
+  if (count >= min && count <= max) return count;
+  const range = max === Number.MAX_SAFE_INTEGER ? `of ${min} or more` : `from ${min} to ${max}`;
+  throw bad(text, `is not a whole number ${range}.`);
+}
+
+/** With or without its sign. */
+export function parsePercent(text: string): number {
+  const percent = Number(/^(\d+(?:\.\d+)?)\s*%?$/.exec(text.trim())?.[1]);
+  if (!(percent <= 100)) throw bad(text, "is not a percentage from 0 to 100.");
+  if (percent > 0 && percent < 1 && !text.includes("%")) {
+    throw bad(text, "could be a fraction or a percentage. Write it with a % sign.");
+  }
+  return percent;
+}
+
+/** One of `choices`, in any letter case. */
+export function parseChoice<Choice extends string>(text: string, choices: readonly Choice[]): Choice {
+  const choice = choices.find((candidate) => candidate === text.trim().toLowerCase());
+  if (choice === undefined) throw bad(text, `is not one of: ${choices.join(", ")}.`);
+  return choice;
+}
+
+/** Takes "West Europe", as the portal shows it, as well as "westeurope". */
+export function parseRegion(text: string): string {
+  const region = text.toLowerCase().replace(/[\s_-]/g, "");
+  if (/^[a-z0-9]{1,64}$/.test(region)) return region;
+  throw bad(text, "is not the name of an Azure region, such as westeurope.");
+}
+
+/** Euros, as in `5`, `€2.50`, `2,50 EUR` and `1,200.50`. */
+export function parseCost(text: string): number {
+  const amount = text.trim().replace(/^(€|eur)\s*|\s*(€|eur|euros?)$/i, "");
+  if (/^[1-9]\d{0,2},\d{3}$/.test(amount)) {
+    throw bad(
+      text,
+      `could mean ${amount.replace(",", "")} or ${amount.replace(",", ".")}. Write one of these.`,
+    );
+  }
+  if (/^\d{1,3}(,\d{3})+\.\d+$/.test(amount)) return Number(amount.replaceAll(",", ""));
+  if (/^\d*[.,]?\d+(e-\d+)?$/.test(amount)) return Number(amount.replace(",", "."));
+  throw bad(text, "is not an amount in euros. Write it like 5 or 12.50.");
+}
+
+/** How many workers or connections. */
+export function parseConcurrency(text: string): number {
+  return parseCount(text, 1, 256);
+}
+
+/** The error does not repeat the text, which may be `NAME=secret`. */
+export function parseVariableName(text: string): string {
+  if (/^[a-z_]\w*$/i.test(text.trim())) return text.trim();
+  throw new UsageError("bad-value", "it takes only the name of one variable, such as FIRN_PASSPHRASE.");
+}

@@ -1,0 +1,141 @@
+import { hostname } from "node:os";
+import { formatCount, plural } from "../../base/text.ts";
+import type { Run, RunResult } from "../../api/runs/history.ts";
+
+export const EVENTS = ["start", "success", "partial", "skipped", "failure"] as const;
+export type NotifyEvent = typeof EVENTS[number];
+
+/** The placeholders of a template. */
+export const FIELDS = [
+  "event",
+  "command",
+  "name",
+  "host",
+  "time",
+  "message",
+  "exitCode",
+  "seconds",
+  "error",
+  "errorCode",
+  "errorDetail",
+  "warningCount",
+  "warnings",
+  "status",
+  "snapshot",
+  "files",
+  "bytes",
+  "added",
+  "modified",
+  "deleted",
+  "unreadable",
+  "massChange",
+  "bytesUploaded",
+] as const;
+
+/** These can name files, so they are sent only where a template asks for them. */
+export const PRIVATE_FIELDS: readonly string[] = ["errorDetail", "warnings"];
+
+export type Message =
+  & Partial<Record<typeof FIELDS[number], string | number | boolean | string[] | null>>
+  & { event: NotifyEvent | "test" };
+
+const EVENT_OF: Record<RunResult, NotifyEvent> = {
+  running: "start",
+  success: "success",
+  partial: "partial",
+  offline: "partial",
+  skipped: "skipped",
+  failure: "failure",
+  interrupted: "failure",
+  killed: "failure",
+};
+
+/** A mass change leaves the run's result as it is, and yet must reach every webhook that listens for `partial`. */
+function eventFor({ result, summary }: Run, listensFor: readonly NotifyEvent[]): NotifyEvent {
+  const event = EVENT_OF[result];
+  const isMissed = summary.massChange && (event === "success" || !listensFor.includes(event));
+  return isMissed && listensFor.includes("partial") ? "partial" : event;
+}
+
+/** Chat services cut off or refuse long messages. */
+const MAX_WARNINGS = 5;
+const MAX_TEXT = 500;
+
+/** By an error's code. Its own message may name files. */
+const REASONS: Record<string, string> = {
+  "after-failed": "The after command failed.",
+  "after-timeout": "The after command did not finish within hook-timeout, and was stopped.",
+  "before-failed": "The before command failed, so nothing was archived.",
+  "before-timeout": "The before command did not finish within hook-timeout, so nothing was archived.",
+  "busy": "Another run of this backup is still going.",
+  "command-failed": "The backup's command failed, so its output was not kept.",
+  "command-timeout": "The backup's command printed nothing within hook-timeout, and was stopped.",
+  "credentials": "Signing in to the store failed.",
+  "damaged": "The repository is damaged.",
+  "interrupted": "The run was interrupted.",
+  "no-repository": "There is no repository at its location. Check that its disk is mounted.",
+  "store-full": "The store is full.",
+  "unreachable": "The store could not be reached.",
+  "wrong-passphrase": "The passphrase does not open the repository.",
+};
+
+function reasonOf({ error, summary }: Run): string | null {
+  if (error === null) return null;
+  const code = String(summary.errorCode ?? summary.status);
+  return REASONS[code] ?? `The reason is "${code}".`;
+}
+
+function countsOf({ summary, warningCount }: Run): string[] {
+  const files = ["added", "modified", "deleted", "unreadable", "failed"]
+    .filter((field) => Number(summary[field]) > 0)
+    .map((field) => `${formatCount(Number(summary[field]))} ${field}`);
+  return [...files, ...warningCount > 0 ? [plural(warningCount, "warning")] : []];
+}
+
+/** Looks like a success to a template, so that a URL with {{exitCode}} in it works. */
+export function testMessage(name: string): Message {
+  const host = hostname();
+  return {
+    ...Object.fromEntries(FIELDS.map((field) => [field, null])),
+    ...{ event: "test", command: "archive", name, host, time: new Date().toISOString() },
+    ...{ exitCode: 0, warningCount: 0, warnings: [] },
+    message: `firn ${name} on ${host}: test. This webhook works. No backup was run.`,
+  };
+}
+
+/** `achieved` says what the run did, and names no file. `clean` makes users' text fit to be shown. */
+export function messageFor(
+  run: Run,
+  achieved: string,
+  clean: (text: string) => string,
+  listensFor: readonly NotifyEvent[] = EVENTS,
+): Message {
+  const shown = (text: string): string =>
+    clean(text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text);
+  const { command, exitCode, warningCount, started, finished } = run;
+  const [event, name, host] = [eventFor(run, listensFor), shown(run.name ?? ""), hostname()];
+  const warnings = run.warnings.slice(0, MAX_WARNINGS).map(shown);
+  const error = reasonOf(run);
+  const facts = [achieved, ...countsOf(run)].filter(Boolean).join(", ");
+  const sentences = [
+    `firn ${command} ${name} on ${host}: ${event}.`,
+    error,
+    facts && `${facts}.`,
+    (error || warningCount > 0) && "`firn history` there has the details.",
+  ];
+  return {
+    ...Object.fromEntries(FIELDS.map((field) => [field, run.summary[field] ?? null])),
+    event,
+    command,
+    name,
+    host,
+    time: new Date(finished ?? started).toISOString(),
+    message: sentences.filter(Boolean).join(" "),
+    exitCode,
+    seconds: finished && (finished - started) / 1000,
+    error,
+    errorDetail: run.error && shown(run.error),
+    warningCount,
+    warnings,
+  };
+}
