@@ -85,7 +85,7 @@ Deno.test("a suggested command is not broken across lines", () => {
 
 Deno.test("a date without a snapshot stands for the last one before it, except to forget it", () => {
   const snapshots = [["a", "05-28"], ["b", "06-10"], ["c", "06-20"]].map(([id, day]) => (
-    { id: id.repeat(32), name: "notes", tags: [], time: `2025-${day}T12:00:00.000Z` }
+    { id: id.repeat(32), name: "notes", host: "desk", tags: [], time: `2025-${day}T12:00:00.000Z` }
   ));
   const select = (date, dates) => () => selectSnapshot({ snapshots, unreadable: [] }, {}, date, dates);
   assert.deepEqual(["2025-06-15", "2025-06-05 08:00", "2025-08"].map((date) => select(date)().id[0]), [

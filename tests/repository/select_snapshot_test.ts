@@ -43,7 +43,9 @@ Deno.test("latest counts back over finished snapshots, and a partial one goes on
     "c4",
   ]);
   assert.throws(() => choose("latest~3"), { code: "no-snapshot" });
-  assert.throws(() => choose("2026-06-10"), { code: "no-snapshot" });
+  assert.throws(() => selectSnapshot({ snapshots: HISTORY, unreadable: [] }, {}, "2026-06-10", "within"), {
+    code: "no-snapshot",
+  });
 });
 
 Deno.test("a date gives its last snapshot, in local time and however it is spelled", () => {
