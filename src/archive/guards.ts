@@ -1,11 +1,11 @@
 // Refusals that keep a missing or half-there source from becoming the latest snapshot.
-import { formatCount } from "../base/text.ts";
 import { FirnError, SkippedError, UsageError } from "../base/errors.ts";
+import { formatCount } from "../base/text.ts";
 import { type FileSystem, isFileError, unlessFileError } from "../files/file_system.ts";
 import { foldersUpFrom, localPath, type RelativePath } from "../files/names.ts";
 import { pointerPath } from "../format/pointer.ts";
+import { MARKER_NAME } from "../local/restore_marker.ts";
 import { rootVisit } from "../repository/tree_reader.ts";
-import { MARKER_NAME } from "../restore/marker.ts";
 import type { Pass } from "./pass.ts";
 import { sourceWasUnmounted } from "./walk/mounts.ts";
 

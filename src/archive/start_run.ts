@@ -1,5 +1,5 @@
 import { shortId } from "../format/ids.ts";
-import { futureWarnings } from "../maintain/forget/timeline.ts";
+import { futureWarnings } from "../repository/timeline.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
 import { listSnapshots, readSnapshot, type SnapshotList } from "../repository/snapshots.ts";

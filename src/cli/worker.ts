@@ -2,6 +2,7 @@ import { serveTasks } from "../base/workers.ts";
 
 serveTasks({
   frames: async () => (await import("../repository/frame_tasks.ts")).frameTasks,
+  match: async () => (await import("../local/compare.ts")).matchTasks,
   read: async () => (await import("../archive/read/read_tasks.ts")).readTasks,
   restore: async () => (await import("../restore/restore_tasks.ts")).restoreTasks,
   verify: async () => (await import("../maintain/verify_tasks.ts")).verifyTasks,

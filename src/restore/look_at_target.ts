@@ -1,12 +1,12 @@
+import { generatorStage, type Stage } from "../base/stages.ts";
 import type { FileStat } from "../files/file_system.ts";
 import { childPath, isWithin, localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { generatorStage, type Stage } from "../base/stages.ts";
+import { MARKER_NAME } from "../local/restore_marker.ts";
 import { Collisions } from "./collisions.ts";
 import { failureReason } from "./file_failure.ts";
 import { isUnfinished } from "./folders.ts";
 import type { Job } from "./job.ts";
-import { MARKER_NAME } from "./marker.ts";
 import { opensWider } from "./metadata.ts";
 import { destination, type Placement } from "./placement.ts";
 import { sidePath } from "./side_names.ts";

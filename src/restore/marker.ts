@@ -1,61 +1,8 @@
-import * as v from "valibot";
-import { DamageError, FirnError } from "../base/errors.ts";
-import { ROOT } from "../files/names.ts";
+import { utf8 } from "../base/buffers.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { BlobId, parseJson } from "../format/json.ts";
-import { MiB, utf8 } from "../base/buffers.ts";
+import { type Marker, MARKER_NAME, MARKER_NOTE } from "../local/restore_marker.ts";
 import { temporaryName } from "./side_names.ts";
 import { trySync } from "./syncing.ts";
-
-/** The file that a running, interrupted or waiting restore keeps in its target. */
-export const MARKER_NAME = ".firn-restore";
-
-const MAX_MARKER_BYTES = 16 * MiB;
-const NOTE = "A restore into this folder has not ended. Run the same `firn restore` again to carry on.";
-
-const UnfinishedRestore = v.object({
-  repository: BlobId,
-  snapshot: BlobId,
-  name: v.string(),
-  chosenBy: v.optional(v.string()),
-  /** The target's full path at the start, by which the restore finds its claim after the folder has moved. */
-  folder: v.optional(v.string()),
-  paths: v.array(v.string()),
-});
-export type UnfinishedRestore = v.InferOutput<typeof UnfinishedRestore>;
-
-const Marker = v.object({
-  /** Part of the name of each temporary file. */
-  token: v.pipe(v.string(), v.regex(/^[0-9a-f]{12}$/)),
-  /** Whether a restore made the target folder, which then takes the mode and owner of the snapshot's root. */
-  madeTarget: v.boolean(),
-  /** Oldest first. There are several when a restore of other paths ran before the first had ended. */
-  restores: v.array(UnfinishedRestore),
-});
-export type Marker = v.InferOutput<typeof Marker>;
-
-export function readMarker(target: string): Marker | undefined {
-  const files = openFileSystem();
-  const path = `${target}/${MARKER_NAME}`;
-  const stat = files.find(path);
-  // An empty one is from a restore that was killed before it had written anything.
-  if (!stat || (stat.kind === "file" && stat.size === 0)) return undefined;
-  if (stat.kind === "file" && stat.size <= MAX_MARKER_BYTES) {
-    const file = files.open(path);
-    try {
-      const bytes = new Uint8Array(stat.size);
-      return parseJson(Marker, bytes.subarray(0, file.read(bytes, 0)), path);
-    } catch (error) {
-      if (!(error instanceof DamageError)) throw error;
-    } finally {
-      file.close();
-    }
-  }
-  throw new FirnError(
-    "bad-marker",
-    `${path} is not a marker that firn wrote, and a restore needs that name. Move it away, and try again.`,
-  );
-}
 
 /** Removes the marker if it lists no restore. */
 export function writeMarker(target: string, marker: Marker): void {
@@ -70,7 +17,7 @@ export function writeMarker(target: string, marker: Marker): void {
   const written = stat?.size ? temporary : path;
   const file = files.create(written, 0o600);
   try {
-    file.write(utf8(`${JSON.stringify({ note: NOTE, ...marker })}\n`), 0);
+    file.write(utf8(`${JSON.stringify({ note: MARKER_NOTE, ...marker })}\n`), 0);
     trySync(() => file.sync());
   } catch (error) {
     files.remove(written);
@@ -79,19 +26,4 @@ export function writeMarker(target: string, marker: Marker): void {
     file.close();
   }
   if (written !== path) files.rename(written, path);
-}
-
-/**
- * The unfinished restore whose snapshot this command keeps to: one that chose it in the same way or, for a
- * command that names no snapshot and no path, one of a whole snapshot.
- */
-export function pinningRestore(
-  target: string,
-  repository: string,
-  { name, chosenBy, isWhole }: { name?: string; chosenBy?: string; isWhole: boolean },
-): UnfinishedRestore | undefined {
-  return readMarker(target)?.restores.findLast((restore) =>
-    restore.repository === repository && restore.name === (name ?? restore.name) &&
-    (restore.chosenBy === chosenBy || (chosenBy === undefined && isWhole && restore.paths.includes(ROOT)))
-  );
 }

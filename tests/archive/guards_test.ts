@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { MARKER_NAME } from "../../src/restore/marker.ts";
+import { MARKER_NAME } from "../../src/local/restore_marker.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { flipBit, pathsIn } from "../support/trees.ts";
 import { inProcess, pick } from "./in_process.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { MARKER_NAME } from "../../src/restore/marker.ts";
+import { MARKER_NAME } from "../../src/local/restore_marker.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { assertSameTree, flipBit, pathsIn, seededBytes } from "../support/trees.ts";
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { MARKER_NAME } from "../../src/restore/marker.ts";
+import { MARKER_NAME } from "../../src/local/restore_marker.ts";
 import { describeTree, pathsIn } from "../support/trees.ts";
 import { inProcess } from "./in_process.ts";
 

@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import { FileError } from "../../src/files/file_system.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { Keyring } from "../../src/format/keyring.ts";
-import { MARKER_NAME, pinningRestore } from "../../src/restore/marker.ts";
+import { MARKER_NAME, pinningRestore } from "../../src/local/restore_marker.ts";
 import { restore } from "../../src/restore/restore.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { assertSameTree, pathsIn, seededBytes } from "../support/trees.ts";

@@ -6,7 +6,7 @@ import { FAT_TYPES, volumeType } from "../../files/remote_types.ts";
 import type { Entry } from "../../format/entry.ts";
 import { MAX_TREE_DEPTH } from "../../format/listing.ts";
 import { pointedName } from "../../format/pointer.ts";
-import { MARKER_NAME } from "../../restore/marker.ts";
+import { MARKER_NAME } from "../../local/restore_marker.ts";
 import type { FolderEvidence } from "../hashcache/subtree_cache.ts";
 import type { Pass } from "../pass.ts";
 import { Findings } from "./findings.ts";

@@ -1,7 +1,7 @@
 import { type FileStat, isFileError } from "../../files/file_system.ts";
 import { baseName, childPath, type RelativePath, ROOT } from "../../files/names.ts";
 import { pointerPath } from "../../format/pointer.ts";
-import { MARKER_NAME } from "../../restore/marker.ts";
+import { MARKER_NAME } from "../../local/restore_marker.ts";
 import type { Subtree } from "../hashcache/subtree_cache.ts";
 import { type Batch, entryOf, type Item, ITEMS_PER_BATCH } from "../items.ts";
 import type { Pass } from "../pass.ts";

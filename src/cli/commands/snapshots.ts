@@ -1,7 +1,7 @@
 import { formatBytes, formatTable, formatTally, formatTime, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
-import { futureWarnings } from "../../maintain/forget/timeline.ts";
+import { futureWarnings } from "../../repository/timeline.ts";
 import { filterSnapshots } from "../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../repository/snapshots.ts";
 import { filterOf, warnOfUnreadable } from "../access/snapshot_choice.ts";

@@ -1,5 +1,5 @@
 import type { Repository } from "../../repository/repository.ts";
-import { findLocalChunks } from "../local/find_chunks.ts";
+import { findLocalChunks } from "../../local/find_chunks.ts";
 import { AffectedFiles } from "./affected_files.ts";
 import type { Source } from "./source.ts";
 import { type Survey, survey, type SurveyOptions } from "./survey.ts";

@@ -9,7 +9,7 @@ import type { Repository } from "../../repository/repository.ts";
 import type { Database } from "../../base/sqlite.ts";
 import { checkDepth, childVisit, rootVisit, type Visit } from "../../repository/tree_reader.ts";
 import { pauser } from "../../base/concurrency.ts";
-import { isOwnFolder } from "../local/files.ts";
+import { isOwnFolder } from "../../local/find_chunks.ts";
 import { holdsContent } from "../local/holds_content.ts";
 import type { Source } from "./source.ts";
 

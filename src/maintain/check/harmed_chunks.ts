@@ -1,7 +1,7 @@
 import type { ChunkId, PackKind } from "../../format/ids.ts";
 import type { LocalState } from "../../repository/local_state.ts";
 import type { Database } from "../../base/sqlite.ts";
-import { WantedChunks } from "../local/wanted_chunks.ts";
+import { WantedChunks } from "../../local/find_chunks.ts";
 
 /** From the mildest to the gravest. `at-risk` can still be read, but only from a damaged pack. */
 export const HARMS = ["accepted", "at-risk", "lost"] as const;

@@ -1,7 +1,7 @@
 import type { RelativePath } from "../../files/names.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { Bytes } from "../../base/buffers.ts";
-import type { OnUnreadable } from "../local/files.ts";
+import type { OnUnreadable } from "../../local/find_chunks.ts";
 
 /** A folder of this machine that may still hold what the repository has lost. */
 export interface Source {

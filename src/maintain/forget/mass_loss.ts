@@ -3,7 +3,7 @@ import { shortId } from "../../format/ids.ts";
 import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
 import { DAY } from "../../base/time.ts";
 import type { Keep } from "./retention.ts";
-import type { Timeline } from "./timeline.ts";
+import type { Timeline } from "../../repository/timeline.ts";
 
 export const PROTECTED_DAYS = 90;
 

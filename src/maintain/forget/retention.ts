@@ -3,7 +3,7 @@ import { filterSnapshots, historiesOf, type SnapshotFilter } from "../../reposit
 import { DAY, onLocalClock } from "../../base/time.ts";
 import { keepBeforeLosses, keepWholeVersions } from "./mass_loss.ts";
 import { badPolicy, checkPolicy, keepsUntagged, type RetentionPolicy } from "./policy.ts";
-import { Timeline } from "./timeline.ts";
+import { Timeline } from "../../repository/timeline.ts";
 
 export interface Fate {
   snapshot: Snapshot;

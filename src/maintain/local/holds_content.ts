@@ -2,7 +2,7 @@ import type { ReadableFile } from "../../files/file_system.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { MiB, release } from "../../base/buffers.ts";
-import { openRegular, readAt } from "./files.ts";
+import { openRegular, readAt } from "../../local/find_chunks.ts";
 
 async function isBlank(
   file: ReadableFile,

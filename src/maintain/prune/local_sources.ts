@@ -1,10 +1,9 @@
+import { release } from "../../base/buffers.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
+import { findLocalChunks, type LocalChunk, type LocalSearch, WantedChunks } from "../../local/find_chunks.ts";
 import { type ChunkBatch, DATA_LANE } from "../../repository/chunk_stream.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { release } from "../../base/buffers.ts";
 import { idsIn } from "../frames.ts";
-import { findLocalChunks, type LocalChunk, type LocalSearch } from "../local/find_chunks.ts";
-import { WantedChunks } from "../local/wanted_chunks.ts";
 import type { Inventory, Stock } from "./inventory.ts";
 
 /** The live chunks of packs, as the files of `--from` hold them. */

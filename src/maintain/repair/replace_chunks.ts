@@ -4,7 +4,7 @@ import type { Repository } from "../../repository/repository.ts";
 import { isStoreError, type Tier } from "../../store/store.ts";
 import type { Source } from "../check/source.ts";
 import type { Survey } from "../check/survey.ts";
-import { findLocalChunks } from "../local/find_chunks.ts";
+import { findLocalChunks } from "../../local/find_chunks.ts";
 import { storeAgain } from "../store_again.ts";
 import type { RepairOptions } from "./repair_options.ts";
 import { Salvage } from "./salvage.ts";

@@ -1,5 +1,5 @@
 import { parseCount, parseLongDuration } from "../../../settings/quantities.ts";
-import { futureWarnings } from "../../../maintain/forget/timeline.ts";
+import { futureWarnings } from "../../../repository/timeline.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addFilterOptions, addRepositoryOptions, parsedBy, repeated } from "../../options.ts";
 import { printReport } from "../../report.ts";

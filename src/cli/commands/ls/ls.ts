@@ -1,9 +1,9 @@
 import { plural, printablePath } from "../../../base/text.ts";
 import { fileState } from "../../../browse/file_state.ts";
-import { LocalListing, type Place } from "../../../browse/list_local.ts";
 import { type ListOptions, listSnapshot } from "../../../browse/list_snapshot.ts";
-import { parseRelativePath } from "../../../files/names.ts";
+import { parseRelativePath, splitPath } from "../../../files/names.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
+import { type Place, SideBySide } from "../../../local/local.ts";
 import { belowSource, locatePath } from "../../../repository/locate_path.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { PackStates } from "../../../retrieval/pack_states.ts";
@@ -46,27 +46,26 @@ async function* storedPlaces(request: Request): AsyncGenerator<Place[]> {
 }
 
 async function* placesBeside(folder: string, request: Request): AsyncGenerator<Place[]> {
-  const { repository: { trees, keys }, snapshot, path, complain } = request;
-  const files = (await import("../../../files/open_file_system.ts")).openFileSystem();
+  const { repository, repository: { trees }, snapshot, path, complain } = request;
   const root = (await import("../../existing_folder.ts")).existingFolder("--local", folder);
-  const listing = new LocalListing(trees, {
-    ...request,
-    files,
-    keys,
-    root,
+  const listing = new SideBySide(repository, root, {
+    enter: ({ path }) => splitPath(path).length < splitPath(start.path).length + request.depth,
+    onDamage: request.onDamage,
     onUnreadable: ({ message }) => complain(message),
     onBadPointer: (pointer, problem) => complain(`The pointer ${printablePath(pointer)} ${problem}.`),
   });
-  const start = await locatePath(trees, snapshot, path).then(
-    (stored) => listing.look(stored.path, stored),
+  const start: Place = await locatePath(trees, snapshot, path).then(
+    (stored) => listing.at(stored.path, stored),
     (error) => {
       const relative = parseRelativePath(belowSource({ source: root }, path) ?? path);
-      const place = error.code === "no-path" && relative ? listing.look(relative, undefined) : undefined;
+      const place = error.code === "no-path" && relative ? listing.at(relative, undefined) : undefined;
       if (!place?.file && !place?.pointer) throw error;
       return place;
     },
   );
-  yield* listing.list(start);
+  for await (const places of listing.walk(start)) {
+    yield places.map((place) => ({ ...place, differs: listing.differs(place) }));
+  }
 }
 
 async function ls(session: Session, repository: Repository, flags: LsFlags, path: string): Promise<number> {

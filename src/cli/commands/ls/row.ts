@@ -1,13 +1,15 @@
-import type { FileState } from "../../../browse/file_state.ts";
-import type { Place } from "../../../browse/list_local.ts";
-import { type FileKind, toMilliseconds } from "../../../files/file_system.ts";
-import { type Described, entryJson, shownPath, sizeOf, withNotes } from "../../terminal/entries.ts";
 import { formatMinute, formatTime, printablePath } from "../../../base/text.ts";
+import type { FileState } from "../../../browse/file_state.ts";
+import { type FileKind, toMilliseconds } from "../../../files/file_system.ts";
+import type { Place } from "../../../local/local.ts";
+import { type Described, entryJson, shownPath, sizeOf, withNotes } from "../../terminal/entries.ts";
 
 /** One path of a listing. */
 export interface Row extends Place {
   /** Whether a stored file's content can be read now. */
   state?: FileState;
+  /** Whether the local folder has something else here. */
+  differs?: boolean;
 }
 
 export interface Layout {
@@ -47,15 +49,6 @@ function described({ stored, file, pointer }: Row): Described | undefined {
   return stored?.entry ?? file ?? pointer;
 }
 
-/** Whether what is here is not what the snapshot holds, as far as can be told without reading files. */
-function differs({ stored, file, pointer }: Row): boolean {
-  if (!stored) return false;
-  const { kind, size, mtime, content } = stored.entry;
-  if (!file) return pointer !== undefined && (kind !== "file" || pointer.content?.id !== content?.id);
-  const moved = Math.abs(toMilliseconds(file.mtime) - toMilliseconds(mtime)) >= 1;
-  return file.kind !== kind || (kind === "file" && (file.size !== size || moved));
-}
-
 /** Null where the local folder could not be read. */
 function presence({ file, pointer, stored, unknown }: Row): Record<string, boolean | null> {
   const absent = unknown ? null : false;
@@ -74,7 +67,7 @@ export function rowJson(row: Row, { local }: Layout): object {
     changingSince: stored?.entry.changingSince,
     cloudOnly: stored?.entry.cloudOnly,
     lost: stored?.entry.lost,
-    ...local && { ...presence(row), differs: differs(row) },
+    ...local && { ...presence(row), differs: row.differs === true },
   };
 }
 
@@ -100,6 +93,6 @@ export function rowText(row: Row, { long, local, tiered }: Layout): string {
     stored?.entry.changingSince && `changing while read since ${formatTime(stored.entry.changingSince)}`,
     stored?.entry.cloudOnly && "cloud-only",
     stored?.entry.lost && "lost",
-    differs(row) && "differs here",
+    row.differs && "differs here",
   ]);
 }

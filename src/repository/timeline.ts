@@ -1,8 +1,8 @@
 // Retention measures time by a backup's own snapshots, because the backup may have stopped and a clock may be wrong.
-import { plural } from "../../base/text.ts";
-import { shortId } from "../../format/ids.ts";
-import type { Snapshot } from "../../format/snapshot.ts";
-import { DAY, MINUTE, onLocalClock } from "../../base/time.ts";
+import { plural } from "../base/text.ts";
+import { shortId } from "../format/ids.ts";
+import type { Snapshot } from "../format/snapshot.ts";
+import { DAY, MINUTE, onLocalClock } from "../base/time.ts";
 
 /** The clocks of two machines may differ by this much without either being wrong. */
 const CLOCK_SKEW = 15 * MINUTE;

@@ -1,16 +1,26 @@
-import { DamageError } from "../../base/errors.ts";
-import { dataRun } from "../../files/data_runs.ts";
-import { isFileError, type ReadableFile } from "../../files/file_system.ts";
-import { localPath } from "../../files/names.ts";
-import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../../format/chunker.ts";
-import type { ChunkId } from "../../format/ids.ts";
-import type { Snapshot } from "../../format/snapshot.ts";
-import type { Repository } from "../../repository/repository.ts";
-import { rootVisit, type Visit } from "../../repository/tree_reader.ts";
-import { type Bytes, release } from "../../base/buffers.ts";
-import { pauser } from "../../base/concurrency.ts";
-import { filesBelow, type OnUnreadable, openRegular, readAt } from "./files.ts";
-import type { WantedChunks } from "./wanted_chunks.ts";
+// Searches a folder for chunks that a repository needs. A file that cannot be read costs only that file.
+import { type Bytes, release } from "../base/buffers.ts";
+import { pauser } from "../base/concurrency.ts";
+import { DamageError } from "../base/errors.ts";
+import type { Database } from "../base/sqlite.ts";
+import { dataRun } from "../files/data_runs.ts";
+import {
+  FileError,
+  type FileStat,
+  isFileError,
+  type ReadableFile,
+  unlessFileError,
+} from "../files/file_system.ts";
+import { MAX_NAMES } from "../files/limits.ts";
+import { baseName, childPath, localPath, type RelativePath, ROOT } from "../files/names.ts";
+import { openFileSystem } from "../files/open_file_system.ts";
+import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../format/chunker.ts";
+import type { ChunkId } from "../format/ids.ts";
+import type { Snapshot } from "../format/snapshot.ts";
+import { CACHE_FOLDER, type LocalState } from "../repository/local_state.ts";
+import type { Repository } from "../repository/repository.ts";
+import { rootVisit, type Visit } from "../repository/tree_reader.ts";
+import { OwnFolders } from "./own_folders.ts";
 
 export interface LocalSearch {
   /** Absolute. */
@@ -130,4 +140,90 @@ export async function* findLocalChunks(
     }
     await pause();
   }
+}
+
+/** The chunks that a search has yet to find. */
+export class WantedChunks {
+  #size = 0;
+  readonly #database: Database;
+
+  constructor(local: LocalState) {
+    this.#database = local.scratch(`
+      CREATE TABLE wanted (id BLOB PRIMARY KEY, length INTEGER) WITHOUT ROWID;
+      CREATE INDEX lengths ON wanted (length)`);
+  }
+
+  get size(): number {
+    return this.#size;
+  }
+
+  add(id: ChunkId, length: number): void {
+    this.#size += this.#database.run("INSERT OR IGNORE INTO wanted VALUES (unhex(?), ?)", id, length);
+  }
+
+  has(id: ChunkId): boolean {
+    return this.#database.get("SELECT 1 FROM wanted WHERE id = unhex(?)", id) !== undefined;
+  }
+
+  /** Bytes of any other length need not be read or hashed. */
+  hasLength(length: number): boolean {
+    return this.#database.get("SELECT 1 FROM wanted WHERE length = ? LIMIT 1", length) !== undefined;
+  }
+
+  /** Strikes the chunk off, and gives whether it was wanted. */
+  take(id: ChunkId): boolean {
+    const taken = this.#database.run("DELETE FROM wanted WHERE id = unhex(?)", id);
+    this.#size -= taken;
+    return taken > 0;
+  }
+}
+
+export type OnUnreadable = (error: FileError) => void;
+
+/** Undefined if the work fails on a file. One that is simply not there is no news. */
+function orSkip<Result>(work: () => Result, onUnreadable?: OnUnreadable): Result | undefined {
+  return unlessFileError(work, (error) => {
+    if (!isFileError(error, "ENOENT", "ENOTDIR")) onUnreadable?.(error);
+  });
+}
+
+/** Whether a folder is the repository itself or its cache, which hold no file of the user's. */
+export function isOwnFolder({ store, local }: Repository, path: string): boolean {
+  return path === store.directory || (baseName(path) === CACHE_FOLDER && local.directory.startsWith(path));
+}
+
+/** Every regular file below `folder`. Symlinks are not followed, and placeholders are left out. */
+export function* filesBelow(
+  repository: Repository,
+  folder: string,
+  onUnreadable?: OnUnreadable,
+): Generator<{ path: string; stat: FileStat }> {
+  const files = openFileSystem();
+  const own = new OwnFolders(repository);
+  const waiting: RelativePath[] = [ROOT];
+  for (let directory; (directory = waiting.pop()) !== undefined;) {
+    const here = localPath(folder, directory);
+    for (const name of orSkip(() => files.names(here, MAX_NAMES), onUnreadable) ?? []) {
+      const path = `${here}/${name}`;
+      const stat = orSkip(() => files.stat(path), onUnreadable);
+      if (stat?.kind === "directory" && !own.nameOf(path, stat)) waiting.push(childPath(directory, name));
+      else if (stat?.kind === "file" && !stat.placeholder) yield { path, stat };
+    }
+  }
+}
+
+/** Undefined where there is no regular file. */
+export function openRegular(path: string): (ReadableFile & Disposable) | undefined {
+  const files = openFileSystem();
+  const stat = files.find(path);
+  if (stat?.kind !== "file") return undefined;
+  if (stat.placeholder) throw new FileError("ENODATA", "Its content is only in the cloud", "read", path);
+  const file = files.open(path);
+  return Object.assign(file, { [Symbol.dispose]: () => file.close() });
+}
+
+/** In a buffer of its own, which is short where the file ends sooner. */
+export function readAt(file: ReadableFile, offset: number, length: number): Bytes {
+  const bytes = new Uint8Array(length);
+  return bytes.subarray(0, file.read(bytes, offset));
 }

@@ -1,0 +1,59 @@
+// firn's own folders, which may lie inside a user's. No job reads, compares or deletes what is in them.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { type FileStat, unlessFileError } from "../files/file_system.ts";
+import { foldersUpFrom } from "../files/names.ts";
+import { openFileSystem } from "../files/open_file_system.ts";
+import { FOLDERS } from "../repository/layout.ts";
+import { CACHE_FOLDER } from "../repository/local_state.ts";
+
+export interface OwnPlaces {
+  /** The repository's folder, if it is on this machine. */
+  store: { directory?: string };
+  local: { cacheDirectory: string };
+}
+
+/** Inodes see through bind mounts. Some systems have none, and a rounded one may be a neighbour's too. */
+export function identityOf({ volume, inode, roundedInode }: FileStat): string | undefined {
+  return inode === "0" || roundedInode ? undefined : `${volume} ${inode}`;
+}
+
+function identityAt(given: string): string | undefined {
+  const files = openFileSystem();
+  return unlessFileError(() => {
+    const path = files.realPath(given);
+    return identityOf(files.stat(path)) ?? path;
+  });
+}
+
+export class OwnFolders {
+  /** By identity: what the folder is called in messages. */
+  readonly #names = new Map<string | undefined, string>();
+
+  /** `stateFolder` holds only firn's history and logs. */
+  constructor({ store: { directory }, local: { cacheDirectory } }: OwnPlaces, stateFolder?: string) {
+    // The user may have named a folder that holds other things too.
+    const isAllOurs = existsSync(cacheDirectory) &&
+      Deno.readDirSync(cacheDirectory).every(({ name }) => name === CACHE_FOLDER);
+    const folders = {
+      // Any of its folders may be a link to another disk.
+      "the repository": directory ? ["", ...FOLDERS].map((folder) => join(directory, folder)) : [],
+      "firn's cache": [join(cacheDirectory, CACHE_FOLDER), ...isAllOurs ? [cacheDirectory] : []],
+      "firn's history": stateFolder ? [stateFolder] : [],
+    };
+    for (const [name, paths] of Object.entries(folders)) {
+      for (const path of paths) this.#names.set(identityAt(path), name);
+    }
+    this.#names.delete(undefined);
+  }
+
+  /** Which of them this folder is, such as "the repository". */
+  nameOf(path: string, stat: FileStat): string | undefined {
+    return this.#names.get(identityOf(stat) ?? path);
+  }
+
+  /** Which of them holds this folder, or is it. */
+  around(folder: string): string | undefined {
+    return [...foldersUpFrom(folder)].map((path) => this.#names.get(identityAt(path))).find(Boolean);
+  }
+}
