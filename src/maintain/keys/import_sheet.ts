@@ -13,7 +13,7 @@ import { CONFIG_BLOB } from "../../repository/layout.ts";
 import { deleteIfAllowed, isDamage, readIfPresent } from "../../repository/sealed_blobs.ts";
 import type { Store } from "../../store/store.ts";
 import type { Sheet } from "./recovery_sheet.ts";
-import { ensureKey, requireRoomForKey } from "./store_key.ts";
+import { ensureKey, requireRoomForKey } from "./change_keys.ts";
 
 interface Imported {
   repositoryId: string;

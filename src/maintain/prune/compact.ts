@@ -1,22 +1,25 @@
+import { release } from "../../base/buffers.ts";
+import type { Frame } from "../../format/table_of_contents.ts";
+import { findLocalChunks, type LocalChunk, type LocalSearch, WantedChunks } from "../../local/find_chunks.ts";
+import { type ChunkBatch, DATA_LANE } from "../../repository/chunk_stream.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
 import type { RetrievalPlan } from "../../retrieval/retrieval.ts";
 import { type Tier, TIERS } from "../../store/store.ts";
-import { needOf } from "../frames.ts";
+import { idsIn, needOf } from "../frames.ts";
 import { storeAgain, type WriteBatch } from "../store_again.ts";
-import type { Inventory, Stock } from "./inventory.ts";
-import { LocalSources } from "./local_sources.ts";
+import type { Inventory, PackUsage } from "./inventory.ts";
 import type { Needs } from "./needs.ts";
 import { type Waiting, waitingFor } from "./plan.ts";
-import type { PruneOptions } from "./prune_options.ts";
+import type { PruneOptions } from "./prune.ts";
 import { readFrames } from "./read_frames.ts";
 
 /** Moves the live chunks of sparse packs into new packs of the same tier. It deletes nothing. */
 export class Compaction {
   /** The packs whose live chunks can be had. */
-  readonly packs: Stock[] = [];
+  readonly packs: PackUsage[] = [];
   readonly waiting: Waiting[] = [];
-  #local = new Set<Stock>();
+  #local = new Set<PackUsage>();
   #downloads!: RetrievalPlan;
 
   private constructor(
@@ -31,7 +34,7 @@ export class Compaction {
     repository: Repository,
     { snapshots }: Needs,
     inventory: Inventory,
-    sparse: readonly Stock[],
+    sparse: readonly PackUsage[],
     options: PruneOptions,
   ): Promise<Compaction> {
     const { from: folder, signal, onWarning } = options;
@@ -47,7 +50,7 @@ export class Compaction {
   }
 
   /** Gives the packs whose live chunks are now all in new ones. */
-  async run(): Promise<Stock[]> {
+  async run(): Promise<PackUsage[]> {
     const { inventory } = this;
     for (const tier of TIERS) {
       const packs = this.packs.filter(({ pack }) => (pack.blob.tier ?? "hot") === tier);
@@ -55,36 +58,36 @@ export class Compaction {
     }
     // This is also what lets go of the copies of a prune that was killed.
     if (this.packs.length === 0) await this.#feed([], () => Promise.resolve());
-    const moved: Stock[] = [];
-    for (const stock of this.packs) {
-      if (inventory.liveFrames(stock.pack).length > 0) this.waiting.push(waitingFor("retrieval", stock));
-      else moved.push(stock);
+    const moved: PackUsage[] = [];
+    for (const usage of this.packs) {
+      if (inventory.liveFrames(usage.pack).length > 0) this.waiting.push(waitingFor("retrieval", usage));
+      else moved.push(usage);
     }
     return moved;
   }
 
-  async #choose(sparse: readonly Stock[]): Promise<void> {
+  async #choose(sparse: readonly PackUsage[]): Promise<void> {
     const { retrieval, rehydrate } = this.options;
     if (this.sources) this.#local = await this.sources.covered(sparse);
-    for (const stock of sparse) {
-      const { pack } = stock;
+    for (const usage of sparse) {
+      const { pack } = usage;
       const state = retrieval.states.of(pack);
       const canOpen = this.inventory.canOpen(pack);
       if (state === "rehydrating" && !(rehydrate && canOpen)) {
-        this.waiting.push(waitingFor("rehydrating", stock));
-      } else if (this.#local.has(stock) || (canOpen && (rehydrate || isReadable(state)))) {
-        this.packs.push(stock);
-      } else this.waiting.push(waitingFor(canOpen ? "offline" : "write-only-key", stock));
+        this.waiting.push(waitingFor("rehydrating", usage));
+      } else if (this.#local.has(usage) || (canOpen && (rehydrate || isReadable(state)))) {
+        this.packs.push(usage);
+      } else this.waiting.push(waitingFor(canOpen ? "offline" : "write-only-key", usage));
     }
     this.#downloads = await retrieval.plan(
-      this.packs.filter((stock) => !this.#local.has(stock)).map(({ pack }) =>
+      this.packs.filter((usage) => !this.#local.has(usage)).map(({ pack }) =>
         needOf(pack, this.inventory.liveFrames(pack))
       ),
     );
   }
 
-  async #feed(packs: readonly Stock[], write: WriteBatch): Promise<void> {
-    const local = packs.filter((stock) => this.#local.has(stock));
+  async #feed(packs: readonly PackUsage[], write: WriteBatch): Promise<void> {
+    const local = packs.filter((usage) => this.#local.has(usage));
     for await (const batch of this.sources?.batches(local) ?? []) await write(batch);
     const names = new Set(packs.map(({ pack }) => pack.name));
     await this.options.retrieval.deliver(
@@ -94,7 +97,7 @@ export class Compaction {
     );
   }
 
-  #store(tier: Tier, packs: readonly Stock[]): Promise<void> {
+  #store(tier: Tier, packs: readonly PackUsage[]): Promise<void> {
     const { repository, inventory, options: { workers, signal } } = this;
     return storeAgain(repository, {
       workers,
@@ -103,5 +106,46 @@ export class Compaction {
       areStored: (ids) => inventory.areRewritten(ids),
       onPack: (written) => inventory.adopt(written),
     }, (write) => this.#feed(packs, write));
+  }
+}
+
+/** The live chunks of packs, as the files of `--from` hold them. */
+export class LocalSources {
+  constructor(
+    private readonly repository: Repository,
+    private readonly inventory: Inventory,
+    private readonly search: Omit<LocalSearch, "wanted">,
+  ) {}
+
+  /** The packs whose every live chunk is there. To rewrite only a part would free nothing, and add to the bill. */
+  async covered(packs: readonly PackUsage[]): Promise<Set<PackUsage>> {
+    const data = packs.filter(({ pack }) => pack.kind === "data");
+    const wanted = this.#wanted(data);
+    for await (const { bytes } of this.#find(wanted)) release(bytes);
+    return new Set(data.filter((usage) => !idsIn(this.#frames(usage)).some((id) => wanted.has(id))));
+  }
+
+  async *batches(packs: readonly PackUsage[]): AsyncGenerator<ChunkBatch> {
+    for await (const { id, bytes, small } of this.#find(this.#wanted(packs))) {
+      yield { chunks: [{ id, bytes, small, lane: DATA_LANE }], spent: [bytes] };
+    }
+  }
+
+  #frames({ pack }: PackUsage): Frame[] {
+    return this.inventory.liveFrames(pack);
+  }
+
+  #wanted(packs: readonly PackUsage[]): WantedChunks {
+    const wanted = new WantedChunks(this.repository.local);
+    for (const usage of packs) {
+      for (const { chunks } of this.#frames(usage)) {
+        for (const { id, length } of chunks) wanted.add(id, length);
+      }
+    }
+    return wanted;
+  }
+
+  #find(wanted: WantedChunks): AsyncGenerator<LocalChunk> {
+    return findLocalChunks(this.repository, { ...this.search, wanted });
   }
 }

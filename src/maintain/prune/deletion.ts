@@ -1,15 +1,28 @@
 // Prune's half of the protocol that needs no lock. The order of the steps is what keeps data safe.
+import { release } from "../../base/buffers.ts";
+import { pauser } from "../../base/concurrency.ts";
 import { FirnError } from "../../base/errors.ts";
+import { DAY } from "../../base/time.ts";
 import { type PackName, randomId } from "../../format/ids.ts";
-import { encodeNotice } from "../../format/notice.ts";
+import { encodeNotice, MAX_NOTICE_BYTES } from "../../format/notice.ts";
 import { tableBlob } from "../../format/pack.ts";
-import { encodeVerdict } from "../../format/verdict.ts";
+import { encodeTombstone } from "../../format/snapshot.ts";
+import type { Frame } from "../../format/table_of_contents.ts";
+import { decodeVerdict, encodeVerdict, type Verdict } from "../../format/verdict.ts";
 import type { Pack } from "../../repository/chunk_index.ts";
-import { blobName, spareName } from "../../repository/layout.ts";
+import { blobName, listFolder, spareName } from "../../repository/layout.ts";
+import type { Notice } from "../../repository/notices.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { type CreateResult, isStoreError } from "../../store/store.ts";
+import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
+import { createSnapshot } from "../../repository/snapshots.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
+import { type BlobInfo, type CreateResult, isStoreError } from "../../store/store.ts";
 import { deleteAll } from "../delete_all.ts";
+import { idsIn, keepChunks, needOf } from "../frames.ts";
 import { withRoom } from "../room.ts";
+import type { Inventory } from "./inventory.ts";
+import { requireReadable } from "./needs.ts";
+import { readFrames } from "./read_frames.ts";
 
 /** A notice that could not be taken back would have every archive store its packs' chunks again. */
 export async function makeSureOfDeleting(repository: Repository): Promise<void> {
@@ -68,4 +81,129 @@ export async function deletePacks(
   }
   await carryOut(repository, id, final);
   return final;
+}
+
+// What crashed runs leave. Winning the name that the author would create next fences one that is only asleep.
+
+interface Leftovers {
+  /** The ids of pending blobs. */
+  pending: string[];
+  notices: Notice[];
+}
+
+export function isLeftover({ created }: BlobInfo, now: number): boolean {
+  return now - created > DAY;
+}
+
+export async function findLeftovers({ store, index }: Repository, now: number): Promise<Leftovers> {
+  const pending = [...await listFolder(store, "pending")].filter(([, blob]) => isLeftover(blob, now));
+  return {
+    pending: pending.map(([id]) => id),
+    notices: index.notices.filter(({ blob }) => isLeftover(blob, now)),
+  };
+}
+
+/** Where the snapshot is there already, that stands, and the pending blob has served its purpose. */
+export async function clearPending(repository: Repository, id: string): Promise<void> {
+  await withRoom(repository, () => createSnapshot(repository, id, encodeTombstone()));
+  await repository.store.delete(blobName("pending", id));
+}
+
+/** Undefined if the author's verdict is there but cannot be read. */
+async function settle(repository: Repository, id: string): Promise<Verdict | undefined> {
+  const { blobs } = repository;
+  const name = blobName("verdicts", id);
+  if (await withRoom(repository, () => blobs.create(name, encodeVerdict("abort"))) === "created") {
+    return "abort";
+  }
+  const verdict = await blobs.decode(name, MAX_NOTICE_BYTES, decodeVerdict);
+  return verdict === "damaged" ? undefined : verdict;
+}
+
+/**
+ * Aborts the notice, or finishes its author's deletions, and gives the packs deleted. Gives undefined if the
+ * notice has to stay: it then goes on keeping archives off its packs, until the last of them has gone.
+ */
+export async function clearNotice(
+  repository: Repository,
+  { id, packs: noticed }: Notice,
+  holdsOnlyCopy: (pack: Pack) => boolean,
+): Promise<Pack[] | undefined> {
+  const verdict = await settle(repository, id);
+  // With both blobs unreadable nothing can be learnt, and the notice would stop every archive for good.
+  if (!verdict && noticed) return undefined;
+  const condemned: PackName[] = Array.isArray(verdict) ? verdict : [];
+  const packs = condemned.flatMap((name) => repository.index.packs.get(name) ?? []);
+  // The copies that the verdict relied on may have been damaged since.
+  if (packs.some(holdsOnlyCopy)) return undefined;
+  await carryOut(repository, id, packs);
+  return packs;
+}
+
+/**
+ * Clears a notice that cannot be read, and so stops every archive. Its prune is cancelled. If that has decided
+ * already, a new notice takes over the verdict first. Returns false if the verdict cannot be read either.
+ */
+export async function replaceNotice(repository: Repository, id: string): Promise<boolean> {
+  const { store, blobs } = repository;
+  const verdict = await settle(repository, id);
+  if (!verdict) return false;
+  if (verdict !== "abort") {
+    const successor = randomId();
+    await blobs.create(blobName("verdicts", successor), encodeVerdict(verdict));
+    await blobs.create(blobName("notices", successor), encodeNotice(verdict));
+  }
+  return await deleteIfAllowed(store, blobName("notices", id));
+}
+
+const SCHEMA = "CREATE TABLE relied (holder TEXT, id TEXT, PRIMARY KEY (holder, id)) WITHOUT ROWID";
+
+/**
+ * The packs whose needed chunks all have a good copy in another pack, by the index's last listing. A copy
+ * counts only if this prune wrote it, or has read and verified it.
+ */
+export async function findReplaceable(
+  repository: Repository,
+  inventory: Inventory,
+  packs: readonly Pack[],
+  { retrieval, signal }: { retrieval: Retrieval; signal?: AbortSignal },
+): Promise<Pack[]> {
+  const { index } = repository;
+  requireReadable(index.notices);
+  const going = new Set(packs.map(({ name }) => name));
+  const canServe = (holder: Pack | undefined): boolean => {
+    const listed = holder && index.packs.get(holder.name);
+    return listed !== undefined && !listed.fault && !going.has(listed.name) &&
+      (inventory.written.has(listed.name) || inventory.canRead(listed));
+  };
+  const relied = repository.local.scratch(SCHEMA);
+  const reliedFrames = (holder: Pack): Frame[] => {
+    const rows = relied.all<{ id: string }>("SELECT id FROM relied WHERE holder = ?", holder.name);
+    const ids = new Set(rows.map(({ id }) => id));
+    return keepChunks(inventory.table(holder)?.frames ?? [], (id) => ids.has(id));
+  };
+  const pause = pauser(signal);
+  const toVerify = new Map<Pack, Set<Pack>>();
+  for (const pack of packs) {
+    await pause();
+    const table = inventory.table(pack);
+    const holders = table && inventory.holders(idsIn(table.frames));
+    if (!holders?.values().every(canServe)) continue;
+    const unverified = toVerify.getOrInsert(pack, new Set());
+    for (const [id, holder] of holders as Map<string, Pack>) {
+      if (inventory.written.has(holder.name)) continue;
+      unverified.add(holder);
+      relied.run("INSERT OR IGNORE INTO relied VALUES (?, ?)", holder.name, id);
+    }
+  }
+  const holders = new Set(toVerify.values().flatMap((unverified) => unverified));
+  const verified = new Set<PackName>();
+  const plan = await retrieval.plan(holders.values().map((holder) => needOf(holder, reliedFrames(holder))));
+  await retrieval.deliver(plan, async (delivery) => {
+    const frames = reliedFrames(delivery.pack);
+    const whole = await readFrames(repository, delivery, frames, ({ spent }) => spent?.forEach(release));
+    if (whole && frames.length > 0) verified.add(delivery.pack.name);
+  }, Math.min(4, repository.store.connections));
+  relied.close();
+  return packs.filter((pack) => toVerify.get(pack)?.values().every(({ name }) => verified.has(name)));
 }

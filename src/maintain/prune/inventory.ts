@@ -6,11 +6,10 @@ import { isOffline, type Pack } from "../../repository/chunk_index.ts";
 import type { WrittenPack } from "../../repository/pack_writer.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { idsIn, keepChunks } from "../frames.ts";
-import type { Needs } from "./needs.ts";
-import { damageObstacle } from "./obstacle.ts";
+import { blockedByDamage, type Needs } from "./needs.ts";
 
 /** A pack whose contents are known. */
-export interface Stock {
+export interface PackUsage {
   pack: Pack;
   /** The size of its frames, and about how much of that nothing needs here. */
   frameBytes: number;
@@ -34,7 +33,7 @@ function ifItDescribes<Table extends TableOfContents<unknown>>(
  * tables of contents, which carry checksums, and never by the cache's rows for single chunks.
  */
 export class Inventory {
-  readonly stock: Stock[] = [];
+  readonly usages: PackUsage[] = [];
   /** Their tables of contents are nowhere to be found, so they may hold any chunk. */
   readonly unknown: Pack[] = [];
   /** The packs that this prune has written. */
@@ -138,26 +137,26 @@ export class Inventory {
       if (!table) this.unknown.push(pack);
       else {
         chunkCounts.push(chunks.offer(table.frames, this.#holders.push(pack) - 1));
-        this.stock.push({ pack, frameBytes: totalLength(table.frames), deadBytes: 0, isEmpty: false });
+        this.usages.push({ pack, frameBytes: totalLength(table.frames), deadBytes: 0, isEmpty: false });
         release(table.bytes);
       }
     }
     const held = await chunks.assign();
-    this.#refuseIfLacking(this.stock.findLastIndex(({ pack }) => !isDamaged(pack)) + 1);
-    for (const [at, stock] of this.stock.entries()) {
+    this.#refuseIfLacking(this.usages.findLastIndex(({ pack }) => !isDamaged(pack)) + 1);
+    for (const [at, usage] of this.usages.entries()) {
       await pause();
-      if (held.get(at + 1) !== chunkCounts[at]) this.#measureDead(stock);
+      if (held.get(at + 1) !== chunkCounts[at]) this.#measureDead(usage);
     }
   }
 
-  #measureDead(stock: Stock): void {
-    const { frames } = this.table(stock.pack)!;
+  #measureDead(usage: PackUsage): void {
+    const { frames } = this.table(usage.pack)!;
     const live = new Map(
-      this.liveFrames(stock.pack, frames).map((frame) => [frame.offset, totalLength(frame.chunks)]),
+      this.liveFrames(usage.pack, frames).map((frame) => [frame.offset, totalLength(frame.chunks)]),
     );
-    stock.isEmpty = live.size === 0;
+    usage.isEmpty = live.size === 0;
     for (const frame of frames) {
-      stock.deadBytes += frame.length * (1 - (live.get(frame.offset) ?? 0) / totalLength(frame.chunks));
+      usage.deadBytes += frame.length * (1 - (live.get(frame.offset) ?? 0) / totalLength(frame.chunks));
     }
   }
 
@@ -167,7 +166,7 @@ export class Inventory {
       if (!pending && !this.needs.isAccepted(id)) lacking++;
     }
     if (lacking === 0) return;
-    throw damageObstacle(
+    throw blockedByDamage(
       `the snapshots need ${lacking === 1 ? "a chunk" : `${lacking} chunks`} that no sound pack holds.`,
     );
   }

@@ -1,19 +1,20 @@
 // Announce first, look second: the order of these requests is what keeps an archive's chunks safe.
+import { FirnError } from "../../base/errors.ts";
+import { mapEach } from "../../base/stages.ts";
 import { chunksOf } from "../../format/frame_chunks.ts";
 import { type ChunkId, shortId } from "../../format/ids.ts";
 import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
+import type { Notice } from "../../repository/notices.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { mapEach } from "../../base/stages.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
 import { tablesOfMissingPacks } from "../missing_packs.ts";
 import { NeededChunks } from "../needed_chunks.ts";
 import { storedTrees } from "../stored_trees.ts";
 import type { Gap } from "../tree_marker.ts";
-import { damageObstacle, noSnapshotsObstacle, unreadableAnnouncement } from "./obstacle.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
 export class Needs {
@@ -41,7 +42,7 @@ export class Needs {
     const pending = await this.#readPending(skip);
     const fresh = await this.#readSnapshots();
     await this.repository.index.refresh();
-    if (this.list.isBlank && this.repository.index.packs.size > 0) throw noSnapshotsObstacle();
+    if (this.list.isBlank && this.repository.index.packs.size > 0) throw blockedByNoSnapshots();
     if (!this.accepted.isEmpty) await this.#findLostAgain();
     // An archive may have stored a lost listing again, and so made what it leads to needed.
     if (this.#passedGap) this.chunks.reopen();
@@ -50,7 +51,7 @@ export class Needs {
         this.#passedGap = true;
         if (this.#isGivenUp(gap)) return;
         const place = `snapshot ${shortId(snapshot.id)} cannot be read whole, at "${gap.path || "."}"`;
-        throw damageObstacle(`${place}: ${gap.error.message}`);
+        throw blockedByDamage(`${place}: ${gap.error.message}`);
       });
       this.snapshots.push(snapshot);
     }
@@ -109,8 +110,44 @@ export class Needs {
     const fault = [...list.unreadable, ...list.fromSpare].find(({ id }) =>
       !this.without.has(id) && !this.accepted.hasSnapshot(id)
     );
-    if (fault) throw damageObstacle(`snapshot ${shortId(fault.id)} cannot be read: ${fault.reason}`);
+    if (fault) throw blockedByDamage(`snapshot ${shortId(fault.id)} cannot be read: ${fault.reason}`);
     const marked = new Set(this.snapshots.map(({ id }) => id)).union(this.without);
     return list.snapshots.filter(({ id }) => !marked.has(id)).sort((a, b) => b.time.localeCompare(a.time));
   }
+}
+
+/** Why no pack may be deleted. It may be only what another run looked like halfway, so prune tries again. */
+export class PruneBlocked extends FirnError {}
+
+/** `what` completes "Prune deletes nothing while …". */
+export function blockedByDamage(what: string): PruneBlocked {
+  return new PruneBlocked(
+    "damaged",
+    `Prune deletes nothing while ${what}\n` +
+      "`firn check` tells what is affected, and `firn repair` mends it.\n`firn repair --accept-loss` gives up what stays lost.",
+  );
+}
+
+/** For a pending blob or a notice, which its author or a later prune will remove. */
+export function unreadableAnnouncement(name: string): PruneBlocked {
+  return new PruneBlocked(
+    "announcement-unreadable",
+    `Prune deletes nothing while ${name} cannot be read whole. Run it again once the other run has ended; ` +
+      "if that run crashed, prune clears what it left after a day.",
+  );
+}
+
+/** A notice that cannot be read might name any pack. */
+export function requireReadable(notices: readonly Notice[]): void {
+  const unreadable = notices.find(({ packs }) => !packs);
+  if (unreadable) throw unreadableAnnouncement(unreadable.blob.name);
+}
+
+export function blockedByNoSnapshots(): PruneBlocked {
+  return new PruneBlocked(
+    "no-snapshots",
+    "Prune deletes nothing: this repository has packs but no snapshot, and none was forgotten.\n" +
+      "If the first backup has not finished, run it again. If this is a copy, copy the rest.\n" +
+      "To give up the packs, run `firn repair --accept-loss`, and then prune again.",
+  );
 }

@@ -2,7 +2,7 @@ import type { Pack } from "../../repository/chunk_index.ts";
 import type { PackStates } from "../../retrieval/pack_states.ts";
 import { minimumStayEnds } from "../../retrieval/prices.ts";
 import { MiB } from "../../base/buffers.ts";
-import { type Inventory, isDamaged, type Stock } from "./inventory.ts";
+import { type Inventory, isDamaged, type PackUsage } from "./inventory.ts";
 
 /** Each run adds a small meta pack, and a cold start takes a request for each. */
 const SMALL_META_BYTES = 2 * MiB;
@@ -34,9 +34,9 @@ export interface Waiting {
 
 export interface Plan {
   /** Packs with no live chunk. */
-  empty: Stock[];
+  empty: PackUsage[];
   /** Packs whose live chunks are to move into new ones, oldest first. */
-  sparse: Stock[];
+  sparse: PackUsage[];
   waiting: Waiting[];
 }
 
@@ -46,43 +46,47 @@ interface Criteria {
   now: number;
 }
 
-export function waitingFor(reason: WaitReason, { pack, isEmpty, deadBytes }: Stock, until?: number): Waiting {
+export function waitingFor(
+  reason: WaitReason,
+  { pack, isEmpty, deadBytes }: PackUsage,
+  until?: number,
+): Waiting {
   return { pack, bytes: isEmpty ? pack.blob.size : Math.round(deadBytes), reason, until };
 }
 
 /** About what compacting the pack writes. */
-export function liveBytes({ pack, deadBytes }: Stock): number {
+export function liveBytes({ pack, deadBytes }: PackUsage): number {
   return Math.round(pack.blob.size - deadBytes);
 }
 
-export function isSparse({ deadBytes, frameBytes }: Stock, maxDead: number): boolean {
+export function isSparse({ deadBytes, frameBytes }: PackUsage, maxDead: number): boolean {
   return deadBytes * 100 > frameBytes * maxDead;
 }
 
-function timeToWait(stock: Stock, { grace, now }: Criteria): Waiting | undefined {
-  const { blob } = stock.pack;
+function timeToWait(usage: PackUsage, { grace, now }: Criteria): Waiting | undefined {
+  const { blob } = usage.pack;
   // The store's clock may be ahead of ours, which must not make a wait out of a span of zero.
   const graceEnds = grace > 0 ? blob.created + grace : 0;
   const stayEnds = (blob.tier ?? "hot") === "hot" ? 0 : minimumStayEnds(blob);
   const until = Math.max(graceEnds, stayEnds);
-  return until > now ? waitingFor(until === stayEnds ? "minimum-stay" : "grace", stock, until) : undefined;
+  return until > now ? waitingFor(until === stayEnds ? "minimum-stay" : "grace", usage, until) : undefined;
 }
 
 export function planPacks(inventory: Inventory, states: PackStates, criteria: Criteria): Plan {
   const plan: Plan = { empty: [], sparse: [], waiting: [] };
-  const small: Stock[] = [];
-  for (const stock of inventory.stock) {
-    const { pack, isEmpty } = stock;
+  const small: PackUsage[] = [];
+  for (const usage of inventory.usages) {
+    const { pack, isEmpty } = usage;
     // What is left in a damaged pack is for repair to save, and a noticed one is in another prune's hands.
     if (!isEmpty && (isDamaged(pack) || pack.fault === "noticed")) continue;
-    const wait = timeToWait(stock, criteria);
-    if (!isEmpty && !isSparse(stock, criteria.maxDead)) {
+    const wait = timeToWait(usage, criteria);
+    if (!isEmpty && !isSparse(usage, criteria.maxDead)) {
       const isSmall = pack.kind === "meta" && pack.blob.size < SMALL_META_BYTES;
-      if (isSmall && !wait && inventory.canRead(pack)) small.push(stock);
+      if (isSmall && !wait && inventory.canRead(pack)) small.push(usage);
     } else if (wait) plan.waiting.push(wait);
-    else if (!isEmpty) plan.sparse.push(stock);
-    else if (states.of(pack) === "rehydrating") plan.waiting.push(waitingFor("rehydrating", stock));
-    else plan.empty.push(stock);
+    else if (!isEmpty) plan.sparse.push(usage);
+    else if (states.of(pack) === "rehydrating") plan.waiting.push(waitingFor("rehydrating", usage));
+    else plan.empty.push(usage);
   }
   if (small.length >= WORTH_MERGING) plan.sparse = plan.sparse.concat(small);
   plan.sparse.sort((a, b) => a.pack.blob.created - b.pack.blob.created);

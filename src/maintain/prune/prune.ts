@@ -1,22 +1,28 @@
+import { totalSize } from "../../base/buffers.ts";
+import { DAY } from "../../base/time.ts";
+import type { Workers } from "../../base/workers.ts";
 import type { Pack } from "../../repository/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { completeTables } from "../../repository/save_index.ts";
 import type { SnapshotList } from "../../repository/snapshots.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { DAY } from "../../base/time.ts";
-import { totalSize } from "../../base/buffers.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
 import { deleteAll } from "../delete_all.ts";
 import { unlessFull, withRoom } from "../room.ts";
 import { Compaction } from "./compact.ts";
-import { deletePacks, makeSureOfDeleting } from "./deletion.ts";
-import { Inventory, type Stock } from "./inventory.ts";
-import { clearNotice, clearPending, findLeftovers, isLeftover } from "./leftovers.ts";
-import { Needs } from "./needs.ts";
-import { Obstacle, requireReadable } from "./obstacle.ts";
+import {
+  clearNotice,
+  clearPending,
+  deletePacks,
+  findLeftovers,
+  findReplaceable,
+  isLeftover,
+  makeSureOfDeleting,
+} from "./deletion.ts";
+import { Inventory, type PackUsage } from "./inventory.ts";
+import { Needs, PruneBlocked, requireReadable } from "./needs.ts";
 import { isSparse, liveBytes, planPacks, type Waiting, waitingFor } from "./plan.ts";
-import { DEFAULT_GRACE, DEFAULT_MAX_DEAD, type PruneOptions } from "./prune_options.ts";
-import { findReplaceable } from "./replaceable.ts";
 import { expiredCopies, tidy } from "./tidy.ts";
 
 const MAX_ATTEMPTS = 4;
@@ -80,7 +86,7 @@ class Prune {
     await this.#delete(plan.empty, needs, inventory);
     const fitted = this.#room === Infinity
       ? await this.#compact(plan.sparse, needs, inventory)
-      : await this.#compactInSteps(plan.sparse.filter((stock) => isSparse(stock, maxDead)), needs, inventory);
+      : await this.#compactInSteps(plan.sparse.filter((usage) => isSparse(usage, maxDead)), needs, inventory);
     if (!fitted) return undefined;
     return needs.list;
   }
@@ -119,16 +125,16 @@ class Prune {
     return cleared.notices > 0;
   }
 
-  #foresee(empty: readonly Stock[], sparse: readonly Stock[]): void {
+  #foresee(empty: readonly PackUsage[], sparse: readonly PackUsage[]): void {
     this.result.deleted = empty.concat(sparse).map(({ pack }) => pack.blob);
     this.result.compacted = sparse.length;
-    this.result.written = sparse.map((stock) => ({ tier: stock.pack.blob.tier, size: liveBytes(stock) }));
+    this.result.written = sparse.map((usage) => ({ tier: usage.pack.blob.tier, size: liveBytes(usage) }));
   }
 
   /** Moves the packs' live chunks and deletes the packs. Gives false if the disk filled up first. */
-  async #compact(packs: readonly Stock[], needs: Needs, inventory: Inventory): Promise<boolean> {
+  async #compact(packs: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<boolean> {
     const { repository, options, result } = this;
-    const move = async (): Promise<{ moved: Stock[]; waiting: Waiting[] }> => {
+    const move = async (): Promise<{ moved: PackUsage[]; waiting: Waiting[] }> => {
       const compaction = await Compaction.prepare(repository, needs, inventory, packs, options);
       options.onPhase?.("Compacting");
       return { moved: await compaction.run(), waiting: compaction.waiting };
@@ -148,20 +154,20 @@ class Prune {
   }
 
   /** Starts with the pack that needs the least room. Each later step also uses what the earlier ones freed. */
-  async #compactInSteps(packs: readonly Stock[], needs: Needs, inventory: Inventory): Promise<boolean> {
+  async #compactInSteps(packs: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<boolean> {
     const left = packs.toSorted((a, b) => liveBytes(a) - liveBytes(b));
     while (left.length > 0 && this.#room >= 0) {
       let bytes = 0;
-      const tooMany = left.findIndex((stock, at) => (bytes += liveBytes(stock)) > this.#room && at > 0);
+      const tooMany = left.findIndex((usage, at) => (bytes += liveBytes(usage)) > this.#room && at > 0);
       const step = left.splice(0, tooMany < 0 ? left.length : tooMany);
       if (!await this.#compact(step, needs, inventory)) return false;
       this.#room = Math.max(this.#room, totalSize(step.map(({ pack }) => pack.blob)));
     }
-    this.result.waiting = this.result.waiting.concat(left.map((stock) => waitingFor("no-room", stock)));
+    this.result.waiting = this.result.waiting.concat(left.map((usage) => waitingFor("no-room", usage)));
     return true;
   }
 
-  async #delete(victims: readonly Stock[], needs: Needs, inventory: Inventory): Promise<void> {
+  async #delete(victims: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<void> {
     if (victims.length === 0) return;
     const { repository, options, result } = this;
     options.onPhase?.("Deleting");
@@ -175,13 +181,13 @@ class Prune {
       return await findReplaceable(repository, inventory, packs, options);
     };
     const deleted = new Set(await deletePacks(repository, victims.map(({ pack }) => pack.name), secondLook));
-    for (const stock of victims) {
-      if (deleted.has(stock.pack)) {
-        result.deleted.push(stock.pack.blob);
-        if (!stock.isEmpty) result.compacted++;
-      } else if (index.packs.has(stock.pack.name)) {
+    for (const usage of victims) {
+      if (deleted.has(usage.pack)) {
+        result.deleted.push(usage.pack.blob);
+        if (!usage.isEmpty) result.compacted++;
+      } else if (index.packs.has(usage.pack.name)) {
         result.waiting.push(
-          waitingFor(states.of(stock.pack) === "rehydrating" ? "rehydrating" : "in-use", stock),
+          waitingFor(states.of(usage.pack) === "rehydrating" ? "rehydrating" : "in-use", usage),
         );
       }
     }
@@ -197,8 +203,30 @@ export async function prune(repository: Repository, options: PruneOptions): Prom
       const snapshots = await run.attempt();
       if (snapshots) return await run.finish(snapshots);
     } catch (error) {
-      if (!(error instanceof Obstacle) || error.message === obstacles.at(-1)) throw error;
+      if (!(error instanceof PruneBlocked) || error.message === obstacles.at(-1)) throw error;
       if (obstacles.push(error.message) === MAX_ATTEMPTS) throw error;
     }
   }
+}
+
+export const DEFAULT_GRACE = 7 * DAY;
+export const DEFAULT_MAX_DEAD = 30;
+
+export interface PruneOptions {
+  workers: Workers;
+  retrieval: Retrieval;
+  /** Milliseconds for which a new pack is left alone. */
+  grace?: number;
+  /** The percentage of a pack that may be dead before it is compacted. */
+  maxDead?: number;
+  /** An absolute folder whose files may hold the live chunks of packs to compact. */
+  from?: string;
+  /** Lets offline packs be rehydrated for compaction, on the terms of `retrieval`. */
+  rehydrate?: boolean;
+  /** `without` are snapshots that a dry run takes as forgotten. */
+  dryRun?: { without: readonly string[] };
+  now?: number;
+  signal?: AbortSignal;
+  onPhase?(phase: string): void;
+  onWarning?(message: string): void;
 }

@@ -8,7 +8,7 @@ import type { Delivery } from "../../retrieval/retrieval.ts";
 import { isStoreError } from "../../store/store.ts";
 import { release } from "../../base/buffers.ts";
 import { markDamaged } from "../../repository/damage_marks.ts";
-import { damageObstacle } from "./obstacle.ts";
+import { blockedByDamage } from "./needs.ts";
 
 async function* openRun(
   repository: Repository,
@@ -40,7 +40,7 @@ async function* openRun(
     // A mark is for good, so a fault on the way here must not earn one.
     if (!isSecondTry) return yield* openRun(repository, delivery, { range, frames: frames.slice(at) }, true);
     await markDamaged(repository, pack.name, [frames[at].offset]);
-    throw damageObstacle(`${pack.blob.name} is damaged: ${error.message}`);
+    throw blockedByDamage(`${pack.blob.name} is damaged: ${error.message}`);
   }
 }
 

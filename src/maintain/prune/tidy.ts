@@ -1,11 +1,17 @@
+import { release } from "../../base/buffers.ts";
+import { mapEach } from "../../base/stages.ts";
 import type { PackName } from "../../format/ids.ts";
+import { decodeIndex, type IndexRecord, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
+import { packOfTable } from "../../format/table_of_contents.ts";
 import { listFolder } from "../../repository/layout.ts";
+import { readsAtOnce } from "../../repository/reads_at_once.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { SnapshotList } from "../../repository/snapshots.ts";
+import { INDEX_TARGET_BYTES, tableRecords, writeIndexBlobs } from "../../repository/save_index.ts";
+import { cachedSnapshot, type SnapshotList } from "../../repository/snapshots.ts";
 import { COPY_LIFETIME } from "../../retrieval/claims.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { deleteAll } from "../delete_all.ts";
-import { mergeIndex } from "./merge_index.ts";
+import { WORTH_MERGING } from "./plan.ts";
 
 function isExpired({ created, tierChanged = created, rehydrating }: BlobInfo, now: number): boolean {
   return !rehydrating && now - tierChanged > COPY_LIFETIME;
@@ -39,4 +45,71 @@ export async function tidy(
   await deleteAll(store, useless.map(({ name }) => name));
   const sound = new Map(snapshots.blobs.entries().filter(([id]) => snapshots.sound.has(id)));
   return await mergeIndex(repository, indexBlobs.values(), sound);
+}
+
+// Losing an index blob only costs time, so merging them needs no notice.
+
+const SMALL_INDEX_BYTES = INDEX_TARGET_BYTES / 2;
+
+interface IndexBlob {
+  blob: BlobInfo;
+  /** For each record, the id of its pack or snapshot, and its size. */
+  records: [id: string, bytes: number][];
+}
+
+/** Undefined for one that has gone, or is damaged and so for repair. */
+async function readIndexBlob({ blobs }: Repository, blob: BlobInfo): Promise<IndexBlob | undefined> {
+  const records = await blobs.decode(blob.name, MAX_INDEX_BYTES, (bytes) => {
+    const records = decodeIndex(bytes).map((record): [string, number] => [
+      record.kind === "table" ? packOfTable(record.bytes) : record.id,
+      record.bytes.length,
+    ]);
+    release(bytes);
+    return records;
+  });
+  return Array.isArray(records) ? { blob, records } : undefined;
+}
+
+/**
+ * Leaves `index/` as few blobs that hold every table of contents and the `snapshots`. List it before the packs,
+ * so that no table in it is of a pack too new to be known. Gives how many blobs it replaced.
+ */
+export async function mergeIndex(
+  repository: Repository,
+  listed: Iterable<BlobInfo>,
+  snapshots: ReadonlyMap<string, BlobInfo>,
+): Promise<number> {
+  const { store, index } = repository;
+  const largestFirst = [...listed].sort((a, b) => b.size - a.size || (a.name < b.name ? -1 : 1));
+  const homes = new Map<string, BlobInfo>();
+  const retired = new Set<BlobInfo>();
+  const small: BlobInfo[] = [];
+  const atOnce = readsAtOnce(store, largestFirst);
+  for await (const read of mapEach(largestFirst, atOnce, (blob) => readIndexBlob(repository, blob))) {
+    if (!read) continue;
+    let balance = 0;
+    for (const [id, bytes] of read.records) {
+      const isUseful = !homes.has(id) && (index.packs.has(id as PackName) || snapshots.has(id));
+      if (isUseful) homes.set(id, read.blob);
+      balance += isUseful ? bytes : -bytes;
+    }
+    if (balance <= 0) retired.add(read.blob);
+    if (read.blob.size < SMALL_INDEX_BYTES) small.push(read.blob);
+  }
+  if (small.length >= WORTH_MERGING) small.forEach((blob) => retired.add(blob));
+  const isHomeless = (id: string): boolean => !homes.has(id) || retired.has(homes.get(id)!);
+  const packs = [...index.packs.values().filter(({ name, fault }) => fault !== "unknown" && isHomeless(name))]
+    .map(({ name }) => name);
+  const loose = [...snapshots].filter(([id]) => isHomeless(id));
+  function* records(): Generator<IndexRecord> {
+    for (const [id, blob] of loose) {
+      const bytes = cachedSnapshot(repository, id, blob);
+      if (bytes) yield { kind: "snapshot", id, bytes };
+    }
+    yield* tableRecords(repository, packs);
+  }
+  if (packs.length > 0 || loose.length >= WORTH_MERGING) await writeIndexBlobs(repository, records());
+  index.cache.markIndexed(packs);
+  await deleteAll(store, retired.values().map(({ name }) => name));
+  return retired.size;
 }

@@ -12,7 +12,7 @@ import { AffectedFiles } from "../check/affected_files.ts";
 import { idOf, type Problem } from "../check/problems.ts";
 import { needOfWhole } from "../check/read_data.ts";
 import { type Survey, survey } from "../check/survey.ts";
-import { replaceNotice } from "../prune/leftovers.ts";
+import { replaceNotice } from "../prune/deletion.ts";
 import { mendSpares, putBackSnapshots, recoverSpares } from "./mend_spares.ts";
 import { mendTables, recallTables, rehydrateTables } from "./mend_tables.ts";
 import type { Mend, RepairOptions } from "./repair_options.ts";

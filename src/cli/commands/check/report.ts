@@ -3,7 +3,7 @@ import { formatBytes, formatCount, plural, printablePath, wrap } from "../../../
 import type { AffectedFile } from "../../../maintain/check/affected_files.ts";
 import type { CheckResult } from "../../../maintain/check/check.ts";
 import type { PackHealth } from "../../../maintain/check/pack_health.ts";
-import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/store_key.ts";
+import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/change_keys.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import type { BlobInfo } from "../../../store/store.ts";
 import type { Output } from "../../terminal/output.ts";

@@ -1,12 +1,14 @@
 import type { Command } from "commander";
+import { formatTable, formatTime, wrap } from "../../../base/text.ts";
 import { shortId } from "../../../format/ids.ts";
 import {
   addPassphrase,
   changePassphrase,
+  hasOpenDoor,
   type KeyRemoval,
+  OPEN_DOOR,
   removeKey,
 } from "../../../maintain/keys/change_keys.ts";
-import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/store_key.ts";
 import { readKeys } from "../../../repository/keys.ts";
 import { accessFrom } from "../../access/access.ts";
 import { withOpened, withRepository } from "../../access/with_repository.ts";
@@ -15,7 +17,6 @@ import { EXIT } from "../../exit_codes.ts";
 import { addRepositoryOptions, type RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { addBackupOption } from "../../settings/config_defaults.ts";
-import { formatTable, formatTime, wrap } from "../../../base/text.ts";
 import { addNewPassphraseOption, newPassphrase, type NewPassphraseFlags } from "./new_passphrase.ts";
 import { exportSheet, type ImportFlags, importFromSheet } from "./sheet.ts";
 

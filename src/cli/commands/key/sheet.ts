@@ -11,7 +11,7 @@ import {
   SHEET_LINES,
   sheetValues,
 } from "../../../maintain/keys/recovery_sheet.ts";
-import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/store_key.ts";
+import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/change_keys.ts";
 import { readKeys } from "../../../repository/keys.ts";
 import { accessFrom } from "../../access/access.ts";
 import { needingMetadata, withRepository } from "../../access/with_repository.ts";

@@ -1,5 +1,4 @@
-import { prune } from "../../../maintain/prune/prune.ts";
-import type { PruneOptions } from "../../../maintain/prune/prune_options.ts";
+import { prune, type PruneOptions } from "../../../maintain/prune/prune.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { withRepository } from "../../access/with_repository.ts";
 import { EXIT } from "../../exit_codes.ts";
