@@ -5,5 +5,5 @@ serveTasks({
   match: async () => (await import("../local/compare.ts")).matchTasks,
   read: async () => (await import("../archive/read/read_tasks.ts")).readTasks,
   restore: async () => (await import("../restore/restore_tasks.ts")).restoreTasks,
-  verify: async () => (await import("../maintain/verify_tasks.ts")).verifyTasks,
+  verify: async () => (await import("../repository/read/verify_pack.ts")).verifyTasks,
 });

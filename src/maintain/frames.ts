@@ -2,7 +2,7 @@
 import type { ChunkId } from "../format/ids.ts";
 import type { Frame } from "../format/table_of_contents.ts";
 import type { Pack } from "../repository/chunk_index.ts";
-import { frameRuns } from "../repository/frame_runs.ts";
+import { frameRuns } from "../repository/read/frame_runs.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Need } from "../retrieval/retrieval.ts";
 import { totalLength } from "../base/buffers.ts";

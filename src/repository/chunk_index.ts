@@ -9,12 +9,16 @@ import {
 } from "../format/table_of_contents.ts";
 import type { BlobInfo, Store } from "../store/store.ts";
 import { release } from "../base/buffers.ts";
+import { MINUTE } from "../base/time.ts";
 import { listFolder, parseBlobName, spareName } from "./layout.ts";
 import type { MetaPackCache } from "./meta_pack_cache.ts";
 import { type Notice, readNotices } from "./notices.ts";
 import type { SealedBlobs } from "./sealed_blobs.ts";
 import type { CachedPack, TableCache } from "./table_cache.ts";
 import type { TableLoader } from "./table_loader.ts";
+
+/** A slow reload stands this many times as long as it took, so that reloads never make up most of a job. */
+const RELOAD_STANDS_FACTOR = 20;
 
 /** Why a listed pack does not count for deduplication, the gravest reason first. */
 export type PackFault = "unknown" | "wrong-size" | "only-spare" | "damaged" | "noticed";
@@ -58,7 +62,7 @@ export class ChunkIndex {
   /** With holes. */
   #byNumber: Pack[] = [];
   #refreshing: Promise<void> = Promise.resolve();
-  #reloading?: Promise<void>;
+  #reload?: { done: Promise<void>; standsUntil: number };
   #losses = 0;
 
   constructor(
@@ -81,15 +85,28 @@ export class ChunkIndex {
 
   /** For a reader whose pack has vanished: a prune may have moved its chunks. */
   async refreshWithout(pack: Pack): Promise<void> {
-    await this.#refreshing;
+    await this.#refreshing.catch(() => {});
     if (this.packs.has(pack.name)) await this.refresh();
   }
 
-  /** Call it before blaming the store: refreshes without trusting the cache. Only the first call does work. */
+  /**
+   * Refreshes without trusting the cache, for a caller that is about to blame the store. A reload that succeeded
+   * stands for a while, as a damaged repository asks for one at each lost chunk. One that failed is forgotten.
+   */
   reloadOnce(): Promise<void> {
-    return this.#reloading ??= this.#refreshing = this.#refreshing.catch(() => {}).then(() =>
-      this.#look(true)
-    );
+    if (this.#reload && performance.now() < this.#reload.standsUntil) return this.#reload.done;
+    const done = this.#refreshing = this.#refreshing.catch(() => {}).then(async () => {
+      const start = performance.now();
+      reload.standsUntil = await this.#look(true).then(
+        () => performance.now() + Math.max(MINUTE, RELOAD_STANDS_FACTOR * (performance.now() - start)),
+        (error) => {
+          reload.standsUntil = 0;
+          throw error;
+        },
+      );
+    });
+    const reload = this.#reload = { done, standsUntil: Infinity };
+    return done;
   }
 
   hasGoodCopy(id: ChunkId): boolean {

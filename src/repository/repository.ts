@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { PackName } from "../format/ids.ts";
 import type { KeyFile } from "../format/key_file.ts";
 import type { Keyring } from "../format/keyring.ts";
 import type { RepositoryConfig } from "../format/repository_config.ts";
@@ -13,14 +14,19 @@ import { TableCache } from "./table_cache.ts";
 import { TableLoader } from "./table_loader.ts";
 import { TreeReader } from "./tree_reader.ts";
 
-/** An unlocked repository. Pick snapshots first and call `index.refresh()` second, so that it covers them. */
-export class Repository {
+/** A repository whose index has listed the store, so that chunks can be found and read. */
+export type View = Repository;
+
+/** An unlocked repository. */
+export class Repository implements Disposable {
   readonly local: LocalState;
   readonly blobs: SealedBlobs;
   readonly metaPacks: MetaPackCache;
   readonly index: ChunkIndex;
   readonly metadata: MetadataReader;
   readonly trees: TreeReader;
+  /** The packs whose damage their parity has made up for, in any read so far. */
+  readonly healed = new Set<PackName>();
   /** Tells the user of damage that the job got round. Each message is given once. */
   readonly warn: (message: string) => void;
   /** Whether opening it showed work for `mendKeysAndConfig`. */
@@ -53,7 +59,17 @@ export class Repository {
     this.trees = new TreeReader(this.metadata);
   }
 
+  /** Lists the store anew. The view covers the snapshots that were picked before this call. */
+  async view(): Promise<View> {
+    await this.index.refresh();
+    return this;
+  }
+
   close(): void {
     this.local.close();
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
   }
 }

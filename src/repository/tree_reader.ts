@@ -143,4 +143,18 @@ export class TreeReader {
     }
     if (batch.length > 0) yield batch;
   }
+
+  /**
+   * As `walk`, for one of many snapshots: it enters only the listings that are new to `seen`, whose `add` returns
+   * whether a key is new, as that of a `DiskSet` does.
+   */
+  walkDistinct(
+    root: Entry,
+    seen: { add(key: string): boolean },
+    { onDamage }: Pick<WalkOptions, "onDamage"> = {},
+  ): AsyncGenerator<Visit[]> {
+    const enter = ({ entry: { content } }: Visit): boolean =>
+      content !== undefined && seen.add(`${content.id} ${content.depth}`);
+    return this.walk(rootVisit(root), { enter, onDamage });
+  }
 }

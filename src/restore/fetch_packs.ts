@@ -1,6 +1,6 @@
 import type { FramePlace } from "../format/frame.ts";
 import type { Pack } from "../repository/chunk_index.ts";
-import type { FrameRun } from "../repository/frame_runs.ts";
+import type { FrameRun } from "../repository/read/frame_runs.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
 import type { Delivery, RetrievalPlan } from "../retrieval/retrieval.ts";
 import { isStoreError } from "../store/store.ts";

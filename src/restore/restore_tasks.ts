@@ -4,7 +4,7 @@ import { type FramePlace, openFrame, takeChunk } from "../format/frame.ts";
 import { randomId } from "../format/ids.ts";
 import { Keyring } from "../format/keyring.ts";
 import type { Secrets } from "../format/secrets.ts";
-import { sealedFrame } from "../repository/frame_runs.ts";
+import { sealedFrame } from "../repository/read/frame_runs.ts";
 import type { ByteRange } from "../store/store.ts";
 import { type Bytes, release } from "../base/buffers.ts";
 import type { TaskSet } from "../base/workers.ts";

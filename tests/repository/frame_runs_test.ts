@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { frameRuns } from "../../src/repository/frame_runs.ts";
+import { frameRuns } from "../../src/repository/read/frame_runs.ts";
 
 const MiB = 2 ** 20;
 

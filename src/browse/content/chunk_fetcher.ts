@@ -2,7 +2,7 @@ import { DamageError } from "../../base/errors.ts";
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { ChunkCopy, Pack } from "../../repository/chunk_index.ts";
-import { type FrameRun, frameRuns, sealedFrame } from "../../repository/frame_runs.ts";
+import { type FrameRun, frameRuns, sealedFrame } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";

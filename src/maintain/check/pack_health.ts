@@ -1,16 +1,17 @@
 import { Buffer } from "node:buffer";
+import { type Bytes, MiB, release } from "../../base/buffers.ts";
+import { TaskGroup } from "../../base/concurrency.ts";
 import { plural } from "../../base/text.ts";
+import type { Workers } from "../../base/workers.ts";
 import type { PackName } from "../../format/ids.ts";
 import type { ChunkCopy, Pack } from "../../repository/chunk_index.ts";
+import { markDamaged, markedFrames } from "../../repository/damage_marks.ts";
 import { MAX_META_PACK_BYTES } from "../../repository/metadata_reader.ts";
+import type { ReadRange } from "../../repository/read/read_frames.ts";
+import { type PackVerdict, PackVerifier, readOrNothing } from "../../repository/read/verify_pack.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { type ByteRange, isStoreError } from "../../store/store.ts";
-import { type Bytes, MiB, release } from "../../base/buffers.ts";
-import { TaskGroup } from "../../base/concurrency.ts";
-import type { Workers } from "../../base/workers.ts";
-import { markDamaged, markedFrames } from "../../repository/damage_marks.ts";
-import { type PackVerdict, PackVerifier, readOrNothing, type ReadRange } from "../verify_pack.ts";
 
 function isBad(verdict: PackVerdict | undefined): boolean {
   return verdict !== undefined && (verdict.badTable || verdict.badFrames.length > 0);

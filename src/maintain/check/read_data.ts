@@ -1,5 +1,5 @@
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
-import { RUN_BYTES } from "../../repository/frame_runs.ts";
+import { RUN_BYTES } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Need, Retrieval } from "../../retrieval/retrieval.ts";
 import { totalSize } from "../../base/buffers.ts";

@@ -1,7 +1,7 @@
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import type { ChunkBatch } from "../../repository/chunk_stream.ts";
-import { type FrameRun, frameRuns, sealedFrame } from "../../repository/frame_runs.ts";
+import { type FrameRun, frameRuns, sealedFrame } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import type { Delivery } from "../../retrieval/retrieval.ts";

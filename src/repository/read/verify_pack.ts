@@ -1,0 +1,139 @@
+// Every frame of a pack, with a verdict for each. The frames are opened on workers.
+import { type Bytes, release, totalLength } from "../../base/buffers.ts";
+import { Slots } from "../../base/concurrency.ts";
+import { DamageError } from "../../base/errors.ts";
+import type { TaskRunner, TaskSet, Workers } from "../../base/workers.ts";
+import { Keyring } from "../../format/keyring.ts";
+import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../../format/pack.ts";
+import type { Secrets } from "../../format/secrets.ts";
+import { type ByteRange, isStoreError, StoreError } from "../../store/store.ts";
+import type { Pack } from "../chunk_index.ts";
+import { type BadChunk, frameRuns, type SealedRun, visitChunks } from "./frame_runs.ts";
+import {
+  type Download,
+  downloadRange,
+  type FailedChunk,
+  type ReadAccess,
+  readAgain,
+  type ReadRange,
+  readRun,
+  unsteadyError,
+} from "./read_frames.ts";
+
+export interface VerifyTasks {
+  badChunks(run: SealedRun<undefined>): Promise<BadChunk<undefined>[]>;
+}
+
+export const verifyTasks: TaskSet<Secrets, VerifyTasks> = {
+  name: "verify",
+  create(secrets): VerifyTasks {
+    const keys = new Keyring(secrets);
+    return {
+      async badChunks(run) {
+        const bad = await visitChunks(keys, run, () => {});
+        for (const frame of run.frames) if ("refs" in frame) release(frame.refs);
+        return bad;
+      },
+    };
+  },
+};
+
+export interface PackVerdict {
+  /** The offsets of the frames that cannot be read, even with the parity. `view.healed` tells of the others. */
+  badFrames: number[];
+  /** Whether the pack's own copy of its table of contents is bad. */
+  badTable: boolean;
+}
+
+/** A bad sector gives no bytes, as a pack that ends too soon does. */
+export async function readOrNothing(read: ReadRange, range: ByteRange): Promise<Bytes> {
+  try {
+    return await read(range);
+  } catch (error) {
+    if (isStoreError(error, "unreadable-blob")) return new Uint8Array();
+    throw error;
+  }
+}
+
+/** Opens every frame of a pack and checks each chunk against its id. */
+export class PackVerifier {
+  /** How much has been read, for progress. */
+  bytes = 0;
+  readonly #tasks: TaskRunner<VerifyTasks>;
+  /** Bounds the runs in memory, over all packs. */
+  readonly #slots: Slots;
+
+  constructor(private readonly view: ReadAccess, workers: Workers) {
+    this.#tasks = workers.use(verifyTasks, view.keys.secrets);
+    this.#slots = new Slots(view.store.connections + this.#tasks.size);
+  }
+
+  /**
+   * The pack's table must be known. `firstRead` may serve bytes that were downloaded beforehand. Fails with
+   * `not-found` if the pack has gone.
+   */
+  async verify(pack: Pack, read: ReadRange, firstRead = read): Promise<PackVerdict> {
+    const { size, frames, bytes: table } = this.view.index.outline(pack.name)!;
+    const ending = { offset: totalLength(frames), length: size - totalLength(frames) };
+    const badFrames = new Set<number>();
+    let badTable = false;
+    const steps = Array.from(frameRuns(frames), (run) => async () => {
+      const failed = await readRun<undefined>(
+        this.view,
+        { pack, read },
+        run,
+        (run) => this.#open(run),
+        firstRead,
+      );
+      for (const { frame, cause } of failed) if (this.#isDamage(pack, cause)) badFrames.add(frame.offset);
+      this.bytes += run.range.length;
+    });
+    steps.push(async () => {
+      const isSound = ({ bytes }: Download): Promise<boolean> => this.#endsInTable(pack, ending, bytes);
+      if (!await isSound(await downloadRange({ pack, read: firstRead }, ending))) {
+        badTable = this.#isDamage(pack, await readAgain({ pack, read }, ending, isSound));
+      }
+      this.bytes += ending.length;
+    });
+    let failure: { error: unknown } | undefined;
+    await Promise.all(steps.map((step) =>
+      this.#slots.run(async () => {
+        if (!failure) await step().catch((error) => failure ??= { error });
+      })
+    ));
+    release(table);
+    if (failure) throw failure.error;
+    return { badFrames: [...badFrames].sort((a, b) => a - b), badTable };
+  }
+
+  #isDamage(pack: Pack, outcome: "sound" | FailedChunk<undefined>["cause"]): boolean {
+    if (outcome === "unsteady") throw unsteadyError(this.view, pack);
+    if (outcome !== "gone") return outcome === "damaged";
+    throw new StoreError(
+      "not-found",
+      `Cannot read ${pack.blob.name} in ${this.view.store.location}: it does not exist.`,
+    );
+  }
+
+  #open(run: SealedRun<undefined>): Promise<BadChunk<undefined>[]> {
+    // A view would take its whole table along to the worker.
+    const frames = run.frames.map((frame) =>
+      "refs" in frame ? { ...frame, refs: frame.refs.slice() } : frame
+    );
+    const moved = [run.bytes, ...frames.flatMap((frame) => "refs" in frame ? [frame.refs] : [])];
+    return this.#tasks.run("badChunks", { ...run, frames }, moved.map(({ buffer }) => buffer));
+  }
+
+  async #endsInTable({ name }: Pack, ending: ByteRange, bytes: Bytes): Promise<boolean> {
+    if (bytes.length !== ending.length) return false;
+    try {
+      const { offset, length } = tableRange(bytes.length, bytes.subarray(-TABLE_LENGTH_BYTES));
+      release(await this.view.keys.openBlob(tableBlob(name), bytes.subarray(offset, offset + length)));
+      release(bytes);
+      return true;
+    } catch (error) {
+      if (error instanceof DamageError) return false;
+      throw error;
+    }
+  }
+}
