@@ -85,3 +85,19 @@ export async function runForEach<Item>(
     await group.finish();
   }
 }
+
+/** Stops waiting once the signal aborts, for work that cannot be cancelled, such as a read of the terminal. */
+export async function interruptible<Result>(
+  work: () => Promise<Result>,
+  signal: AbortSignal,
+): Promise<Result> {
+  signal.throwIfAborted();
+  const { promise, reject } = Promise.withResolvers<never>();
+  const stop = (): void => reject(signal.reason);
+  signal.addEventListener("abort", stop);
+  try {
+    return await Promise.race([work(), promise]);
+  } finally {
+    signal.removeEventListener("abort", stop);
+  }
+}

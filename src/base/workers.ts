@@ -77,10 +77,13 @@ export interface TaskRunner<T extends Tasks<T>> {
 
 export interface Workers {
   use<Setup, T extends Tasks<T>>(set: TaskSet<Setup, T>, setup: Setup): TaskRunner<T>;
+  /** Starts threads that load the sets, for a job that has to wait for something else first. */
+  warmUp(...sets: { name: string }[]): void;
 }
 
 /** Runs tasks on the calling thread, for work too small to be worth a thread. */
 export const INLINE_WORKERS: Workers = {
+  warmUp() {},
   use(set, setup) {
     let tasks: unknown;
     return {
@@ -133,7 +136,6 @@ export class WorkerPool implements Workers {
     };
   }
 
-  /** Starts threads that load the sets, for a job that has to wait for something else first. */
   warmUp(...sets: { name: string }[]): void {
     while (!this.#ended && this.#threads.length < Math.min(this.size, WARM_THREADS)) this.#startThread(sets);
   }

@@ -1,5 +1,6 @@
 // Flags that several commands share. None has a default here, so an absent flag can be told from a given one.
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { PassphraseFlags } from "../api/passphrase.ts";
 import { UsageError } from "../base/errors.ts";
 import {
   parseChoice,
@@ -9,7 +10,6 @@ import {
   parseVariableName,
 } from "../settings/quantities.ts";
 import { AUTH_METHODS, type AuthMethod } from "../store/store_options.ts";
-import type { PassphraseFlags } from "./access/passphrase.ts";
 
 export interface RepositoryFlags extends PassphraseFlags {
   repo?: string;

@@ -1,10 +1,9 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../deno.json" with { type: "json" };
+import { EXIT, failureOf, Interrupted } from "../api/outcome.ts";
 import { commandFirst, usageError } from "./command_line.ts";
 import { COMMANDS } from "./commands.ts";
 import { Finished } from "./define.ts";
-import { EXIT, Interrupted } from "./exit_codes.ts";
-import { failureOf } from "./failure.ts";
 import type { Session } from "./session.ts";
 import { githubReport } from "./terminal/github_report.ts";
 import { ClosedPipe, Output } from "./terminal/output.ts";

@@ -38,6 +38,9 @@ export interface Access {
   onWarning?(message: string): void;
   /** Told once the wait for the key has begun. The id is not authenticated yet. */
   onUnlocking?(repositoryId: string): void;
+  /** A key that an earlier job opened. It saves the wait, as long as the repository still has that key. */
+  knownKey?: OpenedKey;
+  onUnlocked?(key: OpenedKey): void;
 }
 
 export interface StoredConfig {
@@ -135,6 +138,13 @@ async function firstThatOpens(
 }
 
 async function unlock(access: Access, repositoryId: string, keys: readonly StoredKey[]): Promise<OpenedKey> {
+  const { knownKey } = access;
+  const key = knownKey &&
+    keys.find(({ id, file }) => id === knownKey.key.id && file?.checksum === knownKey.file.checksum);
+  if (key) {
+    access.onUnlocking?.(repositoryId);
+    return { ...knownKey, key };
+  }
   const sound = keys.flatMap(({ file }) => file ?? []);
   const files = sound.length > 0
     ? sound
@@ -147,6 +157,7 @@ async function unlock(access: Access, repositoryId: string, keys: readonly Store
     yieldToEvents().then(() => access.onUnlocking?.(repositoryId)),
   ]);
   if (!unlocked) throw noKeyOpens(access, keys, passphrase !== undefined);
+  access.onUnlocked?.(unlocked);
   return unlocked;
 }
 

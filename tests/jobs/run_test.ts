@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { worstExitCode } from "../../src/cli/exit_codes.ts";
+import { worstExitCode } from "../../src/api/outcome.ts";
 import { configured, DEFAULTS, script, until, webhookServer } from "./setup.ts";
 
 const note = (word) =>

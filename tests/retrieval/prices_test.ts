@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { formatMoney, pricesNote, quoteLines } from "../../src/cli/retrieval/text.ts";
+import { formatMoney, pricesNote, quoteLines } from "../../src/retrieval/price_text.ts";
 import { estimate, type Item, waitFor } from "../../src/retrieval/estimate.ts";
 import table from "../../src/retrieval/price_table.json" with { type: "json" };
 import { minimumStayEnds, monthlyCost, pricesFor } from "../../src/retrieval/prices.ts";

@@ -1,6 +1,8 @@
 // A sandbox whose repository is in memory and whose jobs run on this thread, so that a test can damage any
 // blob and step in between any two requests.
 import assert from "node:assert/strict";
+import type { JobContext } from "../../src/api/job.ts";
+import { Connection, type Questions } from "../../src/api/open.ts";
 import type { Keyring } from "../../src/format/keyring.ts";
 import type { Snapshot } from "../../src/format/snapshot.ts";
 import { spareName } from "../../src/repository/layout.ts";
@@ -19,9 +21,20 @@ interface OpenOptions extends Pick<MemoryStoreOptions, "hook" | "blobs"> {
   keys?: Keyring;
 }
 
+interface CallOptions extends Omit<OpenOptions, "keys"> {
+  signal?: AbortSignal;
+  /** Answers to the job's questions. Without them, nobody is there to ask. */
+  ask?: Partial<Questions>;
+  /** In place of a new one, for jobs that share theirs. */
+  connection?: Connection;
+  onEvent?(event): void;
+}
+
 export class MemoryBox extends Sandbox {
   store!: MemoryStore;
   repository!: Repository;
+  /** All that the jobs of `call` have reported. */
+  readonly events: { kind: string; message?: string }[] = [];
   #serial = 0;
 
   /** Creates the repository. */
@@ -30,6 +43,39 @@ export class MemoryBox extends Sandbox {
     const access = { store: this.store, cacheDirectory: this.cache, askPassphrase: () => assert.fail() };
     this.repository = (await createRepository(access, { dataTier, indexTier: "hot" })).repository;
     return this;
+  }
+
+  /** A connection to the repository. `hook` hears of its requests, and the hook of `store` does not. */
+  connect({ hook, cold, blobs = this.store.blobs, ask }: CallOptions = {}) {
+    const { hasTiers, now } = this.store;
+    return new Connection({ cacheDir: cold ? this.path(`cache-${++this.#serial}`) : this.cache }, {
+      env: this.env,
+      ask: ask as Questions,
+      openStore: (_, { signal }) => new MemoryStore({ blobs, hasTiers, now, hook, signal }),
+    });
+  }
+
+  /** The first two arguments of any job, as in `Array.fromAsync(job(...box.caller(), request))`. */
+  caller(options: CallOptions = {}) {
+    const { signal = new AbortController().signal, connection = this.connect(options), onEvent } = options;
+    const emit = (event) => {
+      this.events.push(event);
+      onEvent?.(event);
+    };
+    return [{ signal, workers, progress: { phase: "" }, emit }, connection] as const;
+  }
+
+  /** Calls a job of the API, as in `await box.call(prune, { dryRun: true })`. */
+  call<Request, Result>(
+    job: (context: JobContext<unknown>, connection: Connection, request: Request) => Result,
+    request: Request,
+    options?: CallOptions,
+  ) {
+    return job(...this.caller(options), request);
+  }
+
+  get warnings() {
+    return this.events.filter(({ kind }) => kind === "warning").map(({ message }) => message!);
   }
 
   /** Runs a job as a process of its own would. `hook` hears of its requests, and the hook of `store` does not. */

@@ -1,17 +1,18 @@
 // From flags to a store, a passphrase and a cache.
 import { join } from "node:path";
+import { givenPassphrase, passphraseOrigin } from "../../api/passphrase.ts";
 import { UsageError } from "../../base/errors.ts";
+import { hasRoom } from "../../base/sqlite.ts";
+import { formatDuration } from "../../base/text.ts";
 import { systemReason } from "../../files/system_reason.ts";
-import { cacheDirectory, stateDirectory } from "../../settings/directories.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";
 import type { Access } from "../../repository/open.ts";
-import { hasRoom } from "../../base/sqlite.ts";
+import { cacheDirectory, stateDirectory } from "../../settings/directories.ts";
 import { openStore } from "../../store/open_store.ts";
 import type { StoreOptions } from "../../store/store_options.ts";
 import type { RepositoryFlags } from "../options.ts";
 import type { Session } from "../session.ts";
-import { formatDuration } from "../../base/text.ts";
-import { askPassphrase, givenPassphrase, passphraseOrigin, typedPassphrases } from "./passphrase.ts";
+import { askPassphrase, typedPassphrases } from "./passphrase.ts";
 import { temporaryDirectory } from "./temporary_directory.ts";
 
 export function storeOptions({ env, signal, output }: Session, flags: RepositoryFlags): StoreOptions {

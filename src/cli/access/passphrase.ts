@@ -1,86 +1,8 @@
-import { resolve } from "node:path";
-import { ChildFailure, readChild } from "../../base/child_process.ts";
 import { UsageError } from "../../base/errors.ts";
-import { decodeText, readTextFile, splitLines } from "../../files/text_file.ts";
-import { KiB } from "../../base/buffers.ts";
-import { MINUTE } from "../../base/time.ts";
 import type { Session } from "../session.ts";
-import { askSecret, canAsk } from "../terminal/prompts.ts";
+import { askSecret, canAsk, choosePassphrase } from "../terminal/prompts.ts";
 
-export interface PassphraseFlags {
-  passphraseFile?: string;
-  /** A command line for the shell. */
-  passphraseCommand?: string;
-  /** Where the command runs: the config file's folder, if it came from there. */
-  workingDirectory?: string;
-  /** The secret variables that this command, and any other child, may have. */
-  passEnv?: string[];
-}
-
-const MAX_PASSPHRASE_BYTES = 64 * KiB;
-/** The command may be waiting for a person to unlock a password manager. */
-const COMMAND_TIMEOUT_MS = 10 * MINUTE;
-
-/** By location, so that a run of several jobs asks once. */
 export const typedPassphrases = new Map<string, string>();
-
-function filledLines(text: string): string[] {
-  return splitLines(text).filter((line) => line.trim() !== "");
-}
-
-/** Spaces at either end are dropped, whatever the source: nobody can see them, and editors add and strip them. */
-function onlyLine(lines: readonly string[], origin: string): string {
-  if (lines.length === 1) return lines[0].trim();
-  throw new UsageError(
-    "bad-passphrase",
-    lines.length === 0
-      ? `${origin} holds no passphrase.`
-      : `${origin} holds ${lines.length} lines; a passphrase is one.`,
-  );
-}
-
-export function readPassphraseFile(path: string): string {
-  return onlyLine(filledLines(readTextFile(path, "the passphrase file", MAX_PASSPHRASE_BYTES)), path);
-}
-
-/** An empty variable counts as not set. */
-export function passphraseFromEnvironment({ env }: Session, variable: string): string | undefined {
-  return env[variable] ? onlyLine(filledLines(env[variable].replace(/^\ufeff/, "")), variable) : undefined;
-}
-
-async function runPassphraseCommand(
-  { env, signal }: Session,
-  command: string,
-  { workingDirectory: cwd, passEnv }: PassphraseFlags,
-): Promise<string> {
-  const shell = Deno.build.os === "windows" ? ["cmd", "/c"] : ["/bin/sh", "-c"];
-  const stdout = await readChild([...shell, command], {
-    ...{ env, passEnv, cwd, signal, timeout: COMMAND_TIMEOUT_MS, maxBytes: MAX_PASSPHRASE_BYTES },
-    ...{ stdin: "inherit", keepsTerminal: true, rawArguments: true },
-  }).catch((error) => {
-    if (!(error instanceof ChildFailure)) throw error;
-    throw new UsageError("bad-passphrase", `The passphrase command failed: it ${error.message}.`);
-  });
-  // Password managers print notes below the first line.
-  const origin = "The passphrase command's output";
-  return onlyLine(filledLines(decodeText(stdout, origin)).slice(0, 1), origin);
-}
-
-/** The passphrase from a file, a command or the environment, if the user gave one. */
-export async function givenPassphrase(session: Session, flags: PassphraseFlags): Promise<string | undefined> {
-  if (flags.passphraseFile !== undefined) return readPassphraseFile(flags.passphraseFile);
-  if (flags.passphraseCommand !== undefined) {
-    return await runPassphraseCommand(session, flags.passphraseCommand, flags);
-  }
-  return passphraseFromEnvironment(session, "FIRN_PASSPHRASE");
-}
-
-/** Names what `givenPassphrase` takes. A command is not quoted, because it may hold the passphrase itself. */
-export function passphraseOrigin({ env }: Session, flags: PassphraseFlags): string | undefined {
-  if (flags.passphraseFile !== undefined) return `the passphrase in ${resolve(flags.passphraseFile)}`;
-  if (flags.passphraseCommand !== undefined) return "the passphrase from the passphrase command";
-  return env.FIRN_PASSPHRASE ? "the passphrase in FIRN_PASSPHRASE" : undefined;
-}
 
 export async function askPassphrase(session: Session, location: string): Promise<string> {
   if (canAsk()) {
@@ -95,14 +17,5 @@ export async function askPassphrase(session: Session, location: string): Promise
 /** Asks twice. `otherwise` is the message for when there is no terminal to ask on. */
 export async function askNewPassphrase(session: Session, otherwise: string): Promise<string> {
   if (!canAsk()) throw new UsageError("no-passphrase", otherwise);
-  session.output.prompt(
-    "Choose a passphrase, and keep a copy somewhere other than this machine:\nwithout it, nobody can restore anything.\n",
-  );
-  for (let tries = 0; tries < 3; tries++) {
-    const passphrase = (await askSecret(session, "New passphrase: ")).trim();
-    if (passphrase === "") session.output.prompt("It cannot be empty.\n");
-    else if (passphrase === (await askSecret(session, "The same again: ")).trim()) return passphrase;
-    else session.output.prompt("The two differ.\n");
-  }
-  throw new UsageError("no-passphrase", "No passphrase was chosen, so nothing was changed.");
+  return await choosePassphrase(session);
 }

@@ -9,7 +9,7 @@ import type { Change } from "../../repository/tree_diff.ts";
 import { filterOf } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../exit_codes.ts";
+import { EXIT } from "../../api/outcome.ts";
 import {
   addFilterOptions,
   addRepositoryOptions,

@@ -2,7 +2,7 @@ import { exportTar } from "../../browse/tar/export_tar.ts";
 import { UsageError } from "../../base/errors.ts";
 import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_path.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../exit_codes.ts";
+import { EXIT } from "../../api/outcome.ts";
 import type { Session } from "../session.ts";
 import { changingWarning } from "../terminal/entries.ts";
 import { writeStream } from "../terminal/write_stream.ts";

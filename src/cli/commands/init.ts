@@ -1,60 +1,25 @@
-import type { RepositorySettings } from "../../format/repository_config.ts";
+import { initRepository, type InitRequest } from "../../api/init.ts";
+import { EXIT } from "../../api/outcome.ts";
+import { wrap } from "../../base/text.ts";
 import { parseRegion } from "../../settings/quantities.ts";
-import { findRepository } from "../../repository/open.ts";
-import { type Tier, TIERS } from "../../store/store.ts";
-import { accessFrom } from "../access/access.ts";
-import { createWithPassphrase, creationNote, DEFAULT_SETTINGS } from "../access/create_repository.ts";
-import { needingMetadata, openAsking } from "../access/with_repository.ts";
+import { TIERS } from "../../store/store.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../exit_codes.ts";
+import { runJob } from "../job.ts";
 import { addRepositoryOptions, oneOf, parsedBy, type RepositoryFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 import { addBackupOption } from "../settings/config_defaults.ts";
-import { wrap } from "../../base/text.ts";
 
-interface InitFlags extends RepositoryFlags {
-  tier?: Tier;
-  indexTier?: RepositorySettings["indexTier"];
-  region?: string;
-  /** False with `--no-passphrase`. */
-  passphrase: boolean;
-}
+type InitFlags = RepositoryFlags & InitRequest;
 
 async function init(session: Session, flags: InitFlags): Promise<number> {
-  const access = await accessFrom(session, flags);
-  access.acceptsAny = true;
-  const settings = {
-    dataTier: flags.tier ?? DEFAULT_SETTINGS.dataTier,
-    indexTier: flags.indexTier ?? DEFAULT_SETTINGS.indexTier,
-    region: flags.region,
-  };
-  const { repository, created } = await needingMetadata(session, access, flags, async () => {
-    const stored = await findRepository(access.store);
-    if (stored) return { repository: await openAsking(session, access, stored), created: false };
-    return await createWithPassphrase(session, access, settings, flags.passphrase);
-  });
-  repository.close();
-  const { config, store } = repository;
-  if (!created && access.passphrase === undefined) {
-    session.output.warn(
-      `The repository at ${store.location} has no passphrase: whoever can read the location can read your files.`,
-    );
-  }
-  const differs = (wanted?: string, actual?: string): boolean => wanted !== undefined && wanted !== actual;
-  if (
-    differs(flags.tier, config.dataTier) || differs(flags.indexTier, config.indexTier) ||
-    differs(flags.region, config.region)
-  ) {
-    session.output.warn(
-      "An existing repository keeps its tiers and region. Give --tier or --region to each command.",
-    );
-  }
-  const text = created
-    ? creationNote(repository, access.passphrase !== undefined)
-    : `${store.location} already holds a repository. This machine will use it as it is.`;
-  session.output.summary({ status: created ? "created" : "exists", location: store.location, ...config }, [
-    ...wrap(text),
-    ...store.hasTiers
+  const { location, config, hasTiers, creationNote } = await runJob(
+    session,
+    flags,
+    (context, connection) => initRepository(context, connection, flags),
+  );
+  session.output.summary({ status: creationNote ? "created" : "exists", location, ...config }, [
+    ...wrap(creationNote ?? `${location} already holds a repository. This machine will use it as it is.`),
+    ...hasTiers
       ? [`File content goes to the ${config.dataTier} tier, and metadata to ${config.indexTier}.`]
       : [],
   ]);

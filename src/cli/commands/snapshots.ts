@@ -7,7 +7,7 @@ import { listSnapshots } from "../../repository/snapshots.ts";
 import { filterOf, warnOfUnreadable } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../exit_codes.ts";
+import { EXIT } from "../../api/outcome.ts";
 import {
   addFilterOptions,
   addRepositoryOptions,

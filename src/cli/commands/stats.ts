@@ -10,7 +10,7 @@ import { TIERS } from "../../store/store.ts";
 import { filterOf } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../exit_codes.ts";
+import { EXIT } from "../../api/outcome.ts";
 import {
   addFilterOptions,
   addRepositoryOptions,
@@ -25,7 +25,7 @@ import {
   pricesJson,
   pricesNote,
   priceTable,
-} from "../retrieval/text.ts";
+} from "../../retrieval/price_text.ts";
 import type { Session } from "../session.ts";
 
 type StatsFlags = RepositoryFlags & SelectionFlags & Pick<RetrievalFlags, "region">;

@@ -9,7 +9,7 @@ import {
 } from "../../unattended/update/replace_program.ts";
 import { compareVersions, parseVersion } from "../../unattended/update/version.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../exit_codes.ts";
+import { EXIT } from "../../api/outcome.ts";
 import { parsedBy } from "../options.ts";
 import type { Session } from "../session.ts";
 

@@ -1,5 +1,4 @@
-import { EXIT } from "../exit_codes.ts";
-import { failureOf } from "../failure.ts";
+import { EXIT, failureOf } from "../../api/outcome.ts";
 import type { Report } from "../report.ts";
 import type { Session } from "../session.ts";
 import type { Output } from "../terminal/output.ts";

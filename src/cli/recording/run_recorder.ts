@@ -8,7 +8,7 @@ import { DatedLog, removeExpiredLogs } from "../../api/runs/dated_log.ts";
 import { deleteRun, type Run, type RunCommand, type RunResult, saveRun } from "../../api/runs/history.ts";
 import { Locks } from "../../api/runs/locks.ts";
 import { withStateDatabase } from "../../api/runs/state_database.ts";
-import { EXIT } from "../exit_codes.ts";
+import { EXIT } from "../../api/outcome.ts";
 import type { Session } from "../session.ts";
 import { printable, printablePath } from "../../base/text.ts";
 

@@ -6,7 +6,7 @@ import { isStoreError, type Store } from "../../store/store.ts";
 import type { Session } from "../session.ts";
 import type { RetrievalFlags } from "./flags.ts";
 import { reworded, termsFrom } from "./retrieval.ts";
-import { archivedMetadataText } from "./text.ts";
+import { archivedMetadataText } from "../../retrieval/price_text.ts";
 
 async function storedRegion(store: Store): Promise<string | undefined> {
   try {

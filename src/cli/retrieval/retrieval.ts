@@ -6,7 +6,14 @@ import { PendingError, type Quote, type RetrievalEvent, type Terms } from "../..
 import type { Session } from "../session.ts";
 import { canAsk, confirm } from "../terminal/prompts.ts";
 import type { RetrievalFlags } from "./flags.ts";
-import { costJson, countOf, formatTotal, pendingText, quoteLines, underWayText } from "./text.ts";
+import {
+  costJson,
+  countOf,
+  formatTotal,
+  pendingText,
+  quoteLines,
+  underWayText,
+} from "../../retrieval/price_text.ts";
 
 /** The terms that the flags give, with events printed on stderr and the question asked on a terminal. */
 export function termsFrom(session: Session, flags: RetrievalFlags): Terms {

@@ -1,7 +1,8 @@
+import { Interrupted } from "../../api/outcome.ts";
 import { fromUtf8 } from "../../base/buffers.ts";
-import { Interrupted } from "../exit_codes.ts";
+import { interruptible } from "../../base/concurrency.ts";
+import { UsageError } from "../../base/errors.ts";
 import type { Session } from "../session.ts";
-import { interruptible } from "./interruptible.ts";
 
 let unattended = false;
 
@@ -59,4 +60,18 @@ export async function askSecret({ output, signal }: Session, question: string): 
     Deno.stdin.setRaw(false);
     output.prompt("\n");
   }
+}
+
+/** Asks twice for a new passphrase. */
+export async function choosePassphrase(session: Session): Promise<string> {
+  session.output.prompt(
+    "Choose a passphrase, and keep a copy somewhere other than this machine:\nwithout it, nobody can restore anything.\n",
+  );
+  for (let tries = 0; tries < 3; tries++) {
+    const passphrase = (await askSecret(session, "New passphrase: ")).trim();
+    if (passphrase === "") session.output.prompt("It cannot be empty.\n");
+    else if (passphrase === (await askSecret(session, "The same again: ")).trim()) return passphrase;
+    else session.output.prompt("The two differ.\n");
+  }
+  throw new UsageError("no-passphrase", "No passphrase was chosen, so nothing was changed.");
 }

@@ -1,7 +1,7 @@
 import type { ByteStream } from "../../browse/content/read_content.ts";
 import { MiB } from "../../base/buffers.ts";
 import type { Session } from "../session.ts";
-import { interruptible } from "./interruptible.ts";
+import { interruptible } from "../../base/concurrency.ts";
 
 /** Waits for a slow reader without blocking the thread, so that downloads go on and an interrupt is heard. */
 async function writeOut({ output, signal }: Session, bytes: Uint8Array): Promise<void> {

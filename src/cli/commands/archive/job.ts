@@ -12,7 +12,7 @@ import type { Access } from "../../../repository/open.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { accessFrom } from "../../access/access.ts";
 import { withOpened } from "../../access/with_repository.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
 import { CHANGE_WORDS } from "../../terminal/entries.ts";

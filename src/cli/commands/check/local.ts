@@ -9,7 +9,7 @@ import { selectSnapshot } from "../../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
 import { existingFolder } from "../../existing_folder.ts";
 import { filterOf } from "../../access/snapshot_choice.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
 import { formatTable, formatTally, printablePath, wrap } from "../../../base/text.ts";

@@ -1,7 +1,7 @@
 import { Argument } from "commander";
 import { utf8 } from "../../../base/buffers.ts";
 import { type Define, setAction } from "../../define.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import { buildProgram } from "../../program.ts";
 import type { Session } from "../../session.ts";
 import { modelCommands } from "./model.ts";

@@ -1,8 +1,8 @@
+import { EXIT } from "../../../api/outcome.ts";
+import { readPassphraseFile } from "../../../api/passphrase.ts";
 import { plural } from "../../../base/text.ts";
 import { probeBackup } from "../../../settings/config/probe.ts";
 import { placeOf } from "../../../settings/config/read_config.ts";
-import { readPassphraseFile } from "../../access/passphrase.ts";
-import { EXIT } from "../../exit_codes.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 

@@ -22,7 +22,7 @@ import { replaceFile } from "../../../settings/config/replace_file.ts";
 import { accessFrom } from "../../access/access.ts";
 import { warnOfUnreadable } from "../../access/snapshot_choice.ts";
 import { usingRepository } from "../../access/with_repository.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { applySettings, repositorySettings } from "../../settings/apply_settings.ts";

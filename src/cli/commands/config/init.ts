@@ -8,7 +8,7 @@ import { replaceFile } from "../../../settings/config/replace_file.ts";
 import { BadValue, path, plainText } from "../../../settings/config/values.ts";
 import { parseCount } from "../../../settings/quantities.ts";
 import { parseCron } from "../../../unattended/schedule/cron.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { Session } from "../../session.ts";
 import type { ConfigFlags } from "../../settings/load_config.ts";
 import { canAsk, confirm } from "../../terminal/prompts.ts";

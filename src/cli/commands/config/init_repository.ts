@@ -1,12 +1,11 @@
 // The questions of `config init` about where backups go.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { readPassphraseFile } from "../../../api/passphrase.ts";
 import { messageOf, UsageError } from "../../../base/errors.ts";
-import type { Written } from "../../../settings/config/add_backups.ts";
-import type { Config } from "../../../settings/config/config.ts";
-import { replaceFile } from "../../../settings/config/replace_file.ts";
-import { choice, location, path } from "../../../settings/config/values.ts";
-import { cacheDirectory, stateDirectory } from "../../../settings/directories.ts";
+import { mapEach } from "../../../base/stages.ts";
+import { formatTable, printable } from "../../../base/text.ts";
+import { SECOND } from "../../../base/time.ts";
 import { readKeys } from "../../../repository/keys.ts";
 import { acceptedRepositories } from "../../../repository/known_locations.ts";
 import {
@@ -16,16 +15,18 @@ import {
   openRepository,
   type StoredConfig,
 } from "../../../repository/open.ts";
+import type { Written } from "../../../settings/config/add_backups.ts";
+import type { Config } from "../../../settings/config/config.ts";
+import { replaceFile } from "../../../settings/config/replace_file.ts";
+import { choice, location, path } from "../../../settings/config/values.ts";
+import { cacheDirectory, stateDirectory } from "../../../settings/directories.ts";
 import { listContainers, openStore } from "../../../store/open_store.ts";
 import { type Store, type Tier, TIERS } from "../../../store/store.ts";
 import type { StoreOptions } from "../../../store/store_options.ts";
-import { mapEach } from "../../../base/stages.ts";
-import { SECOND } from "../../../base/time.ts";
 import { storeOptions } from "../../access/access.ts";
 import { creationNote, DEFAULT_SETTINGS } from "../../access/create_repository.ts";
-import { askNewPassphrase, askPassphrase, readPassphraseFile } from "../../access/passphrase.ts";
+import { askNewPassphrase, askPassphrase } from "../../access/passphrase.ts";
 import type { Session } from "../../session.ts";
-import { formatTable, printable } from "../../../base/text.ts";
 import { askUntilValid, here, say } from "./questions.ts";
 
 const RETRY_MS = 5 * SECOND;

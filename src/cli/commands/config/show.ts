@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import { EXIT, failureOf } from "../../../api/outcome.ts";
 import { plural, wrap } from "../../../base/text.ts";
 import { SECOND } from "../../../base/time.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
@@ -11,8 +12,6 @@ import { asFlags } from "../../../settings/config/flags.ts";
 import { RETENTION_KEYS } from "../../../settings/config/keys.ts";
 import { fatesAfterNextRun } from "../../../settings/config/next_retention.ts";
 import { withRepository } from "../../access/with_repository.ts";
-import { EXIT } from "../../exit_codes.ts";
-import { failureOf } from "../../failure.ts";
 import type { Session } from "../../session.ts";
 import { applySettings } from "../../settings/apply_settings.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";

@@ -4,7 +4,7 @@ import { environmentOf } from "../../../settings/config/env_file.ts";
 import { testMessage } from "../../../unattended/notify/message.ts";
 import { deliver } from "../../../unattended/notify/notifier.ts";
 import type { Webhook } from "../../../unattended/notify/webhook.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 

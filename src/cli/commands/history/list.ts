@@ -1,7 +1,7 @@
 import { stateDirectory } from "../../../settings/directories.ts";
 import { logDirectory } from "../../../api/runs/dated_log.ts";
 import { recentRuns, type Run, standingFailures } from "../../../api/runs/history.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import { runLines } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
 import { formatTime, wrap } from "../../../base/text.ts";

@@ -3,7 +3,7 @@ import { configInUse } from "../../../settings/config/config_path.ts";
 import { stateDirectory } from "../../../settings/directories.ts";
 import { lastCommits } from "../../../api/runs/history.ts";
 import { freshness } from "../../../api/runs/stale.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { ClosedPipe } from "../../terminal/output.ts";

@@ -13,7 +13,7 @@ import { readKeys } from "../../../repository/keys.ts";
 import { accessFrom } from "../../access/access.ts";
 import { withOpened, withRepository } from "../../access/with_repository.ts";
 import { type Define, setAction } from "../../define.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import { addRepositoryOptions, type RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { addBackupOption } from "../../settings/config_defaults.ts";

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import { askNewPassphrase, passphraseFromEnvironment, readPassphraseFile } from "../../access/passphrase.ts";
+import { passphraseFromEnvironment, readPassphraseFile } from "../../../api/passphrase.ts";
+import { askNewPassphrase } from "../../access/passphrase.ts";
 import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 

@@ -15,7 +15,7 @@ import { hasOpenDoor, OPEN_DOOR } from "../../../maintain/keys/change_keys.ts";
 import { readKeys } from "../../../repository/keys.ts";
 import { accessFrom } from "../../access/access.ts";
 import { needingMetadata, withRepository } from "../../access/with_repository.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { ask, canAsk } from "../../terminal/prompts.ts";

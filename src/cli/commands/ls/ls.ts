@@ -11,7 +11,7 @@ import { parseCount } from "../../../settings/quantities.ts";
 import { chosenSnapshot } from "../../access/snapshot_choice.ts";
 import { withRepository } from "../../access/with_repository.ts";
 import { type Define, setAction } from "../../define.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import {
   addRepositoryOptions,
   addSelectionOptions,

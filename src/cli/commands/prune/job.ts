@@ -1,11 +1,12 @@
+import { UPKEEP_MEMORY } from "../../../api/job.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import { prune, type PruneOptions } from "../../../maintain/prune/prune.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { withRepository } from "../../access/with_repository.ts";
-import { EXIT } from "../../exit_codes.ts";
 import type { Report } from "../../report.ts";
 import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
 import type { Session } from "../../session.ts";
-import { UPKEEP_MEMORY, withWorkers } from "../../workers.ts";
+import { withWorkers } from "../../workers.ts";
 import { type PruneFlags, withCheckedFolder } from "./flags.ts";
 import { pruneJson, pruneLines } from "./report.ts";
 

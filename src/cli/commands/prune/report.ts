@@ -3,7 +3,7 @@ import { formatBytes, formatCount, formatDay, formatTable, plural, wrap } from "
 import type { Waiting, WaitReason } from "../../../maintain/prune/plan.ts";
 import type { PruneResult } from "../../../maintain/prune/prune.ts";
 import { monthlyCost, type Prices } from "../../../retrieval/prices.ts";
-import { formatMoney, pricesJson, pricesNote } from "../../retrieval/text.ts";
+import { formatMoney, pricesJson, pricesNote } from "../../../retrieval/price_text.ts";
 
 const WHY: Record<WaitReason, string> = {
   "grace": "younger than --grace",

@@ -3,7 +3,7 @@ import type { Problem } from "../../../maintain/check/problems.ts";
 import type { RepairResult } from "../../../maintain/repair/repair.ts";
 import type { Mend } from "../../../maintain/repair/repair_options.ts";
 import type { Pending } from "../../../retrieval/terms.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { Report } from "../../report.ts";
 import type { Output } from "../../terminal/output.ts";
 import { FileList, harmWord, warnOfProblems } from "../check/damage.ts";

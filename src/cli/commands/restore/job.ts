@@ -8,7 +8,7 @@ import type { RepositoryFlags, SelectionFlags, WorkerFlags } from "../../options
 import type { Report } from "../../report.ts";
 import type { RetrievalFlags } from "../../retrieval/flags.ts";
 import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
-import { offerLines } from "../../retrieval/text.ts";
+import { offerLines } from "../../../retrieval/price_text.ts";
 import type { Session } from "../../session.ts";
 import { downloadCounter } from "../../terminal/progress.ts";
 import { withRepositoryAndWorkers } from "../../workers.ts";

@@ -3,7 +3,7 @@ import { backupsNamed } from "../../../settings/config/config.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
 import { TIERS } from "../../../store/store.ts";
 import { type Define, setAction } from "../../define.ts";
-import { worstExitCode } from "../../exit_codes.ts";
+import { worstExitCode } from "../../../api/outcome.ts";
 import { addRepositoryOptions, addWorkerOption, oneOf, repeated } from "../../options.ts";
 import { achievement } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";

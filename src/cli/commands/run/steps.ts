@@ -1,10 +1,9 @@
+import { EXIT, failureOf, worstExitCode } from "../../../api/outcome.ts";
 import { FirnError } from "../../../base/errors.ts";
 import { machineOf } from "../../../format/snapshot.ts";
+import { hasRules } from "../../../maintain/forget/policy.ts";
 import type { Backup, Config } from "../../../settings/config/config.ts";
 import { hookTimeout, runHook } from "../../../unattended/hook.ts";
-import { hasRules } from "../../../maintain/forget/policy.ts";
-import { EXIT, worstExitCode } from "../../exit_codes.ts";
-import { failureOf } from "../../failure.ts";
 import { resultOf, type RunRecorder } from "../../recording/run_recorder.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";

@@ -2,7 +2,7 @@ import { realPath } from "../../../settings/canonical_location.ts";
 import type { Config } from "../../../settings/config/config.ts";
 import { stateDirectory } from "../../../settings/directories.ts";
 import { type Appointment, Timetable } from "../../../unattended/schedule/timetable.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { formatTable, formatTime } from "../../../base/text.ts";

@@ -8,7 +8,7 @@ import { Notifier } from "../../../unattended/notify/notifier.ts";
 import { Locks } from "../../../api/runs/locks.ts";
 import { type Clock, runSchedule } from "../../../unattended/schedule/scheduler.ts";
 import { sleep } from "../../../base/concurrency.ts";
-import { EXIT, exitCodeOf } from "../../exit_codes.ts";
+import { EXIT, exitCodeOf } from "../../../api/outcome.ts";
 import { runDetail } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";

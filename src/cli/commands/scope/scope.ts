@@ -9,7 +9,7 @@ import { defaultScopePath, placeOf } from "../../../settings/config/read_config.
 import { pathInSource, scopeInSource } from "../../../settings/path_in_source.ts";
 import { readScopeFile } from "../../../settings/rule_files.ts";
 import { type Define, setAction } from "../../define.ts";
-import { EXIT } from "../../exit_codes.ts";
+import { EXIT } from "../../../api/outcome.ts";
 import type { Session } from "../../session.ts";
 import { addConfigOption, type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { editScope } from "./edit.ts";

@@ -7,13 +7,13 @@ import {
   formatTable,
   plural,
   wrap,
-} from "../../base/text.ts";
-import { HOUR } from "../../base/time.ts";
-import { COPY_DAYS, type Offer } from "../../retrieval/estimate.ts";
-import { PACK_STATES } from "../../retrieval/pack_states.ts";
-import { ASSUMED_MARGIN, atMost, type Prices } from "../../retrieval/prices.ts";
-import type { Pending, Quote } from "../../retrieval/terms.ts";
-import { parseLocation } from "../../store/location.ts";
+} from "../base/text.ts";
+import { HOUR } from "../base/time.ts";
+import { COPY_DAYS, type Offer } from "./estimate.ts";
+import { PACK_STATES } from "./pack_states.ts";
+import { ASSUMED_MARGIN, atMost, type Prices } from "./prices.ts";
+import type { Pending, Quote } from "./terms.ts";
+import { parseLocation } from "../store/location.ts";
 
 function roundUp(value: number, decimals: number): number {
   return Math.max(0, Math.ceil(value * 10 ** decimals - 1e-7)) / 10 ** decimals;

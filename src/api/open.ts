@@ -1,0 +1,403 @@
+// The API is the program below the command line. Each job is one function in this folder:
+//
+//   export function prune(context: JobContext, connection: Connection, request: PruneRequest) {
+//     return recorded(context, connection, { command: "prune", dryRun, account }, (context) =>
+//       connection.withRepository(context, { retrieval: request }, (repository, terms) =>
+//         retrieving(repository, terms, ["prune"], (retrieval) => …)));
+//   }
+//
+// A job returns data, reports through its context, and asks through its connection. It prints nothing and
+// keeps nothing, so several can run at once. This file holds the `Connection`, which opens repositories.
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { interruptible } from "../base/concurrency.ts";
+import { FirnError, messageOf, UsageError } from "../base/errors.ts";
+import { hasRoom, sqliteCode } from "../base/sqlite.ts";
+import { formatDuration } from "../base/text.ts";
+import { systemReason } from "../files/system_reason.ts";
+import type { RepositorySettings } from "../format/repository_config.ts";
+import { DEFAULT_SETTINGS } from "../repository/configs.ts";
+import type { OpenedKey } from "../repository/keys.ts";
+import { acceptedRepositories } from "../repository/known_locations.ts";
+import { avoidCache, CACHE_FOLDER, isCacheCorruption } from "../repository/local_state.ts";
+import {
+  type Access,
+  createRepository,
+  findRepository,
+  openRepository,
+  type StoredConfig,
+} from "../repository/open.ts";
+import type { Repository } from "../repository/repository.ts";
+import type { Quote, Terms } from "../retrieval/terms.ts";
+import { cacheDirectory, stateDirectory } from "../settings/directories.ts";
+import { openStore } from "../store/open_store.ts";
+import { isStoreError, type Store } from "../store/store.ts";
+import type { AuthMethod, Environment, StoreOptions } from "../store/store_options.ts";
+import type { JobContext, JobTerms, RetrievalRequest, Watcher } from "./job.ts";
+import { givenPassphrase, type PassphraseFlags, passphraseOrigin } from "./passphrase.ts";
+
+export interface ConnectionSettings extends PassphraseFlags {
+  repo?: string;
+  cacheDir?: string;
+  auth?: AuthMethod;
+  retryFor?: number;
+  limitUpload?: number;
+  limitDownload?: number;
+  connections?: number;
+  caFile?: string;
+}
+
+/** What a job may ask a person. */
+export interface Questions {
+  /** `wasWrong` says that the last answer did not open the repository. */
+  passphrase(location: string, wasWrong: boolean): Promise<string>;
+  /** `location` is given for a new repository, and left out for a new key. */
+  newPassphrase(location?: string): Promise<string>;
+  consent(quote: Quote, priority: Terms["priority"]): Promise<boolean>;
+}
+
+/** The program that runs the jobs: the command line, the scheduler or a test. */
+export interface Caller {
+  env: Environment;
+  /** Absent where nobody is there to answer. */
+  ask?: Questions;
+  /** Drops what a job has reported so far, so that it can start again. Returns false if it is too late. */
+  takeBack?(): boolean;
+  /** Opens the store in place of the one that the location names. */
+  openStore?(location: string, options: StoreOptions): Store;
+}
+
+/** One job's way to the repository. What the job adds to `cleanUp` is disposed of when it ends. */
+export interface JobAccess extends Access {
+  cleanUp: DisposableStack;
+}
+
+export interface OpenOptions {
+  /** Without it, the job agrees to no price unless a person does. */
+  retrieval?: RetrievalRequest;
+  /** Sets of tasks that the workers load while the key is derived. */
+  warmUp?: readonly { name: string }[];
+  /** For other work that can use that time. The id is not authenticated yet. */
+  onUnlocking?(access: JobAccess, repositoryId: string): void;
+  /** Takes whatever is at the location, even if this machine knew another repository there. */
+  acceptsAny?: boolean;
+  /** Called if the location is empty and this machine never knew a repository there. See `create`. */
+  whenEmpty?(access: JobAccess): Promise<Repository>;
+}
+
+const PASSPHRASE_TRIES = 3;
+
+function temporaryFolder(cleanUp: DisposableStack): string {
+  const folder = Deno.makeTempDirSync({ prefix: "firn-" });
+  return cleanUp.adopt(folder, () => rmSync(folder, { recursive: true, force: true }));
+}
+
+/** A cache only saves time, so a home folder that cannot be written must not stop a backup or a restore. */
+function usableCache(directory: string, warn: (message: string) => void, cleanUp: DisposableStack): string {
+  try {
+    Deno.mkdirSync(join(directory, CACHE_FOLDER), { recursive: true, mode: 0o700 });
+    Deno.removeSync(Deno.makeTempFileSync({ dir: join(directory, CACHE_FOLDER) }));
+    if (!hasRoom(directory)) {
+      warn(`The disk of the cache, ${directory}, is full. This run works without the cache, more slowly.`);
+    }
+    return directory;
+  } catch (error) {
+    warn(
+      `Cannot use the cache in ${directory}: ${systemReason(error)}. This run works without it, more slowly.`,
+    );
+  }
+  try {
+    return temporaryFolder(cleanUp);
+  } catch {
+    // The repository then keeps its local state in memory.
+    return directory;
+  }
+}
+
+/** The ways out of a cache that fails and of metadata in the Archive tier. Each is tried once in a job. */
+class Recovery {
+  #hasLeftCache = false;
+  #hasRehydrated = false;
+
+  constructor(
+    private readonly context: Watcher,
+    private readonly access: JobAccess,
+    public terms: JobTerms,
+  ) {}
+
+  /** Returns if the job should start again, and throws if not. */
+  async from(error: unknown, repository: Repository | undefined, takeBack: () => boolean): Promise<void> {
+    if (sqliteCode(error) !== undefined) return this.#leaveCache(error, repository, takeBack);
+    if (!isStoreError(error, "offline") || this.#hasRehydrated) throw error;
+    this.#hasRehydrated = true;
+    const { bringMetadataOnline } = await import("./retrieval.ts");
+    const { terms } = this;
+    const spent = await bringMetadataOnline(this.context, this.access.store, { terms, error, takeBack });
+    // One cap holds for the metadata and the packs together.
+    if (terms.maxCost !== undefined) this.terms = { ...terms, maxCost: terms.maxCost - spent };
+  }
+
+  #leaveCache(error: unknown, repository: Repository | undefined, takeBack: () => boolean): void {
+    const place = repository ? ` in ${repository.local.directory}` : "";
+    const problem = `Cannot use the local cache${place}: ${messageOf(error)}.`;
+    const isCorrupt = isCacheCorruption(error);
+    if (isCorrupt) repository?.local.discard();
+    if (this.#hasLeftCache || !takeBack()) {
+      const advice = isCorrupt
+        ? "It has been cleared; run the command again."
+        : "Make room there, or choose another with --cache-dir.";
+      throw new FirnError("cache-failed", `${problem} ${advice}`);
+    }
+    this.#hasLeftCache = true;
+    if (isCorrupt) {
+      return this.context.emit({ kind: "note", message: `${problem} Starting again with a new one.` });
+    }
+    this.context.emit({ kind: "warning", message: `${problem} Starting again without it.` });
+    this.access.cleanUp.use(avoidCache());
+  }
+}
+
+/**
+ * A location with its credentials. It unlocks once and keeps the key, and holds nothing open: each job gets a
+ * store and a repository of its own, so cancelling one job leaves the others alone.
+ */
+export class Connection {
+  #passphrase?: string;
+  #key?: OpenedKey;
+  #unlocking?: Promise<unknown>;
+
+  constructor(readonly settings: ConnectionSettings, readonly caller: Caller) {}
+
+  /** The location as it was given. */
+  get location(): string | undefined {
+    return this.settings.repo ?? (this.caller.env.FIRN_REPO || undefined);
+  }
+
+  /** The passphrase that opened or created the repository, if one has. */
+  get passphrase(): string | undefined {
+    return this.#passphrase;
+  }
+
+  /**
+   * Runs `job` on the open repository. After trouble with the cache, or once metadata is back from the Archive
+   * tier, `job` is called again from its start. `terms` are for `retrieving`.
+   */
+  async withRepository<Result>(
+    context: JobContext,
+    options: OpenOptions,
+    job: (repository: Repository, terms: JobTerms) => Result | Promise<Result>,
+  ): Promise<Result> {
+    using cleanUp = new DisposableStack();
+    const { access, recovery } = await this.#start(context, options, cleanUp);
+    for (;;) {
+      let repository: Repository | undefined;
+      try {
+        return await job(repository = await this.#open(context, access, options), recovery.terms);
+      } catch (error) {
+        await recovery.from(error, repository, () => this.caller.takeBack?.() ?? true);
+      } finally {
+        repository?.close();
+      }
+    }
+  }
+
+  /** Like `withRepository`, for a job that yields. The repository is open until the last item is taken. */
+  async *stream<Item>(
+    context: JobContext,
+    options: OpenOptions,
+    job: (repository: Repository, terms: JobTerms) => AsyncIterable<Item>,
+  ): AsyncGenerator<Item, void> {
+    using cleanUp = new DisposableStack();
+    const { access, recovery } = await this.#start(context, options, cleanUp);
+    for (let hasYielded = false;;) {
+      let repository: Repository | undefined;
+      try {
+        for await (
+          const item of job(repository = await this.#open(context, access, options), recovery.terms)
+        ) {
+          hasYielded = true;
+          yield item;
+        }
+        return;
+      } catch (error) {
+        await recovery.from(error, repository, () => this.caller.takeBack?.() ?? !hasYielded);
+      } finally {
+        repository?.close();
+      }
+    }
+  }
+
+  /** Like `withRepository`, for a job that must work where the repository does not open. */
+  async withAccess<Result>(
+    context: JobContext,
+    job: (access: JobAccess) => Promise<Result>,
+  ): Promise<Result> {
+    using cleanUp = new DisposableStack();
+    const { access, recovery } = await this.#start(context, {}, cleanUp);
+    for (;;) {
+      try {
+        return await job(access);
+      } catch (error) {
+        await recovery.from(error, undefined, () => true);
+      }
+    }
+  }
+
+  /**
+   * Creates the repository, for `whenEmpty`. `note` tells the user of it. The loser of a race opens the
+   * winner's repository, and gets no note.
+   */
+  async create(
+    access: JobAccess,
+    wantsPassphrase: boolean,
+    settings: RepositorySettings = DEFAULT_SETTINGS,
+  ): Promise<{ repository: Repository; note?: string }> {
+    const { location } = access.store;
+    if (!wantsPassphrase && access.passphrase !== undefined) {
+      throw new UsageError(
+        "usage",
+        "--no-passphrase was given together with a passphrase. Leave one of them out (look at FIRN_PASSPHRASE too).",
+      );
+    }
+    const isTyped = wantsPassphrase && access.passphrase === undefined;
+    if (isTyped && !this.caller.ask) {
+      throw new UsageError(
+        "no-passphrase",
+        "A new repository needs a passphrase. Set FIRN_PASSPHRASE, or pass --passphrase-file or " +
+          "--passphrase-command. To go without, pass --no-passphrase.",
+      );
+    }
+    if (isTyped) access.passphrase = await this.caller.ask!.newPassphrase(location);
+    const { repository, created } = await createRepository(access, settings);
+    this.#passphrase = access.passphrase;
+    // Whoever typed the passphrase has just had this advice.
+    const advice = isTyped
+      ? ""
+      : wantsPassphrase
+      ? " Keep its passphrase somewhere other than this machine: without it, nobody can restore."
+      : " It has no passphrase: whoever can read the location can read your files.";
+    const sheet =
+      "`firn key export` prints a recovery sheet, which opens it if its keys or passphrase are lost.";
+    return {
+      repository,
+      note: created ? `Created a repository at ${location}.${advice} ${sheet}` : undefined,
+    };
+  }
+
+  /** Returns an empty repository that goes with the job, in place of the one that a dry run would create. */
+  async standIn({ signal }: Watcher, { cleanUp }: JobAccess): Promise<Repository> {
+    const folder = temporaryFolder(cleanUp);
+    const store = await openStore(join(folder, "repository"), { env: this.caller.env, signal });
+    const access = { store, cacheDirectory: folder, askPassphrase: () => Promise.resolve("") };
+    return (await createRepository(access, DEFAULT_SETTINGS)).repository;
+  }
+
+  storeOptions(context: Pick<Watcher, "signal" | "emit">): StoreOptions {
+    const { passEnv, auth, retryFor, limitUpload, limitDownload, connections, caFile } = this.settings;
+    return {
+      ...{ env: this.caller.env, signal: context.signal, passEnv, auth, retryFor, connections, caFile },
+      uploadLimit: limitUpload,
+      downloadLimit: limitDownload,
+      onRetry: ({ reason, waitMs, remainingMs }) =>
+        context.emit({
+          kind: "note",
+          message: `${reason} Trying again in ${formatDuration(waitMs)}, for up to ${
+            formatDuration(remainingMs)
+          } more.`,
+        }),
+    };
+  }
+
+  /** Gathers all that opening takes. It makes no request. */
+  async #start(
+    context: JobContext,
+    options: OpenOptions,
+    cleanUp: DisposableStack,
+  ): Promise<{ access: JobAccess; recovery: Recovery }> {
+    const { location, settings, caller: { env, ask } } = this;
+    const { signal } = context;
+    if (location === undefined) {
+      throw new UsageError(
+        "no-location",
+        "No repository was given. Pass --repo with a directory or azure://ACCOUNT/CONTAINER, or set FIRN_REPO.",
+      );
+    }
+    const warn = (message: string): void => context.emit({ kind: "warning", message });
+    const store = await (this.caller.openStore ?? openStore)(location, this.storeOptions(context));
+    const access: JobAccess = {
+      ...{ store, cleanUp, acceptsAny: options.acceptsAny, onWarning: warn },
+      passphrase: this.#passphrase ?? await givenPassphrase({ env, signal }, settings),
+      passphraseOrigin: passphraseOrigin({ env }, settings),
+      cacheDirectory: usableCache(cacheDirectory(env, settings.cacheDir), warn, cleanUp),
+      stateDirectory: stateDirectory(env),
+      askPassphrase: () => this.#askPassphrase(access, false),
+      onUnlocking(repositoryId): void {
+        if (options.warmUp?.length) context.workers.warmUp(...options.warmUp);
+        options.onUnlocking?.(access, repositoryId);
+      },
+      onUnlocked: (key) => void ([this.#key, this.#passphrase] = [key, access.passphrase]),
+    };
+    const { priority, yes, maxCost, wait, keepRehydrated, waveSize, region, dryRun } = options.retrieval ??
+      {};
+    const terms: JobTerms = {
+      ...{ priority, yes, maxCost, wait, keepRehydrated, waveSize, region, dryRun, signal },
+      ask: ask && ((quote) => ask.consent(quote, priority)),
+      onEvent: (event) => context.emit({ kind: "retrieval", event }),
+    };
+    return { access, recovery: new Recovery(context, access, terms) };
+  }
+
+  async #askPassphrase(access: Access, wasWrong: boolean): Promise<string> {
+    const { location } = access.store;
+    if (this.caller.ask) return access.passphrase = await this.caller.ask.passphrase(location, wasWrong);
+    throw new UsageError(
+      "no-passphrase",
+      `${location} needs a passphrase. Set FIRN_PASSPHRASE, or pass --passphrase-file or --passphrase-command.`,
+    );
+  }
+
+  async #open({ signal }: Watcher, access: JobAccess, { whenEmpty }: OpenOptions): Promise<Repository> {
+    let stored: StoredConfig | undefined;
+    if (whenEmpty) {
+      // Read first: another run may create the repository, and accept it, while this one looks.
+      const wasKnown = !access.acceptsAny && acceptedRepositories(access).size > 0;
+      stored = await findRepository(access.store);
+      if (!stored && !wasKnown) return await whenEmpty(access);
+      if (!stored) {
+        throw new FirnError(
+          "repository-changed",
+          `This machine knew a repository at ${access.store.location}, which is now empty. ` +
+            "Check that the right disk is mounted. To start a new one, run `firn init`.",
+        );
+      }
+    }
+    // Jobs that start together share one question and one derivation of the key.
+    while (this.#unlocking) await interruptible(async () => await this.#unlocking, signal);
+    access.passphrase ??= this.#passphrase;
+    access.knownKey = this.#key;
+    const opening = this.#unlock(access, stored);
+    if (!this.#key) this.#unlocking = opening.catch(() => {}).then(() => this.#unlocking = undefined);
+    return await opening;
+  }
+
+  async #unlock(access: Access, stored?: StoredConfig): Promise<Repository> {
+    const isTyped = access.passphrase === undefined;
+    for (let tries = 1;; tries++) {
+      try {
+        return await openRepository(access, stored);
+      } catch (error) {
+        if (!(error instanceof FirnError) || error.code !== "wrong-passphrase") throw error;
+        // The passphrase may have been changed, so the next job reads or asks for it anew.
+        this.#key = this.#passphrase = undefined;
+        if (!isTyped) throw error;
+        if (tries === PASSPHRASE_TRIES) {
+          throw new FirnError(
+            error.code,
+            `That passphrase does not open ${access.store.location}. If it is lost, \`firn key import\` takes a recovery sheet.`,
+          );
+        }
+        await this.#askPassphrase(access, true);
+      }
+    }
+  }
+}

@@ -1,0 +1,69 @@
+// How a job gets data that may be in the Archive tier.
+import { OfflineError } from "../base/errors.ts";
+import { findRepository } from "../repository/open.ts";
+import type { Repository } from "../repository/repository.ts";
+import { listArchivedMetadata, rehydrateMetadata } from "../retrieval/metadata.ts";
+import { archivedMetadataText, pendingText } from "../retrieval/price_text.ts";
+import { pricesFor } from "../retrieval/prices.ts";
+import { Retrieval } from "../retrieval/retrieval.ts";
+import { PendingError } from "../retrieval/terms.ts";
+import { isStoreError, type Store } from "../store/store.ts";
+import type { JobTerms, Watcher } from "./job.ts";
+
+/** Has a `PendingError` say what is pending and what to do. */
+export function explainPending(error: unknown): unknown {
+  return error instanceof PendingError ? new OfflineError(error.code, pendingText(error.pending)) : error;
+}
+
+/**
+ * Runs `work` with a `Retrieval`. `purpose` says what the job is after, such as
+ * `["export", snapshot.name, request.snapshot, path]`. It must be the same when the job is run again on another
+ * machine, and differ for jobs that each need the packs.
+ */
+export async function retrieving<Result>(
+  repository: Repository,
+  terms: JobTerms,
+  purpose: readonly (string | undefined)[],
+  work: (retrieval: Retrieval) => Promise<Result>,
+): Promise<Result> {
+  const retrieval = await Retrieval.open(repository, terms, JSON.stringify(purpose));
+  const result = await work(retrieval).catch(async (error) => {
+    await retrieval.close(false);
+    throw explainPending(error);
+  });
+  // A dry run may not have named all the packs that the real one waits for.
+  await retrieval.close(!terms.dryRun);
+  return result;
+}
+
+async function storedRegion(store: Store): Promise<string | undefined> {
+  try {
+    return (await findRepository(store))?.config.region;
+  } catch (error) {
+    if (isStoreError(error, "offline")) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * For a job that failed with the store error `offline`. If firn's metadata is in the Archive tier, this offers
+ * to rehydrate it, and returns what that cost once it is online. Otherwise it throws that error again.
+ */
+export async function bringMetadataOnline(
+  context: Watcher,
+  store: Store,
+  { terms, error, takeBack }: { terms: JobTerms; error: unknown; takeBack(): boolean },
+): Promise<number> {
+  const archived = await listArchivedMetadata(store);
+  if (archived.length === 0) throw error;
+  const canStartAgain = takeBack();
+  context.emit({ kind: "warning", message: archivedMetadataText(store.location, archived.length) });
+  const spent = await rehydrateMetadata(
+    store,
+    archived,
+    pricesFor(terms.region ?? await storedRegion(store)),
+    terms.dryRun ? { onEvent: terms.onEvent } : terms,
+  ).catch((failure) => Promise.reject(explainPending(failure)));
+  if (canStartAgain) return spent;
+  throw new OfflineError("rehydrated", "The metadata is online again. Run the command again.");
+}

@@ -1,0 +1,139 @@
+// The one way in which a command runs a job of the API. It makes the context and the connection, shows
+// progress and notices on the terminal, and asks the questions there.
+import { type CommonEvent, type JobContext, type Watcher, withContext } from "../api/job.ts";
+import { type Caller, Connection, type ConnectionSettings, type Questions } from "../api/open.ts";
+import type { Notice } from "../base/context.ts";
+import { formatBytes, formatCount } from "../base/text.ts";
+import { countOf, formatTotal, quoteLines, underWayText } from "../retrieval/price_text.ts";
+import type { Quote, RetrievalEvent } from "../retrieval/terms.ts";
+import type { Session } from "./session.ts";
+import { askSecret, canAsk, choosePassphrase, confirm } from "./terminal/prompts.ts";
+
+export interface JobOptions<Event> {
+  /** Shows the job's own events. Notices, prices and progress need nothing. */
+  onEvent?(event: Event): void;
+  /** See `ThreadOptions`. */
+  baseMemory?: number;
+}
+
+/** The terminal as jobs see it. The jobs of one command share it, so that a passphrase is typed once. */
+export class Terminal {
+  readonly #typed = new Map<string, string>();
+  #shownQuote = "";
+
+  constructor(private readonly session: Session) {}
+
+  caller(): Caller {
+    const { env, output } = this.session;
+    const printedBefore = output.hasPrinted;
+    const takeBack = (): boolean => {
+      output.retract();
+      return output.hasPrinted === printedBefore;
+    };
+    return { env, ask: canAsk() ? this.#questions() : undefined, takeBack };
+  }
+
+  /** Shows what `work` reports. Progress shows while it has a phase. */
+  watch<Event, Result>(
+    onEvent: ((event: Event) => void) | undefined,
+    work: (watcher: Watcher<Event>) => Promise<Result>,
+  ): Promise<Result> {
+    const { output, signal } = this.session;
+    const progress = { phase: "" };
+    const emit = (event: Event | CommonEvent | Notice): void => {
+      if (!this.#show(event as CommonEvent | Notice)) onEvent?.(event as Event);
+    };
+    return output.withProgress(
+      () => progress.phase ? progress : undefined,
+      () => work({ signal, progress, emit }),
+    );
+  }
+
+  /** Returns false for an event that is the job's own. */
+  #show(event: CommonEvent | Notice): boolean {
+    const { output } = this.session;
+    if (event.kind === "warning") output.warn(event.message);
+    else if (event.kind === "note") output.note(event.message);
+    else if (event.kind === "detail") output.detail(event.message);
+    else if (event.kind === "announcement") output[output.flags.quiet ? "warn" : "note"](event.message);
+    else if (event.kind === "retrieval") this.#showRetrieval(event.event);
+    else return false;
+    return true;
+  }
+
+  #showQuote(quote: Quote): void {
+    const table = `${quoteLines(quote).join("\n")}\n`;
+    if (table !== this.#shownQuote) this.session.output.prompt(this.#shownQuote = table);
+  }
+
+  #showRetrieval(event: RetrievalEvent): void {
+    const { output } = this.session;
+    switch (event.kind) {
+      case "priced":
+        return output.flags.quiet ? undefined : this.#showQuote(event.quote);
+      case "requested":
+        return output.note(
+          `Requested ${countOf(event.subject, event.count)} (${formatBytes(event.size)}) ` +
+            `from the Archive tier, at ${event.priority} priority.`,
+        );
+      case "raised":
+        return output.note(`Raised ${formatCount(event.count)} of the pending requests to high priority.`);
+      case "waiting":
+        return output.note(`${underWayText(event.pending)} Waiting; it is safe to stop and run this again.`);
+      case "copy-failed":
+        return output.warn(`The rehydrated copy of ${event.blob} failed. Requesting it again.`);
+      case "went-offline":
+        return output.note(`${event.blob} has gone offline since it was listed, and joins the plan.`);
+      case "copy-kept":
+        return event.reason === "shared"
+          ? output.note("Some rehydrated copies stay, because another command still needs them.")
+          : output.warn(
+            "The rehydrated copies may not be deleted, and are billed as Hot while they stay. " +
+              "Delete rehydrated/ with credentials that may, or let `firn prune` do so after 14 days.",
+          );
+    }
+  }
+
+  #questions(): Questions {
+    const { session } = this;
+    return {
+      passphrase: async (location, wasWrong) => {
+        if (wasWrong) session.output.prompt("That does not open it.\n");
+        if (wasWrong || !this.#typed.has(location)) {
+          this.#typed.set(location, (await askSecret(session, "Passphrase: ")).trim());
+        }
+        return this.#typed.get(location)!;
+      },
+      newPassphrase: async (location) => {
+        const passphrase = await choosePassphrase(session);
+        if (location !== undefined) this.#typed.set(location, passphrase);
+        return passphrase;
+      },
+      consent: (quote, priority = "standard") => {
+        const { total, wait } = quote.estimate[priority];
+        this.#showQuote(quote);
+        const action = wait > 0 ? `Rehydrate at ${priority} priority` : "Download";
+        return confirm(session, `${action} for about ${formatTotal(total)}?`);
+      },
+    };
+  }
+}
+
+/**
+ * Runs a job on the repository that the flags name, and returns its result for the command to print. A job that
+ * yields is printed inside `job`. `EXIT_CODES` turns an outcome into the exit code.
+ */
+export function runJob<Result, Event = never>(
+  session: Session,
+  flags: ConnectionSettings & { workers?: number },
+  job: (context: JobContext<Event>, connection: Connection) => Promise<Result>,
+  { onEvent, baseMemory }: JobOptions<Event> = {},
+): Promise<Result> {
+  const terminal = new Terminal(session);
+  const connection = new Connection(flags, terminal.caller());
+  const threads = { entry: session.entry, workers: flags.workers, baseMemory };
+  return terminal.watch(
+    onEvent,
+    (watcher) => withContext(watcher, threads, (context) => job(context, connection)),
+  );
+}
