@@ -1,8 +1,8 @@
 // deno task bench: times the bundle beside restic, borg and the floors, and prints Markdown tables.
 import { resolve } from "node:path";
-import { parsedBy } from "../src/cli/options.ts";
+import { parsedBy } from "../src/cli/flags.ts";
 import { plural } from "../src/base/text.ts";
-import { parseCount } from "../src/settings/quantities.ts";
+import { parseCount } from "../src/settings/parsers.ts";
 import { CORPORA, type CorpusFlags, type CorpusName, prepareCorpus } from "./bench/corpora.ts";
 import { runRound, type Sample, type Work, WORKS } from "./bench/round.ts";
 import { corpusTables } from "./bench/tables.ts";

@@ -1,8 +1,8 @@
 // Runs the bundle against Azurite through the tests' proxy. Both share the machine's cores with firn, and
 // Azurite holds the repository in memory.
 import { join, resolve } from "node:path";
-import { parsedBy } from "../src/cli/options.ts";
-import { parseCount, parseSize } from "../src/settings/quantities.ts";
+import { parsedBy } from "../src/cli/flags.ts";
+import { parseCount, parseSize } from "../src/settings/parsers.ts";
 import { DEFAULT_CONNECTIONS } from "../src/store/azure/session.ts";
 import { openStore } from "../src/store/open_store.ts";
 import { release } from "../src/base/buffers.ts";

@@ -1,5 +1,5 @@
 // Usage: deno task simulate [SCHEDULES [FIRST_SEED]]. A single schedule is shown request by request.
-import { parseCount } from "../src/settings/quantities.ts";
+import { parseCount } from "../src/settings/parsers.ts";
 import { playSchedule, type Tally } from "../tests/prune/simulation/schedule.ts";
 import { Stage } from "../tests/prune/simulation/stage.ts";
 

@@ -1,7 +1,7 @@
 import { tmpdir } from "node:os";
 import { Command, Option } from "commander";
-import { parsedBy } from "../../src/cli/options.ts";
-import { parseChoice } from "../../src/settings/quantities.ts";
+import { parsedBy } from "../../src/cli/flags.ts";
+import { parseChoice } from "../../src/settings/parsers.ts";
 
 export function measuringCommand(task: string, description: string): Command {
   return new Command(`deno task ${task}`).description(description)

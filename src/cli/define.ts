@@ -14,7 +14,7 @@ export class Finished {
 }
 
 /**
- * Gives a command the output flags, its examples and its action, which gives the exit code. Call it last.
+ * Gives a command its examples and its action, which gives the exit code. Call it after `addFlags`.
  * An example is a command line, or a comment that starts with `#`.
  */
 export function setAction<Flags>(
@@ -25,10 +25,6 @@ export function setAction<Flags>(
 ): void {
   const name = (command.parent?.parent ? command.parent : command).name();
   command
-    .optionsGroup("Output:")
-    .option("--json", "print JSON")
-    .option("-q, --quiet", "print only warnings and errors")
-    .option("-v, --verbose", "print more")
     .helpOption("-h, --help", "show this help")
     .addHelpText("after", `\nExamples:\n${examples.map((line) => `  ${line}`).join("\n")}`)
     .action(async () => {

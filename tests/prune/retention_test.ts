@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { parsePercent } from "../../src/settings/quantities.ts";
+import { parsePercent } from "../../src/settings/parsers.ts";
 import { planRetention } from "../../src/maintain/forget/retention.ts";
 import { DAY } from "../../src/base/time.ts";
 import { DRAFT } from "../support/drafts.ts";

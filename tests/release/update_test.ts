@@ -3,7 +3,7 @@ import manifest from "../../deno.json" with { type: "json" };
 import { writeBundle } from "../../scripts/bundle.ts";
 import { releaseFileName, replaceProgram } from "../../src/unattended/update/replace_program.ts";
 import { Releases } from "../../src/unattended/update/releases.ts";
-import { compareVersions } from "../../src/unattended/update/version.ts";
+import { compareVersions } from "../../src/base/version.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { namesIn, PATH_WITH_DENO, runIn } from "./programs.ts";
 import { BINARY, scriptSaying, startReleaseServer } from "./release_server.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { parseCost } from "../../src/settings/quantities.ts";
+import { parseCost } from "../../src/settings/parsers.ts";
 import { GiB } from "../../src/base/buffers.ts";
 import { Packs } from "./packs.ts";
 

@@ -1,28 +1,18 @@
 // What `cat` and `export` share: both put the bytes of one path of a snapshot on stdout.
-import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { locatePath } from "../../repository/locate_path.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Visit } from "../../repository/tree_reader.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import {
-  addRepositoryOptions,
-  addSelectionOptions,
-  type RepositoryFlags,
-  type SelectionFlags,
-} from "../options.ts";
-import { addRetrievalOptions, type RetrievalFlags } from "../retrieval/flags.ts";
+import type { RepositoryFlags, SelectionFlags } from "../options.ts";
+import type { RetrievalFlags } from "../retrieval/flags.ts";
 import { withRetrieval } from "../retrieval/retrieval.ts";
 import type { Session } from "../session.ts";
 import { chosenSnapshot } from "./snapshot_choice.ts";
 import { withRepository } from "./with_repository.ts";
 
 export type StreamFlags = RepositoryFlags & SelectionFlags & RetrievalFlags;
-
-export function addStreamOptions(command: Command): void {
-  addRepositoryOptions(addRetrievalOptions(addSelectionOptions(command)));
-}
 
 export async function withPath(
   session: Session,

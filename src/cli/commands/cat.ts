@@ -1,11 +1,12 @@
-import { readFile } from "../../browse/read_file.ts";
-import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_path.ts";
-import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../../api/outcome.ts";
+import { formatTime, printablePath } from "../../base/text.ts";
+import { readFile } from "../../browse/read_file.ts";
+import { type StreamFlags, withPath } from "../access/stream_path.ts";
+import { type Define, setAction } from "../define.ts";
+import { addFlags } from "../flags.ts";
 import type { Session } from "../session.ts";
 import { changingWarning } from "../terminal/entries.ts";
 import { writeStream } from "../terminal/write_stream.ts";
-import { formatTime, printablePath } from "../../base/text.ts";
 
 function cat(session: Session, flags: StreamFlags, path: string): Promise<number> {
   return withPath(session, flags, ["cat", path], async (repository, retrieval, file) => {
@@ -23,12 +24,11 @@ function cat(session: Session, flags: StreamFlags, path: string): Promise<number
 }
 
 export const define: Define = (command, session) => {
-  addStreamOptions(
-    command.description("Write one file of a snapshot to stdout.").argument(
-      "<path>",
-      "a file in the snapshot",
-    ),
+  command.description("Write one file of a snapshot to stdout.").argument(
+    "<path>",
+    "a file in the snapshot",
   );
+  addFlags(command, "cat");
   setAction<StreamFlags>(command, session, [
     "firn cat notes/todo.txt --snapshot latest~3",
     "firn cat shop.sql --name db | psql shop",

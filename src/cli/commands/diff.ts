@@ -1,5 +1,6 @@
-import { compareSnapshotTrees, type PathChange } from "../../browse/compare_snapshots.ts";
+import { EXIT } from "../../api/outcome.ts";
 import { formatCount } from "../../base/text.ts";
+import { compareSnapshotTrees, type PathChange } from "../../browse/compare_snapshots.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
@@ -9,13 +10,8 @@ import type { Change } from "../../repository/tree_diff.ts";
 import { filterOf } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../../api/outcome.ts";
-import {
-  addFilterOptions,
-  addRepositoryOptions,
-  type RepositoryFlags,
-  type SelectionFlags,
-} from "../options.ts";
+import { addFlags } from "../flags.ts";
+import type { RepositoryFlags, SelectionFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 import { CHANGE_WORDS, entryJson, printEach, shownPath, withNotes } from "../terminal/entries.ts";
 
@@ -76,7 +72,7 @@ export const define: Define = (command, session) => {
     .description("List the paths that differ between two snapshots. It reads no file content.")
     .argument("<from>", "latest~N, an id, or a date such as 2026-06")
     .argument("[to]", "the same (default: latest)");
-  addRepositoryOptions(addFilterOptions(command));
+  addFlags(command, "diff");
   setAction<DiffFlags>(
     command,
     session,

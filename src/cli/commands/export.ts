@@ -1,12 +1,13 @@
-import { exportTar } from "../../browse/tar/export_tar.ts";
-import { UsageError } from "../../base/errors.ts";
-import { addStreamOptions, type StreamFlags, withPath } from "../access/stream_path.ts";
-import { type Define, setAction } from "../define.ts";
 import { EXIT } from "../../api/outcome.ts";
+import { UsageError } from "../../base/errors.ts";
+import { formatTime, printablePath } from "../../base/text.ts";
+import { exportTar } from "../../browse/tar/export_tar.ts";
+import { type StreamFlags, withPath } from "../access/stream_path.ts";
+import { type Define, setAction } from "../define.ts";
+import { addFlags } from "../flags.ts";
 import type { Session } from "../session.ts";
 import { changingWarning } from "../terminal/entries.ts";
 import { writeStream } from "../terminal/write_stream.ts";
-import { formatTime, printablePath } from "../../base/text.ts";
 
 function exportPath(session: Session, flags: StreamFlags, path: string): Promise<number> {
   const { output, signal } = session;
@@ -42,11 +43,10 @@ function exportPath(session: Session, flags: StreamFlags, path: string): Promise
 }
 
 export const define: Define = (command, session) => {
-  addStreamOptions(
-    command
-      .description("Write a snapshot, or one of its folders, to stdout as a tar stream.")
-      .argument("[path]", "a folder or file in the snapshot (default: all of it)"),
-  );
+  command
+    .description("Write a snapshot, or one of its folders, to stdout as a tar stream.")
+    .argument("[path]", "a folder or file in the snapshot (default: all of it)");
+  addFlags(command, "export");
   setAction<StreamFlags>(command, session, [
     "firn export docs --snapshot 2026-06 > docs.tar",
     "# With extended attributes and ACLs",

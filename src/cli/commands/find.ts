@@ -1,3 +1,4 @@
+import { EXIT } from "../../api/outcome.ts";
 import { formatBytes, formatDay, formatMinute, plural } from "../../base/text.ts";
 import { pathPattern } from "../../browse/find_pattern.ts";
 import { findVersions, type Version } from "../../browse/find_versions.ts";
@@ -9,13 +10,8 @@ import { listSnapshots } from "../../repository/snapshots.ts";
 import { filterOf } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../../api/outcome.ts";
-import {
-  addFilterOptions,
-  addRepositoryOptions,
-  type RepositoryFlags,
-  type SelectionFlags,
-} from "../options.ts";
+import { addFlags } from "../flags.ts";
+import type { RepositoryFlags, SelectionFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 import { entryJson, printEach, shownPath, withNotes } from "../terminal/entries.ts";
 
@@ -104,9 +100,8 @@ export const define: Define = (command, session) => {
       "List the distinct versions of each matching path, across all snapshots. Each line has the newest " +
         "snapshot that holds the version, then its size and modification time.",
     )
-    .argument("<pattern>", "a name, the end of a path, or a glob with *, ? and [a-z]")
-    .option("-i, --ignore-case", "match without regard to letter case");
-  addRepositoryOptions(addFilterOptions(command));
+    .argument("<pattern>", "a name, the end of a path, or a glob with *, ? and [a-z]");
+  addFlags(command, "find");
   setAction<FindFlags>(
     command,
     session,

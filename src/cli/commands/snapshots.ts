@@ -1,19 +1,15 @@
+import { EXIT } from "../../api/outcome.ts";
 import { formatBytes, formatTable, formatTally, formatTime, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
-import { futureWarnings } from "../../repository/timeline.ts";
 import { filterSnapshots } from "../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../repository/snapshots.ts";
+import { futureWarnings } from "../../repository/timeline.ts";
 import { filterOf, warnOfUnreadable } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../../api/outcome.ts";
-import {
-  addFilterOptions,
-  addRepositoryOptions,
-  type RepositoryFlags,
-  type SelectionFlags,
-} from "../options.ts";
+import { addFlags } from "../flags.ts";
+import type { RepositoryFlags, SelectionFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 
 function toJson(snapshot: Snapshot): object {
@@ -77,9 +73,8 @@ async function snapshots(session: Session, flags: RepositoryFlags & SelectionFla
 }
 
 export const define: Define = (command, session) => {
-  addRepositoryOptions(
-    addFilterOptions(command.description("List the snapshots of each backup, oldest first.")),
-  );
+  command.description("List the snapshots of each backup, oldest first.");
+  addFlags(command, "snapshots");
   setAction<RepositoryFlags & SelectionFlags>(command, session, [
     "firn snapshots --repo /mnt/backup/firn",
     "firn snapshots --name photos --json",

@@ -1,3 +1,4 @@
+import { EXIT } from "../../api/outcome.ts";
 import { formatBytes, formatCount, formatTable, plural, wrap } from "../../base/text.ts";
 import { gatherStats, type Stats } from "../../browse/stats.ts";
 import type { Usage } from "../../browse/store_usage.ts";
@@ -5,19 +6,6 @@ import { shortId } from "../../format/ids.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { filterSnapshots, selectSnapshot } from "../../repository/select_snapshot.ts";
 import { listSnapshots } from "../../repository/snapshots.ts";
-import { Retrieval } from "../../retrieval/retrieval.ts";
-import { TIERS } from "../../store/store.ts";
-import { filterOf } from "../access/snapshot_choice.ts";
-import { withRepository } from "../access/with_repository.ts";
-import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../../api/outcome.ts";
-import {
-  addFilterOptions,
-  addRepositoryOptions,
-  type RepositoryFlags,
-  type SelectionFlags,
-} from "../options.ts";
-import { addRegionOption, type RetrievalFlags } from "../retrieval/flags.ts";
 import {
   archivedMetadataText,
   costJson,
@@ -26,6 +14,14 @@ import {
   pricesNote,
   priceTable,
 } from "../../retrieval/price_text.ts";
+import { Retrieval } from "../../retrieval/retrieval.ts";
+import { TIERS } from "../../store/store.ts";
+import { filterOf } from "../access/snapshot_choice.ts";
+import { withRepository } from "../access/with_repository.ts";
+import { type Define, setAction } from "../define.ts";
+import { addFlags } from "../flags.ts";
+import type { RepositoryFlags, SelectionFlags } from "../options.ts";
+import type { RetrievalFlags } from "../retrieval/flags.ts";
 import type { Session } from "../session.ts";
 
 type StatsFlags = RepositoryFlags & SelectionFlags & Pick<RetrievalFlags, "region">;
@@ -135,11 +131,7 @@ export const define: Define = (command, session) => {
     "Show what the snapshots hold, what deduplication and compression save, what the repository costs a " +
       "month, and the price of a full restore. It reads no file content.",
   );
-  addFilterOptions(command).option(
-    "--snapshot <snapshot>",
-    "only this one: latest, latest~N, an id, or a date",
-  );
-  addRepositoryOptions(addRegionOption(command));
+  addFlags(command, "stats");
   setAction<StatsFlags>(command, session, [
     "firn stats --repo azure://acme/backups --region northeurope",
     "firn stats --name photos --json",

@@ -1,16 +1,16 @@
 import { fileURLToPath } from "node:url";
 import manifest from "../../../deno.json" with { type: "json" };
-import { FirnError, UsageError } from "../../base/errors.ts";
+import { EXIT } from "../../api/outcome.ts";
+import { FirnError } from "../../base/errors.ts";
+import { compareVersions, parseVersion } from "../../base/version.ts";
 import { Releases } from "../../unattended/update/releases.ts";
 import {
   type Installation,
   releaseFileName,
   replaceProgram,
 } from "../../unattended/update/replace_program.ts";
-import { compareVersions, parseVersion } from "../../unattended/update/version.ts";
 import { type Define, setAction } from "../define.ts";
-import { EXIT } from "../../api/outcome.ts";
-import { parsedBy } from "../options.ts";
+import { addFlags } from "../flags.ts";
 import type { Session } from "../session.ts";
 
 /** The bundle declares this if FIRN_RELEASE_URL was set when it was built. */
@@ -19,12 +19,6 @@ declare const FIRN_RELEASE_URL: string | undefined;
 interface UpdateFlags {
   check?: boolean;
   to?: string;
-}
-
-function versionFlag(text: string): string {
-  const version = parseVersion(text);
-  if (version) return version;
-  throw new UsageError("bad-value", `"${text}" is not a version, such as 1.2.0.`);
 }
 
 function releasesOfThisBuild({ env, signal }: Session): Releases {
@@ -70,12 +64,8 @@ export const define: Define = (command, session) => {
     .description(
       "Download the latest release, verify its checksum, try it, and put it in this program's place. " +
         "If any step fails, this program stays as it is.",
-    )
-    .option("--check", "only say whether there is a newer release")
-    .addOption(
-      command.createOption("--to <version>", "install this release, even an older one")
-        .argParser(parsedBy(versionFlag)).conflicts("check"),
     );
+  addFlags(command, "update");
   setAction<UpdateFlags>(
     command,
     session,

@@ -1,14 +1,9 @@
-import type { Command } from "commander";
 import { configInUse } from "../../settings/config/config_path.ts";
 import type { Session } from "../session.ts";
 import type { GivenFlags } from "./apply_settings.ts";
 
 /** These commands work on a whole repository. To them, a backup's name only says which one. */
 const WHOLE_REPOSITORY = ["init", "key", "prune"];
-
-export function addBackupOption(command: Command): Command {
-  return command.option("--name <name>", "use the repository of this backup in the config file");
-}
 
 /**
  * Fills in what the flags leave out, before the environment does. A `--name` that the config file knows brings

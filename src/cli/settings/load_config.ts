@@ -1,4 +1,3 @@
-import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import type { Config } from "../../settings/config/config.ts";
 import { configInUse, configPath } from "../../settings/config/config_path.ts";
@@ -7,11 +6,6 @@ import type { Session } from "../session.ts";
 
 export interface ConfigFlags {
   config?: string;
-}
-
-/** For commands that do not take the repository's options, of which this is one. */
-export function addConfigOption(command: Command): Command {
-  return command.option("--config <file>", "the config file (FIRN_CONFIG)");
 }
 
 export function loadConfig({ env }: Session, flags: ConfigFlags): Config {

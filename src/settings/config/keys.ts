@@ -3,28 +3,26 @@ import { parseRule } from "../../files/ignore_rules.ts";
 import { parseRelativePath } from "../../files/names.ts";
 import { TIERS } from "../../store/store.ts";
 import { AUTH_METHODS } from "../../store/store_options.ts";
+import { readWebhook } from "../../unattended/notify/webhook.ts";
+import { parseCron, parseTimezone } from "../../unattended/schedule/cron.ts";
 import {
   parseCompression,
-  parseFileName,
-  parseLabel,
-  parsePackSize,
-  parsePartialEvery,
-  parseSmallFileSize,
-} from "../archive_values.ts";
-import { readWebhook } from "../../unattended/notify/webhook.ts";
-import {
   parseConcurrency,
   parseCost,
   parseCount,
   parseDuration,
+  parseFileName,
+  parseLabel,
   parseLongDuration,
+  parsePackSize,
+  parsePartialEvery,
   parsePercent,
   parseRate,
   parseRegion,
   parseSize,
+  parseSmallFileSize,
   parseVariableName,
-} from "../quantities.ts";
-import { parseCron, parseTimezone } from "../../unattended/schedule/cron.ts";
+} from "../parsers.ts";
 import {
   argumentList,
   BadValue,

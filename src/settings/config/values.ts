@@ -3,7 +3,7 @@ import { UsageError } from "../../base/errors.ts";
 import { parseLocation } from "../../store/location.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { resolveWritten } from "../directories.ts";
-import { parseChoice } from "../quantities.ts";
+import { parseChoice } from "../parsers.ts";
 import { didYouMean, nearest } from "./nearest.ts";
 import { BACKSLASH_ADVICE, isTable, type KeyPath } from "./toml.ts";
 

@@ -1,7 +1,5 @@
-import type { Command } from "commander";
-import { parseLabel } from "../../../settings/archive_values.ts";
 import type { Tier } from "../../../store/store.ts";
-import { parsedBy, repeated, type RepositoryFlags, type WorkerFlags } from "../../options.ts";
+import type { RepositoryFlags, WorkerFlags } from "../../options.ts";
 
 /** A pattern, or a file of them. Their order decides which rule wins. */
 export interface Exclusion {
@@ -47,33 +45,4 @@ export interface ArchiveFlags extends RepositoryFlags, WorkerFlags {
   create?: boolean;
   dryRun?: boolean;
   force?: boolean;
-}
-
-export function addHostOptions(command: Command): Command {
-  return command
-    .option(
-      "--host <host>",
-      "the name that this machine goes by (default: its host name)",
-      parsedBy(parseLabel),
-    )
-    .option("--per-host", "keep a separate history for each host that uses the backup's name");
-}
-
-export function addChoosingOptions(command: Command): void {
-  // The three flags make one list, since the last rule that matches wins.
-  const listed = (flag: Exclusion["flag"]) => (value: string): string => {
-    command.setOptionValue("exclusions", [...command.getOptionValue("exclusions") ?? [], { flag, value }]);
-    return value;
-  };
-  command
-    .optionsGroup("Choosing files:")
-    .option("--exclude <pattern>", "leave out what matches, in gitignore syntax; ! undoes", listed("exclude"))
-    .option("--iexclude <pattern>", "the same, in any letter case", listed("iexclude"))
-    .option("--exclude-file <file>", "read patterns from a file", listed("exclude-file"))
-    .option("--gitignore", "also obey .gitignore files (.firnignore always counts)")
-    .option("--exclude-caches", "leave out folders tagged with CACHEDIR.TAG")
-    .option("--one-file-system", "do not enter other file systems")
-    .option("--skip-symlinks", "leave out symlinks")
-    .option("--scope <file>", 'keep only what its "+ path" and "- path" lines include')
-    .option("--sentinel <path>", "skip the run unless this is in the source", repeated);
 }

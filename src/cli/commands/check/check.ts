@@ -1,12 +1,10 @@
-import { COMPARISONS } from "../../../maintain/check/compare_local.ts";
 import { type Define, setAction } from "../../define.ts";
-import { addRepositoryOptions, addSelectionOptions, addWorkerOption, oneOf } from "../../options.ts";
+import { addFlags } from "../../flags.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRequest } from "../../recording/run_recorder.ts";
 import { printReport } from "../../report.ts";
-import { addRetrievalOptions } from "../../retrieval/flags.ts";
 import type { Session } from "../../session.ts";
-import { addReadDataOption, addSourceOptions, type CheckFlags } from "./flags.ts";
+import type { CheckFlags } from "./flags.ts";
 import { checkAndReport } from "./job.ts";
 
 async function check(session: Session, flags: CheckFlags): Promise<number> {
@@ -23,12 +21,7 @@ export const define: Define = (command, session) => {
       "this reads only listings and metadata. A damaged pack is marked, so that the next archive stores its " +
       "chunks again.",
   );
-  addWorkerOption(addReadDataOption(command))
-    .optionsGroup("Comparing with the source:")
-    .option("--local <dir>", "also compare this folder with a snapshot, and say what it can repair")
-    .option("--compare <how>", "by metadata (the default) or by content", oneOf(COMPARISONS));
-  addSourceOptions(addSelectionOptions(command));
-  addRepositoryOptions(addRetrievalOptions(command));
+  addFlags(command, "check");
   setAction<CheckFlags>(command, session, [
     "firn check --repo /mnt/backup/firn",
     "firn check --read-data=10%",

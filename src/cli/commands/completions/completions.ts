@@ -1,7 +1,8 @@
 import { Argument } from "commander";
+import { EXIT } from "../../../api/outcome.ts";
 import { utf8 } from "../../../base/buffers.ts";
 import { type Define, setAction } from "../../define.ts";
-import { EXIT } from "../../../api/outcome.ts";
+import { addFlags } from "../../flags.ts";
 import { buildProgram } from "../../program.ts";
 import type { Session } from "../../session.ts";
 import { modelCommands } from "./model.ts";
@@ -19,6 +20,7 @@ export const define: Define = (command, session) => {
   command
     .description("Print a script that completes firn's commands and flags in a shell.")
     .addArgument(new Argument("<shell>", "the shell to print it for").choices(Object.keys(SCRIPTS)));
+  addFlags(command, "completions");
   setAction(command, session, [
     "# In ~/.bashrc",
     'eval "$(firn completions bash)"',

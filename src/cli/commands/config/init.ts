@@ -6,7 +6,7 @@ import type { Config } from "../../../settings/config/config.ts";
 import { configPath } from "../../../settings/config/config_path.ts";
 import { replaceFile } from "../../../settings/config/replace_file.ts";
 import { BadValue, path, plainText } from "../../../settings/config/values.ts";
-import { parseCount } from "../../../settings/quantities.ts";
+import { parseCount } from "../../../settings/parsers.ts";
 import { parseCron } from "../../../unattended/schedule/cron.ts";
 import { EXIT } from "../../../api/outcome.ts";
 import type { Session } from "../../session.ts";

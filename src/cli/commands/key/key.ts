@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { EXIT } from "../../../api/outcome.ts";
 import { formatTable, formatTime, wrap } from "../../../base/text.ts";
 import { shortId } from "../../../format/ids.ts";
 import {
@@ -10,14 +11,14 @@ import {
   removeKey,
 } from "../../../maintain/keys/change_keys.ts";
 import { readKeys } from "../../../repository/keys.ts";
+import type { CommandName } from "../../../settings/commands.ts";
 import { accessFrom } from "../../access/access.ts";
 import { withOpened, withRepository } from "../../access/with_repository.ts";
 import { type Define, setAction } from "../../define.ts";
-import { EXIT } from "../../../api/outcome.ts";
-import { addRepositoryOptions, type RepositoryFlags } from "../../options.ts";
+import { addFlags } from "../../flags.ts";
+import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
-import { addBackupOption } from "../../settings/config_defaults.ts";
-import { addNewPassphraseOption, newPassphrase, type NewPassphraseFlags } from "./new_passphrase.ts";
+import { newPassphrase, type NewPassphraseFlags } from "./new_passphrase.ts";
 import { exportSheet, type ImportFlags, importFromSheet } from "./sheet.ts";
 
 interface AddFlags extends NewPassphraseFlags {
@@ -94,8 +95,10 @@ async function passwd(session: Session, flags: NewPassphraseFlags): Promise<numb
 
 export const define: Define = (command, session) => {
   command.description("Manage the keys that open a repository, and its recovery sheet.");
-  const subcommand = (usage: string, description: string, own = (made: Command): Command => made): Command =>
-    addRepositoryOptions(addBackupOption(own(command.command(usage).description(description))));
+  const subcommand = (usage: string, description: string): Command => {
+    const made = command.command(usage).description(description);
+    return addFlags(made, `key ${made.name()}` as CommandName);
+  };
   setAction<RepositoryFlags>(
     subcommand("list", "List the keys, oldest first."),
     session,
@@ -103,9 +106,7 @@ export const define: Define = (command, session) => {
     (flags) => list(session, flags),
   );
   setAction<AddFlags>(
-    subcommand("add", "Add a key with a passphrase of its own.", (made) =>
-      addNewPassphraseOption(made)
-        .option("--write-only", "a key that can archive, but cannot decrypt file content")),
+    subcommand("add", "Add a key with a passphrase of its own."),
     session,
     ["firn key add", "firn key add --write-only --new-passphrase-file ci-passphrase.txt"],
     (flags) => add(session, flags),
@@ -117,7 +118,7 @@ export const define: Define = (command, session) => {
     (flags, [id]) => remove(session, flags, id),
   );
   setAction<NewPassphraseFlags>(
-    subcommand("passwd", "Change the passphrase of the key in use, or set one.", addNewPassphraseOption),
+    subcommand("passwd", "Change the passphrase of the key in use, or set one."),
     session,
     ["firn key passwd", "firn key passwd --passphrase-file old.txt --new-passphrase-file new.txt"],
     (flags) => passwd(session, flags),
@@ -132,11 +133,6 @@ export const define: Define = (command, session) => {
     subcommand(
       "import [file]",
       "Bring back lost keys and config from a recovery sheet: a file, standard input, or typed.",
-      (made) =>
-        addNewPassphraseOption(made).option(
-          "--no-passphrase",
-          "let anyone who can read the location read the files",
-        ),
     ),
     session,
     ["firn key import --repo /mnt/backup/firn", "firn key import sheet.txt --new-passphrase-file new.txt"],

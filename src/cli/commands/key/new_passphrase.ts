@@ -1,4 +1,3 @@
-import type { Command } from "commander";
 import { passphraseFromEnvironment, readPassphraseFile } from "../../../api/passphrase.ts";
 import { askNewPassphrase } from "../../access/passphrase.ts";
 import type { RepositoryFlags } from "../../options.ts";
@@ -6,13 +5,6 @@ import type { Session } from "../../session.ts";
 
 export interface NewPassphraseFlags extends RepositoryFlags {
   newPassphraseFile?: string;
-}
-
-export function addNewPassphraseOption(command: Command): Command {
-  return command.option(
-    "--new-passphrase-file <file>",
-    "read the new passphrase from a file (FIRN_NEW_PASSPHRASE holds it directly)",
-  );
 }
 
 export function givenNewPassphrase(session: Session, flags: NewPassphraseFlags): string | undefined {

@@ -1,3 +1,4 @@
+import { EXIT } from "../../../api/outcome.ts";
 import { plural, printablePath } from "../../../base/text.ts";
 import { fileState } from "../../../browse/file_state.ts";
 import { type ListOptions, listSnapshot } from "../../../browse/list_snapshot.ts";
@@ -7,18 +8,11 @@ import { type Place, SideBySide } from "../../../local/local.ts";
 import { belowSource, locatePath } from "../../../repository/locate_path.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { PackStates } from "../../../retrieval/pack_states.ts";
-import { parseCount } from "../../../settings/quantities.ts";
 import { chosenSnapshot } from "../../access/snapshot_choice.ts";
 import { withRepository } from "../../access/with_repository.ts";
 import { type Define, setAction } from "../../define.ts";
-import { EXIT } from "../../../api/outcome.ts";
-import {
-  addRepositoryOptions,
-  addSelectionOptions,
-  parsedBy,
-  type RepositoryFlags,
-  type SelectionFlags,
-} from "../../options.ts";
+import { addFlags } from "../../flags.ts";
+import type { RepositoryFlags, SelectionFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
 import { printEach } from "../../terminal/entries.ts";
 import { type Row, rowJson, rowText } from "./row.ts";
@@ -108,16 +102,8 @@ async function ls(session: Session, repository: Repository, flags: LsFlags, path
 export const define: Define = (command, session) => {
   command
     .description("List every path in a snapshot, or in one of its folders. It reads no file content.")
-    .argument("[path]", "a folder or file in the snapshot (default: all of it)")
-    .option("-l, --long", "also show mode, owner, size and modification time")
-    .option(
-      "-d, --depth <n>",
-      "go only this many levels down; 1 lists one folder",
-      parsedBy((text) => parseCount(text, 1, 4096)),
-    )
-    .option("--unreadable", "only what could not be read, or changed while it was read")
-    .option("--local <dir>", "show beside each path whether this folder has the file, or a pointer");
-  addRepositoryOptions(addSelectionOptions(command));
+    .argument("[path]", "a folder or file in the snapshot (default: all of it)");
+  addFlags(command, "ls");
   setAction<LsFlags>(
     command,
     session,

@@ -1,11 +1,10 @@
 import { type Define, setAction } from "../../define.ts";
-import { addRepositoryOptions } from "../../options.ts";
+import { addFlags } from "../../flags.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRequest } from "../../recording/run_recorder.ts";
 import { printReport } from "../../report.ts";
 import type { Session } from "../../session.ts";
-import { addBackupOption } from "../../settings/config_defaults.ts";
-import { addPruneOptions, type PruneFlags } from "./flags.ts";
+import type { PruneFlags } from "./flags.ts";
 import { pruneAndReport } from "./job.ts";
 
 async function prune(session: Session, flags: PruneFlags): Promise<number> {
@@ -21,9 +20,8 @@ export const define: Define = (command, session) => {
     .description(
       "Delete the data that no snapshot and no running archive needs, and compact packs that are partly dead. " +
         "It needs no lock, and may be stopped at any moment.",
-    )
-    .option("--dry-run", "show what would happen, and change nothing");
-  addRepositoryOptions(addPruneOptions(addBackupOption(command)));
+    );
+  addFlags(command, "prune");
   setAction<PruneFlags>(command, session, [
     "firn prune --dry-run",
     "# Compact packs in the Archive tier without rehydrating them",

@@ -1,18 +1,10 @@
-import { UsageError } from "../../../base/errors.ts";
 import type { Run } from "../../../api/runs/history.ts";
-import { CONFLICT_POLICIES } from "../../../restore/restore_options.ts";
+import { UsageError } from "../../../base/errors.ts";
 import { resolveTarget } from "../../../restore/target.ts";
 import { type Define, setAction } from "../../define.ts";
-import {
-  addRepositoryOptions,
-  addSelectionOptions,
-  addWorkerOption,
-  oneOf,
-  repeated,
-} from "../../options.ts";
+import { addFlags } from "../../flags.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import { printReport } from "../../report.ts";
-import { addRetrievalOptions } from "../../retrieval/flags.ts";
 import type { Session } from "../../session.ts";
 import { restoreAndReport, type RestoreFlags } from "./job.ts";
 
@@ -41,18 +33,10 @@ async function restoreCommand(session: Session, flags: RestoreFlags, typed: stri
 }
 
 export const define: Define = (command, session) => {
-  addSelectionOptions(command)
+  command
     .description("Bring a snapshot back into a folder. Files that are there already are not fetched again.")
-    .argument("<dir>", "where the snapshot's contents go; made if need be")
-    .option("--path <path>", "only this file or folder of the snapshot; may be repeated", repeated)
-    .option(
-      "--conflict <policy>",
-      "for a file that is there and differs: skip (the default), overwrite or keep-both",
-      oneOf(CONFLICT_POLICIES),
-    )
-    .option("--substitute", "for a lost file, take its nearest intact version from another snapshot")
-    .option("--dry-run", "show what would be restored and at what price, and change nothing");
-  addRepositoryOptions(addRetrievalOptions(addWorkerOption(command)));
+    .argument("<dir>", "where the snapshot's contents go; made if need be");
+  addFlags(command, "restore");
   setAction<RestoreFlags>(command, session, [
     "firn restore ~/restored --repo /mnt/backup/firn",
     "firn restore . --name photos --snapshot 2026-06 --path 2019/italy",

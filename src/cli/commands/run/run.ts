@@ -1,15 +1,14 @@
+import { worstExitCode } from "../../../api/outcome.ts";
 import { UsageError } from "../../../base/errors.ts";
+import { formatTable } from "../../../base/text.ts";
 import { backupsNamed } from "../../../settings/config/config.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
-import { TIERS } from "../../../store/store.ts";
 import { type Define, setAction } from "../../define.ts";
-import { worstExitCode } from "../../../api/outcome.ts";
-import { addRepositoryOptions, addWorkerOption, oneOf, repeated } from "../../options.ts";
+import { addFlags } from "../../flags.ts";
 import { achievement } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
-import { formatTable } from "../../../base/text.ts";
-import { addHostOptions, type ArchiveFlags } from "../archive/flags.ts";
+import type { ArchiveFlags } from "../archive/flags.ts";
 import { type BackupReport, runBackup } from "./backup.ts";
 
 type RunFlags = ArchiveFlags & ConfigFlags & { all?: boolean };
@@ -52,16 +51,8 @@ export const define: Define = (command, session) => {
         "They run in order, a failure does not stop the rest, and the exit code is the worst of all.",
     )
     .usage("[options] <names...>\n       firn run --all [options]")
-    .argument("[names...]", "backups or groups")
-    .option("--all", "run every backup in the config file")
-    .option("--dry-run", "show what would happen; run no before, after or webhook")
-    .option("--tag <tag>", "tag the new snapshots; may be repeated", repeated)
-    .option("--tier <tier>", `where file content goes: ${TIERS.join(", ")}`, oneOf(TIERS))
-    .option("--rehash", "read every file, whether or not it looks changed")
-    .option("--create", "create the repository if the location is empty (FIRN_CREATE)")
-    .option("--force", "archive even if a guard objects to the source")
-    .option("--log-files", "log each changed and excluded path");
-  addRepositoryOptions(addWorkerOption(addHostOptions(command)));
+    .argument("[names...]", "backups or groups");
+  addFlags(command, "run");
   setAction<RunFlags>(command, session, [
     "firn run photos",
     "firn run --all",

@@ -1,5 +1,6 @@
 import { type Define, setAction } from "../../define.ts";
-import { addConfigOption, type ConfigFlags } from "../../settings/load_config.ts";
+import { addFlags } from "../../flags.ts";
+import type { ConfigFlags } from "../../settings/load_config.ts";
 import { listSchedule } from "./list.ts";
 
 export const define: Define = (command, session) => {
@@ -9,11 +10,11 @@ export const define: Define = (command, session) => {
       "Stay in the foreground and run each job when it is due, one at a time. What was missed while it " +
         "was not running is caught up once, and what a restart cut off is resumed.",
     );
-  setAction<ConfigFlags>(addConfigOption(runCommand), session, [
+  setAction<ConfigFlags>(addFlags(runCommand, "schedule run"), session, [
     "firn schedule run --config /etc/firn/config.toml",
   ], async (flags) => (await import("./run.ts")).runScheduler(session, flags));
   const listCommand = command.command("list").description("show when each job is next due");
-  setAction<ConfigFlags>(addConfigOption(listCommand), session, [
+  setAction<ConfigFlags>(addFlags(listCommand, "schedule list"), session, [
     "firn schedule list",
   ], (flags) => listSchedule(session, flags));
 };

@@ -1,5 +1,6 @@
 import { Argument } from "commander";
 import { existsSync } from "node:fs";
+import { EXIT } from "../../../api/outcome.ts";
 import { UsageError } from "../../../base/errors.ts";
 import { type RelativePath, ROOT } from "../../../files/names.ts";
 import { Scope } from "../../../files/scope.ts";
@@ -9,9 +10,9 @@ import { defaultScopePath, placeOf } from "../../../settings/config/read_config.
 import { pathInSource, scopeInSource } from "../../../settings/path_in_source.ts";
 import { readScopeFile } from "../../../settings/rule_files.ts";
 import { type Define, setAction } from "../../define.ts";
-import { EXIT } from "../../../api/outcome.ts";
+import { addFlags } from "../../flags.ts";
 import type { Session } from "../../session.ts";
-import { addConfigOption, type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
+import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { editScope } from "./edit.ts";
 import { showScope } from "./show.ts";
 
@@ -63,7 +64,8 @@ export const define: Define = (command, session) => {
     .argument("<name>", "a backup in the config file")
     .addArgument(new Argument("<action>", "what to do").choices(["add", "remove", "show"]))
     .argument("[paths...]", "relative to the backup's folder, or in full");
-  setAction<ConfigFlags>(addConfigOption(command), session, [
+  addFlags(command, "scope");
+  setAction<ConfigFlags>(command, session, [
     "firn scope home remove Downloads",
     "# Keep only one folder:",
     "firn scope home remove .",

@@ -1,0 +1,53 @@
+// Turns the rows of the settings table into commander's options.
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { UsageError } from "../base/errors.ts";
+import { COMMAND_GROUPS, type CommandName } from "../settings/commands.ts";
+import { fieldOf, helpOf, type Setting, type SettingGroup } from "../settings/setting.ts";
+import { OUTPUT } from "../settings/table.ts";
+
+/** Has commander report a parser's complaint together with the flag. */
+export function parsedBy<Value>(parse: (text: string) => Value): (text: string) => Value {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw error instanceof UsageError ? new InvalidArgumentError(error.message) : error;
+    }
+  };
+}
+
+function optionFor(command: Command, name: string, row: Setting, help: string): Option {
+  const flag = `${row.short ? `-${row.short}, ` : ""}--${name}`;
+  if (row.kind === "toggle") return new Option(flag, help);
+  const placeholder = row.kind === "share" ? `[${row.placeholder}]` : `<${row.placeholder}>`;
+  const option = new Option(`${flag} ${placeholder}`, help);
+  // Commander would take a flag such as --no-group for the undoing of another.
+  option.negate = false;
+  const parse = parsedBy(row.parse ?? String);
+  const read = (text: string, earlier: unknown): unknown => {
+    const value = parse(text);
+    if (row.joins) {
+      command.setOptionValue(row.joins, [...command.getOptionValue(row.joins) ?? [], { flag: name, value }]);
+    }
+    return row.many ? [...earlier as unknown[] ?? [], value] : value;
+  };
+  // Completions offer the choices.
+  return option.argParser(Object.assign(read, { choices: row.choices }));
+}
+
+/** Gives a command all its flags. */
+export function addFlags(command: Command, commandName: CommandName): Command {
+  const groups: SettingGroup[] = [...COMMAND_GROUPS[commandName], OUTPUT];
+  for (const { heading, rows } of groups) {
+    command.optionsGroup(`${heading}:`);
+    for (const [name, row] of Object.entries(rows)) {
+      if (row.only === "config") continue;
+      const option = optionFor(command, name, row, helpOf(row, commandName));
+      // The job explains a clash with --no-passphrase, since a variable can cause the same one.
+      if (row.excludes && !row.turnsOff) option.conflicts(row.excludes.map((other) => fieldOf(other, row)));
+      command.addOption(option);
+      if (row.undo?.[commandName]) command.option(`--no-${name}`, row.undo[commandName]);
+    }
+  }
+  return command;
+}

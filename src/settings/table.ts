@@ -1,0 +1,455 @@
+// Every setting of firn. A setting is one row, from which its flag, help, config key, completion, form field
+// and type all come. To add one, add a row to its group; commands.ts says which groups each command takes.
+//
+// A value goes through three steps. parsers.ts reads it as it was typed, config/ reads it from the config
+// file, and merge.ts lays flags over the file and the file over the environment.
+//
+// Every command loads this file, so it must import nothing heavy.
+import { TIERS } from "../store/store.ts";
+import { AUTH_METHODS } from "../store/store_options.ts";
+import type { Webhook } from "../unattended/notify/webhook.ts";
+import type { Schedule } from "./config/keys.ts";
+import {
+  parseCompression,
+  parseConcurrency,
+  parseCost,
+  parseCount,
+  parseDuration,
+  parseFileName,
+  parseLabel,
+  parseLongDuration,
+  parsePackSize,
+  parsePartialEvery,
+  parsePercent,
+  parseRate,
+  parseRegion,
+  parseRelease,
+  parseShare,
+  parseSize,
+  parseSmallFileSize,
+  parseVariableName,
+} from "./parsers.ts";
+import { group, many, oneOf, setting, TOGGLE, type Values, type ValueType, valueType } from "./setting.ts";
+
+const FILE = valueType("file", "file");
+const FOLDER = valueType("folder", "dir");
+const NAME = valueType("text", "name");
+const HOST = valueType("text", "host");
+const TAGS = many(valueType("text", "tag"));
+const PATTERNS = many(valueType("pattern", "pattern"));
+const COUNT = valueType("number", "n", (text) => parseCount(text));
+const CONCURRENCY = valueType("number", "n", parseConcurrency);
+const DURATION = valueType("duration", "duration", parseDuration);
+const LONG_DURATION = valueType("duration", "duration", parseLongDuration);
+const RATE = valueType("rate", "rate", parseRate);
+const TIER = oneOf("tier", TIERS);
+const PROGRAM: ValueType<string[]> = { kind: "program" };
+
+const FLAG_ONLY = { only: "flag" } as const;
+const CONFIG_ONLY = { only: "config" } as const;
+
+// Reaching a repository
+
+export const REPOSITORY = group("Repository", {
+  "repo": setting(
+    valueType("location", "location"),
+    "a directory, azure://ACCOUNT/CONTAINER or a container's URL (FIRN_REPO)",
+    { short: "r", variable: "FIRN_REPO", secret: true, guesses: ["destination"] },
+  ),
+  "passphrase-file": setting(FILE, "read the passphrase from a file (FIRN_PASSPHRASE holds it directly)", {
+    guesses: ["password-file"],
+  }),
+  "passphrase-command": setting(
+    valueType("shell", "command"),
+    "take the passphrase from what a command prints",
+    { excludes: ["passphrase-file"], secret: true, guesses: ["password-command"] },
+  ),
+  "env-file": setting(FILE, "read variables, such as the store's credentials, from this file", {
+    only: "config",
+    guesses: ["environment-file"],
+  }),
+  "pass-env": setting(
+    many(valueType("text", "name", parseVariableName)),
+    "let the commands that firn starts see this secret variable; may be repeated",
+  ),
+  "cache-dir": setting(FOLDER, "where to keep disposable local state (FIRN_CACHE_DIR)", {
+    variable: "FIRN_CACHE_DIR",
+  }),
+  "config": setting(FILE, "the config file, where --name finds its settings (FIRN_CONFIG)", FLAG_ONLY),
+});
+
+export const NETWORK = group("Network", {
+  "auth": setting(oneOf("method", AUTH_METHODS), `how to sign in to Azure: ${AUTH_METHODS.join(", ")}`),
+  "retry-for": setting(DURATION, "how long to ride out an outage", { default: "15min" }),
+  "limit-upload": setting(RATE, "such as 5MB/s or 20Mbit"),
+  "limit-download": setting(RATE, "the same, for downloads"),
+  "connections": setting(CONCURRENCY, "requests at once", { default: "8" }),
+  "ca-file": setting(FILE, "also trust the certificates in this PEM file"),
+});
+
+export const NO_PASSPHRASE = group("Options", {
+  "no-passphrase": setting(TOGGLE, "let anyone who can read the location read the files", {
+    turnsOff: "passphrase",
+    excludes: ["passphrase-file", "passphrase-command"],
+    helpFor: { archive: "if this creates the repository, give it no passphrase" },
+  }),
+});
+
+export const WORKERS = group("Options", {
+  "workers": setting(CONCURRENCY, "threads to work on", { default: "one for each core" }),
+});
+
+export const REGION = group("Options", {
+  "region": setting(valueType("text", "region", parseRegion), "the Azure region whose prices apply", {
+    default: "the one given to init",
+    helpFor: { init: "the storage account's Azure region, for prices" },
+  }),
+});
+
+/** The price that may be paid to rehydrate, and how. */
+export const RETRIEVAL = group("Archived data", {
+  "priority": setting(
+    oneOf("priority", ["standard", "high"]),
+    "standard (the default), or high: sooner and dearer",
+    { default: "standard" },
+  ),
+  "max-cost": setting(valueType("cost", "eur", parseCost), "agree if all that is left costs at most this"),
+  "yes": setting(TOGGLE, "agree to the price without being asked", { short: "y" }),
+  "wait": setting(TOGGLE, "stay until the data is online, and finish"),
+  "keep-rehydrated": setting(TOGGLE, "keep the rehydrated copies for other commands"),
+  "wave-size": setting(valueType("size", "size", parseSize), "rehydrate this much at a time", {
+    default: "1TiB",
+  }),
+});
+
+// What many commands take
+
+export const OUTPUT = group("Output", {
+  "json": setting(TOGGLE, "print JSON", FLAG_ONLY),
+  "quiet": setting(TOGGLE, "print only warnings and errors", { only: "flag", short: "q" }),
+  "verbose": setting(TOGGLE, "print more", { only: "flag", short: "v" }),
+});
+
+export const DRY_RUN = group("Options", {
+  "dry-run": setting(TOGGLE, "show what would happen, and change nothing", {
+    helpFor: {
+      "archive": "say what would be stored, and write nothing; -v lists paths",
+      "restore": "show what would be restored and at what price, and change nothing",
+      "repair": "say what would be done, and change nothing",
+      "run": "show what would happen; run no before, after or webhook",
+      "config import": "print the entries, and change nothing",
+    },
+  }),
+});
+
+export const FORCE = group("Options", {
+  "force": setting(TOGGLE, "go ahead though the source looks empty, unmounted or different", {
+    only: "flag",
+    noKey: "overriding the guards has to be asked for each time, with --force.",
+    helpFor: {
+      run: "archive even if a guard objects to the source",
+      forget: "also forget the last copy of a cloud-only file",
+    },
+  }),
+});
+
+export const SNAPSHOT_FILTER = group("Options", {
+  "name": setting(NAME, "only snapshots of this backup", {
+    only: "flag",
+    helpFor: {
+      "repair": "the backup that this folder is the source of",
+      "history": "only this backup",
+      "config import": "only this backup",
+    },
+  }),
+  "host": setting(HOST, "only snapshots from this host", {
+    only: "flag",
+    helpFor: {
+      "repair": "the host whose snapshots those are",
+      "config import": "only the backups of this host",
+    },
+  }),
+  "tag": setting(TAGS, "only snapshots with this tag; may be repeated", FLAG_ONLY),
+});
+
+export const ONE_SNAPSHOT = group("Options", {
+  "snapshot": setting(
+    valueType("text", "snapshot"),
+    "latest (the default), latest~N, an id, or a date such as 2026-06",
+    {
+      only: "flag",
+      default: "latest",
+      helpFor: { stats: "only this one: latest, latest~N, an id, or a date" },
+    },
+  ),
+});
+
+/** For commands that work on a whole repository. To them, a backup's name only says which one. */
+export const REPOSITORY_OF_BACKUP = group("Options", {
+  "name": setting(NAME, "use the repository of this backup in the config file", FLAG_ONLY),
+});
+
+/** For commands that reach no repository. */
+export const CONFIG_FILE = group("Options", {
+  "config": setting(FILE, "the config file (FIRN_CONFIG)", FLAG_ONLY),
+});
+
+// Archiving
+
+export const BACKUP = group("Options", {
+  "name": setting(valueType("text", "name", parseLabel), "the backup's name", {
+    only: "flag",
+    default: "HOST:/path",
+    noKey: "a backup is named by its table, as in [backup.photos].",
+  }),
+  "tag": setting(many(valueType("text", "tag", parseLabel)), "tag the snapshot; may be repeated", {
+    helpFor: { run: "tag the new snapshots; may be repeated" },
+  }),
+});
+
+export const SOURCE = group("Options", {
+  "path": setting(FOLDER, "the folder to back up", {
+    only: "config",
+    ownOnly: true,
+    guesses: ["source", "dir", "directory", "folder"],
+  }),
+  "command": setting(PROGRAM, "back up what this program prints", {
+    only: "config",
+    ownOnly: true,
+    excludes: ["path"],
+    secret: true,
+  }),
+  "as": setting(
+    valueType("file", "file", parseFileName),
+    "store the output of the command after -- under this name",
+    { ownOnly: true },
+  ),
+});
+
+export const CREATING = group("Options", {
+  "create": setting(TOGGLE, "create the repository if the location is empty (the default; FIRN_CREATE)", {
+    default: "true",
+    undo: { archive: "fail if there is no repository" },
+    helpFor: { run: "create the repository if the location is empty (FIRN_CREATE)" },
+  }),
+});
+
+export const ARCHIVING = group("Options", {
+  "log-files": setting(TOGGLE, "log each changed and excluded path"),
+  "host": setting(valueType("text", "host", parseLabel), "the name that this machine goes by", {
+    default: "its host name",
+  }),
+  "per-host": setting(TOGGLE, "keep a separate history for each host that uses the backup's name"),
+});
+
+/** All that decides which files a snapshot holds. The subtree cache hashes the whole group. */
+export const SELECTION = group("Choosing files", {
+  "exclude": setting(PATTERNS, "leave out what matches, in gitignore syntax; ! undoes", {
+    joins: "exclusions",
+    guesses: ["ignore"],
+  }),
+  "iexclude": setting(PATTERNS, "the same, in any letter case", { joins: "exclusions" }),
+  "exclude-file": setting(many(FILE), "read patterns from a file", { joins: "exclusions" }),
+  "gitignore": setting(TOGGLE, "also obey .gitignore files (.firnignore always counts)"),
+  "exclude-caches": setting(TOGGLE, "leave out folders tagged with CACHEDIR.TAG"),
+  "one-file-system": setting(TOGGLE, "do not enter other file systems"),
+  "skip-symlinks": setting(TOGGLE, "leave out symlinks"),
+  "scope": setting(FILE, 'keep only what its "+ path" and "- path" lines include'),
+  "sentinel": setting(many(valueType("subpath", "path")), "skip the run unless this is in the source"),
+});
+
+const REBUILDING = "as given to archive, like the flags above: lost listings are rebuilt with them";
+
+export const STORING = group("Reading and storing", {
+  "rehash": setting(TOGGLE, "read every file, changed or not", {
+    excludes: ["fast-hash"],
+    helpFor: { run: "read every file, whether or not it looks changed" },
+  }),
+  "fast-hash": setting(TOGGLE, "trust size, mtime and samples where ctime or inode moved"),
+  "download-placeholders": setting(TOGGLE, "also read files that OneDrive or iCloud keeps in the cloud"),
+  "tier": setting(TIER, "hot, cool, cold or archive", {
+    default: "the repository's",
+    helpFor: {
+      init: "where file content goes: hot, cool, cold or archive (the default)",
+      repair: "for file content stored again (default: that of the damaged pack)",
+      run: `where file content goes: ${TIERS.join(", ")}`,
+    },
+  }),
+  "compression": setting(valueType("number", "level", parseCompression), "zstd level from 1 to 19, or none", {
+    default: "3",
+  }),
+  "no-compress": setting(PATTERNS, "store what matches as it is"),
+  "no-group": setting(PATTERNS, "give each match packs of its own"),
+  "pack-size": setting(valueType("size", "size", parsePackSize), "the size of data blobs", {
+    default: "64MiB",
+  }),
+  "small-file-size": setting(valueType("size", "size", parseSmallFileSize), "bundle files under this size", {
+    default: "1MiB",
+    helpFor: { check: REBUILDING, repair: REBUILDING },
+  }),
+  "partial-every": setting(
+    valueType("duration", "duration", parsePartialEvery),
+    "publish a long run's progress",
+    { default: "6h" },
+  ),
+});
+
+export const POINTERS = group("Keeping files only in the repository", {
+  "write-pointers": setting(TOGGLE, "write NAME.pointer.firn beside each file"),
+  "remove-local": setting(TOGGLE, "then delete each file that is safely stored", {
+    only: "flag",
+    noKey: "deleting local files has to be asked for each time, with `firn archive --remove-local`.",
+  }),
+  "remove-only": setting(PATTERNS, "delete only what matches"),
+});
+
+// Maintenance
+
+export const RETENTION = group("Policy", {
+  "keep-last": setting(COUNT, "the newest snapshots", { guesses: ["keep"] }),
+  "keep-within": setting(LONG_DURATION, "every state of the last 30d, 6mo or so, up to the latest snapshot"),
+  "keep-daily": setting(COUNT, "the last of each day, for the newest days that have one"),
+  "keep-weekly": setting(COUNT, "the same for weeks, from Monday"),
+  "keep-monthly": setting(COUNT, "the same for months"),
+  "keep-yearly": setting(COUNT, "the same for years"),
+  "keep-tag": setting(TAGS, "all with this tag; may be repeated"),
+  "require-all": setting(TOGGLE, "keep only what is within both --keep-last and --keep-within"),
+});
+
+export const FORGETTING = group("Options", {
+  "prune": setting(TOGGLE, "go on to prune"),
+});
+
+export const PRUNING = group("Options", {
+  "grace": setting(LONG_DURATION, "leave packs younger than this alone", { default: "7d" }),
+  "max-dead": setting(
+    valueType("percent", "percent", parsePercent),
+    "compact a pack that is more dead than this",
+    { default: "30" },
+  ),
+  "from": setting(FOLDER, "take the live chunks for compaction from these files", {
+    helpFor: { repair: "look for lost chunks in this folder's files, whatever they are called" },
+  }),
+  "rehydrate": setting(TOGGLE, "rehydrate offline packs to compact them, at a price that is shown first"),
+});
+
+export const CHECKING = group("Options", {
+  "read-data": setting(
+    valueType<number | true>("share", "percent", parseShare),
+    "download and verify file content: all, or a random share such as 10%",
+  ),
+});
+
+export const COMPARING = group("Comparing with the source", {
+  "local": setting(FOLDER, "also compare this folder with a snapshot, and say what it can repair", FLAG_ONLY),
+  "compare": setting(oneOf("how", ["metadata", "content"]), "by metadata (the default) or by content", {
+    only: "flag",
+    default: "metadata",
+  }),
+});
+
+export const REPAIRING = group("Options", {
+  "accept-loss": setting(
+    TOGGLE,
+    "give up what stays lost, so that check passes and prune may run",
+    FLAG_ONLY,
+  ),
+});
+
+// Unattended runs
+
+export const UNATTENDED = group("Unattended runs", {
+  "before": setting(PROGRAM, "run this before each archive", { only: "config", secret: true }),
+  "after": setting(PROGRAM, "run this after each archive", { only: "config", secret: true }),
+  "hook-timeout": setting(DURATION, "how long before and after may take", CONFIG_ONLY),
+  "schedule": setting({ kind: "schedule" } as ValueType<Schedule>, "when to archive, check and prune", {
+    only: "config",
+    guesses: ["cron"],
+  }),
+  "notify": setting(many<Webhook>({ kind: "webhook" }), "webhooks that hear how each run went", {
+    only: "config",
+    secret: true,
+    guesses: ["webhook", "notifications"],
+  }),
+});
+
+export const RUNNING = group("Options", {
+  "all": setting(TOGGLE, "run every backup in the config file", FLAG_ONLY),
+});
+
+// The flags of single commands
+
+export const INITIALIZING = group("Options", {
+  "index-tier": setting(
+    oneOf("tier", ["hot", "cool", "cold"]),
+    "where metadata goes: hot (the default), cool or cold",
+    { only: "flag", default: "hot" },
+  ),
+});
+
+export const RESTORING = group("Options", {
+  "path": setting(
+    many(valueType("subpath", "path")),
+    "only this file or folder of the snapshot; may be repeated",
+    FLAG_ONLY,
+  ),
+  "conflict": setting(
+    oneOf("policy", ["skip", "overwrite", "keep-both"]),
+    "for a file that is there and differs: skip (the default), overwrite or keep-both",
+    { only: "flag", default: "skip" },
+  ),
+  "substitute": setting(
+    TOGGLE,
+    "for a lost file, take its nearest intact version from another snapshot",
+    FLAG_ONLY,
+  ),
+});
+
+export const LISTING = group("Options", {
+  "long": setting(TOGGLE, "also show mode, owner, size and modification time", { only: "flag", short: "l" }),
+  "depth": setting(
+    valueType("number", "n", (text) => parseCount(text, 1, 4096)),
+    "go only this many levels down; 1 lists one folder",
+    { only: "flag", short: "d" },
+  ),
+  "unreadable": setting(TOGGLE, "only what could not be read, or changed while it was read", FLAG_ONLY),
+  "local": setting(FOLDER, "show beside each path whether this folder has the file, or a pointer", FLAG_ONLY),
+});
+
+export const FINDING = group("Options", {
+  "ignore-case": setting(TOGGLE, "match without regard to letter case", { only: "flag", short: "i" }),
+});
+
+export const NEW_PASSPHRASE = group("Options", {
+  "new-passphrase-file": setting(
+    FILE,
+    "read the new passphrase from a file (FIRN_NEW_PASSPHRASE holds it directly)",
+    FLAG_ONLY,
+  ),
+});
+
+export const NEW_KEY = group("Options", {
+  "write-only": setting(TOGGLE, "a key that can archive, but cannot decrypt file content", FLAG_ONLY),
+});
+
+export const HISTORY = group("Options", {
+  "limit": setting(valueType("number", "n", (text) => parseCount(text, 1)), "how many of the latest runs", {
+    only: "flag",
+    default: "20",
+  }),
+  "stale": setting(DURATION, "exit 1 if a backup has had no good run for this long", FLAG_ONLY),
+});
+
+export const UPDATING = group("Options", {
+  "check": setting(TOGGLE, "only say whether there is a newer release", FLAG_ONLY),
+  "to": setting(valueType("text", "version", parseRelease), "install this release, even an older one", {
+    only: "flag",
+    excludes: ["check"],
+  }),
+});
+
+// The types of groups that many jobs take. For a whole command's, see `SettingsOf` in commands.ts.
+
+export type ConnectionSettings = Values<typeof REPOSITORY> & Values<typeof NETWORK>;
+export type RetrievalSettings = Values<typeof RETRIEVAL> & Values<typeof REGION>;
+export type SelectionSettings = Values<typeof SELECTION>;
