@@ -23,6 +23,10 @@ export class Backlog {
     return this.among(needs);
   }
 
+  has({ pack, bytes }: Need): boolean {
+    return this.#needs.get(pack.name)?.bytes === bytes;
+  }
+
   /** Undefined if it had been removed before. */
   remove({ name }: Pack): PlannedPack | undefined {
     const need = this.#needs.get(name);

@@ -67,7 +67,7 @@ export class CopyRequests {
   async #raise(item: PlannedPack): Promise<void> {
     this.states.hurried.add(item.source.name);
     try {
-      await this.repository.store.thaw(item.source.name, "hot", "high");
+      await this.repository.store.tiers!.rehydrateInPlace(item.source.name, "high", "for-good");
       this.consent.charge(requestCost(this.prices, item, "high"));
     } catch (error) {
       // The next listing shows what became of it.
@@ -85,7 +85,7 @@ export class CopyRequests {
     }
     const copy = this.states.nameForCopy(item.pack.name);
     try {
-      if (await store.rehydrate(item.name, copy, priority) === "exists") return;
+      if (await store.tiers!.rehydrateAsCopy!(item.name, copy, priority) === "exists") return;
       this.consent.charge(requestCost(this.prices, item, priority));
       if (priority === "high") this.states.hurried.add(copy);
     } catch (error) {

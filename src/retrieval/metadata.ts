@@ -64,7 +64,7 @@ export async function rehydrateMetadata(
   const request = async (item: Item): Promise<void> => {
     requested.add(item.name);
     try {
-      await store.thaw(item.name, "hot", priority);
+      await store.tiers!.rehydrateInPlace(item.name, priority, "for-good");
       consent.charge(costOf(prices, item, priority));
     } catch (error) {
       // It has been deleted, or someone else has asked for it.

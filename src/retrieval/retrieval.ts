@@ -1,4 +1,5 @@
 import type { Pack } from "../repository/chunk_index.ts";
+import type { PackRead } from "../repository/read/fetch_plan.ts";
 import type { Repository } from "../repository/repository.ts";
 import { type ByteRange, isStoreError } from "../store/store.ts";
 import type { Bytes } from "../base/buffers.ts";
@@ -27,6 +28,7 @@ export class Retrieval {
   readonly #bill: Bill;
   readonly #requests: CopyRequests;
   readonly #keeper: CopyKeeper;
+  readonly #receipts = new Map<Delivery, PromiseWithResolvers<void>>();
   #attempted = false;
   #sparesEarlier = false;
 
@@ -71,8 +73,9 @@ export class Retrieval {
     return this.#bill.add(wanted);
   }
 
-  /** Gives whether there is consent for all that is left, asking if need be. `deliver` does this by itself. */
-  async agree(): Promise<boolean> {
+  /** Tells the price of `needs`, and returns whether there is consent for all that is left, asking if need be. */
+  async agree(needs?: readonly Need[]): Promise<boolean> {
+    if (needs) await this.#planOnce(needs);
     this.#attempted = true;
     const items = this.#bill.left.all();
     const archived = items.filter(({ state }) => state !== "online");
@@ -89,16 +92,71 @@ export class Retrieval {
   }
 
   /**
+   * Streams the packs as they are or come online. Pipe it through `readRuns` and into `receipts`: a pack that
+   * went offline while it was read comes again. Without consent, only what needs none comes. `pending` then
+   * says why.
+   */
+  deliver(needs: readonly Need[]): ReadableStream<Delivery>;
+  deliver(plan: RetrievalPlan, read: (delivery: Delivery) => Promise<void>, atOnce?: number): Promise<Pack[]>;
+  deliver(
+    needs: readonly Need[] | RetrievalPlan,
+    read?: (delivery: Delivery) => Promise<void>,
+    atOnce = 1,
+  ): ReadableStream<Delivery> | Promise<Pack[]> {
+    if ("packs" in needs) return this.readEach(needs.packs, read!, atOnce);
+    const cancelled = new AbortController();
+    return new ReadableStream({
+      start: (controller) => {
+        const send = (delivery: Delivery): Promise<void> => {
+          cancelled.signal.throwIfAborted();
+          const receipt = Promise.withResolvers<void>();
+          this.#receipts.set(delivery, receipt);
+          controller.enqueue(delivery);
+          return receipt.promise;
+        };
+        this.readEach(needs, send, this.repository.store.connections * 2)
+          .then(() => controller.close()).catch((error) => controller.error(error));
+      },
+      cancel: (reason) => {
+        cancelled.abort(reason);
+        for (const { reject } of this.#receipts.values()) reject(reason);
+        this.#receipts.clear();
+      },
+    });
+  }
+
+  /** The end of a chain that `deliver` starts. `onRead` hears of each pack that was read, and may call `done`. */
+  receipts(onRead?: (pack: Pack) => void | Promise<void>): WritableStream<PackRead<Delivery>> {
+    return new WritableStream({
+      write: async ({ source, offline }) => {
+        if (!offline) await onRead?.(source.pack);
+        const receipt = this.#receipts.get(source);
+        this.#receipts.delete(source);
+        if (offline) receipt?.reject(offline);
+        else receipt?.resolve();
+      },
+    });
+  }
+
+  async #planOnce(needs: readonly Need[]): Promise<RetrievalPlan["packs"]> {
+    return needs.every((need) => this.#bill.left.has(need))
+      ? this.#bill.left.among(needs)
+      : (await this.plan(needs)).packs;
+  }
+
+  /**
+   * As `deliver`, for a job that reads whole packs by itself.
    * Seeks consent, rehydrates in waves, and calls `read` for each pack that is or comes online, up to `atOnce`
    * at a time. Without consent it delivers only what needs none. Gives the packs that it did not deliver;
    * `pending` then says why.
    */
-  async deliver(
-    plan: RetrievalPlan,
+  async readEach(
+    needs: readonly Need[],
     read: (delivery: Delivery) => Promise<void>,
     atOnce = 1,
   ): Promise<Pack[]> {
-    const unread = (): PlannedPack[] => this.#bill.left.among(plan.packs);
+    await this.#planOnce(needs);
+    const unread = (): PlannedPack[] => this.#bill.left.among(needs);
     const handOver = new HandOver(this.repository.store, this.terms, async (delivery) => {
       await read(delivery);
       this.#bill.settle(delivery.pack);

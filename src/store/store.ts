@@ -11,12 +11,24 @@ export interface BlobInfo {
   size: number;
   /** When it was written, in milliseconds by the store's clock. */
   created: number;
-  /** Absent in a store without tiers. A blob in `archive` cannot be read. */
+  /** Only an `online` blob can be read. Its tier does not tell: some stores rehydrate a blob within its tier. */
+  access?: "online" | "offline" | "rehydrating";
+  /** When a blob that was rehydrated for some days goes offline again. */
+  onlineUntil?: number;
+  /** Absent in a store without tiers. */
   tier?: Tier;
   /** When it entered its tier, if that was after it was written. */
   tierChanged?: number;
-  /** Set while the blob is on its way out of the Archive tier. */
+  /** The priority of a rehydration that is under way, if the store tells it. */
   rehydrating?: Priority;
+}
+
+/** All that is particular to one cloud's Archive tier. */
+export interface Tiers {
+  /** Starts bringing a blob online under its own name, or raises the priority of one that is on its way. */
+  rehydrateInPlace(name: string, priority: Priority, keep: "for-good" | { days: number }): Promise<void>;
+  /** Starts a copy of an archived blob to a new name in the Hot tier. A store offers it where that is cheaper. */
+  rehydrateAsCopy?(name: string, copy: string, priority: Priority): Promise<CreateResult>;
 }
 
 export interface ByteRange {
@@ -54,6 +66,10 @@ export interface Store {
   /** The folder that holds the blobs, for a store on this machine. */
   readonly directory?: string;
   readonly hasTiers: boolean;
+  /** Absent in a store that keeps all blobs online and charges nothing. */
+  readonly tiers?: Tiers;
+  /** Whether the store keeps checksums of its own, and mends what rots. */
+  readonly verifiesAtRest: boolean;
   /** Blocks of about this size suit the store; 0 if any size does. */
   readonly blockSize: number;
   /** How many transfers are worth running at once. */
@@ -78,10 +94,6 @@ export interface Store {
   isDurable?(): Promise<boolean>;
   /** Succeeds if the blob is already gone. */
   delete(name: string): Promise<void>;
-  /** Starts a copy of an archived blob to a new name in the Hot tier. */
-  rehydrate(name: string, copy: string, priority: Priority): Promise<CreateResult>;
-  /** Starts bringing an archived blob online where it is, or raises the priority of one that is on its way. */
-  thaw(name: string, tier: Exclude<Tier, "archive">, priority: Priority): Promise<void>;
   /** Removes what writers that died before `before` (milliseconds) left behind. Gives the bytes freed. */
   sweep(before: number): Promise<number>;
 }

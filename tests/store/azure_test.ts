@@ -94,7 +94,7 @@ Deno.test("a write whose reply was lost is our own, in any tier and in an immuta
     }
     assert.equal(await t.store.create("a", random(5)), "created");
     assert.equal(await uploadInBlocks(t.store, "b", random(10), "archive"), "created");
-    assert.equal(await t.store.rehydrate("b", "c", "standard"), "created");
+    assert.equal(await t.store.tiers!.rehydrateAsCopy!("b", "c", "standard"), "created");
     assert.equal(t.proxy.requests.filter(({ fault }) => fault).length, 3);
   }
 });
@@ -274,19 +274,21 @@ Deno.test("a copy is pending until it is due, can be hurried, and may fail", asy
     const store = await t.open(auth === "key" ? t.container.keyEnv : t.container.sasEnv());
     const bytes = random(10);
     await store.create("data/a", bytes, "archive");
-    assert.equal(await store.rehydrate("data/a", "rehydrated/a", "standard"), "created");
-    assert.equal(await store.rehydrate("data/a", "rehydrated/a", "standard"), "exists");
-    await assert.rejects(store.rehydrate("data/gone", "rehydrated/gone", "high"), { code: "not-found" });
+    assert.equal(await store.tiers!.rehydrateAsCopy!("data/a", "rehydrated/a", "standard"), "created");
+    assert.equal(await store.tiers!.rehydrateAsCopy!("data/a", "rehydrated/a", "standard"), "exists");
+    await assert.rejects(store.tiers!.rehydrateAsCopy!("data/gone", "rehydrated/gone", "high"), {
+      code: "not-found",
+    });
     t.proxy.advance(2 * HOUR);
     assert.partialDeepStrictEqual(await info(store, "rehydrated/a"), {
       tier: "archive",
       rehydrating: "standard",
     });
     await assert.rejects(store.read("rehydrated/a", 10), { code: "offline" });
-    await store.thaw("rehydrated/a", "hot", "high");
+    await store.tiers!.rehydrateInPlace("rehydrated/a", "high", "for-good");
     assert.equal((await info(store, "rehydrated/a")).rehydrating, "high");
     t.proxy.failNextCopies();
-    await store.rehydrate("data/a", "rehydrated/b", "high");
+    await store.tiers!.rehydrateAsCopy!("data/a", "rehydrated/b", "high");
     t.proxy.advance(HOUR);
     assert.deepEqual(await store.read("rehydrated/a", 10), bytes);
     assert.partialDeepStrictEqual(await info(store, "rehydrated/b"), { tier: "hot", size: 0 });
@@ -300,7 +302,7 @@ Deno.test("a blob is thawed in place, and asking again never lowers its priority
   for (
     const [asked, rehydrating] of [["standard", "standard"], ["high", "high"], ["standard", "high"]] as const
   ) {
-    await t.store.thaw("a", "cool", asked);
+    await t.store.tiers!.rehydrateInPlace("a", asked, "for-good");
     assert.partialDeepStrictEqual(await info(t.store, "a"), { tier: "archive", rehydrating });
   }
   await assert.rejects(t.store.read("a", 10), { code: "offline" });

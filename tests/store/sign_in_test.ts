@@ -39,7 +39,7 @@ Deno.test("a service principal signs in once with its secret, for all requests",
   await using t = await setUp();
   const store = await t.open({ ...t.server.entraEnv, AZURE_CLIENT_SECRET: CLIENT_SECRET });
   await Promise.all(["a", "b", "c"].map((name) => store.create(name, BYTE, "archive")));
-  assert.equal(await store.rehydrate("a", "copy", "standard"), "created");
+  assert.equal(await store.tiers!.rehydrateAsCopy!("a", "copy", "standard"), "created");
   assert.equal((await listAll(store, "")).length, 4);
   assert.equal(t.server.requests.length, 1);
   assert.equal(t.server.requests[0].fields.scope, "https://storage.azure.com/.default");

@@ -7,10 +7,11 @@ import {
   type Store,
   StoreError,
   type Tier,
+  type Tiers,
   type Upload,
 } from "../../src/store/store.ts";
 
-export type MemoryBlob = Omit<BlobInfo, "name" | "size"> & { bytes: Uint8Array };
+export type MemoryBlob = Omit<BlobInfo, "name" | "size" | "access"> & { bytes: Uint8Array };
 
 export interface MemoryRequest {
   /** `list` is one page. `create` is also an upload's commit; `put` is one of its blocks. */
@@ -37,6 +38,8 @@ export class MemoryStore implements Store {
   blockSize = 0;
   connections = 4;
   readonly hasTiers: boolean;
+  readonly tiers?: Tiers;
+  readonly verifiesAtRest: boolean;
   readonly blobs: Map<string, MemoryBlob>;
   hook: MemoryStoreOptions["hook"];
   pageSize: number;
@@ -49,6 +52,13 @@ export class MemoryStore implements Store {
     this.pageSize = options.pageSize ?? 5000;
     this.now = options.now ?? Date.now;
     this.hasTiers = options.hasTiers ?? false;
+    this.verifiesAtRest = this.hasTiers;
+    if (this.hasTiers) {
+      this.tiers = {
+        rehydrateInPlace: (name, priority) => this.thaw(name, "hot", priority),
+        rehydrateAsCopy: (name, copy, priority) => this.rehydrate(name, copy, priority),
+      };
+    }
     this.#signal = options.signal;
   }
 
@@ -65,7 +75,13 @@ export class MemoryStore implements Store {
         return names.slice(0, this.pageSize).map((name) => {
           const { bytes, ...properties } = this.blobs.get(name)!;
           marker = name;
-          return { name, size: bytes.length, ...properties };
+          const { rehydrating, tier } = properties;
+          const access: BlobInfo["access"] = rehydrating
+            ? "rehydrating"
+            : tier === "archive"
+            ? "offline"
+            : "online";
+          return { name, size: bytes.length, access, ...properties };
         });
       });
       if (page.length > 0) yield page;

@@ -13,6 +13,7 @@ import {
   type Store,
   StoreError,
   type Tier,
+  type Tiers,
   type Upload,
 } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
@@ -29,6 +30,11 @@ const PRIORITY_NAMES = { standard: "Standard", high: "High" } as const;
 export class AzureStore implements Store {
   readonly location: string;
   readonly hasTiers = true;
+  readonly verifiesAtRest = true;
+  readonly tiers: Tiers = {
+    rehydrateInPlace: (name, priority) => this.#moveToHot(name, priority),
+    rehydrateAsCopy: (name, copy, priority) => this.#copyToHot(name, copy, priority),
+  };
   readonly blockSize = 4 * 1024 * 1024;
   readonly connections: number;
   readonly traffic: Traffic;
@@ -122,7 +128,7 @@ export class AzureStore implements Store {
     });
   }
 
-  rehydrate(name: string, copy: string, priority: Priority): Promise<CreateResult> {
+  #copyToHot(name: string, copy: string, priority: Priority): Promise<CreateResult> {
     // A SAS does not cover the source unless the source's own URL carries it, as this one does.
     const source = this.#blobUrl(name);
     return this.#create(`rehydrate ${name}`, copy, (blob, options) => {
@@ -134,10 +140,10 @@ export class AzureStore implements Store {
     });
   }
 
-  async thaw(name: string, tier: Tier, priority: Priority): Promise<void> {
+  async #moveToHot(name: string, priority: Priority): Promise<void> {
     await this.#onBlob(`rehydrate ${name}`, name, (blob) => {
       // The refusal means that it is on its way already, to another tier.
-      return blob.setAccessTier(TIER_NAMES[tier], { rehydratePriority: PRIORITY_NAMES[priority] })
+      return blob.setAccessTier("Hot", { rehydratePriority: PRIORITY_NAMES[priority] })
         .catch(ignoring("BlobBeingRehydrated"));
     });
   }

@@ -33,6 +33,7 @@ export function describeBlobs(items: BlobItem[], prefix: string): BlobInfo[] {
       name: name.slice(prefix.length),
       size: properties.contentLength ?? 0,
       created: (properties.createdOn ?? properties.lastModified).getTime(),
+      access: properties.accessTier?.toLowerCase() === "archive" ? "offline" : "online",
       // Premium accounts name no tier, and all their blobs are online.
       tier: TIERS.find((tier) => tier === properties.accessTier?.toLowerCase()) ?? "hot",
     };
@@ -40,6 +41,7 @@ export function describeBlobs(items: BlobItem[], prefix: string): BlobInfo[] {
     if (changed > blob.created) blob.tierChanged = changed;
     if (properties.archiveStatus?.startsWith("rehydrate-pending")) {
       blob.tier = "archive";
+      blob.access = "rehydrating";
       blob.rehydrating = properties.rehydratePriority === "High" ? "high" : "standard";
     }
     return blob;

@@ -23,6 +23,7 @@ const DEFAULT_CONNECTIONS = 4;
 export class DirectoryStore implements Store {
   readonly directory: string;
   readonly hasTiers = false;
+  readonly verifiesAtRest = false;
   readonly blockSize = 0;
   readonly connections: number;
   readonly #root: RootFolder;
@@ -95,14 +96,6 @@ export class DirectoryStore implements Store {
     });
   }
 
-  rehydrate(name: string): Promise<CreateResult> {
-    return this.#refuseTiers(name);
-  }
-
-  thaw(name: string): Promise<void> {
-    return this.#refuseTiers(name);
-  }
-
   async sweep(before: number): Promise<number> {
     let freed = 0;
     for await (const page of this.#scan("", "unfinished")) {
@@ -165,10 +158,5 @@ export class DirectoryStore implements Store {
         throw explainSystemError(`${action} in ${this.location}`, error);
       }
     });
-  }
-
-  #refuseTiers(name: string): Promise<never> {
-    const message = `Cannot rehydrate ${name} in ${this.location}: a directory has no tiers.`;
-    return Promise.reject(new StoreError("store-failed", message));
   }
 }

@@ -24,7 +24,7 @@ export async function* scanFolder(
     const info = examine(`${root}/${name}`);
     if (info?.kind === "directory" && !unfinished) subfolders.push(`${name}/`);
     else if (info && unfinished === (wanted === "unfinished")) {
-      page.push({ name, size: info.size, created: Math.floor(toMilliseconds(info.mtime)) });
+      page.push({ name, size: info.size, created: Math.floor(toMilliseconds(info.mtime)), access: "online" });
     }
     if (page.length === PAGE_SIZE) {
       yield page;
