@@ -17,7 +17,7 @@ export interface JobOptions<Event> {
 }
 
 /** The terminal as jobs see it. The jobs of one command share it, so that a passphrase is typed once. */
-export class Terminal {
+class Terminal {
   readonly #typed = new Map<string, string>();
   #shownQuote = "";
 
@@ -117,6 +117,16 @@ export class Terminal {
       },
     };
   }
+}
+
+/** Runs a job that needs no repository, or that makes its own connections. */
+export function runLocalJob<Result, Event = never>(
+  session: Session,
+  job: (context: Watcher<Event>, caller: Caller) => Result | Promise<Result>,
+  onEvent?: (event: Event) => void,
+): Promise<Result> {
+  const terminal = new Terminal(session);
+  return terminal.watch(onEvent, async (watcher) => await job(watcher, terminal.caller()));
 }
 
 /**

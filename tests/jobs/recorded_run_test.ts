@@ -1,21 +1,28 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { recordedRun } from "../../src/cli/recording/recorded_run.ts";
+import { lastCommits, recentRuns, standingFailures, withStateDatabase } from "../../src/api/runs/history.ts";
 import { FirnError, SkippedError } from "../../src/base/errors.ts";
-import { lastCommits, recentRuns, standingFailures } from "../../src/api/runs/history.ts";
-import { freshness } from "../../src/api/runs/stale.ts";
-import { withStateDatabase } from "../../src/api/runs/state_database.ts";
+import { judgeFreshness } from "../../src/api/history.ts";
+import { Connection } from "../../src/api/open.ts";
+import { recorded } from "../../src/api/runs/runs.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { sessionIn } from "./setup.ts";
 
 const DAY = 86_400_000;
-const DONE = { exitCode: 0, json: { status: "unchanged" } };
+const DONE = { outcome: "success", summary: { status: "unchanged" } };
 const done = () => Promise.resolve(DONE);
 
+const record = ({ output, signal, env }, { flags = {}, ...plan }, job) =>
+  recorded(
+    { signal, progress: { phase: "" }, emit: ({ message }) => output.warn(message) },
+    new Connection(flags, { env }),
+    { ...plan, dryRun: flags.dryRun, account: (result) => result },
+    job,
+  );
 const archive = (session, job = done, more = {}) =>
-  recordedRun(session, { command: "archive", flags: {}, name: "a", ...more }, job);
+  record(session, { command: "archive", name: "a", ...more }, job);
 const restore = (session, job = done, more = {}) =>
-  recordedRun(session, { command: "restore", flags: {}, ...more }, (_, run) => (run.restoring("a"), job()));
+  record(session, { command: "restore", ...more }, (_, run) => (run.restoring("a"), job()));
 const read = (box, query) => withStateDatabase(box.path("state"), assert.fail, query);
 
 Deno.test("a running archive keeps out only another of its name and repository, and a restore into its source", async () => {
@@ -62,12 +69,17 @@ Deno.test("a backup is stale unless it lately committed, or found nothing change
   const session = sessionIn(box);
   await archive(session);
   await assert.rejects(archive(session, () => Promise.reject(new SkippedError("x", "")), { name: "b" }));
-  const stale = (configured, days) =>
-    freshness(read(box, lastCommits), configured, {}, { limit: 2 * DAY, now: Date.now() + days * DAY })
-      .map(({ stale }) => stale);
-  assert.deepEqual([1, 3, -3].map((days) => stale([], days)), [[false, true], [true, true], [true, true]]);
-  const configured = [box.repo, box.path("other")].map((repo) => ({ name: "a", settings: { repo } }));
-  assert.deepEqual(stale(configured, 0), [false, true]);
+  const stale = (repo, days) => {
+    const config = repo && { backups: new Map([["a", { settings: { repo } }]]) };
+    return judgeFreshness({}, session, { config, stale: 2 * DAY, now: Date.now() + days * DAY }).map((
+      { stale },
+    ) => stale);
+  };
+  assert.deepEqual([1, 3, -3].map((days) => stale(undefined, days)), [[false, true], [true, true], [
+    true,
+    true,
+  ]]);
+  assert.deepEqual([box.repo, box.path("other")].flatMap((repo) => stale(repo, 0)), [false, true]);
 });
 
 Deno.test("history --stale fails where nothing has ever run", async () => {
@@ -77,9 +89,9 @@ Deno.test("history --stale fails where nothing has ever run", async () => {
 
 Deno.test("warnings are counted, and the first of them kept", async () => {
   using box = new Sandbox();
-  await archive(sessionIn(box), ({ output }) => {
-    for (let at = 0; at < 50; at++) output.warn(`file ${at}`);
-    return Promise.resolve({ ...DONE, exitCode: 3 });
+  await archive(sessionIn(box), ({ emit }) => {
+    for (let at = 0; at < 50; at++) emit({ kind: "warning", message: `file ${at}` });
+    return Promise.resolve({ ...DONE, outcome: "partial" });
   });
   const [run] = read(box, (database) => recentRuns(database, "a", 9));
   assert.deepEqual([run.result, run.committed, run.warningCount, run.warnings.length], [
@@ -107,14 +119,11 @@ Deno.test("a dry run leaves nothing, and a broken state folder costs one warning
   assert.deepEqual(read(box, lastCommits).map(({ result }) => result), ["success"]);
 });
 
-Deno.test("logs name no files by default, keep a line on one line, and expire after 14 days", async () => {
+Deno.test("logs keep a line on one line, and expire after 14 days", async () => {
   using box = new Sandbox();
   const dated = (days) => `${new Date(Date.now() - days * DAY).toISOString().slice(0, 10)}.files.log`;
   box.write({ [dated(16)]: "", [dated(12)]: "", "mine.log": "" }, box.path("state/logs"));
-  await archive(sessionIn(box), (_, run) => {
-    run.onArchiveEvent({ kind: "change", change: "added", path: "private" });
-    return done();
-  }, { name: "two\nlines" });
+  await archive(sessionIn(box), done, { name: "two\nlines" });
   const [kept, today, ...rest] = [...Deno.readDirSync(box.path("state/logs"))].map(({ name }) => name).sort();
   assert.deepEqual([kept, rest], [dated(12), ["mine.log"]]);
   assert.match(
@@ -130,4 +139,14 @@ Deno.test("a check that finds damage is recorded with what it found", async () =
   const { stdout } = await box.firn(["check"], { code: 1 });
   const [{ command, error }] = read(box, standingFailures);
   assert.deepEqual([command, error.split("\n")[0]], ["check", stdout.split("\n")[0]]);
+});
+
+Deno.test("logs name no files by default", async () => {
+  using box = new Sandbox({ "private.txt": "a" });
+  await box.archive();
+  const logs = [...Deno.readDirSync(box.path("state/logs"))].map(({ name }) =>
+    Deno.readTextFileSync(box.path("state/logs", name))
+  );
+  assert.match(logs.join(), /finished: success/);
+  assert.doesNotMatch(logs.join(), /private/);
 });

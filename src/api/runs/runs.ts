@@ -10,11 +10,16 @@ import { stateDirectory } from "../../settings/directories.ts";
 import type { Watcher } from "../job.ts";
 import type { Connection } from "../open.ts";
 import { EXIT, EXIT_CODES, failureOf, type Outcome } from "../outcome.ts";
-import { lockForArchive, lockForRestore, lockTarget } from "./backup_locks.ts";
 import { DatedLog, removeExpiredLogs } from "./dated_log.ts";
-import { deleteRun, type Run, type RunCommand, type RunResult, saveRun } from "./history.ts";
-import { Locks } from "./locks.ts";
-import { withStateDatabase } from "./state_database.ts";
+import {
+  deleteRun,
+  type Run,
+  type RunCommand,
+  type RunResult,
+  saveRun,
+  withStateDatabase,
+} from "./history.ts";
+import { lockForArchive, lockForRestore, Locks, lockTarget } from "./locks.ts";
 
 /** What the history keeps of a job's result. */
 export interface RunAccount {

@@ -1,15 +1,13 @@
-import { initRepository, type InitRequest } from "../../api/init.ts";
+import { initRepository } from "../../api/init.ts";
 import { EXIT } from "../../api/outcome.ts";
 import { wrap } from "../../base/text.ts";
+import type { SettingsOf } from "../../settings/commands.ts";
 import { type Define, setAction } from "../define.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
-import type { RepositoryFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 
-type InitFlags = RepositoryFlags & InitRequest;
-
-async function init(session: Session, flags: InitFlags): Promise<number> {
+async function init(session: Session, flags: SettingsOf<"init">): Promise<number> {
   const { location, config, hasTiers, creationNote } = await runJob(
     session,
     flags,
@@ -31,7 +29,7 @@ export const define: Define = (command, session) => {
         "creates one, with the default settings.",
     );
   addFlags(command, "init");
-  setAction<InitFlags>(command, session, [
+  setAction<SettingsOf<"init">>(command, session, [
     "firn init --repo /mnt/backup/firn",
     "firn init --repo azure://acme/backups --tier cold --region westeurope",
   ], (flags) => init(session, flags));

@@ -1,16 +1,21 @@
+import { EXIT } from "../../api/outcome.ts";
+import { DatedLog, removeExpiredLogs } from "../../api/runs/dated_log.ts";
+import {
+  deleteRun,
+  type Run,
+  type RunCommand,
+  type RunResult,
+  saveRun,
+  withStateDatabase,
+} from "../../api/runs/history.ts";
+import { lockForArchive, lockForRestore, Locks, lockTarget } from "../../api/runs/locks.ts";
 import type { ArchiveEvent } from "../../archive/archive_options.ts";
 import { SkippedError } from "../../base/errors.ts";
+import { printable, printablePath } from "../../base/text.ts";
 import { systemReason } from "../../files/system_reason.ts";
 import { canonicalLocation } from "../../settings/canonical_location.ts";
 import { stateDirectory } from "../../settings/directories.ts";
-import { lockForArchive, lockForRestore, lockTarget } from "../../api/runs/backup_locks.ts";
-import { DatedLog, removeExpiredLogs } from "../../api/runs/dated_log.ts";
-import { deleteRun, type Run, type RunCommand, type RunResult, saveRun } from "../../api/runs/history.ts";
-import { Locks } from "../../api/runs/locks.ts";
-import { withStateDatabase } from "../../api/runs/state_database.ts";
-import { EXIT } from "../../api/outcome.ts";
 import type { Session } from "../session.ts";
-import { printable, printablePath } from "../../base/text.ts";
 
 export interface RunRequest {
   command: RunCommand;

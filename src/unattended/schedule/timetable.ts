@@ -2,7 +2,7 @@ import { systemReason } from "../../files/system_reason.ts";
 import type { Database } from "../../base/sqlite.ts";
 import { MINUTE } from "../../base/time.ts";
 import type { Backup, Config } from "../../settings/config/config.ts";
-import { withStateDatabase } from "../../api/runs/state_database.ts";
+import { withStateDatabase } from "../../api/runs/history.ts";
 import { type Action, ACTIONS } from "./actions.ts";
 import { nextTime } from "./cron.ts";
 

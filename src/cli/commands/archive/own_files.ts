@@ -1,10 +1,9 @@
 // firn's own files, which may lie inside the source.
 import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { madeSnapshot, stateDatabasePath, withStateDatabase } from "../../../api/runs/history.ts";
 import { configPath } from "../../../settings/config/config_path.ts";
 import { resolveWritten, stateDirectory } from "../../../settings/directories.ts";
-import { madeSnapshot } from "../../../api/runs/history.ts";
-import { stateDatabasePath, withStateDatabase } from "../../../api/runs/state_database.ts";
 import { realPathOf } from "../../existing_folder.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";

@@ -1,12 +1,11 @@
+import { achievement, type Run } from "../../../api/runs/history.ts";
 import { messageOf } from "../../../base/errors.ts";
+import { printable } from "../../../base/text.ts";
 import { configInUse } from "../../../settings/config/config_path.ts";
 import { readConfig } from "../../../settings/config/read_config.ts";
 import { messageFor } from "../../../unattended/notify/message.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
-import type { Run } from "../../../api/runs/history.ts";
-import { achievement } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
-import { printable } from "../../../base/text.ts";
 import type { RestoreFlags } from "./job.ts";
 
 /** Tells the webhooks how a restore ended, since nobody watches one that has waited for hours. */

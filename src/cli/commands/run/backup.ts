@@ -1,6 +1,6 @@
 // One archive, check or prune of a configured backup, with all that the config file puts around it.
 import { EXIT, failureOf } from "../../../api/outcome.ts";
-import type { Run } from "../../../api/runs/history.ts";
+import { achievement, type Run } from "../../../api/runs/history.ts";
 import { printable } from "../../../base/text.ts";
 import { environmentOf } from "../../../settings/config/env_file.ts";
 import { messageFor } from "../../../unattended/notify/message.ts";
@@ -9,7 +9,6 @@ import type { Action } from "../../../unattended/schedule/actions.ts";
 import { missedStore } from "../../../unattended/schedule/scheduler.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRecorder } from "../../recording/run_recorder.ts";
-import { achievement } from "../../recording/run_text.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
 import { applySettings } from "../../settings/apply_settings.ts";

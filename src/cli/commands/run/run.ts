@@ -1,11 +1,11 @@
 import { worstExitCode } from "../../../api/outcome.ts";
+import { achievement } from "../../../api/runs/history.ts";
 import { UsageError } from "../../../base/errors.ts";
 import { formatTable } from "../../../base/text.ts";
 import { backupsNamed } from "../../../settings/config/config.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addFlags } from "../../flags.ts";
-import { achievement } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
 import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";

@@ -1,0 +1,134 @@
+// The jobs on a backup's scope: which parts of its folder it keeps.
+import { existsSync } from "node:fs";
+import { UsageError } from "../base/errors.ts";
+import { isFileError } from "../files/file_system.ts";
+import { MAX_NAMES } from "../files/limits.ts";
+import {
+  childPath,
+  compareNames,
+  isWithin,
+  localPath,
+  type RelativePath,
+  ROOT,
+  splitPath,
+} from "../files/names.ts";
+import { openFileSystem } from "../files/open_file_system.ts";
+import { Scope } from "../files/scope.ts";
+import { realPath } from "../settings/canonical_location.ts";
+import { backupNamed, type Config } from "../settings/config/config.ts";
+import { defaultScopePath, placeOf } from "../settings/config/read_config.ts";
+import { replaceFile } from "../settings/config/replace_file.ts";
+import { pathInSource, scopeInSource } from "../settings/path_in_source.ts";
+import { readScopeFile } from "../settings/rule_files.ts";
+import type { Caller } from "./open.ts";
+import type { Watcher } from "./job.ts";
+
+export interface ScopeRow {
+  path: RelativePath;
+  state: ReturnType<Scope["coverage"]>;
+}
+
+/** One folder of the source, and the names in it. */
+export interface ScopeLevel extends ScopeRow {
+  /** The folder's path on this machine. */
+  folder: string;
+  children: (ScopeRow & { name: string; isFolder: boolean })[];
+}
+
+export interface ScopeEdit {
+  file: string;
+  isChanged: boolean;
+  paths: RelativePath[];
+  before: Scope;
+  after: Scope;
+}
+
+function sourceOf(config: Config, name: string): string {
+  const { path } = backupNamed(config, name).settings;
+  if (path !== undefined) return path;
+  throw new UsageError("usage", `"${name}" stores a command's output, which has no scope.`);
+}
+
+function checkedPath(source: string, typed: string): RelativePath {
+  if (typed.trim() === "") throw new UsageError("bad-path", 'The path is empty. The whole source is ".".');
+  const path = pathInSource(typed, [source, realPath(source)]) ?? (typed === "/" ? ROOT : undefined);
+  if (path !== undefined) return path;
+  throw new UsageError("bad-path", `${typed} is not inside ${source}. Give a path relative to that folder.`);
+}
+
+function savedScope({ env }: Caller, source: string, file: string | undefined): Scope {
+  if (file === undefined) return Scope.EVERYTHING;
+  return scopeInSource(readScopeFile(file), [realPath(source), source], env).scope;
+}
+
+/** Returns the names in one folder of the source, with those that only a rule knows. True marks a folder. */
+function childrenOf(
+  context: Watcher,
+  source: string,
+  scope: Scope,
+  parent: RelativePath,
+): Map<string, boolean> {
+  const children = new Map<string, boolean>();
+  for (const { path } of scope.rules.filter(({ path }) => path !== parent && isWithin(path, parent))) {
+    const [name, ...deeper] = splitPath(path).slice(splitPath(parent).length);
+    children.set(name, children.get(name) || deeper.length > 0);
+  }
+  const files = openFileSystem();
+  const folder = localPath(realPath(source), parent);
+  try {
+    for (const name of files.names(folder, MAX_NAMES)) {
+      children.set(name, files.find(`${folder}/${name}`)?.kind === "directory");
+    }
+  } catch (error) {
+    if (!isFileError(error)) throw error;
+    if (error.errno !== "ENOTDIR") {
+      context.emit({ kind: "note", message: `${error.message} Only paths that have rules are shown.` });
+    }
+  }
+  return children;
+}
+
+/** `path` is relative to the backup's folder, or in full. */
+export function readScopeLevel(
+  context: Watcher,
+  caller: Caller,
+  { config, name, path: typed = "." }: { config: Config; name: string; path?: string },
+): ScopeLevel {
+  const source = sourceOf(config, name);
+  const parent = checkedPath(source, typed);
+  const scope = savedScope(caller, source, backupNamed(config, name).settings.scope);
+  const row = (path: RelativePath): ScopeRow => ({ path, state: scope.coverage(path) });
+  const children = [...childrenOf(context, source, scope, parent)].sort(([a], [b]) => compareNames(a, b))
+    .map(([name, isFolder]) => ({ ...row(childPath(parent, name)), name, isFolder }));
+  return { ...row(parent), folder: localPath(source, parent), children };
+}
+
+/** Includes or excludes the paths, and saves the scope. */
+export function editScope(
+  context: Watcher,
+  caller: Caller,
+  request: { config: Config; name: string; paths: readonly string[]; include: boolean },
+): ScopeEdit {
+  const { config, name, include } = request;
+  const warn = (message: string): void => context.emit({ kind: "warning", message });
+  const source = sourceOf(config, name);
+  const { settings: { scope: named }, origins } = backupNamed(config, name);
+  const paths = request.paths.map((path) => checkedPath(source, path));
+  const before = savedScope(caller, source, named && existsSync(named) ? named : undefined);
+  const origin = origins.get("scope");
+  if (origin && named === undefined) {
+    throw new UsageError("usage", `${placeOf(config, origin.path)}: it says none. Name a file there first.`);
+  }
+  const file = named ?? defaultScopePath(config.directory, name);
+  const after = paths.reduce((scope, path) => scope.with(path, include), before);
+  const isChanged = after.toText() !== before.toText() || !existsSync(file);
+  if (isChanged) replaceFile(file, after.toText());
+  for (const path of paths.map((path) => localPath(source, path)).filter((path) => !existsSync(path))) {
+    warn(`There is no ${path} now. The rule applies once there is.`);
+  }
+  const sharers = [...config.backups.values()].filter((other) => named && other.settings.scope === named);
+  if (sharers.length > 1) {
+    warn(`These backups all use that file: ${sharers.map(({ name }) => name).join(", ")}.`);
+  }
+  return { file, isChanged, paths, before, after };
+}
