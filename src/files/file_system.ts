@@ -70,7 +70,13 @@ export interface MetadataTarget {
   setMtime(mtime: Timestamp, atime?: Timestamp): void;
 }
 
+/** Something of any kind, held to change its metadata. On Linux it stays the same thing if its name is swapped. */
+export interface HeldFile extends MetadataTarget, Disposable {
+  stat(): FileStat;
+}
+
 export interface WritableFile extends MetadataTarget {
+  stat(): FileStat;
   /** Writes all of `bytes`. What is skipped over stays a hole. */
   write(bytes: Uint8Array, offset: number): void;
   setSize(size: number): void;
@@ -80,9 +86,23 @@ export interface WritableFile extends MetadataTarget {
 
 /** A file that no other user can reach, and that leaves no trace unless it is linked before it is closed. */
 export interface UnnamedFile extends WritableFile {
-  stat(): FileStat;
   /** Fails with `EEXIST` if anything has that name. Before Linux 6.10 it fails for all users but root. */
   link(path: string): void;
+}
+
+/** The calls that an `OpenFolder` offers. */
+export type FolderFiles = Omit<FileSystem, "signature" | "realPath" | "metadata">;
+
+/**
+ * A folder in which to write. On Linux it is held by a descriptor, so nothing that is swapped for a symlink
+ * later can lead a write elsewhere. Other systems only check it when it is opened.
+ */
+export interface OpenFolder extends Disposable {
+  readonly path: string;
+  /** As it was when it was opened. */
+  readonly stat: FileStat;
+  /** Takes only `path` itself and the paths directly in it. */
+  readonly files: FolderFiles;
 }
 
 /** A whole file system. */
@@ -120,6 +140,9 @@ export interface FileSystem {
   /** Never waits, even on a FIFO, and leaves atime alone where it may. Check `stat().kind` before reading. */
   open(path: string): ReadableFile;
 
+  /** Fails with `ENOTDIR` for a symlink. On Linux no part of the absolute path may be one. */
+  openFolder(path: string): OpenFolder;
+  hold(path: string): HeldFile;
   /** Makes a new file. Fails with `EEXIST` if anything has that name. */
   create(path: string, mode: number): WritableFile;
   /** Makes a file for this directory. Most systems cannot, and fail. */
@@ -128,7 +151,8 @@ export interface FileSystem {
   reopen(path: string): WritableFile;
   makeDirectory(path: string, mode: number): void;
   makeSymlink(path: string, target: string): void;
-  makeHardLink(path: string, existing: string): void;
+  /** `from` is the open folder that holds `existing`, if that is another. */
+  makeHardLink(path: string, existing: string, from?: OpenFolder): void;
   makeSpecial(path: string, kind: "fifo" | "block" | "character", mode: number, device?: DeviceNumber): void;
   metadata(path: string): MetadataTarget;
   /** Replaces whatever file has the new name. */

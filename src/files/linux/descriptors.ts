@@ -1,15 +1,54 @@
 import { sleepSync } from "../../base/concurrency.ts";
 import { firstString } from "./c_string.ts";
-import { EAGAIN, EPERM, errno, failUnlessInterrupted, libc, O_CLOEXEC, O_NOATIME, O_NOCTTY } from "./libc.ts";
+import {
+  AT_FDCWD,
+  EAGAIN,
+  EPERM,
+  errno,
+  failUnlessInterrupted,
+  libc,
+  O_CLOEXEC,
+  O_NOATIME,
+  O_NOCTTY,
+} from "./libc.ts";
 
 const LEASE_PAUSE_MILLISECONDS = 20;
 const LEASE_PAUSES = 250;
 
+/** Where the `…at` calls start from, and what is left of a path from there. */
+export interface Anchor {
+  descriptor: number;
+  rest(path: string): string;
+}
+
+export const WHOLE_PATHS: Anchor = { descriptor: AT_FDCWD, rest: (path) => path };
+
+/** Serves an open folder and the names directly in it, so that the kernel looks up one name at most. */
+export function folderAnchor(descriptor: number, folder: string): Anchor {
+  const prefix = folder.endsWith("/") ? folder : `${folder}/`;
+  return {
+    descriptor,
+    rest(path): string {
+      if (path === folder) return ".";
+      if (path.lastIndexOf("/") === prefix.length - 1 && path.startsWith(prefix)) {
+        return path.slice(prefix.length);
+      }
+      throw new Error(`${path} is not directly in ${folder}.`);
+    },
+  };
+}
+
 /** Opens for reading unless `flags` say otherwise. The caller closes the descriptor. */
-export function openDescriptor(path: string, flags: number, mode: number, action: string): number {
-  const cPath = firstString.of(path, action);
+export function openDescriptor(
+  path: string,
+  flags: number,
+  mode: number,
+  action: string,
+  anchor: Anchor = WHOLE_PATHS,
+): number {
+  const cPath = firstString.of(anchor.rest(path), action, path);
   for (let pauses = 0;;) {
-    const descriptor = libc.open(cPath, flags | O_CLOEXEC | O_NOCTTY, mode);
+    const descriptor = libc.openat(anchor.descriptor, cPath, flags | O_CLOEXEC | O_NOCTTY, mode);
     if (descriptor >= 0) return descriptor;
     const code = errno[0];
     if (code === EPERM && flags & O_NOATIME) {

@@ -1,9 +1,9 @@
-import type { Attributes, FileStat, ReadableFile, Timestamp, UnnamedFile } from "../file_system.ts";
+import type { Attributes, FileStat, HeldFile, ReadableFile, Timestamp, UnnamedFile } from "../file_system.ts";
 import { readAttributes } from "./attributes.ts";
 import { secondString } from "./c_string.ts";
+import { type Anchor, WHOLE_PATHS } from "./descriptors.ts";
 import {
   AT_EMPTY_PATH,
-  AT_FDCWD,
   EAGAIN,
   EINTR,
   EINVAL,
@@ -22,8 +22,13 @@ const F_SETSIG = 10, F_SETLEASE = 1024, F_RDLCK = 0, F_UNLCK = 2, SIGURG = 23;
 const EMPTY_PATH = new Uint8Array(1);
 
 /** An open file descriptor. */
-export class LinuxFile implements ReadableFile, UnnamedFile {
-  constructor(private descriptor: number, private readonly path: string) {}
+export class LinuxFile implements ReadableFile, UnnamedFile, HeldFile {
+  /** `link` names the file from `anchor`. */
+  constructor(
+    private descriptor: number,
+    private readonly path: string,
+    private readonly anchor: Anchor = WHOLE_PATHS,
+  ) {}
 
   stat(): FileStat {
     const stat = statx(this.descriptor, EMPTY_PATH, AT_EMPTY_PATH);
@@ -126,8 +131,8 @@ export class LinuxFile implements ReadableFile, UnnamedFile {
   }
 
   link(path: string): void {
-    const cPath = secondString.of(path, "create");
-    while (libc.linkat(this.descriptor, EMPTY_PATH, AT_FDCWD, cPath, AT_EMPTY_PATH) < 0) {
+    const cPath = secondString.of(this.anchor.rest(path), "create", path);
+    while (libc.linkat(this.descriptor, EMPTY_PATH, this.anchor.descriptor, cPath, AT_EMPTY_PATH) < 0) {
       failUnlessInterrupted(errno[0], "create", path);
     }
   }
@@ -143,5 +148,9 @@ export class LinuxFile implements ReadableFile, UnnamedFile {
     if (descriptor < 0 || libc.close(descriptor) === 0) return;
     const code = errno[0];
     if (code !== EINTR) throw systemError(code, "close", this.path);
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
   }
 }

@@ -1,26 +1,30 @@
 import { packLinuxDevice, TYPE_BITS } from "../file_mode.ts";
-import type {
-  Attributes,
-  DeviceNumber,
-  FileStat,
-  FileSystem,
-  FolderSignature,
-  MetadataTarget,
-  OpenVolume,
-  ReadableFile,
-  UnnamedFile,
-  WritableFile,
+import {
+  type Attributes,
+  type DeviceNumber,
+  type FileStat,
+  type FileSystem,
+  type FolderSignature,
+  type HeldFile,
+  isFileError,
+  type MetadataTarget,
+  type OpenFolder,
+  type OpenVolume,
+  type ReadableFile,
+  type UnnamedFile,
+  type WritableFile,
 } from "../file_system.ts";
-import { nameFromBytes } from "../names.ts";
+import { foldersUpFrom, nameFromBytes } from "../names.ts";
 import { REMOTE_TYPES } from "../remote_types.ts";
 import { renameByLink } from "../rename_by_link.ts";
 import { readAttributes } from "./attributes.ts";
 import { firstString, nameAt, PATH_MAX, secondString } from "./c_string.ts";
-import { openDescriptor } from "./descriptors.ts";
+import { type Anchor, folderAnchor, openDescriptor, WHOLE_PATHS } from "./descriptors.ts";
 import { directoryNames } from "./directory_names.ts";
 import { folderSignature } from "./folder_signature.ts";
 import {
-  AT_FDCWD,
+  AT_EMPTY_PATH,
+  AT_REMOVEDIR,
   AT_SYMLINK_NOFOLLOW,
   EINVAL,
   ENOENT,
@@ -38,13 +42,14 @@ import {
   O_NOATIME,
   O_NOFOLLOW,
   O_NONBLOCK,
+  O_PATH,
   O_TMPFILE,
   O_WRONLY,
   SYS_MKNODAT,
   systemError,
 } from "./libc.ts";
 import { LinuxFile } from "./linux_file.ts";
-import { LinuxMetadata } from "./linux_metadata.ts";
+import { DESCRIPTORS, LinuxMetadata } from "./linux_metadata.ts";
 import { statx } from "./statx.ts";
 
 const RENAME_NOREPLACE = 1;
@@ -56,6 +61,9 @@ const answer = new Uint8Array(PATH_MAX);
 /** Reaches what Deno's own calls cannot: names as bytes, nanoseconds, attributes, holes and devices. */
 export class LinuxFileSystem implements FileSystem {
   readonly timeStep = 1;
+
+  /** With an `anchor` of its own, it is the `files` of an open folder. */
+  constructor(private readonly anchor: Anchor = WHOLE_PATHS) {}
 
   /** Undefined where libc is too old, or a container's filter blocks `statx`. */
   static load(): LinuxFileSystem | undefined {
@@ -70,20 +78,20 @@ export class LinuxFileSystem implements FileSystem {
   }
 
   stat(path: string): FileStat {
-    const stat = statx(AT_FDCWD, firstString.of(path, "examine"), AT_SYMLINK_NOFOLLOW);
+    const stat = this.#statx(path);
     if (typeof stat === "number") throw systemError(stat, "examine", path);
     return stat;
   }
 
   find(path: string): FileStat | undefined {
-    const stat = statx(AT_FDCWD, firstString.of(path, "examine"), AT_SYMLINK_NOFOLLOW);
+    const stat = this.#statx(path);
     if (typeof stat !== "number") return stat;
     if (stat === ENOENT || stat === ENOTDIR) return undefined;
     throw systemError(stat, "examine", path);
   }
 
   names(path: string, limit: number): string[] {
-    return directoryNames(path, limit);
+    return directoryNames(path, limit, this.anchor);
   }
 
   signature(path: string, withStats: boolean): FolderSignature | undefined {
@@ -92,7 +100,7 @@ export class LinuxFileSystem implements FileSystem {
 
   readLink(path: string): string {
     while (true) {
-      const length = libc.readlink(firstString.of(path, "read the link"), answer, BigInt(PATH_MAX));
+      const length = libc.readlinkat(this.#at, this.#name(path, "read the link"), answer, BigInt(PATH_MAX));
       if (length >= 0) return nameFromBytes(answer.subarray(0, length));
       failUnlessInterrupted(errno[0], "read the link", path);
     }
@@ -117,38 +125,71 @@ export class LinuxFileSystem implements FileSystem {
   }
 
   open(path: string): ReadableFile {
-    return new LinuxFile(openDescriptor(path, O_NOFOLLOW | O_NONBLOCK | O_NOATIME, 0, "open"), path);
+    return this.#open(path, O_NOFOLLOW | O_NONBLOCK | O_NOATIME, 0, "open");
+  }
+
+  openFolder(path: string): OpenFolder {
+    if (this.anchor !== WHOLE_PATHS || path === "/") return this.#openFolder(path);
+    let folder = this.#openFolder("/");
+    for (const next of foldersUpFrom(path).reverse().slice(1)) {
+      using above = folder;
+      folder = (above.files as LinuxFileSystem).#openFolder(next);
+    }
+    return folder;
+  }
+
+  hold(path: string): HeldFile {
+    const { kind } = this.stat(path);
+    try {
+      if (kind === "file" || kind === "directory") {
+        return this.#open(path, O_NOFOLLOW | O_NONBLOCK, 0, "open");
+      }
+    } catch (error) {
+      if (!isFileError(error, "EACCES", "EPERM")) throw error;
+    }
+    // What cannot be opened for reading takes its metadata only through /proc, which a chroot may lack.
+    const hasProc = new LinuxFileSystem().find(DESCRIPTORS) !== undefined;
+    const isAnchor = this.anchor.rest(path) === ".";
+    const descriptor = isAnchor
+      ? this.#at
+      : openDescriptor(path, O_PATH | O_NOFOLLOW, 0, "open", this.anchor);
+    const file = new LinuxFile(descriptor, path);
+    return Object.assign(new LinuxMetadata(this, path, hasProc ? descriptor : undefined), {
+      stat: () => file.stat(),
+      [Symbol.dispose]: () => isAnchor ? undefined : file.close(),
+    });
   }
 
   create(path: string, mode: number): WritableFile {
-    return new LinuxFile(openDescriptor(path, O_WRONLY | O_CREAT | O_EXCL, mode, "create"), path);
+    return this.#open(path, O_WRONLY | O_CREAT | O_EXCL, mode, "create");
   }
 
   createUnnamed(directory: string, mode: number): UnnamedFile {
-    return new LinuxFile(
-      openDescriptor(directory, O_WRONLY | O_TMPFILE, mode, "create a file in"),
-      directory,
-    );
+    return this.#open(directory, O_WRONLY | O_TMPFILE, mode, "create a file in");
   }
 
   reopen(path: string): WritableFile {
-    return new LinuxFile(openDescriptor(path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK, 0, "open"), path);
+    return this.#open(path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK, 0, "open");
   }
 
   makeDirectory(path: string, mode: number): void {
-    while (libc.mkdir(firstString.of(path, "create"), mode) < 0) {
+    while (libc.mkdirat(this.#at, this.#name(path, "create"), mode) < 0) {
       failUnlessInterrupted(errno[0], "create", path);
     }
   }
 
   makeSymlink(path: string, target: string): void {
-    while (libc.symlink(secondString.of(target, "create", path), firstString.of(path, "create")) < 0) {
+    while (
+      libc.symlinkat(secondString.of(target, "create", path), this.#at, this.#name(path, "create")) < 0
+    ) {
       failUnlessInterrupted(errno[0], "create", path);
     }
   }
 
-  makeHardLink(path: string, existing: string): void {
-    while (libc.link(secondString.of(existing, "link to"), firstString.of(path, "create")) < 0) {
+  makeHardLink(path: string, existing: string, from?: OpenFolder): void {
+    const { anchor } = (from?.files ?? this) as LinuxFileSystem;
+    const cExisting = secondString.of(anchor.rest(existing), "link to", existing);
+    while (libc.linkat(anchor.descriptor, cExisting, this.#at, this.#name(path, "create"), 0) < 0) {
       failUnlessInterrupted(errno[0], "create", path);
     }
   }
@@ -158,8 +199,8 @@ export class LinuxFileSystem implements FileSystem {
     // Cut to fit, a larger number would name some other device.
     if (major >= 2 ** 12 || minor >= 2 ** 20) throw systemError(EINVAL, "create", path);
     const packed = packLinuxDevice([major, minor]);
-    const cPath = firstString.of(path, "create");
-    while (libc.syscall(SYS_MKNODAT, AT_FDCWD, cPath, TYPE_BITS[kind] | mode, packed) < 0) {
+    const cPath = this.#name(path, "create");
+    while (libc.syscall(SYS_MKNODAT, this.#at, cPath, TYPE_BITS[kind] | mode, packed) < 0) {
       failUnlessInterrupted(errno[0], "create", path);
     }
   }
@@ -169,15 +210,16 @@ export class LinuxFileSystem implements FileSystem {
   }
 
   rename(from: string, to: string): void {
-    while (libc.rename(firstString.of(from, "rename"), secondString.of(to, "create")) < 0) {
+    const cTo = secondString.of(this.anchor.rest(to), "create", to);
+    while (libc.renameat(this.#at, this.#name(from, "rename"), this.#at, cTo) < 0) {
       failUnlessInterrupted(errno[0], `rename ${from} to`, to);
     }
   }
 
   renameIfAbsent(from: string, to: string): void {
-    const cFrom = firstString.of(from, "rename");
-    const cTo = secondString.of(to, "create");
-    while (libc.renameat2(AT_FDCWD, cFrom, AT_FDCWD, cTo, RENAME_NOREPLACE) < 0) {
+    const cFrom = this.#name(from, "rename");
+    const cTo = secondString.of(this.anchor.rest(to), "create", to);
+    while (libc.renameat2(this.#at, cFrom, this.#at, cTo, RENAME_NOREPLACE) < 0) {
       const code = errno[0];
       if (NOREPLACE_REFUSALS.includes(code)) return renameByLink(this, from, to);
       failUnlessInterrupted(code, `rename ${from} to`, to);
@@ -185,15 +227,19 @@ export class LinuxFileSystem implements FileSystem {
   }
 
   remove(path: string): void {
-    while (libc.unlink(firstString.of(path, "remove")) < 0) failUnlessInterrupted(errno[0], "remove", path);
+    while (libc.unlinkat(this.#at, this.#name(path, "remove"), 0) < 0) {
+      failUnlessInterrupted(errno[0], "remove", path);
+    }
   }
 
   removeDirectory(path: string): void {
-    while (libc.rmdir(firstString.of(path, "remove")) < 0) failUnlessInterrupted(errno[0], "remove", path);
+    while (libc.unlinkat(this.#at, this.#name(path, "remove"), AT_REMOVEDIR) < 0) {
+      failUnlessInterrupted(errno[0], "remove", path);
+    }
   }
 
   openVolume(path: string): OpenVolume {
-    const descriptor = openDescriptor(path, O_NOFOLLOW | O_NONBLOCK, 0, "open");
+    const descriptor = openDescriptor(path, O_NOFOLLOW | O_NONBLOCK, 0, "open", this.anchor);
     return {
       sync(): void {
         while (libc.syncfs(descriptor) < 0) failUnlessInterrupted(errno[0], "sync the disk of", path);
@@ -203,11 +249,44 @@ export class LinuxFileSystem implements FileSystem {
   }
 
   syncDirectory(path: string): void {
-    const directory = new LinuxFile(openDescriptor(path, O_DIRECTORY, 0, "sync"), path);
+    using directory = this.#open(path, O_DIRECTORY, 0, "sync");
+    directory.sync();
+  }
+
+  get #at(): number {
+    return this.anchor.descriptor;
+  }
+
+  #name(path: string, action: string): Uint8Array {
+    return firstString.of(this.anchor.rest(path), action, path);
+  }
+
+  /** An open folder is examined by its descriptor, as to look up "." takes the right to enter it. */
+  #statx(path: string): FileStat | number {
+    const rest = this.anchor.rest(path);
+    return rest === "."
+      ? statx(this.#at, firstString.of("", "examine"), AT_EMPTY_PATH)
+      : statx(this.#at, firstString.of(rest, "examine", path), AT_SYMLINK_NOFOLLOW);
+  }
+
+  #open(path: string, flags: number, mode: number, action: string): LinuxFile {
+    return new LinuxFile(openDescriptor(path, flags, mode, action, this.anchor), path, this.anchor);
+  }
+
+  #openFolder(path: string): OpenFolder {
+    const descriptor = openDescriptor(path, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0, "open", this.anchor);
+    const anchor = folderAnchor(descriptor, path);
+    const files = new LinuxFileSystem(anchor);
+    const close = (): void => {
+      if (anchor.descriptor >= 0) libc.close(descriptor);
+      // The number may at once belong to another folder, so later calls must fail.
+      anchor.descriptor = -1;
+    };
     try {
-      directory.sync();
-    } finally {
-      directory.close();
+      return { path, stat: files.stat(path), files, [Symbol.dispose]: close };
+    } catch (error) {
+      close();
+      throw error;
     }
   }
 }

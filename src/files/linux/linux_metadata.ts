@@ -3,13 +3,24 @@ import { firstString, secondString } from "./c_string.ts";
 import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, ENOTSUP, errno, failUnlessInterrupted, libc } from "./libc.ts";
 import { timespecs } from "./timespec.ts";
 
-/** Sets metadata by path, on a symlink itself and never on its target. */
+export const DESCRIPTORS = "/proc/self/fd";
+
+/**
+ * Sets metadata by path, on a symlink itself and never on its target. With `held`, an `O_PATH` descriptor, it
+ * goes through that descriptor's entry in /proc, which leads to the very file and no further.
+ */
 export class LinuxMetadata implements MetadataTarget {
-  constructor(private readonly files: FileSystem, private readonly path: string) {}
+  readonly #way: string;
+  readonly #flags: number;
+
+  constructor(private readonly files: FileSystem, private readonly path: string, held?: number) {
+    this.#way = held === undefined ? path : `${DESCRIPTORS}/${held}`;
+    this.#flags = held === undefined ? AT_SYMLINK_NOFOLLOW : 0;
+  }
 
   setOwner(uid: number, gid: number): void {
     const action = "set the owner of";
-    while (libc.lchown(firstString.of(this.path, action), uid, gid) < 0) {
+    while (libc.fchownat(AT_FDCWD, firstString.of(this.#way, action, this.path), uid, gid, this.#flags) < 0) {
       failUnlessInterrupted(errno[0], action, this.path);
     }
   }
@@ -17,7 +28,8 @@ export class LinuxMetadata implements MetadataTarget {
   setAttribute(name: string, value: Uint8Array): void {
     const action = `set the attribute ${name} of`;
     const cName = secondString.of(name, action, this.path);
-    while (libc.lsetxattr(firstString.of(this.path, action), cName, value, BigInt(value.length), 0) < 0) {
+    const set = this.#flags ? libc.lsetxattr : libc.setxattr;
+    while (set(firstString.of(this.#way, action, this.path), cName, value, BigInt(value.length), 0) < 0) {
       failUnlessInterrupted(errno[0], action, this.path);
     }
   }
@@ -25,15 +37,16 @@ export class LinuxMetadata implements MetadataTarget {
   removeAttribute(name: string): void {
     const action = `remove the attribute ${name} of`;
     const cName = secondString.of(name, action, this.path);
-    while (libc.lremovexattr(firstString.of(this.path, action), cName) < 0) {
+    const remove = this.#flags ? libc.lremovexattr : libc.removexattr;
+    while (remove(firstString.of(this.#way, action, this.path), cName) < 0) {
       failUnlessInterrupted(errno[0], action, this.path);
     }
   }
 
   setMode(mode: number): void {
     const action = "set the mode of";
-    let flags = AT_SYMLINK_NOFOLLOW;
-    while (libc.fchmodat(AT_FDCWD, firstString.of(this.path, action), mode, flags) < 0) {
+    let flags = this.#flags;
+    while (libc.fchmodat(AT_FDCWD, firstString.of(this.#way, action, this.path), mode, flags) < 0) {
       const code = errno[0];
       // glibc refuses the flag for a symlink, and for everything before 2.32 or without /proc.
       if (code !== ENOTSUP || flags === 0) failUnlessInterrupted(code, action, this.path);
@@ -44,8 +57,8 @@ export class LinuxMetadata implements MetadataTarget {
 
   setMtime(mtime: Timestamp, atime?: Timestamp): void {
     const action = "set the time of";
-    const cPath = firstString.of(this.path, action);
-    while (libc.utimensat(AT_FDCWD, cPath, timespecs(mtime, atime), AT_SYMLINK_NOFOLLOW) < 0) {
+    const cPath = firstString.of(this.#way, action, this.path);
+    while (libc.utimensat(AT_FDCWD, cPath, timespecs(mtime, atime), this.#flags) < 0) {
       failUnlessInterrupted(errno[0], action, this.path);
     }
   }

@@ -6,8 +6,10 @@ import {
   FileError,
   type FileStat,
   type FileSystem,
+  type HeldFile,
   isFileError,
   type MetadataTarget,
+  type OpenFolder,
   type OpenVolume,
   type ReadableFile,
   type WritableFile,
@@ -96,6 +98,16 @@ export class PortableFileSystem implements FileSystem {
 
   open(path: string): ReadableFile {
     return openExisting(path, O_RDONLY);
+  }
+
+  openFolder(path: string): OpenFolder {
+    const stat = this.stat(path);
+    if (stat.kind !== "directory") throw new FileError("ENOTDIR", "Not a directory", "open", path);
+    return { path, stat, files: this, [Symbol.dispose](): void {} };
+  }
+
+  hold(path: string): HeldFile {
+    return Object.assign(this.metadata(path), { stat: () => this.stat(path), [Symbol.dispose](): void {} });
   }
 
   create(path: string, mode: number): WritableFile {
