@@ -1,5 +1,7 @@
 // A repository that looks huge to everything but a reader of file content: its data packs are holes.
 import { join } from "node:path";
+import { type Bytes, MiB, randomBytes } from "../../src/base/buffers.ts";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { ContentBuilder } from "../../src/format/content.ts";
 import type { Entry } from "../../src/format/entry.ts";
 import { type ChunkId, type PackName, randomId } from "../../src/format/ids.ts";
@@ -8,15 +10,13 @@ import { ListingBuilder } from "../../src/format/listing.ts";
 import { tableBlob } from "../../src/format/pack.ts";
 import { encodeSnapshot } from "../../src/format/snapshot.ts";
 import { encodeTable, type FrameRecord } from "../../src/format/table_of_contents.ts";
-import { type ChunkBatch, META_LANE, type NewChunk } from "../../src/repository/chunk_stream.ts";
 import { blobName } from "../../src/repository/layout.ts";
 import { openRepository } from "../../src/repository/open.ts";
 import type { Repository } from "../../src/repository/repository.ts";
 import { saveIndex, writeIndexBlobs } from "../../src/repository/save_index.ts";
-import { DEFAULT_COMPRESSION, DEFAULT_PACK_SIZE, storeChunks } from "../../src/repository/store_chunks.ts";
+import { type ChunkBatch, META_LANE, type NewChunk } from "../../src/repository/write/chunk_stream.ts";
+import { DEFAULT_PACK_SIZE, writePacks } from "../../src/repository/write/write_packs.ts";
 import { openStore } from "../../src/store/open_store.ts";
-import { type Bytes, MiB, randomBytes } from "../../src/base/buffers.ts";
-import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { PASSPHRASE } from "../measure/workspace.ts";
 
 const PACK_CHUNKS = DEFAULT_PACK_SIZE / MiB;
@@ -108,12 +108,9 @@ export async function addSyntheticSnapshot(
   });
   for (const folder of ["data", "toc"]) Deno.mkdirSync(join(location, folder), { recursive: true });
   const tree = new SyntheticTree(repository);
-  await storeChunks(repository, ReadableStream.from(tree.batches(chunks)), {
-    workers: INLINE_WORKERS,
-    compression: DEFAULT_COMPRESSION,
-    packSize: DEFAULT_PACK_SIZE,
-    tier: "hot",
-  });
+  await ReadableStream.from(tree.batches(chunks)).pipeTo(
+    writePacks(repository, { workers: INLINE_WORKERS, tier: "hot" }),
+  );
   await saveIndex(repository);
   const { files, bytes, root } = tree;
   const time = new Date().toISOString();

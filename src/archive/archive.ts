@@ -7,7 +7,7 @@ import type { Repository } from "../repository/repository.ts";
 import { saveIndex } from "../repository/save_index.ts";
 import { readSnapshot } from "../repository/snapshots.ts";
 import { completeSpares } from "../repository/spares.ts";
-import { DEFAULT_COMPRESSION, DEFAULT_PACK_SIZE, storeChunks } from "../repository/store_chunks.ts";
+import { writePacks } from "../repository/write/write_packs.ts";
 import { totalLength } from "../base/buffers.ts";
 import type { ArchiveOptions, ArchiveResult } from "./archive_options.ts";
 import { capture } from "./capture.ts";
@@ -38,17 +38,17 @@ function parentIsStored(run: Run): boolean {
 function store(pass: Pass): Promise<void> {
   const { repository, counts, options: { workers, signal, tier, packSize, compression } } = pass;
   return capture(pass, (chunks) =>
-    storeChunks(repository, chunks, {
+    chunks.pipeTo(writePacks(repository, {
       workers,
       signal,
       tier: tier ?? repository.config.dataTier,
-      packSize: packSize ?? DEFAULT_PACK_SIZE,
-      compression: compression ?? DEFAULT_COMPRESSION,
+      packSize,
+      compression,
       onPack({ pack, kind, chunks }): void {
         pass.run.soundPacks.add(pack);
         if (kind === "data") counts.bytesNew += totalLength(chunks);
       },
-    }));
+    })));
 }
 
 /** The snapshot that now stands for the source. Undefined if a chunk of it turns out to have no good copy. */

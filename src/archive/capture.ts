@@ -1,4 +1,4 @@
-import type { ChunkBatch } from "../repository/chunk_stream.ts";
+import type { PackInput } from "../repository/write/chunk_stream.ts";
 import { compareWithHashcache } from "./hashcache/compare_with_hashcache.ts";
 import { confirmFingerprints } from "./hashcache/confirm_fingerprints.ts";
 import type { Pass } from "./pass.ts";
@@ -16,7 +16,7 @@ import { walk } from "./walk/walk.ts";
 /** Hands `store` every chunk that was read and every listing, and leaves the tree's root in `pass.root`. */
 export async function capture(
   pass: Pass,
-  store: (chunks: ReadableStream<ChunkBatch>) => Promise<void>,
+  store: (chunks: ReadableStream<PackInput>) => Promise<void>,
 ): Promise<void> {
   const { source } = pass.options;
   const tree = new TreeBuilder(pass);

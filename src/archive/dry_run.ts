@@ -16,7 +16,9 @@ export async function dryRun(run: Run): Promise<ArchiveResult> {
   await capture(pass, (batches) =>
     batches.pipeTo(
       new WritableStream({
-        write({ chunks, spent }): void {
+        write(input): void {
+          if (!("chunks" in input)) return;
+          const { chunks, spent } = input;
           for (const { id, bytes, lane: { kind } } of chunks) {
             if (index.hasGoodCopy(id)) continue;
             const isNew = fresh.run(

@@ -3,7 +3,7 @@ import type { FileStat, Timestamp } from "../files/file_system.ts";
 import type { RelativePath } from "../files/names.ts";
 import type { Piece } from "../format/content.ts";
 import type { Entry, EntryKind } from "../format/entry.ts";
-import type { Lane, NewChunk } from "../repository/chunk_stream.ts";
+import type { Lane, NewChunk } from "../repository/write/chunk_stream.ts";
 import type { Bytes } from "../base/buffers.ts";
 import type { CacheRecord } from "./hashcache/cache_record.ts";
 import type { FolderEvidence, Subtree } from "./hashcache/subtree_cache.ts";

@@ -13,7 +13,9 @@ export async function rebuildListings(
 ): Promise<void> {
   using pass = new Pass(await startRun(repository, { ...options, dryRun: true, force: true }), true);
   await capture(pass, async (batches) => {
-    for await (const { chunks, spent } of batches) {
+    for await (const batch of batches) {
+      if (!("chunks" in batch)) continue;
+      const { chunks, spent } = batch;
       options.signal?.throwIfAborted();
       for (const { id, bytes, lane } of chunks) if (lane.kind === "meta") await options.onChunk(id, bytes);
       spent?.forEach(release);

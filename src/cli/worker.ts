@@ -1,7 +1,7 @@
 import { serveTasks } from "../base/workers.ts";
 
 serveTasks({
-  frames: async () => (await import("../repository/frame_tasks.ts")).frameTasks,
+  frames: async () => (await import("../repository/write/frame_tasks.ts")).frameTasks,
   match: async () => (await import("../local/compare.ts")).matchTasks,
   read: async () => (await import("../archive/read/read_tasks.ts")).readTasks,
   restore: async () => (await import("../restore/restore_tasks.ts")).restoreTasks,

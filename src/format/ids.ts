@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { randomBytes } from "../base/buffers.ts";
 
 /** 64 hex digits: the HMAC-SHA-256 of a chunk's bytes. */
@@ -5,6 +6,9 @@ export type ChunkId = string & { readonly brand: "ChunkId" };
 
 /** 32 random hex digits. */
 export type PackName = string & { readonly brand: "PackName" };
+
+/** 32 hex digits that stand for a group: data that shares packs with no other. */
+export type GroupId = string & { readonly brand: "GroupId" };
 
 /** `data` is file content; `meta` is listings and chunk lists. Each has its own keys and packs. */
 export type PackKind = "data" | "meta";
@@ -16,6 +20,11 @@ export const BLOB_ID_PATTERN = /^[0-9a-f]{32}$/;
 /** A name for a new pack, snapshot or other blob. */
 export function randomId(): string {
   return randomBytes(16).toHex();
+}
+
+/** A hash, so that a table of contents holds no path. */
+export function groupId(path: string): GroupId {
+  return hash("sha256", path, "hex").slice(0, 32) as GroupId;
 }
 
 /** The start of an id, as output shows it. */

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { DamageError } from "../base/errors.ts";
-import { type Bytes, MiB, utf8, viewOf } from "../base/buffers.ts";
+import { type Bytes, MiB, totalLength, utf8, viewOf } from "../base/buffers.ts";
 import type { ChunkRef } from "./bundle.ts";
 import { type ChunkPlace, type Codec, CODECS, type FramePlace, MAX_FRAME_BYTES } from "./frame.ts";
 import {
@@ -12,8 +12,10 @@ import {
   REF_BYTES,
   writeRefs,
 } from "./frame_chunks.ts";
-import type { PackKind, PackName } from "./ids.ts";
+import type { GroupId, PackKind, PackName } from "./ids.ts";
 import { BlobId, Count, Hex32, parseJson } from "./json.ts";
+import { PARITY_BLOCK } from "./galois.ts";
+import { isParityLayout, parityEnd, type ParityLayout } from "./parity.ts";
 import { SEAL_OVERHEAD } from "./seal.ts";
 
 export const MAX_TABLE_BYTES = 16 * MiB;
@@ -35,9 +37,28 @@ export interface Frame extends FramePlace {
   chunks: ChunkPlace[];
 }
 
-export interface TableOfContents<FrameForm = Frame> {
+export const PARITY_MODES = ["auto", "none"] as const;
+
+/** What the user chose for a pack. Whoever writes its chunks again keeps to it. */
+export interface PackSettings {
+  /** A zstd level, or 0 for none. */
+  compression: number;
+  packSize: number;
+  /** `auto` gives parity in a store that keeps no checksums of its own. */
+  parity: typeof PARITY_MODES[number];
+}
+
+export interface PackLabel {
   pack: PackName;
   kind: PackKind;
+  /** Absent for data that may share its pack. */
+  group?: GroupId;
+  /** Absent in the packs of release 0.1.0. */
+  settings?: PackSettings;
+}
+
+export interface TableOfContents<FrameForm = Frame> extends PackLabel {
+  parity?: ParityLayout;
   /** Of the whole pack, with its padding and its own copy of this table. */
   size: number;
   frames: FrameForm[];
@@ -55,14 +76,22 @@ const Header = v.object({
   kind: v.picklist(["data", "meta"]),
   size: Count,
   runKeys: v.array(Hex32),
+  group: v.optional(BlobId),
+  // No read depends on these two, so a form that this version does not know must not cost the pack.
+  settings: v.fallback(
+    v.optional(v.object({ compression: Count, packSize: Count, parity: v.picklist(PARITY_MODES) })),
+    undefined,
+  ),
+  parity: v.fallback(v.optional(v.object({ blocks: Count, columns: Count })), undefined),
 });
 
 const FRAME_BYTES = 12;
 
 /** A JSON header, then frames and chunks in binary: a cold start reads these for every chunk there is. */
-export function encodeTable({ pack, kind, size, frames }: TableOfContents<FrameRecord>): Bytes {
+export function encodeTable(table: TableOfContents<FrameRecord>): Bytes {
+  const { pack, kind, size, group, settings, parity, frames } = table;
   const runKeys = [...new Set(frames.flatMap((frame) => frame.runKey ?? []))];
-  const header = utf8(JSON.stringify({ requires: [], pack, kind, size, runKeys }));
+  const header = utf8(JSON.stringify({ requires: [], pack, kind, size, runKeys, group, settings, parity }));
   let at = 4 + header.length;
   const bytes = new Uint8Array(
     frames.reduce((sum, { chunks }) => sum + FRAME_BYTES + chunks.length * REF_BYTES, at),
@@ -99,7 +128,8 @@ export function packOfTable(bytes: Uint8Array): PackName {
 }
 
 export function outlineTable(bytes: Bytes): TableOutline {
-  const { pack, kind, size, runKeys, end } = decodeHeader(bytes);
+  const { requires: _, end, ...header } = decodeHeader(bytes);
+  const { kind, size, runKeys, parity } = header;
   const view = viewOf(bytes);
   const frames: FrameOutline[] = [];
   // Frames lie end to end from the start of the pack, so their places follow from their lengths.
@@ -119,15 +149,18 @@ export function outlineTable(bytes: Bytes): TableOutline {
     frames.push({ offset, length, plainLength, codec, layout, runKey, refs });
     offset += length;
   }
-  return { pack: pack as PackName, kind, size, frames, runKeys, bytes };
+  check(
+    !parity ||
+      (isParityLayout(parity) && parityEnd(parity) <= size &&
+        totalLength(frames) <= parity.blocks * PARITY_BLOCK),
+  );
+  return { ...header, frames, bytes } as TableOutline;
 }
 
 export function decodeTable(bytes: Bytes): TableOfContents {
-  const { pack, kind, size, frames } = outlineTable(bytes);
+  const { frames, runKeys: _keys, bytes: _bytes, ...header } = outlineTable(bytes);
   return {
-    pack,
-    kind,
-    size,
+    ...header,
     frames: frames.map((frame) => {
       const { offset, length, plainLength, codec, layout, runKey } = frame;
       return { offset, length, plainLength, codec, layout, runKey, chunks: chunksOf(frame) };

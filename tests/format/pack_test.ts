@@ -131,8 +131,8 @@ Deno.test("a table that requires an unknown feature asks for an upgrade", () => 
 
 Deno.test("a pack ends in its own table, and has the size that the table gives", () =>
   forAll([frames], async ({ kind, records }) => {
-    const { table, sealedTable, trailer } = await endPack(keys, PACK, kind, records);
-    const pack = concat([...records.map(({ length }) => new Uint8Array(length)), trailer]);
+    const { table, sealedTable, trailer } = await endPack(keys, { pack: PACK, kind }, records);
+    const pack = concat([...records.map(({ length }) => new Uint8Array(length)), ...trailer]);
     assert.equal(pack.length, table.size);
     const { offset, length } = tableRange(pack.length, pack.subarray(-4));
     assert.deepEqual(pack.subarray(offset, offset + length), sealedTable);

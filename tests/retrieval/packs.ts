@@ -2,10 +2,10 @@
 import { createHash } from "node:crypto";
 import type { ChunkId } from "../../src/format/ids.ts";
 import type { Pack } from "../../src/repository/chunk_index.ts";
-import { DATA_LANE } from "../../src/repository/chunk_stream.ts";
+import { DATA_LANE } from "../../src/repository/write/chunk_stream.ts";
 import { createRepository, openRepository } from "../../src/repository/open.ts";
 import type { Repository } from "../../src/repository/repository.ts";
-import { storeChunks } from "../../src/repository/store_chunks.ts";
+import { writePacks } from "../../src/repository/write/write_packs.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import type { RetrievalEvent, Terms } from "../../src/retrieval/terms.ts";
 import type { Tier } from "../../src/store/store.ts";
@@ -51,17 +51,15 @@ export class Packs {
     const [repository] = this.#opened;
     const bytes = seededBytes(1000, seed);
     const id = createHash("sha256").update(bytes).digest("hex") as ChunkId;
-    await storeChunks(
-      repository,
-      ReadableStream.from([{ chunks: [{ id, bytes, lane: DATA_LANE, small: false }] }]),
-      {
+    await ReadableStream.from([{ chunks: [{ id, bytes, lane: DATA_LANE, small: false }] }]).pipeTo(
+      writePacks(repository, {
         workers: INLINE_WORKERS,
         compression: 0,
         packSize: 1 << 20,
         tier,
         areStored: (ids) => ids.map(() => false),
         onPack: ({ pack }) => this.packs.push(repository.index.packs.get(pack)!),
-      },
+      }),
     );
     return id;
   }

@@ -1,8 +1,8 @@
 import { Commit } from "../../src/repository/commit.ts";
-import { DATA_LANE, META_LANE } from "../../src/repository/chunk_stream.ts";
+import { DATA_LANE, META_LANE } from "../../src/repository/write/chunk_stream.ts";
 import { ContentBuilder } from "../../src/format/content.ts";
 import { createRepository, openRepository } from "../../src/repository/open.ts";
-import { storeChunks } from "../../src/repository/store_chunks.ts";
+import { writePacks } from "../../src/repository/write/write_packs.ts";
 import { openStore } from "../../src/store/open_store.ts";
 import { MiB, utf8 } from "../../src/base/buffers.ts";
 import { INLINE_WORKERS } from "../../src/base/workers.ts";
@@ -60,14 +60,14 @@ export class Workbench {
   /** Stores the chunks so far. Gives the names of the new packs, by kind. */
   async store(options = {}) {
     const packs = { data: [], meta: [] };
-    await storeChunks(this.repository, ReadableStream.from([{ chunks: this.#chunks.splice(0) }]), {
+    await ReadableStream.from([{ chunks: this.#chunks.splice(0) }]).pipeTo(writePacks(this.repository, {
       workers: INLINE_WORKERS,
       compression: 1,
       packSize: 64 * MiB,
       tier: "hot",
       onPack: ({ kind, pack }) => packs[kind].push(`${kind}/${pack}`),
       ...options,
-    });
+    }));
     return packs;
   }
 

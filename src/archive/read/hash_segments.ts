@@ -1,6 +1,6 @@
 import { MIN_CHUNK_BYTES } from "../../format/chunker.ts";
 import type { Piece } from "../../format/content.ts";
-import type { Lane } from "../../repository/chunk_stream.ts";
+import type { Lane } from "../../repository/write/chunk_stream.ts";
 import { mapInOrder, type Stage } from "../../base/stages.ts";
 import type { Batch } from "../items.ts";
 import type { Pass } from "../pass.ts";

@@ -1,4 +1,4 @@
-import type { Checkpoint, ChunkBatch } from "../../repository/chunk_stream.ts";
+import type { ChunkBatch, Flush } from "../../repository/write/chunk_stream.ts";
 import { saveIndex } from "../../repository/save_index.ts";
 import { generatorStage, type Stage } from "../../base/stages.ts";
 import { MINUTE } from "../../base/time.ts";
@@ -12,7 +12,7 @@ const DEFAULT_PARTIAL_EVERY = 360 * MINUTE;
 const LONGEST_BETWEEN_CHECKPOINTS = 30 * MINUTE;
 
 /** Gives a function that says what is due now, if anything. Checkpoints end packs early, so they thin out. */
-function checkpoints(pass: Pass, tree: TreeBuilder): () => Checkpoint | undefined {
+function checkpoints(pass: Pass, tree: TreeBuilder): () => Flush["onDurable"] | undefined {
   const { partialEvery = DEFAULT_PARTIAL_EVERY, dryRun, source } = pass.options;
   const start = performance.now();
   let nextSave = MINUTE, nextPartial = partialEvery;
@@ -31,13 +31,14 @@ function checkpoints(pass: Pass, tree: TreeBuilder): () => Checkpoint | undefine
 }
 
 /** Adds the listings to the chunks of the files. It sets `pass.root`, or fails if a guard refuses the tree. */
-export function buildListings(pass: Pass, tree: TreeBuilder): Stage<Batch, ChunkBatch> {
+export function buildListings(pass: Pass, tree: TreeBuilder): Stage<Batch, ChunkBatch | Flush> {
   const due = checkpoints(pass, tree);
   return generatorStage(async function* (batches) {
     for await (const { items, spent } of batches) {
       for (const item of items) tree.add(item);
-      const checkpoint = due();
-      yield { chunks: tree.chunks.splice(0), spent, checkpoint };
+      const onDurable = due();
+      yield { chunks: tree.chunks.splice(0), spent };
+      if (onDurable) yield { onDurable };
     }
     await checkWalkedTree(pass);
   });

@@ -2,7 +2,7 @@ import { ContentBuilder } from "../../format/content.ts";
 import { type Entry, sameContent } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { ListingBuilder } from "../../format/listing.ts";
-import { META_LANE, type NewChunk } from "../../repository/chunk_stream.ts";
+import { META_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { Bytes } from "../../base/buffers.ts";
 import { recordOf } from "../hashcache/cache_record.ts";
 import { FolderRecords } from "../hashcache/folder_records.ts";

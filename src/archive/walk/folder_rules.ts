@@ -10,7 +10,8 @@ import {
 import { MAX_FILE_BYTES } from "../../files/limits.ts";
 import { childPath, nameFromBytes, type RelativePath, ROOT } from "../../files/names.ts";
 import { readWholeFile } from "../../files/read_whole_file.ts";
-import { DATA_LANE, type Lane } from "../../repository/chunk_stream.ts";
+import { groupId } from "../../format/ids.ts";
+import { DATA_LANE, type Lane } from "../../repository/write/chunk_stream.ts";
 import { digestOf } from "../../repository/local_state.ts";
 import { fromUtf8, MiB } from "../../base/buffers.ts";
 import type { Selection } from "../archive_options.ts";
@@ -115,7 +116,7 @@ export class FolderRules {
   laneOf(path: RelativePath, isDirectory: boolean): Lane {
     const { lane, treatments: { noCompress, noGroup } } = this;
     const compress = !noCompress.selects(path, isDirectory, !lane.compress);
-    const group = lane.group ?? (noGroup.match(path, isDirectory) && path);
+    const group = lane.group ?? (noGroup.match(path, isDirectory) && groupId(path));
     return compress === lane.compress && group === lane.group ? lane : { kind: "data", compress, group };
   }
 

@@ -1,13 +1,13 @@
 import { release } from "../../base/buffers.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import { findLocalChunks, type LocalChunk, type LocalSearch, WantedChunks } from "../../local/find_chunks.ts";
-import { type ChunkBatch, DATA_LANE } from "../../repository/chunk_stream.ts";
+import { type ChunkBatch, DATA_LANE } from "../../repository/write/chunk_stream.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
 import type { RetrievalPlan } from "../../retrieval/retrieval.ts";
 import { type Tier, TIERS } from "../../store/store.ts";
 import { idsIn, needOf } from "../frames.ts";
-import { storeAgain, type WriteBatch } from "../store_again.ts";
+import { feedPacks, type WriteInput } from "../../repository/write/write_packs.ts";
 import type { Inventory, PackUsage } from "./inventory.ts";
 import type { Needs } from "./needs.ts";
 import { type Waiting, waitingFor } from "./plan.ts";
@@ -86,7 +86,7 @@ export class Compaction {
     );
   }
 
-  async #feed(packs: readonly PackUsage[], write: WriteBatch): Promise<void> {
+  async #feed(packs: readonly PackUsage[], write: WriteInput): Promise<void> {
     const local = packs.filter((usage) => this.#local.has(usage));
     for await (const batch of this.sources?.batches(local) ?? []) await write(batch);
     const names = new Set(packs.map(({ pack }) => pack.name));
@@ -99,7 +99,7 @@ export class Compaction {
 
   #store(tier: Tier, packs: readonly PackUsage[]): Promise<void> {
     const { repository, inventory, options: { workers, signal } } = this;
-    return storeAgain(repository, {
+    return feedPacks(repository, {
       workers,
       signal,
       tier,

@@ -3,7 +3,7 @@ import { pauser } from "../../base/concurrency.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import { type Frame, packOfTable, type TableOfContents } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
-import type { WrittenPack } from "../../repository/pack_writer.ts";
+import type { WrittenPack } from "../../repository/write/upload_packs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { idsIn, keepChunks } from "../frames.ts";
 import { blockedByDamage, type Needs } from "./needs.ts";

@@ -1,6 +1,6 @@
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
-import type { ChunkBatch } from "../../repository/chunk_stream.ts";
+import type { ChunkBatch } from "../../repository/write/chunk_stream.ts";
 import { type FrameRun, frameRuns, sealedFrame } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";

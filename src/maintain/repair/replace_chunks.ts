@@ -1,5 +1,5 @@
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
-import { DATA_LANE, META_LANE, type NewChunk } from "../../repository/chunk_stream.ts";
+import { DATA_LANE, META_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isStoreError, type Tier } from "../../store/store.ts";
 import type { Source } from "../check/source.ts";

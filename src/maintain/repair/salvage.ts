@@ -3,7 +3,7 @@ import { DamageError } from "../../base/errors.ts";
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/chunk_index.ts";
-import { DATA_LANE, type NewChunk } from "../../repository/chunk_stream.ts";
+import { DATA_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { ReadRange } from "../../repository/read/read_frames.ts";
 import { readOrNothing } from "../../repository/read/verify_pack.ts";
 import type { Repository } from "../../repository/repository.ts";

@@ -6,7 +6,7 @@ import { FirnError } from "../../../base/errors.ts";
 import { printablePath } from "../../../base/text.ts";
 import type { WorkerPool } from "../../../base/workers.ts";
 import { isMassChange } from "../../../format/snapshot.ts";
-import { frameTasks } from "../../../repository/frame_tasks.ts";
+import { frameTasks } from "../../../repository/write/frame_tasks.ts";
 import { LocalState } from "../../../repository/local_state.ts";
 import type { Access } from "../../../repository/open.ts";
 import type { Repository } from "../../../repository/repository.ts";

@@ -1,6 +1,6 @@
-import { BundleBuilder, bundledLength } from "../format/bundle.ts";
-import { type Bytes, MiB, release } from "../base/buffers.ts";
-import type { Checkpoint, ChunkBatch, Lane, NewChunk, PlainFrame } from "./chunk_stream.ts";
+import { BundleBuilder, bundledLength } from "../../format/bundle.ts";
+import { type Bytes, MiB, release } from "../../base/buffers.ts";
+import type { Flush, Lane, MovedFrames, NewChunk, PackInput, PlainFrame } from "./chunk_stream.ts";
 
 // Metadata is read a listing at a time, so its bundles are smaller.
 const BUNDLE_BYTES = { data: 4 * MiB, meta: 1 * MiB };
@@ -9,7 +9,9 @@ const BUNDLE_BYTES = { data: 4 * MiB, meta: 1 * MiB };
  * Makes frames of chunks: small ones are copied into bundles, across directories, and each other is its own.
  * The buffers behind the frames of a batch are theirs alone.
  */
-export function bundleChunks(packSize: number): TransformStream<ChunkBatch, PlainFrame[] | Checkpoint> {
+export function bundleChunks(
+  packSize: number,
+): TransformStream<PackInput, PlainFrame[] | MovedFrames | Flush> {
   const open = new Map<string, { lane: Lane; bundle: BundleBuilder }>();
   const frames: PlainFrame[] = [];
   let group: string | undefined;
@@ -22,11 +24,13 @@ export function bundleChunks(packSize: number): TransformStream<ChunkBatch, Plai
   const closeAll = (which: (lane: Lane) => boolean): void => {
     for (const [key, { lane }] of open) if (which(lane)) close(key);
   };
+  const enter = (lane: MovedFrames["lane"]): void => {
+    if (lane.kind === "meta" || lane.group === group) return;
+    closeAll((other) => other.group !== undefined);
+    group = lane.group;
+  };
   const add = ({ id, bytes, lane, small }: NewChunk, spent: readonly Bytes[]): void => {
-    if (lane.kind === "data" && lane.group !== group) {
-      closeAll((other) => other.group !== undefined);
-      group = lane.group;
-    }
+    enter(lane);
     const capacity = Math.min(BUNDLE_BYTES[lane.kind], packSize);
     if (!small || bundledLength(bytes.length) > capacity) {
       const plain = spent.some(({ buffer }) => buffer === bytes.buffer) ? bytes : bytes.slice();
@@ -39,12 +43,15 @@ export function bundleChunks(packSize: number): TransformStream<ChunkBatch, Plai
   };
 
   return new TransformStream({
-    transform({ chunks, spent = [], checkpoint }, output): void {
-      for (const chunk of chunks) add(chunk, spent);
-      spent.filter(({ buffer }) => !frames.some(({ plain }) => plain.buffer === buffer)).forEach(release);
-      if (checkpoint) closeAll(() => true);
+    transform(input, output): void {
+      if ("chunks" in input) {
+        const { chunks, spent = [] } = input;
+        for (const chunk of chunks) add(chunk, spent);
+        spent.filter(({ buffer }) => !frames.some(({ plain }) => plain.buffer === buffer)).forEach(release);
+      } else if ("frames" in input) enter(input.lane);
+      else closeAll(() => true);
       if (frames.length > 0) output.enqueue(frames.splice(0));
-      if (checkpoint) output.enqueue(checkpoint);
+      if (!("chunks" in input)) output.enqueue(input);
     },
     flush(output): void {
       closeAll(() => true);

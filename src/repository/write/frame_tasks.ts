@@ -1,10 +1,10 @@
-import { type Codec, frameContext, sealFrame } from "../format/frame.ts";
-import type { PackKind } from "../format/ids.ts";
-import { Keyring } from "../format/keyring.ts";
-import { sealingKey } from "../format/seal.ts";
-import type { Secrets } from "../format/secrets.ts";
-import { type Bytes, release } from "../base/buffers.ts";
-import type { TaskSet } from "../base/workers.ts";
+import { type Codec, frameContext, sealFrame } from "../../format/frame.ts";
+import type { PackKind } from "../../format/ids.ts";
+import { Keyring } from "../../format/keyring.ts";
+import { sealingKey } from "../../format/seal.ts";
+import type { Secrets } from "../../format/secrets.ts";
+import { type Bytes, release } from "../../base/buffers.ts";
+import type { TaskSet } from "../../base/workers.ts";
 
 interface SealRequest {
   kind: PackKind;
