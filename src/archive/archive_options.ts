@@ -3,7 +3,7 @@ import type { Rule } from "../files/ignore_rules.ts";
 import type { RelativePath } from "../files/names.ts";
 import type { Scope } from "../files/scope.ts";
 import type { Snapshot } from "../format/snapshot.ts";
-import type { Change } from "../repository/tree_diff.ts";
+import type { Change } from "../repository/tree/tree_diff.ts";
 import type { Tier } from "../store/store.ts";
 import type { Workers } from "../base/workers.ts";
 import type { HeadStart } from "./walk/head_start.ts";

@@ -5,7 +5,7 @@ import { type FileSystem, isFileError, unlessFileError } from "../files/file_sys
 import { foldersUpFrom, localPath, type RelativePath } from "../files/names.ts";
 import { pointerPath } from "../format/pointer.ts";
 import { MARKER_NAME } from "../local/restore_marker.ts";
-import { rootVisit } from "../repository/tree_reader.ts";
+import { rootVisit } from "../repository/tree/tree_reader.ts";
 import type { Pass } from "./pass.ts";
 import { sourceWasUnmounted } from "./walk/mounts.ts";
 

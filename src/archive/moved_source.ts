@@ -7,7 +7,7 @@ import { localPath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { pointerPath } from "../format/pointer.ts";
 import { isFromHost, type Snapshot } from "../format/snapshot.ts";
-import type { TreeReader, Visit } from "../repository/tree_reader.ts";
+import type { TreeReader, Visit } from "../repository/tree/tree_reader.ts";
 import { FORCE_ADVICE } from "./guards.ts";
 import { Hashcache } from "./hashcache/hashcache.ts";
 import type { Run } from "./pass.ts";

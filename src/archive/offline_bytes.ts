@@ -1,8 +1,8 @@
 import type { Snapshot } from "../format/snapshot.ts";
-import { isOffline } from "../repository/chunk_index.ts";
+import { isOffline } from "../repository/index/chunk_index.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
-import { rootVisit } from "../repository/tree_reader.ts";
+import { rootVisit } from "../repository/tree/tree_reader.ts";
 
 /** How much of a snapshot's content has no online copy. Only a mix of tiers takes a walk, and only once. */
 export async function offlineBytes({ index, local, trees }: Repository, snapshot: Snapshot): Promise<number> {

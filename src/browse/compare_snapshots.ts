@@ -1,7 +1,7 @@
 import { type Entry, sameContent } from "../format/entry.ts";
 import type { Snapshot } from "../format/snapshot.ts";
-import { type Difference, diffTrees } from "../repository/tree_diff.ts";
-import type { TreeReader } from "../repository/tree_reader.ts";
+import { type Difference, diffTrees } from "../repository/tree/tree_diff.ts";
+import type { TreeReader } from "../repository/tree/tree_reader.ts";
 
 const ASPECTS = {
   kind: ({ kind }: Entry): unknown => kind,

@@ -2,7 +2,7 @@ import { UsageError } from "../base/errors.ts";
 import { parseRule, RuleSet } from "../files/ignore_rules.ts";
 import { baseName, parseRelativePath, type RelativePath, ROOT } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
-import { belowSource, unescapePath } from "../repository/locate_path.ts";
+import { belowSource, unescapePath } from "../repository/tree/locate_path.ts";
 
 export interface PathPattern {
   /** Whether a path that ends in this name could match. */

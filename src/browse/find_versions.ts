@@ -5,8 +5,8 @@ import { decodeEntry, encodeEntry, type Entry } from "../format/entry.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Database } from "../base/sqlite.ts";
-import { type Difference, diffTrees } from "../repository/tree_diff.ts";
-import { TreeReader } from "../repository/tree_reader.ts";
+import { type Difference, diffTrees } from "../repository/tree/tree_diff.ts";
+import { TreeReader } from "../repository/tree/tree_reader.ts";
 import { yieldToEvents } from "../base/stages.ts";
 import type { PathPattern } from "./find_pattern.ts";
 

@@ -1,6 +1,6 @@
 import type { DamageError } from "../base/errors.ts";
 import { type RelativePath, splitPath } from "../files/names.ts";
-import type { TreeReader, Visit } from "../repository/tree_reader.ts";
+import type { TreeReader, Visit } from "../repository/tree/tree_reader.ts";
 
 export interface ListOptions {
   /** How many levels below the start to list. */

@@ -1,8 +1,8 @@
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Frame } from "../format/table_of_contents.ts";
-import { framesIn, idsIn, needOf } from "../maintain/frames.ts";
-import { NeededChunks } from "../maintain/needed_chunks.ts";
-import type { Pack } from "../repository/chunk_index.ts";
+import { framesIn, idsIn, needOf } from "../repository/read/frame_runs.ts";
+import { NeededChunks } from "../repository/tree/needed_chunks.ts";
+import type { Pack } from "../repository/index/chunk_index.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Need, Retrieval } from "../retrieval/retrieval.ts";
 import type { Quote } from "../retrieval/terms.ts";

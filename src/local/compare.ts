@@ -12,7 +12,7 @@ import type { Entry } from "../format/entry.ts";
 import { MAX_FRAME_BYTES } from "../format/frame.ts";
 import { Keyring } from "../format/keyring.ts";
 import type { Secrets } from "../format/secrets.ts";
-import type { TreeReader } from "../repository/tree_reader.ts";
+import type { TreeReader } from "../repository/tree/tree_reader.ts";
 import { identityOf } from "./own_folders.ts";
 
 const STRETCH_BYTES = 16 * MiB;

@@ -19,7 +19,7 @@ import type { ChunkId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { CACHE_FOLDER, type LocalState } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
-import { rootVisit, type Visit } from "../repository/tree_reader.ts";
+import { rootVisit, type Visit } from "../repository/tree/tree_reader.ts";
 import { OwnFolders } from "./own_folders.ts";
 
 export interface LocalSearch {

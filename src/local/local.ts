@@ -10,7 +10,7 @@ import { readWholeFile } from "../files/read_whole_file.ts";
 import type { Entry } from "../format/entry.ts";
 import type { Keyring } from "../format/keyring.ts";
 import { decodePointer, MAX_POINTER_BYTES, pointedName, pointerPath } from "../format/pointer.ts";
-import { checkDepth, childVisit, type TreeReader, type Visit } from "../repository/tree_reader.ts";
+import { checkDepth, childVisit, type TreeReader, type Visit } from "../repository/tree/tree_reader.ts";
 import { hasShapeOf, holdsTime } from "./compare.ts";
 
 const PLACES_PER_BATCH = 512;

@@ -4,15 +4,14 @@ import type { KeyFile } from "../format/key_file.ts";
 import type { Keyring } from "../format/keyring.ts";
 import type { RepositoryConfig } from "../format/repository_config.ts";
 import type { Store } from "../store/store.ts";
-import { ChunkIndex } from "./chunk_index.ts";
+import { ChunkIndex } from "./index/chunk_index.ts";
+import { TableCache } from "./index/table_cache.ts";
+import { TableLoader } from "./index/table_loader.ts";
 import { LocalState } from "./local_state.ts";
 import { Memory } from "./memory.ts";
-import { MetaPackCache } from "./meta_pack_cache.ts";
-import { MetadataReader } from "./metadata_reader.ts";
+import { MetadataReader, MetaPackCache } from "./read/metadata_reader.ts";
 import { SealedBlobs } from "./sealed_blobs.ts";
-import { TableCache } from "./table_cache.ts";
-import { TableLoader } from "./table_loader.ts";
-import { TreeReader } from "./tree_reader.ts";
+import { TreeReader } from "./tree/tree_reader.ts";
 
 /** A repository whose index has listed the store, so that chunks can be found and read. */
 export type View = Repository;
@@ -55,7 +54,7 @@ export class Repository implements Disposable {
     const tables = new TableCache(this.local.database);
     const loader = new TableLoader(store, keys, this.blobs, this.local.database, tables, this.warn);
     this.index = new ChunkIndex(store, this.blobs, tables, loader, this.metaPacks);
-    this.metadata = new MetadataReader(store, keys, this.index, this.metaPacks, this.warn);
+    this.metadata = new MetadataReader(this, this.metaPacks);
     this.trees = new TreeReader(this.metadata);
   }
 

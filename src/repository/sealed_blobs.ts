@@ -1,7 +1,7 @@
+import { type Bytes, MiB, release } from "../base/buffers.ts";
 import { DamageError } from "../base/errors.ts";
 import type { Keyring } from "../format/keyring.ts";
 import { type CreateResult, isStoreError, type Store, type Tier } from "../store/store.ts";
-import { type Bytes, release } from "../base/buffers.ts";
 import { originalName, spareName } from "./layout.ts";
 
 /** Whether the error is about one blob's bytes, so that the store and other blobs may well be fine. */
@@ -78,4 +78,12 @@ export async function deleteIfAllowed(store: Store, name: string): Promise<boole
     if (isStoreError(error, "denied", "immutable")) return false;
     throw error;
   }
+}
+
+const BYTES_AT_ONCE = 8 * MiB;
+
+/** How many of these blobs to read whole at one time. */
+export function readsAtOnce({ connections }: Store, blobs: readonly { size: number }[]): number {
+  const largest = blobs.reduce((most, { size }) => Math.max(most, size), 1);
+  return Math.min(connections, Math.max(2, Math.floor(BYTES_AT_ONCE / largest)));
 }

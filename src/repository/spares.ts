@@ -1,16 +1,15 @@
 // Gives a repository the spares that it lacks: an older firn wrote none, and a run may die before it has.
+import { type Bytes, release } from "../base/buffers.ts";
+import { runForEach } from "../base/concurrency.ts";
 import { DamageError } from "../base/errors.ts";
 import { openFrame } from "../format/frame.ts";
 import { isStoreError } from "../store/store.ts";
-import { type Bytes, release } from "../base/buffers.ts";
-import { runForEach } from "../base/concurrency.ts";
-import { isOffline, type Pack } from "./chunk_index.ts";
-import { markDamaged } from "./damage_marks.ts";
+import { isOffline, type Pack } from "./index/chunk_index.ts";
+import { markDamaged } from "./index/damage_marks.ts";
 import { blobName, spareName } from "./layout.ts";
-import { MAX_META_PACK_BYTES } from "./metadata_reader.ts";
-import { readsAtOnce } from "./reads_at_once.ts";
+import { MAX_META_PACK_BYTES } from "./read/metadata_reader.ts";
 import type { Repository } from "./repository.ts";
-import { isDamage, readIfPresent } from "./sealed_blobs.ts";
+import { isDamage, readIfPresent, readsAtOnce } from "./sealed_blobs.ts";
 import { readSnapshot, type SnapshotList } from "./snapshots.ts";
 
 /** The sound packs and snapshots that have no spare. */

@@ -1,6 +1,6 @@
 import type { FramePlace } from "../format/frame.ts";
 import type { PackName } from "../format/ids.ts";
-import type { ChunkCopy, Pack } from "../repository/chunk_index.ts";
+import type { ChunkCopy, Pack } from "../repository/index/chunk_index.ts";
 import { type FrameRun, frameRuns } from "../repository/read/frame_runs.ts";
 import type { Database } from "../base/sqlite.ts";
 import type { Need } from "../retrieval/retrieval.ts";

@@ -1,5 +1,5 @@
 import type { FramePlace } from "../format/frame.ts";
-import type { Pack } from "../repository/chunk_index.ts";
+import type { Pack } from "../repository/index/chunk_index.ts";
 import type { FrameRun } from "../repository/read/frame_runs.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
 import type { Delivery, RetrievalPlan } from "../retrieval/retrieval.ts";

@@ -2,7 +2,7 @@ import { DamageError } from "../base/errors.ts";
 import type { RelativePath } from "../files/names.ts";
 import type { Entry } from "../format/entry.ts";
 import type { ChunkId } from "../format/ids.ts";
-import { ChunkLocator } from "../repository/chunk_locator.ts";
+import { ChunkLocator } from "../repository/index/chunk_locator.ts";
 import type { Verdict } from "./compare.ts";
 import type { Job } from "./job.ts";
 import { linkGroupOf } from "./link_groups.ts";

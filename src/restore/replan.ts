@@ -1,5 +1,5 @@
 import type { FramePlace } from "../format/frame.ts";
-import type { ChunkCopy, Pack } from "../repository/chunk_index.ts";
+import type { ChunkCopy, Pack } from "../repository/index/chunk_index.ts";
 import { encodeFrame } from "./chunk_plan.ts";
 import type { Job } from "./job.ts";
 import { fileFailed } from "./outcomes.ts";

@@ -1,6 +1,6 @@
 import { withUsableMode } from "../format/snapshot.ts";
 import type { Repository } from "../repository/repository.ts";
-import type { Visit } from "../repository/tree_reader.ts";
+import type { Visit } from "../repository/tree/tree_reader.ts";
 import { Retrieval } from "../retrieval/retrieval.ts";
 import { compareWithTarget } from "./compare.ts";
 import { fetchPacks } from "./fetch_packs.ts";

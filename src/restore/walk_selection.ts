@@ -1,7 +1,7 @@
 import { compareNames, isWithin, type RelativePath, splitPath } from "../files/names.ts";
 import { type Snapshot, withUsableMode } from "../format/snapshot.ts";
-import { locatePath } from "../repository/locate_path.ts";
-import { childVisit, rootVisit, type TreeReader, type Visit } from "../repository/tree_reader.ts";
+import { locatePath } from "../repository/tree/locate_path.ts";
+import { childVisit, rootVisit, type TreeReader, type Visit } from "../repository/tree/tree_reader.ts";
 import { yieldToEvents } from "../base/stages.ts";
 import type { Job } from "./job.ts";
 

@@ -1,5 +1,5 @@
 import type { PackName } from "../format/ids.ts";
-import type { Pack } from "../repository/chunk_index.ts";
+import type { Pack } from "../repository/index/chunk_index.ts";
 import type { Item } from "./estimate.ts";
 import type { PackStates } from "./pack_states.ts";
 

@@ -1,4 +1,4 @@
-import type { Pack } from "../repository/chunk_index.ts";
+import type { Pack } from "../repository/index/chunk_index.ts";
 import { Backlog, type Need, type PlannedPack } from "./backlog.ts";
 import { Consent } from "./consent.ts";
 import { type Item, readCost, WAVE_BYTES } from "./estimate.ts";

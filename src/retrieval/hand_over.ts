@@ -1,5 +1,5 @@
 import type { PackName } from "../format/ids.ts";
-import type { Pack } from "../repository/chunk_index.ts";
+import type { Pack } from "../repository/index/chunk_index.ts";
 import { type ByteRange, isStoreError, type Store, StoreError } from "../store/store.ts";
 import type { Bytes } from "../base/buffers.ts";
 import { TaskGroup } from "../base/concurrency.ts";

@@ -1,5 +1,5 @@
 import type { ChunkId, PackName } from "../format/ids.ts";
-import { type ChunkCopy, type ChunkIndex, isOffline, type Pack } from "../repository/chunk_index.ts";
+import { type ChunkCopy, type ChunkIndex, isOffline, type Pack } from "../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../repository/layout.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";

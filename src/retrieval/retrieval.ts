@@ -1,8 +1,8 @@
-import type { Pack } from "../repository/chunk_index.ts";
+import type { Bytes } from "../base/buffers.ts";
+import type { Pack } from "../repository/index/chunk_index.ts";
 import type { PackRead } from "../repository/read/fetch_plan.ts";
 import type { Repository } from "../repository/repository.ts";
 import { type ByteRange, isStoreError } from "../store/store.ts";
-import type { Bytes } from "../base/buffers.ts";
 import type { Need, PlannedPack } from "./backlog.ts";
 import { Bill, type RetrievalPlan } from "./bill.ts";
 import type { Progress } from "./claims.ts";

@@ -2,7 +2,7 @@
 import { archive } from "../../src/archive/archive.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
-import { rootVisit } from "../../src/repository/tree_reader.ts";
+import { rootVisit } from "../../src/repository/tree/tree_reader.ts";
 import { restore } from "../../src/restore/restore.ts";
 import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { MemoryBox } from "../support/memory_box.ts";

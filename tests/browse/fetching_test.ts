@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { unpackTar } from "modern-tar";
 import { exportTar } from "../../src/browse/tar/export_tar.ts";
-import { readFile } from "../../src/browse/read_file.ts";
-import { rootVisit } from "../../src/repository/tree_reader.ts";
+import { readFile } from "../../src/browse/read_content.ts";
+import { rootVisit } from "../../src/repository/tree/tree_reader.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { concat, fromUtf8, MiB } from "../../src/base/buffers.ts";

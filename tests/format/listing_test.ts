@@ -3,7 +3,7 @@ import * as fc from "fast-check";
 import { ContentBuilder, decodeChunkList, encodeChunkList } from "../../src/format/content.ts";
 import { decodeEntry, encodeEntry } from "../../src/format/entry.ts";
 import { ListingBuilder, ListingParser, MAX_ENTRY_BYTES } from "../../src/format/listing.ts";
-import { TreeReader } from "../../src/repository/tree_reader.ts";
+import { TreeReader } from "../../src/repository/tree/tree_reader.ts";
 import { utf8 } from "../../src/base/buffers.ts";
 import { seededBytes } from "../support/trees.ts";
 import {

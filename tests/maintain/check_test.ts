@@ -5,7 +5,7 @@ import { encodeKeyFile } from "../../src/format/key_file.ts";
 import { Keyring } from "../../src/format/keyring.ts";
 import { newSecrets } from "../../src/format/secrets.ts";
 import { withFreshRepository } from "../../src/maintain/fresh_repository.ts";
-import { MetadataReader } from "../../src/repository/metadata_reader.ts";
+import { MetadataReader } from "../../src/repository/read/metadata_reader.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { assertSameTree, seededBytes } from "../support/trees.ts";
 import { DAMAGES, kinds, SMALL_PACKS, states, TREE, Workshop } from "./workshop.ts";

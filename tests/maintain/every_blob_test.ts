@@ -7,7 +7,7 @@ import { encodeNotice } from "../../src/format/notice.ts";
 import { encodeSnapshot } from "../../src/format/snapshot.ts";
 import { encodeVerdict } from "../../src/format/verdict.ts";
 import { recordLoss } from "../../src/maintain/accepted_loss.ts";
-import { markDamaged } from "../../src/repository/damage_marks.ts";
+import { markDamaged } from "../../src/repository/index/damage_marks.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { assertSameTree, pathsIn } from "../support/trees.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { ChunkRows } from "../../src/repository/chunk_rows.ts";
+import { ChunkRows } from "../../src/repository/index/chunk_rows.ts";
 import { Database } from "../../src/base/sqlite.ts";
 import { hash } from "node:crypto";
 

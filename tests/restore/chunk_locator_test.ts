@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { chunksOf } from "../../src/format/frame_chunks.ts";
 import { encodeTable, outlineTable } from "../../src/format/table_of_contents.ts";
-import { ChunkLocator } from "../../src/repository/chunk_locator.ts";
+import { ChunkLocator } from "../../src/repository/index/chunk_locator.ts";
 
 /** One pack of three frames, in which the first two ids differ only at the end. */
 function oneHotPack() {

@@ -1,19 +1,20 @@
 // A repository in memory with a few packs, for tests of the retrieval layer by itself.
 import { createHash } from "node:crypto";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import type { ChunkId } from "../../src/format/ids.ts";
-import type { Pack } from "../../src/repository/chunk_index.ts";
-import { DATA_LANE } from "../../src/repository/write/chunk_stream.ts";
+import type { Pack } from "../../src/repository/index/chunk_index.ts";
 import { createRepository, openRepository } from "../../src/repository/open.ts";
 import type { Repository } from "../../src/repository/repository.ts";
+import { storeChunks } from "../../src/repository/store_chunks.ts";
+import { DATA_LANE } from "../../src/repository/write/chunk_stream.ts";
 import { writePacks } from "../../src/repository/write/write_packs.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import type { RetrievalEvent, Terms } from "../../src/retrieval/terms.ts";
 import type { Tier } from "../../src/store/store.ts";
-import { INLINE_WORKERS } from "../../src/base/workers.ts";
-import { accessTo } from "../support/workbench.ts";
 import { type MemoryRequest, MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { seededBytes } from "../support/trees.ts";
+import { accessTo } from "../support/workbench.ts";
 
 export const WHOLE = { offset: 0, length: 100_000 };
 

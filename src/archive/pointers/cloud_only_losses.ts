@@ -1,6 +1,6 @@
 import { shortId } from "../../format/ids.ts";
 import type { Database } from "../../base/sqlite.ts";
-import type { Difference } from "../../repository/tree_diff.ts";
+import type { Difference } from "../../repository/tree/tree_diff.ts";
 import type { Pass } from "../pass.ts";
 
 const SCHEMA = `

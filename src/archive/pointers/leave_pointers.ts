@@ -3,7 +3,7 @@ import { FileError, isFileError, unlessFileError } from "../../files/file_system
 import { parentPath, ROOT } from "../../files/names.ts";
 import { isSyncUnsupported } from "../../files/system_reason.ts";
 import { encodePointer, pointerPath } from "../../format/pointer.ts";
-import { contentIsStored } from "../../repository/good_copies.ts";
+import { contentIsStored } from "../../repository/tree/good_copies.ts";
 import { yieldToEvents } from "../../base/stages.ts";
 import type { Pass } from "../pass.ts";
 import type { PlannedPointer } from "./pointer_plan.ts";

@@ -1,6 +1,6 @@
 import { DamageError } from "../../base/errors.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
-import { markDamaged } from "../../repository/damage_marks.ts";
+import { markDamaged } from "../../repository/index/damage_marks.ts";
 import { PackVerifier } from "../../repository/read/verify_pack.ts";
 import { isStoreError } from "../../store/store.ts";
 import type { Pass } from "../pass.ts";

@@ -4,7 +4,7 @@ import { sameTime } from "../../files/file_system.ts";
 import { childPath, compareNames, isWithin, type RelativePath, splitPath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
-import { checkDepth, type ListingCursor } from "../../repository/tree_reader.ts";
+import { checkDepth, type ListingCursor } from "../../repository/tree/tree_reader.ts";
 import { generatorStage, type Stage } from "../../base/stages.ts";
 import { type Batch, type FileItem, type Item, ITEMS_PER_BATCH } from "../items.ts";
 import type { Pass } from "../pass.ts";

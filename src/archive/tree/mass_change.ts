@@ -3,7 +3,7 @@ import { formatCount, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot, SnapshotDraft } from "../../format/snapshot.ts";
 import { PROTECTED_DAYS } from "../../maintain/forget/retention.ts";
-import type { Difference } from "../../repository/tree_diff.ts";
+import type { Difference } from "../../repository/tree/tree_diff.ts";
 import { KiB } from "../../base/buffers.ts";
 import type { ArchiveCounts } from "../archive_options.ts";
 

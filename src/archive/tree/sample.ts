@@ -1,5 +1,5 @@
 import type { Entry } from "../../format/entry.ts";
-import { rootVisit, type TreeReader, type Visit } from "../../repository/tree_reader.ts";
+import { rootVisit, type TreeReader, type Visit } from "../../repository/tree/tree_reader.ts";
 import { KiB, MiB } from "../../base/buffers.ts";
 
 const SAMPLE_SIZE = 200;

@@ -1,8 +1,8 @@
 import { nameFromBytes, nameToBytes, type RelativePath, ROOT } from "../../files/names.ts";
 import type { LocalState } from "../../repository/local_state.ts";
 import type { Database } from "../../base/sqlite.ts";
-import type { Visit } from "../../repository/tree_reader.ts";
-import type { Wanted } from "../content/windows.ts";
+import type { Visit } from "../../repository/tree/tree_reader.ts";
+import type { Wanted } from "../read_content.ts";
 
 /** A path of the tar stream. Its size and content are those of the bytes that follow its header. */
 export interface Member extends Visit, Wanted {

@@ -1,4 +1,4 @@
-import type { TreeReader } from "../../repository/tree_reader.ts";
+import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { Member } from "./members.ts";
 import { BLOCK, type Regions } from "./pax.ts";
 

@@ -1,9 +1,9 @@
 // What `cat` and `export` share: both put the bytes of one path of a snapshot on stdout.
 import { UsageError } from "../../base/errors.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
-import { locatePath } from "../../repository/locate_path.ts";
+import { locatePath } from "../../repository/tree/locate_path.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Visit } from "../../repository/tree_reader.ts";
+import type { Visit } from "../../repository/tree/tree_reader.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import type { RepositoryFlags, SelectionFlags } from "../options.ts";
 import type { RetrievalFlags } from "../retrieval/flags.ts";

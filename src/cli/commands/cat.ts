@@ -1,6 +1,6 @@
 import { EXIT } from "../../api/outcome.ts";
 import { formatTime, printablePath } from "../../base/text.ts";
-import { readFile } from "../../browse/read_file.ts";
+import { readFile } from "../../browse/read_content.ts";
 import { type StreamFlags, withPath } from "../access/stream_path.ts";
 import { type Define, setAction } from "../define.ts";
 import { addFlags } from "../flags.ts";

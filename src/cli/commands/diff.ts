@@ -6,7 +6,7 @@ import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { selectSnapshot, type SnapshotFilter } from "../../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
-import type { Change } from "../../repository/tree_diff.ts";
+import type { Change } from "../../repository/tree/tree_diff.ts";
 import { filterOf } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";

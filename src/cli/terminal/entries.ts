@@ -1,7 +1,7 @@
 // What the commands that list entries share.
 import type { FileKind, Timestamp } from "../../files/file_system.ts";
 import type { Entry } from "../../format/entry.ts";
-import type { Change } from "../../repository/tree_diff.ts";
+import type { Change } from "../../repository/tree/tree_diff.ts";
 import { yieldToEvents } from "../../base/stages.ts";
 import type { Session } from "../session.ts";
 import { printablePath } from "../../base/text.ts";

@@ -1,4 +1,4 @@
-import type { ByteStream } from "../../browse/content/read_content.ts";
+import type { ByteStream } from "../../browse/read_content.ts";
 import { MiB } from "../../base/buffers.ts";
 import type { Session } from "../session.ts";
 import { interruptible } from "../../base/concurrency.ts";

@@ -10,7 +10,7 @@ import {
   rootVisit,
   type TreeReader,
   type Visit,
-} from "../../repository/tree_reader.ts";
+} from "../../repository/tree/tree_reader.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { type FileHarm, FileHarms } from "./file_harms.ts";
 import { type Harm, type HarmedChunks, HARMS } from "./harmed_chunks.ts";

@@ -7,7 +7,7 @@ import { pointerPath } from "../../format/pointer.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Database } from "../../base/sqlite.ts";
-import { checkDepth, childVisit, rootVisit, type Visit } from "../../repository/tree_reader.ts";
+import { checkDepth, childVisit, rootVisit, type Visit } from "../../repository/tree/tree_reader.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { isOwnFolder } from "../../local/find_chunks.ts";
 import { holdsContent } from "../local/holds_content.ts";

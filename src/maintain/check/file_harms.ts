@@ -2,7 +2,7 @@ import { DamageError } from "../../base/errors.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { Database } from "../../base/sqlite.ts";
-import type { TreeReader } from "../../repository/tree_reader.ts";
+import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import { type Harm, type HarmedChunks, HARMS } from "./harmed_chunks.ts";
 
 export interface FileHarm {

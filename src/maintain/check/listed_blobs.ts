@@ -1,12 +1,11 @@
+import { release } from "../../base/buffers.ts";
+import { mapEach } from "../../base/stages.ts";
 import type { PackName } from "../../format/ids.ts";
 import { decodeIndex, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
 import { type Folder, isFirnBlob, originalName, parseBlobName, twinOf } from "../../repository/layout.ts";
-import { readsAtOnce } from "../../repository/reads_at_once.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { isDamage } from "../../repository/sealed_blobs.ts";
+import { isDamage, readsAtOnce } from "../../repository/sealed_blobs.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { release } from "../../base/buffers.ts";
-import { mapEach } from "../../base/stages.ts";
 import type { Problem } from "./problems.ts";
 
 /** The sealed blobs that no other part of a check reads. An unreadable notice stops every archive. */

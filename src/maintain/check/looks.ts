@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Repository } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
-import type { NeededChunks } from "../needed_chunks.ts";
+import type { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { PackHealth } from "./pack_health.ts";
 import { type DataRead, readData } from "./read_data.ts";
 import { markNeeds, type Resolution, resolveNeeds } from "./resolve_snapshots.ts";

@@ -1,8 +1,7 @@
 import type { PackName } from "../../format/ids.ts";
 import { tableBlob } from "../../format/pack.ts";
-import { isOffline } from "../../repository/chunk_index.ts";
+import { isOffline, readNotices } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
-import { readNotices } from "../../repository/notices.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { PackHealth } from "./pack_health.ts";
 import type { Problem } from "./problems.ts";

@@ -1,10 +1,9 @@
-import { isOffline, type Pack } from "../../repository/chunk_index.ts";
-import { RUN_BYTES } from "../../repository/read/frame_runs.ts";
-import type { Repository } from "../../repository/repository.ts";
-import type { Need, Retrieval } from "../../retrieval/retrieval.ts";
 import { totalSize } from "../../base/buffers.ts";
-import { framesIn, idsIn } from "../frames.ts";
-import type { NeededChunks } from "../needed_chunks.ts";
+import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
+import { framesIn, idsIn, RUN_BYTES } from "../../repository/read/frame_runs.ts";
+import type { Repository } from "../../repository/repository.ts";
+import type { NeededChunks } from "../../repository/tree/needed_chunks.ts";
+import type { Need, Retrieval } from "../../retrieval/retrieval.ts";
 import type { PackHealth } from "./pack_health.ts";
 
 /** Each holds its table of contents in memory. */

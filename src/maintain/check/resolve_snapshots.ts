@@ -1,11 +1,11 @@
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { TreeReader } from "../../repository/tree_reader.ts";
+import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import { release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
-import { NeededChunks } from "../needed_chunks.ts";
+import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import { HarmedChunks } from "./harmed_chunks.ts";
 import type { PackHealth } from "./pack_health.ts";
 

@@ -1,12 +1,12 @@
 import { type PackName, shortId } from "../../format/ids.ts";
-import type { Pack } from "../../repository/chunk_index.ts";
+import type { Pack } from "../../repository/index/chunk_index.ts";
 import { findCopyFaults } from "../../repository/key_copies.ts";
 import { isStray, readAllKeys, type StoredKey } from "../../repository/keys.ts";
 import { blobName, parseBlobName } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import { withoutSpare } from "../../repository/spares.ts";
-import type { TreeReader } from "../../repository/tree_reader.ts";
+import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { type AcceptedLoss, readAcceptedLoss } from "../accepted_loss.ts";
 import { tablesOfMissingPacks } from "../missing_packs.ts";

@@ -5,8 +5,8 @@ import type { Entry } from "../../format/entry.ts";
 import { compareSnapshots, type Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Database } from "../../base/sqlite.ts";
-import { rootVisit, type TreeReader } from "../../repository/tree_reader.ts";
-import { storedTrees } from "../stored_trees.ts";
+import { rootVisit, type TreeReader } from "../../repository/tree/tree_reader.ts";
+import { storedTrees } from "../../repository/read/metadata_reader.ts";
 
 const SCHEMA =
   "CREATE TABLE held (id BLOB, depth INTEGER, scope TEXT, PRIMARY KEY (id, depth, scope)) WITHOUT ROWID";

@@ -1,13 +1,14 @@
 import { release } from "../../base/buffers.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import { findLocalChunks, type LocalChunk, type LocalSearch, WantedChunks } from "../../local/find_chunks.ts";
-import { type ChunkBatch, DATA_LANE } from "../../repository/write/chunk_stream.ts";
+import { idsIn, needOf } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
+import { type ChunkBatch, DATA_LANE } from "../../repository/write/chunk_stream.ts";
+import { feedPacks, type WriteInput } from "../../repository/write/write_packs.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
 import type { RetrievalPlan } from "../../retrieval/retrieval.ts";
 import { type Tier, TIERS } from "../../store/store.ts";
-import { idsIn, needOf } from "../frames.ts";
-import { feedPacks, type WriteInput } from "../../repository/write/write_packs.ts";
+import { storeAgain, type WriteBatch } from "../store_again.ts";
 import type { Inventory, PackUsage } from "./inventory.ts";
 import type { Needs } from "./needs.ts";
 import { type Waiting, waitingFor } from "./plan.ts";

@@ -9,16 +9,15 @@ import { tableBlob } from "../../format/pack.ts";
 import { encodeTombstone } from "../../format/snapshot.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import { decodeVerdict, encodeVerdict, type Verdict } from "../../format/verdict.ts";
-import type { Pack } from "../../repository/chunk_index.ts";
+import type { Pack, PruneNotice } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder, spareName } from "../../repository/layout.ts";
-import type { Notice } from "../../repository/notices.ts";
+import { idsIn, keepChunks, needOf } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { createSnapshot } from "../../repository/snapshots.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { type BlobInfo, type CreateResult, isStoreError } from "../../store/store.ts";
 import { deleteAll } from "../delete_all.ts";
-import { idsIn, keepChunks, needOf } from "../frames.ts";
 import { withRoom } from "../room.ts";
 import type { Inventory } from "./inventory.ts";
 import { requireReadable } from "./needs.ts";
@@ -88,7 +87,7 @@ export async function deletePacks(
 interface Leftovers {
   /** The ids of pending blobs. */
   pending: string[];
-  notices: Notice[];
+  notices: PruneNotice[];
 }
 
 export function isLeftover({ created }: BlobInfo, now: number): boolean {
@@ -126,7 +125,7 @@ async function settle(repository: Repository, id: string): Promise<Verdict | und
  */
 export async function clearNotice(
   repository: Repository,
-  { id, packs: noticed }: Notice,
+  { id, packs: noticed }: PruneNotice,
   holdsOnlyCopy: (pack: Pack) => boolean,
 ): Promise<Pack[] | undefined> {
   const verdict = await settle(repository, id);

@@ -2,10 +2,10 @@ import { release, totalLength } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import { type Frame, packOfTable, type TableOfContents } from "../../format/table_of_contents.ts";
-import { isOffline, type Pack } from "../../repository/chunk_index.ts";
-import type { WrittenPack } from "../../repository/write/upload_packs.ts";
+import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
+import { idsIn, keepChunks } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { idsIn, keepChunks } from "../frames.ts";
+import type { WrittenPack } from "../../repository/write/upload_packs.ts";
 import { blockedByDamage, type Needs } from "./needs.ts";
 
 /** A pack whose contents are known. */

@@ -5,16 +5,16 @@ import { chunksOf } from "../../format/frame_chunks.ts";
 import { type ChunkId, shortId } from "../../format/ids.ts";
 import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
-import type { Notice } from "../../repository/notices.ts";
+import type { PruneNotice } from "../../repository/index/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
 import { tablesOfMissingPacks } from "../missing_packs.ts";
-import { NeededChunks } from "../needed_chunks.ts";
-import { storedTrees } from "../stored_trees.ts";
-import type { Gap } from "../tree_marker.ts";
+import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
+import { storedTrees } from "../../repository/read/metadata_reader.ts";
+import type { Gap } from "../../repository/tree/tree_marker.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
 export class Needs {
@@ -138,7 +138,7 @@ export function unreadableAnnouncement(name: string): PruneBlocked {
 }
 
 /** A notice that cannot be read might name any pack. */
-export function requireReadable(notices: readonly Notice[]): void {
+export function requireReadable(notices: readonly PruneNotice[]): void {
   const unreadable = notices.find(({ packs }) => !packs);
   if (unreadable) throw unreadableAnnouncement(unreadable.blob.name);
 }

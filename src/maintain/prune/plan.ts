@@ -1,4 +1,4 @@
-import type { Pack } from "../../repository/chunk_index.ts";
+import type { Pack } from "../../repository/index/chunk_index.ts";
 import type { PackStates } from "../../retrieval/pack_states.ts";
 import { minimumStayEnds } from "../../retrieval/prices.ts";
 import { MiB } from "../../base/buffers.ts";

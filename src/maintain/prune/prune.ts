@@ -1,7 +1,7 @@
 import { totalSize } from "../../base/buffers.ts";
 import { DAY } from "../../base/time.ts";
 import type { Workers } from "../../base/workers.ts";
-import type { Pack } from "../../repository/chunk_index.ts";
+import type { Pack } from "../../repository/index/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { completeTables } from "../../repository/save_index.ts";
 import type { SnapshotList } from "../../repository/snapshots.ts";

@@ -7,7 +7,7 @@ import { isDamage } from "../../repository/sealed_blobs.ts";
 import type { Delivery } from "../../retrieval/retrieval.ts";
 import { isStoreError } from "../../store/store.ts";
 import { release } from "../../base/buffers.ts";
-import { markDamaged } from "../../repository/damage_marks.ts";
+import { markDamaged } from "../../repository/index/damage_marks.ts";
 import { blockedByDamage } from "./needs.ts";
 
 async function* openRun(

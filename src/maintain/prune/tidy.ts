@@ -4,7 +4,7 @@ import type { PackName } from "../../format/ids.ts";
 import { decodeIndex, type IndexRecord, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
 import { packOfTable } from "../../format/table_of_contents.ts";
 import { listFolder } from "../../repository/layout.ts";
-import { readsAtOnce } from "../../repository/reads_at_once.ts";
+import { readsAtOnce } from "../../repository/sealed_blobs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { INDEX_TARGET_BYTES, tableRecords, writeIndexBlobs } from "../../repository/save_index.ts";
 import { cachedSnapshot, type SnapshotList } from "../../repository/snapshots.ts";

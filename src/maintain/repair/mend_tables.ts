@@ -2,7 +2,7 @@
 import type { PackName } from "../../format/ids.ts";
 import { tableBlob } from "../../format/pack.ts";
 import { outlineTable } from "../../format/table_of_contents.ts";
-import { isOffline, type Pack } from "../../repository/chunk_index.ts";
+import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { saveIndex } from "../../repository/save_index.ts";

@@ -1,12 +1,12 @@
 import { type ChunkId, randomId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
-import { isOffline } from "../../repository/chunk_index.ts";
+import { isOffline } from "../../repository/index/chunk_index.ts";
 import { mendKeysAndConfig } from "../../repository/key_copies.ts";
 import { blobName } from "../../repository/layout.ts";
 import { writeReceipt } from "../../repository/receipts.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
-import { TreeReader } from "../../repository/tree_reader.ts";
+import { TreeReader } from "../../repository/tree/tree_reader.ts";
 import { recordLoss } from "../accepted_loss.ts";
 import { AffectedFiles } from "../check/affected_files.ts";
 import { idOf, type Problem } from "../check/problems.ts";

@@ -1,10 +1,10 @@
-import { isOffline, type Pack } from "../../repository/chunk_index.ts";
-import { DATA_LANE, META_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
+import { findLocalChunks } from "../../local/find_chunks.ts";
+import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
+import { DATA_LANE, META_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
 import { isStoreError, type Tier } from "../../store/store.ts";
 import type { Source } from "../check/source.ts";
 import type { Survey } from "../check/survey.ts";
-import { findLocalChunks } from "../../local/find_chunks.ts";
 import { storeAgain } from "../store_again.ts";
 import type { RepairOptions } from "./repair_options.ts";
 import { Salvage } from "./salvage.ts";

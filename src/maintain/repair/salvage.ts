@@ -2,15 +2,15 @@ import { type Bytes, release, totalLength } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
-import { isOffline, type Pack } from "../../repository/chunk_index.ts";
-import { DATA_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
+import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
+import { framesIn } from "../../repository/read/frame_runs.ts";
 import type { ReadRange } from "../../repository/read/read_frames.ts";
 import { readOrNothing } from "../../repository/read/verify_pack.ts";
 import type { Repository } from "../../repository/repository.ts";
+import { DATA_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { Delivery, Need } from "../../retrieval/retrieval.ts";
 import type { HarmedChunks } from "../check/harmed_chunks.ts";
 import type { PackHealth } from "../check/pack_health.ts";
-import { framesIn } from "../frames.ts";
 
 /** A frame is given up only when it has failed this often: the first time may have been the network's fault. */
 const READS = 3;

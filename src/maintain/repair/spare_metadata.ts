@@ -1,10 +1,10 @@
+import type { Bytes } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
+import type { Database } from "../../base/sqlite.ts";
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
-import type { MetadataSource } from "../../repository/metadata_reader.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Database } from "../../base/sqlite.ts";
-import type { Bytes } from "../../base/buffers.ts";
+import type { MetadataSource } from "../../repository/tree/tree_reader.ts";
 import type { Source } from "../check/source.ts";
 
 export type Origin = "salvaged" | "cache" | "source";

@@ -1,7 +1,7 @@
 // Choosing among the copies of a chunk, once one of them has failed.
 import type { FramePlace } from "../../format/frame.ts";
 import type { ChunkId } from "../../format/ids.ts";
-import type { ChunkCopy, ChunkIndex, Pack } from "../chunk_index.ts";
+import type { ChunkCopy, ChunkIndex, Pack } from "../index/chunk_index.ts";
 import { placeOf } from "./frame_runs.ts";
 import type { FailedChunk } from "./read_frames.ts";
 
@@ -15,7 +15,7 @@ export type CopiesOf = (id: ChunkId) => ChunkCopy[];
 export interface FailedFetch<Use> {
   id: ChunkId;
   use: Use;
-  /** A key for each attempt. That of a pack that was gone is empty, as the pack may be listed again. */
+  /** A key for each copy that has failed. */
   tried: string[];
   /** Why the last attempt failed. */
   reason: string;
@@ -32,12 +32,11 @@ function copyKey({ pack, frame, offset, length }: Omit<ChunkCopy, "id">): string
 
 export function failedFetch<Use>(pack: Pack, chunk: FailedChunk<Use>): FailedFetch<Use> {
   const { id, use, tried = [], cause, reason } = chunk;
-  return {
-    id,
-    use: use as Use,
-    tried: [...tried, cause === "gone" ? "" : copyKey({ ...chunk, pack })],
-    reason,
-  };
+  // A pack that was gone and is then listed again gets a second try.
+  const key = cause === "gone" && !tried.includes(pack.blob.name)
+    ? pack.blob.name
+    : copyKey({ ...chunk, pack });
+  return { id, use: use as Use, tried: [...tried, key], reason };
 }
 
 export function untriedCopy(copiesOf: CopiesOf, { id, tried }: FailedFetch<unknown>): ChunkCopy | undefined {
@@ -46,8 +45,17 @@ export function untriedCopy(copiesOf: CopiesOf, { id, tried }: FailedFetch<unkno
     : undefined;
 }
 
+/** Returns the next copy to try, for a reader that cannot wait for others. Undefined means that the chunk is lost. */
+export async function nextCopy(
+  index: ChunkIndex,
+  copiesOf: CopiesOf,
+  fetch: FailedFetch<unknown>,
+): Promise<ChunkCopy | undefined> {
+  return untriedCopy(copiesOf, fetch) ?? await index.reloadOnce().then(() => untriedCopy(copiesOf, fetch));
+}
+
 /**
- * The looks to take, one after the other, before a chunk counts as lost. A prune may have moved it, even while the
+ * The looks to take, one after the other, before many chunks count as lost. A prune may have moved them, even while the
  * store was being listed, and the cache may be bad.
  */
 export function looksBeforeLoss(index: ChunkIndex): (() => Promise<void>)[] {

@@ -4,7 +4,7 @@
 //   do await deliveries(plan.needs()).pipeThrough(readRuns(plan, open, workers.size)).pipeTo(…);
 //   while (await plan.retryFailed());
 //   for (const lost of plan.takeLost()) …
-import { MiB, totalLength } from "../../base/buffers.ts";
+import { MiB } from "../../base/buffers.ts";
 import { Slots, TaskGroup } from "../../base/concurrency.ts";
 import type { DiskList, Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
@@ -12,8 +12,8 @@ import type { Stage } from "../../base/stages.ts";
 import type { FramePlace } from "../../format/frame.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import { isStoreError, type StoreError } from "../../store/store.ts";
-import type { ChunkCopy, Pack } from "../chunk_index.ts";
-import { ChunkLocator } from "../chunk_locator.ts";
+import type { ChunkCopy, Pack } from "../index/chunk_index.ts";
+import { ChunkLocator } from "../index/chunk_locator.ts";
 import {
   type CopiesOf,
   encodePlace,
@@ -26,7 +26,9 @@ import {
   type BadChunk,
   type FrameRun,
   frameRuns,
+  needOf,
   type PackedChunk,
+  type PackNeed,
   type SealedRun,
   type WantedFrame,
 } from "./frame_runs.ts";
@@ -55,18 +57,6 @@ interface FetchRow {
   frame: string;
   owner: number | null;
   chunks: string;
-}
-
-/** What a job will download from a pack. */
-export interface PackNeed {
-  pack: Pack;
-  bytes: number;
-  reads: number;
-}
-
-/** Returns what downloading these frames of a pack takes. */
-export function needOfFrames(pack: Pack, frames: readonly FramePlace[]): PackNeed {
-  return { pack, bytes: totalLength(frames), reads: [...frameRuns(frames)].length };
 }
 
 export interface FetchOptions<Use> {
@@ -140,7 +130,7 @@ export class FetchPlan<Use> {
     this.#save();
     return [...this.#packs.values()].flatMap(({ pack }) => {
       const frames = this.frames(pack);
-      return frames.length > 0 ? [needOfFrames(pack, frames)] : [];
+      return frames.length > 0 ? [needOf(pack, frames)] : [];
     });
   }
 

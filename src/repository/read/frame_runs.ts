@@ -1,11 +1,13 @@
 // Runs of frames: how they are cut, and how their chunks are opened and checked. It runs on any thread.
-import { type Bytes, MiB, release } from "../../base/buffers.ts";
+import { type Bytes, MiB, release, totalLength } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
 import { type ChunkPlace, type FramePlace, openFrame, takeChunk } from "../../format/frame.ts";
 import { type FrameChunks, idAt, placeChunks } from "../../format/frame_chunks.ts";
 import type { ChunkId, PackKind } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
+import type { Frame } from "../../format/table_of_contents.ts";
 import type { ByteRange } from "../../store/store.ts";
+import { ChunkIndex, type Pack } from "../index/chunk_index.ts";
 
 export const RUN_BYTES = 4 * MiB;
 /** A run that is little work to open may be longer: each costs a millisecond to fetch and hand to a worker. */
@@ -125,4 +127,31 @@ export async function visitChunks<Use>(
   }
   release(bytes);
   return bad;
+}
+
+/** Returns a pack's frames, or none if its table is unknown. */
+export function framesIn({ index }: { index: ChunkIndex }, pack: Pack): Frame[] {
+  return index.table(pack.name)?.frames ?? [];
+}
+
+export function idsIn(frames: readonly Frame[]): ChunkId[] {
+  return frames.flatMap(({ chunks }) => chunks.map(({ id }) => id));
+}
+
+/** Returns the frames that hold a wanted chunk, each with only those. */
+export function keepChunks(frames: readonly Frame[], isWanted: (id: ChunkId) => boolean): Frame[] {
+  return frames.map((frame) => ({ ...frame, chunks: frame.chunks.filter(({ id }) => isWanted(id)) }))
+    .filter(({ chunks }) => chunks.length > 0);
+}
+
+/** What a job will download from a pack. */
+export interface PackNeed {
+  pack: Pack;
+  bytes: number;
+  reads: number;
+}
+
+/** Returns what downloading these frames of a pack takes. */
+export function needOf(pack: Pack, frames: readonly FramePlace[]): PackNeed {
+  return { pack, bytes: totalLength(frames), reads: [...frameRuns(frames)].length };
 }

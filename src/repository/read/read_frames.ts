@@ -5,15 +5,16 @@
 //   3. take a spare or another copy, also one that a prune has just made (copies.ts);
 //   4. only then is the chunk lost.
 //
-// The entrances are `FetchPlan` with `readRuns` for many chunks in the order of the packs, `readChunks` for a few
-// chunks by their ids, `readPackFrames` for chosen frames of one pack, and `PackVerifier` for a whole pack.
+// The entrances differ only in the order of their reads. `FetchPlan` with `readRuns` goes by the order of the packs,
+// `WindowReader` by that of a stream, and `ChunkCache` takes one chunk at a time. `readPackFrames` reads chosen frames
+// of one pack, and `PackVerifier` all of them. Those two are about that pack, so they stop after step 2.
 import { hash } from "node:crypto";
 import type { Bytes } from "../../base/buffers.ts";
 import type { FramePlace } from "../../format/frame.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import { type ByteRange, isStoreError, type Store, StoreError } from "../../store/store.ts";
-import type { ChunkIndex, Pack } from "../chunk_index.ts";
+import type { ChunkIndex, Pack } from "../index/chunk_index.ts";
 import { isDamage } from "../sealed_blobs.ts";
 import {
   type BadChunk,
@@ -44,6 +45,8 @@ export type ReadRange = (range: ByteRange) => Promise<Bytes>;
 export interface PackSource {
   pack: Pack;
   read: ReadRange;
+  /** Serves the first read of a run from bytes that are at hand. A bad frame is then read again with `read`. */
+  firstRead?: ReadRange;
 }
 
 /** Calls `visitChunks`, here or on a worker. A frame that was bad comes again, with its bad chunks alone. */
@@ -157,15 +160,17 @@ export function byFrame<Chunk extends { frame: FramePlace }>(chunks: Chunk[]): C
   return [...Map.groupBy(chunks, ({ frame }) => Object.values(frame).join()).values()];
 }
 
-/** Reads one run, and returns the chunks that this pack cannot give. `firstRead` may serve bytes that are at hand. */
+/** Reads one run, and returns the chunks that this pack cannot give. */
 export async function readRun<Use>(
   access: ReadAccess,
   source: PackSource,
   run: FrameRun<WantedFrame<Use>>,
   open: OpenRun<Use>,
-  firstRead: ReadRange = source.read,
 ): Promise<FailedChunk<Use>[]> {
-  const download = await downloadRange({ pack: source.pack, read: firstRead }, run.range);
+  const download = await downloadRange(
+    { pack: source.pack, read: source.firstRead ?? source.read },
+    run.range,
+  );
   const failed: FailedChunk<Use>[][] = [];
   for (const bad of byFrame(await openDownload(source.pack, run, download, open))) {
     failed.push(await mendFrame(access, source, bad, open));

@@ -7,7 +7,7 @@ import { Keyring } from "../../format/keyring.ts";
 import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../../format/pack.ts";
 import type { Secrets } from "../../format/secrets.ts";
 import { type ByteRange, isStoreError, StoreError } from "../../store/store.ts";
-import type { Pack } from "../chunk_index.ts";
+import type { Pack } from "../index/chunk_index.ts";
 import { type BadChunk, frameRuns, type SealedRun, visitChunks } from "./frame_runs.ts";
 import {
   type Download,
@@ -80,10 +80,9 @@ export class PackVerifier {
     const steps = Array.from(frameRuns(frames), (run) => async () => {
       const failed = await readRun<undefined>(
         this.view,
-        { pack, read },
+        { pack, read, firstRead },
         run,
         (run) => this.#open(run),
-        firstRead,
       );
       for (const { frame, cause } of failed) if (this.#isDamage(pack, cause)) badFrames.add(frame.offset);
       this.bytes += run.range.length;

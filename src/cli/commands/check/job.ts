@@ -10,7 +10,7 @@ import type { Source } from "../../../maintain/check/source.ts";
 import type { MaintenanceProgress } from "../../../maintain/check/survey.ts";
 import { withFreshRepository } from "../../../maintain/fresh_repository.ts";
 import { verifyTasks } from "../../../repository/read/verify_pack.ts";
-import { isOffline } from "../../../repository/chunk_index.ts";
+import { isOffline } from "../../../repository/index/chunk_index.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import type { Retrieval } from "../../../retrieval/retrieval.ts";
 import type { Report } from "../../report.ts";

@@ -5,7 +5,7 @@ import { type ListOptions, listSnapshot } from "../../../browse/list_snapshot.ts
 import { parseRelativePath, splitPath } from "../../../files/names.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
 import { type Place, SideBySide } from "../../../local/local.ts";
-import { belowSource, locatePath } from "../../../repository/locate_path.ts";
+import { belowSource, locatePath } from "../../../repository/tree/locate_path.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { PackStates } from "../../../retrieval/pack_states.ts";
 import { chosenSnapshot } from "../../access/snapshot_choice.ts";

@@ -1,10 +1,10 @@
-import { DamageError } from "../base/errors.ts";
-import type { RelativePath } from "../files/names.ts";
-import type { Content, Piece } from "../format/content.ts";
-import type { Entry } from "../format/entry.ts";
-import type { ChunkId, PackKind } from "../format/ids.ts";
-import type { Database } from "../base/sqlite.ts";
-import { rootVisit, type TreeReader, type Visit } from "../repository/tree_reader.ts";
+import { DamageError } from "../../base/errors.ts";
+import type { RelativePath } from "../../files/names.ts";
+import type { Content, Piece } from "../../format/content.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { ChunkId, PackKind } from "../../format/ids.ts";
+import type { Database } from "../../base/sqlite.ts";
+import { rootVisit, type TreeReader, type Visit } from "./tree_reader.ts";
 
 const SCHEMA =
   "CREATE TABLE opened (id BLOB, role TEXT, pending INTEGER, PRIMARY KEY (id, role)) WITHOUT ROWID";

@@ -1,19 +1,20 @@
+// Which chunks are where. The store's listing alone says which packs exist. What each pack holds comes from its table
+// of contents, which table_loader.ts fetches and table_cache.ts keeps in SQLite. So a stale cache only costs time.
 import { hash } from "node:crypto";
-import type { ChunkPlace, FramePlace } from "../format/frame.ts";
-import type { ChunkId, PackKind, PackName } from "../format/ids.ts";
+import { release } from "../../base/buffers.ts";
+import { MINUTE } from "../../base/time.ts";
+import type { ChunkPlace, FramePlace } from "../../format/frame.ts";
+import type { ChunkId, PackKind, PackName } from "../../format/ids.ts";
+import { decodeNotice, MAX_NOTICE_BYTES } from "../../format/notice.ts";
 import {
   decodeTable,
   outlineTable,
   type TableOfContents,
   type TableOutline,
-} from "../format/table_of_contents.ts";
-import type { BlobInfo, Store } from "../store/store.ts";
-import { release } from "../base/buffers.ts";
-import { MINUTE } from "../base/time.ts";
-import { listFolder, parseBlobName, spareName } from "./layout.ts";
-import type { MetaPackCache } from "./meta_pack_cache.ts";
-import { type Notice, readNotices } from "./notices.ts";
-import type { SealedBlobs } from "./sealed_blobs.ts";
+} from "../../format/table_of_contents.ts";
+import type { BlobInfo, Store } from "../../store/store.ts";
+import { listFolder, parseBlobName, spareName } from "../layout.ts";
+import type { SealedBlobs } from "../sealed_blobs.ts";
 import type { CachedPack, TableCache } from "./table_cache.ts";
 import type { TableLoader } from "./table_loader.ts";
 
@@ -58,7 +59,7 @@ function preference({ pack }: ChunkCopy): number {
 export class ChunkIndex {
   /** The packs that the store listed at the last refresh, and those written since. */
   packs = new Map<PackName, Pack>();
-  notices: Notice[] = [];
+  notices: PruneNotice[] = [];
   /** With holes. */
   #byNumber: Pack[] = [];
   #refreshing: Promise<void> = Promise.resolve();
@@ -70,7 +71,7 @@ export class ChunkIndex {
     private readonly blobs: SealedBlobs,
     readonly cache: TableCache,
     readonly loader: TableLoader,
-    private readonly metaPacks: MetaPackCache,
+    private readonly metaPacks: { remove(pack: PackName): void },
   ) {}
 
   /** Rises whenever a refresh finds that a good pack is no longer good. */
@@ -233,7 +234,7 @@ export class ChunkIndex {
     for (const name of this.cache.trackAbsence(gone, returned)) this.metaPacks.remove(name);
   }
 
-  #adopt(packs: Map<PackName, Pack>, notices: Notice[]): void {
+  #adopt(packs: Map<PackName, Pack>, notices: PruneNotice[]): void {
     const isLost = (old: Pack): boolean =>
       !old.fault && (packs.get(old.name) ?? { fault: true }).fault !== undefined;
     if (this.packs.values().some(isLost)) this.#losses++;
@@ -242,4 +243,21 @@ export class ChunkIndex {
     this.#byNumber = [];
     for (const pack of packs.values()) if (pack.number !== undefined) this.#byNumber[pack.number] = pack;
   }
+}
+
+export interface PruneNotice {
+  id: string;
+  blob: BlobInfo;
+  /** Undefined if the notice is damaged, and so might name any pack. */
+  packs?: PackName[];
+}
+
+/** The notices in force. List packs only afterwards: a notice goes once its packs are deleted. */
+export async function readNotices(store: Store, blobs: SealedBlobs): Promise<PruneNotice[]> {
+  const notices: PruneNotice[] = [];
+  for (const [id, blob] of await listFolder(store, "notices")) {
+    const packs = await blobs.decode(blob.name, MAX_NOTICE_BYTES, decodeNotice);
+    if (packs) notices.push(packs === "damaged" ? { id, blob } : { id, blob, packs });
+  }
+  return notices;
 }

@@ -1,5 +1,5 @@
-import { compareNames, type RelativePath } from "../files/names.ts";
-import { encodeEntry, type Entry, sameContent } from "../format/entry.ts";
+import { compareNames, type RelativePath } from "../../files/names.ts";
+import { encodeEntry, type Entry, sameContent } from "../../format/entry.ts";
 import {
   checkDepth,
   childVisit,

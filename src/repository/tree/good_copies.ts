@@ -1,6 +1,6 @@
-import { DamageError } from "../base/errors.ts";
-import type { Entry } from "../format/entry.ts";
-import type { Repository } from "./repository.ts";
+import { DamageError } from "../../base/errors.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { Repository } from "../repository.ts";
 import { rootVisit } from "./tree_reader.ts";
 
 /** Whether every chunk of a file, or of one directory's listing, has a good copy. */

@@ -1,21 +1,20 @@
-import { DamageError } from "../base/errors.ts";
-import type { PackName } from "../format/ids.ts";
-import { decodeIndex, MAX_INDEX_BYTES } from "../format/index_blob.ts";
-import type { Keyring } from "../format/keyring.ts";
-import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../format/pack.ts";
+import { type Bytes, release } from "../../base/buffers.ts";
+import { DamageError } from "../../base/errors.ts";
+import type { Database } from "../../base/sqlite.ts";
+import { mapEach } from "../../base/stages.ts";
+import type { PackName } from "../../format/ids.ts";
+import { decodeIndex, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
+import type { Keyring } from "../../format/keyring.ts";
+import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../../format/pack.ts";
 import {
   MAX_TABLE_BYTES,
   outlineTable,
   packOfTable,
   type TableOutline,
-} from "../format/table_of_contents.ts";
-import { type BlobInfo, isStoreError, type Store } from "../store/store.ts";
-import { type Bytes, release } from "../base/buffers.ts";
-import { mapEach } from "../base/stages.ts";
-import { blobName, listFolder } from "./layout.ts";
-import { readsAtOnce } from "./reads_at_once.ts";
-import { isDamage, type SealedBlobs } from "./sealed_blobs.ts";
-import type { Database } from "../base/sqlite.ts";
+} from "../../format/table_of_contents.ts";
+import { type BlobInfo, isStoreError, type Store } from "../../store/store.ts";
+import { blobName, listFolder } from "../layout.ts";
+import { isDamage, readsAtOnce, type SealedBlobs } from "../sealed_blobs.ts";
 import type { TableCache } from "./table_cache.ts";
 
 /** Gives undefined for a blob that is missing or damaged: there are other places to look. */

@@ -1,7 +1,7 @@
-import { FirnError, UsageError } from "../base/errors.ts";
-import { nameFromBytes, nameToBytes, parseRelativePath, type RelativePath } from "../files/names.ts";
-import { shortId } from "../format/ids.ts";
-import type { Snapshot } from "../format/snapshot.ts";
+import { FirnError, UsageError } from "../../base/errors.ts";
+import { nameFromBytes, nameToBytes, parseRelativePath, type RelativePath } from "../../files/names.ts";
+import { shortId } from "../../format/ids.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
 import type { TreeReader, Visit } from "./tree_reader.ts";
 
 const ESCAPE = /\\(?:([\\nrt])|x([0-9a-f]{2})|u([0-9a-f]{4}))/gi;

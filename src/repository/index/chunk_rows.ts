@@ -1,6 +1,6 @@
-import { CHUNK_ID_BYTES, type ChunkId } from "../format/ids.ts";
-import { type Bytes, MiB, release, viewOf } from "../base/buffers.ts";
-import type { Database } from "../base/sqlite.ts";
+import { CHUNK_ID_BYTES, type ChunkId } from "../../format/ids.ts";
+import { type Bytes, MiB, release, viewOf } from "../../base/buffers.ts";
+import type { Database } from "../../base/sqlite.ts";
 
 const BUFFER_BYTES = MiB;
 /** Enough for one pass over a table of 100 million chunks. */

@@ -1,11 +1,11 @@
 // A `damaged/<pack>` mark keeps a pack's chunks from counting as stored, so the next archive stores them again.
 import * as v from "valibot";
-import type { PackName } from "../format/ids.ts";
-import { Count, parseJson } from "../format/json.ts";
-import { blobName } from "./layout.ts";
-import type { Repository } from "./repository.ts";
-import { isStoreError } from "../store/store.ts";
-import { MiB, utf8 } from "../base/buffers.ts";
+import type { PackName } from "../../format/ids.ts";
+import { Count, parseJson } from "../../format/json.ts";
+import { blobName } from "../layout.ts";
+import type { Repository } from "../repository.ts";
+import { isStoreError } from "../../store/store.ts";
+import { MiB, utf8 } from "../../base/buffers.ts";
 
 const MAX_MARK_BYTES = MiB;
 

@@ -1,10 +1,18 @@
-import { DamageError } from "../base/errors.ts";
-import { childPath, compareNames, type RelativePath, ROOT, splitPath } from "../files/names.ts";
-import { decodeChunkList, type Piece } from "../format/content.ts";
-import type { Entry } from "../format/entry.ts";
-import type { ChunkId } from "../format/ids.ts";
-import { ListingParser, MAX_TREE_DEPTH } from "../format/listing.ts";
-import type { MetadataSource } from "./metadata_reader.ts";
+// The trees of snapshots. A folder's content is a listing of its entries, and a large file's is a list of chunks.
+// `TreeReader` finds and walks entries. The other files here compare trees, and name the chunks that they need.
+import type { Bytes } from "../../base/buffers.ts";
+import { DamageError } from "../../base/errors.ts";
+import { childPath, compareNames, type RelativePath, ROOT, splitPath } from "../../files/names.ts";
+import { decodeChunkList, type Piece } from "../../format/content.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import { ListingParser, MAX_TREE_DEPTH } from "../../format/listing.ts";
+
+/** Where listings and chunk lists come from. */
+export interface MetadataSource {
+  /** Returns the chunk, checked against its id. Fails with a `DamageError`. */
+  read(id: ChunkId): Promise<Bytes>;
+}
 
 /** An entry where it stands in a snapshot. */
 export interface Visit {

@@ -1,10 +1,10 @@
-import type { Entry } from "../format/entry.ts";
-import { type FrameChunks, placeChunks } from "../format/frame_chunks.ts";
-import { CHUNK_ID_BYTES, type ChunkId, type PackKind } from "../format/ids.ts";
-import { ChunkRows } from "../repository/chunk_rows.ts";
-import type { Repository } from "../repository/repository.ts";
-import type { Database } from "../base/sqlite.ts";
-import { pauser } from "../base/concurrency.ts";
+import type { Entry } from "../../format/entry.ts";
+import { type FrameChunks, placeChunks } from "../../format/frame_chunks.ts";
+import { CHUNK_ID_BYTES, type ChunkId, type PackKind } from "../../format/ids.ts";
+import { ChunkRows } from "../index/chunk_rows.ts";
+import type { Repository } from "../repository.ts";
+import type { Database } from "../../base/sqlite.ts";
+import { pauser } from "../../base/concurrency.ts";
 import { type Gap, TreeMarker } from "./tree_marker.ts";
 
 // `need` is the length times 4, plus META and PENDING. Only within `assign` is it ever null.

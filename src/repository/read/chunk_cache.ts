@@ -1,0 +1,144 @@
+// One chunk at a time, in any order. The latest frames stay open, as the next chunk is likely to lie in one of them.
+import { type Bytes, release } from "../../base/buffers.ts";
+import { DamageError } from "../../base/errors.ts";
+import { takeChunk } from "../../format/frame.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import { isStoreError } from "../../store/store.ts";
+import type { ChunkCopy, Pack } from "../index/chunk_index.ts";
+import { ChunkLocator } from "../index/chunk_locator.ts";
+import { type CopiesOf, type FailedFetch, failedFetch, nextCopy } from "./copies.ts";
+import { visitChunks } from "./frame_runs.ts";
+import { type FailedChunk, type PackSource, type ReadAccess, readRun } from "./read_frames.ts";
+
+/** A damaged frame is not read again for each of its thousands of chunks. But a cable may get plugged back in. */
+const DAMAGE_STANDS_MS = 10_000;
+/** What a frame takes besides its bytes, so that tiny frames are bounded too. */
+const FRAME_OVERHEAD_BYTES = 1024;
+
+type Failure = Pick<FailedChunk<never>, "cause" | "reason">;
+
+interface CachedFrame {
+  opened: Promise<Bytes | Failure>;
+  size: number;
+  expires: number;
+  /** The chunk that last matched its id. A large one is read in many small parts. */
+  checked?: string;
+}
+
+export interface ChunkCacheOptions {
+  /** How many bytes of open frames to keep. */
+  capacity: number;
+  copiesOf: CopiesOf;
+  sourceOf(pack: Pack): PackSource;
+  /** Returns the reason for a chunk that no pack holds. */
+  notStored(id: ChunkId): string;
+  onOpened?(pack: Pack): void;
+}
+
+export class ChunkCache implements Disposable {
+  /** In order of last use. */
+  readonly #frames = new Map<string, CachedFrame>();
+  #size = 0;
+  readonly #locator: ChunkLocator;
+
+  constructor(private readonly access: ReadAccess, private readonly options: ChunkCacheOptions) {
+    this.#locator = new ChunkLocator(access.index, options.copiesOf);
+  }
+
+  /**
+   * Returns the chunk, or the part of it from `start` to `end`, in a buffer of its own. Fails with a `DamageError`
+   * if it is lost, and with the store's `offline` error if its only hope is in the Archive tier.
+   */
+  async read(id: ChunkId, start?: number, end?: number): Promise<Bytes> {
+    const { index } = this.access;
+    const { copiesOf, notStored } = this.options;
+    let fetch: FailedFetch<undefined> = { id, use: undefined, tried: [], reason: "" };
+    let error: Error | undefined;
+    let copy = this.#locator.locate(id);
+    for (; copy ??= await nextCopy(index, copiesOf, fetch); copy = undefined) {
+      let failure: Failure;
+      try {
+        const frame = this.#frameOf(copy);
+        const opened = await frame.opened;
+        if (opened instanceof Uint8Array) return this.#chunkOf(frame, opened, copy).slice(start, end);
+        failure = opened;
+      } catch (thrown) {
+        if (isStoreError(thrown, "offline")) error = thrown;
+        else if (!(thrown instanceof DamageError)) throw thrown;
+        failure = { cause: "damaged", reason: `${copy.pack.blob.name} is damaged: ${thrown.message}` };
+      }
+      if (failure.cause === "gone") await index.refreshWithout(copy.pack);
+      else error ??= new DamageError(failure.reason);
+      fetch = failedFetch(copy.pack, { ...copy, ...failure, tried: fetch.tried });
+    }
+    throw error ?? new DamageError(notStored(id));
+  }
+
+  /** Starts to open the chunk's frame. A failure is left for `read` to meet. */
+  prefetch(id: ChunkId): Promise<unknown> | undefined {
+    const copy = this.#locator.locate(id);
+    return copy && this.#frameOf(copy).opened.catch(() => {});
+  }
+
+  [Symbol.dispose](): void {
+    for (const [key, frame] of this.#frames) this.#evict(key, frame);
+  }
+
+  #chunkOf(frame: CachedFrame, plain: Bytes, copy: ChunkCopy): Bytes {
+    const { id, offset, length, pack } = copy;
+    const key = `${id} ${offset} ${length}`;
+    if (frame.checked !== key) takeChunk(this.access.keys, pack.kind, plain, copy);
+    frame.checked = key;
+    return plain.subarray(offset, offset + length);
+  }
+
+  #frameOf(copy: ChunkCopy): CachedFrame {
+    const { offset, length, plainLength, codec, runKey } = copy.frame;
+    const key = `${copy.pack.blob.name} ${offset} ${length} ${plainLength} ${codec} ${runKey}`;
+    const known = this.#frames.get(key);
+    if (known && (known.expires === Infinity || performance.now() < known.expires)) {
+      this.#frames.delete(key);
+      this.#frames.set(key, known);
+      return known;
+    }
+    if (known) this.#evict(key, known);
+    const frame = { opened: this.#open(copy), size: plainLength + FRAME_OVERHEAD_BYTES, expires: Infinity };
+    frame.opened.then((opened) => {
+      if (opened instanceof Uint8Array) return;
+      frame.expires = opened.cause === "damaged" ? performance.now() + DAMAGE_STANDS_MS : 0;
+    }, () => frame.expires = 0);
+    this.#size += frame.size;
+    for (const [oldest, old] of this.#frames) {
+      if (this.#size <= this.options.capacity) break;
+      this.#evict(oldest, old);
+    }
+    this.#frames.set(key, frame);
+    return frame;
+  }
+
+  #evict(key: string, { opened, size }: CachedFrame): void {
+    this.#frames.delete(key);
+    this.#size -= size;
+    // Those who wait for the frame come first, and have copied their chunks by then.
+    opened.then((plain) => plain instanceof Uint8Array && release(plain), () => {});
+  }
+
+  async #open({ pack, frame, id, offset, length }: ChunkCopy): Promise<Bytes | Failure> {
+    let kept: Bytes | undefined;
+    const keep = (_frame: unknown, _sealed: Bytes, plain: Bytes): void => {
+      const { byteOffset, length } = plain;
+      kept = new Uint8Array(plain.buffer.transfer(), byteOffset, length);
+    };
+    const [failed] = await readRun<undefined>(
+      this.access,
+      this.options.sourceOf(pack),
+      {
+        range: { offset: frame.offset, length: frame.length },
+        frames: [{ ...frame, chunks: [{ id, offset, length }] }],
+      },
+      (run) => visitChunks(this.access.keys, run, () => {}, keep),
+    );
+    if (kept) this.options.onOpened?.(pack);
+    return kept ?? failed;
+  }
+}
