@@ -151,10 +151,11 @@ class PrivateDatabase extends Database {
     super(
       path,
       `PRAGMA journal_mode = ${journal}; PRAGMA synchronous = OFF; PRAGMA cache_size = -8000;
-       PRAGMA temp_store = ${temporaries}; BEGIN; ${schema}`,
+       PRAGMA temp_store = ${temporaries}; BEGIN; PRAGMA user_version = 1; ${schema}`,
       true,
     );
     // With no name it cannot outlive even a kill -9. Windows does not allow that.
+    // SQLite refuses its first write to a file with no name, which is why the setup always writes.
     if (path !== IN_MEMORY && Deno.build.os !== "windows") Deno.removeSync(path);
   }
 

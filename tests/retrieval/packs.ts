@@ -5,7 +5,6 @@ import type { ChunkId } from "../../src/format/ids.ts";
 import type { Pack } from "../../src/repository/index/chunk_index.ts";
 import { createRepository, openRepository } from "../../src/repository/open.ts";
 import type { Repository } from "../../src/repository/repository.ts";
-import { storeChunks } from "../../src/repository/store_chunks.ts";
 import { DATA_LANE } from "../../src/repository/write/chunk_stream.ts";
 import { writePacks } from "../../src/repository/write/write_packs.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";

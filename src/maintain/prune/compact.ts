@@ -8,7 +8,6 @@ import { feedPacks, type WriteInput } from "../../repository/write/write_packs.t
 import { isReadable } from "../../retrieval/pack_states.ts";
 import type { RetrievalPlan } from "../../retrieval/retrieval.ts";
 import { type Tier, TIERS } from "../../store/store.ts";
-import { storeAgain, type WriteBatch } from "../store_again.ts";
 import type { Inventory, PackUsage } from "./inventory.ts";
 import type { Needs } from "./needs.ts";
 import { type Waiting, waitingFor } from "./plan.ts";
