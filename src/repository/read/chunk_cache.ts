@@ -54,8 +54,8 @@ export class ChunkCache implements Disposable {
     const { copiesOf, notStored } = this.options;
     let fetch: FailedFetch<undefined> = { id, use: undefined, tried: [], reason: "" };
     let error: Error | undefined;
-    let copy = this.#locator.locate(id);
-    for (; copy ??= await nextCopy(index, copiesOf, fetch); copy = undefined) {
+    let copy = this.#locator.locate(id) ?? await nextCopy(index, copiesOf, fetch);
+    while (copy) {
       let failure: Failure;
       try {
         const frame = this.#frameOf(copy);
@@ -70,6 +70,7 @@ export class ChunkCache implements Disposable {
       if (failure.cause === "gone") await index.refreshWithout(copy.pack);
       else error ??= new DamageError(failure.reason);
       fetch = failedFetch(copy.pack, { ...copy, ...failure, tried: fetch.tried });
+      copy = await nextCopy(index, copiesOf, fetch);
     }
     throw error ?? new DamageError(notStored(id));
   }
