@@ -19,7 +19,7 @@ import type { RepositorySettings } from "../format/repository_config.ts";
 import { DEFAULT_SETTINGS } from "../repository/configs.ts";
 import type { OpenedKey } from "../repository/keys.ts";
 import { acceptedRepositories } from "../repository/known_locations.ts";
-import { avoidCache, CACHE_FOLDER, isCacheCorruption } from "../repository/local_state.ts";
+import { CACHE_FOLDER, isCacheCorruption } from "../repository/local_state.ts";
 import {
   type Access,
   createRepository,
@@ -153,7 +153,7 @@ class Recovery {
       return this.context.emit({ kind: "note", message: `${problem} Starting again with a new one.` });
     }
     this.context.emit({ kind: "warning", message: `${problem} Starting again without it.` });
-    this.access.cleanUp.use(avoidCache());
+    this.access.avoidsCache = true;
   }
 }
 
@@ -292,6 +292,18 @@ export class Connection {
     return (await createRepository(access, DEFAULT_SETTINGS)).repository;
   }
 
+  /** Returns a store that the job's signal cancels. It makes no request. */
+  async openStore(context: Watcher): Promise<Store> {
+    const { location } = this;
+    if (location === undefined) {
+      throw new UsageError(
+        "no-location",
+        "No repository was given. Pass --repo with a directory or azure://ACCOUNT/CONTAINER, or set FIRN_REPO.",
+      );
+    }
+    return await (this.caller.openStore ?? openStore)(location, this.storeOptions(context));
+  }
+
   storeOptions(context: Pick<Watcher, "signal" | "emit">): StoreOptions {
     const { passEnv, auth, retryFor, limitUpload, limitDownload, connections, caFile } = this.settings;
     return {
@@ -314,16 +326,10 @@ export class Connection {
     options: OpenOptions,
     cleanUp: DisposableStack,
   ): Promise<{ access: JobAccess; recovery: Recovery }> {
-    const { location, settings, caller: { env, ask } } = this;
+    const { settings, caller: { env, ask } } = this;
     const { signal } = context;
-    if (location === undefined) {
-      throw new UsageError(
-        "no-location",
-        "No repository was given. Pass --repo with a directory or azure://ACCOUNT/CONTAINER, or set FIRN_REPO.",
-      );
-    }
     const warn = (message: string): void => context.emit({ kind: "warning", message });
-    const store = await (this.caller.openStore ?? openStore)(location, this.storeOptions(context));
+    const store = await this.openStore(context);
     const access: JobAccess = {
       ...{ store, cleanUp, acceptsAny: options.acceptsAny, onWarning: warn },
       passphrase: this.#passphrase ?? await givenPassphrase({ env, signal }, settings),

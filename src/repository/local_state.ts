@@ -38,15 +38,6 @@ export function digestOf(text: string): string {
   return hash("sha256", text, "hex").slice(0, 32);
 }
 
-/** How many jobs are running again because the cache's disk failed them. */
-let avoiding = 0;
-
-/** Until the result is disposed, repositories open with a private database, away from the cache. */
-export function avoidCache(): Disposable {
-  avoiding++;
-  return { [Symbol.dispose]: () => void avoiding-- };
-}
-
 /** What this machine keeps about one repository at one location. Losing it only costs time. */
 export class LocalState {
   readonly directory: string;
@@ -54,9 +45,10 @@ export class LocalState {
   /** Whether the database is this job's own, because the cache is full or cannot be written. */
   readonly isPrivate: boolean;
 
-  constructor(readonly cacheDirectory: string, repositoryId: string, location: string) {
+  /** `avoidsCache` is for a job that runs again because the cache's disk failed it. */
+  constructor(readonly cacheDirectory: string, repositoryId: string, location: string, avoidsCache = false) {
     this.directory = join(cacheDirectory, CACHE_FOLDER, `${repositoryId}-${digestOf(location).slice(0, 16)}`);
-    const shared = this.#openShared();
+    const shared = this.#openShared(avoidsCache);
     this.isPrivate = !shared;
     this.database = shared ?? privateDatabase([tmpdir()], SCHEMA, "MEMORY");
   }
@@ -100,11 +92,11 @@ export class LocalState {
     this.#removeDatabase();
   }
 
-  #openShared(): Database | undefined {
+  #openShared(avoidsCache: boolean): Database | undefined {
     const open = (): Database => new Database(this.#databasePath, SHARING + SCHEMA, true);
     try {
       Deno.mkdirSync(join(this.directory, "meta"), { recursive: true, mode: 0o700 });
-      if (avoiding > 0 || !hasRoom(this.directory)) return undefined;
+      if (avoidsCache || !hasRoom(this.directory)) return undefined;
       try {
         return open();
       } catch (error) {

@@ -24,6 +24,8 @@ import { deleteIfAllowed } from "./sealed_blobs.ts";
 export interface Access {
   store: Store;
   cacheDirectory: string;
+  /** Gives the job a private database, because the cache's disk has failed it once. */
+  avoidsCache?: boolean;
   /** Where this machine's memory of repositories is kept. Without it, nothing is remembered after the job. */
   stateDirectory?: string;
   /** Takes the repository even if this machine knows the location with another. */
@@ -195,7 +197,16 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
   const config = copies.find((copy) => copy.config)?.config ?? await configFromKey(access, keys);
   acceptRepository(access, stored.config.id);
   const memory = memoryOf(access.stateDirectory, store.location, stored.config.id);
-  const repository = new Repository(store, config, keys, key.id, cacheDirectory, memory, access.onWarning);
+  const repository = new Repository(
+    store,
+    config,
+    keys,
+    key.id,
+    cacheDirectory,
+    memory,
+    access.onWarning,
+    access.avoidsCache,
+  );
   if (!key.file) repository.rescuedKey = file;
   const faults = faultsIn(repository, copies, storedKeys).filter(({ bytes }) => bytes);
   repository.lacksCopies = faults.length > 0;
@@ -228,7 +239,16 @@ export async function createRepository(
   const config = { ...settings, id: keys.repositoryId };
   const memory = memoryOf(access.stateDirectory, store.location, config.id);
   return {
-    repository: new Repository(store, config, keys, keyId, cacheDirectory, memory, access.onWarning),
+    repository: new Repository(
+      store,
+      config,
+      keys,
+      keyId,
+      cacheDirectory,
+      memory,
+      access.onWarning,
+      access.avoidsCache,
+    ),
     created: true,
   };
 }

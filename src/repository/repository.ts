@@ -42,13 +42,14 @@ export class Repository implements Disposable {
     cacheDirectory: string,
     readonly memory: Memory = new Memory(),
     onWarning: (message: string) => void = () => {},
+    avoidsCache = false,
   ) {
     const said = new Set<string>();
     this.warn = (message) => {
       if (!said.has(message)) onWarning(message);
       said.add(message);
     };
-    this.local = new LocalState(cacheDirectory, config.id, store.location);
+    this.local = new LocalState(cacheDirectory, config.id, store.location, avoidsCache);
     this.blobs = new SealedBlobs(store, keys, config.indexTier);
     this.metaPacks = new MetaPackCache(join(this.local.directory, "meta"));
     const tables = new TableCache(this.local.database);

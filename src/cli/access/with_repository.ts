@@ -1,5 +1,5 @@
 import { FirnError, messageOf } from "../../base/errors.ts";
-import { avoidCache, isCacheCorruption } from "../../repository/local_state.ts";
+import { isCacheCorruption } from "../../repository/local_state.ts";
 import { type Access, openRepository, type StoredConfig } from "../../repository/open.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { sqliteCode } from "../../base/sqlite.ts";
@@ -40,8 +40,8 @@ export async function usingRepository<Result>(
   { output }: Session,
   open: () => Promise<Repository>,
   job: (repository: Repository) => Promise<Result>,
+  access?: Access,
 ): Promise<Result> {
-  using avoided = new DisposableStack();
   for (let attempt = 1;; attempt++) {
     let repository: Repository | undefined;
     const printedBefore = output.hasPrinted;
@@ -65,7 +65,7 @@ export async function usingRepository<Result>(
       if (isCorrupt) output.note(`${problem} Starting again with a new one.`);
       else {
         output.warn(`${problem} Starting again without it.`);
-        avoided.use(avoidCache());
+        if (access) access.avoidsCache = true;
       }
     } finally {
       repository?.close();
@@ -97,7 +97,7 @@ export function withOpened<Result>(
   job: (repository: Repository) => Promise<Result>,
   open = (): Promise<Repository> => openAsking(session, access),
 ): Promise<Result> {
-  return needingMetadata(session, access, flags, () => usingRepository(session, open, job));
+  return needingMetadata(session, access, flags, () => usingRepository(session, open, job, access));
 }
 
 /** Runs a job on the existing repository that the flags name. */

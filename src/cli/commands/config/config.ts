@@ -3,7 +3,7 @@ import { addFlags } from "../../flags.ts";
 import type { ConfigFlags } from "../../settings/load_config.ts";
 import { checkConfig } from "./check.ts";
 import { importBackups, type ImportFlags } from "./import.ts";
-import { initConfig } from "./init.ts";
+import { initConfig } from "../config_init.ts";
 import { showBackup } from "./show.ts";
 import { testWebhooks } from "./test_notify.ts";
 

@@ -1,0 +1,91 @@
+// What somebody who sets up a first backup needs to know of a location, before there is a config file.
+import { FirnError } from "../base/errors.ts";
+import { mapEach } from "../base/stages.ts";
+import { readKeys } from "../repository/keys.ts";
+import { acceptedRepositories } from "../repository/known_locations.ts";
+import { findRepository } from "../repository/open.ts";
+import { cacheDirectory, stateDirectory } from "../settings/directories.ts";
+import { listContainers, openStore } from "../store/open_store.ts";
+import type { JobContext } from "./job.ts";
+import { Connection } from "./open.ts";
+
+export interface ContainerContent {
+  name: string;
+  holds: "repository" | "nothing" | "other" | "unreadable";
+}
+
+export type LocationState =
+  & { location: string; hasTiers: boolean }
+  & (
+    | { holds: "repository"; needsPassphrase: boolean }
+    /** `wasKnown` means that this machine knew a repository there, so its disk may not be mounted. */
+    | { holds: "nothing"; wasKnown: boolean }
+    | { holds: "unreadable"; error: unknown }
+  );
+
+const MAX_CONTAINERS = 100;
+const CONTAINERS_AT_ONCE = 8;
+
+function hasCode(error: unknown, ...codes: string[]): boolean {
+  return error instanceof FirnError && codes.includes(error.code);
+}
+
+/** Returns the first containers of an Azure storage account. The connection's own location is not used. */
+export async function surveyContainers(
+  context: JobContext,
+  connection: Connection,
+  { account }: { account: string },
+): Promise<ContainerContent[]> {
+  const options = connection.storeOptions(context);
+  const survey = async (name: string): Promise<ContainerContent> => {
+    try {
+      const stored = await findRepository(await openStore(`azure://${account}/${name}`, options));
+      return { name, holds: stored ? "repository" : "nothing" };
+    } catch (error) {
+      context.signal.throwIfAborted();
+      return { name, holds: hasCode(error, "not-a-repository") ? "other" : "unreadable" };
+    }
+  };
+  const names = (await listContainers(account, options)).slice(0, MAX_CONTAINERS);
+  return await Array.fromAsync(mapEach(names, CONTAINERS_AT_ONCE, survey));
+}
+
+/** Says what is at the location, with no passphrase. It throws if that is something other than a repository. */
+export async function inspectLocation(context: JobContext, connection: Connection): Promise<LocationState> {
+  const { env } = connection.caller;
+  const store = await connection.openStore(context);
+  const place = { location: store.location, hasTiers: store.hasTiers };
+  try {
+    const stored = await findRepository(store);
+    if (stored) {
+      const keys = await readKeys(store, stored.config.id);
+      return { ...place, holds: "repository", needsPassphrase: !keys.some(({ file }) => file && !file.kdf) };
+    }
+    const folders = {
+      cacheDirectory: cacheDirectory(env, connection.settings.cacheDir),
+      stateDirectory: stateDirectory(env),
+    };
+    return { ...place, holds: "nothing", wasKnown: acceptedRepositories({ store, ...folders }).size > 0 };
+  } catch (error) {
+    if (context.signal.aborted || hasCode(error, "not-a-repository")) throw error;
+    return { ...place, holds: "unreadable", error };
+  }
+}
+
+/** Returns whether the passphrase opens the repository. If it does, this machine accepts that repository. */
+export async function tryPassphrase(
+  context: JobContext,
+  { settings, caller }: Connection,
+  { passphrase }: { passphrase: string },
+): Promise<boolean> {
+  const trial = new Connection(
+    { ...settings, passphraseFile: undefined, passphraseCommand: undefined },
+    { ...caller, ask: undefined, env: { ...caller.env, FIRN_PASSPHRASE: passphrase } },
+  );
+  try {
+    return await trial.withRepository(context, { acceptsAny: true }, () => true);
+  } catch (error) {
+    if (hasCode(error, "wrong-passphrase", "no-passphrase")) return false;
+    throw error;
+  }
+}
