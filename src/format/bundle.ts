@@ -39,6 +39,21 @@ function writeOctal(bytes: Uint8Array, start: number, digits: number, value: num
   return sum;
 }
 
+/** Where every header is blank: after its name, after its type, and after its version. */
+const BLANK_FIELDS = [[NAME_DIGITS, 100], [157, 257], [265, BLOCK]];
+
+/** Yields the runs of zeros that the tar format puts around a bundle's chunks. */
+export function* bundlePadding(bundle: Uint8Array): Generator<[start: number, end: number]> {
+  let header = 0;
+  while (header < bundle.length - BUNDLE_END_BYTES) {
+    let length = 0;
+    for (let at = 0; at < 11; at++) length = length * 8 + bundle[header + SIZE_FIELD + at] - 48;
+    for (const [start, end] of BLANK_FIELDS) yield [header + start, header + end];
+    yield [header + BLOCK + length, header += bundledLength(length)];
+  }
+  yield [header, bundle.length];
+}
+
 export class BundleBuilder {
   readonly chunks: ChunkRef[] = [];
   readonly #bytes: Bytes;

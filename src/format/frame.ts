@@ -1,10 +1,12 @@
 import { Buffer } from "node:buffer";
 import { DamageError, FirnError } from "../base/errors.ts";
 import { type Bytes, MiB, release } from "../base/buffers.ts";
+import { bundlePadding } from "./bundle.ts";
+import type { Layout } from "./frame_chunks.ts";
 import type { ChunkId, PackKind } from "./ids.ts";
 import type { Keyring } from "./keyring.ts";
 import { randomHeader, seal, unseal } from "./seal.ts";
-import { compress, decompress } from "./zstd.ts";
+import { compress, decompress, leaveOutZeros } from "./zstd.ts";
 
 export const CODECS = ["raw", "zstd"] as const;
 export type Codec = typeof CODECS[number];
@@ -54,14 +56,22 @@ async function decode(
   return plain;
 }
 
-/** Compresses (unless `level` is 0) and seals, then undoes both and compares, to catch bad memory. */
+/**
+ * Compresses and seals, then undoes both and compares, to catch bad memory. At `level` 0 the chunks stay as they
+ * are, and a bundle only loses its padding, which can be several times their size.
+ */
 export async function sealFrame(
   key: CryptoKey,
   context: string,
   plain: Bytes,
   level: number,
+  layout: Layout = "chunk",
 ): Promise<{ codec: Codec; sealed: Bytes }> {
-  const packed = level > 0 ? compress(plain, level) : undefined;
+  const packed = level > 0
+    ? compress(plain, level)
+    : layout === "bundle"
+    ? leaveOutZeros(plain, bundlePadding(plain))
+    : undefined;
   const codec = packed && packed.length <= plain.length * WORTHWHILE_RATIO ? "zstd" : "raw";
   const sealed = await seal(key, context, codec === "zstd" ? packed! : plain, randomHeader());
   if (packed) release(packed);

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
 import * as fc from "fast-check";
+import { BundleBuilder } from "../../src/format/bundle.ts";
 import { frameContext, openFrame, sealFrame, takeChunk } from "../../src/format/frame.ts";
 import { hmacWith } from "../../src/format/hmac.ts";
 import { Keyring } from "../../src/format/keyring.ts";
@@ -151,4 +152,32 @@ Deno.test("no byte at the start of a frame is fixed, so a pack does not show whe
   const frames = [];
   while (frames.length < 16) frames.push((await sealFrame(key, "context", new Uint8Array(8), 0)).sealed);
   for (let at = 0; at < 15; at++) assert.ok(new Set(frames.map((sealed) => sealed[at])).size > 1);
+});
+
+Deno.test("a frame whose bytes change in memory before they are sealed is refused", async () => {
+  const { encrypt } = SubtleCrypto.prototype;
+  SubtleCrypto.prototype.encrypt = function (cipher, key, bytes) {
+    return encrypt.call(this, cipher, key, bytes.with(500, bytes[500] ^ 1));
+  };
+  try {
+    await assert.rejects(dataFrame(seededBytes(1000, 1), 0), { code: "verification-failed" });
+  } finally {
+    SubtleCrypto.prototype.encrypt = encrypt;
+  }
+});
+
+Deno.test("a bundle that is not compressed keeps its chunks whole, and sheds its padding", () => {
+  const lengths = fc.array(fc.oneof(fc.integer({ min: 1, max: 1100 }), fc.constantFrom(200, 512, 140_000)), {
+    minLength: 1,
+  });
+  return forAll([lengths], async (lengths) => {
+    const builder = new BundleBuilder(2 ** 22);
+    for (const length of lengths) builder.add("ab".repeat(32), new Uint8Array(length).fill(length % 3));
+    const plain = builder.finish();
+    const { codec, sealed } = await sealFrame(runKey, frameContext(keys, "data"), plain, 0, "bundle");
+    const place = { plainLength: plain.length, codec, runKey: run.publicKey };
+    assert.deepEqual(await openFrame(keys, "data", place, sealed), plain);
+    const content = lengths.reduce((sum, length) => sum + length);
+    assert.ok(sealed.length > content && sealed.length < content * 1.04 + 110 * lengths.length + 50);
+  });
 });

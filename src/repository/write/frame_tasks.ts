@@ -1,4 +1,5 @@
 import { type Codec, frameContext, sealFrame } from "../../format/frame.ts";
+import type { Layout } from "../../format/frame_chunks.ts";
 import type { PackKind } from "../../format/ids.ts";
 import { Keyring } from "../../format/keyring.ts";
 import { sealingKey } from "../../format/seal.ts";
@@ -8,6 +9,7 @@ import type { TaskSet } from "../../base/workers.ts";
 
 interface SealRequest {
   kind: PackKind;
+  layout: Layout;
   plain: Bytes;
   level: number;
 }
@@ -27,8 +29,8 @@ export const frameTasks: TaskSet<{ secrets: Secrets; runKey: Bytes }, FrameTasks
     return {
       async seal(requests) {
         const frames = [];
-        for (const { kind, plain, level } of requests) {
-          frames.push(await sealFrame(keyOf[kind], frameContext(keys, kind), plain, level));
+        for (const { kind, layout, plain, level } of requests) {
+          frames.push(await sealFrame(keyOf[kind], frameContext(keys, kind), plain, level, layout));
         }
         for (const { plain } of requests) if (!plain.buffer.detached) release(plain);
         return { frames, transfer: frames.map(({ sealed }) => sealed.buffer) };

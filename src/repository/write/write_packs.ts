@@ -90,8 +90,8 @@ function sealFrames(
   return mapInOrder(tasks.size * 2, async (frames: PlainFrame[] | MovedFrames | Flush) => {
     if ("onDurable" in frames) return frames;
     if ("frames" in frames) return frames.frames.map((frame) => ({ ...frame, lane: frames.lane }));
-    const requests = frames.map(({ lane: { kind, compress }, plain }) => (
-      { kind, plain, level: kind === "meta" ? DEFAULT_COMPRESSION : compress ? compression : 0 }
+    const requests = frames.map(({ lane: { kind, compress }, layout, plain }) => (
+      { kind, layout, plain, level: kind === "meta" ? DEFAULT_COMPRESSION : compress ? compression : 0 }
     ));
     const result = await tasks.run("seal", requests, [...new Set(frames.map(({ plain }) => plain.buffer))]);
     return result.frames.map(({ codec, sealed }, at): SealedFrame => {
@@ -151,7 +151,8 @@ export function writePacks(view: WriteAccess, options: WriteOptions): WritableSt
     start(controller): void {
       stored.catch((error) => {
         controller.error(error);
-        if (!readable.locked) return readable.cancel(error);
+        // A chain that failed before it started leaves the first write waiting.
+        readable.cancel(error).catch(() => {});
       });
     },
     write: (item) => input.write(item).catch(failed),
