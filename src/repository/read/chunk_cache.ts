@@ -25,6 +25,13 @@ interface CachedFrame {
   checked?: string;
 }
 
+interface ChunkPart {
+  start: number;
+  end: number;
+  /** As the file that holds the chunk has it. */
+  chunkLength: number;
+}
+
 export interface ChunkCacheOptions {
   /** How many bytes of open frames to keep. */
   capacity: number;
@@ -46,10 +53,10 @@ export class ChunkCache implements Disposable {
   }
 
   /**
-   * Returns the chunk, or the part of it from `start` to `end`, in a buffer of its own. Fails with a `DamageError`
+   * Returns the chunk, or a part of it, in a buffer of its own. Fails with a `DamageError`
    * if it is lost, and with the store's `offline` error if its only hope is in the Archive tier.
    */
-  async read(id: ChunkId, start?: number, end?: number): Promise<Bytes> {
+  async read(id: ChunkId, part?: ChunkPart): Promise<Bytes> {
     const { index } = this.access;
     const { copiesOf, notStored } = this.options;
     let fetch: FailedFetch<undefined> = { id, use: undefined, tried: [], reason: "" };
@@ -60,7 +67,10 @@ export class ChunkCache implements Disposable {
       try {
         const frame = this.#frameOf(copy);
         const opened = await frame.opened;
-        if (opened instanceof Uint8Array) return this.#chunkOf(frame, opened, copy).slice(start, end);
+        if (part && part.chunkLength !== copy.length) throw new DamageError("A chunk has the wrong length.");
+        if (opened instanceof Uint8Array) {
+          return this.#chunkOf(frame, opened, copy).slice(part?.start, part?.end);
+        }
         failure = opened;
       } catch (thrown) {
         if (isStoreError(thrown, "offline")) error = thrown;

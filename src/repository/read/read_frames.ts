@@ -9,10 +9,12 @@
 // `WindowReader` by that of a stream, and `ChunkCache` takes one chunk at a time. `readPackFrames` reads chosen frames
 // of one pack, and `PackVerifier` all of them. Those two are about that pack, so they stop after step 2.
 import { hash } from "node:crypto";
-import type { Bytes } from "../../base/buffers.ts";
+import { type Bytes, release } from "../../base/buffers.ts";
 import type { FramePlace } from "../../format/frame.ts";
+import { PARITY_BLOCK } from "../../format/galois.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
+import { healRange } from "../../format/parity.ts";
 import { type ByteRange, isStoreError, type Store, StoreError } from "../../store/store.ts";
 import type { ChunkIndex, Pack } from "../index/chunk_index.ts";
 import { isDamage } from "../sealed_blobs.ts";
@@ -47,6 +49,8 @@ export interface PackSource {
   read: ReadRange;
   /** Serves the first read of a run from bytes that are at hand. A bad frame is then read again with `read`. */
   firstRead?: ReadRange;
+  /** For a caller that reports damage itself. Otherwise the pack joins `healed`, and the user is warned. */
+  onHealed?(cause: "damaged" | "unsteady"): void;
 }
 
 /** Calls `visitChunks`, here or on a worker. A frame that was bad comes again, with its bad chunks alone. */
@@ -131,9 +135,29 @@ export async function openDownload<Use>(
   return failed;
 }
 
+/** Returns the range as the pack's parity restores it, or undefined for a pack without parity. */
+async function downloadHealed(
+  { index }: ReadAccess,
+  source: PackSource,
+  range: ByteRange,
+): Promise<Download | undefined> {
+  const { pack, read } = source;
+  const table = index.outline(pack.name);
+  if (table) release(table.bytes);
+  // A pack that was cut short within its frames has lost all of its parity.
+  if (!table?.parity || pack.blob.size <= table.parity.blocks * PARITY_BLOCK) return undefined;
+  // A bad sector gives no bytes, as a pack that ends too soon does.
+  const readOrNothing: ReadRange = (range) =>
+    read(range).catch((error) => isDamage(error) ? new Uint8Array() : Promise.reject(error));
+  return await downloadRange(
+    { pack, read: (range) => healRange(table.parity!, readOrNothing, range) },
+    range,
+  );
+}
+
 /** Tries the bad chunks of one frame again, and returns those that stay bad. `bad` shrinks as they are read. */
 export async function mendFrame<Use>(
-  _access: ReadAccess,
+  access: ReadAccess,
   source: PackSource,
   bad: FailedChunk<Use>[],
   open: OpenRun<Use>,
@@ -153,7 +177,20 @@ export async function mendFrame<Use>(
     return bad.length === 0;
   };
   const outcome = await readAgain(source, range, isSound);
-  return outcome === "sound" ? [] : bad.map((chunk) => ({ ...chunk, cause: outcome }));
+  if (outcome === "sound") return [];
+  const healed = outcome === "gone" ? undefined : await downloadHealed(access, source, range);
+  if (outcome === "gone" || !healed || !await isSound(healed)) {
+    return bad.map((chunk) => ({ ...chunk, cause: healed?.fault?.cause === "gone" ? "gone" : outcome }));
+  }
+  if (source.onHealed) source.onHealed(outcome);
+  else if (outcome === "damaged") {
+    access.healed.add(source.pack.name);
+    access.warn(
+      `${source.pack.blob.name} is damaged, but its parity made up for that. Run \`firn check --read-data\` ` +
+        "and then `firn repair`, before the damage grows.",
+    );
+  }
+  return [];
 }
 
 export function byFrame<Chunk extends { frame: FramePlace }>(chunks: Chunk[]): Chunk[][] {

@@ -3,8 +3,10 @@ import { type Bytes, release, totalLength } from "../../base/buffers.ts";
 import { Slots } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
 import type { TaskRunner, TaskSet, Workers } from "../../base/workers.ts";
+import { PARITY_BLOCK } from "../../format/galois.ts";
 import { Keyring } from "../../format/keyring.ts";
 import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../../format/pack.ts";
+import { parityEnd, parityIsSound, type ParityLayout } from "../../format/parity.ts";
 import type { Secrets } from "../../format/secrets.ts";
 import { type ByteRange, isStoreError, StoreError } from "../../store/store.ts";
 import type { Pack } from "../index/chunk_index.ts";
@@ -13,6 +15,7 @@ import {
   type Download,
   downloadRange,
   type FailedChunk,
+  type PackSource,
   type ReadAccess,
   readAgain,
   type ReadRange,
@@ -39,10 +42,12 @@ export const verifyTasks: TaskSet<Secrets, VerifyTasks> = {
 };
 
 export interface PackVerdict {
-  /** The offsets of the frames that cannot be read, even with the parity. `view.healed` tells of the others. */
+  /** The offsets of the frames that cannot be read, even with the parity. */
   badFrames: number[];
   /** Whether the pack's own copy of its table of contents is bad. */
   badTable: boolean;
+  /** Whether the parity had to restore a frame, or is damaged itself. That costs no file yet. */
+  healed: boolean;
 }
 
 /** A bad sector gives no bytes, as a pack that ends too soon does. */
@@ -73,26 +78,23 @@ export class PackVerifier {
    * `not-found` if the pack has gone.
    */
   async verify(pack: Pack, read: ReadRange, firstRead = read): Promise<PackVerdict> {
-    const { size, frames, bytes: table } = this.view.index.outline(pack.name)!;
-    const ending = { offset: totalLength(frames), length: size - totalLength(frames) };
+    const { size, frames, parity, bytes: table } = this.view.index.outline(pack.name)!;
+    const framesEnd = totalLength(frames);
     const badFrames = new Set<number>();
-    let badTable = false;
+    let [badTable, healed] = [false, false];
+    const onHealed = (cause: "damaged" | "unsteady"): void => void (healed = this.#isDamage(pack, cause));
+    const source: PackSource = { pack, read, firstRead, onHealed };
     const steps = Array.from(frameRuns(frames), (run) => async () => {
-      const failed = await readRun<undefined>(
-        this.view,
-        { pack, read, firstRead },
-        run,
-        (run) => this.#open(run),
-      );
+      const failed = await readRun<undefined>(this.view, source, run, (run) => this.#open(run));
       for (const { frame, cause } of failed) if (this.#isDamage(pack, cause)) badFrames.add(frame.offset);
       this.bytes += run.range.length;
     });
     steps.push(async () => {
-      const isSound = ({ bytes }: Download): Promise<boolean> => this.#endsInTable(pack, ending, bytes);
-      if (!await isSound(await downloadRange({ pack, read: firstRead }, ending))) {
-        badTable = this.#isDamage(pack, await readAgain({ pack, read }, ending, isSound));
-      }
-      this.bytes += ending.length;
+      const offset = parity ? parityEnd(parity) : framesEnd;
+      const ending = { offset, length: size - offset };
+      badTable = await this.#staysBad(source, ending, (bytes) => this.#endsInTable(pack, bytes));
+      if (parity && await this.#hasBadParity(source, parity, framesEnd)) healed = true;
+      this.bytes += size - framesEnd;
     });
     let failure: { error: unknown } | undefined;
     await Promise.all(steps.map((step) =>
@@ -102,7 +104,28 @@ export class PackVerifier {
     ));
     release(table);
     if (failure) throw failure.error;
-    return { badFrames: [...badFrames].sort((a, b) => a - b), badTable };
+    return { badFrames: [...badFrames].sort((a, b) => a - b), badTable, healed };
+  }
+
+  async #staysBad(
+    source: PackSource,
+    range: ByteRange,
+    check: (bytes: Bytes) => Promise<boolean>,
+  ): Promise<boolean> {
+    const { pack, firstRead = source.read } = source;
+    const isSound = ({ bytes }: Download): Promise<boolean> =>
+      bytes.length === range.length ? check(bytes).finally(() => release(bytes)) : Promise.resolve(false);
+    if (await isSound(await downloadRange({ pack, read: firstRead }, range))) return false;
+    return this.#isDamage(pack, await readAgain(source, range, isSound));
+  }
+
+  #hasBadParity(source: PackSource, parity: ParityLayout, framesEnd: number): Promise<boolean> {
+    const start = framesEnd - framesEnd % PARITY_BLOCK;
+    return this.#staysBad(source, { offset: start, length: parityEnd(parity) - start }, (bytes) => {
+      const read: ReadRange = ({ offset, length }) =>
+        Promise.resolve(bytes.subarray(offset - start, offset - start + length));
+      return parityIsSound(parity, read, framesEnd);
+    });
   }
 
   #isDamage(pack: Pack, outcome: "sound" | FailedChunk<undefined>["cause"]): boolean {
@@ -123,12 +146,10 @@ export class PackVerifier {
     return this.#tasks.run("badChunks", { ...run, frames }, moved.map(({ buffer }) => buffer));
   }
 
-  async #endsInTable({ name }: Pack, ending: ByteRange, bytes: Bytes): Promise<boolean> {
-    if (bytes.length !== ending.length) return false;
+  async #endsInTable({ name }: Pack, bytes: Bytes): Promise<boolean> {
     try {
       const { offset, length } = tableRange(bytes.length, bytes.subarray(-TABLE_LENGTH_BYTES));
       release(await this.view.keys.openBlob(tableBlob(name), bytes.subarray(offset, offset + length)));
-      release(bytes);
       return true;
     } catch (error) {
       if (error instanceof DamageError) return false;
