@@ -104,6 +104,7 @@ export class PackVerifier {
     ));
     release(table);
     if (failure) throw failure.error;
+    if (healed) this.view.healed.add(pack.name);
     return { badFrames: [...badFrames].sort((a, b) => a - b), badTable, healed };
   }
 
