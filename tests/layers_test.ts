@@ -7,8 +7,6 @@ import { pathsIn } from "./support/trees.ts";
 const LAYERS =
   "cli unattended api settings archive restore browse maintain local retrieval repository format store files base"
     .split(" ");
-/** The config file's readers still live with what they configure. */
-const EXCEPTIONS = /^settings\/\S+ imports \S+\/unattended\//;
 
 const { imports: packages } = JSON.parse(Deno.readTextFileSync(`${CHECKOUT}/deno.json`));
 const modules = pathsIn(`${CHECKOUT}/src`).filter((path) => path.endsWith(".ts"))
@@ -42,7 +40,7 @@ Deno.test("imports point down the layers, or to a built-in or a package of the i
   const upward =
     'import type {\n  A,\n} from "../cli/a.ts";\nimport "jsr:@std/fs";\nawait import("../../tests/b.ts");';
   assert.equal(wrongImports({ path: "format/c.ts", text: upward }).length, 3);
-  assert.deepEqual(modules.flatMap(wrongImports).filter((line) => !EXCEPTIONS.test(line)), []);
+  assert.deepEqual(modules.flatMap(wrongImports), []);
 });
 
 Deno.test("only the command line prints, reads flags or exits", () => {

@@ -3,9 +3,8 @@ import { existsSync } from "node:fs";
 import { FirnError } from "../base/errors.ts";
 import type { Database } from "../base/sqlite.ts";
 import { systemReason } from "../files/system_reason.ts";
-import { canonicalLocation } from "../settings/canonical_location.ts";
 import type { Config } from "../settings/config/config.ts";
-import { stateDirectory } from "../settings/directories.ts";
+import { canonicalLocation, stateDirectory } from "../settings/directories.ts";
 import type { Watcher } from "./job.ts";
 import type { Caller } from "./open.ts";
 import {

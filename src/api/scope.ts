@@ -14,14 +14,13 @@ import {
 } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { Scope } from "../files/scope.ts";
-import { realPath } from "../settings/canonical_location.ts";
-import { backupNamed, type Config } from "../settings/config/config.ts";
-import { defaultScopePath, placeOf } from "../settings/config/read_config.ts";
-import { replaceFile } from "../settings/config/replace_file.ts";
+import { backupNamed, type Config, defaultScopePath, placeOf } from "../settings/config/config.ts";
+import { replaceFile } from "../settings/config/edit.ts";
+import { realPath } from "../settings/directories.ts";
 import { pathInSource, scopeInSource } from "../settings/path_in_source.ts";
 import { readScopeFile } from "../settings/rule_files.ts";
-import type { Caller } from "./open.ts";
 import type { Watcher } from "./job.ts";
+import type { Caller } from "./open.ts";
 
 export interface ScopeRow {
   path: RelativePath;

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { checkSettingsAreUtf8 } from "./byte_names.ts";
 import type { Session } from "./session.ts";
-import { withConfigDefaults } from "./settings/config_defaults.ts";
+import { findSettings } from "../settings/merge.ts";
 
 /** What a command's file exports: it adds its arguments, flags, help and action to `command`. */
 export type Define = (command: Command, session: Session) => void;
@@ -32,9 +32,14 @@ export function setAction<Flags>(
       checkSettingsAreUtf8(command.opts(), session.env);
       const usesConfig = command.options.some(({ long }) => long === "--repo") &&
         !READS_CONFIG_ITSELF.includes(name);
-      const flags = usesConfig
-        ? await withConfigDefaults(session, name, command.opts(), command.args)
-        : command.opts();
-      throw new Finished(await action(flags as Flags, command.args));
+      const { values, env } = usesConfig
+        ? await findSettings(name, command.opts(), {
+          env: session.env,
+          operands: command.args,
+          note: (message) => session.output.note(message),
+        })
+        : { values: command.opts(), env: session.env };
+      session.env = env;
+      throw new Finished(await action(values as Flags, command.args));
     });
 }

@@ -1,9 +1,9 @@
 // The groups of the settings table that each command takes, in the order of its help.
-import type { AllOf, SettingGroup, SettingRows, Values } from "./setting.ts";
+import type { SettingGroup, SettingRows, ValuesOfAll } from "./setting.ts";
 import * as table from "./table.ts";
 
 /** Returns a group with only some of its rows. */
-function pick<Rows extends SettingRows, Name extends keyof Rows & string>(
+export function pickRows<Rows extends SettingRows, Name extends keyof Rows & string>(
   { rows }: SettingGroup<Rows>,
   ...names: Name[]
 ): SettingGroup<Pick<Rows, Name>> {
@@ -21,11 +21,15 @@ const WHOLE_REPOSITORY = [table.REPOSITORY_OF_BACKUP, ...CONNECTION] as const;
 const SNAPSHOT = [table.SNAPSHOT_FILTER, table.ONE_SNAPSHOT] as const;
 const RETRIEVAL = under(table.RETRIEVAL.heading, table.RETRIEVAL, table.REGION);
 /** How the source was archived, which rebuilding its listings has to repeat. */
-const AS_ARCHIVED = under(table.SELECTION.heading, table.SELECTION, pick(table.STORING, "small-file-size"));
+const AS_ARCHIVED = under(
+  table.SELECTION.heading,
+  table.SELECTION,
+  pickRows(table.STORING, "small-file-size"),
+);
 
 export const COMMAND_GROUPS = {
   "init": [
-    pick(table.STORING, "tier"),
+    pickRows(table.STORING, "tier"),
     table.INITIALIZING,
     table.REGION,
     table.NO_PASSPHRASE,
@@ -33,7 +37,7 @@ export const COMMAND_GROUPS = {
   ],
   "archive": [
     table.BACKUP,
-    pick(table.SOURCE, "as"),
+    pickRows(table.SOURCE, "as"),
     table.DRY_RUN,
     table.FORCE,
     table.CREATING,
@@ -61,11 +65,11 @@ export const COMMAND_GROUPS = {
     ...CONNECTION,
   ],
   "repair": [
-    pick(table.PRUNING, "from"),
-    pick(table.SNAPSHOT_FILTER, "name", "host"),
+    pickRows(table.PRUNING, "from"),
+    pickRows(table.SNAPSHOT_FILTER, "name", "host"),
     table.REPAIRING,
     table.DRY_RUN,
-    pick(table.STORING, "tier"),
+    pickRows(table.STORING, "tier"),
     table.CHECKING,
     table.WORKERS,
     ...AS_ARCHIVED,
@@ -99,8 +103,8 @@ export const COMMAND_GROUPS = {
   "run": [
     table.RUNNING,
     table.DRY_RUN,
-    pick(table.BACKUP, "tag"),
-    pick(table.STORING, "tier", "rehash"),
+    pickRows(table.BACKUP, "tag"),
+    pickRows(table.STORING, "tier", "rehash"),
     table.CREATING,
     table.FORCE,
     table.ARCHIVING,
@@ -111,20 +115,16 @@ export const COMMAND_GROUPS = {
   "config check": [table.CONFIG_FILE],
   "config show": [table.CONFIG_FILE],
   "config test-notify": [table.CONFIG_FILE],
-  "config import": [pick(table.SNAPSHOT_FILTER, "name", "host"), table.DRY_RUN, ...CONNECTION],
+  "config import": [pickRows(table.SNAPSHOT_FILTER, "name", "host"), table.DRY_RUN, ...CONNECTION],
   "scope": [table.CONFIG_FILE],
   "schedule run": [table.CONFIG_FILE],
   "schedule list": [table.CONFIG_FILE],
-  "history": [pick(table.SNAPSHOT_FILTER, "name"), table.HISTORY, table.CONFIG_FILE],
+  "history": [pickRows(table.SNAPSHOT_FILTER, "name"), table.HISTORY, table.CONFIG_FILE],
   "completions": [],
   "update": [table.UPDATING],
 } as const satisfies Record<string, readonly SettingGroup[]>;
 
 export type CommandName = keyof typeof COMMAND_GROUPS;
 
-type ValuesOfEach<Group> = Group extends SettingGroup ? Values<Group> : never;
-
 /** All that a command can be given, such as `SettingsOf<"restore">`. A job's request is made of these. */
-export type SettingsOf<Command extends CommandName> = AllOf<
-  ValuesOfEach<typeof COMMAND_GROUPS[Command][number]>
->;
+export type SettingsOf<Command extends CommandName> = ValuesOfAll<typeof COMMAND_GROUPS[Command][number]>;

@@ -1,5 +1,7 @@
+// Where things are: firn's own folders, the config file, and one spelling for each repository.
 import { existsSync, statSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
+import { parseLocation } from "../store/location.ts";
 import { type Environment, expandHome, homeDirectory } from "../store/store_options.ts";
 
 const FOLDERS = {
@@ -66,4 +68,33 @@ export function cacheDirectory(env: Environment, given?: string): string {
 /** A path as a user wrote it where no shell expands `~`. */
 export function resolveWritten(path: string, base: string, env: Environment): string {
   return resolve(base, expandHome(path, env));
+}
+
+/** The file that the flag or the variable chooses, or else the default one. */
+export function configPath(flag: string | undefined, env: Environment): string {
+  const written = flag ?? (env.FIRN_CONFIG || undefined);
+  return written === undefined
+    ? join(platformDirectory("config", env), "config.toml")
+    : resolveWritten(written, ".", env);
+}
+
+/** Undefined if no file was chosen and the default one does not exist. */
+export function configInUse(flag: string | undefined, env: Environment): string | undefined {
+  const path = configPath(flag, env);
+  return flag !== undefined || env.FIRN_CONFIG || existsSync(path) ? path : undefined;
+}
+
+/** An absolute path without symlinks, which stays the same once its missing folders are created. */
+export function realPath(path: string): string {
+  try {
+    return Deno.realPathSync(path);
+  } catch {
+    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
+  }
+}
+
+/** One spelling for each repository, with no secret in it. */
+export function canonicalLocation(text: string, env: Environment): string {
+  const location = parseLocation(text);
+  return location.kind === "azure" ? location.display : realPath(resolveWritten(location.path, ".", env));
 }

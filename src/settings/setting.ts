@@ -157,7 +157,28 @@ export type Values<Group extends SettingGroup> = {
 /** Turns `A[] | B[]`, from rows that share a list, into `(A | B)[]`. */
 type Joined<Value> = [NonNullable<Value>] extends [(infer Item)[]] ? Item[] : Value;
 
+/** The values of several groups, which are given as a union. */
+export type ValuesOfAll<Group> = AllOf<Group extends SettingGroup ? Values<Group> : never>;
+
 /** The intersection of a union's members. */
 export type AllOf<Union> = (Union extends unknown ? (each: Union) => void : never) extends
   (all: infer All) => void ? All
   : never;
+
+/** Returns the config file's values that belong to these groups, named as a request names them. */
+export function valuesOf<Groups extends SettingGroup[]>(
+  settings: Readonly<Record<string, unknown>>,
+  ...groups: Groups
+): ValuesOfAll<Groups[number]> {
+  const values: Record<string, unknown> = {};
+  for (const [key, value] of Object.entries(settings)) {
+    const row = groups.find(({ rows }) => key in rows)?.rows[key];
+    if (!row || (row.turnsOff && !value)) continue;
+    const field = fieldOf(key, row);
+    if (row.joins) {
+      const items = (value as string[]).map((item) => ({ flag: key, value: item }));
+      values[field] = [...values[field] as unknown[] ?? [], ...items];
+    } else values[field] = row.turnsOff ? false : value;
+  }
+  return values as ValuesOfAll<Groups[number]>;
+}

@@ -7,8 +7,8 @@
 // Every command loads this file, so it must import nothing heavy.
 import { TIERS } from "../store/store.ts";
 import { AUTH_METHODS } from "../store/store_options.ts";
-import type { Webhook } from "../unattended/notify/webhook.ts";
-import type { Schedule } from "./config/keys.ts";
+import type { Schedule } from "./config/schedule.ts";
+import type { Webhook } from "./config/webhook.ts";
 import {
   parseCompression,
   parseConcurrency,
@@ -29,7 +29,20 @@ import {
   parseSmallFileSize,
   parseVariableName,
 } from "./parsers.ts";
-import { group, many, oneOf, setting, TOGGLE, type Values, type ValueType, valueType } from "./setting.ts";
+import {
+  type AllOf,
+  group,
+  many,
+  oneOf,
+  type Setting,
+  setting,
+  type SettingGroup,
+  TOGGLE,
+  type ValueOf,
+  type Values,
+  type ValueType,
+  valueType,
+} from "./setting.ts";
 
 const FILE = valueType("file", "file");
 const FOLDER = valueType("folder", "dir");
@@ -46,7 +59,6 @@ const TIER = oneOf("tier", TIERS);
 const PROGRAM: ValueType<string[]> = { kind: "program" };
 
 const FLAG_ONLY = { only: "flag" } as const;
-const CONFIG_ONLY = { only: "config" } as const;
 
 // Reaching a repository
 
@@ -220,7 +232,7 @@ export const SOURCE = group("Options", {
     secret: true,
   }),
   "as": setting(
-    valueType("file", "file", parseFileName),
+    valueType("text", "file", parseFileName),
     "store the output of the command after -- under this name",
     { ownOnly: true },
   ),
@@ -361,7 +373,7 @@ export const REPAIRING = group("Options", {
 export const UNATTENDED = group("Unattended runs", {
   "before": setting(PROGRAM, "run this before each archive", { only: "config", secret: true }),
   "after": setting(PROGRAM, "run this after each archive", { only: "config", secret: true }),
-  "hook-timeout": setting(DURATION, "how long before and after may take", CONFIG_ONLY),
+  "hook-timeout": setting(DURATION, "how long before and after may take", { only: "config", default: "4h" }),
   "schedule": setting({ kind: "schedule" } as ValueType<Schedule>, "when to archive, check and prune", {
     only: "config",
     guesses: ["cron"],
@@ -450,6 +462,53 @@ export const UPDATING = group("Options", {
 
 // The types of groups that many jobs take. For a whole command's, see `SettingsOf` in commands.ts.
 
-export type ConnectionSettings = Values<typeof REPOSITORY> & Values<typeof NETWORK>;
+export type ConfigFlags = Values<typeof CONFIG_FILE>;
 export type RetrievalSettings = Values<typeof RETRIEVAL> & Values<typeof REGION>;
 export type SelectionSettings = Values<typeof SELECTION>;
+
+// The config file
+
+/** Their rows are the keys of [defaults] and [backup.NAME], except those that are only flags. */
+export const CONFIG_GROUPS = [
+  SOURCE,
+  REPOSITORY,
+  NO_PASSPHRASE,
+  NETWORK,
+  WORKERS,
+  REGION,
+  CREATING,
+  BACKUP,
+  ARCHIVING,
+  SELECTION,
+  STORING,
+  POINTERS,
+  DRY_RUN,
+  FORCE,
+  RETENTION,
+  FORGETTING,
+  PRUNING,
+  RETRIEVAL,
+  CHECKING,
+  UNATTENDED,
+] as const;
+
+type ConfigRows = AllOf<typeof CONFIG_GROUPS[number]["rows"]>;
+
+export type Key = {
+  [Name in keyof ConfigRows]: ConfigRows[Name] extends { only: "flag" } ? never : Name;
+}[keyof ConfigRows];
+
+/** The values of one table of the config file, by key. */
+export type Settings = { [Name in Key]?: ValueOf<ConfigRows[Name]> };
+
+/** Returns the rows that are keys of the config file. */
+export function configRows(): Record<Key, Setting> {
+  const all = CONFIG_GROUPS.flatMap(({ rows }: SettingGroup) => Object.entries(rows));
+  return Object.fromEntries(all.filter(([, { only }]) => only !== "flag")) as Record<Key, Setting>;
+}
+
+/** Returns the other ways to say what `key` says. Whoever sets one of them overrides the rest. */
+export function rivalsOf(key: Key, rows = configRows()): Key[] {
+  return (Object.keys(rows) as Key[])
+    .filter((other) => rows[key].excludes?.includes(other) || rows[other].excludes?.includes(key));
+}

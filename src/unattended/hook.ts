@@ -1,7 +1,7 @@
 import { ChildFailure, type ChildOptions, runChild } from "../base/child_process.ts";
 import { FirnError } from "../base/errors.ts";
 import { HOUR } from "../base/time.ts";
-import type { Settings } from "../settings/config/keys.ts";
+import type { Settings } from "../settings/table.ts";
 
 /** Long enough for a large dump, and short enough that the next night's backups still run. */
 const DEFAULT_TIMEOUT_MS = 4 * HOUR;

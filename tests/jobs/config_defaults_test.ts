@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { withConfigDefaults } from "../../src/cli/settings/config_defaults.ts";
-import { configured, DEFAULTS, sessionIn } from "./setup.ts";
+import { findSettings } from "../../src/settings/merge.ts";
+import { configured, DEFAULTS } from "./setup.ts";
 
 const CONFIG = `${DEFAULTS}
 iexclude = ["*.BAK"]
@@ -16,8 +16,9 @@ remove-only = ["old/"]
 `;
 const SECOND_REPOSITORY = '[backup.db]\npath = "db"\nrepo = "other"\npassphrase-file = "secret"\n';
 
-const flagsFor = (box, command, flags, { operands = [], env = {} } = {}) =>
-  withConfigDefaults(sessionIn(box, env), command, flags, operands);
+const merged = (box, command, flags, { operands = [], env = {} } = {}) =>
+  findSettings(command, flags, { env: box.variables(env), operands, note() {} });
+const flagsFor = async (...args) => (await merged(...args)).values;
 
 Deno.test("flags win over the file, and add to its exclusions", async () => {
   using box = configured(CONFIG);
@@ -53,9 +54,9 @@ Deno.test("forget takes the file's policy only for a named backup, and not for n
 Deno.test("a passphrase flag replaces the file's, and no-passphrase holds only for its own repository", async () => {
   using box = configured(CONFIG + SECOND_REPOSITORY);
   assert.equal((await flagsFor(box, "ls", { name: "db", passphraseCommand: "x" })).passphraseFile, undefined);
-  const session = sessionIn(box, { FIRN_PASSPHRASE: "wanted" });
-  const flags = await withConfigDefaults(session, "archive", { name: "photos", repo: box.path("new") }, []);
-  assert.deepEqual([flags.passphrase, session.env.FIRN_PASSPHRASE], [undefined, "wanted"]);
+  const elsewhere = { name: "photos", repo: box.path("new") };
+  const { values, env } = await merged(box, "archive", elsewhere, { env: { FIRN_PASSPHRASE: "wanted" } });
+  assert.deepEqual([values.passphrase, env.FIRN_PASSPHRASE], [undefined, "wanted"]);
 });
 
 Deno.test("a command with no name uses the file's repository only if it has no other", async () => {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { resolve } from "node:path";
-import { applySettings } from "../../src/cli/settings/apply_settings.ts";
+import { mergeSettings } from "../../src/settings/merge.ts";
 import { buildProgram } from "../../src/cli/program.ts";
-import { KEYS } from "../../src/settings/config/keys.ts";
-import { parseConfig, readConfig } from "../../src/settings/config/read_config.ts";
+import { configRows } from "../../src/settings/table.ts";
+import { parseConfig, readConfig } from "../../src/settings/config/config.ts";
 import { configured, sessionIn } from "./setup.ts";
 
 const FILE = resolve("/etc/firn/config.toml");
@@ -28,7 +28,7 @@ const SAMPLES = {
   "36 hours": "retry-for partial-every keep-within grace",
   "2MiB": "limit-upload limit-download pack-size small-file-size wave-size",
   "word":
-    "tag keep-tag exclude iexclude sentinel no-compress no-group remove-only passphrase-command pass-env region as",
+    "tag host keep-tag exclude iexclude sentinel no-compress no-group remove-only passphrase-command pass-env region as",
   [resolve(".")]: "repo passphrase-file cache-dir ca-file exclude-file scope from",
   "sas": "auth",
   "Cool": "tier",
@@ -38,7 +38,8 @@ const SAMPLES = {
 Deno.test("every option of archive and forget has a key that means the same", async () => {
   using box = configured("");
   const session = sessionIn(box);
-  const without = ["remove-local", "force", "name", "config", "json", "quiet", "verbose"];
+  // The key for --no-create is create = false.
+  const without = ["no-create", "remove-local", "force", "name", "config", "json", "quiet", "verbose"];
   for (const name of ["archive", "forget"]) {
     const commandOf = async () =>
       (await buildProgram(session, (one) => one === name)).commands.find((one) => one.name() === name);
@@ -46,14 +47,17 @@ Deno.test("every option of archive and forget has a key that means the same", as
     assert.ok(options.length > 20);
     for (const option of options) {
       const key = option.long.slice(2);
-      assert.ok(key in KEYS, `${name} --${key} has no key`);
-      // Only `run` takes as; and to forget, a tag would be a filter.
-      if (key === "as" || (name === "forget" && key === "tag")) continue;
+      assert.ok(key in configRows(), `${name} --${key} has no key`);
+      // Only `run` takes as; and to forget, a tag or a host would be a filter.
+      if (key === "as" || (name === "forget" && ["tag", "host"].includes(key))) continue;
       const sample = Object.keys(SAMPLES).find((value) => SAMPLES[value].split(" ").includes(key));
       const command = await commandOf();
       command.parseOptions(sample ? [option.long, sample] : [option.long]);
       const settings = settingsOf(`${key} = ${JSON.stringify(sample ?? true)}`);
-      const { flags } = applySettings(session, parse(""), settings, name, { removeLocal: true });
+      const { values: flags } = mergeSettings(name, { removeLocal: true }, {
+        env: {},
+        section: { settings },
+      });
       const field = /exclude(-file)?$/.test(key) ? "exclusions" : option.attributeName();
       assert.notEqual(flags[field], undefined, key);
       assert.deepEqual(flags[field], command.opts()[field], key);

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { KEYS } from "../../src/settings/config/keys.ts";
-import { parseConfig } from "../../src/settings/config/read_config.ts";
-import { FIELDS } from "../../src/unattended/notify/message.ts";
+import { configRows } from "../../src/settings/table.ts";
+import { parseConfig } from "../../src/settings/config/config.ts";
+import { FIELDS } from "../../src/settings/config/webhook.ts";
 import { CHECKOUT } from "../support/sandbox.ts";
 
 const [config, unattended] = ["config", "unattended"].map((page) =>
@@ -19,6 +19,6 @@ Deno.test("the manual's config examples are valid", () => {
 });
 
 Deno.test("the manual names every key and every placeholder", () => {
-  assert.deepEqual(Object.keys(KEYS).filter((key) => !config.includes(`\`${key}\``)), []);
+  assert.deepEqual(Object.keys(configRows()).filter((key) => !config.includes(`\`${key}\``)), []);
   assert.deepEqual(FIELDS.filter((field) => !unattended.includes(`\`${field}\``)), []);
 });

@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
+import { wrap } from "../../src/base/text.ts";
 import { commandFirst } from "../../src/cli/command_line.ts";
 import { Output } from "../../src/cli/terminal/output.ts";
-import { wrap } from "../../src/base/text.ts";
-import { backupsNamed } from "../../src/settings/config/config.ts";
-import { parseConfig } from "../../src/settings/config/read_config.ts";
 import { selectSnapshot } from "../../src/repository/select_snapshot.ts";
+import { backupsNamed, parseConfig } from "../../src/settings/config/config.ts";
 import { testWith } from "../support/needs.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { converse } from "./setup.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { parseConfig } from "../../src/settings/config/read_config.ts";
+import { parseConfig } from "../../src/settings/config/config.ts";
 import { runSchedule } from "../../src/unattended/schedule/scheduler.ts";
 import { Timetable } from "../../src/unattended/schedule/timetable.ts";
 import { Sandbox } from "../support/sandbox.ts";

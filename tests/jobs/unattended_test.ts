@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { runBackup } from "../../src/cli/commands/run/backup.ts";
-import { readConfig } from "../../src/settings/config/read_config.ts";
+import { readConfig } from "../../src/settings/config/config.ts";
 import { Notifier } from "../../src/unattended/notify/notifier.ts";
 import { HOUR } from "../../src/base/time.ts";
 import { Cloud } from "../retrieval/cloud.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { Notifier } from "../../src/unattended/notify/notifier.ts";
-import { readWebhook, requestFor } from "../../src/unattended/notify/webhook.ts";
+import { readWebhook, requestFor } from "../../src/settings/config/webhook.ts";
 import { webhookServer } from "./setup.ts";
 
 const NASTY = 'a "b" \\ &c=d/e?#\r\nX-Evil: 1 <!channel> {{host}} $& é';

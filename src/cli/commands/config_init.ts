@@ -10,15 +10,15 @@ import { inspectLocation, type LocationState, surveyContainers, tryPassphrase } 
 import { FirnError, messageOf, UsageError } from "../../base/errors.ts";
 import { formatTable, printable, wrap } from "../../base/text.ts";
 import { SECOND } from "../../base/time.ts";
+import type { Config } from "../../settings/config/config.ts";
 import {
   type NewBackup,
   readConfigOrEmpty,
+  replaceFile,
   withBackups,
   type Written,
-} from "../../settings/config/add_backups.ts";
-import type { Config } from "../../settings/config/config.ts";
-import { configPath } from "../../settings/config/config_path.ts";
-import { replaceFile } from "../../settings/config/replace_file.ts";
+} from "../../settings/config/edit.ts";
+import { parseCron } from "../../settings/config/schedule.ts";
 import {
   BadValue,
   choice,
@@ -27,12 +27,12 @@ import {
   plainText,
   type Surroundings,
 } from "../../settings/config/values.ts";
+import { configPath } from "../../settings/directories.ts";
 import { parseCount } from "../../settings/parsers.ts";
+import type { ConfigFlags } from "../../settings/table.ts";
 import { type Tier, TIERS } from "../../store/store.ts";
-import { parseCron } from "../../unattended/schedule/cron.ts";
 import { runJob } from "../job.ts";
 import type { Session } from "../session.ts";
-import type { ConfigFlags } from "../settings/load_config.ts";
 import { ask, askSecret, canAsk, choosePassphrase, confirm } from "../terminal/prompts.ts";
 
 function say({ output }: Session, text: string): void {

@@ -4,13 +4,12 @@ import { logDirectory } from "../../api/runs/dated_log.ts";
 import { achievement, type Run } from "../../api/runs/history.ts";
 import { formatDuration, formatMinute, formatTable, formatTime, plural, wrap } from "../../base/text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { configInUse } from "../../settings/config/config_path.ts";
-import { stateDirectory } from "../../settings/directories.ts";
+import { loadConfig } from "../../settings/config/config.ts";
+import { configInUse, stateDirectory } from "../../settings/directories.ts";
 import { type Define, setAction } from "../define.ts";
 import { addFlags } from "../flags.ts";
 import { runLocalJob } from "../job.ts";
 import type { Session } from "../session.ts";
-import { loadConfig } from "../settings/load_config.ts";
 import { ClosedPipe } from "../terminal/output.ts";
 
 type HistoryFlags = SettingsOf<"history">;

@@ -11,12 +11,11 @@ import { UsageError } from "../../base/errors.ts";
 import { printablePath } from "../../base/text.ts";
 import { ROOT } from "../../files/names.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { backupNamed } from "../../settings/config/config.ts";
+import { backupNamed, loadConfig } from "../../settings/config/config.ts";
 import { type Define, setAction } from "../define.ts";
 import { addFlags } from "../flags.ts";
 import { runLocalJob } from "../job.ts";
 import type { Session } from "../session.ts";
-import { loadConfig } from "../settings/load_config.ts";
 
 const MARKS = { included: "[x]", excluded: "[ ]", mixed: "[~]" };
 

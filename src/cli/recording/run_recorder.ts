@@ -13,8 +13,7 @@ import type { ArchiveEvent } from "../../archive/archive_options.ts";
 import { SkippedError } from "../../base/errors.ts";
 import { printable, printablePath } from "../../base/text.ts";
 import { systemReason } from "../../files/system_reason.ts";
-import { canonicalLocation } from "../../settings/canonical_location.ts";
-import { stateDirectory } from "../../settings/directories.ts";
+import { canonicalLocation, stateDirectory } from "../../settings/directories.ts";
 import type { Session } from "../session.ts";
 
 export interface RunRequest {

@@ -1,10 +1,13 @@
+// A backup's settings as `config show` prints them: each with its source, and with no secret in it.
 import { parseLocation } from "../../store/location.ts";
 import type { Environment } from "../../store/store_options.ts";
-import { canonicalLocation } from "../canonical_location.ts";
-import { cacheDirectory } from "../directories.ts";
+import { cacheDirectory, canonicalLocation } from "../directories.ts";
+import { mergeSettings } from "../merge.ts";
+import { isPathSetting, type Setting } from "../setting.ts";
+import { configRows, rivalsOf } from "../table.ts";
 import type { Backup, Config } from "./config.ts";
-import type { Key, Settings } from "./keys.ts";
 import { lineOf, quoteKey } from "./toml.ts";
+import type { Webhook } from "./webhook.ts";
 
 interface EffectiveValue {
   key: string;
@@ -16,16 +19,6 @@ interface EffectiveValue {
 }
 
 const HIDDEN = "…";
-const PATH_KEYS: Key[] = [
-  "path",
-  "passphrase-file",
-  "env-file",
-  "cache-dir",
-  "ca-file",
-  "exclude-file",
-  "scope",
-  "from",
-];
 
 /** A URL among a command's arguments is often a database's login or a ping's secret. */
 function withoutSecrets(argument: string): string {
@@ -34,46 +27,47 @@ function withoutSecrets(argument: string): string {
     .replace(/((?:password|pwd|token|secret)=)\S+/gi, `$1${HIDDEN}`);
 }
 
-function shown(key: Key, settings: Settings, written: unknown): unknown {
-  if (settings[key] === undefined) return [];
-  switch (key) {
-    case "repo": {
-      const location = parseLocation(settings.repo!);
-      return location.kind === "azure" ? location.display : location.path;
+function shown(row: Setting, value: unknown, written: unknown): unknown {
+  if (value === undefined) return [];
+  switch (row.kind) {
+    case "location": {
+      const location = parseLocation(value as string);
+      return location.kind === "directory" ? location.path : location.display;
     }
-    case "notify":
-      return settings.notify!.map(({ host, on }) => ({ url: `${host}/${HIDDEN}`, on }));
-    case "passphrase-command":
+    case "webhook":
+      return (value as Webhook[]).map(({ host, on }) => ({ url: `${host}/${HIDDEN}`, on }));
+    case "shell":
       return String([written].flat().join(" ")).trim().replace(/[\s=].*/s, ` ${HIDDEN}`);
-    case "command":
-    case "before":
-    case "after":
-      return settings[key]!.map(withoutSecrets);
+    case "program":
+      return (value as string[]).map(withoutSecrets);
     default:
-      return PATH_KEYS.includes(key) ? settings[key] : written;
+      return row.secret ? HIDDEN : isPathSetting(row) ? value : written;
   }
 }
 
-/** What fills in for the keys that the file leaves out. */
-function fallbacks({ settings, origins }: Backup, env: Environment): EffectiveValue[] {
+/** Returns what fills in for the keys that the file leaves out. */
+function fallbacks(backup: Backup, env: Environment): EffectiveValue[] {
+  const { settings, origins } = backup;
+  const { sourceOf } = mergeSettings("archive", {}, { env, section: backup });
   const values: EffectiveValue[] = [];
   const add = (key: string, value: unknown, from: string): number => values.push({ key, value, from });
   if (settings.scope && !origins.has("scope")) add("scope", settings.scope, "beside the config file");
-  if (!settings.repo && env.FIRN_REPO) add("repo", canonicalLocation(env.FIRN_REPO, env), "FIRN_REPO");
-  if (!settings["passphrase-file"] && !settings["passphrase-command"] && !settings["no-passphrase"]) {
+  const [repo, cache] = [sourceOf("repo"), sourceOf("cache-dir")];
+  if (repo.kind === "variable") add("repo", canonicalLocation(env[repo.name]!, env), repo.name);
+  if (!settings["no-passphrase"] && !rivalsOf("no-passphrase").some((key) => settings[key])) {
     add("passphrase", HIDDEN, env.FIRN_PASSPHRASE ? "FIRN_PASSPHRASE" : "asked for on a terminal");
   }
   if (!settings["cache-dir"]) {
-    const chosen = env.FIRN_CACHE_DIR;
-    add("cache-dir", cacheDirectory(env), chosen ? "FIRN_CACHE_DIR" : "built-in");
+    add("cache-dir", cacheDirectory(env), cache.kind === "variable" ? cache.name : "built-in");
   }
   return values;
 }
 
 export function effectiveValues(config: Config, backup: Backup, env: Environment): EffectiveValue[] {
+  const rows = configRows();
   const inFile = [...backup.origins].map(([key, { path, written }]) => ({
     key,
-    value: shown(key, backup.settings, written),
+    value: shown(rows[key], backup.settings[key], written),
     from: path.slice(0, -1).map((step) => quoteKey(String(step))).join("."),
     line: lineOf(config.text, path),
   }));

@@ -1,12 +1,12 @@
 // A backup's own variables, from the file that its `env-file` names.
 import { parseEnv } from "node:util";
+import { KiB } from "../../base/buffers.ts";
 import { SECRET_VARIABLES } from "../../base/child_process.ts";
 import { UsageError } from "../../base/errors.ts";
 import { splitLines } from "../../files/text_file.ts";
 import type { Environment } from "../../store/store_options.ts";
-import { KiB } from "../../base/buffers.ts";
-import type { Settings } from "./keys.ts";
-import { readTrustedFile } from "./read_config.ts";
+import type { Settings } from "../table.ts";
+import { readTrustedFile } from "./config.ts";
 
 const MAX_ENV_FILE_BYTES = 64 * KiB;
 

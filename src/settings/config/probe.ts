@@ -7,12 +7,13 @@ import { systemReason } from "../../files/system_reason.ts";
 import { readTextFile } from "../../files/text_file.ts";
 import { parseLocation } from "../../store/location.ts";
 import type { Environment } from "../../store/store_options.ts";
-import { realPath } from "../canonical_location.ts";
+import { realPath } from "../directories.ts";
 import { pathInSource } from "../path_in_source.ts";
 import { readExcludeFile, readScopeFile } from "../rule_files.ts";
 import type { Backup, Config } from "./config.ts";
 import { environmentOf } from "./env_file.ts";
-import type { Key } from "./keys.ts";
+import type { Setting } from "../setting.ts";
+import { configRows, type Key } from "../table.ts";
 
 export interface Finding {
   /** An error stops the backup. A note is something that may well be so only for now. */
@@ -95,21 +96,23 @@ export function* probeBackup(
   yield* probeSource(backup);
   yield* probeRepository(backup, env);
 
-  const files = {
+  const readers: Partial<Record<Key, (path: string) => unknown>> = {
     "passphrase-file": readPassphraseFile,
-    "ca-file": (path: string) => readTextFile(path, "the file", MAX_RULE_FILE_BYTES),
     "exclude-file": readExcludeFile,
     "scope": readScopeFile,
-    "from": (path: string) => statSync(path),
+    "from": (path) => statSync(path),
   };
-  for (const key of Object.keys(files) as (keyof typeof files)[]) {
-    for (const path of [settings[key] ?? []].flat()) {
-      const message = complaint(() => files[key](path));
+  const readAnyFile = (path: string): string => readTextFile(path, "the file", MAX_RULE_FILE_BYTES);
+  const rows = Object.entries(configRows()) as [Key, Setting][];
+  for (const [key, { kind }] of rows) {
+    const read = readers[key] ?? (kind === "file" && key !== "env-file" ? readAnyFile : undefined);
+    for (const path of read ? [settings[key] ?? []].flat() : []) {
+      const message = complaint(() => read!(path as string));
       if (message) yield { level: "error", key, message };
     }
   }
-  for (const key of ["before", "command", "after"] as const) {
-    const program = settings[key]?.[0];
+  for (const [key] of rows.filter(([, { kind }]) => kind === "program")) {
+    const program = (settings[key] as string[] | undefined)?.[0];
     if (program === undefined || canRun(program, config.directory, env)) continue;
     const advice = /\s/.test(program) ? " Each argument is an item of its own in the list." : "";
     yield { level: "error", key, message: `There is no program "${program}" that can be run.${advice}` };

@@ -1,43 +1,7 @@
 import { hostname } from "node:os";
-import { formatCount, plural } from "../../base/text.ts";
 import type { Run, RunResult } from "../../api/runs/history.ts";
-
-export const EVENTS = ["start", "success", "partial", "skipped", "failure"] as const;
-export type NotifyEvent = typeof EVENTS[number];
-
-/** The placeholders of a template. */
-export const FIELDS = [
-  "event",
-  "command",
-  "name",
-  "host",
-  "time",
-  "message",
-  "exitCode",
-  "seconds",
-  "error",
-  "errorCode",
-  "errorDetail",
-  "warningCount",
-  "warnings",
-  "status",
-  "snapshot",
-  "files",
-  "bytes",
-  "added",
-  "modified",
-  "deleted",
-  "unreadable",
-  "massChange",
-  "bytesUploaded",
-] as const;
-
-/** These can name files, so they are sent only where a template asks for them. */
-export const PRIVATE_FIELDS: readonly string[] = ["errorDetail", "warnings"];
-
-export type Message =
-  & Partial<Record<typeof FIELDS[number], string | number | boolean | string[] | null>>
-  & { event: NotifyEvent | "test" };
+import { formatCount, plural } from "../../base/text.ts";
+import { EVENTS, FIELDS, type Message, type NotifyEvent } from "../../settings/config/webhook.ts";
 
 const EVENT_OF: Record<RunResult, NotifyEvent> = {
   running: "start",

@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, UsageError } from "../../base/errors.ts";
-import { Http, type HttpOptions } from "../../store/net/http.ts";
 import { SECOND } from "../../base/time.ts";
-import type { Message } from "./message.ts";
-import { requestFor, type Webhook } from "./webhook.ts";
+import { type Message, requestFor, type Webhook } from "../../settings/config/webhook.ts";
+import { Http, type HttpOptions } from "../../store/net/http.ts";
 
 const ANSWER_MS = 5 * SECOND;
 /** How long a message waits for the one before it, so that "success" does not overtake "start". */

@@ -1,8 +1,8 @@
 import { MINUTE, SECOND } from "../../base/time.ts";
 import type { Backup, Config } from "../../settings/config/config.ts";
-import { type Key, PRUNE_KEYS } from "../../settings/config/keys.ts";
+import { type Key, PRUNING, RETRIEVAL } from "../../settings/table.ts";
 import type { Run } from "../../api/runs/history.ts";
-import type { Action } from "./actions.ts";
+import type { Action } from "../../settings/config/schedule.ts";
 import type { Timetable } from "./timetable.ts";
 
 export interface Clock {
@@ -40,7 +40,7 @@ const UPKEEP_KEYS = [
   "dry-run",
   "read-data",
   "notify",
-  ...Object.keys(PRUNE_KEYS),
+  ...Object.keys({ ...PRUNING.rows, ...RETRIEVAL.rows }),
 ] as Key[];
 
 /** Equal for backups whose check or prune would be the same work, told to the same webhooks. */

@@ -1,10 +1,9 @@
-import { systemReason } from "../../files/system_reason.ts";
+import { withStateDatabase } from "../../api/runs/history.ts";
 import type { Database } from "../../base/sqlite.ts";
 import { MINUTE } from "../../base/time.ts";
+import { systemReason } from "../../files/system_reason.ts";
 import type { Backup, Config } from "../../settings/config/config.ts";
-import { withStateDatabase } from "../../api/runs/history.ts";
-import { type Action, ACTIONS } from "./actions.ts";
-import { nextTime } from "./cron.ts";
+import { type Action, ACTIONS, nextTime } from "../../settings/config/schedule.ts";
 
 export interface Job {
   /** The name of a backup or a group. */

@@ -1,5 +1,5 @@
 import { isAbsolute, relative, sep } from "node:path";
-import { realPath } from "../../../settings/canonical_location.ts";
+import { realPath } from "../../../settings/directories.ts";
 import type { Environment } from "../../../store/store_options.ts";
 
 /**

@@ -2,8 +2,7 @@
 import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { madeSnapshot, stateDatabasePath, withStateDatabase } from "../../../api/runs/history.ts";
-import { configPath } from "../../../settings/config/config_path.ts";
-import { resolveWritten, stateDirectory } from "../../../settings/directories.ts";
+import { configPath, resolveWritten, stateDirectory } from "../../../settings/directories.ts";
 import { realPathOf } from "../../existing_folder.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";

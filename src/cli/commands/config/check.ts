@@ -1,10 +1,10 @@
 import { EXIT } from "../../../api/outcome.ts";
 import { readPassphraseFile } from "../../../api/passphrase.ts";
 import { plural } from "../../../base/text.ts";
+import { loadConfig, placeOf } from "../../../settings/config/config.ts";
 import { probeBackup } from "../../../settings/config/probe.ts";
-import { placeOf } from "../../../settings/config/read_config.ts";
+import type { ConfigFlags } from "../../../settings/table.ts";
 import type { Session } from "../../session.ts";
-import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 
 /** Finding a line takes a parse of the whole file. */
 const WITH_LINES = 50;

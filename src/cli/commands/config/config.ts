@@ -1,6 +1,6 @@
+import type { ConfigFlags } from "../../../settings/table.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addFlags } from "../../flags.ts";
-import type { ConfigFlags } from "../../settings/load_config.ts";
 import { checkConfig } from "./check.ts";
 import { importBackups, type ImportFlags } from "./import.ts";
 import { initConfig } from "../config_init.ts";

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { isAbsolute, resolve } from "node:path";
+import { EXIT } from "../../../api/outcome.ts";
 import { FirnError } from "../../../base/errors.ts";
 import { plural, wrap } from "../../../base/text.ts";
 import { isFromHost, type Snapshot } from "../../../format/snapshot.ts";
@@ -12,21 +13,19 @@ import {
   hasEntry,
   type NewBackup,
   readConfigOrEmpty,
+  replaceFile,
   withBackups,
   type Written,
-} from "../../../settings/config/add_backups.ts";
-import { configPath } from "../../../settings/config/config_path.ts";
-import { asFlags } from "../../../settings/config/flags.ts";
-import { RETENTION_KEYS } from "../../../settings/config/keys.ts";
-import { replaceFile } from "../../../settings/config/replace_file.ts";
+} from "../../../settings/config/edit.ts";
+import { configPath } from "../../../settings/directories.ts";
+import { mergeSettings, repositorySection } from "../../../settings/merge.ts";
+import { valuesOf } from "../../../settings/setting.ts";
+import { type ConfigFlags, RETENTION } from "../../../settings/table.ts";
 import { accessFrom } from "../../access/access.ts";
 import { warnOfUnreadable } from "../../access/snapshot_choice.ts";
 import { usingRepository } from "../../access/with_repository.ts";
-import { EXIT } from "../../../api/outcome.ts";
 import type { RepositoryFlags } from "../../options.ts";
 import type { Session } from "../../session.ts";
-import { applySettings, repositorySettings } from "../../settings/apply_settings.ts";
-import type { ConfigFlags } from "../../settings/load_config.ts";
 
 export interface ImportFlags extends RepositoryFlags, ConfigFlags {
   name?: string;
@@ -59,8 +58,9 @@ function repositoryKeys(flags: RepositoryFlags, location: string, hasPassphrase:
 export async function importBackups(outer: Session, given: ImportFlags): Promise<number> {
   const { output } = outer;
   const old = readConfigOrEmpty(configPath(given.config, outer.env), outer.env);
-  const settings = repositorySettings(outer, old, given.repo ?? (outer.env.FIRN_REPO || undefined));
-  const { flags, env } = applySettings(outer, old, settings, "config", given);
+  const repo = given.repo ?? (outer.env.FIRN_REPO || undefined);
+  const section = repositorySection(old, repo, outer.env, (message) => output.note(message));
+  const { values: flags, env } = mergeSettings("config", given, { env: outer.env, config: old, section });
   const session = { ...outer, env };
   const access = await accessFrom(session, flags);
   const { location } = access.store;
@@ -93,7 +93,7 @@ export async function importBackups(outer: Session, given: ImportFlags): Promise
     if (settings && !perHost && !isFromHost(latest.get(name)!, settings.host ?? hostname())) {
       output.note(`"${name}" was last archived on ${host}. To take it over here, run it once with --force.`);
     }
-    if (settings && hasRules(asFlags(settings, RETENTION_KEYS))) {
+    if (settings && hasRules(valuesOf(settings, RETENTION))) {
       output.warn(
         `"${name}" inherits retention from [defaults]. \`firn config show\` tells what it would forget.`,
       );

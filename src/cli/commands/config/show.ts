@@ -4,17 +4,16 @@ import { plural, wrap } from "../../../base/text.ts";
 import { SECOND } from "../../../base/time.ts";
 import { hasRules } from "../../../maintain/forget/policy.ts";
 import { listSnapshots } from "../../../repository/snapshots.ts";
-import { formatValue } from "../../../settings/config/add_backups.ts";
-import { type Backup, backupNamed, type Config } from "../../../settings/config/config.ts";
+import { type Backup, backupNamed, type Config, loadConfig } from "../../../settings/config/config.ts";
+import { formatValue } from "../../../settings/config/edit.ts";
 import { effectiveValues } from "../../../settings/config/effective_values.ts";
 import { environmentOf } from "../../../settings/config/env_file.ts";
-import { asFlags } from "../../../settings/config/flags.ts";
-import { RETENTION_KEYS } from "../../../settings/config/keys.ts";
 import { fatesAfterNextRun } from "../../../settings/config/next_retention.ts";
+import { mergeSettings } from "../../../settings/merge.ts";
+import { valuesOf } from "../../../settings/setting.ts";
+import { type ConfigFlags, RETENTION } from "../../../settings/table.ts";
 import { withRepository } from "../../access/with_repository.ts";
 import type { Session } from "../../session.ts";
-import { applySettings } from "../../settings/apply_settings.ts";
-import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 
 /** Someone is waiting for an answer, which is of use even without this count. */
 const RETRY_MS = 5 * SECOND;
@@ -25,11 +24,16 @@ interface Forecast {
   wouldForget?: number;
 }
 
-async function forecast(session: Session, config: Config, { name, settings }: Backup): Promise<Forecast> {
-  const { flags, env } = applySettings(session, config, settings, "config", { retryFor: RETRY_MS });
+async function forecast(session: Session, config: Config, backup: Backup): Promise<Forecast> {
+  const { name, settings } = backup;
+  const { values: flags, env } = mergeSettings("config", { retryFor: RETRY_MS }, {
+    env: session.env,
+    config,
+    section: backup,
+  });
   try {
     const { snapshots } = await withRepository({ ...session, env }, flags, listSnapshots);
-    const policy = asFlags(settings, RETENTION_KEYS);
+    const policy = valuesOf(settings, RETENTION);
     const host = settings["per-host"] ? settings.host ?? hostname() : undefined;
     const fates = fatesAfterNextRun(snapshots, { name, host, tags: settings.tag }, policy, Date.now());
     const going = fates.filter(({ keep }) => !keep).map(({ snapshot }) => snapshot);
@@ -47,11 +51,11 @@ async function forecast(session: Session, config: Config, { name, settings }: Ba
 }
 
 async function retentionOf(session: Session, config: Config, backup: Backup): Promise<Forecast> {
-  if (!hasRules(asFlags(backup.settings, RETENTION_KEYS))) {
+  if (!hasRules(valuesOf(backup.settings, RETENTION))) {
     return { text: "No retention: every snapshot is kept." };
   }
   const inherited = [...backup.origins].some(([key, { path }]) =>
-    key in RETENTION_KEYS && path[0] === "defaults"
+    key in RETENTION.rows && path[0] === "defaults"
   );
   if (!inherited) return { text: "" };
   const { text, wouldForget } = await forecast(session, config, backup);

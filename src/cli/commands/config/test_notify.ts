@@ -1,12 +1,12 @@
+import { EXIT } from "../../../api/outcome.ts";
 import { UsageError } from "../../../base/errors.ts";
-import { type Backup, backupsNamed } from "../../../settings/config/config.ts";
+import { type Backup, backupsNamed, loadConfig } from "../../../settings/config/config.ts";
 import { environmentOf } from "../../../settings/config/env_file.ts";
+import type { Webhook } from "../../../settings/config/webhook.ts";
+import type { ConfigFlags } from "../../../settings/table.ts";
 import { testMessage } from "../../../unattended/notify/message.ts";
 import { deliver } from "../../../unattended/notify/notifier.ts";
-import type { Webhook } from "../../../unattended/notify/webhook.ts";
-import { EXIT } from "../../../api/outcome.ts";
 import type { Session } from "../../session.ts";
-import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 
 /** Sends one message to each webhook of these backups, or of all, whichever events it listens for. */
 export async function testWebhooks(session: Session, flags: ConfigFlags, names: string[]): Promise<number> {

@@ -1,8 +1,8 @@
 import { achievement, type Run } from "../../../api/runs/history.ts";
 import { messageOf } from "../../../base/errors.ts";
 import { printable } from "../../../base/text.ts";
-import { configInUse } from "../../../settings/config/config_path.ts";
-import { readConfig } from "../../../settings/config/read_config.ts";
+import { configInUse } from "../../../settings/directories.ts";
+import { readConfig } from "../../../settings/config/config.ts";
 import { messageFor } from "../../../unattended/notify/message.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
 import type { Session } from "../../session.ts";

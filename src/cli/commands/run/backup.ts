@@ -5,13 +5,13 @@ import { printable } from "../../../base/text.ts";
 import { environmentOf } from "../../../settings/config/env_file.ts";
 import { messageFor } from "../../../unattended/notify/message.ts";
 import type { Notifier } from "../../../unattended/notify/notifier.ts";
-import type { Action } from "../../../unattended/schedule/actions.ts";
+import type { Action } from "../../../settings/config/schedule.ts";
 import { missedStore } from "../../../unattended/schedule/scheduler.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRecorder } from "../../recording/run_recorder.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
-import { applySettings } from "../../settings/apply_settings.ts";
+import { mergeSettings } from "../../../settings/merge.ts";
 import { archiveWithSteps, type BackupJob } from "./steps.ts";
 
 export interface BackupReport extends Report {
@@ -48,7 +48,11 @@ export async function runBackup(outer: Session, request: BackupRequest): Promise
     badEnvFile = error;
   }
   const dryRun = given.dryRun ?? settings["dry-run"];
-  const { flags, env } = applySettings(own, config, settings, action, { ...given, dryRun });
+  const { values: flags, env } = mergeSettings(action, { ...given, dryRun }, {
+    env: own.env,
+    config,
+    section: request.backup,
+  });
   const session = { ...outer, env };
   let run!: Run;
   const notify = (recorder: RunRecorder): void => {

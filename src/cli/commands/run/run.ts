@@ -2,12 +2,12 @@ import { worstExitCode } from "../../../api/outcome.ts";
 import { achievement } from "../../../api/runs/history.ts";
 import { UsageError } from "../../../base/errors.ts";
 import { formatTable } from "../../../base/text.ts";
-import { backupsNamed } from "../../../settings/config/config.ts";
+import { backupsNamed, loadConfig } from "../../../settings/config/config.ts";
+import type { ConfigFlags } from "../../../settings/table.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
 import { type Define, setAction } from "../../define.ts";
 import { addFlags } from "../../flags.ts";
 import type { Session } from "../../session.ts";
-import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";
 import { type BackupReport, runBackup } from "./backup.ts";
 

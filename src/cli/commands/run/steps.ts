@@ -7,7 +7,7 @@ import { hookTimeout, runHook } from "../../../unattended/hook.ts";
 import { resultOf, type RunRecorder } from "../../recording/run_recorder.ts";
 import type { Report } from "../../report.ts";
 import type { Session } from "../../session.ts";
-import { applySettings, type GivenFlags } from "../../settings/apply_settings.ts";
+import { mergeSettings } from "../../../settings/merge.ts";
 import { canAsk } from "../../terminal/prompts.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";
 import { archiveAndReport, type ArchiveReport } from "../archive/job.ts";
@@ -84,13 +84,17 @@ async function archive(session: Session, job: BackupJob): Promise<ArchiveReport>
 }
 
 async function retain(session: Session, job: BackupJob, archived: ArchiveReport): Promise<Report> {
-  const { config, backup: { name, settings }, recorder } = job;
+  const { config, backup, backup: { name }, recorder } = job;
   // To forget, --tag would be a filter, and --force would let go of the last copy of a file.
   const { tag: _tag, force: _force, ...given } = job.given;
   // Another machine's history is left to that machine's own rules.
   const { snapshot, machine } = archived.result;
   const host = snapshot ? machineOf(snapshot) : machine;
-  const { flags } = applySettings<GivenFlags>(session, config, settings, "forget", { ...given, name, host });
+  const { values: flags } = mergeSettings("forget", { ...given, name, host }, {
+    env: session.env,
+    config,
+    section: backup,
+  });
   if (!hasRules(flags) || archived.result.status !== "created") return archived;
   try {
     recorder.phase("Applying retention");

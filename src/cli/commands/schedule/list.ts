@@ -1,11 +1,10 @@
-import { realPath } from "../../../settings/canonical_location.ts";
-import type { Config } from "../../../settings/config/config.ts";
-import { stateDirectory } from "../../../settings/directories.ts";
-import { type Appointment, Timetable } from "../../../unattended/schedule/timetable.ts";
 import { EXIT } from "../../../api/outcome.ts";
-import type { Session } from "../../session.ts";
-import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { formatTable, formatTime } from "../../../base/text.ts";
+import { type Config, loadConfig } from "../../../settings/config/config.ts";
+import { realPath, stateDirectory } from "../../../settings/directories.ts";
+import type { ConfigFlags } from "../../../settings/table.ts";
+import { type Appointment, Timetable } from "../../../unattended/schedule/timetable.ts";
+import type { Session } from "../../session.ts";
 
 export const NOTHING_SCHEDULED =
   'has no schedule. Give a backup or a group one: schedule = { archive = "0 3 * * *" }';

@@ -1,19 +1,17 @@
 import { statSync } from "node:fs";
-import { messageOf, SkippedError, UsageError } from "../../../base/errors.ts";
-import { realPath } from "../../../settings/canonical_location.ts";
-import type { Config } from "../../../settings/config/config.ts";
-import { readConfig } from "../../../settings/config/read_config.ts";
-import { stateDirectory } from "../../../settings/directories.ts";
-import { Notifier } from "../../../unattended/notify/notifier.ts";
-import { Locks } from "../../../api/runs/locks.ts";
-import { type Clock, runSchedule } from "../../../unattended/schedule/scheduler.ts";
-import { sleep } from "../../../base/concurrency.ts";
 import { EXIT, exitCodeOf } from "../../../api/outcome.ts";
+import { Locks } from "../../../api/runs/locks.ts";
+import { sleep } from "../../../base/concurrency.ts";
+import { messageOf, SkippedError, UsageError } from "../../../base/errors.ts";
+import { formatTime } from "../../../base/text.ts";
+import { type Config, loadConfig, readConfig } from "../../../settings/config/config.ts";
+import { realPath, stateDirectory } from "../../../settings/directories.ts";
+import type { ConfigFlags } from "../../../settings/table.ts";
+import { Notifier } from "../../../unattended/notify/notifier.ts";
+import { type Clock, runSchedule } from "../../../unattended/schedule/scheduler.ts";
 import { runDetail } from "../../recording/run_text.ts";
 import type { Session } from "../../session.ts";
-import { type ConfigFlags, loadConfig } from "../../settings/load_config.ts";
 import { stopAsking } from "../../terminal/prompts.ts";
-import { formatTime } from "../../../base/text.ts";
 import { runBackup } from "../run/backup.ts";
 import { appointmentLines, NOTHING_SCHEDULED, timetableOf } from "./list.ts";
 

@@ -1,10 +1,103 @@
+// Webhooks: how the `notify` key is read, and how a message becomes a request.
 import { unescape } from "node:querystring";
 import { utf8 } from "../../base/buffers.ts";
-import { isTable } from "../../settings/config/toml.ts";
-import { BadValue, choice, list, type Surroundings, table, text } from "../../settings/config/values.ts";
-import { ACTIONS } from "../schedule/actions.ts";
-import { EVENTS, type Message, type NotifyEvent, PRIVATE_FIELDS } from "./message.ts";
-import { checkPlaceholders, fill, fillJson, type Format, FORMATS } from "./template.ts";
+import { ACTIONS } from "./schedule.ts";
+import { isTable } from "./toml.ts";
+import { BadValue, choice, didYouMean, list, nearest, type Surroundings, table, text } from "./values.ts";
+
+export const EVENTS = ["start", "success", "partial", "skipped", "failure"] as const;
+export type NotifyEvent = typeof EVENTS[number];
+
+/** The placeholders of a template. */
+export const FIELDS = [
+  "event",
+  "command",
+  "name",
+  "host",
+  "time",
+  "message",
+  "exitCode",
+  "seconds",
+  "error",
+  "errorCode",
+  "errorDetail",
+  "warningCount",
+  "warnings",
+  "status",
+  "snapshot",
+  "files",
+  "bytes",
+  "added",
+  "modified",
+  "deleted",
+  "unreadable",
+  "massChange",
+  "bytesUploaded",
+] as const;
+
+/** These can name files, so they are sent only where a template asks for them. */
+const PRIVATE_FIELDS: readonly string[] = ["errorDetail", "warnings"];
+
+export type Message =
+  & Partial<Record<typeof FIELDS[number], string | number | boolean | string[] | null>>
+  & { event: NotifyEvent | "test" };
+
+const PLACEHOLDER = /\{\{\s*([\w.-]+)\s*\}\}/g;
+
+function entities(text: string, characters: RegExp): string {
+  const names: Record<string, string> = { "&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "#39" };
+  return text.replace(characters, (character) => `&${names[character]};`);
+}
+
+function inJsonString(text: string): string {
+  return JSON.stringify(text).slice(1, -1);
+}
+
+/** How a value is made harmless in each kind of body, and the body's content type. */
+const FORMATS = {
+  json: { type: "application/json", escape: inJsonString },
+  // In Slack, a file named <!channel> would otherwise call everyone.
+  slack: {
+    type: "application/json",
+    escape: (text: string): string => inJsonString(entities(text, /[&<>]/g)),
+  },
+  form: { type: "application/x-www-form-urlencoded", escape: encodeURIComponent },
+  html: { type: "text/html; charset=utf-8", escape: (text: string): string => entities(text, /[&<>"']/g) },
+  text: { type: "text/plain; charset=utf-8", escape: (text: string): string => text },
+};
+type Format = keyof typeof FORMATS;
+
+function checkPlaceholders(template: string): string {
+  for (const [, name] of template.matchAll(PLACEHOLDER)) {
+    if ((FIELDS as readonly string[]).includes(name)) continue;
+    const advice = didYouMean(nearest(name, FIELDS)) || ` They are: ${FIELDS.join(", ")}.`;
+    throw new BadValue(`{{${name}}} is not a placeholder.${advice}`);
+  }
+  return template;
+}
+
+/** In one pass, so that a value that looks like a placeholder stays as it is. */
+function fill(template: string, message: Message, escape: (text: string) => string): string {
+  return template.replace(
+    PLACEHOLDER,
+    (_, name: keyof Message) => escape([message[name] ?? ""].flat().join("\n").toWellFormed()),
+  );
+}
+
+/** A placeholder outside quotes becomes a whole JSON value, so the result is valid whatever the message. */
+function fillJson(template: string, message: Message, escape: (text: string) => string): string {
+  const token = new RegExp(`"(?:[^"\\\\]|\\\\.)*"|${PLACEHOLDER.source}`, "g");
+  const asJson = (value: unknown): string =>
+    Array.isArray(value)
+      ? `[${value.map(asJson)}]`
+      : typeof value === "string"
+      ? `"${escape(value)}"`
+      : String(value ?? null);
+  return template.replace(
+    token,
+    (quoted, name?: keyof Message) => name ? asJson(message[name]) : fill(quoted, message, escape),
+  );
+}
 
 const COMMANDS = [...ACTIONS, "restore"] as const;
 

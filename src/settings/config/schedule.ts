@@ -1,3 +1,5 @@
+// When a backup runs: the `schedule` key, and the times that its cron expressions name.
+import { parsed, table } from "./values.ts";
 import { Cron } from "croner";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import { onLocalClock, whenClockShows } from "../../base/time.ts";
@@ -35,3 +37,19 @@ export function parseTimezone(text: string): string {
     throw new UsageError("bad-value", `"${text}" is not a time zone, such as "Europe/Berlin" or "UTC".`);
   }
 }
+
+export const readSchedule = table(
+  {
+    archive: parsed(parseCron),
+    check: parsed(parseCron),
+    prune: parsed(parseCron),
+    timezone: parsed(parseTimezone),
+  },
+  '{ archive = "0 3 * * *", check = "0 5 * * 0" }',
+  { backup: "archive", run: "archive", tz: "timezone" },
+);
+export type Schedule = ReturnType<typeof readSchedule>;
+
+/** What a schedule can start, in the order in which they run when they are due together. */
+export const ACTIONS = ["archive", "check", "prune"] as const;
+export type Action = typeof ACTIONS[number];

@@ -1,9 +1,12 @@
-import { existsSync } from "node:fs";
+import { chmodSync, chownSync, existsSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { stringify } from "smol-toml";
+import { FirnError } from "../../base/errors.ts";
+import { systemReason } from "../../files/system_reason.ts";
 import type { Environment } from "../../store/store_options.ts";
-import type { Config } from "./config.ts";
-import { ALTERNATIVES, type Key } from "./keys.ts";
-import { parseConfig, readConfigText } from "./read_config.ts";
+import { realPath } from "../directories.ts";
+import { type Key, rivalsOf } from "../table.ts";
+import { type Config, parseConfig, readConfigText } from "./config.ts";
 import { isTable, quoteKey } from "./toml.ts";
 
 /** Keys and their values as the file has them. */
@@ -41,7 +44,7 @@ export function hasEntry({ backups, groups, text }: Config, name: string): boole
 /** What a backup has to say so as to reach this repository in spite of the defaults. */
 function beyondDefaults(repository: Written, { defaults: { settings } }: Config): Written {
   const differing = Object.entries(repository).filter(([key, value]) => settings[key as Key] !== value);
-  const passphraseKeys = ALTERNATIVES.find((keys) => keys.includes("no-passphrase"))!;
+  const passphraseKeys = [...rivalsOf("no-passphrase"), "no-passphrase" as const];
   const isForeign = repository.repo !== settings.repo && !passphraseKeys.some((key) => repository[key]);
   const unset = isForeign ? passphraseKeys.filter((key) => settings[key]).map((key) => [key, []]) : [];
   return Object.fromEntries([...differing, ...unset]);
@@ -64,4 +67,28 @@ export function withBackups(
   const lineEnd = config.text.includes("\r\n") ? "\r\n" : "\n";
   const blocks = [...isNew ? [] : [config.text.trimEnd()], ...tables.map((lines) => lines.join(lineEnd))];
   return parseConfig(blocks.join(lineEnd + lineEnd) + lineEnd, config.path, env);
+}
+
+/**
+ * Writes a user's file whole or not at all: half a scope would be a valid scope. It keeps its symlink, mode and
+ * owner, and a new one is private.
+ */
+export function replaceFile(path: string, text: string): void {
+  const target = realPath(path);
+  const temporary = `${target}.${crypto.randomUUID()}.tmp`;
+  let written = false;
+  try {
+    if (!text.isWellFormed()) throw new Error("it can hold only paths that are UTF-8");
+    Deno.mkdirSync(dirname(target), { recursive: true, mode: 0o700 });
+    const old = statSync(target, { throwIfNoEntry: false });
+    if (old && !old.isFile()) throw new Error("it is not a regular file");
+    written = true;
+    writeFileSync(temporary, text, { mode: 0o600, flag: "wx", flush: true });
+    if (old) chmodSync(temporary, old.mode & 0o777);
+    if (old && Deno.uid() === 0) chownSync(temporary, old.uid, old.gid);
+    Deno.renameSync(temporary, target);
+  } catch (error) {
+    if (written) rmSync(temporary, { force: true });
+    throw new FirnError("cannot-write", `Cannot write ${path}: ${systemReason(error)}. It is unchanged.`);
+  }
 }
