@@ -12,7 +12,7 @@ import {
   removeKey,
 } from "../maintain/keys/change_keys.ts";
 import { importSheet } from "../maintain/keys/import_sheet.ts";
-import { decodeSheet, encodeSheet, type Sheet } from "../maintain/keys/recovery_sheet.ts";
+import { decodeSheet, encodeSheet, type Sheet } from "../format/recovery_sheet.ts";
 import { readKeys } from "../repository/keys.ts";
 import type { JobContext } from "./job.ts";
 import type { Connection } from "./open.ts";

@@ -1,8 +1,7 @@
 import { Buffer } from "node:buffer";
-import { DamageError, FirnError } from "../base/errors.ts";
 import { type Bytes, MiB, release } from "../base/buffers.ts";
-import { bundlePadding } from "./bundle.ts";
-import type { Layout } from "./frame_chunks.ts";
+import { DamageError, FirnError } from "../base/errors.ts";
+import { bundlePadding, type Layout } from "./bundle.ts";
 import type { ChunkId, PackKind } from "./ids.ts";
 import type { Keyring } from "./keyring.ts";
 import { randomHeader, seal, unseal } from "./seal.ts";

@@ -1,8 +1,8 @@
+// What all JSON in a repository has in common: the types of its fields, and the check for a newer format.
 import * as v from "valibot";
-import { DamageError } from "../base/errors.ts";
 import { fromUtf8 } from "../base/buffers.ts";
+import { DamageError, FirnError } from "../base/errors.ts";
 import { BLOB_ID_PATTERN } from "./ids.ts";
-import { checkRequirements } from "./versions.ts";
 
 export const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 export const BlobId = v.pipe(v.string(), v.regex(BLOB_ID_PATTERN));
@@ -30,4 +30,15 @@ export function parseJson<Schema extends v.GenericSchema>(
   throw new DamageError(
     `${subject} has a missing or wrong field: ${v.getDotPath(result.issues[0]) ?? "all"}.`,
   );
+}
+
+export const FORMAT = 1;
+
+export function newerFormatError(what: string): FirnError {
+  return new FirnError("newer-format", `${what}, which this version of firn does not know. Upgrade firn.`);
+}
+
+/** Format 1 defines no optional feature yet, so any entry comes from a later version. */
+export function checkRequirements(requires: readonly string[], subject: string): void {
+  if (requires.length > 0) throw newerFormatError(`${subject} requires "${requires[0].slice(0, 80)}"`);
 }

@@ -1,10 +1,9 @@
 import * as v from "valibot";
+import { type Bytes, fromUtf8, KiB, utf8 } from "../base/buffers.ts";
 import { DamageError } from "../base/errors.ts";
 import { type Tier, TIERS } from "../store/store.ts";
-import { type Bytes, fromUtf8, KiB, utf8 } from "../base/buffers.ts";
-import { BlobId, Count, Hex32, parseJson } from "./json.ts";
+import { BlobId, Count, FORMAT, Hex32, newerFormatError, parseJson } from "./json.ts";
 import type { Keyring } from "./keyring.ts";
-import { FORMAT, newerFormatError } from "./versions.ts";
 
 export const MAX_CONFIG_BYTES = 64 * KiB;
 

@@ -1,9 +1,8 @@
 import * as v from "valibot";
-import { DamageError } from "../base/errors.ts";
 import { type Bytes, MiB, totalLength, utf8, viewOf } from "../base/buffers.ts";
-import type { ChunkRef } from "./bundle.ts";
-import { type ChunkPlace, type Codec, CODECS, type FramePlace, MAX_FRAME_BYTES } from "./frame.ts";
+import { DamageError } from "../base/errors.ts";
 import {
+  type ChunkRef,
   chunksOf,
   type FrameChunks,
   type Layout,
@@ -11,10 +10,11 @@ import {
   placeChunks,
   REF_BYTES,
   writeRefs,
-} from "./frame_chunks.ts";
+} from "./bundle.ts";
+import { type ChunkPlace, type Codec, CODECS, type FramePlace, MAX_FRAME_BYTES } from "./frame.ts";
+import { PARITY_BLOCK } from "./galois.ts";
 import type { GroupId, PackKind, PackName } from "./ids.ts";
 import { BlobId, Count, Hex32, parseJson } from "./json.ts";
-import { PARITY_BLOCK } from "./galois.ts";
 import { isParityLayout, parityEnd, type ParityLayout } from "./parity.ts";
 import { SEAL_OVERHEAD } from "./seal.ts";
 

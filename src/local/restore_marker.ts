@@ -1,38 +1,16 @@
 // The marker of an unfinished restore. An archive refuses a folder that has one, and a rerun carries on from it.
-import * as v from "valibot";
-import { MiB } from "../base/buffers.ts";
 import { DamageError, FirnError } from "../base/errors.ts";
 import { ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { BlobId, parseJson } from "../format/json.ts";
+import {
+  decodeMarker,
+  type Marker,
+  MAX_MARKER_BYTES,
+  type UnfinishedRestore,
+} from "../format/restore_marker.ts";
 
 /** The file that a running, interrupted or waiting restore keeps in its target. */
 export const MARKER_NAME = ".firn-restore";
-
-const MAX_MARKER_BYTES = 16 * MiB;
-export const MARKER_NOTE =
-  "A restore into this folder has not ended. Run the same `firn restore` again to carry on.";
-
-const UnfinishedRestore = v.object({
-  repository: BlobId,
-  snapshot: BlobId,
-  name: v.string(),
-  chosenBy: v.optional(v.string()),
-  /** The target's full path at the start, by which the restore finds its claim after the folder has moved. */
-  folder: v.optional(v.string()),
-  paths: v.array(v.string()),
-});
-export type UnfinishedRestore = v.InferOutput<typeof UnfinishedRestore>;
-
-const Marker = v.object({
-  /** Part of the name of each temporary file. */
-  token: v.pipe(v.string(), v.regex(/^[0-9a-f]{12}$/)),
-  /** Whether a restore made the target folder, which then takes the mode and owner of the snapshot's root. */
-  madeTarget: v.boolean(),
-  /** Oldest first. There are several when a restore of other paths ran before the first had ended. */
-  restores: v.array(UnfinishedRestore),
-});
-export type Marker = v.InferOutput<typeof Marker>;
 
 export function readMarker(target: string): Marker | undefined {
   const files = openFileSystem();
@@ -44,7 +22,7 @@ export function readMarker(target: string): Marker | undefined {
     const file = files.open(path);
     try {
       const bytes = new Uint8Array(stat.size);
-      return parseJson(Marker, bytes.subarray(0, file.read(bytes, 0)), path);
+      return decodeMarker(bytes.subarray(0, file.read(bytes, 0)), path);
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
     } finally {

@@ -1,21 +1,11 @@
 // What `repair --accept-loss` has given up on. Until a loss is recorded, prune deletes nothing.
-import * as v from "valibot";
 import { type ChunkId, type PackName, randomId } from "../format/ids.ts";
-import { BlobId, Hex32, parseJson } from "../format/json.ts";
+import { decodeLoss, encodeLoss, MAX_LOSS_BYTES } from "../format/records.ts";
 import { blobName, listFolder, spareName } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
-import { MiB, utf8 } from "../base/buffers.ts";
 
 const CHUNKS_PER_RECORD = 50_000;
-const MAX_RECORD_BYTES = 64 * MiB;
-
-const LossRecord = v.object({
-  requires: v.array(v.string()),
-  chunks: v.array(Hex32),
-  packs: v.array(BlobId),
-  snapshots: v.array(BlobId),
-});
 
 interface Loss {
   chunks: Iterable<ChunkId>;
@@ -40,9 +30,9 @@ export async function readAcceptedLoss({ store, blobs, local }: Repository): Pro
   const listed = await Promise.all([listFolder(store, "losses"), listFolder(store, spareName("losses"))]);
   for (const { name } of listed.flatMap((blobs) => [...blobs.values()])) {
     try {
-      const bytes = await blobs.read(name, MAX_RECORD_BYTES);
+      const bytes = await blobs.read(name, MAX_LOSS_BYTES);
       if (!bytes) continue;
-      const record = parseJson(LossRecord, bytes, name);
+      const record = decodeLoss(bytes, name);
       for (const kind of ["chunks", "packs", "snapshots"] as const) {
         for (const id of record[kind]) {
           accepted.run("INSERT OR IGNORE INTO accepted VALUES (?, unhex(?))", kind, id);
@@ -62,7 +52,7 @@ export async function recordLoss({ blobs }: Repository, loss: Loss): Promise<voi
   const write = (chunks: ChunkId[], packs: Loss["packs"], snapshots: Loss["snapshots"]): Promise<unknown> =>
     blobs.createWithSpare(
       blobName("losses", randomId()),
-      utf8(JSON.stringify({ requires: [], chunks, packs, snapshots })),
+      encodeLoss({ chunks, packs, snapshots }),
     );
   const chunks: ChunkId[] = [];
   for (const id of loss.chunks) {

@@ -1,29 +1,24 @@
 // A receipt tells a forgotten snapshot from a lost one. It is written before the snapshot goes, and stays.
-import * as v from "valibot";
-import { BlobId, parseJson } from "../format/json.ts";
-import { KiB, utf8 } from "../base/buffers.ts";
+import { decodeReceipt, encodeReceipt, MAX_RECEIPT_BYTES, type Receipt } from "../format/records.ts";
 import { blobName, listFolder, spareName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 
-const MAX_RECEIPT_BYTES = 64 * KiB;
 const FOLDERS = ["forgotten", spareName("forgotten")] as const;
 /** The newest receipt would do, but several may bear the same time. */
 const NEWEST_READ = 8;
 
-const Receipt = v.object({ requires: v.array(v.string()), kept: v.optional(BlobId) });
-
 /** `kept` names a snapshot that stays, so that the loss of all snapshots does not pass for their forgetting. */
 export async function writeReceipt({ blobs }: Repository, id: string, kept?: string): Promise<void> {
-  await blobs.createWithSpare(blobName("forgotten", id), utf8(JSON.stringify({ requires: [], kept })));
+  await blobs.createWithSpare(blobName("forgotten", id), encodeReceipt({ kept }));
 }
 
 /** Undefined unless the receipt or its spare can be read. */
-export async function readReceipt({ blobs }: Repository, id: string): Promise<{ kept?: string } | undefined> {
+export async function readReceipt({ blobs }: Repository, id: string): Promise<Receipt | undefined> {
   for (const folder of FOLDERS) {
     const receipt = await blobs.decode(
       blobName(folder, id),
       MAX_RECEIPT_BYTES,
-      (bytes, name) => parseJson(Receipt, bytes, name),
+      decodeReceipt,
     );
     if (typeof receipt === "object") return receipt;
   }

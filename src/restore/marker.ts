@@ -1,6 +1,6 @@
-import { utf8 } from "../base/buffers.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { type Marker, MARKER_NAME, MARKER_NOTE } from "../local/restore_marker.ts";
+import { encodeMarker, type Marker } from "../format/restore_marker.ts";
+import { MARKER_NAME } from "../local/restore_marker.ts";
 import { temporaryName } from "./side_names.ts";
 import { trySync } from "./syncing.ts";
 
@@ -17,7 +17,7 @@ export function writeMarker(target: string, marker: Marker): void {
   const written = stat?.size ? temporary : path;
   const file = files.create(written, 0o600);
   try {
-    file.write(utf8(`${JSON.stringify({ note: MARKER_NOTE, ...marker })}\n`), 0);
+    file.write(encodeMarker(marker), 0);
     trySync(() => file.sync());
   } catch (error) {
     files.remove(written);

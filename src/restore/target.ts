@@ -6,7 +6,8 @@ import { foldersUpFrom, isWithin, localPath, parentPath, type RelativePath, ROOT
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Entry } from "../format/entry.ts";
 import { randomId } from "../format/ids.ts";
-import { type Marker, MARKER_NAME, readMarker, type UnfinishedRestore } from "../local/restore_marker.ts";
+import type { Marker, UnfinishedRestore } from "../format/restore_marker.ts";
+import { MARKER_NAME, readMarker } from "../local/restore_marker.ts";
 import { writeMarker } from "./marker.ts";
 import { openUp, updateMetadata } from "./metadata.ts";
 import type { Report } from "./report.ts";

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { argon2id } from "hash-wasm";
 import { decodeKeyFile, encodeKeyFile, unlockKeyFile } from "../../src/format/key_file.ts";
-import { decodeNotice, encodeNotice } from "../../src/format/notice.ts";
+import { decodeNotice, encodeNotice } from "../../src/format/records.ts";
 import { decodePointer, encodePointer, pointedName, pointerPath } from "../../src/format/pointer.ts";
 import { authenticateConfig, decodeConfig, encodeConfig } from "../../src/format/repository_config.ts";
 import { sealingKey, unseal } from "../../src/format/seal.ts";

@@ -1,14 +1,13 @@
+import * as fc from "fast-check";
 import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
-import * as fc from "fast-check";
+import { release, utf8 } from "../../src/base/buffers.ts";
 import { BundleBuilder } from "../../src/format/bundle.ts";
 import { frameContext, openFrame, sealFrame, takeChunk } from "../../src/format/frame.ts";
-import { hmacWith } from "../../src/format/hmac.ts";
+import { hmacWith, MAX_SHORT_BYTES } from "../../src/format/hmac.ts";
 import { Keyring } from "../../src/format/keyring.ts";
 import { SEAL_OVERHEAD, sealingKey } from "../../src/format/seal.ts";
-import { MAX_SHORT_BYTES } from "../../src/format/sha256.ts";
 import { compress, decompress } from "../../src/format/zstd.ts";
-import { release, utf8 } from "../../src/base/buffers.ts";
 import { seededBytes } from "../support/trees.ts";
 import { assertDamage, assertDamageOrValue, forAll, harm, keys, otherKeys } from "./arbitraries.ts";
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { newSecrets } from "../../src/format/secrets.ts";
 import { importSheet } from "../../src/maintain/keys/import_sheet.ts";
-import { decodeSheet, encodeSheet, sheetValues } from "../../src/maintain/keys/recovery_sheet.ts";
+import { decodeSheet, encodeSheet, sheetValues } from "../../src/format/recovery_sheet.ts";
 import { addKey } from "../../src/repository/keys.ts";
 import { openRepository } from "../../src/repository/open.ts";
 import { MemoryStore } from "../support/memory_store.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomId } from "../../src/format/ids.ts";
 import { encodeIndex } from "../../src/format/index_blob.ts";
-import { encodeNotice } from "../../src/format/notice.ts";
+import { encodeNotice } from "../../src/format/records.ts";
 import { encodeTombstone } from "../../src/format/snapshot.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { utf8 } from "../../src/base/buffers.ts";

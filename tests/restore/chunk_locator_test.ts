@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chunksOf } from "../../src/format/frame_chunks.ts";
+import { chunksOf } from "../../src/format/bundle.ts";
 import { encodeTable, outlineTable } from "../../src/format/table_of_contents.ts";
 import { ChunkLocator } from "../../src/repository/index/chunk_locator.ts";
 

@@ -13,7 +13,7 @@ import { UsageError } from "../../base/errors.ts";
 import { formatTable, formatTime, plural, wrap } from "../../base/text.ts";
 import { decodeText, readTextFile } from "../../files/text_file.ts";
 import { shortId } from "../../format/ids.ts";
-import { lineValue, SHEET_LINES, sheetValues } from "../../maintain/keys/recovery_sheet.ts";
+import { lineValue, SHEET_LINES, sheetValues } from "../../format/recovery_sheet.ts";
 import type { CommandName, SettingsOf } from "../../settings/commands.ts";
 import { type Define, setAction } from "../define.ts";
 import { addFlags } from "../flags.ts";

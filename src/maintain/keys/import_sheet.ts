@@ -12,7 +12,7 @@ import { readKeys } from "../../repository/keys.ts";
 import { CONFIG_BLOB } from "../../repository/layout.ts";
 import { deleteIfAllowed, isDamage, readIfPresent } from "../../repository/sealed_blobs.ts";
 import type { Store } from "../../store/store.ts";
-import type { Sheet } from "./recovery_sheet.ts";
+import type { Sheet } from "../../format/recovery_sheet.ts";
 import { ensureKey, requireRoomForKey } from "./change_keys.ts";
 
 interface Imported {

@@ -4,11 +4,16 @@ import { pauser } from "../../base/concurrency.ts";
 import { FirnError } from "../../base/errors.ts";
 import { DAY } from "../../base/time.ts";
 import { type PackName, randomId } from "../../format/ids.ts";
-import { encodeNotice, MAX_NOTICE_BYTES } from "../../format/notice.ts";
 import { tableBlob } from "../../format/pack.ts";
+import {
+  decodeVerdict,
+  encodeNotice,
+  encodeVerdict,
+  MAX_NOTICE_BYTES,
+  type Verdict,
+} from "../../format/records.ts";
 import { encodeTombstone } from "../../format/snapshot.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
-import { decodeVerdict, encodeVerdict, type Verdict } from "../../format/verdict.ts";
 import type { Pack, PruneNotice } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder, spareName } from "../../repository/layout.ts";
 import { idsIn, keepChunks, needOf } from "../../repository/read/frame_runs.ts";

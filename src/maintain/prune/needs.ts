@@ -1,7 +1,7 @@
 // Announce first, look second: the order of these requests is what keeps an archive's chunks safe.
 import { FirnError } from "../../base/errors.ts";
 import { mapEach } from "../../base/stages.ts";
-import { chunksOf } from "../../format/frame_chunks.ts";
+import { chunksOf } from "../../format/bundle.ts";
 import { type ChunkId, shortId } from "../../format/ids.ts";
 import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";

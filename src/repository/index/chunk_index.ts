@@ -5,7 +5,7 @@ import { release } from "../../base/buffers.ts";
 import { MINUTE } from "../../base/time.ts";
 import type { ChunkPlace, FramePlace } from "../../format/frame.ts";
 import type { ChunkId, PackKind, PackName } from "../../format/ids.ts";
-import { decodeNotice, MAX_NOTICE_BYTES } from "../../format/notice.ts";
+import { decodeNotice, MAX_NOTICE_BYTES } from "../../format/records.ts";
 import {
   decodeTable,
   outlineTable,

@@ -1,5 +1,5 @@
 import { totalLength, viewOf } from "../../base/buffers.ts";
-import { idAt, placeChunks, REF_BYTES } from "../../format/frame_chunks.ts";
+import { idAt, placeChunks, REF_BYTES } from "../../format/bundle.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { FrameOutline } from "../../format/table_of_contents.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "./chunk_index.ts";

@@ -3,7 +3,7 @@ import { type Bytes, release, viewOf } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { Database } from "../../base/sqlite.ts";
 import { CODECS, type FramePlace } from "../../format/frame.ts";
-import { chunksOf, placeChunks } from "../../format/frame_chunks.ts";
+import { chunksOf, placeChunks } from "../../format/bundle.ts";
 import type { ChunkId, PackKind, PackName } from "../../format/ids.ts";
 import { outlineTable, type TableOutline } from "../../format/table_of_contents.ts";
 import { ChunkRows, type RowBatch } from "./chunk_rows.ts";

@@ -2,7 +2,7 @@
 import { type Bytes, MiB, release, totalLength } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
 import { type ChunkPlace, type FramePlace, openFrame, takeChunk } from "../../format/frame.ts";
-import { type FrameChunks, idAt, placeChunks } from "../../format/frame_chunks.ts";
+import { type FrameChunks, idAt, placeChunks } from "../../format/bundle.ts";
 import type { ChunkId, PackKind } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import type { Frame } from "../../format/table_of_contents.ts";

@@ -1,5 +1,5 @@
 import type { Entry } from "../../format/entry.ts";
-import { type FrameChunks, placeChunks } from "../../format/frame_chunks.ts";
+import { type FrameChunks, placeChunks } from "../../format/bundle.ts";
 import { CHUNK_ID_BYTES, type ChunkId, type PackKind } from "../../format/ids.ts";
 import { ChunkRows } from "../index/chunk_rows.ts";
 import type { Repository } from "../repository.ts";

@@ -1,9 +1,8 @@
 // What flows from a producer of chunks to the store.
-import type { ChunkRef } from "../../format/bundle.ts";
-import type { Layout } from "../../format/frame_chunks.ts";
+import type { Bytes } from "../../base/buffers.ts";
+import type { ChunkRef, Layout } from "../../format/bundle.ts";
 import type { ChunkId, GroupId, PackKind } from "../../format/ids.ts";
 import type { FrameRecord } from "../../format/table_of_contents.ts";
-import type { Bytes } from "../../base/buffers.ts";
 
 /** Which packs a chunk may share. */
 export interface Lane {

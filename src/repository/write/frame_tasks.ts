@@ -1,5 +1,5 @@
 import { type Codec, frameContext, sealFrame } from "../../format/frame.ts";
-import type { Layout } from "../../format/frame_chunks.ts";
+import type { Layout } from "../../format/bundle.ts";
 import type { PackKind } from "../../format/ids.ts";
 import { Keyring } from "../../format/keyring.ts";
 import { sealingKey } from "../../format/seal.ts";

@@ -1,9 +1,9 @@
 // The recovery sheet: a repository's secrets and settings as numbered lines that can be retyped from paper.
 import { hash } from "node:crypto";
-import { UsageError } from "../../base/errors.ts";
-import { splitLines } from "../../files/text_file.ts";
-import type { RepositorySettings } from "../../format/repository_config.ts";
-import type { Secrets } from "../../format/secrets.ts";
+import { UsageError } from "../base/errors.ts";
+import { splitLines } from "../files/text_file.ts";
+import type { RepositorySettings } from "./repository_config.ts";
+import type { Secrets } from "./secrets.ts";
 
 export const SHEET_LINES = 9;
 const DIGITS_PER_LINE = 16;

@@ -1,0 +1,82 @@
+// The small JSON blobs by which runs tell each other of prunes, damage, losses and rehydration. Each is sealed
+// under its own name, which a decoder takes for its errors.
+import * as v from "valibot";
+import { type Bytes, KiB, MiB, utf8 } from "../base/buffers.ts";
+import type { ChunkId, PackName } from "./ids.ts";
+import { BlobId, Hex32, parseJson } from "./json.ts";
+
+function encodeRecord(fields: object): Bytes {
+  return utf8(JSON.stringify({ requires: [], ...fields }));
+}
+
+const requires = v.array(v.string());
+
+/** Room for about 1.9 million packs. */
+export const MAX_NOTICE_BYTES = 64 * MiB;
+
+const StoredNotice = v.object({ requires, packs: v.array(BlobId) });
+
+/** A notice names the packs that a prune may be about to delete. */
+export function encodeNotice(packs: readonly PackName[]): Bytes {
+  return encodeRecord({ packs });
+}
+
+export function decodeNotice(bytes: Uint8Array, name: string): PackName[] {
+  return parseJson(StoredNotice, bytes, name).packs as PackName[];
+}
+
+/** Which of a notice's packs are to be deleted. Whoever creates it first decides, for good. */
+export type Verdict = PackName[] | "abort";
+
+const StoredVerdict = v.object({ requires, packs: v.union([v.array(BlobId), v.literal("abort")]) });
+
+export function encodeVerdict(verdict: Verdict): Bytes {
+  return encodeRecord({ packs: verdict });
+}
+
+export function decodeVerdict(bytes: Uint8Array, name: string): Verdict {
+  return parseJson(StoredVerdict, bytes, name).packs as Verdict;
+}
+
+export const MAX_RECEIPT_BYTES = 64 * KiB;
+
+/** Says that a snapshot was forgotten. */
+export interface Receipt {
+  /** A snapshot that stays, so that the loss of all snapshots does not pass for their forgetting. */
+  kept?: string;
+}
+
+const StoredReceipt = v.object({ requires, kept: v.optional(BlobId) });
+
+export function encodeReceipt({ kept }: Receipt): Bytes {
+  return encodeRecord({ kept });
+}
+
+export function decodeReceipt(bytes: Uint8Array, name: string): Receipt {
+  return parseJson(StoredReceipt, bytes, name);
+}
+
+export const MAX_LOSS_BYTES = 64 * MiB;
+
+/** What `repair --accept-loss` has given up on. */
+export interface LossRecord {
+  chunks: readonly ChunkId[];
+  packs: readonly PackName[];
+  snapshots: readonly string[];
+}
+
+const StoredLoss = v.object({
+  requires,
+  chunks: v.array(Hex32),
+  packs: v.array(BlobId),
+  snapshots: v.array(BlobId),
+});
+
+export function encodeLoss({ chunks, packs, snapshots }: LossRecord): Bytes {
+  return encodeRecord({ chunks, packs, snapshots });
+}
+
+export function decodeLoss(bytes: Uint8Array, name: string): LossRecord {
+  const { chunks, packs, snapshots } = parseJson(StoredLoss, bytes, name);
+  return { chunks: chunks as ChunkId[], packs: packs as PackName[], snapshots };
+}
