@@ -1,8 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Watcher } from "../../api/job.ts";
+import type { Caller } from "../../api/open.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import { SECOND } from "../../base/time.ts";
+import { type Backup, backupsNamed, type Config } from "../../settings/config/config.ts";
+import { environmentOf } from "../../settings/config/env_file.ts";
 import { type Message, requestFor, type Webhook } from "../../settings/config/webhook.ts";
 import { Http, type HttpOptions } from "../../store/net/http.ts";
+import { testMessage } from "./message.ts";
 
 const ANSWER_MS = 5 * SECOND;
 /** How long a message waits for the one before it, so that "success" does not overtake "start". */
@@ -79,4 +84,33 @@ export class Notifier {
   async settle(): Promise<void> {
     await Promise.all(this.#pending);
   }
+}
+
+/** Sends one message to each webhook of these backups, or of all, whichever events it listens for. */
+export async function testWebhooks(
+  { signal }: Watcher,
+  { env }: Caller,
+  { config, names }: { config: Config; names: readonly string[] },
+): Promise<{ name: string; host: string; problem: string | null }[]> {
+  const owners = new Map<Webhook, Backup>();
+  for (const backup of backupsNamed(config, names.length > 0 ? names : [...config.backups.keys()])) {
+    for (const webhook of backup.settings.notify ?? []) owners.getOrInsert(webhook, backup);
+  }
+  if (owners.size === 0) {
+    throw new UsageError(
+      "no-webhook",
+      `There is no webhook to test. Add one to ${config.path}: notify = [{ url = "https://example.com/hook" }]`,
+    );
+  }
+  const results = [];
+  for (const [webhook, { name, settings }] of owners) {
+    signal.throwIfAborted();
+    const network = { env: environmentOf(settings, env), caFile: settings["ca-file"] };
+    results.push({
+      name,
+      host: webhook.host,
+      problem: await deliver(webhook, testMessage(name), network) ?? null,
+    });
+  }
+  return results;
 }

@@ -1,0 +1,223 @@
+// The jobs on the config file: checking it, explaining a backup's settings, and adding a repository's backups.
+import { existsSync } from "node:fs";
+import { hostname } from "node:os";
+import { isAbsolute, resolve } from "node:path";
+import { FirnError } from "../base/errors.ts";
+import { SECOND } from "../base/time.ts";
+import { shortId } from "../format/ids.ts";
+import { isFromHost, type Snapshot } from "../format/snapshot.ts";
+import { hasRules } from "../maintain/forget/policy.ts";
+import { filterSnapshots } from "../repository/select_snapshot.ts";
+import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
+import type { SettingsOf } from "../settings/commands.ts";
+import { type Backup, backupNamed, type Config, placeOf } from "../settings/config/config.ts";
+import {
+  hasEntry,
+  type NewBackup,
+  readConfigOrEmpty,
+  replaceFile,
+  withBackups,
+  type Written,
+} from "../settings/config/edit.ts";
+import { effectiveValues } from "../settings/config/effective_values.ts";
+import { environmentOf } from "../settings/config/env_file.ts";
+import { fatesAfterNextRun } from "../settings/config/next_retention.ts";
+import { type Finding, probeBackup } from "../settings/config/probe.ts";
+import { configPath } from "../settings/directories.ts";
+import { mergeSettings, repositorySection } from "../settings/merge.ts";
+import { valuesOf } from "../settings/setting.ts";
+import { RETENTION } from "../settings/table.ts";
+import { type Watcher, withContext } from "./job.ts";
+import { type Caller, Connection, type ConnectionSettings } from "./open.ts";
+import { failureOf, type Outcome } from "./outcome.ts";
+import { readPassphraseFile } from "./passphrase.ts";
+
+export interface ConfigFinding extends Pick<Finding, "level" | "key"> {
+  backups: string[];
+  /** It starts with the file and the line. */
+  message: string;
+}
+
+export interface BackupExplanation {
+  values: ReturnType<typeof effectiveValues>;
+  /** Retention from [defaults] is easy to overlook, so it comes with what the next run would forget. */
+  retention: "none" | "own" | RetentionForecast | { problem: string };
+}
+
+export interface RetentionForecast {
+  snapshots: number;
+  wouldForget: number;
+  /** Some of those stay if a cloud-only file needs them. */
+  mayKeepMore: boolean;
+}
+
+export interface ConfigImport {
+  outcome: Outcome;
+  path: string;
+  imported: string[];
+  /** The backups that the file had already. */
+  present: string[];
+  addedText: string;
+}
+
+/** Finding a line takes a parse of the whole file. */
+const WITH_LINES = 50;
+/** Someone is waiting for an answer, which is of use even without the forecast. */
+const FORECAST_RETRY_MS = 5 * SECOND;
+
+/** Probes the paths and files that the config names. */
+export function probeConfig({ env }: Caller, config: Config): ConfigFinding[] {
+  const findings = [...config.backups.values()].flatMap((backup) =>
+    [...probeBackup(config, backup, env, readPassphraseFile)].map((finding) => ({
+      ...finding,
+      backup: backup.name,
+      path: backup.origins.get(finding.key)?.path ?? ["backup", backup.name],
+    }))
+  );
+  // What is wrong in [defaults] is said once, however many backups inherit it.
+  return Map.groupBy(findings, ({ path, message }) => JSON.stringify([path, message])).values()
+    .map((same, at) => {
+      const { level, key, message, path } = same[0];
+      return {
+        level,
+        key,
+        backups: same.map(({ backup }) => backup),
+        message: `${placeOf(at < WITH_LINES ? config : { ...config, text: "" }, path)}: ${message}`,
+      };
+    }).toArray();
+}
+
+function snapshotsOf(watcher: Watcher, connection: Connection): Promise<SnapshotList & { location: string }> {
+  return withContext(watcher, {}, (context) =>
+    connection.withRepository(context, {}, async (repository) => ({
+      ...await listSnapshots(repository),
+      location: repository.store.location,
+    })));
+}
+
+async function forecastRetention(
+  context: Watcher,
+  caller: Caller,
+  config: Config,
+  backup: Backup,
+): Promise<BackupExplanation["retention"]> {
+  const { name, settings, origins } = backup;
+  const policy = valuesOf(settings, RETENTION);
+  if (!hasRules(policy)) return "none";
+  if (![...origins].some(([key, { path }]) => key in RETENTION.rows && path[0] === "defaults")) return "own";
+  const { values, env } = mergeSettings("config", { retryFor: FORECAST_RETRY_MS }, {
+    env: caller.env,
+    config,
+    section: backup,
+  });
+  try {
+    const { snapshots } = await snapshotsOf(context, new Connection(values, { ...caller, env }));
+    const host = settings["per-host"] ? settings.host ?? hostname() : undefined;
+    const fates = fatesAfterNextRun(snapshots, { name, host, tags: settings.tag }, policy, Date.now());
+    const going = fates.filter(({ keep }) => !keep);
+    const mayKeepMore = going.some(({ snapshot }) => snapshot.counts.cloudOnly > 0);
+    return { snapshots: fates.length, wouldForget: going.length, mayKeepMore };
+  } catch (thrown) {
+    context.signal.throwIfAborted();
+    return { problem: failureOf({ signal: context.signal, env }, thrown).error.message };
+  }
+}
+
+/** Returns a backup's settings, and where each comes from. */
+export async function explainBackup(
+  context: Watcher,
+  caller: Caller,
+  { config, name }: { config: Config; name: string },
+): Promise<BackupExplanation> {
+  const backup = backupNamed(config, name);
+  const env = environmentOf(backup.settings, caller.env);
+  return {
+    values: effectiveValues(config, backup, env),
+    retention: await forecastRetention(context, { ...caller, env }, config, backup),
+  };
+}
+
+function entryFor({ name, source, command, perHost }: Snapshot): NewBackup {
+  if (command) {
+    const unfinished = "Fill in the command, which snapshots do not record, and remove the # signs.";
+    return { name, keys: { command: ["PROGRAM", "ARGUMENT"], as: source, "per-host": perHost }, unfinished };
+  }
+  const isUsable = isAbsolute(source) && !/[\p{Cc}\p{Cs}]/u.test(name + source);
+  const unfinished = isUsable ? undefined : "Give the folder's path on this machine, and remove the # signs.";
+  return { name, keys: { path: source, "per-host": perHost }, unfinished };
+}
+
+function repositoryKeys(flags: ConnectionSettings, location: string, hasPassphrase: boolean): Written {
+  const keys: Written = {
+    "repo": location,
+    "passphrase-file": flags.passphraseFile && resolve(flags.passphraseFile),
+    "passphrase-command": flags.passphraseCommand,
+    "no-passphrase": hasPassphrase ? undefined : true,
+    "auth": flags.auth,
+    "ca-file": flags.caFile && resolve(flags.caFile),
+  };
+  return Object.fromEntries(Object.entries(keys).filter(([, value]) => value !== undefined));
+}
+
+/** Says what the user still has to do about a new entry. */
+function adviseOn(context: Watcher, config: Config, { name, unfinished }: NewBackup, latest: Snapshot): void {
+  const warn = (message: string): void => context.emit({ kind: "warning", message });
+  const note = (message: string): void => context.emit({ kind: "note", message });
+  const settings = config.backups.get(name)?.settings;
+  if (!settings) return warn(`"${name}" is written as comments. ${unfinished}`);
+  if (!existsSync(settings.path!)) {
+    note(`${settings.path} is not on this machine: restore it, or change the path.`);
+  }
+  if (!latest.perHost && !isFromHost(latest, settings.host ?? hostname())) {
+    note(`"${name}" was last archived on ${latest.host}. To take it over here, run it once with --force.`);
+  }
+  if (hasRules(valuesOf(settings, RETENTION))) {
+    warn(`"${name}" inherits retention from [defaults]. \`firn config show\` tells what it would forget.`);
+  }
+}
+
+/** Adds an entry to the config file for each backup in a repository. */
+export async function importBackups(
+  context: Watcher,
+  caller: Caller,
+  request: SettingsOf<"config import">,
+): Promise<ConfigImport> {
+  const old = readConfigOrEmpty(configPath(request.config, caller.env), caller.env);
+  const repo = request.repo ?? (caller.env.FIRN_REPO || undefined);
+  const section = repositorySection(
+    old,
+    repo,
+    caller.env,
+    (message) => context.emit({ kind: "note", message }),
+  );
+  const { values, env } = mergeSettings("config", request, { env: caller.env, config: old, section });
+  const connection = new Connection(values, { ...caller, env });
+  const { location, snapshots, unreadable } = await snapshotsOf(context, connection);
+  for (const { id, reason } of unreadable) {
+    context.emit({ kind: "warning", message: `Snapshot ${shortId(id)} cannot be read: ${reason}` });
+  }
+  const latest = new Map(filterSnapshots(snapshots, request).map((snapshot) => [snapshot.name, snapshot]));
+  if (latest.size === 0) {
+    throw new FirnError(
+      "no-snapshot",
+      `${location} has no snapshots${request.name ? ` named "${request.name}"` : ""}.`,
+    );
+  }
+  const present = [...latest.keys()].filter((name) => hasEntry(old, name));
+  const entries = [...latest.values()].filter(({ name }) => !present.includes(name)).map(entryFor);
+  const config = withBackups(
+    old,
+    repositoryKeys(values, location, connection.passphrase !== undefined),
+    entries,
+    env,
+  );
+  if (entries.length > 0 && !request.dryRun) replaceFile(config.path, config.text);
+  for (const entry of entries) adviseOn(context, config, entry, latest.get(entry.name)!);
+  return {
+    outcome: unreadable.length > 0 ? "partial" : "success",
+    path: config.path,
+    imported: entries.map(({ name }) => name),
+    present,
+    addedText: config.text.slice(old.text.trimEnd().length).trim(),
+  };
+}
