@@ -16,19 +16,17 @@ export function parsedBy<Value>(parse: (text: string) => Value): (text: string) 
   };
 }
 
-function optionFor(command: Command, name: string, row: Setting, help: string): Option {
+function optionFor(name: string, row: Setting, help: string): Option {
   const flag = `${row.short ? `-${row.short}, ` : ""}--${name}`;
   if (row.kind === "toggle") return new Option(flag, help);
   const placeholder = row.kind === "share" ? `[${row.placeholder}]` : `<${row.placeholder}>`;
   const option = new Option(`${flag} ${placeholder}`, help);
   // Commander would take a flag such as --no-group for the undoing of another.
   option.negate = false;
+  option.attributeName = () => fieldOf(name, row);
   const parse = parsedBy(row.parse ?? String);
   const read = (text: string, earlier: unknown): unknown => {
-    const value = parse(text);
-    if (row.joins) {
-      command.setOptionValue(row.joins, [...command.getOptionValue(row.joins) ?? [], { flag: name, value }]);
-    }
+    const value = row.joins ? { flag: name, value: parse(text) } : parse(text);
     return row.many ? [...earlier as unknown[] ?? [], value] : value;
   };
   // Completions offer the choices.
@@ -42,7 +40,7 @@ export function addFlags(command: Command, commandName: CommandName): Command {
     command.optionsGroup(`${heading}:`);
     for (const [name, row] of Object.entries(rows)) {
       if (row.only === "config") continue;
-      const option = optionFor(command, name, row, helpOf(row, commandName));
+      const option = optionFor(name, row, helpOf(row, commandName));
       // The job explains a clash with --no-passphrase, since a variable can cause the same one.
       if (row.excludes && !row.turnsOff) option.conflicts(row.excludes.map((other) => fieldOf(other, row)));
       command.addOption(option);

@@ -3,7 +3,7 @@ import { EXIT, EXIT_CODES } from "../../api/outcome.ts";
 import { plural, wrap } from "../../base/text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { loadConfig } from "../../settings/config/config.ts";
-import { formatValue } from "../../settings/config/edit.ts";
+import { formatValue } from "../../settings/config/edit_toml.ts";
 import type { ConfigFlags } from "../../settings/table.ts";
 import { testWebhooks } from "../../unattended/notify/notifier.ts";
 import { type Define, setAction } from "../define.ts";

@@ -1,13 +1,14 @@
-import { chmodSync, chownSync, existsSync, rmSync, statSync, writeFileSync } from "node:fs";
+// Changing the config file: new backups, single keys, and saving it whole or not at all.
+import { chmodSync, chownSync, existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { stringify } from "smol-toml";
 import { FirnError } from "../../base/errors.ts";
 import { systemReason } from "../../files/system_reason.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { realPath } from "../directories.ts";
 import { type Key, rivalsOf } from "../table.ts";
 import { type Config, parseConfig, readConfigText } from "./config.ts";
-import { isTable, quoteKey } from "./toml.ts";
+import { assignments, type KeyChange, withChangedKeys, withParagraph } from "./edit_toml.ts";
+import { quoteKey } from "./toml.ts";
 
 /** Keys and their values as the file has them. */
 export type Written = Partial<Record<Key, unknown>>;
@@ -17,18 +18,6 @@ export interface NewBackup {
   keys: Written;
   /** Why it cannot run as it is. Such an entry is written as comments. */
   unfinished?: string;
-}
-
-/** As TOML, on one line. */
-export function formatValue(value: unknown): string {
-  if (Array.isArray(value)) return `[${value.map(formatValue).join(", ")}]`;
-  if (!isTable(value)) return stringify({ v: value }).trim().slice("v = ".length);
-  return `{ ${assignments(value).join(", ")} }`;
-}
-
-function assignments(keys: object): string[] {
-  return Object.entries(keys).filter(([, value]) => value !== undefined)
-    .map(([key, value]) => `${quoteKey(key)} = ${formatValue(value)}`);
 }
 
 /** An empty config where there is no file yet. */
@@ -50,6 +39,11 @@ function beyondDefaults(repository: Written, { defaults: { settings } }: Config)
   return Object.fromEntries([...differing, ...unset]);
 }
 
+/** Returns the config with these keys set or removed, checked but not saved. All else stays as it is written. */
+export function withKeys(config: Config, changes: readonly KeyChange[], env: Environment): Config {
+  return parseConfig(withChangedKeys(config.text, changes, config.path), config.path, env);
+}
+
 /** The config with these backups at its end, checked but not saved. What was there stays as it is written. */
 export function withBackups(
   config: Config,
@@ -59,19 +53,26 @@ export function withBackups(
 ): Config {
   const isNew = config.text.trim() === "";
   const shared = isNew ? {} : beyondDefaults(repository, config);
-  const tables = backups.map(({ name, keys, unfinished }) => {
-    const lines = [`[backup.${quoteKey(name)}]`, ...assignments({ ...keys, ...shared })];
-    return unfinished ? [unfinished, ...lines].map((line) => `# ${line}`) : lines;
-  });
-  if (isNew) tables.unshift(["[defaults]", ...assignments(repository)]);
-  const lineEnd = config.text.includes("\r\n") ? "\r\n" : "\n";
-  const blocks = [...isNew ? [] : [config.text.trimEnd()], ...tables.map((lines) => lines.join(lineEnd))];
-  return parseConfig(blocks.join(lineEnd + lineEnd) + lineEnd, config.path, env);
+  const changesOf = (table: string[], keys: Written): KeyChange[] =>
+    Object.entries(keys).map(([key, value]) => ({ table, key, value }));
+  const changed = withKeys(config, [
+    ...isNew ? changesOf(["defaults"], repository) : [],
+    ...backups.filter(({ unfinished }) => !unfinished)
+      .flatMap(({ name, keys }) => changesOf(["backup", name], { ...keys, ...shared })),
+  ], env);
+  const comments = backups.filter(({ unfinished }) => unfinished).flatMap(({ name, keys, unfinished }) => [
+    "",
+    ...[unfinished, `[backup.${quoteKey(name)}]`, ...assignments({ ...keys, ...shared })].map((line) =>
+      `# ${line}`
+    ),
+  ]);
+  if (comments.length === 0) return changed;
+  return parseConfig(withParagraph(changed.text, comments.slice(1)), config.path, env);
 }
 
 /**
- * Writes a user's file whole or not at all: half a scope would be a valid scope. It keeps its symlink, mode and
- * owner, and a new one is private.
+ * Writes a user's file whole or not at all: half a scope would be a valid scope. It keeps its symlink, mode,
+ * owner and byte-order mark, and a new one is private.
  */
 export function replaceFile(path: string, text: string): void {
   const target = realPath(path);
@@ -82,8 +83,9 @@ export function replaceFile(path: string, text: string): void {
     Deno.mkdirSync(dirname(target), { recursive: true, mode: 0o700 });
     const old = statSync(target, { throwIfNoEntry: false });
     if (old && !old.isFile()) throw new Error("it is not a regular file");
+    const mark = old && readFileSync(target, "utf8").startsWith("\ufeff") ? "\ufeff" : "";
     written = true;
-    writeFileSync(temporary, text, { mode: 0o600, flag: "wx", flush: true });
+    writeFileSync(temporary, mark + text, { mode: 0o600, flag: "wx", flush: true });
     if (old) chmodSync(temporary, old.mode & 0o777);
     if (old && Deno.uid() === 0) chownSync(temporary, old.uid, old.gid);
     Deno.renameSync(temporary, target);
