@@ -5,7 +5,7 @@ type Load = () => Promise<{ define: Define }>;
 /** In the order of `--help`. Only the command that runs is loaded, which keeps start-up short. */
 export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["init", "create a repository", () => import("./commands/init.ts")],
-  ["archive", "back up a folder, or a command's output", () => import("./commands/archive/archive.ts")],
+  ["archive", "back up a folder, or a command's output", () => import("./commands/archive.ts")],
   ["restore", "bring a snapshot back into a folder", () => import("./commands/restore/restore.ts")],
   ["snapshots", "list the snapshots", () => import("./commands/snapshots.ts")],
   ["ls", "list what a snapshot holds", () => import("./commands/ls/ls.ts")],

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { runnerBackupName } from "../../src/cli/commands/archive/github_name.ts";
 import { githubReport } from "../../src/cli/terminal/github_report.ts";
+import { runnerBackupName } from "../../src/settings/environment.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
 const ODD_NAMES = [

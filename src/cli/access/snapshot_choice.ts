@@ -5,7 +5,7 @@ import type { Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { selectSnapshot, type SnapshotFilter } from "../../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
-import { runsInCi } from "../commands/archive/github_name.ts";
+import { runsInCi } from "../../settings/environment.ts";
 import type { SelectionFlags } from "../options.ts";
 import type { Session } from "../session.ts";
 

@@ -4,10 +4,10 @@ import type { ArchiveOptions, Source } from "../../../archive/archive_options.ts
 import { checkSource, findSource } from "../../../archive/guards.ts";
 import type { RelativePath } from "../../../files/names.ts";
 import { openFileSystem } from "../../../files/open_file_system.ts";
+import { runsInCi } from "../../../settings/environment.ts";
 import { pathInSource } from "../../../settings/path_in_source.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";
-import { runsInCi } from "./github_name.ts";
 import { isInHistory, neededFiles, stateFolderOf } from "./own_files.ts";
 import { rulesOf } from "./rules.ts";
 import type { Subject } from "./subject.ts";

@@ -1,9 +1,9 @@
 import { hostname } from "node:os";
 import { resolve } from "node:path";
+import { runnerBackupName } from "../../../settings/environment.ts";
 import { realPathOf } from "../../existing_folder.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";
-import { runnerBackupName } from "./github_name.ts";
 import { checkFlags } from "./usage.ts";
 
 /** What is to be archived. A run needs this for its lock and its record, also where the folder is missing. */

@@ -1,6 +1,8 @@
+// What firn learns from the environment: whether it runs in CI, for which project, and whether it may create.
 import { isAbsolute, relative, sep } from "node:path";
-import { realPath } from "../../../settings/directories.ts";
-import type { Environment } from "../../../store/store_options.ts";
+import { UsageError } from "../base/errors.ts";
+import type { Environment } from "../store/store_options.ts";
+import { realPath } from "./directories.ts";
 
 /**
  * A backup's default name on a GitHub runner, whose host name changes with every job. `sourcePath` is
@@ -20,4 +22,12 @@ export function runnerBackupName(env: Environment, sourcePath: string): string |
 export function runsInCi(env: Environment): boolean {
   return ["CI", "GITHUB_ACTIONS", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION"]
     .some((name) => !/^(false|no|0|)$/i.test(env[name] ?? ""));
+}
+
+/** Returns undefined if FIRN_CREATE is not set. */
+export function createFromEnvironment({ FIRN_CREATE: given }: Environment): boolean | undefined {
+  const word = given?.trim().toLowerCase();
+  if (!word) return undefined;
+  if (/^(true|yes|1|false|no|0)$/.test(word)) return /^[ty1]/.test(word);
+  throw new UsageError("bad-value", `FIRN_CREATE is "${given}". It must be true or false.`);
 }

@@ -1,0 +1,173 @@
+// The archive job: it takes the backup's lock, opens or creates the repository, and archives the source.
+// The guards that need no repository are in archive_request.ts.
+import { archive } from "../archive/archive.ts";
+import type { ArchiveEvent, ArchiveResult } from "../archive/archive_options.ts";
+import { readTasks } from "../archive/read/read_tasks.ts";
+import { HeadStart } from "../archive/walk/head_start.ts";
+import { type Notice, startPhase } from "../base/context.ts";
+import { FirnError } from "../base/errors.ts";
+import { printablePath } from "../base/text.ts";
+import { isMassChange } from "../format/snapshot.ts";
+import { LocalState } from "../repository/local_state.ts";
+import type { Repository } from "../repository/repository.ts";
+import { frameTasks } from "../repository/write/frame_tasks.ts";
+import { createFromEnvironment } from "../settings/environment.ts";
+import { archiveOptionsOf, type ArchiveRequest, type ArchiveSubject, subjectOf } from "./archive_request.ts";
+import { countUpload, type JobContext } from "./job.ts";
+import type { Connection, JobAccess } from "./open.ts";
+import { recorded, type RunRecord } from "./runs/runs.ts";
+
+/** What became of one path. These come only with `listPaths` or `logFiles`. */
+export type ArchivedPath = Exclude<ArchiveEvent, { message: string }>;
+
+export interface ArchivedBackup extends ArchiveResult {
+  /** "partial" if a path needs attention. Each such path has had a warning. */
+  outcome: "success" | "partial";
+  name: string;
+  dryRun: boolean;
+  repositoryCreated: boolean;
+}
+
+const FIRST_PHASE = "Reading the index";
+
+/** Returns the fields that the history keeps, and that `--json` prints. */
+export function archiveJson(result: ArchivedBackup): object {
+  const { status, snapshot, name, dryRun, repositoryCreated, counts, skippedMounts } = result;
+  const massChange = isMassChange(result);
+  return {
+    status,
+    snapshot: snapshot?.id ?? null,
+    name,
+    dryRun,
+    repositoryCreated,
+    massChange,
+    ...counts,
+    skippedMounts,
+  };
+}
+
+function logLine(event: Exclude<ArchiveEvent, { kind: Notice["kind"] }>): string {
+  const path = printablePath(event.path);
+  if (event.kind === "change") return `${event.change} ${path}`;
+  return `${event.kind} ${path} (${event.kind === "problem" ? event.message : event.reason})`;
+}
+
+/** Returns an `emit` that turns each problem into a warning, and keeps the log of files. */
+function relay(
+  { emit }: JobContext<ArchivedPath>,
+  fileLog: Pick<RunRecord, "logFile"> | undefined,
+): (event: ArchiveEvent | Notice) => void {
+  return (event) => {
+    if ("path" in event) fileLog?.logFile(logLine(event));
+    if (event.kind !== "problem") return emit(event);
+    emit({ kind: "warning", message: `${printablePath(event.path)}: ${event.message.replace(/\.?$/, ".")}` });
+  };
+}
+
+/** Fails where a new repository at an empty location could be a mistake. */
+function checkMayCreate({ caller }: Connection, request: ArchiveRequest, location: string): void {
+  if (request.removeLocal) {
+    throw new FirnError(
+      "no-repository",
+      `There is no repository at ${location}, and a run that deletes files never creates one. ` +
+        "Check the location, or run `firn init` first.",
+    );
+  }
+  if (!(request.create ?? createFromEnvironment(caller.env) ?? true)) {
+    throw new FirnError(
+      "no-repository",
+      `There is no repository at ${location}. Check the location, and that its disk is mounted. ` +
+        "To create one, run `firn init`, or set `create` to true.",
+    );
+  }
+}
+
+async function openAndArchive(
+  context: JobContext<ArchivedPath>,
+  connection: Connection,
+  request: ArchiveRequest,
+  subject: ArchiveSubject,
+  record: RunRecord,
+): Promise<ArchivedBackup> {
+  const { workers, progress, signal } = context;
+  const { name, folder } = subject;
+  const { dryRun = false } = request;
+  const options = archiveOptionsOf(context, connection, request, subject);
+  const emit = relay(context, request.logFiles ? record : undefined);
+  let repositoryCreated = false;
+  let headStart: HeadStart | undefined;
+
+  async function whenEmpty(access: JobAccess): Promise<Repository> {
+    const { location } = access.store;
+    checkMayCreate(connection, request, location);
+    if (dryRun) {
+      emit({
+        kind: "note",
+        message: `There is no repository at ${location} yet. A real run would create it.`,
+      });
+      return await connection.standIn(context, access);
+    }
+    const { repository, note } = await connection.create(access, request.passphrase !== false);
+    // A mistyped location must show in a quiet job's mail too.
+    if (note) context.emit({ kind: "announcement", message: note });
+    repositoryCreated ||= note !== undefined;
+    return repository;
+  }
+
+  /** Uses the time that the key takes: scans the source and, if there is work for them, starts the workers. */
+  function onUnlocking(
+    { cacheDirectory, avoidsCache, store, cleanUp }: JobAccess,
+    repositoryId: string,
+  ): void {
+    const warmUp = (): void => workers.warmUp(readTasks, frameTasks);
+    if (folder === undefined) return warmUp();
+    if (headStart) return;
+    const local = new LocalState(cacheDirectory, repositoryId, store.location, avoidsCache);
+    headStart = cleanUp.use(new HeadStart(local, folder, name, options, warmUp));
+  }
+
+  let hasBegun = false;
+  const result = await connection.withRepository(context, { whenEmpty, onUnlocking }, async (repository) => {
+    // The job starts again after trouble with the cache. By then a command may have used up its input.
+    if (folder === undefined && hasBegun) {
+      throw new FirnError(
+        "cache-failed",
+        "No snapshot was made, because firn does not start a command twice. Run the archive again.",
+      );
+    }
+    startPhase(context, FIRST_PHASE);
+    using _upload = countUpload(progress, repository.store);
+    // There is no telling which file a command takes the passphrase from, except by its content.
+    const keepSecret = connection.settings.passphraseCommand === undefined
+      ? undefined
+      : connection.passphrase;
+    return await archive(repository, {
+      ...options,
+      keepSecret,
+      headStart,
+      workers,
+      progress,
+      signal,
+      onEvent: emit,
+    })
+      .finally(() => hasBegun = progress.phase !== FIRST_PHASE);
+  });
+  const outcome = result.counts.problems > 0 ? "partial" : "success";
+  return { ...result, outcome, name, dryRun, repositoryCreated };
+}
+
+/** Stores a snapshot of a folder or of a command's output, unless the last snapshot still holds. */
+export async function archiveBackup(
+  context: JobContext<ArchivedPath> & { record?: RunRecord },
+  connection: Connection,
+  request: ArchiveRequest,
+): Promise<ArchivedBackup> {
+  const subject = subjectOf(connection.caller.env, request);
+  const account = (result: ArchivedBackup) => ({ outcome: result.outcome, summary: archiveJson(result) });
+  return await recorded(
+    context,
+    connection,
+    { command: "archive", ...subject, dryRun: request.dryRun, account },
+    (context, record) => openAndArchive(context, connection, request, subject, record),
+  );
+}

@@ -1,0 +1,194 @@
+// From a request to the options of an archive. All that can be refused without the repository is refused here.
+// Check and repair use it too, to see a folder as an archive would.
+import { existsSync } from "node:fs";
+import { hostname } from "node:os";
+import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { ArchiveOptions, Source } from "../archive/archive_options.ts";
+import { checkSource, findSource } from "../archive/guards.ts";
+import { UsageError } from "../base/errors.ts";
+import { unlessFileError } from "../files/file_system.ts";
+import { parseRule, type Rule } from "../files/ignore_rules.ts";
+import type { RelativePath } from "../files/names.ts";
+import { openFileSystem } from "../files/open_file_system.ts";
+import type { SettingsOf } from "../settings/commands.ts";
+import { configPath, resolveWritten, stateDirectory } from "../settings/directories.ts";
+import { runnerBackupName, runsInCi } from "../settings/environment.ts";
+import { pathInSource, ruleInSource, scopeInSource } from "../settings/path_in_source.ts";
+import { readExcludeFile, readScopeFile } from "../settings/rule_files.ts";
+import type { Environment } from "../store/store_options.ts";
+import type { Watcher } from "./job.ts";
+import type { Connection } from "./open.ts";
+import { madeSnapshot, stateDatabasePath, withStateDatabase } from "./runs/history.ts";
+
+export interface ArchiveRequest extends SettingsOf<"archive"> {
+  /** The folder as it was typed or, with `as`, the command and its arguments. */
+  operands: readonly string[];
+  /** Where that command runs, if not here. */
+  commandDirectory?: string;
+  /** How long that command may print nothing, in milliseconds. */
+  commandTimeout?: number;
+  /** Whether to send an event for each path that is changed, excluded or removed. */
+  listPaths?: boolean;
+  /** Milliseconds until anyone looks at the progress. */
+  totalsAfter?: number;
+}
+
+/** What is to be archived. A run needs this for its lock and its record, also where the folder is missing. */
+export interface ArchiveSubject {
+  name: string;
+  /** Absolute, with no symlink in it. Absent for a command. */
+  folder?: string;
+}
+
+const STATE_NAMES = /^(history\.db.*|logs|locks|repositories)$/;
+
+function refuse(message: string): never {
+  throw new UsageError("usage", `${message}\nSee "firn archive --help".`);
+}
+
+function checkRequest(request: ArchiveRequest): void {
+  const { operands } = request;
+  if (request.removeLocal && !request.writePointers) refuse("--remove-local needs --write-pointers.");
+  if (request.removeOnly?.length && !request.removeLocal) refuse("--remove-only needs --remove-local.");
+  if (request.as !== undefined) {
+    if (operands.length === 0) refuse("--as needs a command after --.");
+    if (request.name === undefined) refuse("--as needs --name.");
+  } else if (operands.length === 0 || operands[0] === "") refuse("Give the folder to archive.");
+  else if (operands.length > 1) {
+    refuse(
+      "Give one folder, or --as with a command. The repository goes after --repo. Quote a path or pattern " +
+        "that has spaces or *.",
+    );
+  }
+}
+
+function realPathIfFound(path: string): string | undefined {
+  return unlessFileError(() => openFileSystem().realPath(resolve(path)));
+}
+
+/** Fails if the request contradicts itself. */
+export function subjectOf(env: Environment, request: ArchiveRequest): ArchiveSubject {
+  checkRequest(request);
+  const { name, host, operands: [given] } = request;
+  if (request.as !== undefined) return { name: name! };
+  const folder = realPathIfFound(given) ?? resolve(given);
+  const runnerName = host === undefined ? runnerBackupName(env, folder) : undefined;
+  return { name: name ?? runnerName ?? `${host ?? hostname()}:${folder}`, folder };
+}
+
+type Rules = Pick<ArchiveOptions, "exclude" | "scope" | "noCompress" | "noGroup" | "removeLocal">;
+
+function exclusionRules({ flag, value }: { flag: string; value: string }): Rule[] {
+  return flag === "exclude-file"
+    ? readExcludeFile(value)
+    : [parseRule(value, flag === "iexclude", `--${flag}`)];
+}
+
+/** `roots` are the spellings of the source's path, the real one first. A command's output has none. */
+function rulesOf(
+  request: ArchiveRequest,
+  roots: readonly string[],
+  env: Environment,
+): Rules & { warnings: string[] } {
+  const patterns = (flag: string, texts: readonly string[] = []): Rule[] =>
+    texts.map((text) => ruleInSource(parseRule(text, false, flag), roots, env));
+  const scope = request.scope === undefined ? undefined : readScopeFile(request.scope);
+  return {
+    exclude: request.exclusions?.flatMap(exclusionRules).map((rule) => ruleInSource(rule, roots, env)),
+    ...scope && roots.length > 0 ? scopeInSource(scope, roots, env) : { scope, warnings: [] },
+    noCompress: patterns("--no-compress", request.noCompress),
+    noGroup: patterns("--no-group", request.noGroup),
+    removeLocal: request.removeLocal ? patterns("--remove-only", request.removeOnly) : undefined,
+  };
+}
+
+function sentinelPath(text: string, roots: readonly string[]): RelativePath {
+  return pathInSource(text, roots) ||
+    refuse(`The sentinel ${text} is not inside the source. Give a path such as .mounted or photos/2019.`);
+}
+
+/** The state folder, to be left out of the snapshot, unless it holds anything else. */
+function stateFolderOf(env: Environment): string | undefined {
+  try {
+    const folder = stateDirectory(env);
+    return Deno.readDirSync(folder).every(({ name }) => STATE_NAMES.test(name)) ? folder : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether this machine's history has the run that made a snapshot. */
+function isInHistory(env: Environment, warn: (message: string) => void, snapshotId: string): boolean {
+  try {
+    const folder = stateDirectory(env);
+    return existsSync(stateDatabasePath(folder)) &&
+      withStateDatabase(
+        folder,
+        warn,
+        (database) => madeSnapshot(database, snapshotId),
+      );
+  } catch {
+    return false;
+  }
+}
+
+/** The files that the next run needs, and that `--remove-local` must leave. */
+function neededFiles({ settings, caller: { env } }: Connection, request: ArchiveRequest): string[] {
+  const { passphraseFile, passphraseCommand, workingDirectory = ".", caFile } = settings;
+  const { scope, config, envFile } = request;
+  const ruleFiles = (request.exclusions ?? []).filter(({ flag }) => flag === "exclude-file").map((
+    { value },
+  ) => value);
+  const commandWords = [...passphraseCommand?.matchAll(/"([^"]+)"|'([^']+)'|([^\s<>|;&=()]+)/g) ?? []]
+    .map((word) => resolveWritten(word[1] ?? word[2] ?? word[3], workingDirectory, env));
+  const own = [configPath(config, env), stateDirectory(env), Deno.execPath(), fileURLToPath(Deno.mainModule)];
+  return [passphraseFile, envFile, scope, caFile, ...ruleFiles, ...commandWords, ...own]
+    .flatMap((path) => (path && realPathIfFound(path)) || []);
+}
+
+/** Without `force`, fails with a `SkippedError` if a sentinel is missing or a restore is unfinished. */
+export function archiveOptionsOf(
+  { emit }: Pick<Watcher, "emit">,
+  connection: Connection,
+  request: ArchiveRequest,
+  { name, folder }: ArchiveSubject,
+): Omit<ArchiveOptions, "workers"> {
+  const { env } = connection.caller;
+  const warn = (message: string): void => emit({ kind: "warning", message });
+  const roots = folder ? [folder, resolve(request.operands[0])] : [];
+  const { warnings, ...rules } = rulesOf(request, roots, env);
+  const sentinels = folder ? request.sentinel?.map((text) => sentinelPath(text, roots)) ?? [] : [];
+  const source: Source = folder ? { kind: "folder", path: findSource(openFileSystem(), folder) } : {
+    kind: "command",
+    args: request.operands,
+    fileName: request.as!,
+    child: {
+      env,
+      passEnv: connection.settings.passEnv,
+      cwd: request.commandDirectory,
+      timeout: request.commandTimeout ?? Infinity,
+    },
+  };
+  if (folder && !request.force) checkSource(openFileSystem(), folder, sentinels);
+  for (const warning of warnings) warn(warning);
+  const { tag: tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force } = request;
+  const { gitignore, excludeCaches, oneFileSystem, skipSymlinks } = request;
+  return {
+    ...{ source, name, tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force },
+    ...{ gitignore, excludeCaches, oneFileSystem, skipSymlinks, ...rules },
+    host: request.host,
+    perHost: request.perHost,
+    inCi: runsInCi(env),
+    isInHistory: (id) => isInHistory(env, warn, id),
+    namedAfterSource: request.name === undefined,
+    trust: request.rehash ? "nothing" : request.fastHash ? "fingerprint" : "metadata",
+    downloadPlaceholders: request.downloadPlaceholders,
+    writePointers: request.writePointers && folder !== undefined,
+    keepLocal: rules.removeLocal &&
+      [...neededFiles(connection, request), ...sentinels.map((path) => join(folder!, path))],
+    stateFolder: stateFolderOf(env),
+    listPaths: request.listPaths || request.logFiles,
+    totalsAfter: request.totalsAfter,
+  };
+}

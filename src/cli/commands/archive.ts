@@ -1,0 +1,40 @@
+import { archiveBackup, type ArchivedBackup, type ArchivedPath, archiveJson } from "../../api/archive.ts";
+import { EXIT_CODES } from "../../api/outcome.ts";
+import type { SettingsOf } from "../../settings/commands.ts";
+import { type Define, setAction } from "../define.ts";
+import { addFlags } from "../flags.ts";
+import { runJob } from "../job.ts";
+import type { Session } from "../session.ts";
+import { archiveLines, showArchivedPath, shownOn } from "./archive_report.ts";
+
+async function archive(session: Session, flags: SettingsOf<"archive">, operands: string[]): Promise<number> {
+  const { output } = session;
+  const started = output.clock();
+  const request = { ...flags, ...shownOn(output), operands };
+  const result = await runJob<ArchivedBackup, ArchivedPath>(
+    session,
+    flags,
+    (context, connection) => archiveBackup(context, connection, request),
+    { onEvent: (event) => showArchivedPath(output, event) },
+  );
+  output.summary(archiveJson(result), archiveLines(request, result, output.clock() - started));
+  return EXIT_CODES[result.outcome];
+}
+
+export const define: Define = (command, session) => {
+  command
+    .description(
+      "Store a snapshot of a folder's contents, or of a command's output. Only what the repository lacks is " +
+        "uploaded. The first archive into an empty location creates the repository.",
+    )
+    .usage("<dir> [options]\n       firn archive --name <name> --as <file> [options] -- <command…>")
+    .argument("[dir...]");
+  addFlags(command, "archive");
+  setAction<SettingsOf<"archive">>(command, session, [
+    "firn archive ~/photos --repo /mnt/backup/firn",
+    "firn archive /srv --repo azure://acme/backups --name srv --exclude '*.tmp'",
+    "firn archive --name db --as shop.sql -- pg_dump shop",
+    "# Keep one folder only in the repository:",
+    "firn archive ~/photos --write-pointers --remove-local --remove-only /2019",
+  ], (flags, operands) => archive(session, flags, operands));
+};
