@@ -1,7 +1,6 @@
 // A bundle is a ustar archive of chunks, each named by the start of its id. All other header fields are
 // fixed, so a chunk's place follows from the lengths before it, and readers need not parse headers.
 import { type Bytes, utf8, viewOf } from "../base/buffers.ts";
-import type { ChunkPlace } from "./frame.ts";
 import { CHUNK_ID_BYTES, type ChunkId } from "./ids.ts";
 
 const BLOCK = 512;
@@ -14,6 +13,13 @@ const CHECKSUM_FIELD = 148;
 
 export interface ChunkRef {
   id: ChunkId;
+  length: number;
+}
+
+/** A chunk within an opened frame. */
+export interface ChunkPlace {
+  id: ChunkId;
+  offset: number;
   length: number;
 }
 
@@ -86,14 +92,15 @@ export class BundleBuilder {
   }
 }
 
-// A frame's chunks as its table of contents has them: 32 bytes of id and 4 of length each. A pack of tiny files
-// holds thousands, and an object for each would be most of a job's memory.
-
 export const REF_BYTES = CHUNK_ID_BYTES + 4;
 
 export const LAYOUTS = ["chunk", "bundle"] as const;
 export type Layout = typeof LAYOUTS[number];
 
+/**
+ * A frame's chunks as its table of contents has them: 32 bytes of id and 4 of length each. A pack of tiny files
+ * holds thousands, and an object for each would be most of a job's memory.
+ */
 export interface FrameChunks {
   layout: Layout;
   refs: Bytes;

@@ -1,8 +1,8 @@
 import { Buffer } from "node:buffer";
 import { type Bytes, MiB, release } from "../base/buffers.ts";
 import { DamageError, FirnError } from "../base/errors.ts";
-import { bundlePadding, type Layout } from "./bundle.ts";
-import type { ChunkId, PackKind } from "./ids.ts";
+import { bundlePadding, type ChunkPlace, type Layout } from "./bundle.ts";
+import type { PackKind } from "./ids.ts";
 import type { Keyring } from "./keyring.ts";
 import { randomHeader, seal, unseal } from "./seal.ts";
 import { compress, decompress, leaveOutZeros } from "./zstd.ts";
@@ -24,13 +24,6 @@ export interface FramePlace {
   codec: Codec;
   /** The public key of the run that sealed a data frame. Meta frames have none. */
   runKey?: string;
-}
-
-/** A chunk within an opened frame. */
-export interface ChunkPlace {
-  id: ChunkId;
-  offset: number;
-  length: number;
 }
 
 /** The context names no pack, so frames can be sealed before their pack is known, and moved as they are. */

@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { type Bytes, MiB, totalLength, utf8, viewOf } from "../base/buffers.ts";
 import { DamageError } from "../base/errors.ts";
 import {
+  type ChunkPlace,
   type ChunkRef,
   chunksOf,
   type FrameChunks,
@@ -11,7 +12,7 @@ import {
   REF_BYTES,
   writeRefs,
 } from "./bundle.ts";
-import { type ChunkPlace, type Codec, CODECS, type FramePlace, MAX_FRAME_BYTES } from "./frame.ts";
+import { type Codec, CODECS, type FramePlace, MAX_FRAME_BYTES } from "./frame.ts";
 import { PARITY_BLOCK } from "./galois.ts";
 import type { GroupId, PackKind, PackName } from "./ids.ts";
 import { BlobId, Count, Hex32, parseJson } from "./json.ts";

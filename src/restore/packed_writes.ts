@@ -1,7 +1,7 @@
 // Each file's write goes through JSON and SQLite on its way to a worker. A tuple takes half the time.
 import { baseName, type RelativePath } from "../files/names.ts";
+import type { ChunkPlace } from "../format/bundle.ts";
 import type { Entry } from "../format/entry.ts";
-import type { ChunkPlace } from "../format/frame.ts";
 import type { ChunkId } from "../format/ids.ts";
 import type { ChunkUse, ChunkWrite } from "./placement.ts";
 

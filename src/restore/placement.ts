@@ -1,7 +1,7 @@
 // What the plan and the workers say to each other. All of it survives JSON.
 import type { RelativePath } from "../files/names.ts";
+import type { ChunkPlace } from "../format/bundle.ts";
 import type { Entry } from "../format/entry.ts";
-import type { ChunkPlace } from "../format/frame.ts";
 
 /** An entry on its way into the target. */
 export interface Placement {

@@ -3,7 +3,8 @@
 import { hash } from "node:crypto";
 import { release } from "../../base/buffers.ts";
 import { MINUTE } from "../../base/time.ts";
-import type { ChunkPlace, FramePlace } from "../../format/frame.ts";
+import type { ChunkPlace } from "../../format/bundle.ts";
+import type { FramePlace } from "../../format/frame.ts";
 import type { ChunkId, PackKind, PackName } from "../../format/ids.ts";
 import { decodeNotice, MAX_NOTICE_BYTES } from "../../format/records.ts";
 import {

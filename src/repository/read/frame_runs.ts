@@ -1,8 +1,8 @@
 // Runs of frames: how they are cut, and how their chunks are opened and checked. It runs on any thread.
 import { type Bytes, MiB, release, totalLength } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
-import { type ChunkPlace, type FramePlace, openFrame, takeChunk } from "../../format/frame.ts";
-import { type FrameChunks, idAt, placeChunks } from "../../format/bundle.ts";
+import { type ChunkPlace, type FrameChunks, idAt, placeChunks } from "../../format/bundle.ts";
+import { type FramePlace, openFrame, takeChunk } from "../../format/frame.ts";
 import type { ChunkId, PackKind } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
