@@ -61,8 +61,11 @@ export interface Caller {
   env: Environment;
   /** Absent where nobody is there to answer. */
   ask?: Questions;
-  /** Drops what a job has reported so far, so that it can start again. Returns false if it is too late. */
-  takeBack?(): boolean;
+  /**
+   * Called as a job starts. The function that it returns drops what the job has reported since, so that the job
+   * can start again. That function returns false if it is too late.
+   */
+  checkpoint?(): () => boolean;
   /** Opens the store in place of the one that the location names. */
   openStore?(location: string, options: StoreOptions): Store;
 }
@@ -189,12 +192,13 @@ export class Connection {
   ): Promise<Result> {
     using cleanUp = new DisposableStack();
     const { access, recovery } = await this.#start(context, options, cleanUp);
+    const takeBack = this.caller.checkpoint?.();
     for (;;) {
       let repository: Repository | undefined;
       try {
         return await job(repository = await this.#open(context, access, options), recovery.terms);
       } catch (error) {
-        await recovery.from(error, repository, () => this.caller.takeBack?.() ?? true);
+        await recovery.from(error, repository, () => takeBack?.() ?? true);
       } finally {
         repository?.close();
       }
@@ -209,6 +213,7 @@ export class Connection {
   ): AsyncGenerator<Item, void> {
     using cleanUp = new DisposableStack();
     const { access, recovery } = await this.#start(context, options, cleanUp);
+    const takeBack = this.caller.checkpoint?.();
     for (let hasYielded = false;;) {
       let repository: Repository | undefined;
       try {
@@ -220,7 +225,7 @@ export class Connection {
         }
         return;
       } catch (error) {
-        await recovery.from(error, repository, () => this.caller.takeBack?.() ?? !hasYielded);
+        await recovery.from(error, repository, () => takeBack?.() ?? !hasYielded);
       } finally {
         repository?.close();
       }

@@ -25,12 +25,14 @@ class Terminal {
 
   caller(): Caller {
     const { env, output } = this.session;
-    const printedBefore = output.hasPrinted;
-    const takeBack = (): boolean => {
-      output.retract();
-      return output.hasPrinted === printedBefore;
+    const checkpoint = (): () => boolean => {
+      const { hasPrinted } = output;
+      return () => {
+        output.retract();
+        return output.hasPrinted === hasPrinted;
+      };
     };
-    return { env, ask: canAsk() ? this.#questions() : undefined, takeBack };
+    return { env, ask: canAsk() ? this.#questions() : undefined, checkpoint };
   }
 
   /** Shows what `work` reports. Progress shows while it has a phase. */
