@@ -14,8 +14,14 @@ import { openFileSystem } from "../files/open_file_system.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { configPath, resolveWritten, stateDirectory } from "../settings/directories.ts";
 import { runnerBackupName, runsInCi } from "../settings/environment.ts";
-import { pathInSource, ruleInSource, scopeInSource } from "../settings/path_in_source.ts";
-import { readExcludeFile, readScopeFile } from "../settings/rule_files.ts";
+import {
+  pathInSource,
+  plainSelection,
+  readExcludeFile,
+  readScopeFile,
+  ruleInSource,
+  scopeInSource,
+} from "../settings/selection.ts";
 import type { Environment } from "../store/store_options.ts";
 import type { Watcher } from "./job.ts";
 import type { Connection } from "./open.ts";
@@ -173,10 +179,10 @@ export function archiveOptionsOf(
   if (folder && !request.force) checkSource(openFileSystem(), folder, sentinels);
   for (const warning of warnings) warn(warning);
   const { tag: tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force } = request;
-  const { gitignore, excludeCaches, oneFileSystem, skipSymlinks } = request;
   return {
     ...{ source, name, tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force },
-    ...{ gitignore, excludeCaches, oneFileSystem, skipSymlinks, ...rules },
+    ...plainSelection(request),
+    ...rules,
     host: request.host,
     perHost: request.perHost,
     inCi: runsInCi(env),

@@ -30,22 +30,15 @@ import {
 import type { Repository } from "../repository/repository.ts";
 import type { Quote, Terms } from "../retrieval/terms.ts";
 import { cacheDirectory, stateDirectory } from "../settings/directories.ts";
+import type { Values } from "../settings/setting.ts";
+import type { NETWORK, REPOSITORY } from "../settings/table.ts";
 import { openStore } from "../store/open_store.ts";
 import { isStoreError, type Store } from "../store/store.ts";
-import type { AuthMethod, Environment, StoreOptions } from "../store/store_options.ts";
+import type { Environment, StoreOptions } from "../store/store_options.ts";
 import type { JobContext, JobTerms, RetrievalRequest, Watcher } from "./job.ts";
 import { givenPassphrase, type PassphraseFlags, passphraseOrigin } from "./passphrase.ts";
 
-export interface ConnectionSettings extends PassphraseFlags {
-  repo?: string;
-  cacheDir?: string;
-  auth?: AuthMethod;
-  retryFor?: number;
-  limitUpload?: number;
-  limitDownload?: number;
-  connections?: number;
-  caFile?: string;
-}
+export type ConnectionSettings = Values<typeof REPOSITORY> & Values<typeof NETWORK> & PassphraseFlags;
 
 /** What a job may ask a person. */
 export interface Questions {

@@ -5,18 +5,16 @@ import { ChildFailure, readChild } from "../base/child_process.ts";
 import { UsageError } from "../base/errors.ts";
 import { MINUTE } from "../base/time.ts";
 import { decodeText, readTextFile, splitLines } from "../files/text_file.ts";
+import type { Values } from "../settings/setting.ts";
+import type { REPOSITORY } from "../settings/table.ts";
 import type { Environment } from "../store/store_options.ts";
 
 type Surroundings = { env: Environment; signal: AbortSignal };
 
-export interface PassphraseFlags {
-  passphraseFile?: string;
-  /** A command line for the shell. */
-  passphraseCommand?: string;
+export interface PassphraseFlags
+  extends Pick<Values<typeof REPOSITORY>, "passphraseFile" | "passphraseCommand" | "passEnv"> {
   /** Where the command runs: the config file's folder, if it came from there. */
   workingDirectory?: string;
-  /** The secret variables that this command, and any other child, may have. */
-  passEnv?: string[];
 }
 
 const MAX_PASSPHRASE_BYTES = 64 * KiB;

@@ -17,8 +17,7 @@ import { Scope } from "../files/scope.ts";
 import { backupNamed, type Config, defaultScopePath, placeOf } from "../settings/config/config.ts";
 import { replaceFile } from "../settings/config/edit.ts";
 import { realPath } from "../settings/directories.ts";
-import { pathInSource, scopeInSource } from "../settings/path_in_source.ts";
-import { readScopeFile } from "../settings/rule_files.ts";
+import { pathInSource, readScopeFile, scopeInSource } from "../settings/selection.ts";
 import type { Watcher } from "./job.ts";
 import type { Caller } from "./open.ts";
 

@@ -8,6 +8,7 @@ import { COMMAND_GROUPS } from "../../src/settings/commands.ts";
 import { parseConfig } from "../../src/settings/config/config.ts";
 import { effectiveValues } from "../../src/settings/config/effective_values.ts";
 import { mergeSettings } from "../../src/settings/merge.ts";
+import { plainSelection } from "../../src/settings/selection.ts";
 import { isCommandSetting, oneOf, setting } from "../../src/settings/setting.ts";
 import * as table from "../../src/settings/table.ts";
 
@@ -44,6 +45,11 @@ Deno.test("one new row gives a flag, its help, a completion, a config key and a 
   const valueWith = (args) =>
     mergeSettings("archive", typed("archive", args), { env: {}, section }).values.skipColour;
   assert.deepEqual([valueWith([]), valueWith(["--skip-colour", "blue"])], ["red", "blue"]);
+  const { values } = mergeSettings("archive", typed("archive", ["--gitignore", "--rehash"]), {
+    env: {},
+    section,
+  });
+  assert.deepEqual(plainSelection(values), { gitignore: true, skipColour: "red" });
   assert.deepEqual(effectiveValues(config, section, {})[0], {
     key: "skip-colour",
     value: "Red",

@@ -8,12 +8,11 @@ import { readTextFile } from "../../files/text_file.ts";
 import { parseLocation } from "../../store/location.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { realPath } from "../directories.ts";
-import { pathInSource } from "../path_in_source.ts";
-import { readExcludeFile, readScopeFile } from "../rule_files.ts";
-import type { Backup, Config } from "./config.ts";
-import { environmentOf } from "./env_file.ts";
+import { pathInSource, readExcludeFile, readScopeFile } from "../selection.ts";
 import type { Setting } from "../setting.ts";
 import { configRows, type Key } from "../table.ts";
+import type { Backup, Config } from "./config.ts";
+import { environmentOf } from "./env_file.ts";
 
 export interface Finding {
   /** An error stops the backup. A note is something that may well be so only for now. */

@@ -5,7 +5,7 @@ import { checkSource, findSource } from "../../../archive/guards.ts";
 import type { RelativePath } from "../../../files/names.ts";
 import { openFileSystem } from "../../../files/open_file_system.ts";
 import { runsInCi } from "../../../settings/environment.ts";
-import { pathInSource } from "../../../settings/path_in_source.ts";
+import { pathInSource } from "../../../settings/selection.ts";
 import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "./flags.ts";
 import { isInHistory, neededFiles, stateFolderOf } from "./own_files.ts";

@@ -1,7 +1,6 @@
 import type { ArchiveOptions } from "../../../archive/archive_options.ts";
 import { parseRule, type Rule } from "../../../files/ignore_rules.ts";
-import { ruleInSource, scopeInSource } from "../../../settings/path_in_source.ts";
-import { readExcludeFile, readScopeFile } from "../../../settings/rule_files.ts";
+import { readExcludeFile, readScopeFile, ruleInSource, scopeInSource } from "../../../settings/selection.ts";
 import type { Environment } from "../../../store/store_options.ts";
 import type { ArchiveFlags, Exclusion } from "./flags.ts";
 

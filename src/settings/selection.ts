@@ -1,8 +1,12 @@
-// The ways that people write a path of the source: from its top, in full, from their home, or in quotes.
+// From the settings that choose files to the plain values that an archive takes. People write a path of the
+// source in many ways: from its top, in full, from their home, or in quotes.
+import { fieldOf } from "./setting.ts";
+import { SELECTION, type SelectionSettings } from "./table.ts";
 import { isAbsolute, relative } from "node:path";
+import { MAX_RULE_FILE_BYTES } from "../archive/walk/folder_rules.ts";
 import { isFileError, unlessFileError } from "../files/file_system.ts";
 import { nameTest, unquoted } from "../files/ignore_pattern.ts";
-import { rewritten, type Rule, withoutQuotes } from "../files/ignore_rules.ts";
+import { parseRules, rewritten, type Rule, withoutQuotes } from "../files/ignore_rules.ts";
 import { MAX_NAMES } from "../files/limits.ts";
 import {
   childPath,
@@ -13,7 +17,8 @@ import {
   splitPath,
 } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import type { Scope, ScopeRule } from "../files/scope.ts";
+import { parseScope, type Scope, type ScopeRule } from "../files/scope.ts";
+import { readTextFile } from "../files/text_file.ts";
 import { pointedName } from "../format/pointer.ts";
 import { type Environment, homeDirectory } from "../store/store_options.ts";
 
@@ -162,4 +167,28 @@ export function scopeInSource(
     );
   }
   return { scope, warnings: [...warnings] };
+}
+
+export function readExcludeFile(path: string): Rule[] {
+  return parseRules(readTextFile(path, "the exclude file", MAX_RULE_FILE_BYTES), path);
+}
+
+export function readScopeFile(path: string): Scope {
+  return parseScope(readTextFile(path, "the scope file", MAX_RULE_FILE_BYTES), path);
+}
+
+/** These are patterns, files and paths, which have to be read and fitted to the source first. */
+const READ_FIRST = ["exclusions", "scope", "sentinel"] as const;
+
+/**
+ * Returns all other values of the selection group, in the table's order, so that a new row reaches the archive
+ * and the subtree cache's hash by itself. A toggle that is off is left out, like one that is not given.
+ */
+export function plainSelection(
+  request: SelectionSettings,
+): Omit<SelectionSettings, typeof READ_FIRST[number]> {
+  const fields = Object.entries(SELECTION.rows).map(([name, row]) => fieldOf(name, row))
+    .filter((field) => !(READ_FIRST as readonly string[]).includes(field)) as (keyof SelectionSettings)[];
+  const given = fields.filter((field) => request[field] !== undefined && request[field] !== false);
+  return Object.fromEntries(given.map((field) => [field, request[field]]));
 }
