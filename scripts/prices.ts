@@ -4,7 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import * as v from "valibot";
 import { messageOf } from "../src/base/errors.ts";
-import { ASSUMED_REGION, type PriceTable, type TierRates } from "../src/retrieval/prices.ts";
+import { ASSUMED_REGION, type PriceTable, type TierRates } from "../src/store/azure/prices.ts";
 
 const CURRENCY = "EUR";
 const STORAGE = "productName eq 'General Block Blob v2' and contains(skuName,'LRS')";
@@ -119,7 +119,7 @@ function formatTable(table: PriceTable): string {
 try {
   const { values } = parseArgs({ options: { api: { type: "string" }, output: { type: "string" } } });
   const table = await fetchTable(values.api ?? "https://prices.azure.com/api/retail/prices");
-  const output = values.output ?? new URL("../src/retrieval/price_table.json", import.meta.url);
+  const output = values.output ?? new URL("../src/store/azure/price_table.json", import.meta.url);
   await Deno.writeTextFile(output, formatTable(table));
   console.log(`Wrote the prices of ${Object.keys(table.regions).length} regions.`);
 } catch (error) {

@@ -29,7 +29,7 @@ jobs:
       - uses: actions/upload-artifact@v7
         with:
           name: prices
-          path: src/retrieval/price_table.json
+          path: src/store/azure/price_table.json
           if-no-files-found: error
 
   compile:

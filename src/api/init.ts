@@ -1,7 +1,7 @@
 import type { RepositoryConfig, RepositorySettings } from "../format/repository_config.ts";
 import { DEFAULT_SETTINGS } from "../repository/configs.ts";
 import type { Repository } from "../repository/repository.ts";
-import type { Tier } from "../store/store.ts";
+import type { Tier } from "../store/tariff.ts";
 import type { JobContext } from "./job.ts";
 import type { Connection, JobAccess } from "./open.ts";
 

@@ -5,7 +5,7 @@ import { trimAbove } from "../base/allocator.ts";
 import { MiB } from "../base/buffers.ts";
 import type { Context, Progress } from "../base/context.ts";
 import { INLINE_WORKERS, WorkerPool } from "../base/workers.ts";
-import type { RetrievalEvent, Terms } from "../retrieval/terms.ts";
+import type { RetrievalEvent, Terms } from "../retrieval/options.ts";
 import type { Store } from "../store/store.ts";
 
 /** What any job may report, besides notices and its own events. */

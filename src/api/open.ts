@@ -28,7 +28,8 @@ import {
   type StoredConfig,
 } from "../repository/open.ts";
 import type { Repository } from "../repository/repository.ts";
-import type { Quote, Terms } from "../retrieval/terms.ts";
+import type { Quote } from "../retrieval/estimate.ts";
+import type { Terms } from "../retrieval/options.ts";
 import { cacheDirectory, stateDirectory } from "../settings/directories.ts";
 import type { Values } from "../settings/setting.ts";
 import type { NETWORK, REPOSITORY } from "../settings/table.ts";

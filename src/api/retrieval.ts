@@ -4,9 +4,9 @@ import { findRepository } from "../repository/open.ts";
 import type { Repository } from "../repository/repository.ts";
 import { listArchivedMetadata, rehydrateMetadata } from "../retrieval/metadata.ts";
 import { archivedMetadataText, pendingText } from "../retrieval/price_text.ts";
-import { pricesFor } from "../retrieval/prices.ts";
+import { tariffOf } from "../store/open_store.ts";
 import { Retrieval } from "../retrieval/retrieval.ts";
-import { PendingError } from "../retrieval/terms.ts";
+import { PendingError } from "../retrieval/options.ts";
 import { isStoreError, type Store } from "../store/store.ts";
 import type { JobTerms, Watcher } from "./job.ts";
 
@@ -57,13 +57,13 @@ export async function bringMetadataOnline(
   const archived = await listArchivedMetadata(store);
   if (archived.length === 0) throw error;
   const canStartAgain = takeBack();
-  context.emit({ kind: "warning", message: archivedMetadataText(store.location, archived.length) });
-  const spent = await rehydrateMetadata(
+  context.emit({ kind: "warning", message: archivedMetadataText(store, archived.length) });
+  const capLeft = await rehydrateMetadata(
     store,
     archived,
-    pricesFor(terms.region ?? await storedRegion(store)),
+    tariffOf(store, terms.region ?? await storedRegion(store)),
     terms.dryRun ? { onEvent: terms.onEvent } : terms,
   ).catch((failure) => Promise.reject(explainPending(failure)));
-  if (canStartAgain) return spent;
+  if (canStartAgain) return (terms.maxCost ?? 0) - (capLeft ?? 0);
   throw new OfflineError("rehydrated", "The metadata is online again. Run the command again.");
 }

@@ -1,11 +1,11 @@
 import type { ChildOptions } from "../base/child_process.ts";
+import type { Workers } from "../base/workers.ts";
 import type { Rule } from "../files/ignore_rules.ts";
 import type { RelativePath } from "../files/names.ts";
 import type { Scope } from "../files/scope.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Change } from "../repository/tree/tree_diff.ts";
-import type { Tier } from "../store/store.ts";
-import type { Workers } from "../base/workers.ts";
+import type { Tier } from "../store/tariff.ts";
 import type { HeadStart } from "./walk/head_start.ts";
 
 export type Source =

@@ -1,13 +1,13 @@
+import { totalLength } from "../base/buffers.ts";
+import { pauser } from "../base/concurrency.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Frame } from "../format/table_of_contents.ts";
 import { framesIn, idsIn, needOf } from "../repository/read/frame_runs.ts";
 import { NeededChunks } from "../repository/tree/needed_chunks.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import type { Repository } from "../repository/repository.ts";
+import type { Quote } from "../retrieval/estimate.ts";
 import type { Need, Retrieval } from "../retrieval/retrieval.ts";
-import type { Quote } from "../retrieval/terms.ts";
-import { pauser } from "../base/concurrency.ts";
-import { totalLength } from "../base/buffers.ts";
 import { measureStore, type StoreUsage } from "./store_usage.ts";
 
 export interface Stats {

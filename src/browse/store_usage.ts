@@ -1,7 +1,8 @@
 import { isFirnBlob, parseBlobName } from "../repository/layout.ts";
 import { isArchivedMetadata } from "../retrieval/metadata.ts";
 import { monthlyCost, type Prices } from "../retrieval/prices.ts";
-import type { BlobInfo, Store, Tier } from "../store/store.ts";
+import type { BlobInfo, Store } from "../store/store.ts";
+import type { Tier } from "../store/tariff.ts";
 
 export interface Usage {
   blobs: number;

@@ -3,9 +3,9 @@
 import { type CommonEvent, type JobContext, type Watcher, withContext } from "../api/job.ts";
 import { type Caller, Connection, type ConnectionSettings, type Questions } from "../api/open.ts";
 import type { Notice } from "../base/context.ts";
-import { formatBytes, formatCount } from "../base/text.ts";
-import { countOf, formatTotal, quoteLines, underWayText } from "../retrieval/price_text.ts";
-import type { Quote, RetrievalEvent } from "../retrieval/terms.ts";
+import type { Quote } from "../retrieval/estimate.ts";
+import type { RetrievalEvent } from "../retrieval/options.ts";
+import { consentQuestion, quoteLines, retrievalNotice } from "../retrieval/price_text.ts";
 import type { Session } from "./session.ts";
 import { askSecret, canAsk, choosePassphrase, confirm } from "./terminal/prompts.ts";
 
@@ -70,30 +70,8 @@ class Terminal {
 
   #showRetrieval(event: RetrievalEvent): void {
     const { output } = this.session;
-    switch (event.kind) {
-      case "priced":
-        return output.flags.quiet ? undefined : this.#showQuote(event.quote);
-      case "requested":
-        return output.note(
-          `Requested ${countOf(event.subject, event.count)} (${formatBytes(event.size)}) ` +
-            `from the Archive tier, at ${event.priority} priority.`,
-        );
-      case "raised":
-        return output.note(`Raised ${formatCount(event.count)} of the pending requests to high priority.`);
-      case "waiting":
-        return output.note(`${underWayText(event.pending)} Waiting; it is safe to stop and run this again.`);
-      case "copy-failed":
-        return output.warn(`The rehydrated copy of ${event.blob} failed. Requesting it again.`);
-      case "went-offline":
-        return output.note(`${event.blob} has gone offline since it was listed, and joins the plan.`);
-      case "copy-kept":
-        return event.reason === "shared"
-          ? output.note("Some rehydrated copies stay, because another command still needs them.")
-          : output.warn(
-            "The rehydrated copies may not be deleted, and are billed as Hot while they stay. " +
-              "Delete rehydrated/ with credentials that may, or let `firn prune` do so after 14 days.",
-          );
-    }
+    if (event.kind !== "priced") this.#show(retrievalNotice(event));
+    else if (!output.flags.quiet) this.#showQuote(event.quote);
   }
 
   #questions(): Questions {
@@ -111,11 +89,9 @@ class Terminal {
         if (location !== undefined) this.#typed.set(location, passphrase);
         return passphrase;
       },
-      consent: (quote, priority = "standard") => {
-        const { total, wait } = quote.estimate[priority];
+      consent: (quote) => {
         this.#showQuote(quote);
-        const action = wait > 0 ? `Rehydrate at ${priority} priority` : "Download";
-        return confirm(session, `${action} for about ${formatTotal(total)}?`);
+        return confirm(session, consentQuestion(quote));
       },
     };
   }

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { type Bytes, fromUtf8, KiB, utf8 } from "../base/buffers.ts";
 import { DamageError } from "../base/errors.ts";
-import { type Tier, TIERS } from "../store/store.ts";
+import { type Tier, TIERS } from "../store/tariff.ts";
 import { BlobId, Count, FORMAT, Hex32, newerFormatError, parseJson } from "./json.ts";
 import type { Keyring } from "./keyring.ts";
 

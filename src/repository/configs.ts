@@ -1,4 +1,5 @@
 // `config` and its spare, and what stands in for them when both are lost.
+import type { Bytes } from "../base/buffers.ts";
 import type { Keyring } from "../format/keyring.ts";
 import {
   authenticateConfig,
@@ -8,8 +9,8 @@ import {
   type RepositorySettings,
 } from "../format/repository_config.ts";
 import { MAX_SNAPSHOT_BYTES } from "../format/snapshot.ts";
-import { isStoreError, type Store, type Tier } from "../store/store.ts";
-import type { Bytes } from "../base/buffers.ts";
+import { isStoreError, type Store } from "../store/store.ts";
+import type { Tier } from "../store/tariff.ts";
 import { CONFIG_BLOB, listFolder, spareName } from "./layout.ts";
 import { isDamage, readIfPresent, SealedBlobs } from "./sealed_blobs.ts";
 

@@ -1,6 +1,8 @@
 // Each key is stored twice in `keys/`, under two ids that differ in their last bit. So a copy that is too
 // damaged to read still shows which key it belongs to, and two runs that mend a key write the same name.
+import type { Bytes } from "../base/buffers.ts";
 import { FirnError } from "../base/errors.ts";
+import { mapEach } from "../base/stages.ts";
 import { randomId } from "../format/ids.ts";
 import {
   decodeKeyFile,
@@ -12,9 +14,8 @@ import {
   unlockKeyFile,
 } from "../format/key_file.ts";
 import type { Secrets } from "../format/secrets.ts";
-import type { Store, Tier } from "../store/store.ts";
-import type { Bytes } from "../base/buffers.ts";
-import { mapEach } from "../base/stages.ts";
+import type { Store } from "../store/store.ts";
+import type { Tier } from "../store/tariff.ts";
 import { blobName, listFolder } from "./layout.ts";
 import { isDamage, readIfPresent } from "./sealed_blobs.ts";
 

@@ -1,7 +1,8 @@
 import { type Bytes, MiB, release } from "../base/buffers.ts";
 import { DamageError } from "../base/errors.ts";
 import type { Keyring } from "../format/keyring.ts";
-import { type CreateResult, isStoreError, type Store, type Tier } from "../store/store.ts";
+import { type CreateResult, isStoreError, type Store } from "../store/store.ts";
+import type { Tier } from "../store/tariff.ts";
 import { originalName, spareName } from "./layout.ts";
 
 /** Whether the error is about one blob's bytes, so that the store and other blobs may well be fine. */

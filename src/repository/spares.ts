@@ -74,7 +74,7 @@ export async function completeSpares(repository: Repository, list: SnapshotList)
       if (!read.stored) return;
       const name = spareName(blobName("snapshots", id));
       await blobs.createSealed(name, read.sealed);
-      list.spares.set(id, { name, size: read.sealed.length, created: Date.now() });
+      list.spares.set(id, { name, size: read.sealed.length, created: Date.now(), access: "online" });
       written.push(name);
     });
   } catch (error) {

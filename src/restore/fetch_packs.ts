@@ -1,11 +1,12 @@
+import type { Bytes } from "../base/buffers.ts";
+import { Slots } from "../base/concurrency.ts";
 import type { FramePlace } from "../format/frame.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import type { FrameRun } from "../repository/read/frame_runs.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
-import type { Delivery, RetrievalPlan } from "../retrieval/retrieval.ts";
+import type { Delivery } from "../retrieval/options.ts";
+import type { RetrievalPlan } from "../retrieval/retrieval.ts";
 import { isStoreError } from "../store/store.ts";
-import type { Bytes } from "../base/buffers.ts";
-import { Slots } from "../base/concurrency.ts";
 import type { Job } from "./job.ts";
 import { fileFailed, record } from "./outcomes.ts";
 import { parseWrites } from "./packed_writes.ts";

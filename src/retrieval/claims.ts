@@ -1,12 +1,16 @@
+// How a job records what it has paid for, so that its next run carries on and other jobs leave its copies alone.
 import * as v from "valibot";
+import { MiB, utf8 } from "../base/buffers.ts";
+import { runForEach } from "../base/concurrency.ts";
+import { DAY, HOUR, MINUTE } from "../base/time.ts";
 import { type PackName, randomId } from "../format/ids.ts";
 import { BlobId, Count, parseJson } from "../format/json.ts";
 import { blobName, listFolder } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { deleteIfAllowed, isDamage } from "../repository/sealed_blobs.ts";
-import { isStoreError } from "../store/store.ts";
-import { MiB, utf8 } from "../base/buffers.ts";
-import { DAY } from "../base/time.ts";
+import { isStoreError, StoreError } from "../store/store.ts";
+import { reportRetrieval, type RetrievalOptions } from "./options.ts";
+import type { PackStates } from "./pack_states.ts";
 
 /** Prune deletes copies and claims that are older. */
 export const COPY_LIFETIME = 14 * DAY;
@@ -22,12 +26,12 @@ const StoredClaim = v.object({
 });
 
 /** How far an unfinished job has come with its archived packs. */
-export interface Progress {
+export interface ClaimedPacks {
   awaited: ReadonlySet<PackName>;
   finished: ReadonlySet<PackName>;
 }
 
-interface Claim extends Progress {
+interface Claim extends ClaimedPacks {
   name: string;
   created: number;
   job: string;
@@ -38,7 +42,7 @@ interface Claim extends Progress {
  * The blobs in `claims/`, by which a job keeps others from deleting the copies that it has paid for.
  * They only save money, so one that cannot be read or written is passed over.
  */
-export class Claims {
+class Claims {
   #claims: Claim[] = [];
 
   constructor(private readonly repository: Repository, private readonly job: string) {}
@@ -64,7 +68,7 @@ export class Claims {
   }
 
   /** Replaces this job's claim. */
-  async record(progress: Progress): Promise<void> {
+  async record(progress: ClaimedPacks): Promise<void> {
     const earlier = this.#claims.filter(({ job }) => job === this.job);
     await this.#write(progress);
     await this.#delete(earlier);
@@ -94,7 +98,7 @@ export class Claims {
     }
   }
 
-  async #write(progress: Progress): Promise<void> {
+  async #write(progress: ClaimedPacks): Promise<void> {
     const awaited = [...progress.awaited];
     const finished = [...progress.finished];
     const fields = { job: this.job, sequence: (this.own?.sequence ?? 0) + 1 };
@@ -122,5 +126,131 @@ export class Claims {
       this.#claims = this.#claims.filter((known) => known !== claim);
     }
     return true;
+  }
+}
+
+const CLAIMS_FRESH_FOR = MINUTE;
+/** A long run records its progress this often, which also keeps its claim from expiring. */
+const RECORD_EVERY = 6 * HOUR;
+
+/** Keeps a job's copies for as long as it or another job needs them, and no longer. */
+export class CopyKeeper {
+  readonly #claims: Claims;
+  readonly #awaited = new Set<PackName>();
+  readonly #finished = new Set<PackName>();
+  /** Delivered, but not done with: their copies stay, though the job no longer waits for them. */
+  readonly #delivered = new Set<PackName>();
+  #reading?: { at: number; done: Promise<void> };
+  #nextReading?: Promise<void>;
+  #mayDelete = true;
+
+  constructor(
+    private readonly repository: Repository,
+    private readonly states: PackStates,
+    job: string,
+    private readonly options: RetrievalOptions,
+  ) {
+    this.#claims = new Claims(repository, job);
+  }
+
+  async earlier(): Promise<ClaimedPacks> {
+    if (this.states.hasArchived) await this.#readClaims();
+    return this.#claims.own ?? { awaited: new Set(), finished: new Set() };
+  }
+
+  /** Notes archived packs that this job needs. */
+  want(packs: readonly PackName[]): void {
+    for (const pack of packs) {
+      this.#awaited.add(pack);
+      this.#delivered.delete(pack);
+    }
+  }
+
+  delivered(pack: PackName): void {
+    if (this.#awaited.has(pack)) this.#delivered.add(pack);
+  }
+
+  /** Tells other jobs of them. Call it before a request. */
+  async announce(): Promise<void> {
+    if (this.#awaited.size === 0) return;
+    await this.#readClaims();
+    const { own } = this.#claims;
+    if (!own || !this.#awaited.isSubsetOf(own.awaited) || Date.now() - own.created > RECORD_EVERY) {
+      await this.#record(this.#awaited.union(own?.awaited ?? new Set<PackName>()).difference(this.#finished));
+    }
+  }
+
+  async release(pack: PackName): Promise<void> {
+    if (!this.#awaited.delete(pack)) return;
+    this.#finished.add(pack);
+    if (!this.states.makesCopies) return;
+    await this.#readClaimsAgain();
+    await this.#deleteCopies(pack);
+  }
+
+  /** `complete` says that this run has named all the packs that the job still needs. */
+  async close(complete: boolean): Promise<void> {
+    if (this.options.signal?.aborted) return;
+    if (!this.#reading && !(complete && this.#mayHaveLeftovers)) return;
+    try {
+      await this.#claims.refresh();
+      const claimed = this.#claims.own?.awaited ?? new Set<PackName>();
+      const needed = complete ? this.#awaited : this.#awaited.union(claimed).difference(this.#finished);
+      const spare = claimed.union(this.#finished).difference(needed);
+      const deleteSpare = (): Promise<void> =>
+        runForEach(spare, this.repository.store.connections, (pack) => this.#deleteCopies(pack));
+      await deleteSpare();
+      // A claim also stands for consent, so it must not gain the packs of a run that was refused.
+      const awaited = needed.difference(this.#delivered).intersection(claimed);
+      if (awaited.size === 0) await this.#claims.withdraw();
+      else if (!claimed.isSubsetOf(awaited)) await this.#record(awaited);
+      if (!this.states.makesCopies || !this.#shared(spare)) return;
+      // Two jobs that end together would each leave the copies to the other.
+      await this.#claims.refresh();
+      await deleteSpare();
+      if (this.#shared(spare)) reportRetrieval(this.options, { kind: "copy-kept", reason: "shared" });
+    } catch (error) {
+      // The job's result stands either way, and prune clears what is left.
+      if (!(error instanceof StoreError)) throw error;
+    }
+  }
+
+  get #mayHaveLeftovers(): boolean {
+    return this.states.makesCopies ? this.states.copies.size > 0 : this.states.hasArchived;
+  }
+
+  #shared(packs: ReadonlySet<PackName>): boolean {
+    return packs.values().some((pack) => this.#claims.isAwaitedByOthers(pack));
+  }
+
+  #readClaims(): Promise<void> {
+    const now = performance.now();
+    if (!this.#reading || now - this.#reading.at > CLAIMS_FRESH_FOR) {
+      this.#reading = { at: now, done: this.#claims.refresh() };
+    }
+    return this.#reading.done;
+  }
+
+  /** A listing costs far less than a copy that another job has just claimed. Callers that wait share one. */
+  #readClaimsAgain(): Promise<void> {
+    return this.#nextReading ??= Promise.resolve(this.#reading?.done).then(() => {
+      this.#reading = this.#nextReading = undefined;
+      return this.#readClaims();
+    });
+  }
+
+  #record(awaited: ReadonlySet<PackName>): Promise<void> {
+    const finished = this.#finished.union(this.#claims.own?.finished ?? new Set<PackName>());
+    return this.#claims.record({ awaited, finished: finished.difference(awaited) });
+  }
+
+  async #deleteCopies(pack: PackName): Promise<void> {
+    if (this.options.keepRehydrated || this.#claims.isAwaitedByOthers(pack)) return;
+    if (!this.#mayDelete || await this.states.deleteCopies(pack)) return;
+    // Several may be refused at once, and one notice speaks for all.
+    if (this.#mayDelete) {
+      this.#mayDelete = false;
+      reportRetrieval(this.options, { kind: "copy-kept", reason: "cannot-delete" });
+    }
   }
 }

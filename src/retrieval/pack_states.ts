@@ -1,19 +1,22 @@
 import type { ChunkId, PackName } from "../format/ids.ts";
-import { type ChunkCopy, type ChunkIndex, isOffline, type Pack } from "../repository/index/chunk_index.ts";
+import type { ChunkCopy, ChunkIndex, Pack } from "../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../repository/layout.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
 import { deleteIfAllowed } from "../repository/sealed_blobs.ts";
-import { type BlobInfo, type Store, TIERS } from "../store/store.ts";
+import { type BlobInfo, isArchived, type Store } from "../store/store.ts";
+import { type Priority, TIERS } from "../store/tariff.ts";
 
 /** From the nearest at hand to the farthest. */
 export const PACK_STATES = ["online", "rehydrated", "rehydrating", "offline"] as const;
 export type PackState = typeof PACK_STATES[number];
 
-export interface Whereabouts {
+export interface PackLocation {
   state: PackState;
   /** The blob to read or to wait for: the pack or its copy. */
   source: BlobInfo;
+  /** Set for a pack that is online now, but would go offline before the job can read it. */
+  expiresTooSoon?: boolean;
 }
 
 export function isReadable(state: PackState): boolean {
@@ -24,8 +27,10 @@ export function isReadable(state: PackState): boolean {
 export class PackStates {
   /** The blobs in `rehydrated/`, by id. */
   copies = new Map<string, BlobInfo>();
-  /** The blobs that this run has asked for at high priority, which not every listing shows. */
-  readonly hurried = new Set<string>();
+  /** Until when the job needs its packs to stay online. */
+  neededUntil = 0;
+  /** The priority at which this run has asked for each blob, which not every listing shows. */
+  readonly #requested = new Map<string, Priority>();
 
   private constructor(private readonly store: Store, private readonly index: ChunkIndex) {}
 
@@ -36,12 +41,17 @@ export class PackStates {
     return states;
   }
 
+  /** Whether the store rehydrates a pack as a copy in `rehydrated/`, and not in place. */
+  get makesCopies(): boolean {
+    return this.store.tiers?.rehydrateAsCopy !== undefined;
+  }
+
   get hasArchived(): boolean {
-    return this.index.packs.values().some(isOffline);
+    return this.index.packs.values().some(({ blob }) => isArchived(blob));
   }
 
   async refresh(): Promise<void> {
-    if (this.hasArchived) this.copies = await listFolder(this.store, "rehydrated");
+    if (this.makesCopies && this.hasArchived) this.copies = await listFolder(this.store, "rehydrated");
   }
 
   of(pack: Pack): PackState {
@@ -49,17 +59,23 @@ export class PackStates {
   }
 
   /** A pack that has left the index counts as online, so that its reader finds it gone and looks elsewhere. */
-  locate({ name, blob }: Pack): Whereabouts {
+  locate({ name, blob }: Pack): PackLocation {
     const listed = this.index.packs.get(name)?.blob;
-    if (listed && listed.tier !== "archive") return { state: "online", source: listed };
+    if (listed?.access === "online") {
+      if (listed.onlineUntil === undefined) return { state: "online", source: listed };
+      const expiresTooSoon = listed.onlineUntil < this.neededUntil && !this.#requested.has(listed.name);
+      return { state: "rehydrated", source: listed, expiresTooSoon };
+    }
     const copy = this.#attempts(name).findLast((attempt) => !hasFailed(attempt, blob));
     const source = copy ?? listed;
     if (!source) return { state: "online", source: blob };
-    if (!source.rehydrating) return { state: copy ? "rehydrated" : "offline", source };
-    return {
-      state: "rehydrating",
-      source: this.hurried.has(source.name) ? { ...source, rehydrating: "high" } : source,
-    };
+    if (source.access !== "rehydrating") return { state: copy ? "rehydrated" : "offline", source };
+    const rehydrating = this.#requested.get(source.name) ?? source.rehydrating;
+    return { state: "rehydrating", source: { ...source, rehydrating } };
+  }
+
+  noteRequest(blob: string, priority: Priority): void {
+    this.#requested.set(blob, priority);
   }
 
   /** Lower for a pack that is better to read from: sound, then near at hand or paid for, then cheap. */
@@ -106,5 +122,5 @@ function copyId(pack: string, attempt: number): string {
 
 /** A copy that failed is empty. One that a lifecycle rule archived is of no more use. */
 function hasFailed(copy: BlobInfo, pack: BlobInfo): boolean {
-  return !copy.rehydrating && (copy.tier === "archive" || copy.size !== pack.size);
+  return copy.access === "offline" || (copy.access === "online" && copy.size !== pack.size);
 }

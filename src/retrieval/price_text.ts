@@ -8,56 +8,65 @@ import {
   plural,
   wrap,
 } from "../base/text.ts";
-import { HOUR } from "../base/time.ts";
-import { COPY_DAYS, type Offer } from "./estimate.ts";
+import { GiB } from "../base/buffers.ts";
+import type { Notice } from "../base/context.ts";
+import { HOUR, MINUTE } from "../base/time.ts";
+import type { Store } from "../store/store.ts";
+import { azureTariff } from "../store/azure/prices.ts";
+import { atMost, type Priority, type Tariff } from "../store/tariff.ts";
+import { COPY_DAYS, type Offer, type Quote } from "./estimate.ts";
+import type { Pending, RetrievalEvent } from "./options.ts";
 import { PACK_STATES } from "./pack_states.ts";
-import { ASSUMED_MARGIN, atMost, type Prices } from "./prices.ts";
-import type { Pending, Quote } from "./terms.ts";
-import { parseLocation } from "../store/location.ts";
 
 function roundUp(value: number, decimals: number): number {
   return Math.max(0, Math.ceil(value * 10 ** decimals - 1e-7)) / 10 ** decimals;
 }
 
-export function formatMoney(euros: number): string {
-  if (euros > 0 && euros < 0.005) return "<€0.01";
-  const [whole, cents] = euros.toFixed(2).split(".");
-  return `€${formatCount(Number(whole))}.${cents}`;
+export function formatMoney(amount: number, { currency: { symbol } }: Tariff = azureTariff()): string {
+  if (amount > 0 && amount < 0.005) return `<${symbol}0.01`;
+  const [whole, cents] = amount.toFixed(2).split(".");
+  return `${symbol}${formatCount(Number(whole))}.${cents}`;
 }
 
 /** Rounded up, so that the figure shown is never too low for `--max-cost`. */
-export function formatTotal(euros: number): string {
-  return formatMoney(roundUp(euros, 2));
+export function formatTotal(amount: number, prices: Tariff = azureTariff()): string {
+  return formatMoney(roundUp(amount, 2), prices);
 }
 
 /** Names the region and the date, and says if the region is assumed. */
-export function pricesNote({ region, date, assumed }: Prices): string {
-  const note = `Prices for ${region} as of ${date} (LRS, before tax).`;
+export function pricesNote({ region, date, basis, assumed }: Tariff): string {
+  const note = `Prices for ${region} as of ${date} (${basis}).`;
   if (!assumed) return note;
   return assumed.named === undefined
     ? `${note} The region is assumed; name yours with --region.`
     : `${note} The region is assumed: this version has no prices for ${assumed.named}.`;
 }
 
-export function pricesJson({ currency, region, date, assumed }: Prices): object {
-  return { currency, region, regionAssumed: assumed !== undefined, pricesDate: date };
+export function pricesJson({ currency, region, date, assumed }: Tariff): object {
+  return { currency: currency.code, region, regionAssumed: assumed !== undefined, pricesDate: date };
 }
 
-export function costJson({ prices, estimate: { standard, high } }: Quote): object {
+/** Has a field for each of the tariff's priorities. */
+export function costJson({ prices, estimate }: Quote): object {
+  const byPriority = (value: (offer: Offer) => number): object =>
+    Object.fromEntries(prices.priorities.map((priority) => [priority, value(estimate[priority])]));
   return {
     ...pricesJson(prices),
-    standard: roundUp(standard.total, 6),
-    high: roundUp(high.total, 6),
-    atMost: {
-      standard: roundUp(atMost(prices, standard.total), 6),
-      high: roundUp(atMost(prices, high.total), 6),
-    },
-    waitHours: { standard: roundUp(standard.wait / HOUR, 2), high: roundUp(high.wait / HOUR, 2) },
+    ...byPriority(({ total }) => roundUp(total, 6)),
+    atMost: byPriority(({ total }) => roundUp(atMost(prices, total), 6)),
+    waitHours: byPriority(({ wait }) => roundUp(wait / HOUR, 2)),
   };
 }
 
-function formatWait(wait: number): string {
-  return wait === 0 ? "none" : formatDuration(Math.ceil(wait / HOUR) * HOUR);
+/** In whole hours, unless the tariff has a priority that takes minutes. */
+function formatWait(prices: Tariff, wait: number): string {
+  const fastest = prices.rehydration({ tier: "archive" }, prices.priorities.at(-1)!).wait;
+  const unit = fastest < HOUR && wait < HOUR ? MINUTE : HOUR;
+  return wait === 0 ? "none" : formatDuration(Math.ceil(wait / unit) * unit);
+}
+
+function heading(priority: Priority): string {
+  return priority[0].toUpperCase() + priority.slice(1);
 }
 
 export function countOf(subject: Quote["subject"], count: number): string {
@@ -65,29 +74,40 @@ export function countOf(subject: Quote["subject"], count: number): string {
 }
 
 /** The price by its parts, with a column for each priority where they differ. */
-export function priceTable({ subject, prices, estimate: { standard, high } }: Quote): string[] {
-  const offers = standard.wait > 0 ? [standard, high] : [standard];
-  const row = (
-    label: string,
-    part: keyof Offer,
-  ): string[] => [label, ...offers.map((offer) => formatMoney(offer[part]))];
+export function priceTable({ subject, prices, priority, choices, estimate }: Quote): string[] {
+  const offers = (choices.length > 0 ? choices : [priority]).map((each) => estimate[each]);
+  const row = (label: string, cell: (offer: Offer) => string): string[] => [label, ...offers.map(cell)];
+  const part = (label: string, name: keyof Offer): string[] =>
+    row(label, (offer) => formatMoney(offer[name], prices));
   const storage = subject === "packs" ? `Temporary copy, ${COPY_DAYS} days` : "Leaving Archive early";
   return formatTable([
-    ...offers.length > 1 ? [["", "Standard", "High"]] : [],
-    row("Retrieval", "retrieval"),
-    row("Operations", "operations"),
-    ...standard.storage > 0 ? [row(storage, "storage")] : [],
-    ...subject === "packs" ? [row("Egress, at most", "egress")] : [],
-    ["Total", ...offers.map(({ total }) => formatTotal(total))],
+    ...choices.length > 0 ? [["", ...choices.map(heading)]] : [],
+    part("Retrieval", "retrieval"),
+    part("Operations", "operations"),
+    ...offers[0].storage > 0 ? [part(storage, "storage")] : [],
+    ...subject === "packs" ? [part("Egress, at most", "egress")] : [],
+    row("Total", ({ total }) => formatTotal(total, prices)),
     ...prices.assumed
-      ? [["In any region, at most", ...offers.map(({ total }) => formatTotal(atMost(prices, total)))]]
+      ? [row("In any region, at most", ({ total }) => formatTotal(atMost(prices, total), prices))]
       : [],
-    ...offers.length > 1 ? [["Wait, about", ...offers.map(({ wait }) => formatWait(wait))]] : [],
-  ], "lrr");
+    ...choices.length > 0 ? [row("Wait, about", ({ wait }) => formatWait(prices, wait))] : [],
+  ], "l".padEnd(offers.length + 1, "r"));
+}
+
+/** Names the priorities that cost more and gain nothing, because the store limits them. */
+function limitLines({ prices, choices, estimate, states }: Quote): string[] {
+  return choices.slice(1).flatMap((priority, at) => {
+    const { bytesAnHour } = prices.rehydration({ tier: "archive" }, priority);
+    if (!bytesAnHour || states.offline.count === 0 || estimate[priority].wait <= estimate[choices[at]].wait) {
+      return [];
+    }
+    const limit = `${prices.provider} caps it at ${formatCount(bytesAnHour / GiB)} GiB an hour`;
+    return `${heading(priority)} is no faster for this much: ${limit}.`;
+  });
 }
 
 export function quoteLines(quote: Quote): string[] {
-  const { subject, states, bytes, prices, estimate: { standard, high } } = quote;
+  const { subject, states, bytes, prices } = quote;
   const present = PACK_STATES.filter((state) => states[state].count > 0);
   const count = present.reduce((sum, state) => sum + states[state].count, 0);
   const parts = present.map((state) =>
@@ -97,33 +117,41 @@ export function quoteLines(quote: Quote): string[] {
   return [
     ...wrap(`This needs ${amount}${countOf(subject, count)}: ${parts.join(", ")}.`),
     ...priceTable(quote),
-    ...high.wait > standard.wait && states.offline.count > 0
-      ? ["High is no faster for this much: Azure caps it at 10 GiB an hour."]
-      : [],
+    ...limitLines(quote),
     ...wrap(pricesNote(prices)),
   ];
 }
 
 /** For a summary, as the table goes to stderr. */
-export function offerLines({ plain, estimate }: Quote): string[] {
+export function offerLines({ plain, prices, priority, choices, estimate }: Quote): string[] {
   if (plain) return [];
-  if (estimate.standard.wait === 0) return [`It would cost about ${formatTotal(estimate.standard.total)}.`];
-  const offer = ({ total, wait }: Offer): string => `${formatTotal(total)} and ${formatWait(wait)}`;
-  return wrap(
-    `About ${offer(estimate.standard)} at standard priority, or ${offer(estimate.high)} at high.`,
-  );
+  if (choices.length === 0) return [`It would cost about ${formatTotal(estimate[priority].total, prices)}.`];
+  const offers = choices.map((each, at) => {
+    const { total, wait } = estimate[each];
+    return `${formatTotal(total, prices)} and ${formatWait(prices, wait)} at ${each}${
+      at === 0 ? " priority" : ""
+    }`;
+  });
+  return wrap(`About ${offers.join(", or ")}.`);
 }
 
-function refusalText({ quote: { subject, estimate, prices }, priority, refusal, spent }: Pending): string {
+export function consentQuestion({ prices, priority, estimate }: Quote): string {
   const { total, wait } = estimate[priority];
-  const price = `${formatTotal(total)}${wait > 0 ? ` at ${priority} priority` : ""}`;
+  return `${wait > 0 ? `Rehydrate at ${priority} priority` : "Download"} for about ${
+    formatTotal(total, prices)
+  }?`;
+}
+
+function refusalText({ quote: { subject, estimate, prices, priority }, refusal, spent }: Pending): string {
+  const { total, wait } = estimate[priority];
+  const price = `${formatTotal(total, prices)}${wait > 0 ? ` at ${priority} priority` : ""}`;
   const cap = (amount: number): string => `--max-cost ${roundUp(atMost(prices, amount), 2).toFixed(2)}`;
   const margin = prices.assumed
-    ? ` firn does not know your region's prices, so the cap must cover ${ASSUMED_MARGIN} times the estimate.`
+    ? ` firn does not know your region's prices, so the cap must cover ${prices.assumed.margin} times the estimate.`
     : "";
   if (refusal === "declined") return `Nothing more was requested. What is left costs ${price}.`;
   if (refusal === "over-cap") {
-    const sofar = spent >= 0.005 ? `, and ${formatMoney(spent)} is spent` : "";
+    const sofar = spent >= 0.005 ? `, and ${formatMoney(spent, prices)} is spent` : "";
     return `What is left costs ${price}${sofar}. ` +
       `It was not requested, because --max-cost is too low.${margin} To agree, give ${cap(spent + total)}.`;
   }
@@ -134,14 +162,14 @@ function refusalText({ quote: { subject, estimate, prices }, priority, refusal, 
 
 /** What is under way, and until when. */
 export function underWayText(
-  { quote: { subject, states, estimate }, priority, readyAt, refusal }: Pending,
+  { quote: { subject, states, estimate, prices, priority }, readyAt, refusal }: Pending,
 ): string {
   if (readyAt === undefined) return "";
   const { rehydrating: { count, size }, offline } = states;
   const later = offline.count > 0 && !refusal
     ? ` ${formatCount(offline.count)} more (${
       formatBytes(offline.size)
-    }) will follow in waves, which takes about ${formatWait(estimate[priority].wait)} in all.`
+    }) will follow in waves, which takes about ${formatWait(prices, estimate[priority].wait)} in all.`
     : "";
   return `Rehydration of ${countOf(subject, count)} (${
     formatBytes(size)
@@ -158,12 +186,50 @@ export function pendingText(pending: Pending): string {
 }
 
 /** Says what happened, and how to keep it from happening again. */
-export function archivedMetadataText(location: string, count: number): string {
-  const where = parseLocation(location);
-  const prefix = where.kind === "azure" ? `${where.container}/${where.prefix}` : "";
+export function archivedMetadataText(store: Store | string, count: number): string {
+  const { location, tiers } = typeof store === "string" ? { location: store, tiers: undefined } : store;
   return `The Archive tier holds ${
     countOf("metadata", count)
   } of ${location}, probably because of a lifecycle ` +
     "rule. Nothing is lost, but firn needs its metadata online. First limit the rule to file content, with " +
-    `"prefixMatch": ["${prefix}data/"], or it will archive the metadata again.`;
+    `${
+      tiers?.lifecycleFilter("data/") ??
+        `"prefixMatch": ["${
+          location.split("/").slice(location.startsWith("http:") ? 4 : 3).join("/")
+        }/data/"]`
+    }, or it will archive the metadata again.`;
+}
+
+/** Returns what the user is told of an event. A price is a table instead: see `quoteLines`. */
+export function retrievalNotice(event: Exclude<RetrievalEvent, { kind: "priced" }>): Notice {
+  const note = (message: string): Notice => ({ kind: "note", message });
+  const warning = (message: string): Notice => ({ kind: "warning", message });
+  switch (event.kind) {
+    case "requested":
+      return note(
+        `Requested ${countOf(event.subject, event.count)} (${formatBytes(event.size)}) ` +
+          `from the Archive tier, at ${event.priority} priority.`,
+      );
+    case "raised":
+      return note(
+        `Raised ${formatCount(event.count)} of the pending requests to ${event.priority} priority.`,
+      );
+    case "extended":
+      return note(
+        `Keeping ${countOf("packs", event.count)} online for ${COPY_DAYS} more days, until the rest arrives.`,
+      );
+    case "waiting":
+      return note(`${underWayText(event.pending)} Waiting; it is safe to stop and run this again.`);
+    case "copy-failed":
+      return warning(`The rehydrated copy of ${event.blob} failed. Requesting it again.`);
+    case "went-offline":
+      return note(`${event.blob} has gone offline since it was listed, and joins the plan.`);
+    case "copy-kept":
+      return event.reason === "shared"
+        ? note("Some rehydrated copies stay, because another command still needs them.")
+        : warning(
+          "The rehydrated copies may not be deleted, and are billed as Hot while they stay. " +
+            "Delete rehydrated/ with credentials that may, or let `firn prune` do so after 14 days.",
+        );
+  }
 }

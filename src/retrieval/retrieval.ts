@@ -1,64 +1,77 @@
+// Retrieval is the way from a job's list of packs to their bytes, in whatever tier they lie.
+//
+//   if (!await retrieval.agree(plan.needs())) return refused;
+//   await retrieval.deliver(plan.needs()).pipeThrough(readRuns(plan, …)).pipeTo(retrieval.receipts());
+//
+// Nothing that costs money starts without a price and consent. Prices, priorities and waits come from the
+// store's `Tariff`, and the way to rehydrate from its `Tiers`. For a store without tiers, this file does it all.
+//
+//   pack_states.ts   where each pack can be read       rehydration.ts  the loop: agree, request, read, look again
+//   estimate.ts      the price and the wait            requests.ts     asking the store, and polling it
+//   budget.ts        what is left, and consent         claims.ts       which jobs still need which copies
+//   price_text.ts    prices in words                   metadata.ts     metadata that was archived by mistake
 import type { Bytes } from "../base/buffers.ts";
+import { runForEach } from "../base/concurrency.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import type { PackRead } from "../repository/read/fetch_plan.ts";
+import type { PackNeed } from "../repository/read/frame_runs.ts";
 import type { Repository } from "../repository/repository.ts";
-import { type ByteRange, isStoreError } from "../store/store.ts";
-import type { Need, PlannedPack } from "./backlog.ts";
-import { Bill, type RetrievalPlan } from "./bill.ts";
-import type { Progress } from "./claims.ts";
-import { CopyKeeper } from "./copy_keeper.ts";
-import { CopyRequests, MOST_TRIES } from "./copy_requests.ts";
-import { type Delivery, HandOver, readPack } from "./hand_over.ts";
-import { isReadable, PackStates } from "./pack_states.ts";
-import { LONGEST_PAUSE, Poller } from "./poller.ts";
-import { type Prices, pricesFor } from "./prices.ts";
-import { type Pending, PendingError, type Quote, type Terms } from "./terms.ts";
+import { tariffOf } from "../store/open_store.ts";
+import type { ByteRange } from "../store/store.ts";
+import type { Tariff } from "../store/tariff.ts";
+import type { ClaimedPacks } from "./claims.ts";
+import { type Quote, quotePacks } from "./estimate.ts";
+import { type Delivery, type Pending, type RetrievalOptions } from "./options.ts";
+import { PackStates } from "./pack_states.ts";
+import type { Rehydration } from "./rehydration.ts";
 
-export type { Delivery, Need, RetrievalPlan };
+export type Need = PackNeed;
+
+export interface RetrievalPlan {
+  /** In the order of the waves. */
+  packs: readonly PackNeed[];
+  quote: Quote;
+}
 
 export type PackReader = (pack: Pack, range: ByteRange) => Promise<Bytes>;
 
 /**
- * The way to a job's packs, in whatever tier: `plan`, then `deliver` or `bringOnline`, and `done` for each.
- * A job may plan again, as for other copies of damaged chunks; the cap holds for all of it together.
- * For a directory and for Hot packs it makes no request of its own and sends no event.
+ * One job's retrieval. A job may come back with further needs, as for other copies of damaged chunks; the cap
+ * holds for all of them together. For packs in Hot it makes no request of its own and sends no event.
  */
 export class Retrieval {
-  readonly prices: Prices;
-  readonly #bill: Bill;
-  readonly #requests: CopyRequests;
-  readonly #keeper: CopyKeeper;
   readonly #receipts = new Map<Delivery, PromiseWithResolvers<void>>();
-  #attempted = false;
+  #firstQuote?: Quote;
   #sparesEarlier = false;
 
   private constructor(
     private readonly repository: Repository,
+    private readonly signal: AbortSignal | undefined,
+    readonly prices: Tariff,
     /** Choose among a chunk's copies with `states.copiesOf(id)`, not with `index.copies(id)`. */
     readonly states: PackStates,
-    job: string,
-    private readonly terms: Terms,
-  ) {
-    this.prices = pricesFor(terms.region ?? repository.config.region);
-    this.#bill = new Bill(this.prices, states, terms);
-    this.#requests = new CopyRequests(repository, states, this.#bill.consent, this.prices, terms);
-    this.#keeper = new CopyKeeper(repository, states, job, terms);
-  }
+    private readonly rehydration?: Rehydration,
+  ) {}
 
   /**
-   * Call it after `index.refresh()`, and `close` it. `job` is the same for each run of one command, on any
+   * Call it once the index is fresh, and `close` it. `job` is the same for each run of one command, on any
    * machine, and tells its copies from those that other jobs wait for.
    */
-  static async open(repository: Repository, terms: Terms = {}, job = ""): Promise<Retrieval> {
-    return new Retrieval(repository, await PackStates.list(repository), job, terms);
+  static async open(repository: Repository, options: RetrievalOptions = {}, job = ""): Promise<Retrieval> {
+    const { store, store: { tiers }, config } = repository;
+    const prices = tariffOf(store, options.region ?? config.region);
+    const states = await PackStates.list(repository);
+    const rehydration = tiers &&
+      new (await import("./rehydration.ts")).Rehydration(repository, states, options, { tiers, prices, job });
+    return new Retrieval(repository, options.signal, prices, states, rehydration);
   }
 
   /**
-   * The archived packs that this job's earlier runs are waiting for, and those that they were done with. For
-   * a job that leaves no other trace of its progress, so that it does not pay twice. Empty once it finishes.
+   * Returns the archived packs that this job's earlier runs are waiting for, and those that they were done with.
+   * For a job that leaves no other trace of its progress, so that it does not pay twice. Empty once it finishes.
    */
-  earlier(): Promise<Progress> {
-    return this.#keeper.earlier();
+  async earlier(): Promise<ClaimedPacks> {
+    return await this.rehydration?.keeper.earlier() ?? { awaited: new Set(), finished: new Set() };
   }
 
   /** For a run that does not take up where the job's earlier ones stopped: they may need copies that it does not. */
@@ -66,29 +79,19 @@ export class Retrieval {
     this.#sparesEarlier = true;
   }
 
-  /** States and prices from listings alone. It spends nothing, so a dry run stops here. */
-  async plan(needs: Iterable<Need>): Promise<RetrievalPlan> {
-    const wanted = [...needs];
-    if (wanted.some(({ pack }) => this.states.of(pack) !== "online")) await this.states.refresh();
-    return this.#bill.add(wanted);
+  /** Tells the price of `needs`, from listings alone. It spends nothing, so a dry run stops here. */
+  async plan(needs: Iterable<PackNeed>): Promise<RetrievalPlan> {
+    const packs = [...needs];
+    const quote = await this.rehydration?.plan(packs) ??
+      { ...quotePacks(this.prices, []), bytes: packs.reduce((sum, { bytes }) => sum + bytes, 0) };
+    if (!this.#firstQuote?.bytes) this.#firstQuote = quote;
+    return { packs, quote };
   }
 
-  /** Tells the price of `needs`, and returns whether there is consent for all that is left, asking if need be. */
-  async agree(needs?: readonly Need[]): Promise<boolean> {
-    if (needs) await this.#planOnce(needs);
-    this.#attempted = true;
-    const items = this.#bill.left.all();
-    const archived = items.filter(({ state }) => state !== "online");
-    this.#keeper.want(archived.map(({ pack }) => pack.name));
-    if (archived.length > 0) {
-      const { awaited } = await this.earlier();
-      for (const { pack, name } of archived) {
-        if (awaited.has(pack.name)) this.#bill.consent.agreedEarlier(name);
-      }
-    }
-    if (!await this.#bill.agreeTo(items)) return false;
-    await this.#keeper.announce();
-    return true;
+  /** Plans `needs`, and returns whether there is consent for all that is left, asking if need be. */
+  async agree(needs: readonly PackNeed[] = []): Promise<boolean> {
+    await this.#planOnce(needs);
+    return await this.rehydration?.agree() ?? true;
   }
 
   /**
@@ -96,10 +99,10 @@ export class Retrieval {
    * went offline while it was read comes again. Without consent, only what needs none comes. `pending` then
    * says why.
    */
-  deliver(needs: readonly Need[]): ReadableStream<Delivery>;
+  deliver(needs: readonly PackNeed[]): ReadableStream<Delivery>;
   deliver(plan: RetrievalPlan, read: (delivery: Delivery) => Promise<void>, atOnce?: number): Promise<Pack[]>;
   deliver(
-    needs: readonly Need[] | RetrievalPlan,
+    needs: readonly PackNeed[] | RetrievalPlan,
     read?: (delivery: Delivery) => Promise<void>,
     atOnce = 1,
   ): ReadableStream<Delivery> | Promise<Pack[]> {
@@ -138,124 +141,65 @@ export class Retrieval {
     });
   }
 
-  async #planOnce(needs: readonly Need[]): Promise<RetrievalPlan["packs"]> {
-    return needs.every((need) => this.#bill.left.has(need))
-      ? this.#bill.left.among(needs)
-      : (await this.plan(needs)).packs;
-  }
-
   /**
-   * As `deliver`, for a job that reads whole packs by itself.
-   * Seeks consent, rehydrates in waves, and calls `read` for each pack that is or comes online, up to `atOnce`
-   * at a time. Without consent it delivers only what needs none. Gives the packs that it did not deliver;
-   * `pending` then says why.
+   * As `deliver`, for a job that reads whole packs by itself: calls `read` for up to `atOnce` packs at a time.
+   * Returns the packs that it did not deliver.
    */
   async readEach(
-    needs: readonly Need[],
+    needs: readonly PackNeed[],
     read: (delivery: Delivery) => Promise<void>,
     atOnce = 1,
   ): Promise<Pack[]> {
     await this.#planOnce(needs);
-    const unread = (): PlannedPack[] => this.#bill.left.among(needs);
-    const handOver = new HandOver(this.repository.store, this.terms, async (delivery) => {
-      await read(delivery);
-      this.#bill.settle(delivery.pack);
-      this.#keeper.delivered(delivery.pack.name);
-    }, atOnce);
-    await this.#advance(unread, this.#bill.waveBytes, async (ready) => {
-      // Reading pauses now and then for a look, so that new copies do not sit and the next wave is not late.
-      const timeLimit = this.packsOffline > 0 ? LONGEST_PAUSE : Infinity;
-      if (!await handOver.run(ready, timeLimit)) await this.#look(true);
+    if (this.rehydration) return await this.rehydration.readEach(needs, read, atOnce);
+    await runForEach(needs, atOnce, async ({ pack }) => {
+      this.signal?.throwIfAborted();
+      await read({ pack, blob: pack.blob.name, read: (range) => this.#readDirectly(pack, range) });
     });
-    return unread().map(({ pack }) => pack);
+    return [];
   }
 
   /**
-   * For a job that reads in an order of its own: has all the packs online at once, or throws a `PendingError`.
-   * The reader that it gives does the same if a pack goes offline later.
+   * For a job that reads in an order of its own: has all the packs online at once, or throws if they are not.
+   * The reader that it returns does the same if a pack goes offline later.
    */
-  async bringOnline(plan: RetrievalPlan): Promise<PackReader> {
-    const undone = (): PlannedPack[] => this.#bill.left.among(plan.packs);
-    const awaited = (): PlannedPack[] => undone().filter(({ state }) => !isReadable(state));
-    const gather = async (): Promise<void> => {
-      await this.agree();
-      await this.#advance(awaited, Infinity, () => Promise.resolve());
-      const pending = this.#bill.pendingOf(undone());
-      if (pending.refusal || awaited().length > 0) throw new PendingError(pending);
-    };
-    await gather();
-    let gathering: Promise<void> | undefined;
-    return async (pack, range) => {
-      for (let tries = 1;; tries++) {
-        try {
-          return await readPack(this.repository.store, pack, this.states.locate(pack).source.name, range);
-        } catch (error) {
-          if (!isStoreError(error, "offline") || tries === MOST_TRIES) throw error;
-          if (!gathering) this.terms.onEvent?.({ kind: "went-offline", blob: pack.blob.name });
-          await (gathering ??= this.#look(true).then(gather).finally(() => gathering = undefined));
-        }
-      }
-    };
+  async bringOnline({ packs }: RetrievalPlan): Promise<PackReader> {
+    return await this.rehydration?.bringOnline(packs) ?? ((pack, range) => this.#readDirectly(pack, range));
   }
 
   /** Says that no rerun would need this pack again, so that its copy can go. A copy stays until then. */
   async done(pack: Pack): Promise<void> {
-    this.#bill.settle(pack);
-    await this.#keeper.release(pack.name);
+    await this.rehydration?.done(pack);
   }
 
   /** That of the first plan that had any packs. */
   get quote(): Quote {
-    return this.#bill.firstQuote;
+    return this.#firstQuote ?? quotePacks(this.prices, []);
   }
 
   /** Set if packs that were to be delivered still await consent or rehydration. */
   get pending(): Pending | undefined {
-    if (!this.#attempted) return undefined;
-    const pending = this.#bill.pendingOf(this.#bill.left.all());
-    return pending.refusal || this.packsOffline > 0 ? pending : undefined;
+    return this.rehydration?.pending;
   }
 
   /** How many of the planned packs cannot be read yet. */
   get packsOffline(): number {
-    return this.#bill.left.all().filter(({ state }) => !isReadable(state)).length;
+    return this.rehydration?.packsOffline ?? 0;
   }
 
   /**
    * Records which copies this job still needs, and deletes those that no job does. Those that only its earlier
    * runs needed go if this one `ranToEnd`.
    */
-  close(ranToEnd = false): Promise<void> {
-    return this.#keeper.close(ranToEnd && this.#attempted && !this.#sparesEarlier);
+  async close(ranToEnd = false): Promise<void> {
+    await this.rehydration?.keeper.close(ranToEnd && this.rehydration.attempted && !this.#sparesEarlier);
   }
 
-  /** Requests, consumes and looks again, until nothing is wanted or nothing more can happen in this run. */
-  async #advance(
-    wanted: () => PlannedPack[],
-    waveBytes: number,
-    consume: (ready: PlannedPack[]) => Promise<void>,
-  ): Promise<void> {
-    this.#attempted = true;
-    const poller = new Poller(this.terms);
-    for (let items = wanted(); items.length > 0; items = wanted()) {
-      const agreed = await this.agree();
-      const requested = agreed && await this.#requests.send(items, waveBytes);
-      const readable = items.filter(({ state }) => isReadable(state));
-      const ready = agreed ? readable : this.#bill.freeOf(readable);
-      await consume(ready);
-      if (wanted().length === 0) return;
-      const underWay = items.filter(({ state }) => state === "rehydrating");
-      if (!requested && ready.length === 0) {
-        if (underWay.length === 0) return this.#requests.failIfHopeless(items);
-        if (!this.terms.wait || !this.#bill.consent.given) return;
-        await poller.pause(this.#bill.pendingOf(items));
-      }
-      await this.#look(underWay.some(({ name, source }) => source.name === name));
-    }
+  async #planOnce(needs: readonly PackNeed[]): Promise<void> {
+    if (!this.rehydration?.isPlanned(needs)) await this.plan(needs);
   }
 
-  async #look(atPacksToo: boolean): Promise<void> {
-    if (atPacksToo) await this.repository.index.refresh();
-    await this.states.refresh();
+  #readDirectly(pack: Pack, range: ByteRange): Promise<Bytes> {
+    return this.repository.store.readRange(pack.blob.name, range);
   }
 }

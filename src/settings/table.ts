@@ -5,8 +5,8 @@
 // file, and merge.ts lays flags over the file and the file over the environment.
 //
 // Every command loads this file, so it must import nothing heavy.
-import { TIERS } from "../store/store.ts";
 import { AUTH_METHODS } from "../store/store_options.ts";
+import { TIERS } from "../store/tariff.ts";
 import type { Schedule } from "./config/schedule.ts";
 import type { Webhook } from "./config/webhook.ts";
 import {

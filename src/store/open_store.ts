@@ -1,5 +1,7 @@
 import { resolve } from "node:path";
 import { requireUtf8 } from "../files/names.ts";
+import { azureTariff } from "./azure/prices.ts";
+import type { Tariff } from "./tariff.ts";
 import { DirectoryStore } from "./directory/directory_store.ts";
 import { checkAccount, parseLocation } from "./location.ts";
 import type { Store } from "./store.ts";
@@ -19,6 +21,11 @@ export async function openStore(location: string, options: StoreOptions): Promis
     requireUtf8(resolve(expandHome(parsed.path, options.env)), "a repository"),
     options,
   );
+}
+
+/** A store without tiers charges nothing. Reports name a currency and a region for it all the same. */
+export function tariffOf({ tiers }: Store, region?: string): Tariff {
+  return tiers ? tiers.tariff(region) : azureTariff(region);
 }
 
 /** The names of a storage account's containers. A container SAS is not enough for this. */

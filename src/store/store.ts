@@ -1,31 +1,50 @@
+// A store keeps named blobs, each written once and whole. This file is all that the rest of firn knows of one.
+//
+// Each kind of store is a folder here, and one entry in open_store.ts. A store with an Archive tier describes
+// it in `Tiers` and a `Tariff`. A store across a network sends its requests through net/, which retries them,
+// cuts those that stall, paces them and limits their number.
 import { FirnError } from "../base/errors.ts";
 import type { Traffic } from "./pacing.ts";
+import type { Priority, StorageClass, Tariff, Tier } from "./tariff.ts";
 
-export const TIERS = ["hot", "cool", "cold", "archive"] as const;
-export type Tier = typeof TIERS[number];
-export type Priority = "standard" | "high";
-
-export interface BlobInfo {
+export interface BlobInfo extends StorageClass {
   /** The whole name within the repository, such as `data/0f3a…`. */
   name: string;
   size: number;
   /** When it was written, in milliseconds by the store's clock. */
   created: number;
   /** Only an `online` blob can be read. Its tier does not tell: some stores rehydrate a blob within its tier. */
-  access?: "online" | "offline" | "rehydrating";
+  access: "online" | "offline" | "rehydrating";
   /** When a blob that was rehydrated for some days goes offline again. */
   onlineUntil?: number;
-  /** Absent in a store without tiers. */
-  tier?: Tier;
   /** When it entered its tier, if that was after it was written. */
   tierChanged?: number;
   /** The priority of a rehydration that is under way, if the store tells it. */
   rehydrating?: Priority;
+  /** When that rehydration began, if the store tells it. */
+  rehydratingSince?: number;
+}
+
+/** Returns what a listing would show of a blob that has just been written. */
+export function writtenBlob(name: string, size: number, tier?: Tier): BlobInfo {
+  return { name, size, created: Date.now(), tier, access: tier === "archive" ? "offline" : "online" };
+}
+
+/** Returns whether reading the blob takes a rehydration, or rests on one that will expire. */
+export function isArchived({ access, onlineUntil }: BlobInfo): boolean {
+  return access !== "online" || onlineUntil !== undefined;
 }
 
 /** All that is particular to one cloud's Archive tier. */
 export interface Tiers {
-  /** Starts bringing a blob online under its own name, or raises the priority of one that is on its way. */
+  /** `region` has only lower-case letters and digits: `us-east-1` comes as `useast1`. */
+  tariff(region?: string): Tariff;
+  /** Returns the setting that limits a lifecycle rule to a folder of the repository, as users would write it. */
+  lifecycleFilter(folder: string): string;
+  /**
+   * Starts bringing a blob online under its own name. For one that is on its way it raises the priority, and
+   * for one that is online for some days it sets them anew.
+   */
   rehydrateInPlace(name: string, priority: Priority, keep: "for-good" | { days: number }): Promise<void>;
   /** Starts a copy of an archived blob to a new name in the Hot tier. A store offers it where that is cheaper. */
   rehydrateAsCopy?(name: string, copy: string, priority: Priority): Promise<CreateResult>;
@@ -122,4 +141,12 @@ export class StoreError extends FirnError {
 
 export function isStoreError(error: unknown, ...codes: StoreErrorCode[]): error is StoreError {
   return error instanceof StoreError && codes.includes(error.code);
+}
+
+export function blobNotFound(location: string, name: string): StoreError {
+  return new StoreError("not-found", `Cannot read ${name} in ${location}: it does not exist.`);
+}
+
+export function blobTooLarge(location: string, name: string, limit: number): StoreError {
+  return new StoreError("too-large", `Cannot read ${name} in ${location}: it is larger than ${limit} bytes.`);
 }

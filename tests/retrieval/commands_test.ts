@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { pricesFor } from "../../src/retrieval/prices.ts";
+import { azureTariff } from "../../src/store/azure/prices.ts";
 import { GiB } from "../../src/base/buffers.ts";
 import { writeBundle } from "../../scripts/bundle.ts";
 import { HOUR } from "../support/azure_proxy.ts";
@@ -61,7 +61,7 @@ Deno.test("each command that downloads from Hot needs consent once its egress co
   // In this program a megabyte costs about what 12 GiB do in Azure.
   const program = cloud.path("firn.js");
   await writeBundle(program);
-  const [text, price] = [Deno.readTextFileSync(program), String(pricesFor(undefined).egress).slice(1)];
+  const [text, price] = [Deno.readTextFileSync(program), String(azureTariff(undefined).egress).slice(1)];
   Deno.writeTextFileSync(program, text.replaceAll(new RegExp(`egress: ?0?\\${price}`, "g"), "egress:900"));
   cloud.commandLine = (args) => [Deno.execPath(), "run", "-A", "--no-config", program, ...args];
   for (
@@ -310,7 +310,7 @@ Deno.test("stats prices each tier in the region asked for, and a full restore as
     assert.equal(stats.tiers[tier].bytes, bytes);
     assert.equal(
       stats.tiers[tier].monthlyCost.toPrecision(9),
-      (bytes / GiB * pricesFor("eastus")[tier].month).toPrecision(9),
+      (bytes / GiB * azureTariff("eastus").storage({ tier }).month).toPrecision(9),
     );
   }
   assert.deepEqual(stats.restore.cost, (await cloud.restoreTo(0, "--dry-run", "--region", "eastus")).cost);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { PendingError, type RetrievalEvent } from "../../src/retrieval/terms.ts";
+import { PendingError, type RetrievalEvent } from "../../src/retrieval/options.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { DAY } from "../../src/base/time.ts";
 import type { MemoryRequest } from "../support/memory_store.ts";

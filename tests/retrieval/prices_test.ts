@@ -1,22 +1,23 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { formatMoney, pricesNote, quoteLines } from "../../src/retrieval/price_text.ts";
-import { estimate, type Item, waitFor } from "../../src/retrieval/estimate.ts";
-import table from "../../src/retrieval/price_table.json" with { type: "json" };
-import { minimumStayEnds, monthlyCost, pricesFor } from "../../src/retrieval/prices.ts";
-import { quotePacks } from "../../src/retrieval/quote.ts";
-import { type BlobInfo, TIERS } from "../../src/store/store.ts";
 import { GiB, MiB } from "../../src/base/buffers.ts";
 import { DAY, HOUR } from "../../src/base/time.ts";
+import { quotePacks, waitFor } from "../../src/retrieval/estimate.ts";
+import { formatMoney, pricesNote, quoteLines } from "../../src/retrieval/price_text.ts";
+import table from "../../src/store/azure/price_table.json" with { type: "json" };
+import { azureTariff } from "../../src/store/azure/prices.ts";
+import type { BlobInfo } from "../../src/store/store.ts";
+import { minimumStayEnds, monthlyCost, TIERS } from "../../src/store/tariff.ts";
 import { CHECKOUT, Sandbox } from "../support/sandbox.ts";
 
 const PAGE = Deno.readTextFileSync(join(CHECKOUT, "docs/archive-tier.md")).replaceAll("\r", "");
 const ROWS = PAGE.split("\n").map((line) => line.split("|").slice(1, -1).map((cell) => cell.trim()));
-const PRICES = pricesFor("westeurope");
+const PRICES = azureTariff("westeurope");
+const RATES = table.regions.westeurope;
 
-function packs(count: number, size: number, source: Partial<BlobInfo> = {}): Item[] {
-  const blob: BlobInfo = { name: "data/a", size, created: Date.now(), tier: "archive", ...source };
-  const state = blob.rehydrating ? "rehydrating" : blob.tier === "archive" ? "offline" : "online";
+function packs(count: number, size: number, source: Partial<BlobInfo> = {}): PricedBlob[] {
+  const state = source.rehydrating ? "rehydrating" : source.tier ? "online" : "offline";
+  const blob: BlobInfo = { name: "data/a", size, created: 0, tier: "archive", access: state, ...source };
   return Array(count).fill({
     name: blob.name,
     size,
@@ -53,24 +54,26 @@ Deno.test("the manual's monthly prices and minimum stays are those in use", () =
   for (const tier of TIERS) {
     const [, price, stay] = ROWS.find(([first]) => first?.toLowerCase() === tier)!;
     assert.deepEqual([price, parseInt(stay) || 0], [
-      formatMoney(monthlyCost(PRICES, tier, 1024 * GiB)),
-      minimumStayEnds({ name: "data/a", size: 1, created: 0, tier }) / DAY,
+      formatMoney(monthlyCost(PRICES, { tier }, 1024 * GiB), PRICES),
+      minimumStayEnds(PRICES, { created: 0, tier }) / DAY,
     ]);
   }
-  assert.equal(minimumStayEnds({ name: "", size: 0, created: 0, tierChanged: DAY, tier: "cold" }), 91 * DAY);
+  assert.equal(minimumStayEnds(PRICES, { created: 0, tierChanged: DAY, tier: "cold" }), 91 * DAY);
 });
 
 Deno.test("Archive bills the whole pack, and Cold only what is read", () => {
-  const part = (source = {}) => estimate(PRICES, [{ ...packs(1, 4 * GiB, source)[0], bytes: GiB }]).standard;
-  assert.deepEqual([part().retrieval, part().egress], [4 * PRICES.archive.retrieval, PRICES.egress]);
+  const part = (source = {}) =>
+    quotePacks(PRICES, [{ ...packs(1, 4 * GiB, source)[0], bytes: GiB }]).estimate.standard;
+  assert.deepEqual([part().retrieval, part().egress], [4 * RATES.archive.retrieval, PRICES.egress]);
   const { retrieval, storage, wait } = part({ tier: "cold" });
-  assert.deepEqual([retrieval, storage, wait], [PRICES.cold.retrieval, 0, 0]);
+  assert.deepEqual([retrieval, storage, wait], [RATES.cold.retrieval, 0, 0]);
 });
 
 Deno.test("the wait follows the waves, High's hourly cap, and the time already waited", () => {
-  const hours = (items: Item[], priority: "standard" | "high") =>
-    Math.round(waitFor(items, priority, 1024 * GiB) / HOUR);
-  const since = (ago: number) => packs(1, GiB, { rehydrating: "standard", created: Date.now() - ago * HOUR });
+  const hours = (items: PricedBlob[], priority: "standard" | "high") =>
+    Math.round(waitFor(PRICES, items, priority, 1024 * GiB) / HOUR);
+  const since = (ago: number) =>
+    packs(1, GiB, { rehydrating: "standard", rehydratingSince: Date.now() - ago * HOUR });
   assert.deepEqual([hours(packs(1, MiB), "standard"), hours(packs(1, MiB), "high")], [15, 1]);
   assert.deepEqual([hours(packs(2500, GiB), "standard"), hours(packs(2500, GiB), "high")], [45, 250]);
   assert.deepEqual([hours(since(10), "standard"), hours(since(10), "high"), hours(since(40), "standard")], [
@@ -82,12 +85,12 @@ Deno.test("the wait follows the waves, High's hourly cap, and the time already w
 });
 
 Deno.test("an assumed region is said to be", () => {
-  assert.doesNotMatch(pricesNote(pricesFor("eastus")), /assumed/);
+  assert.doesNotMatch(pricesNote(azureTariff("eastus")), /assumed/);
   assert.match(
-    pricesNote(pricesFor(undefined)),
+    pricesNote(azureTariff(undefined)),
     /westeurope as of \d{4}-\d\d .*assumed; name yours with --region/,
   );
-  assert.match(pricesNote(pricesFor("constructor")), /westeurope .*assumed: .* no prices for constructor/);
+  assert.match(pricesNote(azureTariff("constructor")), /westeurope .*assumed: .* no prices for constructor/);
 });
 
 /** A region's meters as the retail prices API names them, among others that must be passed over. */
@@ -170,11 +173,15 @@ Deno.test("the script refreshes every region, and leaves the table alone if it c
     return `${code} ${new TextDecoder().decode(stderr)}`;
   };
   assert.equal(await refresh(), "0 ");
-  const prices = pricesFor("noarchive", JSON.parse(Deno.readTextFileSync(output)));
-  assert.deepEqual([prices.assumed, prices.cold, prices.high.reads], [
+  const prices = azureTariff("noarchive", JSON.parse(Deno.readTextFileSync(output)));
+  assert.deepEqual([
+    prices.assumed,
+    prices.storage({ tier: "cold" }),
+    prices.rehydration({}, "high").perRequest,
+  ], [
     undefined,
-    PRICES.cold,
-    PRICES.high.reads * 2.2,
+    PRICES.storage({ tier: "cold" }),
+    (RATES.high.reads * 2.2 + RATES.hot.writes) / 10_000,
   ]);
   meters = meters.map((meter) => meter.unitOfMeasure === "10K" ? { ...meter, unitOfMeasure: "1M" } : meter);
   assert.match(await refresh(), /^1 .*priced by 1M.*table is unchanged/s);

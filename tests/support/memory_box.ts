@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import type { JobContext } from "../../src/api/job.ts";
 import { Connection, type Questions } from "../../src/api/open.ts";
+import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
 import type { Keyring } from "../../src/format/keyring.ts";
 import type { Snapshot } from "../../src/format/snapshot.ts";
 import { spareName } from "../../src/repository/layout.ts";
@@ -10,8 +11,7 @@ import { createRepository } from "../../src/repository/open.ts";
 import { Repository } from "../../src/repository/repository.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { restore } from "../../src/restore/restore.ts";
-import type { Tier } from "../../src/store/store.ts";
-import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
+import type { Tier } from "../../src/store/tariff.ts";
 import { MemoryStore, type MemoryStoreOptions } from "./memory_store.ts";
 import { Sandbox } from "./sandbox.ts";
 

@@ -1,15 +1,16 @@
-import { blobNotFound, blobTooLarge } from "../../src/store/blob_errors.ts";
+import { azureTariff } from "../../src/store/azure/prices.ts";
 import {
   type BlobInfo,
+  blobNotFound,
+  blobTooLarge,
   type ByteRange,
   type CreateResult,
-  type Priority,
   type Store,
   StoreError,
-  type Tier,
   type Tiers,
   type Upload,
 } from "../../src/store/store.ts";
+import type { Priority, Tier } from "../../src/store/tariff.ts";
 
 export type MemoryBlob = Omit<BlobInfo, "name" | "size" | "access"> & { bytes: Uint8Array };
 
@@ -55,6 +56,8 @@ export class MemoryStore implements Store {
     this.verifiesAtRest = this.hasTiers;
     if (this.hasTiers) {
       this.tiers = {
+        tariff: azureTariff,
+        lifecycleFilter: (folder) => `"prefixMatch": ["${folder}"]`,
         rehydrateInPlace: (name, priority) => this.thaw(name, "hot", priority),
         rehydrateAsCopy: (name, copy, priority) => this.rehydrate(name, copy, priority),
       };
@@ -81,7 +84,13 @@ export class MemoryStore implements Store {
             : tier === "archive"
             ? "offline"
             : "online";
-          return { name, size: bytes.length, access, ...properties };
+          return {
+            name,
+            size: bytes.length,
+            access,
+            ...rehydrating && { rehydratingSince: properties.created },
+            ...properties,
+          };
         });
       });
       if (page.length > 0) yield page;

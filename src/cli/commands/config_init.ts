@@ -30,7 +30,7 @@ import {
 import { configPath } from "../../settings/directories.ts";
 import { parseCount } from "../../settings/parsers.ts";
 import type { ConfigFlags } from "../../settings/table.ts";
-import { type Tier, TIERS } from "../../store/store.ts";
+import { type Tier, TIERS } from "../../store/tariff.ts";
 import { runJob } from "../job.ts";
 import type { Session } from "../session.ts";
 import { ask, askSecret, canAsk, choosePassphrase, confirm } from "../terminal/prompts.ts";

@@ -15,7 +15,7 @@ import {
   priceTable,
 } from "../../retrieval/price_text.ts";
 import { Retrieval } from "../../retrieval/retrieval.ts";
-import { TIERS } from "../../store/store.ts";
+import { TIERS } from "../../store/tariff.ts";
 import { filterOf } from "../access/snapshot_choice.ts";
 import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";

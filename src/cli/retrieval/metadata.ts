@@ -1,7 +1,7 @@
 import { OfflineError } from "../../base/errors.ts";
 import { findRepository } from "../../repository/open.ts";
 import { listArchivedMetadata, rehydrateMetadata } from "../../retrieval/metadata.ts";
-import { pricesFor } from "../../retrieval/prices.ts";
+import { tariffOf } from "../../store/open_store.ts";
 import { isStoreError, type Store } from "../../store/store.ts";
 import type { Session } from "../session.ts";
 import type { RetrievalFlags } from "./flags.ts";
@@ -32,12 +32,12 @@ export async function afterMetadataReturns<Result>(
   const archived = await listArchivedMetadata(store);
   if (archived.length === 0) throw error;
   output.retract();
-  output.warn(archivedMetadataText(store.location, archived.length));
+  output.warn(archivedMetadataText(store, archived.length));
   const terms = termsFrom(session, flags);
-  const spent = await rehydrateMetadata(
+  const capLeft = await rehydrateMetadata(
     store,
     archived,
-    pricesFor(flags.region ?? await storedRegion(store)),
+    tariffOf(store, flags.region ?? await storedRegion(store)),
     flags.dryRun ? { onEvent: terms.onEvent } : terms,
   ).catch((failure) => Promise.reject(reworded(failure)));
   if (output.hasPrinted) {
@@ -46,7 +46,7 @@ export async function afterMetadataReturns<Result>(
   const { maxCost } = flags;
   try {
     // One cap holds for the metadata and the packs together.
-    if (maxCost !== undefined) flags.maxCost = maxCost - spent;
+    flags.maxCost = capLeft;
     return await job();
   } finally {
     flags.maxCost = maxCost;

@@ -1,11 +1,8 @@
 import { OfflineError } from "../../base/errors.ts";
 import { formatBytes, formatCount, wrap } from "../../base/text.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { Retrieval } from "../../retrieval/retrieval.ts";
-import { PendingError, type Quote, type RetrievalEvent, type Terms } from "../../retrieval/terms.ts";
-import type { Session } from "../session.ts";
-import { canAsk, confirm } from "../terminal/prompts.ts";
-import type { RetrievalFlags } from "./flags.ts";
+import type { Quote } from "../../retrieval/estimate.ts";
+import { PendingError, type RetrievalEvent, type Terms } from "../../retrieval/options.ts";
 import {
   costJson,
   countOf,
@@ -14,6 +11,10 @@ import {
   quoteLines,
   underWayText,
 } from "../../retrieval/price_text.ts";
+import { Retrieval } from "../../retrieval/retrieval.ts";
+import type { Session } from "../session.ts";
+import { canAsk, confirm } from "../terminal/prompts.ts";
+import type { RetrievalFlags } from "./flags.ts";
 
 /** The terms that the flags give, with events printed on stderr and the question asked on a terminal. */
 export function termsFrom(session: Session, flags: RetrievalFlags): Terms {

@@ -16,7 +16,8 @@ import {
 } from "../../repository/keys.ts";
 import { listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { type Store, StoreError, type Tier } from "../../store/store.ts";
+import { type Store, StoreError } from "../../store/store.ts";
+import type { Tier } from "../../store/tariff.ts";
 import { deleteKeys } from "./delete_keys.ts";
 
 /** Asked for only once the change is known to be allowed. */

@@ -7,7 +7,7 @@ import { type ChunkBatch, DATA_LANE } from "../../repository/write/chunk_stream.
 import { feedPacks, type WriteInput } from "../../repository/write/write_packs.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
 import type { RetrievalPlan } from "../../retrieval/retrieval.ts";
-import { type Tier, TIERS } from "../../store/store.ts";
+import { type Tier, TIERS } from "../../store/tariff.ts";
 import type { Inventory, PackUsage } from "./inventory.ts";
 import type { Needs } from "./needs.ts";
 import { type Waiting, waitingFor } from "./plan.ts";

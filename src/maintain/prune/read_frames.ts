@@ -1,13 +1,13 @@
+import { release } from "../../base/buffers.ts";
 import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
-import type { ChunkBatch } from "../../repository/write/chunk_stream.ts";
+import { markDamaged } from "../../repository/index/damage_marks.ts";
 import { type FrameRun, frameRuns, sealedFrame } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
-import type { Delivery } from "../../retrieval/retrieval.ts";
+import type { ChunkBatch } from "../../repository/write/chunk_stream.ts";
+import type { Delivery } from "../../retrieval/options.ts";
 import { isStoreError } from "../../store/store.ts";
-import { release } from "../../base/buffers.ts";
-import { markDamaged } from "../../repository/index/damage_marks.ts";
 import { blockedByDamage } from "./needs.ts";
 
 async function* openRun(

@@ -1,6 +1,6 @@
-import type { Retrieval } from "../../retrieval/retrieval.ts";
-import type { Tier } from "../../store/store.ts";
 import type { Workers } from "../../base/workers.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
+import type { Tier } from "../../store/tariff.ts";
 import type { Source } from "../check/source.ts";
 import type { SurveyOptions } from "../check/survey.ts";
 

@@ -8,7 +8,8 @@ import type { ReadRange } from "../../repository/read/read_frames.ts";
 import { readOrNothing } from "../../repository/read/verify_pack.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { DATA_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
-import type { Delivery, Need } from "../../retrieval/retrieval.ts";
+import type { Delivery } from "../../retrieval/options.ts";
+import type { Need } from "../../retrieval/retrieval.ts";
 import type { HarmedChunks } from "../check/harmed_chunks.ts";
 import type { PackHealth } from "../check/pack_health.ts";
 

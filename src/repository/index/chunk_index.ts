@@ -13,7 +13,7 @@ import {
   type TableOfContents,
   type TableOutline,
 } from "../../format/table_of_contents.ts";
-import type { BlobInfo, Store } from "../../store/store.ts";
+import { type BlobInfo, isArchived, type Store } from "../../store/store.ts";
 import { listFolder, parseBlobName, spareName } from "../layout.ts";
 import type { SealedBlobs } from "../sealed_blobs.ts";
 import type { CachedPack, TableCache } from "./table_cache.ts";
@@ -43,13 +43,15 @@ export interface ChunkCopy extends ChunkPlace {
   frame: FramePlace;
 }
 
+/** Returns whether the pack is read through retrieval. That holds too while it is online for some days only. */
 export function isOffline(pack: Pack): boolean {
-  return pack.blob.tier === "archive";
+  return isArchived(pack.blob);
 }
 
 function isSameBlob(a: BlobInfo, b: BlobInfo): boolean {
   return a.name === b.name && a.size === b.size && a.created === b.created && a.tier === b.tier &&
-    a.tierChanged === b.tierChanged && a.rehydrating === b.rehydrating;
+    a.tierChanged === b.tierChanged && a.rehydrating === b.rehydrating && a.access === b.access &&
+    a.onlineUntil === b.onlineUntil;
 }
 
 function preference({ pack }: ChunkCopy): number {

@@ -49,7 +49,7 @@ export class TableLoader {
       this.store.connections,
       async ([pack, blob]) =>
         await orNothing(this.fromTableBlob(pack)) ??
-          (blob.tier === "archive" ? undefined : await orNothing(this.fromPack(pack, blob))),
+          (blob.access !== "online" ? undefined : await orNothing(this.fromPack(pack, blob))),
     );
     using load = this.cache.bulkLoad();
     for await (const table of found) if (table) load.add([table], false);

@@ -6,7 +6,8 @@ import { type PackKind, type PackName, randomId } from "../../format/ids.ts";
 import { endPack, parityEncoderFor, tableBlob } from "../../format/pack.ts";
 import type { ParityEncoder } from "../../format/parity.ts";
 import type { FrameRecord, PackLabel, PackSettings } from "../../format/table_of_contents.ts";
-import { StoreError, type Tier, type Upload } from "../../store/store.ts";
+import { StoreError, type Upload, writtenBlob } from "../../store/store.ts";
+import type { Tier } from "../../store/tariff.ts";
 import { blobName, spareName } from "../layout.ts";
 import type { Repository } from "../repository.ts";
 import type { Flush, MovedFrames } from "./chunk_stream.ts";
@@ -94,8 +95,8 @@ class PackWriter {
       throw new StoreError("store-failed", `Cannot write ${name} to ${store.location}: that name is taken.`);
     }
     await blobs.createSealed(tableBlob(pack), sealedTable);
-    const tier = store.hasTiers ? this.tier : undefined;
-    const blob = { name, size: table.size, created: Date.now(), tier };
+    const tier = store.tiers ? this.tier : undefined;
+    const blob = writtenBlob(name, table.size, tier);
     const spare = kind === "meta" ? { ...blob, name: spareName(name) } : undefined;
     if (spare) {
       const whole = concat(this.#kept);

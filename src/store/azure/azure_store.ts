@@ -1,30 +1,31 @@
-import { createHash } from "node:crypto";
 import { BlockBlobClient, ContainerClient, type Pipeline } from "@azure/storage-blob";
-import { blobNotFound, blobTooLarge } from "../blob_errors.ts";
+import { createHash } from "node:crypto";
 import type { AzureLocation } from "../location.ts";
 import type { BodySink } from "../net/http.ts";
 import type { Traffic } from "../pacing.ts";
 import {
   type BlobInfo,
+  blobNotFound,
+  blobTooLarge,
   type ByteRange,
   type CreateResult,
   isStoreError,
-  type Priority,
   type Store,
   StoreError,
-  type Tier,
   type Tiers,
   type Upload,
 } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
+import type { Priority, Tier } from "../tariff.ts";
 import { createOnce, type CreateOptions, newCreateOptions, PERHAPS_TAKEN } from "./create_once.ts";
 import { Download } from "./download.ts";
 import { ignoring } from "./failures.ts";
 import { describeBlobs, followPages } from "./listing.ts";
+import { azureTariff } from "./prices.ts";
 import { Session } from "./session.ts";
 
 const TIER_NAMES = { hot: "Hot", cool: "Cool", cold: "Cold", archive: "Archive" } as const;
-const PRIORITY_NAMES = { standard: "Standard", high: "High" } as const;
+const PRIORITY_NAMES: Record<Priority, "Standard" | "High"> = { standard: "Standard", high: "High" };
 
 /** Blobs in a container of Azure Blob Storage, perhaps below a prefix. */
 export class AzureStore implements Store {
@@ -32,6 +33,8 @@ export class AzureStore implements Store {
   readonly hasTiers = true;
   readonly verifiesAtRest = true;
   readonly tiers: Tiers = {
+    tariff: azureTariff,
+    lifecycleFilter: (folder) => `"prefixMatch": ["${this.#container}/${this.#prefix}${folder}"]`,
     rehydrateInPlace: (name, priority) => this.#moveToHot(name, priority),
     rehydrateAsCopy: (name, copy, priority) => this.#copyToHot(name, copy, priority),
   };

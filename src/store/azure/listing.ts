@@ -1,7 +1,8 @@
-import { createHash } from "node:crypto";
 import type { BlobItem } from "@azure/storage-blob";
+import { createHash } from "node:crypto";
 import { formatCount } from "../../base/text.ts";
-import { type BlobInfo, StoreError, TIERS } from "../store.ts";
+import { type BlobInfo, StoreError } from "../store.ts";
+import { TIERS } from "../tariff.ts";
 
 /** Of up to 5,000 names each. */
 const MAX_PAGES = 20_000;
@@ -43,6 +44,7 @@ export function describeBlobs(items: BlobItem[], prefix: string): BlobInfo[] {
       blob.tier = "archive";
       blob.access = "rehydrating";
       blob.rehydrating = properties.rehydratePriority === "High" ? "high" : "standard";
+      blob.rehydratingSince = blob.tierChanged ?? blob.created;
     }
     return blob;
   });

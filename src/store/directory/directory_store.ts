@@ -1,9 +1,10 @@
 import { dirname, join } from "node:path";
 import { Slots } from "../../base/concurrency.ts";
-import { blobNotFound, blobTooLarge } from "../blob_errors.ts";
 import { Traffic } from "../pacing.ts";
 import {
   type BlobInfo,
+  blobNotFound,
+  blobTooLarge,
   type ByteRange,
   type CreateResult,
   type Store,

@@ -1,4 +1,5 @@
-import type { BlobInfo, Tier } from "../../../src/store/store.ts";
+import type { BlobInfo } from "../../../src/store/store.ts";
+import type { Tier } from "../../../src/store/tariff.ts";
 import { MemoryStore, type MemoryStoreOptions } from "../../support/memory_store.ts";
 import { type Actor, Crash, type Outcome, type Scheduler, Timeout } from "./scheduler.ts";
 

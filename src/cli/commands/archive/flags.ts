@@ -1,4 +1,4 @@
-import type { Tier } from "../../../store/store.ts";
+import type { Tier } from "../../../store/tariff.ts";
 import type { RepositoryFlags, WorkerFlags } from "../../options.ts";
 
 /** A pattern, or a file of them. Their order decides which rule wins. */

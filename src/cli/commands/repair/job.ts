@@ -1,10 +1,10 @@
+import type { Workers } from "../../../base/workers.ts";
 import { PackHealth } from "../../../maintain/check/pack_health.ts";
 import { withFreshRepository } from "../../../maintain/fresh_repository.ts";
 import { repair } from "../../../maintain/repair/repair.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import type { Retrieval } from "../../../retrieval/retrieval.ts";
-import type { Tier } from "../../../store/store.ts";
-import type { Workers } from "../../../base/workers.ts";
+import type { Tier } from "../../../store/tariff.ts";
 import { withRepository } from "../../access/with_repository.ts";
 import { existingFolder } from "../../existing_folder.ts";
 import type { Report } from "../../report.ts";

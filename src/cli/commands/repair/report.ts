@@ -2,7 +2,7 @@ import { formatBytes, formatTally, plural, wrap } from "../../../base/text.ts";
 import type { Problem } from "../../../maintain/check/problems.ts";
 import type { RepairResult } from "../../../maintain/repair/repair.ts";
 import type { Mend } from "../../../maintain/repair/repair_options.ts";
-import type { Pending } from "../../../retrieval/terms.ts";
+import type { Pending } from "../../../retrieval/options.ts";
 import { EXIT } from "../../../api/outcome.ts";
 import type { Report } from "../../report.ts";
 import type { Output } from "../../terminal/output.ts";

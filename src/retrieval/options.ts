@@ -1,17 +1,21 @@
-// What a caller agrees to, and what it is told.
+// What a job agrees to, and what it is told.
+import type { Context } from "../base/context.ts";
 import { OfflineError } from "../base/errors.ts";
-import type { Priority } from "../store/store.ts";
-import type { Estimate } from "./estimate.ts";
-import type { PackState } from "./pack_states.ts";
-import type { Prices } from "./prices.ts";
+import type { PackSource } from "../repository/read/read_frames.ts";
+import type { Priority } from "../store/tariff.ts";
+import type { Quote } from "./estimate.ts";
 
 /** With none of these set, nothing is requested. */
-export interface Terms {
+export interface RetrievalOptions {
+  /** One of the tariff's. */
   priority?: Priority;
   /** Agrees to any price. */
   yes?: boolean;
-  /** Agrees up to this price, and refuses above it whatever else is set. */
-  maxCost?: number;
+  /**
+   * Agrees up to this price, and refuses above it whatever else is set. A number is in the store's currency.
+   * Text names a currency, as in `2.5 EUR`, which must be the store's.
+   */
+  maxCost?: number | string;
   /** Poll until all has arrived. */
   wait?: boolean;
   keepRehydrated?: boolean;
@@ -22,30 +26,26 @@ export interface Terms {
   ask?(quote: Quote): Promise<boolean>;
   onEvent?(event: RetrievalEvent): void;
   signal?: AbortSignal;
+  /** The job that hears of prices and waits, and whose signal ends a wait. */
+  context?: Pick<Context<RetrievalNotice>, "signal" | "emit">;
 }
 
-/** The price and the wait for a set of blobs. */
-export interface Quote {
-  subject: "packs" | "metadata";
-  prices: Prices;
-  /** How many blobs are in each state, and their whole size. */
-  states: Record<PackState, { count: number; size: number }>;
-  /** What will be downloaded. */
-  bytes: number;
-  estimate: Estimate;
-  /** Whether all are in a directory, or in Hot and cheap to download, so that there is nothing to tell. */
-  plain: boolean;
+export type Terms = RetrievalOptions & { maxCost?: number };
+
+/** A pack that can be read now. Let an `offline` error of `read` through: the pack is then delivered again. */
+export interface Delivery extends PackSource {
+  /** The name of the pack, or of its rehydrated copy. */
+  blob: string;
 }
 
-export type Refusal = "no-consent" | "declined" | "over-cap";
+export type CostRefusal = "no-consent" | "declined" | "over-cap";
 
 /** What is not online yet. */
 export interface Pending {
   /** For all that is left. */
   quote: Quote;
-  priority: Priority;
   /** Why nothing more was requested. Absent if all is under way, or waits for its wave. */
-  refusal?: Refusal;
+  refusal?: CostRefusal;
   /** What this run has already incurred. */
   spent: number;
   /** When the blobs that are rehydrating should be online. Absent if none is. */
@@ -56,13 +56,25 @@ export type RetrievalEvent =
   /** Not sent for a plain quote. */
   | { kind: "priced"; quote: Quote }
   | { kind: "requested"; subject: Quote["subject"]; count: number; size: number; priority: Priority }
-  | { kind: "raised"; count: number }
+  | { kind: "raised"; count: number; priority: Priority }
+  /** Packs that would have gone offline before the others arrive now stay longer. */
+  | { kind: "extended"; count: number }
   | { kind: "waiting"; pending: Pending }
   | { kind: "copy-failed"; blob: string }
   /** A pack could not be read although it was listed as online. */
   | { kind: "went-offline"; blob: string }
   /** Sent once for each reason. */
   | { kind: "copy-kept"; reason: "cannot-delete" | "shared" };
+
+export interface RetrievalNotice {
+  kind: "retrieval";
+  event: RetrievalEvent;
+}
+
+export function reportRetrieval({ context, onEvent }: RetrievalOptions, event: RetrievalEvent): void {
+  onEvent?.(event);
+  context?.emit({ kind: "retrieval", event });
+}
 
 export class PendingError extends OfflineError {
   constructor(readonly pending: Pending) {

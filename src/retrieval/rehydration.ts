@@ -1,0 +1,217 @@
+// The loop that gets packs out of a store with tiers: agree, request a wave, read what is online, look again.
+import type { Bytes } from "../base/buffers.ts";
+import { TaskGroup } from "../base/concurrency.ts";
+import { DAY } from "../base/time.ts";
+import type { PackName } from "../format/ids.ts";
+import type { Pack } from "../repository/index/chunk_index.ts";
+import type { PackNeed } from "../repository/read/frame_runs.ts";
+import type { Repository } from "../repository/repository.ts";
+import { type ByteRange, isStoreError, StoreError, type Tiers } from "../store/store.ts";
+import type { Tariff } from "../store/tariff.ts";
+import { Budget, type PlannedPack } from "./budget.ts";
+import { CopyKeeper } from "./claims.ts";
+import { type Quote, waitFor } from "./estimate.ts";
+import {
+  type Delivery,
+  type Pending,
+  PendingError,
+  reportRetrieval,
+  type RetrievalOptions,
+} from "./options.ts";
+import { isReadable, type PackStates } from "./pack_states.ts";
+import { LONGEST_PAUSE, MOST_TRIES, PackRequests, Poller } from "./requests.ts";
+
+/** How long a job that needs all its packs at once is given to read them, once the last has arrived. */
+const TIME_TO_READ = DAY;
+
+/** The part of `Retrieval` that only a store with tiers needs. Its methods are described there. */
+export class Rehydration {
+  readonly keeper: CopyKeeper;
+  /** Whether this run has gone beyond asking for the price. */
+  attempted = false;
+  readonly #budget: Budget;
+  readonly #requests: PackRequests;
+  readonly #failedReads = new Map<PackName, number>();
+
+  constructor(
+    private readonly repository: Repository,
+    private readonly states: PackStates,
+    private readonly options: RetrievalOptions,
+    { tiers, prices, job }: { tiers: Tiers; prices: Tariff; job: string },
+  ) {
+    this.#budget = new Budget(prices, states, options);
+    this.#requests = new PackRequests(repository, tiers, states, this.#budget, options);
+    this.keeper = new CopyKeeper(repository, states, job, options);
+  }
+
+  async plan(needs: readonly PackNeed[]): Promise<Quote> {
+    if (needs.some(({ pack }) => this.states.of(pack) !== "online")) await this.states.refresh();
+    return this.#budget.add(needs);
+  }
+
+  isPlanned(needs: readonly PackNeed[]): boolean {
+    return needs.every((need) => this.#budget.has(need));
+  }
+
+  async agree(): Promise<boolean> {
+    this.attempted = true;
+    const items = this.#budget.left();
+    const archived = items.filter(({ state }) => state !== "online");
+    this.keeper.want(archived.map(({ pack }) => pack.name));
+    if (archived.length > 0) {
+      const { awaited } = await this.keeper.earlier();
+      for (const { pack, name } of archived) {
+        if (awaited.has(pack.name)) this.#budget.consent.agreedEarlier(name);
+      }
+    }
+    if (!await this.#budget.agreeTo(items)) return false;
+    await this.keeper.announce();
+    return true;
+  }
+
+  async readEach(
+    needs: readonly PackNeed[],
+    read: (delivery: Delivery) => Promise<void>,
+    atOnce: number,
+  ): Promise<Pack[]> {
+    const unread = (): PlannedPack[] => this.#budget.left(needs);
+    await this.#advance(unread, this.#budget.waveBytes, async (ready) => {
+      if (!await this.#handOver(ready, read, atOnce)) await this.#look(true);
+    });
+    return unread().map(({ pack }) => pack);
+  }
+
+  async bringOnline(needs: readonly PackNeed[]): Promise<(pack: Pack, range: ByteRange) => Promise<Bytes>> {
+    await this.#gather(needs);
+    let gathering: Promise<void> | undefined;
+    return async (pack, range) => {
+      for (let tries = 1;; tries++) {
+        try {
+          return await this.#read(pack, this.states.locate(pack).source.name, range);
+        } catch (error) {
+          if (!isStoreError(error, "offline") || tries === MOST_TRIES) throw error;
+          if (!gathering) reportRetrieval(this.options, { kind: "went-offline", blob: pack.blob.name });
+          gathering ??= this.#look(true).then(() => this.#gather(needs)).finally(() => gathering = undefined);
+          await gathering;
+        }
+      }
+    };
+  }
+
+  async done(pack: Pack): Promise<void> {
+    this.#budget.settle(pack);
+    await this.keeper.release(pack.name);
+  }
+
+  get pending(): Pending | undefined {
+    if (!this.attempted) return undefined;
+    const pending = this.#budget.pendingOf(this.#budget.left());
+    return pending.refusal || this.packsOffline > 0 ? pending : undefined;
+  }
+
+  get packsOffline(): number {
+    return this.#budget.left().filter(({ state }) => !isReadable(state)).length;
+  }
+
+  /** Has all the packs online at one time, or throws a `PendingError`. */
+  async #gather(needs: readonly PackNeed[]): Promise<void> {
+    const budget = this.#budget;
+    const wait = waitFor(budget.prices, budget.left(needs), budget.consent.priority);
+    // More days for a pack that is online cost less than its second rehydration.
+    if (wait > 0) this.states.neededUntil = Date.now() + wait + TIME_TO_READ;
+    const awaited = (): PlannedPack[] =>
+      budget.left(needs).filter(({ state, expiresTooSoon }) => !isReadable(state) || expiresTooSoon);
+    await this.agree();
+    await this.#advance(awaited, Infinity);
+    const pending = budget.pendingOf(budget.left(needs));
+    if (pending.refusal || awaited().length > 0) throw new PendingError(pending);
+    this.states.neededUntil = 0;
+  }
+
+  /** Requests, consumes and looks again, until nothing is wanted or nothing more can happen in this run. */
+  async #advance(
+    wanted: () => PlannedPack[],
+    waveBytes: number,
+    consume?: (ready: PlannedPack[]) => Promise<void>,
+  ): Promise<void> {
+    this.attempted = true;
+    const poller = new Poller(this.options);
+    for (let items = wanted(); items.length > 0; items = wanted()) {
+      const agreed = await this.agree();
+      const requested = agreed && await this.#requests.send(items, waveBytes);
+      const readable = consume ? items.filter(({ state }) => isReadable(state)) : [];
+      const ready = agreed ? readable : this.#budget.freeOf(readable);
+      await consume?.(ready);
+      if (wanted().length === 0) return;
+      const underWay = items.filter(({ state }) => state === "rehydrating");
+      if (!requested && ready.length === 0) {
+        if (underWay.length === 0) return this.#requests.failIfHopeless(items);
+        if (!this.options.wait || !this.#budget.consent.given) return;
+        await poller.pause(this.#budget.pendingOf(items));
+      }
+      await this.#look(!this.states.makesCopies || underWay.some(({ name, source }) => source.name === name));
+    }
+  }
+
+  /**
+   * Gives readable packs to `read`, a few at a time. Rehydrated ones go first, as they cost by the day and may
+   * expire. Returns false, and starts no more, once a pack has gone offline.
+   */
+  async #handOver(
+    ready: readonly PlannedPack[],
+    read: (delivery: Delivery) => Promise<void>,
+    atOnce: number,
+  ): Promise<boolean> {
+    const signal = this.options.signal;
+    const readers = new TaskGroup(atOnce);
+    // Reading pauses now and then for a look, so that new copies do not sit and the next wave is not late.
+    const until = performance.now() + (this.packsOffline > 0 ? LONGEST_PAUSE : Infinity);
+    let stayedOnline = true;
+    const { rehydrated = [], online = [] } = Object.groupBy(ready, ({ state }) => state);
+    rehydrated.sort((a, b) => (a.source.onlineUntil ?? 0) - (b.source.onlineUntil ?? 0));
+    for (const item of [...rehydrated, ...online]) {
+      if (!stayedOnline || performance.now() > until || signal?.aborted) break;
+      const started = readers.start(async () => {
+        if (!await this.#deliver(item, read)) stayedOnline = false;
+      });
+      // `finish` throws the failure, once the other readers have settled.
+      if (!await started.then(() => true, () => false)) break;
+    }
+    await readers.finish();
+    signal?.throwIfAborted();
+    return stayedOnline;
+  }
+
+  async #deliver(
+    { pack, source }: PlannedPack,
+    read: (delivery: Delivery) => Promise<void>,
+  ): Promise<boolean> {
+    try {
+      await read({ pack, blob: source.name, read: (range) => this.#read(pack, source.name, range) });
+    } catch (error) {
+      const failures = (this.#failedReads.get(pack.name) ?? 0) + 1;
+      if (!isStoreError(error, "offline") || failures === MOST_TRIES) throw error;
+      this.#failedReads.set(pack.name, failures);
+      reportRetrieval(this.options, { kind: "went-offline", blob: pack.blob.name });
+      return false;
+    }
+    this.#budget.settle(pack);
+    this.keeper.delivered(pack.name);
+    return true;
+  }
+
+  /** A copy that someone has deleted leaves its pack offline, not lost. */
+  async #read(pack: Pack, blob: string, range: ByteRange): Promise<Bytes> {
+    try {
+      return await this.repository.store.readRange(blob, range);
+    } catch (error) {
+      if (blob === pack.blob.name || !isStoreError(error, "not-found")) throw error;
+      throw new StoreError("offline", `Cannot read ${pack.blob.name}: its rehydrated copy has been deleted.`);
+    }
+  }
+
+  async #look(atPacksToo: boolean): Promise<void> {
+    if (atPacksToo) await this.repository.index.refresh();
+    await this.states.refresh();
+  }
+}
