@@ -41,6 +41,7 @@ export const FOLDERS = [
   "rehydrated",
   "claims",
   "forgotten",
+  "checks",
   ...SPARED_FOLDERS.map(spareName),
 ] as const;
 export type Folder = typeof FOLDERS[number];

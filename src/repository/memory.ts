@@ -18,6 +18,7 @@ export class Memory {
   readonly #folder?: string;
   /** By set and value: whether a change that did not reach the disk added the value or removed it. */
   readonly #unsaved = new Map<string, Map<string, boolean>>();
+  readonly #notes = new Map<string, Uint8Array>();
 
   constructor(folder?: string) {
     this.#folder = folder;
@@ -47,6 +48,31 @@ export class Memory {
   remove(set: string, values: Iterable<string>): void {
     const known = this.all(set);
     for (const value of values) if (known.has(value)) this.#change(set, value, false);
+  }
+
+  /** Returns a file that `setNote` has written, if it can be read. */
+  note(name: string): Uint8Array | undefined {
+    try {
+      return this.#notes.get(name) ??
+        (this.#folder ? Deno.readFileSync(join(this.#folder, name)) : undefined);
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Writes or removes a file, for what is too much for a set. A reader may find it half written. */
+  setNote(name: string, bytes: Uint8Array | undefined): void {
+    if (bytes) this.#notes.set(name, bytes);
+    else this.#notes.delete(name);
+    if (!this.#folder) return;
+    try {
+      if (bytes) {
+        Deno.mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+        Deno.writeFileSync(join(this.#folder, name), bytes);
+      } else rmSync(join(this.#folder, name), { force: true });
+    } catch {
+      // The note stays in `#notes`.
+    }
   }
 
   #saved(set: string): string[] {

@@ -20,8 +20,8 @@ export async function readIfPresent(store: Store, name: string, limit: number): 
   }
 }
 
-/** Blobs that are deleted within minutes would pay a cooler tier's minimum stay. */
-const SHORT_LIVED = /^(pending|notices|claims)\//;
+/** Blobs that are deleted within minutes or days would pay a cooler tier's minimum stay. */
+const SHORT_LIVED = /^(pending|notices|claims|checks)\//;
 
 /** The metadata blobs that are sealed whole: all but `config`, keys and packs. */
 export class SealedBlobs {

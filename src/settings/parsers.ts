@@ -156,9 +156,7 @@ export function parseFileName(text: string): string {
 
 /** How much of the data to read, as a percentage. */
 export function parseShare(text: string): number {
-  const percent = parsePercent(text);
-  if (percent === 0) throw bad(text, "would read nothing. Leave the flag out for that.");
-  return percent;
+  return text.trim().toLowerCase() === "none" ? 0 : parsePercent(text);
 }
 
 export function parseRelease(text: string): string {

@@ -348,7 +348,7 @@ export const PRUNING = group("Options", {
 export const CHECKING = group("Options", {
   "read-data": setting(
     valueType<number | true>("share", "percent", parseShare),
-    "download and verify file content: all, or a random share such as 10%",
+    "verify file content: all, none, or the 10% or so that has gone longest unread",
   ),
 });
 

@@ -17,14 +17,16 @@ function recordRequests(store) {
   return requests;
 }
 
-Deno.test("a default check of a sound repository reads no data pack and writes nothing", async () => {
+Deno.test("where reading costs money, a default check reads no data pack and writes only its record", async () => {
   using shop = await Workshop.create(TREE, { hasTiers: true }, "archive");
   await shop.snapshot();
   const requests = recordRequests(shop.store);
-  const found = await shop.check();
+  const found = await shop.check({ readData: undefined });
   assert.deepEqual([found.isDamaged, found.snapshots, found.packs, found.warnings], [false, 1, 4, []]);
   assert.match(found.lines.join("\n"), /Unreferenced +none/);
-  assert.deepEqual(requests.filter((request) => !/^list |^read (?!data)/.test(request)), []);
+  assert.deepEqual(requests.filter((request) => !/^list |^read (?!data)/.test(request)), [
+    `create ${shop.names("checks/")}`,
+  ]);
   assert.equal(requests.filter((request) => request.startsWith("read meta/")).length, 1);
 });
 
@@ -173,7 +175,7 @@ Deno.test("a write-only key checks metadata, and can neither read data nor repai
   using shop = await Workshop.create();
   await shop.snapshot();
   shop.repository.keys = new Keyring({ ...shop.repository.keys.secrets, privateKey: undefined });
-  assert.equal((await shop.check()).isDamaged, false);
+  assert.equal((await shop.check({ readData: undefined })).isDamaged, false);
   await assert.rejects(shop.check({ readData: 100 }), { code: "write-only-key" });
   await assert.rejects(shop.repair(), { code: "write-only-key" });
   assert.deepEqual(shop.names("damaged/"), []);

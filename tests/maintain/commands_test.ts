@@ -95,7 +95,7 @@ Deno.test("a missing sentinel or source skips only the comparison", async () => 
 Deno.test("flags that make no sense are refused", async () => {
   using box = new Sandbox();
   const lines = [
-    "check --read-data=0",
+    "check --read-data=some",
     "check --read-data=101",
     "check --compare content",
     "repair --from nowhere",

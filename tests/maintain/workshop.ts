@@ -1,17 +1,14 @@
 // A repository in memory, with check and repair run as their commands run them.
+import { check } from "../../src/api/check.ts";
+import { repair } from "../../src/api/repair.ts";
 import { archive } from "../../src/archive/archive.ts";
-import { rebuildListings } from "../../src/archive/rebuild_listings.ts";
-import { reportFindings } from "../../src/cli/commands/check/report.ts";
-import { reportRepair } from "../../src/cli/commands/repair/report.ts";
-import { check } from "../../src/maintain/check/check.ts";
-import { PackHealth } from "../../src/maintain/check/pack_health.ts";
-import { withFreshRepository } from "../../src/maintain/fresh_repository.ts";
+import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
+import { checkReport } from "../../src/cli/commands/check_report.ts";
+import { repairReport } from "../../src/cli/commands/repair_report.ts";
 import { prune } from "../../src/maintain/prune/prune.ts";
-import { repair } from "../../src/maintain/repair/repair.ts";
 import { Repository } from "../../src/repository/repository.ts";
 import { deleteSnapshots } from "../../src/repository/snapshots.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
-import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 import { seededBytes } from "../support/trees.ts";
 
@@ -34,6 +31,12 @@ export const DAMAGES = {
 function change(store, name, edit) {
   const blob = store.blobs.get(name);
   store.blobs.set(name, { ...blob, bytes: edit(blob.bytes) });
+}
+
+function replaced(object, key, value) {
+  const before = object[key];
+  object[key] = value;
+  return { [Symbol.dispose]: () => void (object[key] = before) };
 }
 
 export class Workshop extends MemoryBox {
@@ -67,39 +70,29 @@ export class Workshop extends MemoryBox {
     return this.elsewhere((other) => deleteSnapshots(other, [id], undefined));
   }
 
-  /** Runs `job` as the commands do: over an empty cache, with its warnings collected. */
-  #maintain({ from, terms, readData, dryRun }, job) {
-    return withFreshRepository(this.repository, async (fresh) => {
-      const warnings = [];
-      const output = { flags: {}, warn: (text) => warnings.push(text) };
-      const retrieval = await Retrieval.open(fresh, terms, job.name);
-      const source = from && {
-        folder: from,
-        rebuildListings: (onChunk) => rebuildListings(fresh, { ...this.archiveOptions(from), onChunk }),
-      };
-      const health = new PackHealth(fresh, workers, !dryRun);
-      const reading = readData && { percent: readData, retrieval, dryRun };
-      const { json, ...report } = await job(fresh, output, { health, workers, retrieval, source, reading });
-      const { pending } = retrieval;
-      await retrieval.close(true);
-      return { ...json, ...report, pending, warnings };
+  /** Calls a job on `repository` itself, so that it meets the hooks and keys that a test has set. */
+  async #maintain(job, report, { from, terms = {}, ...flags }) {
+    const warnings = [];
+    const onEvent = ({ kind, message }) => kind === "warning" && warnings.push(message);
+    const { repository } = this;
+    const connection = Object.assign(this.connect(), {
+      withRepository: (_context, _options, run) => run(repository, { ...terms, dryRun: flags.dryRun }),
     });
+    using _ = replaced(repository, "warn", (message) => warnings.push(message));
+    const source = from && { ...this.archiveOptions(from), folder: from };
+    const request = { readData: 0, ...terms, ...flags, from: source, local: source && (() => source) };
+    const result = await this.call(job, request, { connection, onEvent });
+    const { json, ...rest } = report(result, {});
+    return { ...json, ...rest, isDamaged: result.isDamaged, pending: result.retrieval?.pending, warnings };
   }
 
+  /** Reads no file content unless `readData` is given. With `readData: undefined` it does as the command would. */
   check(flags = {}) {
-    return this.#maintain(flags, async function checking(fresh, output, options) {
-      return reportFindings(output, fresh, options.health, await check(fresh, options), !!flags.from);
-    });
+    return this.#maintain(check, checkReport, flags);
   }
 
-  repair({ acceptLoss, ...flags } = {}) {
-    const { dryRun = false } = flags;
-    const lasting = this.repository;
-    return this.#maintain(flags, async function repairing(fresh, output, options) {
-      const result = await repair(fresh, lasting, { ...options, acceptLoss, dryRun });
-      const { pending } = options.retrieval;
-      return reportRepair(output, result, { dryRun, hasSource: !!flags.from, pending });
-    });
+  repair(flags = {}) {
+    return this.#maintain(repair, repairReport, flags);
   }
 
   prune(prepare = (other) => other, now = Date.now() + 1000) {

@@ -1,13 +1,12 @@
 // A repository in memory, with the real archive, forget, prune and restore run in this process.
 import assert from "node:assert/strict";
+import { repair } from "../../src/api/repair.ts";
 import { archive } from "../../src/archive/archive.ts";
-import { PackHealth } from "../../src/maintain/check/pack_health.ts";
+import { DAY } from "../../src/base/time.ts";
+import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
 import { forget } from "../../src/maintain/forget/forget.ts";
 import { prune } from "../../src/maintain/prune/prune.ts";
-import { repair } from "../../src/maintain/repair/repair.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
-import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
-import { DAY } from "../../src/base/time.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 import { assertSameTree, seededBytes } from "../support/trees.ts";
 
@@ -64,13 +63,8 @@ export class Vault extends MemoryBox {
   }
 
   /** On a machine whose cache could mend nothing. */
-  acceptLoss() {
-    const cold = { cold: true };
-    return this.open((fresh) =>
-      this.open(async (lasting) => {
-        const [health, retrieval] = [new PackHealth(fresh, workers, true), await Retrieval.open(fresh)];
-        assert.ok((await repair(fresh, lasting, { health, workers, retrieval, acceptLoss: true })).accepted);
-      }, cold), cold);
+  async acceptLoss() {
+    assert.ok((await this.call(repair, { acceptLoss: true }, { cold: true })).accepted);
   }
 
   /** With an empty cache, as if every pack were online. */

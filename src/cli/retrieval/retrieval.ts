@@ -97,7 +97,9 @@ export async function withRetrieval<Result>(
  * For a command's summary, once its work is done: JSON fields, and lines on what is pending and when to return.
  * If `offline` is set the status is "offline" and the exit code 5, unless something worse happened.
  */
-export function retrievalSummary(retrieval: Retrieval): { offline: boolean; json: object; lines: string[] } {
+export function retrievalSummary(
+  retrieval: Pick<Retrieval, "pending" | "packsOffline" | "quote">,
+): { offline: boolean; json: object; lines: string[] } {
   const { pending, packsOffline, quote } = retrieval;
   const readyAt = pending?.readyAt === undefined ? undefined : new Date(pending.readyAt).toISOString();
   return {

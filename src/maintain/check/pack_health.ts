@@ -5,7 +5,7 @@ import { plural } from "../../base/text.ts";
 import type { Workers } from "../../base/workers.ts";
 import type { PackName } from "../../format/ids.ts";
 import type { ChunkCopy, Pack } from "../../repository/index/chunk_index.ts";
-import { markDamaged, markedFrames } from "../../repository/index/damage_marks.ts";
+import { type DamageMark, markDamaged, readMark } from "../../repository/index/damage_marks.ts";
 import { MAX_META_PACK_BYTES } from "../../repository/read/metadata_reader.ts";
 import type { ReadRange } from "../../repository/read/read_frames.ts";
 import { type PackVerdict, PackVerifier, readOrNothing } from "../../repository/read/verify_pack.ts";
@@ -14,27 +14,27 @@ import { isDamage } from "../../repository/sealed_blobs.ts";
 import { type ByteRange, isStoreError } from "../../store/store.ts";
 
 function isBad(verdict: PackVerdict | undefined): boolean {
-  return verdict !== undefined && (verdict.badTable || verdict.badFrames.length > 0);
+  return verdict !== undefined && (verdict.badTable || verdict.healed || verdict.badFrames.length > 0);
 }
 
 /** What is known of each pack: from the listing, from its mark, and from reading it. */
 export class PackHealth {
-  readonly verifier: PackVerifier;
+  readonly #verifier: PackVerifier;
   /** The damaged packs that could not be given their mark. */
   readonly unmarked = new Set<PackName>();
   readonly #verdicts = new Map<PackName, PackVerdict>();
   readonly #spareVerdicts = new Map<PackName, PackVerdict>();
-  readonly #marks = new Map<PackName, number[]>();
+  readonly #marks = new Map<PackName, DamageMark>();
   readonly #markedEarlier = new Set<PackName>();
 
   constructor(private readonly repository: Repository, workers: Workers, private readonly mayMark: boolean) {
-    this.verifier = new PackVerifier(repository, workers);
+    this.#verifier = new PackVerifier(repository, workers);
   }
 
-  /** Gives false if the pack has gone, as in a prune. Damage is marked at once, in case the run is cut short. */
+  /** Returns false if the pack has gone, as in a prune. Damage is marked at once, in case the run is cut short. */
   async verify(pack: Pack, read: ReadRange, firstRead?: ReadRange): Promise<boolean> {
     try {
-      this.#verdicts.set(pack.name, await this.verifier.verify(pack, read, firstRead));
+      this.#verdicts.set(pack.name, await this.#verifier.verify(pack, read, firstRead));
     } catch (error) {
       if (!isStoreError(error, "not-found")) throw error;
       await this.repository.index.refreshWithout(pack);
@@ -75,6 +75,14 @@ export class PackHealth {
     return pack.fault === "damaged" && this.wasRead(pack) && !isBad(this.#verdicts.get(pack.name));
   }
 
+  /** Whether the pack is damaged, and yet all its frames can be read: as they are, or with its parity. */
+  isHealable({ name }: Pack): boolean {
+    const verdict = this.#verdicts.get(name);
+    return verdict
+      ? isBad(verdict) && verdict.badFrames.length === 0
+      : this.#marks.get(name)?.healable === true;
+  }
+
   /** Whether this copy can be read, as far as is known. */
   isReadable({ pack, frame: { offset, length } }: ChunkCopy): boolean {
     return (offset + length <= pack.blob.size && !this.badFrames(pack).includes(offset)) ||
@@ -90,7 +98,7 @@ export class PackHealth {
     return this.#markedEarlier.has(name);
   }
 
-  /** What is wrong with a pack that is not sound. */
+  /** Says what is wrong with a pack that is not sound. */
   describe(pack: Pack): string {
     const { name, size } = pack.blob;
     if (pack.fault === "wrong-size") {
@@ -98,23 +106,27 @@ export class PackHealth {
     }
     const { length } = this.badFrames(pack);
     if (length > 0) return `${name} has ${plural(length, "damaged frame")}.`;
+    if (this.#verdicts.get(pack.name)?.healed) return `${name} is damaged, but its parity makes up for that.`;
     if (this.hasRecovered(pack)) return `${name} is marked as damaged, but reads without a fault now.`;
     return this.wasRead(pack) ? `${name} is damaged after its last frame.` : `${name} is marked as damaged.`;
   }
 
-  /** Their offsets, as far as they are known. */
-  badFrames({ name }: Pack): number[] {
-    return this.#verdicts.get(name)?.badFrames ?? this.#marks.get(name) ?? [];
+  /** Returns the offsets of the frames that cannot be read, as far as they are known. */
+  badFrames({ name }: Pack): readonly number[] {
+    return this.#verdicts.get(name)?.badFrames ?? this.#marks.get(name)?.frames ?? [];
   }
 
   async #settleMark(pack: Pack): Promise<void> {
     if (this.isSound(pack) || pack.fault === "only-spare" || this.#marks.has(pack.name)) return;
-    const marked = await markedFrames(this.repository, pack.name);
-    this.#marks.set(pack.name, marked ?? []);
+    const marked = await readMark(this.repository, pack.name);
+    this.#marks.set(pack.name, marked ?? { frames: [] });
     if (marked) this.#markedEarlier.add(pack.name);
     // A mark that has gone since it was listed went with its pack, or was lifted by a repair.
     if (marked || pack.fault === "damaged" || !this.mayMark) return;
-    if (!await markDamaged(this.repository, pack.name, this.badFrames(pack))) this.unmarked.add(pack.name);
+    const healable = this.isHealable(pack) || undefined;
+    if (!await markDamaged(this.repository, pack.name, this.badFrames(pack), healable)) {
+      this.unmarked.add(pack.name);
+    }
   }
 
   /** One download serves both this and the reading of listings afterwards. */
@@ -146,7 +158,7 @@ export class PackHealth {
       release(copy);
       this.#spareVerdicts.set(
         name,
-        isSame ? this.#verdicts.get(name)! : await this.verifier.verify(pack, read),
+        isSame ? this.#verdicts.get(name)! : await this.#verifier.verify(pack, read),
       );
     } catch (error) {
       // A prune has deleted the pack meanwhile.

@@ -1,17 +1,32 @@
-import { totalSize } from "../../base/buffers.ts";
+// Reading file content: which data packs a check takes, and their way from the store to the verifier.
+import { MiB, totalSize } from "../../base/buffers.ts";
+import { type Progress, startPhase } from "../../base/context.ts";
+import { DAY } from "../../base/time.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { framesIn, idsIn, RUN_BYTES } from "../../repository/read/frame_runs.ts";
+import type { ReadRange } from "../../repository/read/read_frames.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { Need, Retrieval } from "../../retrieval/retrieval.ts";
+import type { ReadTimes } from "./check_record.ts";
 import type { PackHealth } from "./pack_health.ts";
 
 /** Each holds its table of contents in memory. */
 const PACKS_AT_ONCE = 4;
 
+/** Ten checks cover a repository of up to 1,000 GiB, and none reads a USB disk for much over a quarter of an hour. */
+const ROUTINE = { percent: 10, leastBytes: 1024 * MiB, mostBytes: 100 * 1024 * MiB };
+
+/** A pack that was never read goes first, but not so far that a stream of new packs keeps old ones waiting. */
+const HEAD_START_OF_UNREAD = 30 * DAY;
+
+/** A percentage of the bytes, above 0 and up to 100, or the share that a check reads by default. */
+export type DataShare = number | "routine";
+
 export interface DataReading {
-  /** The share of the bytes to read, above 0 and up to 100. */
-  percent: number;
+  share: DataShare;
+  /** When each pack was last read. The packs that are read now are added. */
+  lastRead: ReadTimes;
   retrieval: Retrieval;
   dryRun?: boolean;
 }
@@ -31,13 +46,21 @@ export function needOfWhole(pack: Pack): Need {
   return { pack, bytes: pack.blob.size, reads: Math.ceil(pack.blob.size / RUN_BYTES) + 1 };
 }
 
-/** At random, lowest rank first, until the share is reached. */
-function sample(packs: readonly Pack[], percent: number, rank: (pack: Pack) => number): Pack[] {
-  if (percent === 100) return [...packs];
-  let left = bytesIn(packs) * percent / 100;
-  return packs.map((pack) => ({ pack, order: rank(pack) + Math.random() }))
-    .sort((a, b) => a.order - b.order)
-    .map(({ pack }) => pack)
+export function bytesToRead(share: DataShare, total: number): number {
+  if (share !== "routine") return total * (share / 100);
+  return Math.min(Math.max(total * ROUTINE.percent / 100, ROUTINE.leastBytes), ROUTINE.mostBytes);
+}
+
+/** Takes packs until the share is reached: the lowest rank first, and within a rank the longest unread. */
+function choose(
+  packs: readonly Pack[],
+  { share, lastRead }: DataReading,
+  rank: (pack: Pack) => number,
+): Pack[] {
+  const unreadSince = (pack: Pack): number =>
+    lastRead.get(pack.name) ?? Math.min(pack.blob.created, Date.now()) - HEAD_START_OF_UNREAD;
+  let left = share === 100 ? Infinity : bytesToRead(share, bytesIn(packs));
+  return packs.toSorted((a, b) => rank(a) - rank(b) || unreadSince(a) - unreadSince(b))
     .filter(({ blob }) => (left -= blob.size) + blob.size > 0);
 }
 
@@ -46,9 +69,10 @@ export async function readData(
   repository: Repository,
   health: PackHealth,
   needed: () => Promise<NeededChunks>,
-  { percent, retrieval, dryRun }: DataReading,
-  onPlanned: (bytes: number) => void,
+  reading: DataReading,
+  progress: Progress,
 ): Promise<DataRead> {
+  const { lastRead, retrieval, dryRun } = reading;
   const packs = [...repository.index.packs.values()].filter(({ kind, fault }) =>
     kind === "data" && fault !== "unknown"
   );
@@ -58,18 +82,22 @@ export async function readData(
   }
   await retrieval.states.refresh();
   const { awaited, finished } = await retrieval.earlier();
-  // Sampled apart, so that a rerun comes back to what has been paid for and adds nothing to it.
+  // Chosen apart, so that a rerun comes back to what has been paid for and adds nothing to it.
   const chosen = [
-    ...sample(packs.filter((pack) => !isOffline(pack)), percent, () => 0),
-    ...sample(offline, percent, ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2),
+    ...choose(packs.filter((pack) => !isOffline(pack)), reading, () => 0),
+    ...choose(offline, reading, ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2),
   ];
   const { done = [], due = [] } = Object.groupBy(chosen, ({ name }) => finished.has(name) ? "done" : "due");
   const plan = await retrieval.plan(due.map(needOfWhole));
-  onPlanned(bytesIn(due));
+  startPhase({ progress }, "Reading data", { bytes: 0, totalBytes: bytesIn(due) });
   const notChecked = dryRun && !plan.quote.plain
     ? due
-    : await retrieval.deliver(plan, async ({ pack, read }) => {
-      if (await health.verify(pack, read)) done.push(pack);
+    : await retrieval.readEach(plan.packs, async ({ pack, read }) => {
+      const counted: ReadRange = (range) => read(range).finally(() => progress.bytes! += range.length);
+      if (await health.verify(pack, counted)) {
+        done.push(pack);
+        lastRead.set(pack.name, Date.now());
+      }
       // The copy of a damaged pack stays, or `repair` would have to pay for another.
       if (health.isSound(pack)) await retrieval.done(pack);
     }, PACKS_AT_ONCE);

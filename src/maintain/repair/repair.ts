@@ -1,3 +1,11 @@
+// A repair mends what a check finds. It only adds: no snapshot and no pack is deleted.
+//
+//   replace_chunks.ts  stores damaged chunks again, from damaged packs, the cache or a source folder
+//   spare_metadata.ts  finds lost listings, so that what lies below them can be mended too
+//   mend_blobs.ts      mends tables of contents, snapshots and spares from their other copies
+//
+// What stays lost is given up only on request, and then recorded (../accepted_loss.ts).
+import { startPhase } from "../../base/context.ts";
 import { type ChunkId, randomId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { isOffline } from "../../repository/index/chunk_index.ts";
@@ -8,20 +16,31 @@ import type { Repository } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { TreeReader } from "../../repository/tree/tree_reader.ts";
 import { recordLoss } from "../accepted_loss.ts";
-import { AffectedFiles } from "../check/affected_files.ts";
-import { idOf, type Problem } from "../check/problems.ts";
+import { findDamage, type FoundDamage } from "../check/check.ts";
+import { AffectedFiles } from "../check/damage.ts";
+import { blobIdOf, type Problem } from "../check/problems.ts";
 import { needOfWhole } from "../check/read_data.ts";
-import { type Survey, survey } from "../check/survey.ts";
+import type { ScanOptions } from "../check/scan.ts";
 import { replaceNotice } from "../prune/deletion.ts";
-import { mendSpares, putBackSnapshots, recoverSpares } from "./mend_spares.ts";
-import { mendTables, recallTables, rehydrateTables } from "./mend_tables.ts";
-import type { Mend, RepairOptions } from "./repair_options.ts";
-import { replaceChunks, type Replaced } from "./replace_chunks.ts";
+import {
+  type Mend,
+  mendSpares,
+  mendTables,
+  putBackSnapshots,
+  recallTables,
+  recoverSpares,
+  rehydrateTables,
+} from "./mend_blobs.ts";
+import { replaceChunks, type ReplacedChunks, type ReplaceOptions } from "./replace_chunks.ts";
 import { SpareMetadata } from "./spare_metadata.ts";
 
-export interface RepairResult {
+interface RepairOptions extends Omit<ScanOptions, "trees">, ReplaceOptions {
+  acceptLoss?: boolean;
+}
+
+export interface Repairs {
   mends: Mend[];
-  replaced: Replaced;
+  replaced: ReplacedChunks;
   /** Those that are `repairable` have been mended. */
   affected: AffectedFiles;
   /** What is wrong apart from chunks, and stays so. */
@@ -64,20 +83,22 @@ async function examineFaultyPacks(
 /** What can still be read, as from a pack that awaits rehydration, is not given up. */
 async function acceptLoss(
   repository: Repository,
-  found: Survey,
+  found: FoundDamage,
   remaining: Problem[],
   dryRun = false,
 ): Promise<boolean> {
-  const { harmed, gaps, culprits } = found;
-  const snapshots = remaining.filter(({ kind }) => kind === "damaged-snapshot").map(idOf);
+  const { damagedChunks, gaps, culprits } = found;
+  const snapshots = remaining.filter(({ kind }) => kind === "damaged-snapshot").map(blobIdOf);
   const isBlank = found.problems.some(({ kind }) => kind === "no-snapshots");
   // A receipt gives up a snapshot that has no blob. One of any id shows that no snapshot is expected.
   const absent = isBlank ? [randomId()] : snapshots.filter((id) => !found.blobs.has(id));
   if (!dryRun) { for (const id of absent) await writeReceipt(repository, id); }
   if (isBlank) return true;
-  if (snapshots.length === 0 && !harmed.unfound().some(({ harm }) => harm === "lost")) return false;
+  if (snapshots.length === 0 && !damagedChunks.unfound().some(({ damage }) => damage === "lost")) {
+    return false;
+  }
   function* chunks(): Generator<ChunkId> {
-    for (const { id, harm } of harmed.unfound()) if (harm === "lost") yield id;
+    for (const { id, damage } of damagedChunks.unfound()) if (damage === "lost") yield id;
     yield* gaps;
   }
   if (!dryRun) await recordLoss(repository, { chunks: chunks(), packs: [...culprits.keys()], snapshots });
@@ -85,47 +106,46 @@ async function acceptLoss(
 }
 
 /**
- * Mends what can be mended. It only adds: no snapshot and no pack is deleted. `fresh` is the repository over
- * an empty cache, and `lasting` the same over this machine's own, which is one more place to look.
+ * Mends what can be mended. `fresh` is the repository over
+ * an empty cache, and `cached` the same over this machine's own, which is one more place to look.
  */
-export async function repair(
+export async function repairDamage(
   fresh: Repository,
-  lasting: Repository,
+  cached: Repository,
   options: RepairOptions,
-): Promise<RepairResult> {
-  const { retrieval, source, signal, dryRun, progress = { phase: "" } } = options;
-  fresh.keys.requireFullKey("repair");
-  const spare = new SpareMetadata(fresh, lasting, source);
+): Promise<Repairs> {
+  const { retrieval, source, dryRun } = options;
+  const spare = new SpareMetadata(fresh, cached, options.scratch, source);
   const trees = new TreeReader(spare);
-  progress.phase = "Reading metadata";
+  startPhase(options, "Reading metadata");
   await fresh.index.refresh();
-  await recallTables(fresh, lasting);
+  await recallTables(fresh, cached);
   const mends = await examineFaultyPacks(fresh, options);
-  for (const blob of await mendKeysAndConfig(lasting, dryRun)) mends.push({ action: "copy-written", blob });
-  let found = await survey(fresh, { ...options, trees });
+  for (const blob of await mendKeysAndConfig(cached, dryRun)) mends.push({ action: "copy-written", blob });
+  let found = await findDamage(fresh, { ...options, trees });
 
-  const recovered = await recoverSpares(fresh, lasting, found, dryRun);
+  const recovered = await recoverSpares(fresh, cached, found, dryRun);
   const mayHoldLoss = found.problems.some(({ kind, harmless }) => kind === "unknown-pack" && !harmless);
   const rehydrated = mayHoldLoss ? await rehydrateTables(fresh, options) : [];
   if (!dryRun && recovered.length + rehydrated.length > 0) {
-    found = await survey(fresh, { ...options, trees, reading: undefined });
+    found = await findDamage(fresh, { ...options, trees, reading: undefined });
   }
 
-  progress.phase = "Storing chunks again";
+  startPhase(options, "Storing chunks again");
   const replaced = await replaceChunks(fresh, found, spare, options);
   mends.push(...await mendTables(fresh, found, dryRun), ...await mendSpares(fresh, found, dryRun));
   for (const problem of found.problems.filter(({ kind }) => kind === "damaged-notice")) {
-    if (dryRun || await replaceNotice(fresh, idOf(problem))) {
+    if (dryRun || await replaceNotice(fresh, blobIdOf(problem))) {
       mends.push({ action: "removed", blob: problem.blob });
     }
   }
   for (const pack of rehydrated) await retrieval.done(pack);
 
-  progress.phase = "Tracing damage";
-  const affected = await AffectedFiles.trace(fresh.local, trees, found, signal);
-  const harms = new Map(affected.snapshots.map(({ snapshot, counts }) => [snapshot.id, counts]));
+  startPhase(options, "Tracing damage");
+  const affected = await AffectedFiles.trace({ ...options, trees }, found);
+  const damages = new Map(affected.snapshots.map(({ snapshot, counts }) => [snapshot.id, counts]));
   const isWanted = ({ id, root }: Snapshot): boolean => {
-    const { lost = 0, "at-risk": atRisk = 0, repairable = 0 } = harms.get(id) ?? {};
+    const { lost = 0, "at-risk": atRisk = 0, repairable = 0 } = damages.get(id) ?? {};
     return options.acceptLoss
       ? !(root.content && found.gaps.has(root.content.id))
       : lost + atRisk <= repairable;
@@ -140,4 +160,8 @@ export async function repair(
   const mayYetFind = mayHoldLoss && retrieval.pending !== undefined;
   const accepted = !!options.acceptLoss && !mayYetFind && await acceptLoss(fresh, found, remaining, dryRun);
   return { mends, replaced, affected, remaining, accepted, mayYetFind };
+}
+
+interface RepairOptions extends Omit<ScanOptions, "trees">, ReplaceOptions {
+  acceptLoss?: boolean;
 }

@@ -1,119 +1,175 @@
+// Stores damaged chunks again, in new packs. The damaged packs stay until a prune finds them unneeded.
+import type { Bytes } from "../../base/buffers.ts";
+import type { Context } from "../../base/context.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import type { Frame } from "../../format/table_of_contents.ts";
 import { findLocalChunks } from "../../local/find_chunks.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
+import { framesIn, needOf } from "../../repository/read/frame_runs.ts";
+import { type PackSource, readPackFrames } from "../../repository/read/read_frames.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { DATA_LANE, META_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
-import { isStoreError } from "../../store/store.ts";
+import {
+  type ChunkBatch,
+  DATA_LANE,
+  META_LANE,
+  type MovedFrames,
+} from "../../repository/write/chunk_stream.ts";
+import { feedPacks, type WriteInput } from "../../repository/write/write_packs.ts";
+import { Retrieval } from "../../retrieval/retrieval.ts";
 import type { Tier } from "../../store/tariff.ts";
-import type { Source } from "../check/source.ts";
-import type { Survey } from "../check/survey.ts";
-import { storeAgain } from "../store_again.ts";
-import type { RepairOptions } from "./repair_options.ts";
-import { Salvage } from "./salvage.ts";
-import type { Origin, SpareMetadata } from "./spare_metadata.ts";
+import type { FoundDamage } from "../check/check.ts";
+import type { DamagedChunks } from "../check/damage.ts";
+import type { PackHealth } from "../check/pack_health.ts";
+import type { SourceFolder } from "../check/source_folder.ts";
+import type { ChunkOrigin, SpareMetadata } from "./spare_metadata.ts";
 
-/** How many chunks came from where. */
-export type Replaced = Record<Origin, number> & { bytes: number };
-
-/** That of the pack which is replaced or, if that is gone, of the latest one: runs may override the default. */
-function tierFor({ index, config }: Repository, { culprits }: Survey): Tier {
-  const packs = [...index.packs.values()].filter(({ kind }) => kind === "data")
-    .sort((a, b) => a.blob.created - b.blob.created);
-  return (packs.findLast(({ name }) => culprits.has(name)) ?? packs.at(-1))?.blob.tier ?? config.dataTier;
+export interface ReplaceOptions extends Pick<Context, "signal" | "workers"> {
+  health: PackHealth;
+  retrieval: Retrieval;
+  source?: SourceFolder;
+  /** For the file content that is stored again. */
+  tier?: Tier;
+  dryRun?: boolean;
 }
 
-type Add = (chunks: NewChunk[], origin: Origin) => Promise<void>;
+/** How many chunks came from where. */
+export type ReplacedChunks = Record<ChunkOrigin, number> & { bytes: number };
 
-/** Stores harmed chunks again, from one place at a time. Each step resolves once what it found is durable. */
+/** Writes `input`, which replaces these chunks. */
+type Replace = (
+  input: ChunkBatch | MovedFrames,
+  chunks: readonly { id: ChunkId; bytes: Bytes }[],
+  origin: ChunkOrigin,
+) => Promise<void>;
+
+/** Returns a damaged data pack or, if those are gone, the latest one: a run may have overridden the defaults. */
+function modelPack({ index }: Repository, { culprits }: FoundDamage): Pack | undefined {
+  const packs = [...index.packs.values()].filter(({ kind }) => kind === "data")
+    .sort((a, b) => a.blob.created - b.blob.created);
+  return packs.findLast(({ name }) => culprits.has(name)) ?? packs.at(-1);
+}
+
+/** Stores damaged chunks again, from one place at a time. Each step resolves once what it found is durable. */
 class Replacer {
-  readonly replaced: Replaced = { salvaged: 0, cache: 0, source: 0, bytes: 0 };
-  readonly #tier: Tier;
+  readonly replaced: ReplacedChunks = { salvaged: 0, cache: 0, source: 0, bytes: 0 };
+  readonly #chunks: DamagedChunks;
+  readonly #model?: Pack;
 
   constructor(
     private readonly repository: Repository,
-    private readonly found: Survey,
-    private readonly options: RepairOptions,
+    private readonly found: FoundDamage,
+    private readonly options: ReplaceOptions,
   ) {
-    this.#tier = options.tier ?? tierFor(repository, found);
+    this.#chunks = found.damagedChunks;
+    this.#model = modelPack(repository, found);
   }
 
   fromSpareMetadata(spare: SpareMetadata): Promise<void> {
-    const { harmed } = this.found;
-    return this.#store(async (add) => {
-      for (const { id } of harmed.unfound().filter(({ kind }) => kind === "meta")) {
+    return this.#store(this.#model, async (replace) => {
+      for (const { id } of this.#chunks.unfound().filter(({ kind }) => kind === "meta")) {
         const chunk = await spare.find(id);
         if (!chunk) {
-          harmed.markLost(id);
+          this.#chunks.markLost(id);
           continue;
         }
-        await add([{ id, bytes: new Uint8Array(chunk.bytes), lane: META_LANE, small: true }], chunk.origin);
+        const bytes = new Uint8Array(chunk.bytes);
+        const chunks = [{ id, bytes, lane: META_LANE, small: true }];
+        await replace({ chunks, spent: [bytes] }, chunks, chunk.origin);
       }
     });
   }
 
+  /** Gives each damaged pack a successor with all that it can still give, healed where its parity can. */
   async fromDamagedPacks(which: (pack: Pack) => boolean): Promise<void> {
     const { retrieval, health, dryRun } = this.options;
-    const salvage = new Salvage(this.repository, health, this.found.harmed);
-    const plan = await retrieval.plan(salvage.needs().filter(({ pack }) => which(pack)));
-    if (dryRun && !plan.quote.plain) return;
-    const delivered: Pack[] = [];
-    await this.#store(async (add) => {
-      await retrieval.deliver(plan, async (delivery) => {
-        try {
-          for await (const chunks of salvage.chunks(delivery)) await add(chunks, "salvaged");
-        } catch (error) {
-          if (!isStoreError(error, "not-found")) throw error;
-        }
-        delivered.push(delivery.pack);
-      });
+    const needs = [...this.repository.index.packs.values()].flatMap((pack) => {
+      const frames = pack.kind === "data" && !health.isSound(pack) && which(pack)
+        ? this.#framesToTry(pack)
+        : [];
+      return frames.length > 0 ? [needOf(pack, frames)] : [];
     });
-    for (const pack of delivered) await retrieval.done(pack);
+    const plan = await retrieval.plan(needs);
+    if (dryRun && !plan.quote.plain) return;
+    await retrieval.readEach(needs, async (source) => {
+      await this.#store(source.pack, (replace) => this.#salvage(source, replace));
+      await retrieval.done(source.pack);
+    });
   }
 
-  fromSource(source: Source): Promise<void> {
-    const { harmed, snapshots } = this.found;
-    const search = { ...source, wanted: harmed.wantedData(), snapshots, signal: this.options.signal };
-    return this.#store(async (add) => {
+  fromSource(source: SourceFolder): Promise<void> {
+    const wanted = this.#chunks.wantedData(this.repository.local);
+    const search = { ...source, wanted, snapshots: this.found.snapshots, signal: this.options.signal };
+    return this.#store(this.#model, async (replace) => {
       for await (const chunk of findLocalChunks(this.repository, search)) {
-        await add([{ ...chunk, lane: DATA_LANE }], "source");
+        await replace({ chunks: [{ ...chunk, lane: DATA_LANE }], spent: [chunk.bytes] }, [chunk], "source");
       }
     });
   }
 
-  async #store(search: (add: Add) => Promise<void>): Promise<void> {
-    const { workers, signal, dryRun } = this.options;
-    if (dryRun) return await search((chunks, origin) => Promise.resolve(this.#count(chunks, origin)));
+  #isWanted(id: ChunkId): boolean {
+    return this.#chunks.get(id)?.found === false;
+  }
+
+  /** Returns the frames with a chunk that is still to be found. An offline pack is paid for only where there is hope. */
+  #framesToTry(pack: Pack): Frame[] {
+    return framesIn(this.repository, pack).filter((frame) =>
+      frame.chunks.some((place) =>
+        this.#isWanted(place.id) && (!isOffline(pack) ||
+          (this.#chunks.get(place.id)!.damage !== "accepted" &&
+            this.options.health.isReadable({ ...place, pack, frame })))
+      )
+    );
+  }
+
+  /** A frame whose chunks are all sound and wanted moves as it is. Of any other, the wanted chunks are stored anew. */
+  async #salvage(source: PackSource, replace: Replace): Promise<void> {
+    const lane = { ...DATA_LANE, group: this.repository.index.outline(source.pack.name)?.group };
+    const failed = await readPackFrames(this.repository, source, this.#framesToTry(source.pack), (opened) => {
+      const { frame, sealed } = opened;
+      const wanted = opened.chunks.filter(({ id }) => this.#isWanted(id));
+      if (wanted.length === frame.chunks.length) {
+        return replace({ lane, frames: [{ record: frame, sealed }] }, wanted, "salvaged");
+      }
+      const small = frame.layout === "bundle";
+      const chunks = wanted.map(({ id, bytes }) => ({ id, bytes: new Uint8Array(bytes), lane, small }));
+      return replace({ chunks, spent: chunks.map(({ bytes }) => bytes) }, chunks, "salvaged");
+    });
+    for (const { id, cause } of failed) if (cause === "damaged") this.#chunks.markLost(id);
+  }
+
+  /** The new packs get the tier and the settings of `model`. */
+  async #store(model: Pack | undefined, search: (replace: Replace) => Promise<void>): Promise<void> {
+    const { index, config } = this.repository;
+    const { workers, signal, dryRun, tier = model?.blob.tier ?? config.dataTier } = this.options;
+    const searchInto = (write: WriteInput): Promise<void> =>
+      search((input, chunks, origin) => {
+        for (const { id, bytes } of chunks) {
+          this.#chunks.markFound(id);
+          this.replaced[origin]++;
+          this.replaced.bytes += bytes.length;
+        }
+        return write(input);
+      });
+    if (dryRun) return await searchInto(() => Promise.resolve());
+    const settings = model && index.outline(model.name)?.settings;
     let searched!: Promise<void>;
-    await storeAgain(
+    await feedPacks(
       this.repository,
-      { workers, signal, tier: this.#tier, areStored: (ids) => ids.map(() => false) },
-      (write) => {
-        searched = search((chunks, origin) => {
-          this.#count(chunks, origin);
-          return write({ chunks, spent: chunks.map(({ bytes }) => bytes) });
-        });
-        // What has been found so far is worth keeping, whatever stops the search.
-        return searched.catch(() => {});
-      },
+      { parity: "auto", ...settings, workers, signal, tier, areStored: (ids) => ids.map(() => false) },
+      // What has been found so far is worth keeping, whatever stops the search.
+      (write) => (searched = searchInto(write)).catch(() => {}),
     );
     await searched;
   }
-
-  #count(chunks: readonly NewChunk[], origin: Origin): void {
-    for (const { id, bytes } of chunks) {
-      this.found.harmed.markFound(id);
-      this.replaced[origin]++;
-      this.replaced.bytes += bytes.length;
-    }
-  }
 }
 
-/** Stores every harmed chunk that can be found: what costs nothing first, offline packs last. */
+/** Stores every damaged chunk that can be found: what costs nothing first, offline packs last. */
 export async function replaceChunks(
   repository: Repository,
-  found: Survey,
+  found: FoundDamage,
   spare: SpareMetadata,
-  options: RepairOptions,
-): Promise<Replaced> {
+  options: ReplaceOptions,
+): Promise<ReplacedChunks> {
   const replacer = new Replacer(repository, found, options);
   await replacer.fromSpareMetadata(spare);
   await replacer.fromDamagedPacks((pack) => !isOffline(pack));

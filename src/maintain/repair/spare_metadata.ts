@@ -1,28 +1,35 @@
 import type { Bytes } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
+import { Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
-import { openFrame, takeChunk } from "../../format/frame.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
+import { type SealedRun, visitChunks } from "../../repository/read/frame_runs.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { MetadataSource } from "../../repository/tree/tree_reader.ts";
-import type { Source } from "../check/source.ts";
+import type { SourceFolder } from "../check/source_folder.ts";
 
-export type Origin = "salvaged" | "cache" | "source";
+export type ChunkOrigin = "salvaged" | "cache" | "source";
+
+interface FoundChunk {
+  bytes: Bytes;
+  origin: ChunkOrigin;
+}
 
 /** Reads listings and chunk lists from the store, else from this machine's cache, else from the source. */
 export class SpareMetadata implements MetadataSource {
   readonly #spares: Database;
   readonly #packNames = new Map<Repository, Map<number, PackName>>();
+  readonly #openedPacks = new Set<PackName>();
   #rebuilding?: Promise<void>;
-  #lastFrame?: { key: string; plain: Bytes };
 
-  /** `lasting` is the repository over the real cache, whose index must not be refreshed: that forgets lost packs. */
+  /** `cached` is the repository over the real cache, whose index must not be refreshed: that forgets lost packs. */
   constructor(
     private readonly fresh: Repository,
-    private readonly lasting: Repository,
-    private readonly source?: Source,
+    private readonly cached: Repository,
+    scratch: Scratch,
+    private readonly source?: SourceFolder,
   ) {
-    this.#spares = fresh.local.scratch("CREATE TABLE spares (id BLOB PRIMARY KEY, bytes BLOB)");
+    this.#spares = scratch.sql("CREATE TABLE spares (id BLOB PRIMARY KEY, bytes BLOB, origin TEXT)");
   }
 
   async read(id: ChunkId): Promise<Bytes> {
@@ -31,53 +38,55 @@ export class SpareMetadata implements MetadataSource {
     return found.bytes;
   }
 
-  async find(id: ChunkId): Promise<{ bytes: Bytes; origin: Origin } | undefined> {
+  async find(id: ChunkId): Promise<FoundChunk | undefined> {
     try {
       return { bytes: await this.fresh.metadata.read(id), origin: "salvaged" };
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
     }
-    const cached = await this.#fromCache(id);
-    if (cached) return { bytes: cached, origin: "cache" };
-    const rebuilt = await this.#fromSource(id);
-    return rebuilt && { bytes: rebuilt, origin: "source" };
+    if (!this.#kept(id)) await this.#keepFromCache(id);
+    if (!this.#kept(id)) await this.#keepFromSource();
+    return this.#kept(id);
   }
 
-  /** Either cache may have the table of a pack that is gone. */
-  async #fromCache(id: ChunkId): Promise<Bytes | undefined> {
-    const { keys, metaPacks } = this.lasting;
-    for (const repository of [this.lasting, this.fresh]) {
-      const { cache } = repository.index;
+  #kept(id: ChunkId): FoundChunk | undefined {
+    const found = this.#spares.get<FoundChunk>("SELECT bytes, origin FROM spares WHERE id = unhex(?)", id);
+    return found && this.fresh.keys.chunkId("meta", found.bytes) === id ? found : undefined;
+  }
+
+  #keep(id: ChunkId, bytes: Bytes, origin: ChunkOrigin): void {
+    const sql = "INSERT OR IGNORE INTO spares VALUES (unhex(?), ?, ?)";
+    this.#spares.run(sql, id, bytes, origin);
+  }
+
+  /** Keeps all of each cached pack that holds the chunk. Either cache may have the table of a pack that is gone. */
+  async #keepFromCache(id: ChunkId): Promise<void> {
+    const { keys, metaPacks } = this.cached;
+    for (const repository of [this.cached, this.fresh]) {
+      const { index } = repository;
       const names = this.#packNames.getOrInsertComputed(
         repository,
-        () => new Map(Array.from(cache.packs(), ({ number, name }) => [number, name])),
+        () => new Map(Array.from(index.cache.packs(), ({ number, name }) => [number, name])),
       );
-      for (const { pack, frame, offset, length } of cache.copies(id)) {
+      for (const { pack } of index.cache.packsHolding(id)) {
         const name = names.get(pack);
-        const key = `${name} ${frame.offset}`;
-        try {
-          if (this.#lastFrame?.key !== key) {
-            const sealed = name && !frame.runKey && metaPacks.read(name, frame);
-            if (!sealed) continue;
-            this.#lastFrame = { key, plain: await openFrame(keys, "meta", frame, sealed) };
-          }
-          return takeChunk(keys, "meta", this.#lastFrame.plain, { id, offset, length });
-        } catch (error) {
-          if (!(error instanceof DamageError)) throw error;
+        const table = name && !this.#openedPacks.has(name) && index.table(name);
+        if (!table || table.kind !== "meta") continue;
+        this.#openedPacks.add(name);
+        for (const frame of table.frames) {
+          const bytes = metaPacks.read(name, frame);
+          if (!bytes) continue;
+          const run: SealedRun<undefined> = { kind: "meta", range: frame, frames: [frame], bytes };
+          await visitChunks(keys, run, (_, chunk, id) => this.#keep(id, chunk, "cache"));
         }
       }
     }
-    return undefined;
   }
 
   /** One pass over the source yields all that it can, as what lies below a lost listing may be lost too. */
-  async #fromSource(id: ChunkId): Promise<Bytes | undefined> {
-    await (this.#rebuilding ??= this.source?.rebuildListings((made, bytes) => {
-      if (this.fresh.index.hasGoodCopy(made)) return;
-      this.#spares.run("INSERT OR IGNORE INTO spares VALUES (unhex(?), ?)", made, bytes);
+  async #keepFromSource(): Promise<void> {
+    await (this.#rebuilding ??= this.source?.rebuildListings((id, bytes) => {
+      if (!this.fresh.index.hasGoodCopy(id)) this.#keep(id, bytes, "source");
     }));
-    const bytes = this.#spares.get<{ bytes: Bytes }>("SELECT bytes FROM spares WHERE id = unhex(?)", id)
-      ?.bytes;
-    return bytes && this.fresh.keys.chunkId("meta", bytes) === id ? bytes : undefined;
   }
 }

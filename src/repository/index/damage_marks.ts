@@ -9,16 +9,28 @@ import { MiB, utf8 } from "../../base/buffers.ts";
 
 const MAX_MARK_BYTES = MiB;
 
-const Mark = v.object({ requires: v.array(v.string()), frames: v.array(Count) });
+const Mark = v.object({
+  requires: v.array(v.string()),
+  frames: v.array(Count),
+  healable: v.optional(v.boolean()),
+});
 
-/** `frames` are the offsets of those found bad. Gives false where firn may not write. */
+export interface DamageMark {
+  /** The offsets of the frames that cannot be read. */
+  frames: readonly number[];
+  /** Set if the whole pack was read, and every frame opened or was healed by the parity. */
+  healable?: boolean;
+}
+
+/** Returns false where firn may not write. */
 export async function markDamaged(
   { blobs }: Repository,
   pack: PackName,
-  frames: readonly number[],
+  frames: DamageMark["frames"],
+  healable?: boolean,
 ): Promise<boolean> {
   try {
-    await blobs.create(blobName("damaged", pack), utf8(JSON.stringify({ requires: [], frames })));
+    await blobs.create(blobName("damaged", pack), utf8(JSON.stringify({ requires: [], frames, healable })));
     return true;
   } catch (error) {
     if (isStoreError(error, "denied", "immutable", "store-full")) return false;
@@ -26,12 +38,12 @@ export async function markDamaged(
   }
 }
 
-/** The frames that were bad when the pack was marked, or undefined if it is not. An unreadable mark names none. */
-export async function markedFrames({ blobs }: Repository, pack: PackName): Promise<number[] | undefined> {
+/** Returns undefined if the pack is not marked. An unreadable mark names no frame. */
+export async function readMark({ blobs }: Repository, pack: PackName): Promise<DamageMark | undefined> {
   const mark = await blobs.decode(
     blobName("damaged", pack),
     MAX_MARK_BYTES,
     (bytes, name) => parseJson(Mark, bytes, name),
   );
-  return mark === "damaged" ? [] : mark?.frames;
+  return mark === "damaged" ? { frames: [] } : mark;
 }

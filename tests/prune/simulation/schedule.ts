@@ -6,7 +6,7 @@ import { FirnError } from "../../../src/base/errors.ts";
 import type { Snapshot } from "../../../src/format/snapshot.ts";
 import { forget } from "../../../src/maintain/forget/forget.ts";
 import { prune } from "../../../src/maintain/prune/prune.ts";
-import { putBackSnapshots } from "../../../src/maintain/repair/mend_spares.ts";
+import { putBackSnapshots } from "../../../src/maintain/repair/mend_blobs.ts";
 import type { Repository } from "../../../src/repository/repository.ts";
 import { listSnapshots } from "../../../src/repository/snapshots.ts";
 import { completeSpares } from "../../../src/repository/spares.ts";

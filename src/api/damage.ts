@@ -1,0 +1,100 @@
+// What `check` and `repair` share: the way to a repository that no cache can flatter, the source folder, and
+// the account of damaged files and blobs.
+import type { ArchiveOptions } from "../archive/archive_options.ts";
+import { FirnError } from "../base/errors.ts";
+import { plural } from "../base/text.ts";
+import type { AffectedFile } from "../maintain/check/damage.ts";
+import type { Problem } from "../maintain/check/problems.ts";
+import type { SourceFolder } from "../maintain/check/source_folder.ts";
+import type { Repository } from "../repository/repository.ts";
+import type { Retrieval } from "../retrieval/retrieval.ts";
+import { StoreError } from "../store/store.ts";
+import type { JobContext } from "./job.ts";
+
+const MOST_SOURCE_WARNINGS = 20;
+
+const REDUNDANT = "It is redundant, and `firn repair` rebuilds it.";
+
+const REMARKS: Partial<Record<Problem["kind"], string>> = {
+  "damaged-table": REDUNDANT,
+  "missing-table": REDUNDANT,
+  "damaged-index": REDUNDANT,
+  "damaged-spare": REDUNDANT,
+  "no-snapshots": "Run the backup again, or copy the rest of the repository.",
+  "damaged-notice": "No archive can commit until `firn repair` clears it.",
+};
+
+/** The first items of what may be a very long list, and the count of all. */
+export class ShortList<Item> {
+  count = 0;
+  readonly first: Item[] = [];
+
+  constructor(private readonly limit: number) {}
+
+  add(item: Item): void {
+    if (this.count++ < this.limit) this.first.push(item);
+  }
+}
+
+export type FileList = ShortList<AffectedFile>;
+
+/** What a job paid for, and what it still waits for. */
+export type RetrievalState = Pick<Retrieval, "pending" | "packsOffline" | "quote">;
+
+export function retrievalState({ pending, packsOffline, quote }: Retrieval): RetrievalState {
+  return { pending, packsOffline, quote };
+}
+
+/** Returns the percentage that `--read-data` asks for. */
+export function percentToRead(readData: number | true): number {
+  return readData === true ? 100 : readData;
+}
+
+/** Warns of the first `limit` problems, the harmful ones first. */
+export function warnOfProblems(
+  warn: (message: string) => void,
+  problems: readonly Problem[],
+  limit: number,
+): void {
+  const shown = problems.toSorted((a, b) => Number(a.harmless) - Number(b.harmless)).slice(0, limit);
+  for (const { kind, reason, harmless, accepted } of shown) {
+    const remark = accepted
+      ? "That loss is on record."
+      : REMARKS[kind] ?? (harmless && "No snapshot relies on it.");
+    warn(remark ? `${reason} ${remark}` : reason);
+  }
+  const more = problems.length - shown.length;
+  if (more > 0) warn(`${plural(more, "more blob has", "more blobs have")} problems; -v lists them all.`);
+}
+
+/** A folder, and how it is archived. */
+export type SourceRequest = Omit<ArchiveOptions, "workers"> & { folder: string };
+
+/** Shows the folder through the eyes of an archive that writes nothing. */
+export function openSourceFolder(
+  { workers, emit }: JobContext,
+  repository: Repository,
+  request: SourceRequest,
+): SourceFolder {
+  const { folder } = request;
+  let warnings = 0;
+  /** A folder that `archive` would refuse, as for a bad rule file, may still hold lost chunks. */
+  const orWarn = (what: string, work: Promise<void>): Promise<void> =>
+    work.catch((error) => {
+      if (!(error instanceof FirnError) || error instanceof StoreError) throw error;
+      emit({ kind: "warning", message: `Cannot ${what} ${folder}: ${error.message}` });
+    });
+  return {
+    folder,
+    async rebuildListings(onChunk): Promise<void> {
+      const { rebuildListings } = await import("../archive/rebuild_listings.ts");
+      await orWarn("rebuild listings from", rebuildListings(repository, { ...request, workers, onChunk }));
+    },
+    async findExcluded(onPath): Promise<void> {
+      const { listExclusions } = await import("../archive/list_exclusions.ts");
+      await orWarn("apply the rules to", listExclusions(repository, { ...request, workers }, folder, onPath));
+    },
+    onUnreadable: ({ message }) =>
+      emit({ kind: ++warnings <= MOST_SOURCE_WARNINGS ? "warning" : "detail", message }),
+  };
+}

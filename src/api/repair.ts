@@ -1,0 +1,113 @@
+// Mends what a check finds, and says what stays lost.
+import { readCheckHistory, recordCheck } from "../maintain/check/check_record.ts";
+import { noDamage } from "../maintain/check/damage.ts";
+import { PackHealth } from "../maintain/check/pack_health.ts";
+import type { Problem } from "../maintain/check/problems.ts";
+import { withFreshRepository } from "../maintain/fresh_repository.ts";
+import { repairDamage, type Repairs } from "../maintain/repair/repair.ts";
+import type { Repository } from "../repository/repository.ts";
+import type { Retrieval } from "../retrieval/retrieval.ts";
+import type { Tier } from "../store/tariff.ts";
+import {
+  type FileList,
+  openSourceFolder,
+  percentToRead,
+  type RetrievalState,
+  retrievalState,
+  ShortList,
+  type SourceRequest,
+  warnOfProblems,
+} from "./damage.ts";
+import type { JobContext, RetrievalRequest } from "./job.ts";
+import type { Connection } from "./open.ts";
+import type { Outcome } from "./outcome.ts";
+import { retrieving } from "./retrieval.ts";
+
+export interface RepairRequest extends RetrievalRequest {
+  /** A percentage of the file content to verify first, or true for all. */
+  readData?: number | true;
+  /** A folder that may still hold what is lost. */
+  from?: SourceRequest;
+  tier?: Tier;
+  acceptLoss?: boolean;
+  /** How many items of a long list are kept or warned of. The counts are always whole. */
+  listLimit?: number;
+}
+
+export interface RepairResult extends Omit<Repairs, "affected"> {
+  outcome: Outcome;
+  status: "partial" | "offline" | "repaired" | "unchanged";
+  dryRun: boolean;
+  hadSource: boolean;
+  repairedFiles: FileList;
+  /** The files that are still damaged, which `counts` tells apart. */
+  lostFiles: FileList;
+  counts: { lost: number; atRisk: number; accepted: number };
+  hasLostSnapshots: boolean;
+  retrieval: RetrievalState;
+}
+
+function isLostSnapshot({ kind }: Problem): boolean {
+  return kind === "damaged-snapshot" || kind === "no-snapshots";
+}
+
+function resultOf(
+  { affected, ...repairs }: Repairs,
+  retrieval: RetrievalState,
+  request: RepairRequest,
+): RepairResult {
+  const { mends, replaced, remaining, accepted, mayYetFind } = repairs;
+  const { dryRun = false, listLimit = Infinity } = request;
+  const { pending } = retrieval;
+  const [repairedFiles, lostFiles]: FileList[] = [new ShortList(listLimit), new ShortList(listLimit)];
+  const left = noDamage();
+  for (const file of affected) {
+    (file.repairable ? repairedFiles : lostFiles).add(file);
+    if (!file.repairable) left[file.damage]++;
+  }
+  const hasLostSnapshots = remaining.some(isLostSnapshot);
+  const hasLoss = left.lost > 0 || hasLostSnapshots;
+  // A download that was refused for its price leaves packs unread, so "nothing to repair" would be a guess.
+  const unread = pending && pending.quote.states.online.count + pending.quote.states.rehydrated.count > 0;
+  const waits = pending !== undefined &&
+    (pending.readyAt !== undefined || unread || hasLoss || left["at-risk"] > 0);
+  const isPartial = !remaining.every(isLostSnapshot) || (hasLoss && !accepted && !mayYetFind) ||
+    (left["at-risk"] > 0 && !waits && !dryRun);
+  const outcome = isPartial ? "partial" : waits ? "offline" : "success";
+  const hasActed = accepted || mends.length + replaced.salvaged + replaced.cache + replaced.source > 0;
+  return {
+    ...{ ...repairs, outcome, dryRun, repairedFiles, lostFiles, hasLostSnapshots, retrieval },
+    status: outcome !== "success" ? outcome : hasActed ? "repaired" : "unchanged",
+    hadSource: request.from !== undefined,
+    counts: { lost: left.lost, atRisk: left["at-risk"], accepted: left.accepted },
+  };
+}
+
+/** Mends a repository. It deletes no snapshot and no pack. */
+export function repair(
+  context: JobContext,
+  connection: Connection,
+  request: RepairRequest,
+): Promise<RepairResult> {
+  const { readData = 0, from, tier, acceptLoss, dryRun, listLimit = Infinity } = request;
+  const run = async (cached: Repository, fresh: Repository, retrieval: Retrieval): Promise<RepairResult> => {
+    using scratch = fresh.local.newScratch();
+    const history = readData ? await readCheckHistory(fresh) : undefined;
+    const repairs = await repairDamage(fresh, cached, {
+      ...{ ...context, scratch, retrieval, tier, acceptLoss, dryRun },
+      health: new PackHealth(fresh, context.workers, !dryRun),
+      source: from && openSourceFolder(context, fresh, from),
+      reading: history && { share: percentToRead(readData), lastRead: history.lastRead, retrieval, dryRun },
+    });
+    if (history && !dryRun) await recordCheck(fresh, history);
+    warnOfProblems((message) => context.emit({ kind: "warning", message }), repairs.remaining, listLimit);
+    return resultOf(repairs, retrievalState(retrieval), request);
+  };
+  return connection.withRepository(context, { retrieval: request }, (cached, terms) => {
+    cached.keys.requireFullKey("repair");
+    return withFreshRepository(
+      cached,
+      (fresh) => retrieving(fresh, terms, ["repair"], (retrieval) => run(cached, fresh, retrieval)),
+    );
+  });
+}

@@ -1,0 +1,236 @@
+// The report of `check`. `repair` lists damaged files in the same way.
+import type { CheckResult, FolderComparison, SkippedComparison } from "../../api/check.ts";
+import type { FileList } from "../../api/damage.ts";
+import { EXIT_CODES } from "../../api/outcome.ts";
+import { totalSize } from "../../base/buffers.ts";
+import {
+  formatBytes,
+  formatCount,
+  formatTable,
+  formatTally,
+  formatTime,
+  plural,
+  printablePath,
+  wrap,
+} from "../../base/text.ts";
+import { shortId } from "../../format/ids.ts";
+import type { Verified } from "../../maintain/check/check_record.ts";
+import type { AffectedFile, Damage } from "../../maintain/check/damage.ts";
+import { LOCAL_STATES, type LocalDifference } from "../../maintain/check/source_folder.ts";
+import type { BlobInfo } from "../../store/store.ts";
+import type { Report } from "../report.ts";
+import { retrievalSummary } from "../retrieval/retrieval.ts";
+
+export interface ListFlags {
+  verbose?: boolean;
+  json?: boolean;
+}
+
+const SNAPSHOTS_NAMED = { text: 3, json: 20 };
+
+const DAMAGE_WORDS: Record<Damage, string> = { lost: "lost", "at-risk": "at risk", accepted: "given up" };
+
+const STATE_WORDS: Record<LocalDifference["state"], string> = {
+  same: "the same",
+  modified: "modified",
+  silentlyChanged: "silently changed",
+  metadataOnly: "metadata only",
+  missing: "missing here",
+  cloudOnly: "only in the repository",
+  onlyLocal: "only here",
+  unreadable: "unreadable",
+  notCompared: "not compared",
+};
+
+/** Returns how many items of a long list are shown. The counts are always whole. */
+export function listLimit({ verbose, json }: ListFlags): number {
+  return verbose ? Infinity : json ? 10_000 : 50;
+}
+
+function moreLine(count: number): string[] {
+  return count > 0 ? [`  and ${formatCount(count)} more; -v lists them all`] : [];
+}
+
+/** `repairable` is left out where no source was searched. */
+export function filesJson({ first }: FileList, searched = false): object[] {
+  return first.map(({ path, kind, damage, repairable, snapshots }) => ({
+    path,
+    kind,
+    state: damage,
+    repairable: searched ? repairable : undefined,
+    snapshotCount: snapshots.length,
+    snapshots: snapshots.slice(-SNAPSHOTS_NAMED.json).map(({ id }) => id),
+  }));
+}
+
+export function fileLines(
+  { first, count }: FileList,
+  label = ({ damage }: AffectedFile): string => DAMAGE_WORDS[damage],
+): string[] {
+  const rows = first.map((file) => {
+    const named = file.snapshots.slice(-SNAPSHOTS_NAMED.text).map(({ id }) => shortId(id)).join(", ");
+    const earlier = file.snapshots.length - SNAPSHOTS_NAMED.text;
+    const what = file.kind === "directory" ? "/ (its listing, and so all in it)" : "";
+    const where = earlier > 0 ? `${named} and ${formatCount(earlier)} more` : named;
+    return [`  ${label(file)}`, `${printablePath(file.path)}${what}  in ${where}`];
+  });
+  return [...formatTable(rows, "ll"), ...moreLine(count - rows.length)];
+}
+
+function amount(blobs: readonly BlobInfo[], noun: string): string {
+  return `${plural(blobs.length, noun)} (${formatBytes(totalSize(blobs))})`;
+}
+
+function isoTime(time: number | undefined): string | undefined {
+  return time === undefined ? undefined : new Date(time).toISOString();
+}
+
+function verifiedLines({ bytes, totalBytes, oldest, newest }: Verified): string[] {
+  if (oldest === undefined) return [];
+  const [from, to] = [oldest, newest].map((time) => formatTime(isoTime(time)!));
+  const share = `${Math.floor(100 * (bytes / totalBytes))}% of ${formatBytes(totalBytes)}`;
+  return [`  Verified      ${share}, ${from === to ? `on ${from}` : `between ${from} and ${to}`}`];
+}
+
+function coverageLines(result: CheckResult, { verbose }: ListFlags): string[] {
+  const { counts, read, unreferenced, foreign } = result;
+  const named = (blobs: readonly BlobInfo[]): string[] =>
+    verbose ? blobs.map(({ name }) => `    ${printablePath(name)}`) : [];
+  const fate = result.isUncertain
+    ? "unless what cannot be read needs them"
+    : "which `firn prune` deletes in time";
+  const notChecked = read?.notChecked.map(({ blob }) => blob) ?? [];
+  const content = read
+    ? `${plural(read.packs, "pack")} (${formatBytes(read.bytes)}) read`
+    : "not read; --read-data verifies it";
+  return [
+    `Checked ${plural(counts.snapshots, "snapshot")} and ${plural(counts.packs, "pack")} (${
+      formatBytes(counts.bytes)
+    }).`,
+    `  File content  ${content}`,
+    ...verifiedLines(result.verified),
+    ...notChecked.length > 0 ? [`  Not checked   ${amount(notChecked, "pack")}`] : [],
+    `  Unreferenced  ${unreferenced.length > 0 ? `${amount(unreferenced, "blob")}, ${fate}` : "none"}`,
+    ...named(unreferenced),
+    ...counts.lackingSpares > 0
+      ? [`  No spare yet  ${plural(counts.lackingSpares, "blob")}; \`firn repair\` writes them`]
+      : [],
+    ...foreign.length > 0 ? [`  Not firn's    ${amount(foreign, "blob")}, which firn leaves alone`] : [],
+    ...named(foreign),
+  ];
+}
+
+function damageLines(
+  { counts, damagedFiles, acceptedFiles, damagedSnapshots }: CheckResult,
+  flags: ListFlags,
+): string[] {
+  const label = ({ damage, repairable }: AffectedFile): string =>
+    `${DAMAGE_WORDS[damage]}${counts.repairable !== undefined && repairable ? ", repairable" : ""}`;
+  const snapshots = damagedSnapshots.slice(0, listLimit(flags)).map((
+    { snapshot: { id, name, time }, counts },
+  ) => [
+    `  ${shortId(id)}`,
+    formatTime(time),
+    name,
+    formatTally({ [DAMAGE_WORDS.lost]: counts.lost, [DAMAGE_WORDS["at-risk"]]: counts["at-risk"] }),
+  ]);
+  return [
+    ...acceptedFiles.count > 0
+      ? [
+        `Known to be lost already: ${plural(acceptedFiles.count, "file")}`,
+        ...fileLines(acceptedFiles, label),
+      ]
+      : [],
+    ...damagedFiles.count > 0
+      ? [
+        `Damage affects ${plural(damagedFiles.count, "file")}:`,
+        ...fileLines(damagedFiles, label),
+        `In ${plural(damagedSnapshots.length, "snapshot")}:`,
+        ...formatTable(snapshots, "llll"),
+        ...moreLine(damagedSnapshots.length - snapshots.length),
+      ]
+      : [],
+    ...counts.atRisk > 0
+      ? ["What is at risk can still be read, but only from a damaged pack or a spare copy."]
+      : [],
+  ];
+}
+
+function advice(
+  { problems, counts, damagedFiles: { count }, isDamaged, isHealable, hasKnownLoss }: CheckResult,
+): string {
+  if (isHealable) {
+    return "No file is lost. Run `firn repair` to store the damaged packs again. It needs no source.";
+  }
+  if (count > 0 && counts.repairable !== undefined) {
+    return `The source can repair ${formatCount(counts.repairable)} of the ${formatCount(count)}: ` +
+      "run `firn repair --from` with it.";
+  }
+  if (count > 0) {
+    return "`firn repair` saves what can still be read, and with --from DIR stores again what a folder still holds.";
+  }
+  if (isDamaged) return "Damage found: see the warnings. `firn repair` mends what it can.";
+  const scope = counts.packsNotChecked > 0 ? " in what was checked" : "";
+  if (hasKnownLoss) return `No new damage found${scope}.`;
+  if (problems.length === 0) return `No damage found${scope}.`;
+  const next = problems.some(({ kind }) => kind === "damaged-pack")
+    ? " `firn prune` removes damaged packs in time."
+    : "";
+  return `No snapshot is harmed${scope}.${next}`;
+}
+
+function comparisonReport(local: FolderComparison | SkippedComparison): Pick<Report, "json" | "lines"> {
+  if ("skipped" in local) {
+    return { json: { status: "skipped", reason: local.skipped }, lines: ["The source was not compared."] };
+  }
+  const { folder, snapshot, by, counts, differences: { first, count } } = local;
+  const tally = formatTally(
+    Object.fromEntries(LOCAL_STATES.map((state) => [STATE_WORDS[state], counts[state]])),
+  );
+  return {
+    json: { status: count > 0 ? "differs" : "same", snapshot, by, ...counts, differences: first },
+    lines: [
+      ...wrap(
+        `Compared ${folder} with snapshot ${shortId(snapshot)} by ${by}: ${tally || "both are empty"}.`,
+      ),
+      ...formatTable(first.map(({ path, state }) => [`  ${STATE_WORDS[state]}`, printablePath(path)]), "ll"),
+      ...moreLine(count - first.length),
+    ],
+  };
+}
+
+export function checkReport(result: CheckResult, flags: ListFlags): Report {
+  const { status, counts, verified, problems } = result;
+  const blobsJson = (blobs: readonly BlobInfo[]): object => ({
+    count: blobs.length,
+    bytes: totalSize(blobs),
+    blobs: blobs.slice(0, listLimit(flags)).map(({ name }) => name),
+  });
+  const offline = result.retrieval && retrievalSummary(result.retrieval);
+  const local = result.local && comparisonReport(result.local);
+  return {
+    exitCode: EXIT_CODES[result.outcome],
+    json: {
+      status,
+      ...counts,
+      verified: { ...verified, oldest: isoTime(verified.oldest), newest: isoTime(verified.newest) },
+      unreferenced: blobsJson(result.unreferenced),
+      foreign: blobsJson(result.foreign),
+      problems,
+      damagedFiles: filesJson(result.damagedFiles, counts.repairable !== undefined),
+      damagedSnapshots: result.damagedSnapshots.map(({ snapshot: { id, name, time }, counts }) => (
+        { id, name, time, lost: counts.lost, atRisk: counts["at-risk"] }
+      )),
+      acceptedFiles: filesJson(result.acceptedFiles),
+      ...offline?.json,
+      local: local?.json,
+    },
+    lines: [
+      ...coverageLines(result, flags),
+      ...damageLines(result, flags),
+      ...wrap(advice(result)),
+      ...offline?.lines ?? [],
+      ...local?.lines ?? [],
+    ],
+  };
+}

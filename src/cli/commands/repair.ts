@@ -1,0 +1,42 @@
+import { repair } from "../../api/repair.ts";
+import type { Tier } from "../../store/tariff.ts";
+import { type Define, setAction } from "../define.ts";
+import { existingFolder } from "../existing_folder.ts";
+import { addFlags } from "../flags.ts";
+import { runJob } from "../job.ts";
+import { printReport, type Report } from "../report.ts";
+import type { Session } from "../session.ts";
+import { sourceRequest, type SurveyFlags } from "./check.ts";
+import { listLimit } from "./check_report.ts";
+import { repairReport } from "./repair_report.ts";
+
+interface RepairFlags extends SurveyFlags {
+  from?: string;
+  tier?: Tier;
+  acceptLoss?: boolean;
+  dryRun?: boolean;
+}
+
+async function repairAndReport(session: Session, flags: RepairFlags): Promise<Report> {
+  const from = flags.from === undefined
+    ? undefined
+    : await sourceRequest(session, existingFolder("--from", flags.from), flags, true);
+  const request = { ...flags, from, listLimit: listLimit(session.output.flags) };
+  const result = await runJob(session, flags, (context, connection) => repair(context, connection, request));
+  return repairReport(result, session.output.flags);
+}
+
+export const define: Define = (command, session) => {
+  command
+    .description(
+      "Mend what check has found: rebuild toc/ and index/, save what damaged packs still hold, and store lost " +
+        "listings and chunks again. It deletes no snapshot and no pack, and lists what stays lost.",
+    );
+  addFlags(command, "repair");
+  setAction<RepairFlags>(command, session, [
+    "firn repair --dry-run",
+    "firn repair --from ~/photos",
+    "# When no copy is left anywhere:",
+    "firn repair --accept-loss",
+  ], async (flags) => printReport(session, await repairAndReport(session, flags)));
+};

@@ -1,0 +1,169 @@
+// The folder that a backup is made from, as `check --local` and `repair --from` use it.
+import type { Bytes } from "../../base/buffers.ts";
+import { pauser } from "../../base/concurrency.ts";
+import type { Context } from "../../base/context.ts";
+import { DiskSet, Scratch } from "../../base/scratch.ts";
+import { isFileError, unlessFileError } from "../../files/file_system.ts";
+import { localPath, type RelativePath, ROOT } from "../../files/names.ts";
+import { openFileSystem } from "../../files/open_file_system.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import { pointerPath } from "../../format/pointer.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
+import {
+  ContentComparer,
+  type ContentVerdict,
+  hasShapeOf,
+  holdsTime,
+  type LocalFile,
+} from "../../local/compare.ts";
+import type { OnUnreadable } from "../../local/find_chunks.ts";
+import { type Place, SideBySide } from "../../local/local.ts";
+import { OwnFolders } from "../../local/own_folders.ts";
+import type { Repository } from "../../repository/repository.ts";
+import { rootVisit } from "../../repository/tree/tree_reader.ts";
+
+/** A folder of this machine that may still hold what the repository has lost. */
+export interface SourceFolder {
+  /** Absolute, with no symlink in it. */
+  folder: string;
+  /** Calls `onChunk` with each listing and chunk list that archiving the folder would make. */
+  rebuildListings(onChunk: (id: ChunkId, bytes: Bytes) => void): Promise<void>;
+  /** Calls `onPath` with each path that archiving the folder would leave out. */
+  findExcluded(onPath: (path: RelativePath) => void): Promise<void>;
+  onUnreadable?: OnUnreadable;
+}
+
+export const COMPARISONS = ["metadata", "content"] as const;
+export type Comparison = typeof COMPARISONS[number];
+
+export const LOCAL_STATES = [
+  "same",
+  "modified",
+  /** Other content under the same size and mtime, as bit rot leaves it. */
+  "silentlyChanged",
+  "metadataOnly",
+  "missing",
+  /** A pointer stands for the file. */
+  "cloudOnly",
+  /** A folder counts once. */
+  "onlyLocal",
+  "unreadable",
+  /** The listing or chunk list is lost. */
+  "notCompared",
+] as const;
+
+export interface LocalDifference {
+  path: RelativePath;
+  state: typeof LOCAL_STATES[number];
+  reason?: string;
+}
+
+interface LocalComparison {
+  source: SourceFolder;
+  snapshot: Snapshot;
+  by: Comparison;
+  /** Told of every file, and of each folder that is only local or cannot be compared. */
+  onFile(file: LocalDifference): void;
+}
+
+function stateByMetadata({ stat, entry }: LocalFile): LocalDifference["state"] {
+  const isSame = holdsTime(stat.mtime, entry.mtime) && stat.mode === entry.mode && stat.uid === entry.uid &&
+    stat.gid === entry.gid;
+  return isSame ? "same" : "metadataOnly";
+}
+
+function stateByContent(file: LocalFile, verdict: ContentVerdict): Omit<LocalDifference, "path"> {
+  if (verdict === "same") return { state: stateByMetadata(file) };
+  if (verdict === "unknown") return { state: "notCompared" };
+  if (verdict !== "differs") return { state: "unreadable", reason: verdict.unreadable };
+  const { location, stat, entry } = file;
+  // A file that was written while it was read has not changed in silence.
+  const isStill =
+    String(unlessFileError(() => openFileSystem().find(location))?.mtime) === String(stat.mtime);
+  return { state: isStill && holdsTime(stat.mtime, entry.mtime) ? "silentlyChanged" : "modified" };
+}
+
+class FolderComparer {
+  readonly #ownFolders: OwnFolders;
+  #excluded?: DiskSet;
+
+  constructor(
+    repository: Repository,
+    private readonly scratch: Scratch,
+    private readonly options: LocalComparison,
+  ) {
+    this.#ownFolders = new OwnFolders(repository);
+  }
+
+  /** Returns how a place differs, or the file whose content has to tell. Most folders give nothing. */
+  async judge(place: Place, hasPointer: boolean): Promise<(Omit<LocalDifference, "path"> | LocalFile)[]> {
+    const { path, stored, file: stat, unknown } = place;
+    if (unknown) return [];
+    const location = localPath(this.options.source.folder, path);
+    if (!stored) {
+      const isOwn = stat?.kind === "directory" && this.#ownFolders.nameOf(location, stat);
+      return isOwn || await this.#isExcluded(stat ? path : pointerPath(path)) ? [] : [{ state: "onlyLocal" }];
+    }
+    const { entry } = stored;
+    if (entry.kind === "directory") {
+      if (stat?.kind === "directory") return [];
+      return [
+        ...stat ? [{ state: "onlyLocal" } as const] : [],
+        ...entry.size === 0 ? [{ state: "missing" } as const] : [],
+      ];
+    }
+    try {
+      if (!stat) return [{ state: entry.kind === "file" && hasPointer ? "cloudOnly" : "missing" }];
+      if (!hasShapeOf(location, stat, entry)) return [{ state: "modified" }];
+    } catch (error) {
+      if (!isFileError(error)) throw error;
+      return [{ state: "unreadable", reason: error.reason }];
+    }
+    const file = { location, stat, entry };
+    if (entry.kind !== "file" || entry.size === 0) return [{ state: stateByMetadata(file) }];
+    if (this.options.by === "content") return [file];
+    return [{ state: holdsTime(stat.mtime, entry.mtime) ? stateByMetadata(file) : "modified" }];
+  }
+
+  /** The rules are applied only once there is a name that the snapshot lacks. */
+  async #isExcluded(path: string): Promise<boolean> {
+    if (!this.#excluded) {
+      const excluded = this.#excluded = this.scratch.set();
+      await this.options.source.findExcluded((found) => excluded.add(found));
+    }
+    return this.#excluded.has(path);
+  }
+}
+
+/** Compares a folder with a snapshot. Trouble with one path costs only that path. */
+export async function compareLocal(
+  { signal, workers }: Pick<Context, "signal" | "workers">,
+  repository: Repository,
+  options: LocalComparison,
+): Promise<void> {
+  const { source, snapshot, onFile } = options;
+  using scratch = repository.local.newScratch();
+  const folders = new FolderComparer(repository, scratch, options);
+  const contents = new ContentComparer(repository, workers, scratch);
+  const badPointers = scratch.set();
+  const sides = new SideBySide(repository, source.folder, {
+    enter: ({ stored, unknown }) => stored?.entry.kind === "directory" && !unknown,
+    onDamage: (path) => onFile({ path, state: "notCompared" }),
+    onUnreadable: ({ reason }, path) => onFile({ path, state: "unreadable", reason }),
+    onBadPointer: (path) => badPointers.add(path),
+  });
+  const pause = pauser(signal);
+  for await (const places of sides.walk(sides.at(ROOT, rootVisit(snapshot.root)))) {
+    const toRead: (LocalFile & { path: RelativePath })[] = [];
+    for (const place of places) {
+      const hasPointer = !!place.pointer || (!place.file && badPointers.has(pointerPath(place.path)));
+      for (const found of await folders.judge(place, hasPointer)) {
+        if ("state" in found) onFile({ path: place.path, ...found });
+        else toRead.push({ path: place.path, ...found });
+      }
+    }
+    const verdicts = await contents.compare(toRead);
+    toRead.forEach((file, at) => onFile({ path: file.path, ...stateByContent(file, verdicts[at]) }));
+    await pause();
+  }
+}
