@@ -1,4 +1,5 @@
-// Reads files in a given order, for a stream that cannot seek.
+// Looking into snapshots without restoring them. This file reads files in a given order, for a stream that cannot
+// seek, and tar/ makes a tar stream of those. snapshot_files.ts reads any part of any file. The rest reads no content.
 import { type Bytes, MiB } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
 import { DamageError, FirnError } from "../base/errors.ts";
@@ -33,7 +34,7 @@ export interface ByteStream extends Pick<Reading<never>, "finish"> {
   bytes: AsyncIterable<Uint8Array>;
 }
 
-const NOT_STORED = "No pack holds all of its content.";
+export const NOT_STORED = "No pack holds all of its content.";
 
 export function* zeros(length: number): Generator<Uint8Array> {
   const block = new Uint8Array(Math.min(length, MiB));
@@ -161,13 +162,14 @@ export async function readContent<File extends Wanted>(
   return { portions: portions(), finish };
 }
 
-function notAFile({ path, entry: { kind, target } }: Visit): FirnError {
+export function requireFile({ path, entry: { kind, target } }: Visit): void {
+  if (kind === "file") return;
   const what = kind === "directory"
     ? "a folder. `firn ls` lists it, and `firn export` writes it as a tar stream"
     : kind === "symlink"
     ? `a symlink to ${target}. Give the path of the file itself`
     : `a ${kind === "fifo" ? "FIFO" : "device"}, which has no content`;
-  return new FirnError("not-a-file", `${path || "."} is ${what}.`);
+  throw new FirnError("not-a-file", `${path || "."} is ${what}.`);
 }
 
 /** One file's bytes. Resolves once they are online. Damage ends them with an error, before any wrong byte. */
@@ -177,7 +179,7 @@ export async function readFile(
   file: Visit,
   signal: AbortSignal,
 ): Promise<ByteStream> {
-  if (file.entry.kind !== "file") throw notAFile(file);
+  requireFile(file);
   const { portions, finish } = await readContent(repository, retrieval, () => [[file.entry]], signal);
   async function* bytes(): AsyncGenerator<Uint8Array> {
     for await (const { first, parts, damage } of portions) {

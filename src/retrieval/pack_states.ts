@@ -1,10 +1,18 @@
+import type { Bytes } from "../base/buffers.ts";
 import type { ChunkId, PackName } from "../format/ids.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../repository/layout.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
 import { deleteIfAllowed } from "../repository/sealed_blobs.ts";
-import { type BlobInfo, isArchived, type Store } from "../store/store.ts";
+import {
+  type BlobInfo,
+  type ByteRange,
+  isArchived,
+  isStoreError,
+  type Store,
+  StoreError,
+} from "../store/store.ts";
 import { type Priority, TIERS } from "../store/tariff.ts";
 
 /** From the nearest at hand to the farthest. */
@@ -72,6 +80,16 @@ export class PackStates {
     if (source.access !== "rehydrating") return { state: copy ? "rehydrated" : "offline", source };
     const rehydrating = this.#requested.get(source.name) ?? source.rehydrating;
     return { state: "rehydrating", source: { ...source, rehydrating } };
+  }
+
+  /** Reads from the pack or its copy. A copy that someone has deleted leaves its pack offline, not lost. */
+  async read(pack: Pack, blob: string, range: ByteRange): Promise<Bytes> {
+    try {
+      return await this.store.readRange(blob, range);
+    } catch (error) {
+      if (blob === pack.blob.name || !isStoreError(error, "not-found")) throw error;
+      throw new StoreError("offline", `Cannot read ${pack.blob.name}: its rehydrated copy has been deleted.`);
+    }
   }
 
   noteRequest(blob: string, priority: Priority): void {

@@ -6,7 +6,7 @@ import type { PackName } from "../format/ids.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import type { PackNeed } from "../repository/read/frame_runs.ts";
 import type { Repository } from "../repository/repository.ts";
-import { type ByteRange, isStoreError, StoreError, type Tiers } from "../store/store.ts";
+import { type ByteRange, isStoreError, type Tiers } from "../store/store.ts";
 import type { Tariff } from "../store/tariff.ts";
 import { Budget, type PlannedPack } from "./budget.ts";
 import { CopyKeeper } from "./claims.ts";
@@ -87,7 +87,7 @@ export class Rehydration {
     return async (pack, range) => {
       for (let tries = 1;; tries++) {
         try {
-          return await this.#read(pack, this.states.locate(pack).source.name, range);
+          return await this.states.read(pack, this.states.locate(pack).source.name, range);
         } catch (error) {
           if (!isStoreError(error, "offline") || tries === MOST_TRIES) throw error;
           if (!gathering) reportRetrieval(this.options, { kind: "went-offline", blob: pack.blob.name });
@@ -187,7 +187,7 @@ export class Rehydration {
     read: (delivery: Delivery) => Promise<void>,
   ): Promise<boolean> {
     try {
-      await read({ pack, blob: source.name, read: (range) => this.#read(pack, source.name, range) });
+      await read({ pack, blob: source.name, read: (range) => this.states.read(pack, source.name, range) });
     } catch (error) {
       const failures = (this.#failedReads.get(pack.name) ?? 0) + 1;
       if (!isStoreError(error, "offline") || failures === MOST_TRIES) throw error;
@@ -198,16 +198,6 @@ export class Rehydration {
     this.#budget.settle(pack);
     this.keeper.delivered(pack.name);
     return true;
-  }
-
-  /** A copy that someone has deleted leaves its pack offline, not lost. */
-  async #read(pack: Pack, blob: string, range: ByteRange): Promise<Bytes> {
-    try {
-      return await this.repository.store.readRange(blob, range);
-    } catch (error) {
-      if (blob === pack.blob.name || !isStoreError(error, "not-found")) throw error;
-      throw new StoreError("offline", `Cannot read ${pack.blob.name}: its rehydrated copy has been deleted.`);
-    }
   }
 
   async #look(atPacksToo: boolean): Promise<void> {

@@ -1,32 +1,18 @@
 import assert from "node:assert/strict";
 import { unpackTar } from "modern-tar";
-import { exportTar } from "../../src/browse/tar/export_tar.ts";
-import { readFile } from "../../src/browse/read_content.ts";
-import { rootVisit } from "../../src/repository/tree/tree_reader.ts";
-import { Retrieval } from "../../src/retrieval/retrieval.ts";
+import { cat } from "../../src/api/cat.ts";
+import { exportSnapshot } from "../../src/api/export.ts";
+import { MemoryBox } from "../support/memory_box.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { concat, fromUtf8, MiB } from "../../src/base/buffers.ts";
 import { Workbench } from "../support/workbench.ts";
 import { HOUR, startAzureProxy } from "../support/azure_proxy.ts";
 import { sharedAzurite } from "../support/azurite.ts";
-import { MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
-const { signal } = new AbortController();
-
-async function drain({ bytes }, parts = []) {
+async function drain(bytes, parts = []) {
   for await (const part of bytes) parts.push(part.slice());
   return concat(parts);
-}
-
-async function tarOf(repository, snapshot) {
-  const retrieval = await Retrieval.open(repository);
-  return await exportTar(repository, retrieval, rootVisit(snapshot.root), {
-    signal,
-    snapshot,
-    onMember() {},
-    onLeftOut: assert.fail,
-  });
 }
 
 /** Two bundles whose files lie on both sides of a file that fills a window. */
@@ -42,14 +28,12 @@ async function scattered(bench) {
 }
 
 Deno.test("an export downloads each bundle once, however its files are scattered", async () => {
-  using box = new Sandbox();
-  const store = new MemoryStore();
-  using bench = await Workbench.create(box, store);
-  const { snapshot, bundles } = await scattered(bench);
+  using box = await new MemoryBox().init();
+  const { bundles } = await scattered(new Workbench(box, box.repository));
   const reads = [];
-  store.hook = ({ operation, phase, name }) =>
+  const hook = ({ operation, phase, name }) =>
     void (operation === "read" && phase === "after" && reads.push(name));
-  const members = await unpackTar(await drain(await tarOf(bench.repository, snapshot)));
+  const members = await unpackTar(await drain(box.call(exportSnapshot, {}, { hook })));
   assert.deepEqual(reads.filter((name) => bundles.includes(name)).sort(), bundles.sort());
   const small = members.filter(({ header }) => header.name !== "m");
   assert.equal(small.length, 80);
@@ -57,11 +41,13 @@ Deno.test("an export downloads each bundle once, however its files are scattered
 });
 
 Deno.test("a store that fails between two members leaves a stream that cannot pass for whole", async () => {
-  using box = new Sandbox();
-  const store = new MemoryStore();
-  using bench = await Workbench.create(box, store);
-  const stream = await tarOf(bench.repository, await bench.commit({ a: bench.file("text") }));
-  store.hook = () => Promise.reject(new StoreError("unreachable", "Down."));
+  using box = await new MemoryBox().init();
+  const bench = new Workbench(box, box.repository);
+  await bench.commit({ a: bench.file("text") });
+  const hook = ({ operation, name }) => {
+    if (operation === "read" && name.startsWith("data/")) throw new StoreError("unreachable", "Down.");
+  };
+  const stream = box.call(exportSnapshot, {}, { hook });
   const parts = [];
   await assert.rejects(drain(stream, parts), { code: "unreachable" });
   await assert.rejects(unpackTar(concat(parts), { strict: true }), /truncated/i);
@@ -75,21 +61,19 @@ const MISHAPS = {
 
 for (const [mishap, cause] of Object.entries(MISHAPS)) {
   Deno.test(`a chunk whose pack ${mishap} is read from another copy`, async () => {
-    using box = new Sandbox();
-    const store = new MemoryStore();
-    using bench = await Workbench.create(box, store);
-    const { root, packs } = await bench.commit({ a: bench.file("text") });
-    const repository = await bench.reopen();
-    const stream = await readFile(
-      repository,
-      await Retrieval.open(repository),
-      await repository.trees.find(root, "a"),
-      signal,
-    );
-    bench.file("text");
-    await bench.store({ areStored: (ids) => ids.map(() => false) });
-    cause(store, packs.data[0]);
-    assert.equal(fromUtf8(await drain(stream)), "text");
+    using box = await new MemoryBox().init({ hasTiers: true });
+    const bench = new Workbench(box, box.repository);
+    const { packs } = await bench.commit({ a: bench.file("text") });
+    let struck = false;
+    const hook = async ({ operation, name }) => {
+      if (struck || operation !== "read" || name !== packs.data[0]) return;
+      struck = true;
+      bench.file("text");
+      await bench.store({ areStored: (ids) => ids.map(() => false) });
+      cause(box.store, name);
+    };
+    assert.equal(fromUtf8(await drain(box.call(cat, { path: "a" }, { hook, cold: true }))), "text");
+    assert.ok(struck);
   });
 }
 

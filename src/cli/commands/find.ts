@@ -1,23 +1,13 @@
-import { EXIT } from "../../api/outcome.ts";
+import { find, type FindBatch, type SearchedBackup } from "../../api/find.ts";
 import { formatBytes, formatDay, formatMinute, plural } from "../../base/text.ts";
-import { pathPattern } from "../../browse/find_pattern.ts";
-import { findVersions, type Version } from "../../browse/find_versions.ts";
+import type { Version } from "../../browse/find_versions.ts";
 import { toMilliseconds } from "../../files/file_system.ts";
 import { shortId } from "../../format/ids.ts";
-import type { Repository } from "../../repository/repository.ts";
-import { filterSnapshots, historiesOf, selectSnapshot } from "../../repository/select_snapshot.ts";
-import { listSnapshots } from "../../repository/snapshots.ts";
-import { filterOf } from "../access/snapshot_choice.ts";
-import { withRepository } from "../access/with_repository.ts";
+import type { SettingsOf } from "../../settings/commands.ts";
 import { type Define, setAction } from "../define.ts";
 import { addFlags } from "../flags.ts";
-import type { RepositoryFlags, SelectionFlags } from "../options.ts";
 import type { Session } from "../session.ts";
-import { entryJson, printEach, shownPath, withNotes } from "../terminal/entries.ts";
-
-interface FindFlags extends RepositoryFlags, SelectionFlags {
-  ignoreCase?: boolean;
-}
+import { entryJson, printJob, shownPath, withNotes } from "../terminal/entries.ts";
 
 function toJson({ path, entry, first, last, snapshots, current }: Version): object {
   return {
@@ -47,49 +37,24 @@ function toText({ entry, last, snapshots, current }: Version): string {
   );
 }
 
-async function find(
-  session: Session,
-  repository: Repository,
-  flags: FindFlags,
-  typed: string,
-): Promise<number> {
-  const { output, signal } = session;
-  const list = await listSnapshots(repository);
-  const filter = filterOf(flags);
-  const backups = historiesOf(filterSnapshots(list.snapshots, filter));
-  // This says why there is nothing to search.
-  if (backups.length === 0) selectSnapshot(list, filter);
-  await repository.index.refresh();
-  let exitCode: number = EXIT.ok;
-  const skipped = (what: string, reason: string): void => {
-    exitCode = EXIT.partial;
-    output.warn(`${what} cannot be read, and was not searched: ${reason}`);
-  };
-  for (const { id, reason } of list.unreadable) skipped(`Snapshot ${shortId(id)}`, reason);
-  let found = 0;
-  for (const history of backups) {
-    const { name, host } = history.at(-1)!;
-    const isShared = backups.some((other) => other !== history && other[0].name === name);
-    const pattern = pathPattern(typed, history.at(-1)!, flags.ignoreCase === true);
-    const versions = findVersions(repository, history, pattern, {
-      signal,
-      onDamage: ({ id }, { message }) => skipped(`A folder in snapshot ${shortId(id)}`, message),
-    });
-    let heading: string | undefined;
-    found += await printEach(session, versions, (version) => {
-      if (!output.flags.json && heading !== version.path) {
-        output.line(
-          withNotes(shownPath(heading = version.path, version.entry.kind), [
-            backups.length > 1 && name,
-            isShared && `on ${host}`,
-          ]),
-        );
+async function printVersions(session: Session, flags: SettingsOf<"find">, pattern: string): Promise<number> {
+  const { output } = session;
+  let heading: { backup: SearchedBackup; path: string } | undefined;
+  const print = ({ versions, backup, searched }: FindBatch): void => {
+    const isShared = searched.some((other) => other !== backup && other.name === backup.name);
+    const notes = [searched.length > 1 && backup.name, isShared && `on ${backup.host}`];
+    for (const version of versions) {
+      const { path, entry } = version;
+      if (!output.flags.json && (heading?.backup !== backup || heading.path !== path)) {
+        output.line(withNotes(shownPath(path, entry.kind), notes));
       }
+      heading = { backup, path };
       output.row(() => toJson(version), () => toText(version));
-    });
-  }
-  if (found === 0) {
-    output.note(`No path matches "${typed}". Put * around part of a name; -i ignores letter case.`);
+    }
+  };
+  const exitCode = await printJob(session, flags, (...job) => find(...job, { ...flags, pattern }), print);
+  if (!heading) {
+    output.note(`No path matches "${pattern}". Put * around part of a name; -i ignores letter case.`);
   }
   return exitCode;
 }
@@ -102,11 +67,10 @@ export const define: Define = (command, session) => {
     )
     .argument("<pattern>", "a name, the end of a path, or a glob with *, ? and [a-z]");
   addFlags(command, "find");
-  setAction<FindFlags>(
+  setAction<SettingsOf<"find">>(
     command,
     session,
     ["firn find report.odt", "firn find 'taxes/*.pdf' --name documents", "firn find -i '*invoice*'"],
-    (flags, [pattern]) =>
-      withRepository(session, flags, (repository) => find(session, repository, flags, pattern)),
+    (flags, [pattern]) => printVersions(session, flags, pattern),
   );
 };

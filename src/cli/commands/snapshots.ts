@@ -1,15 +1,13 @@
 import { EXIT } from "../../api/outcome.ts";
+import { snapshots } from "../../api/snapshots.ts";
 import { formatBytes, formatTable, formatTally, formatTime, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
-import { filterSnapshots } from "../../repository/select_snapshot.ts";
-import { listSnapshots } from "../../repository/snapshots.ts";
 import { futureWarnings } from "../../repository/timeline.ts";
-import { filterOf, warnOfUnreadable } from "../access/snapshot_choice.ts";
-import { withRepository } from "../access/with_repository.ts";
+import type { SettingsOf } from "../../settings/commands.ts";
 import { type Define, setAction } from "../define.ts";
 import { addFlags } from "../flags.ts";
-import type { RepositoryFlags, SelectionFlags } from "../options.ts";
+import { runJob } from "../job.ts";
 import type { Session } from "../session.ts";
 
 function toJson(snapshot: Snapshot): object {
@@ -59,24 +57,25 @@ function toLines(snapshots: readonly Snapshot[]): string[] {
   });
 }
 
-async function snapshots(session: Session, flags: RepositoryFlags & SelectionFlags): Promise<number> {
+async function printSnapshots(session: Session, flags: SettingsOf<"snapshots">): Promise<number> {
   const { output } = session;
-  const list = await withRepository(session, flags, listSnapshots);
-  const shown = filterSnapshots(list.snapshots, filterOf(flags));
+  const { snapshots: shown, total, unreadable } = await runJob(
+    session,
+    flags,
+    (...job) => snapshots(...job, flags),
+  );
   output.listing(shown.map(toJson), toLines(shown));
-  if (shown.length === 0) {
-    output.note(list.snapshots.length === 0 ? "No snapshots yet." : "No snapshot matches.");
-  }
+  if (shown.length === 0) output.note(total === 0 ? "No snapshots yet." : "No snapshot matches.");
   for (const warning of futureWarnings(shown, Date.now())) output.warn(warning);
-  warnOfUnreadable(session, list);
-  return list.unreadable.length > 0 ? EXIT.partial : EXIT.ok;
+  for (const { id, reason } of unreadable) output.warn(`Snapshot ${shortId(id)} cannot be read: ${reason}`);
+  return unreadable.length > 0 ? EXIT.partial : EXIT.ok;
 }
 
 export const define: Define = (command, session) => {
   command.description("List the snapshots of each backup, oldest first.");
   addFlags(command, "snapshots");
-  setAction<RepositoryFlags & SelectionFlags>(command, session, [
+  setAction<SettingsOf<"snapshots">>(command, session, [
     "firn snapshots --repo /mnt/backup/firn",
     "firn snapshots --name photos --json",
-  ], (flags) => snapshots(session, flags));
+  ], (flags) => printSnapshots(session, flags));
 };

@@ -1,30 +1,15 @@
 import { EXIT } from "../../api/outcome.ts";
+import { stats, type StatsResult } from "../../api/stats.ts";
 import { formatBytes, formatCount, formatTable, plural, wrap } from "../../base/text.ts";
-import { gatherStats, type Stats } from "../../browse/stats.ts";
-import type { Usage } from "../../browse/store_usage.ts";
+import type { Stats, Usage } from "../../browse/stats.ts";
 import { shortId } from "../../format/ids.ts";
-import type { Repository } from "../../repository/repository.ts";
-import { filterSnapshots, selectSnapshot } from "../../repository/select_snapshot.ts";
-import { listSnapshots } from "../../repository/snapshots.ts";
-import {
-  archivedMetadataText,
-  costJson,
-  formatMoney,
-  pricesJson,
-  pricesNote,
-  priceTable,
-} from "../../retrieval/price_text.ts";
-import { Retrieval } from "../../retrieval/retrieval.ts";
+import { costJson, formatMoney, pricesJson, pricesNote, priceTable } from "../../retrieval/price_text.ts";
+import type { SettingsOf } from "../../settings/commands.ts";
 import { TIERS } from "../../store/tariff.ts";
-import { filterOf } from "../access/snapshot_choice.ts";
-import { withRepository } from "../access/with_repository.ts";
 import { type Define, setAction } from "../define.ts";
 import { addFlags } from "../flags.ts";
-import type { RepositoryFlags, SelectionFlags } from "../options.ts";
-import type { RetrievalFlags } from "../retrieval/flags.ts";
+import { runJob } from "../job.ts";
 import type { Session } from "../session.ts";
-
-type StatsFlags = RepositoryFlags & SelectionFlags & Pick<RetrievalFlags, "region">;
 
 function savings(
   { logicalBytes, uniqueBytes, compressedBytes }: Stats,
@@ -35,8 +20,8 @@ function savings(
   };
 }
 
-function toJson(stats: Stats, snapshots: number, complete: boolean): object {
-  const { logicalBytes, uniqueBytes, compressedBytes, store, latest, restore } = stats;
+function toJson(stats: StatsResult): object {
+  const { logicalBytes, uniqueBytes, compressedBytes, store, latest, restore, snapshots, complete } = stats;
   return {
     status: complete ? "ok" : "incomplete",
     snapshots,
@@ -55,8 +40,8 @@ function toJson(stats: Stats, snapshots: number, complete: boolean): object {
   };
 }
 
-function sizeLines(stats: Stats, snapshots: number): string[] {
-  const { logicalBytes, uniqueBytes, compressedBytes, store: { total, metadata } } = stats;
+function sizeLines(stats: StatsResult): string[] {
+  const { logicalBytes, uniqueBytes, compressedBytes, snapshots, store: { total, metadata } } = stats;
   const { byDeduplication, byCompression } = savings(stats);
   const saved = (bytes: number, of: number): string =>
     `saves ${formatBytes(bytes)} (${Math.floor(100 * bytes / (of || 1))}%)`;
@@ -94,36 +79,10 @@ function costLines({ store: { tiers, total, rehydrated, rehydrating }, latest, r
   ];
 }
 
-async function report(
-  { output, signal }: Session,
-  repository: Repository,
-  flags: StatsFlags,
-): Promise<number> {
-  const list = await listSnapshots(repository);
-  const filter = filterOf(flags);
-  const matching = filterSnapshots(list.snapshots, filter);
-  // Selecting explains a name or a tag that matches nothing.
-  const selects = flags.snapshot !== undefined || (matching.length === 0 && list.snapshots.length > 0);
-  const snapshots = selects ? [selectSnapshot(list, filter, flags.snapshot)] : matching;
-  await repository.index.refresh();
-  const retrieval = await Retrieval.open(repository, { region: flags.region });
-  const stats = await output.withProgress(
-    () => ({ phase: "Measuring" }),
-    () => gatherStats(repository, retrieval, snapshots, signal),
-  );
-  const { store } = repository;
-  const complete = stats.gaps + list.unreadable.length === 0;
-  if (!complete) {
-    output.warn("These figures leave out what is damaged or missing. `firn check` tells what that is.");
-  }
-  if (stats.store.archivedMetadata > 0) {
-    output.warn(archivedMetadataText(store.location, stats.store.archivedMetadata));
-  }
-  output.summary(toJson(stats, snapshots.length, complete), [
-    ...sizeLines(stats, snapshots.length),
-    ...store.hasTiers ? costLines(stats) : [],
-  ]);
-  return complete ? EXIT.ok : EXIT.partial;
+async function printStats(session: Session, flags: SettingsOf<"stats">): Promise<number> {
+  const result = await runJob(session, flags, (...job) => stats(...job, flags));
+  session.output.summary(toJson(result), [...sizeLines(result), ...result.tiered ? costLines(result) : []]);
+  return result.complete ? EXIT.ok : EXIT.partial;
 }
 
 export const define: Define = (command, session) => {
@@ -132,8 +91,8 @@ export const define: Define = (command, session) => {
       "month, and the price of a full restore. It reads no file content.",
   );
   addFlags(command, "stats");
-  setAction<StatsFlags>(command, session, [
+  setAction<SettingsOf<"stats">>(command, session, [
     "firn stats --repo azure://acme/backups --region northeurope",
     "firn stats --name photos --json",
-  ], (flags) => withRepository(session, flags, (repository) => report(session, repository, flags)));
+  ], (flags) => printStats(session, flags));
 };

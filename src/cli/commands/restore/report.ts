@@ -1,3 +1,5 @@
+import { EXIT } from "../../../api/outcome.ts";
+import { changingWarning } from "../../../api/snapshots.ts";
 import {
   formatBytes,
   formatCount,
@@ -10,9 +12,7 @@ import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
 import { CANNOT_HOLD } from "../../../restore/placement.ts";
 import type { RestoreCounts, RestoreEvent } from "../../../restore/restore_options.ts";
-import { EXIT } from "../../../api/outcome.ts";
 import type { Report } from "../../report.ts";
-import { changingWarning } from "../../terminal/entries.ts";
 import type { Output } from "../../terminal/output.ts";
 
 interface Facts {

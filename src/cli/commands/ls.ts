@@ -1,18 +1,14 @@
-import { formatMinute, formatTime, printablePath } from "../../../base/text.ts";
-import type { FileState } from "../../../browse/file_state.ts";
-import { type FileKind, toMilliseconds } from "../../../files/file_system.ts";
-import type { Place } from "../../../local/local.ts";
-import { type Described, entryJson, shownPath, sizeOf, withNotes } from "../../terminal/entries.ts";
+import { ls, type LsRow } from "../../api/ls.ts";
+import { formatMinute, formatTime, printablePath } from "../../base/text.ts";
+import { type FileKind, toMilliseconds } from "../../files/file_system.ts";
+import type { SettingsOf } from "../../settings/commands.ts";
+import { type Define, setAction } from "../define.ts";
+import { existingFolder } from "../existing_folder.ts";
+import { addFlags } from "../flags.ts";
+import type { Session } from "../session.ts";
+import { type Described, entryJson, printJob, shownPath, sizeOf, withNotes } from "../terminal/entries.ts";
 
-/** One path of a listing. */
-export interface Row extends Place {
-  /** Whether a stored file's content can be read now. */
-  state?: FileState;
-  /** Whether the local folder has something else here. */
-  differs?: boolean;
-}
-
-export interface Layout {
+interface Columns {
   long: boolean;
   /** Whether to say what the local folder has. */
   local: boolean;
@@ -45,17 +41,17 @@ function longColumns(entry: Described): string {
   return `${modeText(entry)} ${`${entry.uid}:${entry.gid}`.padEnd(9)} ${size.padStart(11)} ${time}`;
 }
 
-function described({ stored, file, pointer }: Row): Described | undefined {
+function described({ stored, file, pointer }: LsRow): Described | undefined {
   return stored?.entry ?? file ?? pointer;
 }
 
 /** Null where the local folder could not be read. */
-function presence({ file, pointer, stored, unknown }: Row): Record<string, boolean | null> {
+function presence({ file, pointer, stored, unknown }: LsRow): Record<string, boolean | null> {
   const absent = unknown ? null : false;
   return { fileHere: file ? true : absent, pointerHere: pointer ? true : absent, inRepository: !!stored };
 }
 
-export function rowJson(row: Row, { local }: Layout): object {
+function rowJson(row: LsRow, { local }: Columns): object {
   const { path, state, stored } = row;
   const entry = described(row);
   return {
@@ -71,14 +67,14 @@ export function rowJson(row: Row, { local }: Layout): object {
   };
 }
 
-function presenceColumns(row: Row): string[] {
+function presenceColumns(row: LsRow): string[] {
   const words = ["file", "pointer", "repository"];
   return Object.values(presence(row)).map((has, at) =>
     (has ? words[at] : has === null ? "?" : "-").padEnd(words[at].length)
   );
 }
 
-export function rowText(row: Row, { long, local, tiered }: Layout): string {
+function rowText(row: LsRow, { long, local, tiered }: Columns): string {
   const { path, state, stored } = row;
   const entry = described(row);
   const columns = [
@@ -96,3 +92,29 @@ export function rowText(row: Row, { long, local, tiered }: Layout): string {
     row.differs && "differs here",
   ]);
 }
+
+function printRows(session: Session, flags: SettingsOf<"ls">, path?: string): Promise<number> {
+  const local = flags.local === undefined ? undefined : existingFolder("--local", flags.local);
+  return printJob(session, flags, (...job) => ls(...job, { ...flags, local, path }), ({ rows, tiered }) => {
+    const columns = { long: !!flags.long, local: local !== undefined, tiered };
+    for (const row of rows) session.output.row(() => rowJson(row, columns), () => rowText(row, columns));
+  });
+}
+
+export const define: Define = (command, session) => {
+  command
+    .description("List every path in a snapshot, or in one of its folders. It reads no file content.")
+    .argument("[path]", "a folder or file in the snapshot (default: all of it)");
+  addFlags(command, "ls");
+  setAction<SettingsOf<"ls">>(
+    command,
+    session,
+    [
+      "firn ls --depth 1",
+      "firn ls -l docs/2026 --snapshot 2026-06",
+      "# What is here, what is only a pointer, and what is not backed up yet",
+      "firn ls --local ~/photos",
+    ],
+    (flags, [path]) => printRows(session, flags, path),
+  );
+};

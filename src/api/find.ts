@@ -1,0 +1,55 @@
+// The distinct versions of the paths that match a pattern, across all snapshots.
+import { pathPattern } from "../browse/find_pattern.ts";
+import { findVersions, type Version } from "../browse/find_versions.ts";
+import { shortId } from "../format/ids.ts";
+import { filterSnapshots, historiesOf, selectSnapshot } from "../repository/select_snapshot.ts";
+import { listSnapshots } from "../repository/snapshots.ts";
+import type { Values } from "../settings/setting.ts";
+import type { FINDING } from "../settings/table.ts";
+import type { JobContext } from "./job.ts";
+import type { Connection } from "./open.ts";
+import { type FilterRequest, type LeftOut, snapshotFilter } from "./snapshots.ts";
+
+export type FindRequest = FilterRequest & Values<typeof FINDING> & { pattern: string };
+
+/** One backup as one machine has made it. */
+export interface SearchedBackup {
+  name: string;
+  host: string;
+}
+
+export interface FindBatch {
+  /** By path, then oldest first. */
+  versions: Version[];
+  /** The one of `searched` that they belong to. */
+  backup: SearchedBackup;
+  searched: SearchedBackup[];
+}
+
+/** Yields the versions of one backup after another. It reads no file content. */
+export function find(
+  context: JobContext<LeftOut>,
+  connection: Connection,
+  request: FindRequest,
+): AsyncGenerator<FindBatch> {
+  const leftOut = (what: string, reason: string): void =>
+    context.emit({ kind: "left-out", message: `${what} cannot be read, and was not searched: ${reason}` });
+  return connection.stream(context, {}, async function* (repository) {
+    const list = await listSnapshots(repository);
+    const filter = snapshotFilter(connection, request);
+    const histories = historiesOf(filterSnapshots(list.snapshots, filter));
+    // Selecting says why there is nothing to search.
+    if (histories.length === 0) selectSnapshot(list, filter);
+    const view = await repository.view();
+    for (const { id, reason } of list.unreadable) leftOut(`Snapshot ${shortId(id)}`, reason);
+    const searched = histories.map((history) => ({ name: history[0].name, host: history.at(-1)!.host }));
+    for (const [at, history] of histories.entries()) {
+      const pattern = pathPattern(request.pattern, history.at(-1)!, request.ignoreCase === true);
+      const found = findVersions(view, history, pattern, {
+        signal: context.signal,
+        onDamage: ({ id }, { message }) => leftOut(`A folder in snapshot ${shortId(id)}`, message),
+      });
+      for await (const versions of found) yield { versions, backup: searched[at], searched };
+    }
+  });
+}
