@@ -124,6 +124,8 @@ export function mergeSettings<Given extends object>(
   const exclusions = [...values.exclusions ?? [], ...(given as MergedValues).exclusions ?? []];
   Object.assign(values, Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)));
   if (exclusions.length > 0) values.exclusions = exclusions;
+  // A given `passphrase: true` only says that --no-passphrase was not typed.
+  if (taken["no-passphrase"]) values.passphrase = false;
 
   return {
     values: values as Given & MergedValues,

@@ -101,3 +101,8 @@ Deno.test("check and repair read the source by the backup's rules, and take no t
     assert.deepEqual([exclusions.map(({ value }) => value), tag], [["*.BAK", "*.tmp"], undefined]);
   }
 });
+
+Deno.test("the file's no-passphrase lets a plain archive create the repository", async () => {
+  using box = configured(CONFIG);
+  assert.equal((await box.json(["archive", box.source, "--name", "photos"])).status, "created");
+});

@@ -10,8 +10,8 @@ const BERLIN_FILE = "/usr/share/zoneinfo/Europe/Berlin";
 
 /** Prints local times and scheduled ones, around both changes of the clock in 2026. */
 const CLOCK_SCRIPT = `
-  import { onLocalClock } from "${join(CHECKOUT, "src/time.ts")}";
-  import { nextTime } from "${join(CHECKOUT, "src/jobs/schedule/cron.ts")}";
+  import { onLocalClock } from "${join(CHECKOUT, "src/base/time.ts")}";
+  import { nextTime } from "${join(CHECKOUT, "src/settings/config/schedule.ts")}";
   const next = (after) => new Date(nextTime("30 2 * * *", undefined, Date.parse(after)));
   console.log(JSON.stringify([
     ...["2026-01-15T23:30Z", "2026-07-15T22:30Z"].map(onLocalClock),
