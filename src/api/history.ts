@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { FirnError } from "../base/errors.ts";
 import type { Database } from "../base/sqlite.ts";
-import { systemReason } from "../files/system_reason.ts";
+import { systemReason } from "../files/file_system.ts";
 import type { Config } from "../settings/config/config.ts";
 import { canonicalLocation, stateDirectory } from "../settings/directories.ts";
 import type { Watcher } from "./job.ts";

@@ -14,7 +14,7 @@ import { interruptible } from "../base/concurrency.ts";
 import { FirnError, messageOf, UsageError } from "../base/errors.ts";
 import { hasRoom, sqliteCode } from "../base/sqlite.ts";
 import { formatDuration } from "../base/text.ts";
-import { systemReason } from "../files/system_reason.ts";
+import { systemReason } from "../files/file_system.ts";
 import type { RepositorySettings } from "../format/repository_config.ts";
 import { DEFAULT_SETTINGS } from "../repository/configs.ts";
 import type { OpenedKey } from "../repository/keys.ts";

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { UsageError } from "../base/errors.ts";
 import { isFileError } from "../files/file_system.ts";
-import { MAX_NAMES } from "../files/limits.ts";
+import { MAX_NAMES } from "../files/file_operations.ts";
 import {
   childPath,
   compareNames,

@@ -1,4 +1,8 @@
-import { FirnError } from "../base/errors.ts";
+// The files that firn reads and restores, behind one interface. linux/ implements it with system calls, and
+// portable/ with what Deno offers everywhere; open_file_system.ts picks one. Every failure is a `FileError`.
+//
+// Beside it: names.ts for names that are not UTF-8, and ignore_rules.ts and scope.ts for what a backup leaves out.
+import { FirnError, messageOf } from "../base/errors.ts";
 
 /** Seconds since 1970, negative before it, and nanoseconds from 0 to 999,999,999. */
 export type Timestamp = readonly [seconds: number, nanoseconds: number];
@@ -204,4 +208,82 @@ export function sameTime(a: Timestamp, b: Timestamp): boolean {
 
 export function toMilliseconds([seconds, nanoseconds]: Timestamp): number {
   return seconds * 1000 + nanoseconds / 1e6;
+}
+
+export const PERMISSION_BITS = 0o7777;
+
+export const TYPE_BITS: Record<FileKind, number> = {
+  fifo: 0o010000,
+  character: 0o020000,
+  directory: 0o040000,
+  block: 0o060000,
+  file: 0o100000,
+  symlink: 0o120000,
+  socket: 0o140000,
+};
+
+const KINDS: FileKind[] = [];
+for (const [kind, bits] of Object.entries(TYPE_BITS)) KINDS[bits >> 12] = kind as FileKind;
+
+export function kindOfMode(mode: number): FileKind {
+  return KINDS[(mode >> 12) & 0xf] ?? "file";
+}
+
+/**
+ * Windows has no modes. Deno makes up 0666, or 0444 for what is read-only, and does so for folders too.
+ * Elsewhere, nobody could enter such a folder, and anyone could write such a file.
+ */
+export function modeFromWindows(kind: FileKind, mode: number): number {
+  return kind === "symlink" ? 0o777 : kind === "directory" ? 0o755 : mode & 0o644;
+}
+
+export function isDevice(kind: FileKind): boolean {
+  return kind === "block" || kind === "character";
+}
+
+/** Linux keeps the low 8 bits of the minor, then 12 of the major, then 12 more of the minor. */
+export function packLinuxDevice([major, minor]: DeviceNumber): number {
+  return ((minor & 0xff) | (major << 8) | ((minor >>> 8) << 20)) >>> 0;
+}
+
+export function unpackDevice(packed: number): DeviceNumber {
+  return Deno.build.os === "darwin"
+    ? [packed >>> 24, packed & 0xffffff]
+    : [(packed >>> 8) & 0xfff, (packed & 0xff) | ((packed >>> 20) << 8)];
+}
+
+/** Windows translates its messages, so those that firn acts on are known by their numbers. */
+const WINDOWS_REASONS: Record<string, string> = {
+  1: "Incorrect function",
+  5: "Access is denied",
+  19: "The disk is write protected",
+  23: "Data error (cyclic redundancy check)",
+  39: "The disk is full",
+  50: "Operation not supported",
+  87: "Invalid argument",
+  112: "The disk is full",
+  483: "Input/output error",
+  1117: "Input/output error",
+  1295: "Disk quota exceeded",
+  1392: "Input/output error: the file is corrupted",
+};
+
+/** The system's own words in an error from Deno or `node:fs`, without the code, call and path around them. */
+export function systemReason(error: unknown): string {
+  const message = messageOf(error);
+  const number = Deno.build.os === "windows" ? /\(os error (\d+)\)/.exec(message)?.[1] : undefined;
+  if (number && number in WINDOWS_REASONS) return WINDOWS_REASONS[number];
+  const reason = /^E[A-Z0-9]+: ([^,]+)/.exec(message)?.[1] ?? message.split(/\.? \(os error /)[0];
+  return reason.charAt(0).toUpperCase() + reason.slice(1);
+}
+
+/**
+ * Whether a sync failed only because the file system has no such thing, as on some SMB and FUSE mounts. Deno
+ * has no code for some of these errors, but it has their words.
+ */
+export function isSyncUnsupported(error: unknown): boolean {
+  const reason = isFileError(error) ? error.reason : systemReason(error);
+  return /invalid argument|incorrect function|not supported|not implemented|inappropriate ioctl/i.test(
+    reason,
+  );
 }

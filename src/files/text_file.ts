@@ -1,11 +1,10 @@
 import { Buffer } from "node:buffer";
-import { formatCount } from "../base/text.ts";
 import { UsageError } from "../base/errors.ts";
-import { isFileError } from "./file_system.ts";
+import { formatCount } from "../base/text.ts";
+import { readWholeFile } from "./file_operations.ts";
+import { isFileError, systemReason } from "./file_system.ts";
 import { requireUtf8 } from "./names.ts";
 import { openFileSystem } from "./open_file_system.ts";
-import { readWholeFile } from "./read_whole_file.ts";
-import { systemReason } from "./system_reason.ts";
 
 const BLOCK_BYTES = 65536;
 

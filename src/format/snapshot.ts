@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { DamageError } from "../base/errors.ts";
-import { modeFromWindows } from "../files/file_mode.ts";
+import { modeFromWindows } from "../files/file_system.ts";
 import { type Bytes, MiB, utf8 } from "../base/buffers.ts";
 import { type Entry, toEntry } from "./entry.ts";
 import { BlobId, Count, IsoTime, parseJson } from "./json.ts";

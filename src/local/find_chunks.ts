@@ -3,7 +3,7 @@ import { type Bytes, release } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
 import { DamageError } from "../base/errors.ts";
 import type { Database } from "../base/sqlite.ts";
-import { dataRun } from "../files/data_runs.ts";
+import { dataRun, MAX_NAMES } from "../files/file_operations.ts";
 import {
   FileError,
   type FileStat,
@@ -11,7 +11,6 @@ import {
   type ReadableFile,
   unlessFileError,
 } from "../files/file_system.ts";
-import { MAX_NAMES } from "../files/limits.ts";
 import { baseName, childPath, localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../format/chunker.ts";

@@ -2,11 +2,10 @@
 // pointers that stand for files. `compare.ts` tells whether a file is what its entry says, and `find_chunks.ts`
 // searches a folder for content that a repository needs. The rest is about what firn itself keeps in folders.
 import { DamageError } from "../base/errors.ts";
+import { MAX_NAMES, readWholeFile } from "../files/file_operations.ts";
 import { type FileError, type FileStat, isFileError, unlessFileError } from "../files/file_system.ts";
-import { MAX_NAMES } from "../files/limits.ts";
 import { baseName, childPath, compareNames, localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { readWholeFile } from "../files/read_whole_file.ts";
 import type { Entry } from "../format/entry.ts";
 import type { Keyring } from "../format/keyring.ts";
 import { decodePointer, MAX_POINTER_BYTES, pointedName, pointerPath } from "../format/pointer.ts";

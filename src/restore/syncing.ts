@@ -1,9 +1,14 @@
 // Makes what a restore wrote outlast a power cut. A local disk is synced whole, once, at the end. That does not
 // reach the server behind a network or FUSE mount, so there each file and folder is synced by itself.
 import { FirnError } from "../base/errors.ts";
-import { type FileError, type FileStat, isFileError, type OpenVolume } from "../files/file_system.ts";
+import {
+  type FileError,
+  type FileStat,
+  isFileError,
+  isSyncUnsupported,
+  type OpenVolume,
+} from "../files/file_system.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { isSyncUnsupported } from "../files/system_reason.ts";
 import type { Remark } from "./placement.ts";
 
 const CANNOT_SYNC: Remark = {

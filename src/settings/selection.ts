@@ -7,7 +7,7 @@ import { MAX_RULE_FILE_BYTES } from "../archive/walk/folder_rules.ts";
 import { isFileError, unlessFileError } from "../files/file_system.ts";
 import { nameTest, unquoted } from "../files/ignore_pattern.ts";
 import { parseRules, rewritten, type Rule, withoutQuotes } from "../files/ignore_rules.ts";
-import { MAX_NAMES } from "../files/limits.ts";
+import { MAX_NAMES } from "../files/file_operations.ts";
 import {
   childPath,
   localPath,

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { LinuxFileSystem } from "../../src/files/linux/linux_file_system.ts";
 import { PortableFileSystem } from "../../src/files/portable/portable_file_system.ts";
-import { renameByLink } from "../../src/files/rename_by_link.ts";
+import { renameByLink } from "../../src/files/file_operations.ts";
 import { unprivileged } from "../support/unprivileged.ts";
 import { failsWith, shellIn, testInFolder } from "./scratch.ts";
 

@@ -4,7 +4,7 @@
 import type { Notice } from "../../base/context.ts";
 import { SkippedError } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import { canonicalLocation, stateDirectory } from "../../settings/directories.ts";
 import type { Watcher } from "../job.ts";
 import type { Connection } from "../open.ts";

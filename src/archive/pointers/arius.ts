@@ -2,7 +2,7 @@
 import { formatCount } from "../../base/text.ts";
 import { unlessFileError } from "../../files/file_system.ts";
 import type { RelativePath } from "../../files/names.ts";
-import { readWholeFile } from "../../files/read_whole_file.ts";
+import { readWholeFile } from "../../files/file_operations.ts";
 import { pointerPath } from "../../format/pointer.ts";
 import { KiB } from "../../base/buffers.ts";
 import type { Pass } from "../pass.ts";

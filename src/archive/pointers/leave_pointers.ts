@@ -1,10 +1,9 @@
 // Writes pointers and deletes the files that they stand for. It runs once the snapshot is committed.
-import { FileError, isFileError, unlessFileError } from "../../files/file_system.ts";
+import { yieldToEvents } from "../../base/stages.ts";
+import { FileError, isFileError, isSyncUnsupported, unlessFileError } from "../../files/file_system.ts";
 import { parentPath, ROOT } from "../../files/names.ts";
-import { isSyncUnsupported } from "../../files/system_reason.ts";
 import { encodePointer, pointerPath } from "../../format/pointer.ts";
 import { contentIsStored } from "../../repository/tree/good_copies.ts";
-import { yieldToEvents } from "../../base/stages.ts";
 import type { Pass } from "../pass.ts";
 import type { PlannedPointer } from "./pointer_plan.ts";
 import { readPointer } from "./read_pointer.ts";

@@ -1,7 +1,7 @@
 import { DamageError } from "../../base/errors.ts";
 import { isFileError } from "../../files/file_system.ts";
 import { baseName, type RelativePath } from "../../files/names.ts";
-import { readWholeFile } from "../../files/read_whole_file.ts";
+import { readWholeFile } from "../../files/file_operations.ts";
 import type { Entry } from "../../format/entry.ts";
 import { decodePointer, MAX_POINTER_BYTES, pointerPath } from "../../format/pointer.ts";
 import type { Item } from "../items.ts";

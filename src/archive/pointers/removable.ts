@@ -2,7 +2,7 @@
 import { isAbsolute, relative } from "node:path";
 import { unlessFileError } from "../../files/file_system.ts";
 import { nameToBytes, type RelativePath } from "../../files/names.ts";
-import { readWholeFile } from "../../files/read_whole_file.ts";
+import { readWholeFile } from "../../files/file_operations.ts";
 import { splitLines } from "../../files/text_file.ts";
 import { pointedName, pointerPath } from "../../format/pointer.ts";
 import { fromUtf8, KiB } from "../../base/buffers.ts";

@@ -1,9 +1,8 @@
 // Reads a large file a segment at a time. Each call opens it anew, so any worker can take the next one.
-import { type AttributeReading, tryAttributes } from "../../files/attribute_reading.ts";
-import { dataRun } from "../../files/data_runs.ts";
+import { type Bytes, MiB } from "../../base/buffers.ts";
+import { type AttributeReading, dataRun, tryAttributes } from "../../files/file_operations.ts";
 import type { FileStat, ReadableFile } from "../../files/file_system.ts";
 import { cutChunks } from "../../format/chunker.ts";
-import { type Bytes, MiB } from "../../base/buffers.ts";
 import { addToSample, emptySample } from "../hashcache/fingerprint.ts";
 import { isUnchanged } from "./source_file.ts";
 

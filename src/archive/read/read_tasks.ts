@@ -1,14 +1,13 @@
 // The work on source files that runs on workers.
-import { type AttributeReading, tryAttributes } from "../../files/attribute_reading.ts";
-import { hasHoles } from "../../files/data_runs.ts";
+import { type Bytes, release } from "../../base/buffers.ts";
+import type { TaskSet } from "../../base/workers.ts";
+import { type AttributeReading, hasHoles, tryAttributes } from "../../files/file_operations.ts";
 import type { ReadableFile } from "../../files/file_system.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
 import { cutChunks } from "../../format/chunker.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { Keyring } from "../../format/keyring.ts";
 import type { Secrets } from "../../format/secrets.ts";
-import { type Bytes, release } from "../../base/buffers.ts";
-import type { TaskSet } from "../../base/workers.ts";
 import {
   addToSample,
   emptySample,

@@ -1,5 +1,6 @@
 // What every read of a source file shares. It runs on a worker.
-import type { AttributeReading } from "../../files/attribute_reading.ts";
+import { sleepSync } from "../../base/concurrency.ts";
+import { type AttributeReading, checkFileSize } from "../../files/file_operations.ts";
 import {
   type FileStat,
   type FileSystem,
@@ -9,8 +10,6 @@ import {
   type Timestamp,
   toMilliseconds,
 } from "../../files/file_system.ts";
-import { checkFileSize } from "../../files/limits.ts";
-import { sleepSync } from "../../base/concurrency.ts";
 import type { ReadOutcome } from "../items.ts";
 
 /** A file that changes while it is read is read this many more times. */

@@ -1,7 +1,6 @@
 // What the walk makes of the names that are not folders.
-import { tryAttributes } from "../../files/attribute_reading.ts";
+import { checkFileSize, tryAttributes } from "../../files/file_operations.ts";
 import type { FileStat } from "../../files/file_system.ts";
-import { checkFileSize } from "../../files/limits.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { pointerLine } from "../../format/pointer.ts";

@@ -1,4 +1,6 @@
+import { fromUtf8, MiB } from "../../base/buffers.ts";
 import { plural } from "../../base/text.ts";
+import { MAX_FILE_BYTES, readWholeFile } from "../../files/file_operations.ts";
 import { FileError, isFileError, unlessFileError } from "../../files/file_system.ts";
 import {
   DEFAULT_EXCLUDES,
@@ -7,13 +9,10 @@ import {
   RuleSet,
   withoutQuotes,
 } from "../../files/ignore_rules.ts";
-import { MAX_FILE_BYTES } from "../../files/limits.ts";
 import { childPath, nameFromBytes, type RelativePath, ROOT } from "../../files/names.ts";
-import { readWholeFile } from "../../files/read_whole_file.ts";
 import { groupId } from "../../format/ids.ts";
-import { DATA_LANE, type Lane } from "../../repository/write/chunk_stream.ts";
 import { digestOf } from "../../repository/local_state.ts";
-import { fromUtf8, MiB } from "../../base/buffers.ts";
+import { DATA_LANE, type Lane } from "../../repository/write/chunk_stream.ts";
 import type { Selection } from "../archive_options.ts";
 import type { Pass } from "../pass.ts";
 

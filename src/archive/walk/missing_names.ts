@@ -1,5 +1,5 @@
 import { type FileStat, isFileError } from "../../files/file_system.ts";
-import { MAX_NAMES } from "../../files/limits.ts";
+import { MAX_NAMES } from "../../files/file_operations.ts";
 import { baseName, parentPath, type RelativePath, ROOT } from "../../files/names.ts";
 import type { Pass } from "../pass.ts";
 import { isUnchanged } from "../read/source_file.ts";

@@ -1,6 +1,6 @@
 import { DamageError } from "../../base/errors.ts";
 import { FileError, type FileStat } from "../../files/file_system.ts";
-import { MAX_NAMES } from "../../files/limits.ts";
+import { MAX_NAMES } from "../../files/file_operations.ts";
 import { baseName, childPath, compareNames, type RelativePath } from "../../files/names.ts";
 import { FAT_TYPES, volumeType } from "../../files/remote_types.ts";
 import type { Entry } from "../../format/entry.ts";

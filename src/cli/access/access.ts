@@ -4,7 +4,7 @@ import { givenPassphrase, passphraseOrigin } from "../../api/passphrase.ts";
 import { UsageError } from "../../base/errors.ts";
 import { hasRoom } from "../../base/sqlite.ts";
 import { formatDuration } from "../../base/text.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import { CACHE_FOLDER } from "../../repository/local_state.ts";
 import type { Access } from "../../repository/open.ts";
 import { cacheDirectory, stateDirectory } from "../../settings/directories.ts";

@@ -12,7 +12,7 @@ import { lockForArchive, lockForRestore, Locks, lockTarget } from "../../api/run
 import type { ArchiveEvent } from "../../archive/archive_options.ts";
 import { SkippedError } from "../../base/errors.ts";
 import { printable, printablePath } from "../../base/text.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import { canonicalLocation, stateDirectory } from "../../settings/directories.ts";
 import type { Session } from "../session.ts";
 

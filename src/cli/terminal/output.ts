@@ -1,5 +1,5 @@
 import { FirnError } from "../../base/errors.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { KiB, utf8 } from "../../base/buffers.ts";
 import { sleepSync } from "../../base/concurrency.ts";

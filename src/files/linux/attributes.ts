@@ -1,9 +1,8 @@
 import { Buffer } from "node:buffer";
-import { AttributeError } from "../attribute_reading.ts";
+import { AttributeError } from "../file_operations.ts";
 import { type Attributes, FileError, unlessFileError } from "../file_system.ts";
 import { compareNames } from "../names.ts";
-import { nameAt } from "./c_string.ts";
-import { ENODATA, ENOSYS, ENOTSUP, errno, failUnlessInterrupted, libc } from "./libc.ts";
+import { ENODATA, ENOSYS, ENOTSUP, errno, failUnlessInterrupted, libc, nameAt } from "./libc.ts";
 
 /** An open file's descriptor, or a path as a C string. */
 type Owner = number | Uint8Array;

@@ -1,11 +1,11 @@
 import { sleepSync } from "../../base/concurrency.ts";
-import { firstString } from "./c_string.ts";
 import {
   AT_FDCWD,
   EAGAIN,
   EPERM,
   errno,
   failUnlessInterrupted,
+  firstString,
   libc,
   O_CLOEXEC,
   O_NOATIME,

@@ -1,5 +1,6 @@
 import { constants } from "node:os";
-import { FileError } from "../file_system.ts";
+import { FileError, type Timestamp } from "../file_system.ts";
+import { nameFromBytes, nameToBytes } from "../names.ts";
 
 const LIBRARY = "libc.so.6";
 
@@ -103,4 +104,65 @@ export function systemError(code: number, action: string, path: string): FileErr
 /** The body of `while (libc.call() < 0)`: the call is made again only if a signal interrupted it. */
 export function failUnlessInterrupted(code: number, action: string, path: string): void {
   if (code !== EINTR) throw systemError(code, action, path);
+}
+
+export const PATH_MAX = 4096;
+
+const encoder = new TextEncoder();
+
+/** A reusable buffer that hands one string at a time to libc. */
+class CString {
+  readonly #bytes = new Uint8Array(PATH_MAX);
+  readonly #beforeTerminator = this.#bytes.subarray(0, PATH_MAX - 1);
+
+  /** The bytes of `text` and a NUL, good until the next call. `action` and `path` word the error. */
+  of(text: string, action: string, path: string = text): Uint8Array {
+    if (text.includes("\0")) throw new FileError("EINVAL", "A name cannot hold a NUL byte", action, path);
+    const length = text.isWellFormed() ? this.#putText(text) : this.#putEscaped(text, action, path);
+    if (length >= PATH_MAX) throw new FileError("ENAMETOOLONG", "File name too long", action, path);
+    this.#bytes[length] = 0;
+    return this.#bytes;
+  }
+
+  #putText(text: string): number {
+    const { read, written } = encoder.encodeInto(text, this.#beforeTerminator);
+    return read < text.length ? PATH_MAX : written;
+  }
+
+  #putEscaped(text: string, action: string, path: string): number {
+    const bytes = nameToBytes(text);
+    // Other surrogates could spell "/", ".." or NUL, or give one file a second name.
+    if (nameFromBytes(bytes) !== text) {
+      throw new FileError("EILSEQ", "The name holds a character that stands for no byte", action, path);
+    }
+    if (bytes.length < PATH_MAX) this.#bytes.set(bytes);
+    return bytes.length;
+  }
+}
+
+/** Calls block, so these two serve the whole thread. */
+export const firstString = new CString();
+export const secondString = new CString();
+
+/** The NUL-terminated name that starts at `start`. */
+export function nameAt(bytes: Uint8Array, start: number): string {
+  return nameFromBytes(bytes.subarray(start, bytes.indexOf(0, start)));
+}
+
+const UTIME_OMIT: Timestamp = [0, 2 ** 30 - 2];
+
+/** Two `struct timespec`, for atime and mtime, in 32-bit words. */
+const times = new Uint32Array(8);
+
+function put(at: number, time: Timestamp): void {
+  times[at] = time[0];
+  times[at + 1] = Math.floor(time[0] / 2 ** 32);
+  times[at + 2] = time[1];
+}
+
+/** The argument of `utimensat`. Without `atime`, it leaves that time alone. Good until the next call. */
+export function timespecs(mtime: Timestamp, atime = UTIME_OMIT): Uint32Array {
+  put(0, atime);
+  put(4, mtime);
+  return times;
 }

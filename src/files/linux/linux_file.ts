@@ -1,6 +1,5 @@
 import type { Attributes, FileStat, HeldFile, ReadableFile, Timestamp, UnnamedFile } from "../file_system.ts";
 import { readAttributes } from "./attributes.ts";
-import { secondString } from "./c_string.ts";
 import { type Anchor, WHOLE_PATHS } from "./descriptors.ts";
 import {
   AT_EMPTY_PATH,
@@ -11,10 +10,11 @@ import {
   errno,
   failUnlessInterrupted,
   libc,
+  secondString,
   systemError,
+  timespecs,
 } from "./libc.ts";
-import { statx } from "./statx.ts";
-import { timespecs } from "./timespec.ts";
+import { statx } from "./linux_metadata.ts";
 
 const SEEK_DATA = 3;
 const SEEK_HOLE = 4;

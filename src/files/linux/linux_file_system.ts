@@ -1,4 +1,4 @@
-import { packLinuxDevice, TYPE_BITS } from "../file_mode.ts";
+import { renameByLink } from "../file_operations.ts";
 import {
   type Attributes,
   type DeviceNumber,
@@ -10,18 +10,17 @@ import {
   type MetadataTarget,
   type OpenFolder,
   type OpenVolume,
+  packLinuxDevice,
   type ReadableFile,
+  TYPE_BITS,
   type UnnamedFile,
   type WritableFile,
 } from "../file_system.ts";
 import { foldersUpFrom, nameFromBytes } from "../names.ts";
 import { REMOTE_TYPES } from "../remote_types.ts";
-import { renameByLink } from "../rename_by_link.ts";
 import { readAttributes } from "./attributes.ts";
-import { firstString, nameAt, PATH_MAX, secondString } from "./c_string.ts";
 import { type Anchor, folderAnchor, openDescriptor, WHOLE_PATHS } from "./descriptors.ts";
-import { directoryNames } from "./directory_names.ts";
-import { folderSignature } from "./folder_signature.ts";
+import { directoryNames, folderSignature } from "./directory_names.ts";
 import {
   AT_EMPTY_PATH,
   AT_REMOVEDIR,
@@ -34,8 +33,10 @@ import {
   EPERM,
   errno,
   failUnlessInterrupted,
+  firstString,
   libc,
   loadLibc,
+  nameAt,
   O_CREAT,
   O_DIRECTORY,
   O_EXCL,
@@ -45,12 +46,13 @@ import {
   O_PATH,
   O_TMPFILE,
   O_WRONLY,
+  PATH_MAX,
+  secondString,
   SYS_MKNODAT,
   systemError,
 } from "./libc.ts";
 import { LinuxFile } from "./linux_file.ts";
-import { DESCRIPTORS, LinuxMetadata } from "./linux_metadata.ts";
-import { statx } from "./statx.ts";
+import { DESCRIPTORS, LinuxMetadata, statx } from "./linux_metadata.ts";
 
 const RENAME_NOREPLACE = 1;
 /** How a file system, an old kernel or a container's filter says that it lacks `RENAME_NOREPLACE`. */

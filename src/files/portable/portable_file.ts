@@ -8,9 +8,7 @@ import {
   unlessFileError,
   type WritableFile,
 } from "../file_system.ts";
-import { attempt } from "./attempt.ts";
-import { PortableMetadata } from "./portable_metadata.ts";
-import { toFileStat } from "./portable_stat.ts";
+import { attempt, PortableMetadata, toFileStat } from "./portable_metadata.ts";
 import { whileWritable, WINDOWS } from "./windows.ts";
 
 /** An open file. Its metadata is set by path, because `futimes` rounds times and refuses early ones. */

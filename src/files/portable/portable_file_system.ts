@@ -1,6 +1,7 @@
 import { Buffer } from "node:buffer";
 import fs from "node:fs";
 import { dirname, isAbsolute, resolve } from "node:path";
+import { renameByLink, tooManyNames } from "../file_operations.ts";
 import {
   type Attributes,
   FileError,
@@ -14,15 +15,18 @@ import {
   type ReadableFile,
   type WritableFile,
 } from "../file_system.ts";
-import { tooManyNames } from "../limits.ts";
 import { REMOTE_TYPES } from "../remote_types.ts";
-import { renameByLink } from "../rename_by_link.ts";
-import { attempt, checkPath, checkText, unsupported } from "./attempt.ts";
-import { isPlaceholder } from "./placeholders.ts";
 import { PortableFile } from "./portable_file.ts";
-import { PortableMetadata } from "./portable_metadata.ts";
-import { isLink, toFileStat } from "./portable_stat.ts";
-import { whileWritable, WINDOWS, withSlashes } from "./windows.ts";
+import {
+  attempt,
+  checkPath,
+  checkText,
+  isLink,
+  PortableMetadata,
+  toFileStat,
+  unsupported,
+} from "./portable_metadata.ts";
+import { isPlaceholder, whileWritable, WINDOWS, withSlashes } from "./windows.ts";
 
 const { O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY } = fs.constants;
 

@@ -2,7 +2,7 @@
 import { chmodSync, chownSync, existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { FirnError } from "../../base/errors.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { realPath } from "../directories.ts";
 import { type Key, rivalsOf } from "../table.ts";

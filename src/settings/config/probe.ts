@@ -3,7 +3,7 @@ import { accessSync, constants, existsSync, lstatSync, statSync } from "node:fs"
 import { delimiter, join, resolve } from "node:path";
 import { MAX_RULE_FILE_BYTES } from "../../archive/walk/folder_rules.ts";
 import { messageOf } from "../../base/errors.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import { readTextFile } from "../../files/text_file.ts";
 import { parseLocation } from "../../store/location.ts";
 import type { Environment } from "../../store/store_options.ts";

@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import { constants, createHash, createPrivateKey, type KeyObject, sign } from "node:crypto";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import { signInError } from "./account.ts";
 
 const LIFETIME_SECONDS = 600;

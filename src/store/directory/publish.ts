@@ -1,5 +1,5 @@
 import { basename, dirname, join } from "node:path";
-import { isSyncUnsupported } from "../../files/system_reason.ts";
+import { isSyncUnsupported } from "../../files/file_system.ts";
 import type { CreateResult } from "../store.ts";
 import { hasErrno, unlessMissing } from "./system_errors.ts";
 

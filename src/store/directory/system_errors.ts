@@ -1,5 +1,4 @@
-import { isFileError } from "../../files/file_system.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { isFileError, systemReason } from "../../files/file_system.ts";
 import { StoreError, type StoreErrorCode } from "../store.ts";
 
 export function hasErrno(error: unknown, ...codes: string[]): boolean {

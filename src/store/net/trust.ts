@@ -3,7 +3,7 @@ import { X509Certificate } from "node:crypto";
 import { delimiter, join } from "node:path";
 import tls from "node:tls";
 import { UsageError } from "../../base/errors.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import { MiB } from "../../base/buffers.ts";
 import type { Environment } from "../store_options.ts";
 

@@ -1,7 +1,7 @@
 import { withStateDatabase } from "../../api/runs/history.ts";
 import type { Database } from "../../base/sqlite.ts";
 import { MINUTE } from "../../base/time.ts";
-import { systemReason } from "../../files/system_reason.ts";
+import { systemReason } from "../../files/file_system.ts";
 import type { Backup, Config } from "../../settings/config/config.ts";
 import { type Action, ACTIONS, nextTime } from "../../settings/config/schedule.ts";
 
