@@ -3,7 +3,7 @@
 import { join, resolve } from "node:path";
 import { parsedBy } from "../src/cli/flags.ts";
 import { parseCount, parseSize } from "../src/settings/parsers.ts";
-import { DEFAULT_CONNECTIONS } from "../src/store/azure/session.ts";
+import { DEFAULT_CONNECTIONS } from "../src/store/net/network.ts";
 import { openStore } from "../src/store/open_store.ts";
 import { release } from "../src/base/buffers.ts";
 import { type AzureProxy, startAzureProxy } from "../tests/support/azure_proxy.ts";

@@ -2,8 +2,6 @@ import { UsageError } from "../base/errors.ts";
 import { isWithin, parentPath, parseRelativePath, type RelativePath, ROOT } from "./names.ts";
 import { splitLines } from "./text_file.ts";
 
-export type { ScopeRule };
-
 interface ScopeVerdict {
   /** "passed-through" is excluded, with an included rule beneath it. Only a folder can be passed through. */
   readonly state: "included" | "excluded" | "passed-through";

@@ -1,7 +1,7 @@
 // Where things are: firn's own folders, the config file, and one spelling for each repository.
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { parseLocation } from "../store/location.ts";
+import { parseLocation } from "../store/open_store.ts";
 import { type Environment, expandHome, homeDirectory } from "../store/store_options.ts";
 
 const FOLDERS = {

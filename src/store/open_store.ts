@@ -1,20 +1,96 @@
+// From a location as users type it to an open store. A new kind of store is one entry in `STORE_KINDS`.
 import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { UsageError } from "../base/errors.ts";
 import { requireUtf8 } from "../files/names.ts";
+import { type AzureLocation, checkAccount, parseAzureUrl } from "./azure/location.ts";
 import { azureTariff } from "./azure/prices.ts";
-import type { Tariff } from "./tariff.ts";
 import { DirectoryStore } from "./directory/directory_store.ts";
-import { checkAccount, parseLocation } from "./location.ts";
 import type { Store } from "./store.ts";
-import { expandHome, type StoreOptions } from "./store_options.ts";
+import { badLocation, expandHome, type StoreKind, type StoreOptions } from "./store_options.ts";
+import type { Tariff } from "./tariff.ts";
 
 export { AUTH_METHODS, type AuthMethod, type StoreOptions } from "./store_options.ts";
+
+/** By the `kind` of their locations. A kind's library is loaded only when one of its stores is opened. */
+const STORE_KINDS = {
+  azure: {
+    schemes: ["azure", "https", "http"],
+    forms: ["azure://ACCOUNT/CONTAINER[/PREFIX]", "a container's https:// URL"],
+    tariff: azureTariff,
+    parse: parseAzureUrl,
+    open: async (location, options) =>
+      new (await import("./azure/azure_store.ts")).AzureStore(location, options),
+  } satisfies StoreKind<AzureLocation>,
+};
+
+export interface DirectoryLocation {
+  kind: "directory";
+  /** As it was typed, so perhaps relative. */
+  path: string;
+}
+
+type RemoteLocation = ReturnType<typeof STORE_KINDS[keyof typeof STORE_KINDS]["parse"]>;
+export type Location = DirectoryLocation | RemoteLocation;
+
+const KINDS: StoreKind<RemoteLocation>[] = Object.values(STORE_KINDS);
+const ALL_FORMS = ["a directory", ...KINDS.flatMap(({ forms }) => forms)];
+const FORMS = `Use ${ALL_FORMS.slice(0, -1).join(", ")}, or ${ALL_FORMS.at(-1)}.`;
+
+/** One for each cloud, in its assumed region. Settings are read before a store is open, so they take all. */
+export const KNOWN_TARIFFS: readonly Tariff[] = KINDS.flatMap(({ tariff }) => tariff?.() ?? []);
+
+// Taking one of these for a folder's name would keep on this machine a backup that was meant to leave it.
+const MISTYPED_REMOTE =
+  /^(azure|az|https?|s3|b2|gs|sftp|ssh|rest|rclone|swift):|^(azure|https?)\/\/|^[a-z0-9]+\.(blob|dfs)\.core\./i;
+/** `USER@HOST:PATH` and `HOST:PATH`: scp and rsync read a colon before the first slash that way. */
+const ON_ANOTHER_HOST = /^[^/\\]{2,}:/;
+const HOLDS_SECRET = /(^|[?&;])(sig|AccountKey|SharedAccessSignature)=/i;
+
+/** Fails with a `UsageError`, which never repeats a secret. */
+export function parseLocation(text: string): Location {
+  const trimmed = text.trim();
+  if (trimmed === "") throw badLocation("it is empty.", FORMS);
+  const scheme = /^([a-z][a-z0-9+.-]+):\/\//i.exec(trimmed)?.[1].toLowerCase();
+  if (scheme === undefined) {
+    checkFolderName(trimmed);
+    return { kind: "directory", path: text };
+  }
+  const kind = KINDS.find(({ schemes }) => schemes.includes(scheme));
+  if (!kind && scheme !== "file") throw badLocation(`${scheme}:// is not supported.`, FORMS);
+  const url = URL.parse(trimmed);
+  if (!url || url.username || url.password || url.hash) throw badLocation("its URL is malformed.", FORMS);
+  try {
+    return kind ? kind.parse(url, FORMS) : { kind: "directory", path: fileURLToPath(url) };
+  } catch (error) {
+    throw error instanceof UsageError ? error : badLocation("its URL is malformed.", FORMS);
+  }
+}
+
+function checkFolderName(text: string): void {
+  if (HOLDS_SECRET.test(text)) {
+    throw badLocation("it looks like a credential, which belongs in the environment.", FORMS);
+  }
+  if (MISTYPED_REMOTE.test(text)) {
+    throw badLocation(
+      "it looks like a mistyped URL.",
+      `${FORMS} For a folder of that name, start with "./".`,
+    );
+  }
+  if (ON_ANOTHER_HOST.test(text)) {
+    throw badLocation(
+      "it looks like a folder on another host. Mount that folder, and give the mount point.",
+      `${FORMS} For a local folder of that name, start with "./".`,
+    );
+  }
+}
 
 /** Makes no request and creates nothing. */
 export async function openStore(location: string, options: StoreOptions): Promise<Store> {
   const parsed = parseLocation(location);
-  if (parsed.kind === "azure") {
-    const { AzureStore } = await import("./azure/azure_store.ts");
-    return new AzureStore(parsed, options);
+  if (parsed.kind !== "directory") {
+    const kind: StoreKind<RemoteLocation> = STORE_KINDS[parsed.kind];
+    return await kind.open(parsed, options);
   }
   // No shell expands the tilde in `--repo=~/backup` or in a quoted variable.
   return new DirectoryStore(
@@ -23,13 +99,13 @@ export async function openStore(location: string, options: StoreOptions): Promis
   );
 }
 
-/** A store without tiers charges nothing. Reports name a currency and a region for it all the same. */
+/** A store without tiers charges nothing. Its reports in JSON name a currency and a region all the same. */
 export function tariffOf({ tiers }: Store, region?: string): Tariff {
   return tiers ? tiers.tariff(region) : azureTariff(region);
 }
 
-/** The names of a storage account's containers. A container SAS is not enough for this. */
+/** Returns the names of a storage account's containers. A container SAS is not enough for this. */
 export async function listContainers(account: string, options: StoreOptions): Promise<string[]> {
-  const { listAzureContainers } = await import("./azure/containers.ts");
-  return await listAzureContainers(checkAccount(account), options);
+  const { listAzureContainers } = await import("./azure/azure_store.ts");
+  return await listAzureContainers(checkAccount(account, FORMS), options);
 }

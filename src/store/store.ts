@@ -4,7 +4,7 @@
 // it in `Tiers` and a `Tariff`. A store across a network sends its requests through net/, which retries them,
 // cuts those that stall, paces them and limits their number.
 import { FirnError } from "../base/errors.ts";
-import type { Traffic } from "./pacing.ts";
+import type { Traffic } from "./net/pacing.ts";
 import type { Priority, StorageClass, Tariff, Tier } from "./tariff.ts";
 
 export interface BlobInfo extends StorageClass {

@@ -1,5 +1,9 @@
+// What a store is opened with, and what a kind of store must offer to be opened.
 import { homedir } from "node:os";
 import { UsageError } from "../base/errors.ts";
+import type { Store } from "./store.ts";
+import type { Tariff } from "./tariff.ts";
+
 export const AUTH_METHODS = [
   "key",
   "sas",
@@ -63,4 +67,23 @@ export function expandHome(path: string, env: Environment): string {
     if (home) return home;
     throw new UsageError("bad-value", `Cannot find ${path}: this user has no home folder. Set HOME.`);
   });
+}
+
+/** A kind of store that a URL names. */
+export interface StoreKind<Place extends { kind: string; display: string }> {
+  /** Such as `https`. */
+  schemes: readonly string[];
+  /** How its locations are written, for a message. */
+  forms: readonly string[];
+  /** The prices of a cloud with tiers. They also tell the settings its priorities and its currency. */
+  tariff?(region?: string): Tariff;
+  /** Fails with `badLocation`. `forms` is a sentence on how all kinds are written. `display` holds no secret. */
+  parse(url: URL, forms: string): Place;
+  /** Makes no request and creates nothing. */
+  open(location: Place, options: StoreOptions): Promise<Store>;
+}
+
+/** `reason` must not repeat the location, which may hold a secret. */
+export function badLocation(reason: string, advice = ""): UsageError {
+  return new UsageError("bad-location", `Cannot use the repository's location: ${reason} ${advice}`.trim());
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { ProgressMeter, withUpload } from "../../src/cli/terminal/progress.ts";
-import { Traffic } from "../../src/store/pacing.ts";
+import { Traffic } from "../../src/store/net/pacing.ts";
 import { MiB } from "../../src/base/buffers.ts";
 
 /** The line after `seconds` of archiving 100 MiB. `at` gives the MiB that are read, due and uploaded. */

@@ -1,8 +1,7 @@
 // Only parsing: nothing here opens a connection.
 import assert from "node:assert/strict";
-import { findAccount } from "../../src/store/azure/account.ts";
-import { cloudOf } from "../../src/store/azure/clouds.ts";
-import { parseLocation } from "../../src/store/location.ts";
+import { cloudOf, findAccount } from "../../src/store/azure/account.ts";
+import { parseLocation } from "../../src/store/open_store.ts";
 
 const account = (location: string, env: Record<string, string>, auth?: string) =>
   findAccount(parseLocation(location), { env, auth });

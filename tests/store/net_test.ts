@@ -1,11 +1,11 @@
 // The rules for proxies, trust and the size of replies, which hold for every server.
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
-import { Releases } from "../../src/unattended/update/releases.ts";
-import { followPages } from "../../src/store/azure/listing.ts";
 import { Http } from "../../src/store/net/http.ts";
+import { followPages } from "../../src/store/net/network.ts";
 import { proxyFor } from "../../src/store/net/proxy.ts";
 import { openStore } from "../../src/store/open_store.ts";
+import { Releases } from "../../src/unattended/update/releases.ts";
 import { configured, DEFAULTS } from "../jobs/setup.ts";
 import { certificates } from "../support/certificates.ts";
 import { Sandbox } from "../support/sandbox.ts";

@@ -1,7 +1,7 @@
 import { KiB } from "../../base/buffers.ts";
 import type { Progress } from "../../base/context.ts";
 import { formatBytes, formatCount, formatDuration } from "../../base/text.ts";
-import type { Traffic } from "../../store/pacing.ts";
+import type { Traffic } from "../../store/net/pacing.ts";
 
 const RATE_WINDOW_MS = 30_000;
 /** Less than this is a few small blobs, which say nothing about the line. */

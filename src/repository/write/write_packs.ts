@@ -8,7 +8,7 @@ import { mapInOrder, type Stage } from "../../base/stages.ts";
 import type { TaskRunner, Workers } from "../../base/workers.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { PackSettings } from "../../format/table_of_contents.ts";
-import type { Traffic } from "../../store/pacing.ts";
+import type { Traffic } from "../../store/net/pacing.ts";
 import type { Tier } from "../../store/tariff.ts";
 import type { Flush, MovedFrames, PackInput, PlainFrame } from "./chunk_stream.ts";
 import { type FrameTasks, frameTasks } from "./frame_tasks.ts";

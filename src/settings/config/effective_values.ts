@@ -1,5 +1,5 @@
 // A backup's settings as `config show` prints them: each with its source, and with no secret in it.
-import { parseLocation } from "../../store/location.ts";
+import { parseLocation } from "../../store/open_store.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { cacheDirectory, canonicalLocation } from "../directories.ts";
 import { mergeSettings } from "../merge.ts";

@@ -5,7 +5,7 @@ import { MAX_RULE_FILE_BYTES } from "../../archive/walk/folder_rules.ts";
 import { messageOf } from "../../base/errors.ts";
 import { systemReason } from "../../files/file_system.ts";
 import { readTextFile } from "../../files/text_file.ts";
-import { parseLocation } from "../../store/location.ts";
+import { parseLocation } from "../../store/open_store.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { realPath } from "../directories.ts";
 import { pathInSource, readExcludeFile, readScopeFile } from "../selection.ts";

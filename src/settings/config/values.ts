@@ -1,6 +1,6 @@
 // Readers for the kinds of value in a config file. Each throws a UsageError that says what it takes.
 import { UsageError } from "../../base/errors.ts";
-import { parseLocation } from "../../store/location.ts";
+import { parseLocation } from "../../store/open_store.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { resolveWritten } from "../directories.ts";
 import { parseChoice } from "../parsers.ts";

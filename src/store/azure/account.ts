@@ -1,6 +1,7 @@
-import { type AzureLocation, parseLocation } from "../location.ts";
+import { Http } from "../net/http.ts";
 import { StoreError } from "../store.ts";
 import type { AuthMethod, Environment, StoreOptions } from "../store_options.ts";
+import { type AzureLocation, parseAzureUrl } from "./location.ts";
 
 export type TokenMethod = Exclude<AuthMethod, "key" | "sas">;
 
@@ -110,9 +111,11 @@ function parseConnectionString(text: string): ConnectionString {
   const { accountname: name, blobendpoint: endpoint, endpointsuffix: suffix = "core.windows.net" } = fields;
   try {
     if (!endpoint && !name) throw new Error("no account");
-    const url = `${endpoint ?? `https://${name}.blob.${suffix}`}/container`;
-    const parsed = parseLocation(url);
-    if (parsed.kind !== "azure" || !parsed.endpoint || parsed.prefix) throw new Error("no endpoint");
+    const url = new URL(`${endpoint ?? `https://${name}.blob.${suffix}`}/container`);
+    const parsed = parseAzureUrl(url);
+    if (url.username || url.password || url.hash || !parsed.endpoint || parsed.prefix) {
+      throw new Error("no endpoint");
+    }
     return {
       name: name?.toLowerCase() ?? parsed.account,
       endpoint: parsed.endpoint,
@@ -125,4 +128,56 @@ function parseConnectionString(text: string): ConnectionString {
         'http:// on loopback). Copy it again, in quotes if a shell reads it: it holds ";".',
     );
   }
+}
+
+/** What a token is asked for, in every cloud. */
+export const STORAGE_RESOURCE = "https://storage.azure.com/";
+
+/** Where one of Microsoft's clouds signs people in. */
+export interface Cloud {
+  authority: string;
+  /** What a federated credential's assertion must be addressed to. */
+  audience: string;
+}
+
+const PUBLIC_CLOUD: Cloud = {
+  authority: "https://login.microsoftonline.com",
+  audience: "api://AzureADTokenExchange",
+};
+
+const SOVEREIGN_CLOUDS: Record<string, Cloud> = {
+  ".chinacloudapi.cn": {
+    authority: "https://login.chinacloudapi.cn",
+    audience: "api://AzureADTokenExchangeChina",
+  },
+  ".usgovcloudapi.net": {
+    authority: "https://login.microsoftonline.us",
+    audience: "api://AzureADTokenExchangeUSGov",
+  },
+};
+
+/** The cloud that a storage account's URL is in. */
+export function cloudOf(endpoint: string): Cloud {
+  const { hostname } = new URL(endpoint);
+  return Object.entries(SOVEREIGN_CLOUDS).find(([suffix]) => hostname.endsWith(suffix))?.[1] ?? PUBLIC_CLOUD;
+}
+
+/**
+ * Keeps Azure's libraries from parsing the proxy variables, where they fail on HOST:PORT. Nothing connects to
+ * it, because firn sends their requests itself.
+ */
+export const NO_SDK_PROXY = { host: "http://127.0.0.1", port: 0 };
+
+export interface Token {
+  token: string;
+  expiresOnTimestamp: number;
+}
+
+export interface SignInContext {
+  options: StoreOptions;
+  http: Http;
+  /** The storage account's, which tells the cloud. */
+  endpoint: string;
+  /** Whatever is put here is kept out of messages. */
+  secrets: Set<string>;
 }

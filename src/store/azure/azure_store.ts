@@ -1,8 +1,15 @@
-import { BlockBlobClient, ContainerClient, type Pipeline } from "@azure/storage-blob";
+import {
+  type BlobItem,
+  BlobServiceClient,
+  BlockBlobClient,
+  ContainerClient,
+  type Pipeline,
+  type ServiceListContainersSegmentResponse,
+} from "@azure/storage-blob";
 import { createHash } from "node:crypto";
-import type { AzureLocation } from "../location.ts";
 import type { BodySink } from "../net/http.ts";
-import type { Traffic } from "../pacing.ts";
+import { followPages } from "../net/network.ts";
+import type { Traffic } from "../net/pacing.ts";
 import {
   type BlobInfo,
   blobNotFound,
@@ -16,13 +23,12 @@ import {
   type Upload,
 } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
-import type { Priority, Tier } from "../tariff.ts";
-import { createOnce, type CreateOptions, newCreateOptions, PERHAPS_TAKEN } from "./create_once.ts";
-import { Download } from "./download.ts";
+import { type Priority, type Tier, TIERS } from "../tariff.ts";
 import { ignoring } from "./failures.ts";
-import { describeBlobs, followPages } from "./listing.ts";
+import type { AzureLocation } from "./location.ts";
 import { azureTariff } from "./prices.ts";
 import { Session } from "./session.ts";
+import { createOnce, type CreateOptions, Download, newCreateOptions, PERHAPS_TAKEN } from "./transfers.ts";
 
 const TIER_NAMES = { hot: "Hot", cool: "Cool", cold: "Cold", archive: "Archive" } as const;
 const PRIORITY_NAMES: Record<Priority, "Standard" | "High"> = { standard: "Standard", high: "High" };
@@ -50,8 +56,8 @@ export class AzureStore implements Store {
   constructor(location: AzureLocation, options: StoreOptions) {
     this.location = location.display;
     this.#session = new Session(location, options);
-    this.connections = this.#session.connections;
-    this.traffic = this.#session.traffic;
+    this.connections = this.#session.network.connections;
+    this.traffic = this.#session.network.traffic;
     this.#container = location.container;
     this.#prefix = location.prefix;
   }
@@ -243,4 +249,48 @@ export class AzureStore implements Store {
 
 function md5(bytes: Uint8Array): Uint8Array {
   return createHash("md5").update(bytes).digest();
+}
+
+export async function listAzureContainers(account: string, options: StoreOptions): Promise<string[]> {
+  const session = new Session({ account }, options);
+  const subject = `the containers of ${account}`;
+  const pages = followPages(
+    subject,
+    (continuationToken) =>
+      session.run(`list ${subject}`, async (pipeline) => {
+        const containers = new BlobServiceClient(session.url(""), pipeline).listContainers();
+        const page: ServiceListContainersSegmentResponse =
+          (await containers.byPage({ continuationToken }).next()).value;
+        return { items: page.containerItems.map(({ name }) => name), marker: page.continuationToken };
+      }),
+  );
+  return (await Array.fromAsync(pages)).flat();
+}
+
+/** The blobs of a page, named from the repository's `prefix` on. */
+function describeBlobs(items: BlobItem[], prefix: string): BlobInfo[] {
+  return items.filter((item) => !isFolder(item)).map(({ name, properties }) => {
+    const blob: BlobInfo = {
+      name: name.slice(prefix.length),
+      size: properties.contentLength ?? 0,
+      created: (properties.createdOn ?? properties.lastModified).getTime(),
+      access: properties.accessTier?.toLowerCase() === "archive" ? "offline" : "online",
+      // Premium accounts name no tier, and all their blobs are online.
+      tier: TIERS.find((tier) => tier === properties.accessTier?.toLowerCase()) ?? "hot",
+    };
+    const changed = properties.accessTierChangedOn?.getTime() ?? 0;
+    if (changed > blob.created) blob.tierChanged = changed;
+    if (properties.archiveStatus?.startsWith("rehydrate-pending")) {
+      blob.tier = "archive";
+      blob.access = "rehydrating";
+      blob.rehydrating = properties.rehydratePriority === "High" ? "high" : "standard";
+      blob.rehydratingSince = blob.tierChanged ?? blob.created;
+    }
+    return blob;
+  });
+}
+
+/** A hierarchical namespace lists its directories, and copy tools leave empty blobs that stand for them. */
+function isFolder({ name, metadata, properties }: BlobItem): boolean {
+  return !properties.contentLength && (name.endsWith("/") || metadata?.hdi_isfolder === "true");
 }

@@ -1,4 +1,4 @@
-import { NetworkFailure } from "../net/watchdog.ts";
+import { NetworkFailure } from "../net/pacing.ts";
 import { StoreError, type StoreErrorCode } from "../store.ts";
 
 /** A reply with an error status. Unlike the SDK's errors, it holds no part of the request. */

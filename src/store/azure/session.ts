@@ -1,4 +1,3 @@
-import { Readable } from "node:stream";
 import {
   type IHttpClient,
   newPipeline,
@@ -6,20 +5,18 @@ import {
   type RequestPolicyFactory,
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
-import { FirnError, messageOf } from "../../base/errors.ts";
+import { Readable } from "node:stream";
 import { MiB } from "../../base/buffers.ts";
+import { FirnError, messageOf } from "../../base/errors.ts";
 import { type BodySink, Http, type HttpReply, type HttpRequest } from "../net/http.ts";
-import { NetworkFailure } from "../net/watchdog.ts";
-import type { Traffic } from "../pacing.ts";
+import { Network, type RequestAttempt } from "../net/network.ts";
+import { NetworkFailure } from "../net/pacing.ts";
 import { StoreError } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
-import { type Account, type AccountAddress, findAccount } from "./account.ts";
-import { NO_SDK_PROXY } from "./clouds.ts";
-import { explainRefusal, redact, Refusal } from "./failures.ts";
-import { type Attempt, Retry } from "./retry.ts";
+import { type Account, type AccountAddress, findAccount, NO_SDK_PROXY } from "./account.ts";
+import { explainRefusal, isTransient, redact, Refusal } from "./failures.ts";
 import { Tokens } from "./tokens.ts";
 
-export const DEFAULT_CONNECTIONS = 8;
 /** A page of 5,000 long names is smaller. */
 const MAX_REPLY_BYTES = 64 * MiB;
 
@@ -33,24 +30,23 @@ const PIN_API_VERSION: RequestPolicyFactory = {
   }),
 };
 
-/** The signed-in way to one storage account. The SDK builds and parses requests; this sends and repeats them. */
+/** The signed-in way to one storage account. The SDK builds and parses requests; the network layer sends them. */
 export class Session {
-  readonly connections: number;
-  readonly traffic: Traffic;
+  readonly network: Network;
   readonly #account: Account;
   readonly #http: Http;
-  readonly #retry: Retry;
   readonly #tokens?: Tokens;
   readonly #secrets = new Set<string>();
 
   constructor(address: AccountAddress, private readonly options: StoreOptions) {
-    this.connections = options.connections ?? DEFAULT_CONNECTIONS;
     this.#account = findAccount(address, options);
-    this.#http = new Http(options);
-    this.traffic = this.#http.traffic;
-    this.#retry = new Retry(options, this.connections, (event) => {
-      options.onRetry?.({ ...event, reason: redact(event.reason, this.#secrets) });
+    this.network = new Network(options, {
+      isTransient,
+      retryAfter: (error) => error instanceof Refusal ? error.retryAfterMs : 0,
+      redact: (message) => redact(message, this.#secrets),
+      firstContactAdvice: "Check the account's name, the network and HTTPS_PROXY.",
     });
+    this.#http = new Http(options, this.network.traffic);
     const { credential, endpoint } = this.#account;
     this.#http.checkSettings(endpoint);
     if (credential.method === "sas") this.#secrets.add(new URLSearchParams(credential.sas).get("sig")!);
@@ -77,10 +73,13 @@ export class Session {
    */
   async run<T>(action: string, work: (pipeline: Pipeline) => Promise<T>, sink?: BodySink): Promise<T> {
     try {
-      return await this.#retry.run(action, (attempt) =>
-        work(this.#pipeline(attempt, sink)).catch((error) => {
-          throw error?.code === "PARSE_ERROR" ? new NetworkFailure("the reply was cut short") : error;
-        }));
+      return await this.network.run(
+        action,
+        (attempt) =>
+          work(this.#pipeline(attempt, sink)).catch((error) => {
+            throw error?.code === "PARSE_ERROR" ? new NetworkFailure("the reply was cut short") : error;
+          }),
+      );
     } catch (error) {
       this.options.signal.throwIfAborted();
       const { code, message } = error instanceof Refusal
@@ -92,7 +91,7 @@ export class Session {
     }
   }
 
-  #pipeline(attempt: Attempt, sink?: BodySink): Pipeline {
+  #pipeline(attempt: RequestAttempt, sink?: BodySink): Pipeline {
     const advancingSink: BodySink | undefined = sink && ((headers) => {
       const take = sink(headers);
       return (bytes) => {
@@ -140,7 +139,7 @@ export class Session {
     const reply = await this.#http.send({
       ...request,
       // A gateway's error page is not an answer from Azure.
-      onHeaders: (headers) => this.#retry.hasAnswered ||= "x-ms-request-id" in headers,
+      onHeaders: (headers) => this.network.hasAnswered ||= "x-ms-request-id" in headers,
     });
     if (reply.status === 401 && token && this.#tokens?.dropIfProven(token)) {
       throw new NetworkFailure("the access token has expired");

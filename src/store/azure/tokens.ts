@@ -1,23 +1,17 @@
-import type { Http } from "../net/http.ts";
+import { fromUtf8, KiB } from "../../base/buffers.ts";
+import { ChildFailure, readChild } from "../../base/child_process.ts";
+import { NetworkFailure } from "../net/pacing.ts";
 import type { StoreOptions } from "../store_options.ts";
-import type { TokenMethod } from "./account.ts";
-import { askAzureCli } from "./azure_cli.ts";
+import {
+  setting,
+  type SignInContext,
+  signInError,
+  STORAGE_RESOURCE,
+  type Token,
+  type TokenMethod,
+} from "./account.ts";
 
 const RENEW_BEFORE_MS = 4 * 60_000;
-
-export interface Token {
-  token: string;
-  expiresOnTimestamp: number;
-}
-
-export interface SignInContext {
-  options: StoreOptions;
-  http: Http;
-  /** The storage account's, which tells the cloud. */
-  endpoint: string;
-  /** Whatever is put here is kept out of messages. */
-  secrets: Set<string>;
-}
 
 /** Keeps one access token for all requests, and renews it before it runs out. */
 export class Tokens {
@@ -55,4 +49,49 @@ export class Tokens {
     const { askEntra } = await import("./entra.ts");
     return await askEntra(this.method, this.context, stallMs);
   }
+}
+
+const CLI_TIMEOUT_MS = 60_000;
+const MAX_OUTPUT_BYTES = 256 * KiB;
+
+/** Not through `@azure/identity`, whose `az` takes neither our environment nor a cancellation. */
+async function askAzureCli({ env, passEnv, signal }: StoreOptions): Promise<Token> {
+  const tenant = setting(env, "AZURE_TENANT_ID");
+  const command = ["az", "account", "get-access-token", "--resource", STORAGE_RESOURCE, "--output", "json"];
+  const output = await readChild(tenant ? [...command, "--tenant", tenant] : command, {
+    env,
+    passEnv,
+    signal,
+    timeout: CLI_TIMEOUT_MS,
+    maxBytes: MAX_OUTPUT_BYTES,
+    keepsStderr: true,
+  }).catch((error) => {
+    throw error instanceof ChildFailure ? explained(error) : error;
+  });
+  return parseCliToken(fromUtf8(output));
+}
+
+function explained({ kind, message, stderr }: ChildFailure): Error {
+  if (kind === "start") {
+    return signInError(
+      `no credentials are set, and the Azure CLI ${message}. Set AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN or ` +
+        "AZURE_STORAGE_CONNECTION_STRING, install the CLI and run `az login`, or choose a method with --auth.",
+    );
+  }
+  const complaint = stderr.trim().split("\n")[0].slice(0, 300).replace(/\.\s*$/, "");
+  const reason = `the Azure CLI ${complaint ? `says: ${complaint}` : message}`;
+  if (kind === "timeout" || /connection|timed out|temporar/i.test(stderr)) return new NetworkFailure(reason);
+  return signInError(`${reason}. Run \`az login\`, or set AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.`);
+}
+
+function parseCliToken(output: string): Token {
+  try {
+    // Versions before 2.54 give only `expiresOn`, in local time.
+    const { accessToken: token, expires_on: seconds, expiresOn } = JSON.parse(output);
+    const expiresOnTimestamp = Number(seconds) * 1000 || Date.parse(expiresOn);
+    if (typeof token === "string" && expiresOnTimestamp) return { token, expiresOnTimestamp };
+  } catch {
+    // The parser's message would quote the output, and so perhaps a token.
+  }
+  throw signInError("the Azure CLI gave no token. Check that `az account get-access-token` works.");
 }

@@ -3,14 +3,13 @@ import { Buffer } from "node:buffer";
 import http from "node:http";
 import https from "node:https";
 import { unzipSync } from "node:zlib";
-import { formatCount } from "../../base/text.ts";
-import { messageOf } from "../../base/errors.ts";
 import { fromUtf8, KiB } from "../../base/buffers.ts";
-import { Traffic } from "../pacing.ts";
+import { messageOf } from "../../base/errors.ts";
+import { formatCount } from "../../base/text.ts";
 import type { StoreOptions } from "../store_options.ts";
+import { NetworkFailure, Traffic, Watchdog } from "./pacing.ts";
 import { askProxy, proxyFor, TunnelAgent } from "./proxy.ts";
 import { trustedAuthorities } from "./trust.ts";
-import { NetworkFailure, Watchdog } from "./watchdog.ts";
 
 export type HttpOptions = Pick<StoreOptions, "env" | "signal" | "caFile" | "uploadLimit" | "downloadLimit">;
 
@@ -45,7 +44,7 @@ export interface HttpReply {
 const WRITE_SIZE = 64 * 1024;
 /** No more than this is read of an error's text. */
 const MAX_ERROR_BYTES = 64 * KiB;
-/** Azure's load balancers drop an idle connection, in silence, after four minutes. */
+/** Some load balancers drop an idle connection, in silence, after four minutes. */
 const POOLING = { keepAlive: true, timeout: 30_000 };
 
 /**
@@ -57,11 +56,8 @@ export class Http {
   /** By the URL of their proxy, or "" for none. */
   readonly #secure = new Map<string, https.Agent>();
   #authorities?: string[];
-  readonly traffic: Traffic;
 
-  constructor(private readonly options: HttpOptions) {
-    this.traffic = new Traffic(options);
-  }
+  constructor(private readonly options: HttpOptions, readonly traffic = new Traffic(options)) {}
 
   /** Fails with a `UsageError` if the proxy or a CA file for this URL cannot be used. It makes no request. */
   checkSettings(url: string): void {
