@@ -1,5 +1,6 @@
-// The trees of the two snapshots in tests/fixtures/format-1. Neither may change: later versions must restore them.
+// The trees of the snapshots in tests/fixtures. None may change: later versions must restore them.
 import { shell } from "../support/sandbox.ts";
+import { seededBytes } from "../support/trees.ts";
 
 export function buildFirst(root) {
   const lines = Array.from({ length: 5000 }, (_, at) => `${at}`.padEnd(1023, " line") + "\n");
@@ -22,3 +23,10 @@ export function changeToSecond(root) {
     root,
   );
 }
+
+/** The tree of the one snapshot in tests/fixtures/format-1-parity. */
+export const PARITY_TREE = {
+  noise: seededBytes(20_000, 7),
+  "apart/note.txt": "in a pack of its own\n",
+  ...Object.fromEntries([1, 2, 3].map((number) => [`plain/${number}`, `not compressed ${number}\n`])),
+};

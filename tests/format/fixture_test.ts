@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { cpSync } from "node:fs";
+import { Buffer } from "node:buffer";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { encodeEntry } from "../../src/format/entry.ts";
 import { utf8 } from "../../src/base/buffers.ts";
@@ -9,14 +10,14 @@ import { Workbench } from "../support/workbench.ts";
 import { CHECKOUT, Sandbox, shell } from "../support/sandbox.ts";
 import { describeTree, flipBit } from "../support/trees.ts";
 import { FILE } from "./arbitraries.ts";
-import { buildFirst, changeToSecond } from "./fixture_source.ts";
+import { buildFirst, changeToSecond, PARITY_TREE } from "./fixture_source.ts";
 
 /** The expected trees are built with GNU tools, and hold names that other systems refuse. */
 const ON_LINUX = { ignore: Deno.build.os !== "linux" };
 
-function withFixture() {
+function withFixture(name = "format-1") {
   const box = new Sandbox();
-  cpSync(join(CHECKOUT, "tests/fixtures/format-1"), box.repo, { recursive: true });
+  cpSync(join(CHECKOUT, "tests/fixtures", name), box.repo, { recursive: true });
   box.env.FIRN_PASSPHRASE = "format one";
   return box;
 }
@@ -117,3 +118,30 @@ Deno.test(
     ]);
   },
 );
+
+function assertParityTree(target) {
+  for (const [path, content] of Object.entries(PARITY_TREE)) {
+    assert.deepEqual(readFileSync(join(target, path)), Buffer.from(content));
+  }
+}
+
+Deno.test("the recovery script reads the fixture with parity", ON_LINUX, () => {
+  using box = withFixture("format-1-parity");
+  recover(box, ["target"], 0);
+  assertParityTree(box.path("target"));
+});
+
+Deno.test("the fixture with parity opens whole, and heals from its parity, spares and second keys", async () => {
+  using box = withFixture("format-1-parity");
+  assert.equal((await box.json(["check", "--read-data"])).status, "ok");
+  assert.equal((await box.rows(["snapshots"], { env: { FIRN_PASSPHRASE: "write only" } })).length, 1);
+  const evenKeys = box.blobs("keys").filter((_, at) => at % 2 === 0);
+  for (const name of ["config", ...evenKeys, ...box.blobs("snapshots"), ...box.blobs("meta")]) {
+    Deno.removeSync(join(box.repo, name));
+  }
+  for (const name of box.blobs("data")) {
+    for (const offset of [40, 8200]) flipBit(join(box.repo, name), offset);
+  }
+  box.dropCache();
+  assertParityTree(await box.restore());
+});
