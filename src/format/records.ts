@@ -3,7 +3,7 @@
 import * as v from "valibot";
 import { type Bytes, KiB, MiB, utf8 } from "../base/buffers.ts";
 import type { ChunkId, PackName } from "./ids.ts";
-import { BlobId, Hex32, parseJson } from "./json.ts";
+import { BlobId, Count, Hex32, parseJson } from "./json.ts";
 
 function encodeRecord(fields: object): Bytes {
   return utf8(JSON.stringify({ requires: [], ...fields }));
@@ -79,4 +79,52 @@ export function encodeLoss({ chunks, packs, snapshots }: LossRecord): Bytes {
 export function decodeLoss(bytes: Uint8Array, name: string): LossRecord {
   const { chunks, packs, snapshots } = parseJson(StoredLoss, bytes, name);
   return { chunks: chunks as ChunkId[], packs: packs as PackName[], snapshots };
+}
+
+export const MAX_MARK_BYTES = MiB;
+
+/** Says that a pack is damaged. */
+export interface DamageMark {
+  /** The offsets of the frames that cannot be read. */
+  frames: readonly number[];
+  /** Set if the whole pack was read, and every frame opened or was healed by the parity. */
+  healable?: boolean;
+}
+
+const StoredMark = v.object({ requires, frames: v.array(Count), healable: v.optional(v.boolean()) });
+
+export function encodeMark({ frames, healable }: DamageMark): Bytes {
+  return encodeRecord({ frames, healable });
+}
+
+export function decodeMark(bytes: Uint8Array, name: string): DamageMark {
+  return parseJson(StoredMark, bytes, name);
+}
+
+export const MAX_CLAIM_BYTES = 64 * MiB;
+
+/** Names the rehydrated copies that an unfinished job has paid for. */
+export interface ClaimRecord {
+  job: string;
+  /** Of a job's claims, the highest counts: the others may be undeletable. */
+  sequence: number;
+  awaited: PackName[];
+  finished: PackName[];
+}
+
+const StoredClaim = v.object({
+  requires,
+  job: v.string(),
+  sequence: Count,
+  awaited: v.array(BlobId),
+  finished: v.array(BlobId),
+});
+
+export function encodeClaim({ job, sequence, awaited, finished }: ClaimRecord): Bytes {
+  return encodeRecord({ job, sequence, awaited, finished });
+}
+
+export function decodeClaim(bytes: Uint8Array, name: string): ClaimRecord {
+  const { job, sequence, awaited, finished } = parseJson(StoredClaim, bytes, name);
+  return { job, sequence, awaited: awaited as PackName[], finished: finished as PackName[] };
 }

@@ -1,10 +1,8 @@
 // How a job records what it has paid for, so that its next run carries on and other jobs leave its copies alone.
-import * as v from "valibot";
-import { MiB, utf8 } from "../base/buffers.ts";
 import { runForEach } from "../base/concurrency.ts";
 import { DAY, HOUR, MINUTE } from "../base/time.ts";
 import { type PackName, randomId } from "../format/ids.ts";
-import { BlobId, Count, parseJson } from "../format/json.ts";
+import { decodeClaim, encodeClaim, MAX_CLAIM_BYTES } from "../format/records.ts";
 import { blobName, listFolder } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { deleteIfAllowed, isDamage } from "../repository/sealed_blobs.ts";
@@ -14,16 +12,6 @@ import type { PackStates } from "./pack_states.ts";
 
 /** Prune deletes copies and claims that are older. */
 export const COPY_LIFETIME = 14 * DAY;
-const MAX_CLAIM_BYTES = 64 * MiB;
-
-const StoredClaim = v.object({
-  requires: v.array(v.string()),
-  job: v.string(),
-  /** Of a job's claims, the highest counts: the others may be undeletable. */
-  sequence: Count,
-  awaited: v.array(BlobId),
-  finished: v.array(BlobId),
-});
 
 /** How far an unfinished job has come with its archived packs. */
 export interface ClaimedPacks {
@@ -89,8 +77,8 @@ class Claims {
     try {
       const bytes = await this.repository.blobs.read(name, MAX_CLAIM_BYTES);
       if (!bytes) return undefined;
-      const { job, sequence, awaited, finished } = parseJson(StoredClaim, bytes, name);
-      const progress = { awaited: new Set(awaited as PackName[]), finished: new Set(finished as PackName[]) };
+      const { job, sequence, awaited, finished } = decodeClaim(bytes, name);
+      const progress = { awaited: new Set(awaited), finished: new Set(finished) };
       return { name, created, job, sequence, ...progress };
     } catch (error) {
       if (isDamage(error) || isStoreError(error, "offline")) return undefined;
@@ -104,10 +92,7 @@ class Claims {
     const fields = { job: this.job, sequence: (this.own?.sequence ?? 0) + 1 };
     const name = blobName("claims", randomId());
     try {
-      await this.repository.blobs.create(
-        name,
-        utf8(JSON.stringify({ requires: [], ...fields, awaited, finished })),
-      );
+      await this.repository.blobs.create(name, encodeClaim({ ...fields, awaited, finished }));
     } catch (error) {
       if (!isStoreError(error, "denied")) throw error;
     }

@@ -143,5 +143,7 @@ Deno.test("the fixture with parity opens whole, and heals from its parity, spare
     for (const offset of [40, 8200]) flipBit(join(box.repo, name), offset);
   }
   box.dropCache();
-  assertParityTree(await box.restore());
+  Deno.writeFileSync(box.path("all.tar"), (await box.firn(["export"])).bytes);
+  shell('cd "$1"; tar xf ../all.tar', box.source);
+  assertParityTree(box.source);
 });

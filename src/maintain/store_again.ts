@@ -1,1 +1,0 @@
-export { feedPacks as storeAgain } from "../repository/write/write_packs.ts";
