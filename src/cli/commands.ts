@@ -1,4 +1,4 @@
-import type { Define } from "./define.ts";
+import type { Define } from "./command.ts";
 
 type Load = () => Promise<{ define: Define }>;
 

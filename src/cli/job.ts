@@ -6,7 +6,7 @@ import type { Notice } from "../base/context.ts";
 import type { Quote } from "../retrieval/estimate.ts";
 import type { RetrievalEvent } from "../retrieval/options.ts";
 import { consentQuestion, quoteLines, retrievalNotice } from "../retrieval/price_text.ts";
-import type { Session } from "./session.ts";
+import type { Session } from "./command.ts";
 import { askSecret, canAsk, choosePassphrase, confirm } from "./terminal/prompts.ts";
 
 export interface JobOptions<Event> {

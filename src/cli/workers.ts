@@ -4,7 +4,7 @@ import type { Repository } from "../repository/repository.ts";
 import { accessFrom } from "./access/access.ts";
 import { withOpened } from "./access/with_repository.ts";
 import type { RepositoryFlags, WorkerFlags } from "./options.ts";
-import type { Session } from "./session.ts";
+import type { Session } from "./command.ts";
 
 /**
  * Threads start when they are first needed, and end with the job or on an interrupt. Past `baseMemory` and

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { wrap } from "../../src/base/text.ts";
-import { commandFirst } from "../../src/cli/command_line.ts";
+import { commandFirst } from "../../src/cli/program.ts";
 import { Output } from "../../src/cli/terminal/output.ts";
 import { selectSnapshot } from "../../src/repository/select_snapshot.ts";
 import { backupsNamed, parseConfig } from "../../src/settings/config/config.ts";

@@ -11,7 +11,7 @@ import { cacheDirectory, stateDirectory } from "../../settings/directories.ts";
 import { openStore } from "../../store/open_store.ts";
 import type { StoreOptions } from "../../store/store_options.ts";
 import type { RepositoryFlags } from "../options.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 import { askPassphrase, typedPassphrases } from "./passphrase.ts";
 import { temporaryDirectory } from "./temporary_directory.ts";
 

@@ -2,7 +2,7 @@ import { UsageError } from "../../base/errors.ts";
 import type { RepositorySettings } from "../../format/repository_config.ts";
 import { type Access, createRepository } from "../../repository/open.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 import { askNewPassphrase, typedPassphrases } from "./passphrase.ts";
 
 export { DEFAULT_SETTINGS } from "../../repository/configs.ts";

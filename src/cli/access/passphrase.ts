@@ -1,5 +1,5 @@
 import { UsageError } from "../../base/errors.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 import { askSecret, canAsk, choosePassphrase } from "../terminal/prompts.ts";
 
 export const typedPassphrases = new Map<string, string>();

@@ -7,7 +7,7 @@ import { selectSnapshot, type SnapshotFilter } from "../../repository/select_sna
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import { runsInCi } from "../../settings/environment.ts";
 import type { SelectionFlags } from "../options.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 
 export function filterOf({ name, host, ownHost = hostname(), tag }: SelectionFlags): SnapshotFilter {
   return { name, host, ownHost, inCi: runsInCi(env), tags: tag };

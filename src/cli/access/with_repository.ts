@@ -6,7 +6,7 @@ import { sqliteCode } from "../../base/sqlite.ts";
 import { isStoreError } from "../../store/store.ts";
 import type { RepositoryFlags } from "../options.ts";
 import type { RetrievalFlags } from "../retrieval/flags.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 import { accessFrom } from "./access.ts";
 import { typedPassphrases } from "./passphrase.ts";
 

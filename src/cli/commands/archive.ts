@@ -1,10 +1,9 @@
 import { archiveBackup, type ArchivedBackup, type ArchivedPath, archiveJson } from "../../api/archive.ts";
 import { EXIT_CODES } from "../../api/outcome.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
-import type { Session } from "../session.ts";
 import { archiveLines, showArchivedPath, shownOn } from "./archive_report.ts";
 
 async function archive(session: Session, flags: SettingsOf<"archive">, operands: string[]): Promise<number> {

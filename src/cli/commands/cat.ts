@@ -1,6 +1,6 @@
 import { cat } from "../../api/cat.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { printJob, refuseJson, writeOut } from "../terminal/entries.ts";
 

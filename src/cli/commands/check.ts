@@ -4,14 +4,12 @@ import { UPKEEP_MEMORY } from "../../api/job.ts";
 import { SkippedError, UsageError } from "../../base/errors.ts";
 import type { Comparison } from "../../maintain/check/source_folder.ts";
 import { filterOf } from "../access/snapshot_choice.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, printReport, type Report, type Session, setAction } from "../command.ts";
 import { existingFolder } from "../existing_folder.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
 import type { RepositoryFlags, SelectionFlags, WorkerFlags } from "../options.ts";
-import { printReport, type Report } from "../report.ts";
 import type { RetrievalFlags } from "../retrieval/flags.ts";
-import type { Session } from "../session.ts";
 import type { ArchiveFlags } from "./archive/flags.ts";
 import { checkReport, listLimit } from "./check_report.ts";
 

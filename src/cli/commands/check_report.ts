@@ -18,7 +18,7 @@ import type { Verified } from "../../maintain/check/check_record.ts";
 import type { AffectedFile, Damage } from "../../maintain/check/damage.ts";
 import { LOCAL_STATES, type LocalDifference } from "../../maintain/check/source_folder.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import type { Report } from "../report.ts";
+import type { Report } from "../command.ts";
 import { retrievalSummary } from "../retrieval/retrieval.ts";
 
 export interface ListFlags {

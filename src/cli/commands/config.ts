@@ -6,10 +6,9 @@ import { loadConfig } from "../../settings/config/config.ts";
 import { formatValue } from "../../settings/config/edit_toml.ts";
 import type { ConfigFlags } from "../../settings/table.ts";
 import { testWebhooks } from "../../unattended/notify/notifier.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runLocalJob } from "../job.ts";
-import type { Session } from "../session.ts";
 import { initConfig } from "./config_init.ts";
 
 const VALUE_COLUMNS = 52;

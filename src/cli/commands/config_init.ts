@@ -32,7 +32,7 @@ import { parseCount } from "../../settings/parsers.ts";
 import type { ConfigFlags } from "../../settings/table.ts";
 import { type Tier, TIERS } from "../../store/tariff.ts";
 import { runJob } from "../job.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 import { ask, askSecret, canAsk, choosePassphrase, confirm } from "../terminal/prompts.ts";
 
 function say({ output }: Session, text: string): void {

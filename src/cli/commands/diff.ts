@@ -4,9 +4,8 @@ import { formatCount } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Change } from "../../repository/tree/tree_diff.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
-import type { Session } from "../session.ts";
 import { CHANGE_WORDS, entryJson, printJob, shownPath, withNotes } from "../terminal/entries.ts";
 
 function toJson({ path, change, before, after, aspects }: PathChange): object {

@@ -1,9 +1,8 @@
 import { exportSnapshot } from "../../api/export.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
-import type { Session } from "../session.ts";
 import { printJob, refuseJson, writeOut } from "../terminal/entries.ts";
 
 function exportPath(session: Session, flags: SettingsOf<"export">, path?: string): Promise<number> {

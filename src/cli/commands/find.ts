@@ -4,9 +4,8 @@ import type { Version } from "../../browse/find_versions.ts";
 import { toMilliseconds } from "../../files/file_system.ts";
 import { shortId } from "../../format/ids.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
-import type { Session } from "../session.ts";
 import { entryJson, printJob, shownPath, withNotes } from "../terminal/entries.ts";
 
 function toJson({ path, entry, first, last, snapshots, current }: Version): object {

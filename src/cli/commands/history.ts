@@ -6,10 +6,9 @@ import { formatDuration, formatMinute, formatTable, formatTime, plural, wrap } f
 import type { SettingsOf } from "../../settings/commands.ts";
 import { loadConfig } from "../../settings/config/config.ts";
 import { configInUse, stateDirectory } from "../../settings/directories.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runLocalJob } from "../job.ts";
-import type { Session } from "../session.ts";
 import { ClosedPipe } from "../terminal/output.ts";
 
 type HistoryFlags = SettingsOf<"history">;

@@ -2,10 +2,9 @@ import { initRepository } from "../../api/init.ts";
 import { EXIT } from "../../api/outcome.ts";
 import { wrap } from "../../base/text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
-import type { Session } from "../session.ts";
 
 async function init(session: Session, flags: SettingsOf<"init">): Promise<number> {
   const { location, config, hasTiers, creationNote } = await runJob(

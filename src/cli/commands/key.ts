@@ -15,10 +15,9 @@ import { decodeText, readTextFile } from "../../files/text_file.ts";
 import { shortId } from "../../format/ids.ts";
 import { lineValue, SHEET_LINES, sheetValues } from "../../format/recovery_sheet.ts";
 import type { CommandName, SettingsOf } from "../../settings/commands.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
-import type { Session } from "../session.ts";
 import { ask, canAsk } from "../terminal/prompts.ts";
 
 const MAX_SHEET_BYTES = 64 * KiB;

@@ -2,7 +2,7 @@ import { EXIT_CODES } from "../../api/outcome.ts";
 import type { RepairResult } from "../../api/repair.ts";
 import { formatBytes, formatTally, plural, wrap } from "../../base/text.ts";
 import type { Mend } from "../../maintain/repair/mend_blobs.ts";
-import type { Report } from "../report.ts";
+import type { Report } from "../command.ts";
 import { retrievalSummary } from "../retrieval/retrieval.ts";
 import { fileLines, filesJson, type ListFlags } from "./check_report.ts";
 

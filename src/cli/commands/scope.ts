@@ -12,10 +12,9 @@ import { printablePath } from "../../base/text.ts";
 import { ROOT } from "../../files/names.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { backupNamed, loadConfig } from "../../settings/config/config.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runLocalJob } from "../job.ts";
-import type { Session } from "../session.ts";
 
 const MARKS = { included: "[x]", excluded: "[ ]", mixed: "[~]" };
 

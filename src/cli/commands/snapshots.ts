@@ -5,10 +5,9 @@ import { shortId } from "../../format/ids.ts";
 import { isMassChange, type Snapshot } from "../../format/snapshot.ts";
 import { futureWarnings } from "../../repository/timeline.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
-import type { Session } from "../session.ts";
 
 function toJson(snapshot: Snapshot): object {
   const {

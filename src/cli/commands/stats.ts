@@ -6,10 +6,9 @@ import { shortId } from "../../format/ids.ts";
 import { costJson, formatMoney, pricesJson, pricesNote, priceTable } from "../../retrieval/price_text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { TIERS } from "../../store/tariff.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
-import type { Session } from "../session.ts";
 
 function savings(
   { logicalBytes, uniqueBytes, compressedBytes }: Stats,

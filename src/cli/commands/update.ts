@@ -2,10 +2,9 @@ import { EXIT } from "../../api/outcome.ts";
 import { compareVersions } from "../../base/version.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { updateProgram, type UpdateResult } from "../../unattended/update/update.ts";
-import { type Define, setAction } from "../define.ts";
+import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runLocalJob } from "../job.ts";
-import type { Session } from "../session.ts";
 
 function updateLine(result: UpdateResult): string {
   const { installed, release } = result;

@@ -1,6 +1,5 @@
 import { EXIT, failureOf } from "../../api/outcome.ts";
-import type { Report } from "../report.ts";
-import type { Session } from "../session.ts";
+import type { Report, Session } from "../command.ts";
 import type { Output } from "../terminal/output.ts";
 import { canAsk } from "../terminal/prompts.ts";
 import { RunRecorder, type RunRequest } from "./run_recorder.ts";

@@ -14,7 +14,7 @@ import { SkippedError } from "../../base/errors.ts";
 import { printable, printablePath } from "../../base/text.ts";
 import { systemReason } from "../../files/file_system.ts";
 import { canonicalLocation, stateDirectory } from "../../settings/directories.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 
 export interface RunRequest {
   command: RunCommand;

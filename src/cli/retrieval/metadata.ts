@@ -3,7 +3,7 @@ import { findRepository } from "../../repository/open.ts";
 import { listArchivedMetadata, rehydrateMetadata } from "../../retrieval/metadata.ts";
 import { tariffOf } from "../../store/open_store.ts";
 import { isStoreError, type Store } from "../../store/store.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 import type { RetrievalFlags } from "./flags.ts";
 import { reworded, termsFrom } from "./retrieval.ts";
 import { archivedMetadataText } from "../../retrieval/price_text.ts";

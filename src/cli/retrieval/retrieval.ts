@@ -12,7 +12,7 @@ import {
   underWayText,
 } from "../../retrieval/price_text.ts";
 import { Retrieval } from "../../retrieval/retrieval.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 import { canAsk, confirm } from "../terminal/prompts.ts";
 import type { RetrievalFlags } from "./flags.ts";
 

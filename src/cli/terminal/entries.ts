@@ -11,7 +11,7 @@ import type { FileKind, Timestamp } from "../../files/file_system.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Change } from "../../repository/tree/tree_diff.ts";
 import { runJob } from "../job.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 
 /** An entry, or what `stat` says of a local file. */
 export type Described =

@@ -2,7 +2,7 @@ import { Interrupted } from "../../api/outcome.ts";
 import { fromUtf8 } from "../../base/buffers.ts";
 import { interruptible } from "../../base/concurrency.ts";
 import { UsageError } from "../../base/errors.ts";
-import type { Session } from "../session.ts";
+import type { Session } from "../command.ts";
 
 let unattended = false;
 

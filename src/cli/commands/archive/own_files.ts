@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { madeSnapshot, stateDatabasePath, withStateDatabase } from "../../../api/runs/history.ts";
 import { configPath, resolveWritten, stateDirectory } from "../../../settings/directories.ts";
 import { realPathOf } from "../../existing_folder.ts";
-import type { Session } from "../../session.ts";
+import type { Session } from "../../command.ts";
 import type { ArchiveFlags } from "./flags.ts";
 
 const STATE_NAMES = /^(history\.db.*|logs|locks|repositories)$/;

@@ -9,7 +9,7 @@ import { storeOptions } from "../../access/access.ts";
 import { createWithPassphrase, creationNote, DEFAULT_SETTINGS } from "../../access/create_repository.ts";
 import { temporaryDirectory } from "../../access/temporary_directory.ts";
 import { openAsking } from "../../access/with_repository.ts";
-import type { Session } from "../../session.ts";
+import type { Session } from "../../command.ts";
 import type { ArchiveFlags } from "./flags.ts";
 
 /** Stands in for the repository that a dry run would have created. */

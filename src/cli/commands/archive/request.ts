@@ -6,7 +6,7 @@ import type { RelativePath } from "../../../files/names.ts";
 import { openFileSystem } from "../../../files/open_file_system.ts";
 import { runsInCi } from "../../../settings/environment.ts";
 import { pathInSource } from "../../../settings/selection.ts";
-import type { Session } from "../../session.ts";
+import type { Session } from "../../command.ts";
 import type { ArchiveFlags } from "./flags.ts";
 import { isInHistory, neededFiles, stateFolderOf } from "./own_files.ts";
 import { rulesOf } from "./rules.ts";

@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { runnerBackupName } from "../../../settings/environment.ts";
 import { realPathOf } from "../../existing_folder.ts";
-import type { Session } from "../../session.ts";
+import type { Session } from "../../command.ts";
 import type { ArchiveFlags } from "./flags.ts";
 import { checkFlags } from "./usage.ts";
 

@@ -1,10 +1,9 @@
 import { Argument } from "commander";
 import { EXIT } from "../../../api/outcome.ts";
 import { utf8 } from "../../../base/buffers.ts";
-import { type Define, setAction } from "../../define.ts";
+import { type Define, type Session, setAction } from "../../command.ts";
 import { addFlags } from "../../flags.ts";
 import { buildProgram } from "../../program.ts";
-import type { Session } from "../../session.ts";
 import { modelCommands } from "./model.ts";
 import { SCRIPTS } from "./scripts.ts";
 

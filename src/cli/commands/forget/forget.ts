@@ -1,7 +1,6 @@
 import { futureWarnings } from "../../../repository/timeline.ts";
-import { type Define, setAction } from "../../define.ts";
+import { type Define, printReport, setAction } from "../../command.ts";
 import { addFlags } from "../../flags.ts";
-import { printReport } from "../../report.ts";
 import { forgetAndReport, type ForgetFlags } from "./job.ts";
 
 export const define: Define = (command, session) => {

@@ -11,9 +11,8 @@ import { fatesAfterNextRun, type NextSnapshot } from "../../../settings/config/n
 import { isStoreError } from "../../../store/store.ts";
 import { filterOf } from "../../access/snapshot_choice.ts";
 import { withRepository } from "../../access/with_repository.ts";
+import type { Report, Session } from "../../command.ts";
 import type { SelectionFlags } from "../../options.ts";
-import type { Report } from "../../report.ts";
-import type { Session } from "../../session.ts";
 import { type PruneFlags, withCheckedFolder } from "../prune/flags.ts";
 import { pruneIn } from "../prune/job.ts";
 import { forgetJson, forgetLines } from "./report.ts";

@@ -1,9 +1,7 @@
-import { type Define, setAction } from "../../define.ts";
+import { type Define, printReport, type Session, setAction } from "../../command.ts";
 import { addFlags } from "../../flags.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRequest } from "../../recording/run_recorder.ts";
-import { printReport } from "../../report.ts";
-import type { Session } from "../../session.ts";
 import type { PruneFlags } from "./flags.ts";
 import { pruneAndReport } from "./job.ts";
 

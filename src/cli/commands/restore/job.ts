@@ -1,15 +1,14 @@
+import type { Workers } from "../../../base/workers.ts";
 import type { Repository } from "../../../repository/repository.ts";
 import { restore } from "../../../restore/restore.ts";
 import type { ConflictPolicy } from "../../../restore/restore_options.ts";
 import { restoreTasks } from "../../../restore/restore_tasks.ts";
 import { chosenPaths } from "../../../restore/walk_selection.ts";
-import type { Workers } from "../../../base/workers.ts";
+import { offerLines } from "../../../retrieval/price_text.ts";
+import type { Report, Session } from "../../command.ts";
 import type { RepositoryFlags, SelectionFlags, WorkerFlags } from "../../options.ts";
-import type { Report } from "../../report.ts";
 import type { RetrievalFlags } from "../../retrieval/flags.ts";
 import { retrievalSummary, withRetrieval } from "../../retrieval/retrieval.ts";
-import { offerLines } from "../../../retrieval/price_text.ts";
-import type { Session } from "../../session.ts";
 import { downloadCounter } from "../../terminal/progress.ts";
 import { withRepositoryAndWorkers } from "../../workers.ts";
 import { Causes, eventPrinter, summarize } from "./report.ts";

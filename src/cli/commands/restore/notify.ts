@@ -5,7 +5,7 @@ import { configInUse } from "../../../settings/directories.ts";
 import { readConfig } from "../../../settings/config/config.ts";
 import { messageFor } from "../../../unattended/notify/message.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
-import type { Session } from "../../session.ts";
+import type { Session } from "../../command.ts";
 import type { RestoreFlags } from "./job.ts";
 
 /** Tells the webhooks how a restore ended, since nobody watches one that has waited for hours. */

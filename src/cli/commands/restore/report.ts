@@ -12,7 +12,7 @@ import { shortId } from "../../../format/ids.ts";
 import type { Snapshot } from "../../../format/snapshot.ts";
 import { CANNOT_HOLD } from "../../../restore/placement.ts";
 import type { RestoreCounts, RestoreEvent } from "../../../restore/restore_options.ts";
-import type { Report } from "../../report.ts";
+import type { Report } from "../../command.ts";
 import type { Output } from "../../terminal/output.ts";
 
 interface Facts {

@@ -1,11 +1,9 @@
 import type { Run } from "../../../api/runs/history.ts";
 import { UsageError } from "../../../base/errors.ts";
 import { resolveTarget } from "../../../restore/target.ts";
-import { type Define, setAction } from "../../define.ts";
+import { type Define, printReport, type Session, setAction } from "../../command.ts";
 import { addFlags } from "../../flags.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
-import { printReport } from "../../report.ts";
-import type { Session } from "../../session.ts";
 import { restoreAndReport, type RestoreFlags } from "./job.ts";
 
 async function restoreCommand(session: Session, flags: RestoreFlags, typed: string): Promise<number> {

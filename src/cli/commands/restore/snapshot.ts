@@ -9,7 +9,7 @@ import { listSnapshots } from "../../../repository/snapshots.ts";
 import { resolveTarget } from "../../../restore/target.ts";
 import { chosenSnapshot } from "../../access/snapshot_choice.ts";
 import type { SelectionFlags } from "../../options.ts";
-import type { Session } from "../../session.ts";
+import type { Session } from "../../command.ts";
 
 export interface Choice {
   snapshot: Snapshot;

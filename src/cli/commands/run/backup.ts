@@ -3,15 +3,14 @@ import { EXIT, failureOf } from "../../../api/outcome.ts";
 import { achievement, type Run } from "../../../api/runs/history.ts";
 import { printable } from "../../../base/text.ts";
 import { environmentOf } from "../../../settings/config/env_file.ts";
+import type { Action } from "../../../settings/config/schedule.ts";
+import { mergeSettings } from "../../../settings/merge.ts";
 import { messageFor } from "../../../unattended/notify/message.ts";
 import type { Notifier } from "../../../unattended/notify/notifier.ts";
-import type { Action } from "../../../settings/config/schedule.ts";
 import { missedStore } from "../../../unattended/schedule/scheduler.ts";
+import type { Report, Session } from "../../command.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRecorder } from "../../recording/run_recorder.ts";
-import type { Report } from "../../report.ts";
-import type { Session } from "../../session.ts";
-import { mergeSettings } from "../../../settings/merge.ts";
 import { archiveWithSteps, type BackupJob } from "./steps.ts";
 
 export interface BackupReport extends Report {

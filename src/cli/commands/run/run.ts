@@ -5,9 +5,8 @@ import { formatTable } from "../../../base/text.ts";
 import { backupsNamed, loadConfig } from "../../../settings/config/config.ts";
 import type { ConfigFlags } from "../../../settings/table.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
-import { type Define, setAction } from "../../define.ts";
+import { type Define, type Session, setAction } from "../../command.ts";
 import { addFlags } from "../../flags.ts";
-import type { Session } from "../../session.ts";
 import type { ArchiveFlags } from "../archive/flags.ts";
 import { type BackupReport, runBackup } from "./backup.ts";
 

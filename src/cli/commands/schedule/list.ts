@@ -4,7 +4,7 @@ import { type Config, loadConfig } from "../../../settings/config/config.ts";
 import { realPath, stateDirectory } from "../../../settings/directories.ts";
 import type { ConfigFlags } from "../../../settings/table.ts";
 import { type Appointment, Timetable } from "../../../unattended/schedule/timetable.ts";
-import type { Session } from "../../session.ts";
+import type { Session } from "../../command.ts";
 
 export const NOTHING_SCHEDULED =
   'has no schedule. Give a backup or a group one: schedule = { archive = "0 3 * * *" }';

@@ -10,7 +10,7 @@ import type { ConfigFlags } from "../../../settings/table.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
 import { type Clock, runSchedule } from "../../../unattended/schedule/scheduler.ts";
 import { runDetail } from "../../recording/run_text.ts";
-import type { Session } from "../../session.ts";
+import type { Session } from "../../command.ts";
 import { stopAsking } from "../../terminal/prompts.ts";
 import { runBackup } from "../run/backup.ts";
 import { appointmentLines, NOTHING_SCHEDULED, timetableOf } from "./list.ts";

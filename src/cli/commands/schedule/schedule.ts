@@ -1,5 +1,5 @@
 import type { ConfigFlags } from "../../../settings/table.ts";
-import { type Define, setAction } from "../../define.ts";
+import { type Define, setAction } from "../../command.ts";
 import { addFlags } from "../../flags.ts";
 import { listSchedule } from "./list.ts";
 

@@ -1,7 +1,19 @@
+// What a command is given, and how it declares its action.
 import type { Command } from "commander";
-import { checkSettingsAreUtf8 } from "./byte_names.ts";
-import type { Session } from "./session.ts";
 import { findSettings } from "../settings/merge.ts";
+import type { Environment } from "../store/store_options.ts";
+import { checkSettingsAreUtf8 } from "./byte_names.ts";
+import type { Output } from "./terminal/output.ts";
+
+/** What every command gets. */
+export interface Session {
+  output: Output;
+  env: Environment;
+  /** Aborted, with an `Interrupted`, by Ctrl-C and SIGTERM. */
+  signal: AbortSignal;
+  /** The module that workers start from. */
+  entry: string;
+}
 
 /** What a command's file exports: it adds its arguments, flags, help and action to `command`. */
 export type Define = (command: Command, session: Session) => void;
@@ -42,4 +54,19 @@ export function setAction<Flags>(
       session.env = env;
       throw new Finished(await action(values as Flags, command.args));
     });
+}
+
+/** How a job ended, yet to be printed: `run` and `forget --prune` join several into one. */
+export interface Report {
+  exitCode: number;
+  json: object;
+  lines: readonly string[];
+  /** What went wrong, where the job has told of a failure instead of throwing it. */
+  problem?: string;
+}
+
+/** Gives the exit code. */
+export function printReport({ output }: Session, { exitCode, json, lines }: Report): number {
+  output.summary(json, lines);
+  return exitCode;
 }
