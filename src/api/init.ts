@@ -40,7 +40,7 @@ export function initRepository(
     return repository;
   };
   return connection.withRepository(context, { acceptsAny: true, whenEmpty }, ({ config, store }) => {
-    const { location, hasTiers } = store;
+    const { location, tiers } = store;
     if (!creationNote && connection.passphrase === undefined) {
       warn(
         `The repository at ${location} has no passphrase: whoever can read the location can read your files.`,
@@ -52,6 +52,6 @@ export function initRepository(
     ) {
       warn("An existing repository keeps its tiers and region. Give --tier or --region to each command.");
     }
-    return { location, config, hasTiers, creationNote };
+    return { location, config, hasTiers: tiers !== undefined, creationNote };
   });
 }

@@ -112,7 +112,7 @@ export function ls(
         if (unreadableSince && entry?.kind !== "directory") marked++;
         if (entry?.kind === "file") row.state = await fileState(view, states, entry);
       }
-      yield { rows, tiered: view.store.hasTiers };
+      yield { rows, tiered: view.store.tiers !== undefined };
     }
     if (!unreadable || path !== "" || depth !== Infinity || marked >= snapshot.counts.unreadable) return;
     context.emit({

@@ -54,7 +54,7 @@ export async function surveyContainers(
 export async function inspectLocation(context: JobContext, connection: Connection): Promise<LocationState> {
   const { env } = connection.caller;
   const store = await connection.openStore(context);
-  const place = { location: store.location, hasTiers: store.hasTiers };
+  const place = { location: store.location, hasTiers: store.tiers !== undefined };
   try {
     const stored = await findRepository(store);
     if (stored) {

@@ -50,7 +50,7 @@ export function stats(
       warn("These figures leave out what is damaged or missing. `firn check` tells what that is.");
     }
     const { archivedMetadata } = measured.store;
-    if (archivedMetadata > 0) warn(archivedMetadataText(view.store.location, archivedMetadata));
-    return { ...measured, snapshots: snapshots.length, complete, tiered: view.store.hasTiers };
+    if (archivedMetadata > 0) warn(archivedMetadataText(view.store, archivedMetadata));
+    return { ...measured, snapshots: snapshots.length, complete, tiered: view.store.tiers !== undefined };
   });
 }

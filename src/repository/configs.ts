@@ -84,7 +84,7 @@ async function usualTier(store: Store, folder: "data" | "meta"): Promise<Tier | 
 
 /** Goes by where most packs lie, so that a lost config does not send a Hot repository's data to the Archive tier. */
 export async function guessSettings(store: Store): Promise<RepositorySettings> {
-  if (!store.hasTiers) return DEFAULT_SETTINGS;
+  if (!store.tiers) return DEFAULT_SETTINGS;
   const [data, meta] = await Promise.all([usualTier(store, "data"), usualTier(store, "meta")]);
   return {
     dataTier: data ?? DEFAULT_SETTINGS.dataTier,

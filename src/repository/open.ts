@@ -167,7 +167,7 @@ async function unlock(access: Access, repositoryId: string, keys: readonly Store
 async function configFromKey({ store, onWarning }: Access, keys: Keyring): Promise<RepositoryConfig> {
   if (await opensBlobs(store, keys) === false) throw lostConfig(store);
   const settings = await guessSettings(store);
-  if (store.hasTiers) {
+  if (store.tiers) {
     onWarning?.(
       `The repository's settings are lost. Going by its packs, file content goes to the ${settings.dataTier} ` +
         `tier and metadata to ${settings.indexTier}. Pass --region for your region's prices.`,

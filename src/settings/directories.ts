@@ -96,5 +96,5 @@ export function realPath(path: string): string {
 /** One spelling for each repository, with no secret in it. */
 export function canonicalLocation(text: string, env: Environment): string {
   const location = parseLocation(text);
-  return location.kind === "azure" ? location.display : realPath(resolveWritten(location.path, ".", env));
+  return location.kind !== "directory" ? location.display : realPath(resolveWritten(location.path, ".", env));
 }

@@ -1,4 +1,6 @@
 // Sizes, durations and counts as people write them. Each parser throws a UsageError that says what it takes.
+import { KNOWN_TARIFFS } from "../store/open_store.ts";
+import type { Tariff } from "../store/tariff.ts";
 import { GiB, KiB, MiB } from "../base/buffers.ts";
 import { UsageError } from "../base/errors.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../base/time.ts";
@@ -83,11 +85,23 @@ export function parseChoice<Choice extends string>(text: string, choices: readon
   return choice;
 }
 
+/** The names of the clouds that firn has prices for. */
+export const CLOUDS = KNOWN_TARIFFS.map(({ provider }) => provider).join(" or ");
+
+export function describePriorities({ provider, priorities, defaultPriority }: Tariff): string {
+  const usual = priorities.indexOf(defaultPriority);
+  const others = priorities.flatMap((priority, at) =>
+    at === usual ? [] : `${priority}: ${at < usual ? "later and cheaper" : "sooner and dearer"}`
+  );
+  const cloud = KNOWN_TARIFFS.length > 1 ? `for ${provider}, ` : "";
+  return cloud + [`${defaultPriority} (the default)`, ...others].join(", or ");
+}
+
 /** Takes "West Europe", as the portal shows it, as well as "westeurope". */
 export function parseRegion(text: string): string {
   const region = text.toLowerCase().replace(/[\s_-]/g, "");
   if (/^[a-z0-9]{1,64}$/.test(region)) return region;
-  throw bad(text, "is not the name of an Azure region, such as westeurope.");
+  throw bad(text, `is not the name of an ${CLOUDS} region, such as ${KNOWN_TARIFFS[0].region}.`);
 }
 
 /** Euros, as in `5`, `€2.50`, `2,50 EUR` and `1,200.50`. */

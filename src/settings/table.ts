@@ -5,11 +5,14 @@
 // file, and merge.ts lays flags over the file and the file over the environment.
 //
 // Every command loads this file, so it must import nothing heavy.
+import { KNOWN_TARIFFS } from "../store/open_store.ts";
 import { AUTH_METHODS } from "../store/store_options.ts";
 import { TIERS } from "../store/tariff.ts";
 import type { Schedule } from "./config/schedule.ts";
 import type { Webhook } from "./config/webhook.ts";
 import {
+  CLOUDS,
+  describePriorities,
   parseCompression,
   parseConcurrency,
   parseCost,
@@ -91,7 +94,7 @@ export const REPOSITORY = group("Repository", {
 });
 
 export const NETWORK = group("Network", {
-  "auth": setting(oneOf("method", AUTH_METHODS), `how to sign in to Azure: ${AUTH_METHODS.join(", ")}`),
+  "auth": setting(oneOf("method", AUTH_METHODS), `how to sign in to ${CLOUDS}: ${AUTH_METHODS.join(", ")}`),
   "retry-for": setting(DURATION, "how long to ride out an outage", { default: "15min" }),
   "limit-upload": setting(RATE, "such as 5MB/s or 20Mbit"),
   "limit-download": setting(RATE, "the same, for downloads"),
@@ -112,20 +115,23 @@ export const WORKERS = group("Options", {
 });
 
 export const REGION = group("Options", {
-  "region": setting(valueType("text", "region", parseRegion), "the Azure region whose prices apply", {
+  "region": setting(valueType("text", "region", parseRegion), `the ${CLOUDS} region whose prices apply`, {
     default: "the one given to init",
-    helpFor: { init: "the storage account's Azure region, for prices" },
+    helpFor: { init: `the storage account's ${CLOUDS} region, for prices` },
   }),
 });
 
 /** The price that may be paid to rehydrate, and how. */
 export const RETRIEVAL = group("Archived data", {
   "priority": setting(
-    oneOf("priority", ["standard", "high"]),
-    "standard (the default), or high: sooner and dearer",
-    { default: "standard" },
+    oneOf("priority", [...new Set(KNOWN_TARIFFS.flatMap(({ priorities }) => priorities))]),
+    KNOWN_TARIFFS.map(describePriorities).join("; "),
+    { default: KNOWN_TARIFFS[0].defaultPriority },
   ),
-  "max-cost": setting(valueType("cost", "eur", parseCost), "agree if all that is left costs at most this"),
+  "max-cost": setting(
+    valueType("cost", KNOWN_TARIFFS.map(({ currency }) => currency.code.toLowerCase()).join("|"), parseCost),
+    "agree if all that is left costs at most this",
+  ),
   "yes": setting(TOGGLE, "agree to the price without being asked", { short: "y" }),
   "wait": setting(TOGGLE, "stay until the data is online, and finish"),
   "keep-rehydrated": setting(TOGGLE, "keep the rehydrated copies for other commands"),

@@ -295,7 +295,7 @@ Deno.test("a copy is pending until it is due, can be hurried, and may fail", asy
   }
 });
 
-Deno.test("a blob is thawed in place, and asking again never lowers its priority", async () => {
+Deno.test("a blob is rehydrated in place, and asking again never lowers its priority", async () => {
   await using t = await setUp();
   const bytes = random(10);
   await t.store.create("a", bytes, "archive");
@@ -307,7 +307,7 @@ Deno.test("a blob is thawed in place, and asking again never lowers its priority
   }
   await assert.rejects(t.store.read("a", 10), { code: "offline" });
   t.proxy.advance(HOUR);
-  assert.deepEqual([await t.store.read("a", 10), (await info(t.store, "a")).tier], [bytes, "cool"]);
+  assert.deepEqual([await t.store.read("a", 10), (await info(t.store, "a")).tier], [bytes, "hot"]);
 });
 
 Deno.test("a listing tells a blob's age, and when a rule moved it", async () => {

@@ -39,7 +39,7 @@ export class MemoryStore implements Store {
   blockSize = 0;
   connections = 4;
   readonly hasTiers: boolean;
-  readonly tiers?: Tiers;
+  tiers?: Tiers;
   readonly verifiesAtRest: boolean;
   readonly blobs: Map<string, MemoryBlob>;
   hook: MemoryStoreOptions["hook"];
@@ -78,10 +78,10 @@ export class MemoryStore implements Store {
         return names.slice(0, this.pageSize).map((name) => {
           const { bytes, ...properties } = this.blobs.get(name)!;
           marker = name;
-          const { rehydrating, tier } = properties;
+          const { rehydrating, tier, onlineUntil } = properties;
           const access: BlobInfo["access"] = rehydrating
             ? "rehydrating"
-            : tier === "archive"
+            : tier === "archive" && !onlineUntil
             ? "offline"
             : "online";
           return {
@@ -181,8 +181,8 @@ export class MemoryStore implements Store {
   }
 
   #online(name: string): Uint8Array {
-    const { tier, bytes } = this.#find(name);
-    if (tier === "archive") {
+    const { tier, bytes, onlineUntil } = this.#find(name);
+    if (tier === "archive" && !onlineUntil) {
       throw new StoreError("offline", `Cannot read ${name}: it is in the Archive tier.`);
     }
     return bytes;

@@ -55,7 +55,12 @@ function sizeLines(stats: StatsResult): string[] {
 function costLines({ store: { tiers, total, rehydrated, rehydrating }, latest, restore }: Stats): string[] {
   const row = (label: string, usage?: Usage): string[][] =>
     usage?.blobs
-      ? [[label, formatCount(usage.blobs), formatBytes(usage.bytes), formatMoney(usage.monthlyCost)]]
+      ? [[
+        label,
+        formatCount(usage.blobs),
+        formatBytes(usage.bytes),
+        formatMoney(usage.monthlyCost, restore.prices),
+      ]]
       : [];
   const what = latest.length === 1
     ? `snapshot ${shortId(latest[0].id)}`

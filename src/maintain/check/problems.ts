@@ -97,10 +97,10 @@ async function checkSmallBlobs(
   repository: Repository,
   listed: readonly BlobInfo[],
 ): Promise<Problem[]> {
-  const due = listed.flatMap(({ name, size, tier }) => {
+  const due = listed.flatMap(({ name, size, access }) => {
     const folder = parseBlobName(name)?.folder;
     const kind = folder && KINDS[folder];
-    return kind && tier !== "archive" && !repository.index.loader.soundBlobs.has(name)
+    return kind && access === "online" && !repository.index.loader.soundBlobs.has(name)
       ? [{ kind, name, size }]
       : [];
   });

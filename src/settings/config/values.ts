@@ -79,7 +79,7 @@ export function path(value: unknown, { directory, env }: Surroundings): string {
 
 export function location(value: unknown, surroundings: Surroundings): string {
   const found = parseLocation(plainText(value));
-  return found.kind === "azure" ? text(value) : path(found.path, surroundings);
+  return found.kind !== "directory" ? text(value) : path(found.path, surroundings);
 }
 
 /** One value stands for a list of one. */
