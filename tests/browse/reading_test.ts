@@ -193,7 +193,7 @@ Deno.test({
   // Eighty frames of zeros are cheap to store, and more than the cache of open frames holds.
   const large = box.bench.file(Array.from({ length: 80 }, (_, at) => new Uint8Array(MiB).fill(at, 0, 1)));
   await box.bench.commit({ large, small: box.bench.file("text") });
-  const connection = box.connect();
+  const connection = box.connect({ cold: true });
   const atStart = [descriptorsIn(box), memoryInUse()];
   await withFiles(box, async (files) => {
     const round = async (reads) => {
