@@ -1,7 +1,7 @@
 // The paths of one snapshot, by themselves or beside a local folder.
 import type { DamageError } from "../base/errors.ts";
 import { plural, printablePath } from "../base/text.ts";
-import { type FileState, fileState } from "../browse/file_state.ts";
+import { type FileState, fileState } from "../browse/read_content.ts";
 import { parseRelativePath, type RelativePath, splitPath } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { type Place, SideBySide } from "../local/local.ts";

@@ -3,7 +3,7 @@ import { DamageError } from "../base/errors.ts";
 import { nameFromBytes, nameToBytes, type RelativePath } from "../files/names.ts";
 import { decodeEntry, encodeEntry, type Entry } from "../format/entry.ts";
 import type { Snapshot } from "../format/snapshot.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import type { Database } from "../base/sqlite.ts";
 import { type Difference, diffTrees } from "../repository/tree/tree_diff.ts";
 import { TreeReader } from "../repository/tree/tree_reader.ts";
@@ -47,7 +47,7 @@ const VERSIONS_PER_BATCH = 512;
 /** Shows only folders and the names that could match, which spares comparing all the others. */
 class NarrowedTrees extends TreeReader {
   constructor(
-    { metadata }: Repository,
+    { metadata }: View,
     private readonly pattern: PathPattern,
     private readonly signal: AbortSignal,
     private readonly onDamage: (directory: Entry, error: DamageError) => void,
@@ -87,16 +87,16 @@ function record(
 
 /** The versions in one backup's snapshots, which are given oldest first. By path, then oldest first. */
 export async function* findVersions(
-  repository: Repository,
+  view: View,
   history: readonly Snapshot[],
   pattern: PathPattern,
   { signal, onDamage }: FindOptions,
 ): AsyncGenerator<Version[]> {
   const latest = history.findLastIndex((snapshot) => !snapshot.partial);
   const damaged = new Set<string | undefined>();
-  const versions = repository.local.scratch(SCHEMA);
+  const versions = view.local.scratch(SCHEMA);
   let at = 0;
-  const trees = new NarrowedTrees(repository, pattern, signal, ({ content }, error) => {
+  const trees = new NarrowedTrees(view, pattern, signal, ({ content }, error) => {
     // The step to the next snapshot meets the same listing again.
     if (!damaged.has(content?.id)) onDamage(history[at], error);
     damaged.add(content?.id);

@@ -7,11 +7,36 @@ import type { Piece } from "../format/content.ts";
 import type { Entry } from "../format/entry.ts";
 import type { ChunkId } from "../format/ids.ts";
 import { type WindowChunks, WindowReader } from "../repository/read/window_reader.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import type { Visit } from "../repository/tree/tree_reader.ts";
-import type { PackStates } from "../retrieval/pack_states.ts";
+import { PACK_STATES, type PackState, type PackStates } from "../retrieval/pack_states.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
-import { fileState } from "./file_state.ts";
+
+export type FileState = PackState | "missing";
+
+/** Returns the state of the file's farthest chunk, from listings alone. */
+export async function fileState(
+  { trees, index }: View,
+  states: PackStates,
+  entry: Pick<Entry, "content" | "size">,
+): Promise<FileState> {
+  let farthest = 0;
+  try {
+    for await (const pieces of trees.pieces(entry)) {
+      for (const { id } of pieces) {
+        if (!id) continue;
+        const copy = states.copiesOf(id).at(0) ??
+          await index.reloadOnce().then(() => states.copiesOf(id).at(0));
+        if (!copy) return "missing";
+        farthest = Math.max(farthest, PACK_STATES.indexOf(states.of(copy.pack)));
+      }
+    }
+  } catch (error) {
+    if (error instanceof DamageError) return "missing";
+    throw error;
+  }
+  return PACK_STATES[farthest];
+}
 
 /** Some of one file. */
 export interface Portion<File> {
@@ -64,7 +89,7 @@ interface ContentWindow<File> {
 
 /** A file is split only if it is larger than a window, so damage to any other is known before its first byte. */
 async function* contentWindows<File extends Wanted>(
-  repository: Repository,
+  view: View,
   states: PackStates,
   batches: AsyncIterable<File[]> | Iterable<File[]>,
 ): AsyncGenerator<ContentWindow<File>> {
@@ -85,11 +110,11 @@ async function* contentWindows<File extends Wanted>(
       let stretch: Stretch<File> = { file, first: true, pieces: [] };
       window.stretches.push(stretch);
       count++;
-      if (file.content?.depth && await fileState(repository, states, file) === "missing") {
+      if (file.content?.depth && await fileState(view, states, file) === "missing") {
         stretch.missing = true;
         continue;
       }
-      for await (const pieces of repository.trees.pieces(file)) {
+      for await (const pieces of view.trees.pieces(file)) {
         for (const piece of pieces) {
           if (file.size > WINDOW_BYTES && isFullBefore(piece.id ? piece.length : 0)) {
             yield close();
@@ -123,20 +148,20 @@ function portionOf<File>(
  * first for the price, and must give the same each time.
  */
 export async function readContent<File extends Wanted>(
-  repository: Repository,
+  view: View,
   retrieval: Retrieval,
   files: () => AsyncIterable<File[]> | Iterable<File[]>,
   signal: AbortSignal,
 ): Promise<Reading<File>> {
-  repository.keys.requireFullKey("read file content");
+  view.keys.requireFullKey("read file content");
   const pause = pauser(signal);
   async function* chunkIds(): AsyncGenerator<Iterable<ChunkId>> {
-    for await (const { chunks } of contentWindows(repository, retrieval.states, files())) {
+    for await (const { chunks } of contentWindows(view, retrieval.states, files())) {
       yield chunks.keys();
       await pause();
     }
   }
-  const reader = await WindowReader.plan(repository, repository.local.newScratch(), chunkIds(), {
+  const reader = await WindowReader.plan(view, view.local.newScratch(), chunkIds(), {
     copiesOf: (id) => retrieval.states.copiesOf(id),
     bringOnline: async (needs) => await retrieval.bringOnline(await retrieval.plan(needs)),
   });
@@ -147,7 +172,7 @@ export async function readContent<File extends Wanted>(
   }
   async function* portions(): AsyncGenerator<Portion<File>> {
     let ahead: Promise<[Stretch<File>[], WindowChunks]> | undefined;
-    for await (const { stretches, chunks } of contentWindows(repository, retrieval.states, files())) {
+    for await (const { stretches, chunks } of contentWindows(view, retrieval.states, files())) {
       const ready = await ahead;
       ahead = reader.next(chunks).then((fetched) => [stretches, fetched]);
       // It is awaited in its turn, or never if the reader has had enough by then.
@@ -174,13 +199,13 @@ export function requireFile({ path, entry: { kind, target } }: Visit): void {
 
 /** One file's bytes. Resolves once they are online. Damage ends them with an error, before any wrong byte. */
 export async function readFile(
-  repository: Repository,
+  view: View,
   retrieval: Retrieval,
   file: Visit,
   signal: AbortSignal,
 ): Promise<ByteStream> {
   requireFile(file);
-  const { portions, finish } = await readContent(repository, retrieval, () => [[file.entry]], signal);
+  const { portions, finish } = await readContent(view, retrieval, () => [[file.entry]], signal);
   async function* bytes(): AsyncGenerator<Uint8Array> {
     for await (const { first, parts, damage } of portions) {
       if (damage) {

@@ -1,3 +1,4 @@
+// What snapshots and their store take up, from listings and metadata alone.
 import { totalLength } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
 import type { Snapshot } from "../format/snapshot.ts";
@@ -5,7 +6,7 @@ import type { Frame } from "../format/table_of_contents.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import { isFirnBlob, parseBlobName } from "../repository/layout.ts";
 import { framesIn, idsIn, needOf } from "../repository/read/frame_runs.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import { NeededChunks } from "../repository/tree/needed_chunks.ts";
 import type { Quote } from "../retrieval/estimate.ts";
 import { isArchivedMetadata } from "../retrieval/metadata.ts";
@@ -82,9 +83,9 @@ interface Share {
   storedBytes: number;
 }
 
-function shareOf(repository: Repository, needed: NeededChunks, pack: Pack, holder: number): Share {
+function shareOf(view: View, needed: NeededChunks, pack: Pack, holder: number): Share {
   const share: Share = { frames: [], storedBytes: 0 };
-  const frames = framesIn(repository, pack);
+  const frames = framesIn(view, pack);
   const ids = idsIn(frames);
   if (needed.claim(ids, holder) === 0) return share;
   const holders = needed.holders(ids);
@@ -99,19 +100,19 @@ function shareOf(repository: Repository, needed: NeededChunks, pack: Pack, holde
 
 /** From listings and metadata alone. `snapshots` are oldest first within a name. */
 export async function gatherStats(
-  repository: Repository,
+  view: View,
   retrieval: Retrieval,
   snapshots: readonly Snapshot[],
   signal?: AbortSignal,
 ): Promise<Stats> {
   const { states, prices } = retrieval;
-  const packs = [...repository.index.packs.values()].filter(({ kind }) => kind === "data")
+  const packs = [...view.index.packs.values()].filter(({ kind }) => kind === "data")
     .sort((a, b) => states.rank(a) - states.rank(b));
   const whole = snapshots.filter(({ partial }) => !partial);
   const latest = [
     ...new Map((whole.length > 0 ? whole : snapshots).map((snapshot) => [snapshot.name, snapshot])).values(),
   ];
-  const needed = new NeededChunks(repository, signal);
+  const needed = new NeededChunks(view, signal);
   const pause = pauser(signal);
   let gaps = 0, compressedBytes = 0, uniqueBytes = 0, holders = 0;
 
@@ -120,7 +121,7 @@ export async function gatherStats(
     for (const { root } of some) await needed.mark(root, () => gaps++);
     const needs: Need[] = [];
     for (const pack of some.length > 0 ? packs : []) {
-      const { frames, storedBytes } = shareOf(repository, needed, pack, ++holders);
+      const { frames, storedBytes } = shareOf(view, needed, pack, ++holders);
       compressedBytes += storedBytes;
       if (frames.length > 0) needs.push(needOf(pack, frames));
       await pause();
@@ -138,7 +139,7 @@ export async function gatherStats(
       uniqueBytes,
       compressedBytes: Math.round(compressedBytes),
       gaps,
-      store: await measureStore(repository.store, prices),
+      store: await measureStore(view.store, prices),
       latest,
       restore: quote,
     };

@@ -8,7 +8,7 @@ import {
   type SnapshotDraft,
 } from "../format/snapshot.ts";
 import { StoreError } from "../store/store.ts";
-import { treeIsStored } from "./tree/good_copies.ts";
+import { treeIsStored } from "./tree/needed_chunks.ts";
 import { blobName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 import { completeTables, saveIndex } from "./save_index.ts";

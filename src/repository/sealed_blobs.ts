@@ -20,6 +20,11 @@ export async function readIfPresent(store: Store, name: string, limit: number): 
   }
 }
 
+/** Reads a small blob once more if it looks damaged, as the fault may have happened on the way. */
+export function readWithRetry<Result>(read: () => Promise<Result>): Promise<Result> {
+  return read().catch((error) => error instanceof DamageError ? read() : Promise.reject(error));
+}
+
 /** Blobs that are deleted within minutes or days would pay a cooler tier's minimum stay. */
 const SHORT_LIVED = /^(pending|notices|claims|checks)\//;
 
@@ -31,9 +36,11 @@ export class SealedBlobs {
   constructor(private readonly store: Store, private readonly keys: Keyring, private readonly tier: Tier) {}
 
   /** Undefined if there is no such blob. */
-  async read(name: string, limit: number): Promise<Bytes | undefined> {
-    const sealed = await readIfPresent(this.store, name, limit);
-    return sealed && await this.keys.openBlob(originalName(name), sealed).finally(() => release(sealed));
+  read(name: string, limit: number): Promise<Bytes | undefined> {
+    return readWithRetry(async () => {
+      const sealed = await readIfPresent(this.store, name, limit);
+      return sealed && await this.keys.openBlob(originalName(name), sealed).finally(() => release(sealed));
+    });
   }
 
   /** For a blob whose damage need not fail the job. Undefined if there is no such blob. */

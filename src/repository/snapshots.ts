@@ -1,15 +1,15 @@
 // Reading, writing and forgetting snapshots. Each has a spare, and a forgotten one leaves a receipt. So a
 // snapshot that is known to have existed, and has neither its blob nor a receipt, was lost.
-import { plural } from "../base/text.ts";
-import { randomId, shortId } from "../format/ids.ts";
-import { compareSnapshots, decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../format/snapshot.ts";
-import type { BlobInfo } from "../store/store.ts";
 import type { Bytes } from "../base/buffers.ts";
 import { runForEach } from "../base/concurrency.ts";
+import { plural } from "../base/text.ts";
+import { randomId, shortId } from "../format/ids.ts";
+import { decodeReceipt, encodeReceipt, MAX_RECEIPT_BYTES, type Receipt } from "../format/records.ts";
+import { compareSnapshots, decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../format/snapshot.ts";
+import type { BlobInfo } from "../store/store.ts";
 import { blobName, listFolder, spareName } from "./layout.ts";
-import { lastKept, listReceipts, readReceipt, writeReceipt } from "./receipts.ts";
 import type { Repository } from "./repository.ts";
-import { isDamage, readIfPresent } from "./sealed_blobs.ts";
+import { isDamage, readIfPresent, readWithRetry } from "./sealed_blobs.ts";
 
 /** What a blob in `snapshots/` holds. */
 export type Stored = Snapshot | "tombstone";
@@ -68,11 +68,13 @@ export async function readSnapshot(
 ): Promise<{ stored: Stored; sealed: Bytes; reason?: undefined } | { stored?: undefined; reason: string }> {
   const name = blobName(which === "blob" ? "snapshots" : spareName("snapshots"), id);
   try {
-    const sealed = await readIfPresent(repository.store, name, MAX_SNAPSHOT_BYTES);
-    if (!sealed) return { reason: MISSING };
-    const stored = await openSnapshot(repository, id, sealed);
-    cache(repository, id, sealed);
-    return { stored, sealed };
+    return await readWithRetry(async () => {
+      const sealed = await readIfPresent(repository.store, name, MAX_SNAPSHOT_BYTES);
+      if (!sealed) return { reason: MISSING };
+      const stored = await openSnapshot(repository, id, sealed);
+      cache(repository, id, sealed);
+      return { stored, sealed };
+    });
   } catch (error) {
     if (isDamage(error)) return { reason: error.message };
     throw error;
@@ -239,4 +241,45 @@ export function listSnapshots(
   earlier?: SnapshotList,
 ): Promise<SnapshotList> {
   return new Look(repository, from === "cache").take(earlier);
+}
+
+// A receipt tells a forgotten snapshot from a lost one. It is written before the snapshot goes, and stays.
+
+const RECEIPT_FOLDERS = ["forgotten", spareName("forgotten")] as const;
+/** The newest receipt would do, but several may bear the same time. */
+const NEWEST_READ = 8;
+
+/** `kept` names a snapshot that stays, so that the loss of all snapshots does not pass for their forgetting. */
+export async function writeReceipt({ blobs }: Repository, id: string, kept?: string): Promise<void> {
+  await blobs.createWithSpare(blobName("forgotten", id), encodeReceipt({ kept }));
+}
+
+/** Undefined unless the receipt or its spare can be read. */
+export async function readReceipt({ blobs }: Repository, id: string): Promise<Receipt | undefined> {
+  for (const folder of RECEIPT_FOLDERS) {
+    const receipt = await blobs.decode(
+      blobName(folder, id),
+      MAX_RECEIPT_BYTES,
+      decodeReceipt,
+    );
+    if (typeof receipt === "object") return receipt;
+  }
+  return undefined;
+}
+
+/** Returns those of `ids` that `forgotten/` lists. One listing serves any number of them. */
+export async function listReceipts({ store }: Repository, ids: ReadonlySet<string>): Promise<Set<string>> {
+  return new Set(ids.size === 0 ? [] : (await listFolder(store, "forgotten", (id) => ids.has(id))).keys());
+}
+
+/** The snapshots that the latest receipts say were kept. Undefined if nothing was ever forgotten. */
+export async function lastKept(repository: Repository): Promise<string[] | undefined> {
+  for (const folder of RECEIPT_FOLDERS) {
+    const listed = [...await listFolder(repository.store, folder)];
+    if (listed.length === 0) continue;
+    const newest = listed.sort(([, a], [, b]) => b.created - a.created).slice(0, NEWEST_READ);
+    const receipts = await Promise.all(newest.map(([id]) => readReceipt(repository, id)));
+    return receipts.flatMap((receipt) => receipt?.kept ?? []);
+  }
+  return undefined;
 }

@@ -2,7 +2,7 @@ import { DamageError } from "../base/errors.ts";
 import { baseName, compareNames, parentPath, type RelativePath } from "../files/names.ts";
 import type { Entry } from "../format/entry.ts";
 import { machineOf, type Snapshot } from "../format/snapshot.ts";
-import { contentIsStored } from "../repository/tree/good_copies.ts";
+import { contentIsStored } from "../repository/tree/needed_chunks.ts";
 import { listSnapshots } from "../repository/snapshots.ts";
 import type { Job } from "./job.ts";
 import type { Placement } from "./placement.ts";

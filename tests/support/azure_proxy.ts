@@ -31,9 +31,18 @@ export { HOUR } from "../../src/base/time.ts";
 
 /**
  * `reset-during` strikes at the first bytes of the request's body. `reset-after`, `cut` and `stall` strike once
- * the request has taken effect; the last two halfway through the reply.
+ * the request has taken effect; the last two halfway through the reply. `flip` changes one bit of it.
  */
-export type Fault = "500" | "503" | "429" | "reset-during" | "reset-before" | "reset-after" | "cut" | "stall";
+export type Fault =
+  | "500"
+  | "503"
+  | "429"
+  | "reset-during"
+  | "reset-before"
+  | "reset-after"
+  | "cut"
+  | "stall"
+  | "flip";
 
 /** Without `stall`, which costs a minute unless the store is opened with a shorter `timing`. */
 const QUICK_FAULTS: Fault[] = ["500", "503", "429", "reset-during", "reset-before", "reset-after", "cut"];
@@ -147,6 +156,7 @@ export class AzureProxy implements AsyncDisposable {
       : await this.#model.answer(request, message);
     request.status = reply.status;
     const body = message.method === "HEAD" ? Buffer.alloc(0) : reply.body;
+    if (fault === "flip") body[20] ^= 1;
     const broken = fault === "cut" || fault === "stall";
     if (fault === "reset-after" || (fault === "cut" && body.length === 0)) return void outgoing.destroy();
     if (fault === "stall" && body.length === 0) return;

@@ -1,4 +1,4 @@
-import { contentIsStored } from "../../repository/tree/good_copies.ts";
+import { contentIsStored } from "../../repository/tree/needed_chunks.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Stage } from "../../base/stages.ts";
 import type { Batch, FileItem } from "../items.ts";

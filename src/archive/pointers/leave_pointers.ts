@@ -3,7 +3,7 @@ import { yieldToEvents } from "../../base/stages.ts";
 import { FileError, isFileError, isSyncUnsupported, unlessFileError } from "../../files/file_system.ts";
 import { parentPath, ROOT } from "../../files/names.ts";
 import { encodePointer, pointerPath } from "../../format/pointer.ts";
-import { contentIsStored } from "../../repository/tree/good_copies.ts";
+import { contentIsStored } from "../../repository/tree/needed_chunks.ts";
 import type { Pass } from "../pass.ts";
 import type { PlannedPointer } from "./pointer_plan.ts";
 import { readPointer } from "./read_pointer.ts";

@@ -7,7 +7,7 @@ import { isWithin, type RelativePath, ROOT } from "../../files/names.ts";
 import { type Entry, sameContent } from "../../format/entry.ts";
 import { shortId } from "../../format/ids.ts";
 import { pointerPath } from "../../format/pointer.ts";
-import { contentIsStored, treeIsStored } from "../../repository/tree/good_copies.ts";
+import { contentIsStored, treeIsStored } from "../../repository/tree/needed_chunks.ts";
 import { diffTrees } from "../../repository/tree/tree_diff.ts";
 import { type MetadataSource, TreeReader, type Visit } from "../../repository/tree/tree_reader.ts";
 import type { Pass } from "../pass.ts";

@@ -1,5 +1,5 @@
 import type { Entry } from "../../format/entry.ts";
-import { contentIsStored } from "../../repository/tree/good_copies.ts";
+import { contentIsStored } from "../../repository/tree/needed_chunks.ts";
 import type { Stage } from "../../base/stages.ts";
 import type { Batch } from "../items.ts";
 import type { Pass } from "../pass.ts";

@@ -1,13 +1,85 @@
+// A tree as a tar stream, with its hard links and holes. pax.ts writes the headers.
 import { DamageError } from "../../base/errors.ts";
-import type { RelativePath } from "../../files/names.ts";
+import type { Database } from "../../base/sqlite.ts";
+import { nameFromBytes, nameToBytes, type RelativePath, ROOT } from "../../files/names.ts";
 import { type Snapshot, withUsableMode } from "../../format/snapshot.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { LocalState } from "../../repository/local_state.ts";
+import type { View } from "../../repository/repository.ts";
 import type { TreeReader, Visit } from "../../repository/tree/tree_reader.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import { type ByteStream, type Portion, readContent, zeros } from "../read_content.ts";
-import { type Member, TarMembers } from "./members.ts";
-import { brokenEnding, END_OF_ARCHIVE, memberHeader, paddingAfter } from "./pax.ts";
-import { regionsOf, skippable } from "./sparse_regions.ts";
+import { type ByteStream, type Portion, readContent, type Wanted, zeros } from "../read_content.ts";
+import { BLOCK, brokenEnding, END_OF_ARCHIVE, memberHeader, paddingAfter, type Regions } from "./pax.ts";
+
+/** A path of the tar stream. Its size and content are those of the bytes that follow its header. */
+interface Member extends Visit, Wanted {
+  /** The earlier member of which it is a hard link. */
+  sameAs?: RelativePath;
+}
+
+const SCHEMA = `
+  CREATE TABLE links (file TEXT PRIMARY KEY, path BLOB) WITHOUT ROWID;
+  CREATE TABLE leftOut (path BLOB PRIMARY KEY, reason TEXT) WITHOUT ROWID`;
+
+/** Decides which name of a file carries its content. Asked again, it answers the same. */
+class TarMembers {
+  readonly #database: Database;
+
+  constructor(local: LocalState) {
+    this.#database = local.scratch(SCHEMA);
+  }
+
+  /** The root is no member, or unpacking would change the mode and owner of the folder that it happens in. */
+  of(visits: readonly Visit[]): Member[] {
+    return visits.filter(({ path }) => path !== ROOT).map((visit) => {
+      const { kind, size, content, hardLink } = visit.entry;
+      const first = hardLink && kind !== "directory" ? this.#firstName(visit) : visit.path;
+      if (first !== visit.path) return { ...visit, size: 0, sameAs: first };
+      return kind === "file" ? { ...visit, size, content } : { ...visit, size: 0 };
+    });
+  }
+
+  leaveOut({ path, entry }: Member, reason: string): void {
+    if (entry.hardLink) this.#database.run("INSERT INTO leftOut VALUES (?, ?)", nameToBytes(path), reason);
+  }
+
+  /** Why the member that this one links to was left out, if it was. */
+  brokenLink({ sameAs }: Member): string | undefined {
+    const sql = "SELECT reason FROM leftOut WHERE path = ?";
+    return sameAs && this.#database.get<{ reason: string }>(sql, nameToBytes(sameAs))?.reason;
+  }
+
+  #firstName({ path, entry: { hardLink, kind, content, target, mode, mtime } }: Visit): RelativePath {
+    // A name that was unreadable keeps its group, but an older content.
+    const file = JSON.stringify([hardLink, kind, content?.id, target, mode, mtime]);
+    const sql = "INSERT INTO links VALUES (?, ?) ON CONFLICT DO UPDATE SET path = path RETURNING path";
+    const first = this.#database.get<{ path: Uint8Array }>(sql, file, nameToBytes(path))!;
+    return nameFromBytes(first.path) as RelativePath;
+  }
+}
+
+/** The part of a hole that the stream can skip: tar wants a sparse file's regions in whole blocks. */
+function skippable(offset: number, length: number): { start: number; length: number } {
+  const start = Math.ceil(offset / BLOCK) * BLOCK;
+  return { start, length: Math.max(0, Math.floor((offset + length) / BLOCK) * BLOCK - start) };
+}
+
+/** Undefined for a file with nothing to skip. */
+async function regionsOf(trees: TreeReader, member: Member): Promise<Regions | undefined> {
+  if (!member.content?.depth) return undefined;
+  const regions: [number, number][] = [];
+  let offset = 0;
+  let dataStart = 0;
+  for await (const pieces of trees.pieces(member)) {
+    for (const { id, length } of pieces) {
+      const hole = skippable(offset, id ? 0 : length);
+      offset += length;
+      if (hole.length === 0) continue;
+      if (hole.start > dataStart) regions.push([dataStart, hole.start - dataStart]);
+      dataStart = hole.start + hole.length;
+    }
+  }
+  return dataStart === 0 ? undefined : [...regions, [dataStart, offset - dataStart]];
+}
 
 interface ExportOptions {
   signal: AbortSignal;
@@ -65,12 +137,12 @@ async function* tarBytes(
 
 /** `start` and all below it, under their paths in the snapshot. Resolves once their content is online. */
 export async function exportTar(
-  repository: Repository,
+  view: View,
   retrieval: Retrieval,
   start: Visit,
   options: ExportOptions,
 ): Promise<ByteStream> {
-  const { trees, local } = repository;
+  const { trees, local } = view;
   const members = new TarMembers(local);
   let pricing = true;
   async function* walk(): AsyncGenerator<Member[]> {
@@ -79,7 +151,7 @@ export async function exportTar(
     };
     for await (const visits of trees.walk(start, { onDamage })) yield members.of(visits);
   }
-  const { portions, finish } = await readContent(repository, retrieval, walk, options.signal);
+  const { portions, finish } = await readContent(view, retrieval, walk, options.signal);
   pricing = false;
   return { bytes: tarBytes(trees, members, portions, options), finish };
 }

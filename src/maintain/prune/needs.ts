@@ -4,17 +4,16 @@ import { mapEach } from "../../base/stages.ts";
 import { chunksOf } from "../../format/bundle.ts";
 import { type ChunkId, shortId } from "../../format/ids.ts";
 import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
-import { blobName, listFolder } from "../../repository/layout.ts";
 import type { PruneNotice } from "../../repository/index/chunk_index.ts";
+import { blobName, listFolder } from "../../repository/layout.ts";
+import { storedTrees } from "../../repository/read/metadata_reader.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
+import { type Gap, NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
 import { tablesOfMissingPacks } from "../missing_packs.ts";
-import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
-import { storedTrees } from "../../repository/read/metadata_reader.ts";
-import type { Gap } from "../../repository/tree/tree_marker.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
 export class Needs {

@@ -7,7 +7,6 @@ import { encodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/
 import { outlineTable } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder, originalName, spareName, twinOf } from "../../repository/layout.ts";
-import { readReceipt, writeReceipt } from "../../repository/receipts.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { saveIndex } from "../../repository/save_index.ts";
 import { deleteIfAllowed, isDamage, readIfPresent } from "../../repository/sealed_blobs.ts";
@@ -15,9 +14,11 @@ import {
   cachedSnapshot,
   createSnapshot,
   openSnapshot,
+  readReceipt,
   readSnapshot,
   type SnapshotList,
   type Stored,
+  writeReceipt,
 } from "../../repository/snapshots.ts";
 import { completeSpares, withoutSpare } from "../../repository/spares.ts";
 import { Retrieval } from "../../retrieval/retrieval.ts";

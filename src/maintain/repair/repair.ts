@@ -11,7 +11,7 @@ import type { Snapshot } from "../../format/snapshot.ts";
 import { isOffline } from "../../repository/index/chunk_index.ts";
 import { mendKeysAndConfig } from "../../repository/key_copies.ts";
 import { blobName } from "../../repository/layout.ts";
-import { writeReceipt } from "../../repository/receipts.ts";
+import { writeReceipt } from "../../repository/snapshots.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { TreeReader } from "../../repository/tree/tree_reader.ts";

@@ -1,11 +1,15 @@
-import type { Entry } from "../../format/entry.ts";
+// The chunks that trees need: all of them as a set on disk, or only whether each has a good copy.
+import { pauser } from "../../base/concurrency.ts";
+import { DamageError } from "../../base/errors.ts";
+import type { Database } from "../../base/sqlite.ts";
+import type { RelativePath } from "../../files/names.ts";
 import { type FrameChunks, placeChunks } from "../../format/bundle.ts";
+import type { Content, Piece } from "../../format/content.ts";
+import type { Entry } from "../../format/entry.ts";
 import { CHUNK_ID_BYTES, type ChunkId, type PackKind } from "../../format/ids.ts";
 import { ChunkRows } from "../index/chunk_rows.ts";
-import type { Repository } from "../repository.ts";
-import type { Database } from "../../base/sqlite.ts";
-import { pauser } from "../../base/concurrency.ts";
-import { type Gap, TreeMarker } from "./tree_marker.ts";
+import type { View } from "../repository.ts";
+import { rootVisit, type TreeReader, type Visit } from "./tree_reader.ts";
 
 // `need` is the length times 4, plus META and PENDING. Only within `assign` is it ever null.
 const SCHEMA = `
@@ -36,6 +40,87 @@ function* idRanges(count: number): Generator<[Uint8Array, Uint8Array]> {
   }
 }
 
+const OPENED_SCHEMA = "CREATE TABLE opened (key TEXT PRIMARY KEY, pending INTEGER) WITHOUT ROWID";
+
+/** A listing or chunk list that cannot be read, so that what lies below it is unknown. */
+export interface Gap {
+  /** The chunk list that failed, or else the listing's content id. */
+  id: ChunkId;
+  path: RelativePath;
+  entry: Entry;
+  error: DamageError;
+}
+
+interface Marking {
+  /** Whether the tree is that of a pending snapshot. */
+  pending: boolean;
+  /** May hear of a chunk many times. `length` is 0 for a chunk list. */
+  onChunk(id: ChunkId, kind: PackKind, length: number): void;
+  onGap(gap: Gap): void;
+  /** Awaited after each batch of entries and each chunk list. */
+  pause(): Promise<void>;
+}
+
+function packKindOf({ kind }: Entry): PackKind {
+  return kind === "directory" ? "meta" : "data";
+}
+
+/** Names the chunks of trees. Over all of them, each distinct listing and chunk list is read once. */
+class TreeMarker {
+  /** It keeps a table of its own in `database`. */
+  constructor(private readonly database: Database, private readonly trees: TreeReader) {
+    database.exec(OPENED_SCHEMA);
+  }
+
+  async mark(root: Entry, marking: Marking): Promise<void> {
+    const { pending, onChunk, onGap, pause } = marking;
+    const walk = this.trees.walkDistinct(root, { add: (key) => this.#open(key, pending) }, {
+      onDamage: ({ path, entry }, error) => onGap({ id: entry.content!.id, path, entry, error }),
+    });
+    for await (const visits of walk) {
+      for (const visit of visits) {
+        const { content, size } = visit.entry;
+        if (content?.depth) await this.#markList(visit, content, size, marking);
+        else if (content) onChunk(content.id, packKindOf(visit.entry), size);
+      }
+      await pause();
+    }
+  }
+
+  /** Forgets what has been read. */
+  reopen(): void {
+    this.database.exec("DELETE FROM opened");
+  }
+
+  /** Whether it is yet to be read. What only pending snapshots led to is read again for a real one. */
+  #open(key: string, pending: boolean): boolean {
+    const sql = `INSERT INTO opened VALUES (?, ?)
+      ON CONFLICT DO UPDATE SET pending = 0 WHERE pending > excluded.pending`;
+    return this.database.run(sql, key, Number(pending)) > 0;
+  }
+
+  async #markList(visit: Visit, { id, depth }: Content, size: number, marking: Marking): Promise<void> {
+    const { path, entry } = visit;
+    const { pending, onChunk, onGap, pause } = marking;
+    if (!this.#open(`${id} ${entry.kind} ${depth} ${size}`, pending)) return;
+    onChunk(id, "meta", 0);
+    let pieces: Piece[];
+    try {
+      // One level at a time, so that the lists which versions of a large file share are passed over.
+      pieces = (await Array.fromAsync(this.trees.pieces({ content: { id, depth: 1 }, size }))).flat();
+    } catch (error) {
+      if (!(error instanceof DamageError)) throw error;
+      return onGap({ id, path, entry, error });
+    }
+    for (const piece of pieces) {
+      if (!piece.id) continue;
+      if (depth > 1) await this.#markList(visit, { id: piece.id, depth: depth - 1 }, piece.length, marking);
+      else onChunk(piece.id, packKindOf(entry), piece.length);
+    }
+    await pause();
+  }
+}
+
 /** The chunks that some trees need, and for each a holder: a number that the caller gives to a pack. */
 export class NeededChunks {
   readonly #database: Database;
@@ -44,7 +129,7 @@ export class NeededChunks {
   readonly #appended: ChunkRows;
   readonly #offered: ChunkRows;
 
-  constructor({ local, trees }: Pick<Repository, "local" | "trees">, signal?: AbortSignal) {
+  constructor({ local, trees }: Pick<View, "local" | "trees">, signal?: AbortSignal) {
     this.#database = local.scratch(SCHEMA);
     this.#marker = new TreeMarker(this.#database, trees);
     this.#appended = new ChunkRows(this.#database);
@@ -184,4 +269,35 @@ export class NeededChunks {
     const need = Math.min(length, 2 ** 32) * 4 + (kind === "meta" ? META : 0) + (pending ? PENDING : 0);
     this.#appended.add(id, need);
   }
+}
+
+/** Whether every chunk of a file, or of one directory's listing, has a good copy. */
+export async function contentIsStored(
+  { index, trees }: View,
+  entry: Pick<Entry, "content" | "size">,
+): Promise<boolean> {
+  if (!entry.content) return true;
+  if (!index.hasGoodCopy(entry.content.id)) return false;
+  if (entry.content.depth === 0) return true;
+  let listsAreGood = true;
+  try {
+    for await (const pieces of trees.pieces(entry, (id) => listsAreGood &&= index.hasGoodCopy(id))) {
+      if (!pieces.every(({ id }) => !id || index.hasGoodCopy(id))) return false;
+    }
+  } catch (error) {
+    if (error instanceof DamageError) return false;
+    throw error;
+  }
+  return listsAreGood;
+}
+
+/** Whether every chunk below a root has a good copy, apart from entries that are marked as lost. */
+export async function treeIsStored(view: View, root: Entry): Promise<boolean> {
+  let readable = true;
+  for await (const visits of view.trees.walk(rootVisit(root), { onDamage: () => readable = false })) {
+    for (const { entry } of visits) {
+      if (!entry.lost && !await contentIsStored(view, entry)) return false;
+    }
+  }
+  return readable;
 }
