@@ -1,7 +1,7 @@
 // Many chunks, read in the order of the packs that hold them:
 //
 //   for (…) if (!plan.add(id, use)) plan.addMissing(id, use, reason);
-//   do await deliveries(plan.needs()).pipeThrough(readRuns(plan, open, workers.size)).pipeTo(…);
+//   do await retrieval.deliver(plan.needs()).pipeThrough(readRuns(plan, open, threads)).pipeTo(…);
 //   while (await plan.retryFailed());
 //   for (const lost of plan.takeLost()) …
 import { MiB } from "../../base/buffers.ts";
@@ -225,7 +225,7 @@ export type OpenPlannedRun<Use> = (
  * the runs in memory. What it fails to read goes back to the plan, also when it throws because the pack has gone
  * offline. `threads` says how many tasks of `open` run at once.
  */
-export function plannedPackReader<Use>(
+function plannedPackReader<Use>(
   plan: FetchPlan<Use>,
   open: OpenPlannedRun<Use>,
   threads: number,
@@ -301,9 +301,11 @@ export function readRuns<Use, Source extends PackSource>(
           controller.enqueue({ source });
         } catch (error) {
           if (isStoreError(error, "offline")) return controller.enqueue({ source, offline: error });
-          controller.error(error);
+          // The job cleans up once the chain has failed, so no run may still be under way by then.
+          packs.settle().then(() => controller.error(error));
+          throw error;
         }
-      }),
+      }).catch(() => packs.finish()),
     flush: () => packs.finish(),
   });
 }
