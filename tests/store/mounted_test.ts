@@ -134,3 +134,24 @@ testWith(
     assert.equal(asOwner().code, 0);
   },
 );
+
+testWith(["Linux", "strace"], "a blob is synced before it gets its name, and its folder after", async () => {
+  using box = new Sandbox({ file: "content" });
+  await box.archive();
+  box.write({ other: "more content" });
+  const log = box.path("calls");
+  const before = ["strace", "-f", "--seccomp-bpf", "-y", "-o", log, "-e", "trace=fsync,link,linkat"];
+  const { code, stderr } = run(box, ["archive", box.source, "--connections", "1"], { before });
+  assert.equal(code, 0, stderr);
+  const calls = Deno.readTextFileSync(log).split("\n").filter((line) => line.includes(box.repo));
+  const links = calls.flatMap((line, at) => {
+    const [, file, folder] = /link.*?"(.*?\.tmp)".*"(.*)\/[^/]*"/.exec(line) ?? [];
+    return file ? [{ at, file, folder }] : [];
+  });
+  assert.ok(links.length >= 3, calls.join("\n"));
+  const syncs = (path) => (line) => line.includes("fsync(") && line.includes(`<${path}>`);
+  for (const { at, file, folder } of links) {
+    assert.ok(calls.slice(0, at).some(syncs(file)), `${file} is not synced`);
+    assert.ok(calls.slice(at).some(syncs(folder)), `${folder} is not synced`);
+  }
+});

@@ -2,6 +2,8 @@
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
 import { Http } from "../../src/store/net/http.ts";
+import { Network } from "../../src/store/net/network.ts";
+import { Watchdog } from "../../src/store/net/pacing.ts";
 import { followPages } from "../../src/store/net/network.ts";
 import { proxyFor } from "../../src/store/net/proxy.ts";
 import { openStore } from "../../src/store/open_store.ts";
@@ -172,4 +174,37 @@ Deno.test("a refusal that no role would cure gets advice of its own", async () =
     await using server = serve(() => new Response("", { status: 403, headers: { "x-ms-error-code": code } }));
     await assert.rejects(listAt(server), words);
   }
+});
+
+Deno.test("a back end without HTTP gets retries, a watchdog and a limit on connections", async () => {
+  const { signal } = new AbortController();
+  const reasons: string[] = [];
+  const network = new Network(
+    {
+      ...{ env: {}, signal, connections: 2, timing: { firstWait: 1, stall: 1 } },
+      onRetry: ({ reason }) => reasons.push(reason),
+    },
+    {
+      isTransient: (error) => error instanceof RangeError,
+      redact: (message) => message.replace("secret", "…"),
+      firstContactAdvice: "Check the host.",
+    },
+  );
+  const busy = () => Promise.reject(new RangeError("secret is busy"));
+  await assert.rejects(network.run("list", busy), { message: "Cannot list: … is busy. Check the host." });
+  network.hasAnswered = true;
+  let [tries, running, most] = [0, 0, 0];
+  await network.run("read a", async ({ stallMs }) => {
+    using watchdog = new Watchdog(stallMs, signal);
+    if (++tries < 3) await (tries === 1 ? busy() : watchdog.fired);
+  });
+  assert.deepEqual([tries, reasons[0]], [3, "Cannot read a: … is busy."]);
+  await assert.rejects(network.run("read b", () => Promise.reject(new TypeError("final"))), TypeError);
+  await Promise.all(Array.from({ length: 5 }, () =>
+    network.run("read c", async () => {
+      most = Math.max(most, ++running);
+      await new Promise((resolve) => setTimeout(resolve));
+      running--;
+    })));
+  assert.equal(most, 2);
 });

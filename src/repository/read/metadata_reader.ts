@@ -75,7 +75,8 @@ export class MetadataReader implements MetadataSource {
 /** Returns the copy, and then the same place in its pack's spare. */
 function withSpare(copy: ChunkCopy): ChunkCopy[] {
   const { blob, spare } = copy.pack;
-  const pack = spare && spare !== blob && { ...copy.pack, blob: spare };
+  // A pack in the Archive tier is not damaged. The job must hear of it, to warn of the lifecycle rule.
+  const pack = blob.access === "online" && spare && spare !== blob && { ...copy.pack, blob: spare };
   return pack && !isOffline(pack) ? [copy, { ...copy, pack }] : [copy];
 }
 
