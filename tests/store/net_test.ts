@@ -2,9 +2,8 @@
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
 import { Http } from "../../src/store/net/http.ts";
-import { Network } from "../../src/store/net/network.ts";
+import { followPages, Network } from "../../src/store/net/network.ts";
 import { Watchdog } from "../../src/store/net/pacing.ts";
-import { followPages } from "../../src/store/net/network.ts";
 import { proxyFor } from "../../src/store/net/proxy.ts";
 import { openStore } from "../../src/store/open_store.ts";
 import { Releases } from "../../src/unattended/update/releases.ts";
