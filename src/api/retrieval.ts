@@ -3,12 +3,24 @@ import { OfflineError } from "../base/errors.ts";
 import { findRepository } from "../repository/open.ts";
 import type { Repository } from "../repository/repository.ts";
 import { listArchivedMetadata, rehydrateMetadata } from "../retrieval/metadata.ts";
-import { archivedMetadataText, pendingText } from "../retrieval/price_text.ts";
+import { archivedMetadataText, costJson, pendingText } from "../retrieval/price_text.ts";
 import { tariffOf } from "../store/open_store.ts";
 import { Retrieval } from "../retrieval/retrieval.ts";
 import { PendingError } from "../retrieval/options.ts";
 import { isStoreError, type Store } from "../store/store.ts";
 import type { JobTerms, Watcher } from "./job.ts";
+
+/** Returns the fields that a command's JSON has for what was paid and what is pending. */
+export function retrievalJson(
+  { pending, packsOffline, quote }: Pick<Retrieval, "pending" | "packsOffline" | "quote">,
+): object {
+  return {
+    packsOffline,
+    cost: costJson(pending?.refusal ? pending.quote : quote),
+    awaiting: pending && (pending.refusal ? "consent" : "rehydration"),
+    readyAt: pending?.readyAt === undefined ? undefined : new Date(pending.readyAt).toISOString(),
+  };
+}
 
 /** Has a `PendingError` say what is pending and what to do. */
 export function explainPending(error: unknown): unknown {

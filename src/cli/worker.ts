@@ -4,6 +4,6 @@ serveTasks({
   frames: async () => (await import("../repository/write/frame_tasks.ts")).frameTasks,
   match: async () => (await import("../local/compare.ts")).matchTasks,
   read: async () => (await import("../archive/read/read_tasks.ts")).readTasks,
-  restore: async () => (await import("../restore/restore_tasks.ts")).restoreTasks,
+  restore: async () => (await import("../restore/write_tasks.ts")).restoreTasks,
   verify: async () => (await import("../repository/read/verify_pack.ts")).verifyTasks,
 });

@@ -127,6 +127,10 @@ export class ContentComparer {
     this.#tasks = workers.use(matchTasks, keys.secrets);
   }
 
+  get threads(): number {
+    return this.#tasks.size;
+  }
+
   /** Returns a verdict for each file. Give it many at once, because small ones share a task. */
   async compare(files: readonly LocalFile[]): Promise<ContentVerdict[]> {
     const due: { file: LocalFile; key?: string; result: PromiseWithResolvers<ContentVerdict> }[] = [];

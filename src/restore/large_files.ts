@@ -1,50 +1,117 @@
-import type { RelativePath } from "../files/names.ts";
-import type { Database } from "../base/sqlite.ts";
-import type { Placement } from "./placement.ts";
+// A file of several chunks grows under a temporary name that a rerun finds again. Its parts come in any order.
+import type { DiskMap, Scratch } from "../base/scratch.ts";
+import type { FolderFiles, OpenFolder } from "../files/file_system.ts";
+import { baseName, childPath, localPath, parentPath, type RelativePath } from "../files/names.ts";
+import { openFileSystem } from "../files/open_file_system.ts";
+import { pathIn } from "./folder_cursor.ts";
+import { USER } from "./metadata.ts";
+import { destination, type PartialFile, type PlannedFile, tryOnPath } from "./planned_file.ts";
+import { temporaryName } from "./side_names.ts";
+import type { Target } from "./target.ts";
 
 export interface LargeFile {
-  id: number;
-  file: Placement;
-  temporary: RelativePath;
-  /** What has the temporary name. */
-  partial: "none" | "stale" | "usable";
+  file: PlannedFile;
+  /** Set once there is a file to write the parts into. */
+  partial?: PartialFile;
 }
 
-/** The files of several chunks that are still to be finished, and how many parts each lacks. */
+/** Returns where a partial file is: in its open `folder`, or in `Target.staging`. */
+export function partialPlace(
+  folder: OpenFolder,
+  staging: string | undefined,
+  temporary: RelativePath,
+): { files: FolderFiles; path: string } {
+  return staging
+    ? { files: openFileSystem(), path: localPath(staging, baseName(temporary) as RelativePath) }
+    : { files: folder.files, path: pathIn(folder, temporary) };
+}
+
+/** The large files that are still to be finished, by number, and how many parts each lacks. */
 export class LargeFiles {
-  constructor(private readonly database: Database) {
-    database.exec(`CREATE TABLE largeFiles (id INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT,
-      lacking INTEGER NOT NULL DEFAULT 0, partial TEXT NOT NULL DEFAULT 'none')`);
+  readonly #files: DiskMap<LargeFile>;
+  readonly #lacking: DiskMap<number>;
+  #count = 0;
+
+  constructor(private readonly target: Target, scratch: Scratch) {
+    this.#files = scratch.map();
+    this.#lacking = scratch.map();
   }
 
-  add(file: Placement, temporary: RelativePath): number {
-    const record = JSON.stringify({ file, temporary });
-    return this.database.get<LargeFile>("INSERT INTO largeFiles (record) VALUES (?) RETURNING id", record)!
-      .id;
+  newNumber(): number {
+    return ++this.#count;
   }
 
-  /** Undefined once it has been removed. */
-  get(id: number): LargeFile | undefined {
-    const row = this.database.get<{ record: string; partial: string }>(
-      "SELECT * FROM largeFiles WHERE id = ?",
-      id,
-    );
-    return row && { id, partial: row.partial, ...JSON.parse(row.record) };
+  add(number: number, large: LargeFile, lacking: number): void {
+    this.#files.add(`${number}`, large);
+    this.#lacking.add(`${number}`, lacking);
   }
 
-  remove(id: number): LargeFile | undefined {
-    const large = this.get(id);
-    this.database.run("DELETE FROM largeFiles WHERE id = ?", id);
+  /** Returns what an earlier run has written. With another name or owner it may lead outside, or be read by others. */
+  findEarlier(file: PlannedFile): { partial: PartialFile; location: string } | undefined {
+    let found: { partial: PartialFile; location: string } | undefined;
+    if (!this.target.resumed) return found;
+    this.#tryOnPartial(file, (files, location, temporary) => {
+      const stat = files.find(location);
+      const isOurs = stat?.kind === "file" && stat.links === 1 && (stat.mode & 0o200) !== 0 &&
+        (stat.uid === (USER ?? stat.uid) || files.isRemote(location));
+      if (isOurs) found = { partial: { temporary, uid: stat.uid }, location };
+    });
+    return found;
+  }
+
+  /**
+   * Returns the file to write the parts into, the reason if that cannot be made, or nothing for a file that is out
+   * of the plan. It is made only once: were it made again after going missing, the parts so far would be holes.
+   */
+  start(number: number): PartialFile | string | undefined {
+    const large = this.#files.get(`${number}`);
+    if (!large || large.partial) return large?.partial;
+    const reason = this.#tryOnPartial(large.file, (files, path, temporary) => {
+      if (this.target.resumed && files.find(path)) files.remove(path);
+      const out = files.create(path, 0o600);
+      try {
+        large.partial = { temporary, uid: out.stat().uid };
+      } finally {
+        out.close();
+      }
+    });
+    this.#files.set(`${number}`, large);
+    return reason ?? large.partial;
+  }
+
+  /** Counts a part as written. If that was the last, it takes the file out and returns it. */
+  partWritten(number: number): Required<LargeFile> | undefined {
+    const lacking = this.#lacking.get(`${number}`);
+    if (lacking === 1) return this.#remove(number) as Required<LargeFile>;
+    if (lacking !== undefined) this.#lacking.set(`${number}`, lacking - 1);
+  }
+
+  /** Takes a file out, and deletes what was written of it. Undefined if that has been done before. */
+  giveUp(number: number): PlannedFile | undefined {
+    const file = this.#remove(number)?.file;
+    if (file && this.target.isBegun) this.#tryOnPartial(file, (files, path) => files.remove(path));
+    return file;
+  }
+
+  #remove(number: number): LargeFile | undefined {
+    const large = this.#files.get(`${number}`);
+    this.#files.delete(`${number}`);
+    this.#lacking.delete(`${number}`);
     return large;
   }
 
-  /** Changes the number of parts that it lacks, and gives the new one. */
-  lack(id: number, change: number): number | undefined {
-    const sql = "UPDATE largeFiles SET lacking = lacking + ? WHERE id = ? RETURNING lacking";
-    return this.database.get<{ lacking: number }>(sql, change, id)?.lacking;
-  }
-
-  setPartial(id: number, partial: LargeFile["partial"]): void {
-    this.database.run("UPDATE largeFiles SET partial = ? WHERE id = ?", partial, id);
+  /** Returns the reason if the work failed. */
+  #tryOnPartial(
+    file: PlannedFile,
+    work: (files: FolderFiles, path: string, temporary: RelativePath) => void,
+  ): string | undefined {
+    const { token, staging } = this.target;
+    const to = destination(file);
+    const temporary = childPath(parentPath(to), temporaryName(token, `${file.entry.content!.id} ${to}`));
+    using cursor = this.target.cursor();
+    return tryOnPath(() => {
+      const { files, path } = partialPlace(cursor.enter(parentPath(to)), staging, temporary);
+      work(files, path, temporary);
+    });
   }
 }

@@ -1,68 +1,96 @@
+// Finds what has each entry's name in the target, and plans the folders. It looks only into real folders.
+import type { DiskMap, Scratch } from "../base/scratch.ts";
 import { generatorStage, type Stage } from "../base/stages.ts";
 import type { FileStat } from "../files/file_system.ts";
-import { childPath, isWithin, localPath, type RelativePath, ROOT } from "../files/names.ts";
+import {
+  baseName,
+  childPath,
+  isWithin,
+  localPath,
+  parentPath,
+  type RelativePath,
+  ROOT,
+} from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { MARKER_NAME } from "../local/restore_marker.ts";
-import { Collisions } from "./collisions.ts";
-import { failureReason } from "./file_failure.ts";
-import { isUnfinished } from "./folders.ts";
-import type { Job } from "./job.ts";
+import { type ComparedFile, describeKind, type RestorePolicy } from "./conflicts.ts";
+import type { TargetFolders } from "./folders.ts";
 import { opensWider } from "./metadata.ts";
-import { destination, type Placement } from "./placement.ts";
+import { destination, failureReason, type PlannedFile } from "./planned_file.ts";
+import { admitsOnly, type Audience, audienceInside, closedTo, openFolderNotice } from "./privacy.ts";
+import type { RestoreReport } from "./report.ts";
+import type { SelectedEntry } from "./selection.ts";
 import { sidePath } from "./side_names.ts";
-import type { Step } from "./walk_selection.ts";
+import type { Target } from "./target.ts";
 
-/** Anything but a folder, with what has its name in the target. */
-export interface Sighting {
-  file: Placement;
-  found?: FileStat;
-}
-
-interface OpenFolder {
+/** A folder that the walk is in. */
+interface WalkedFolder {
   path: RelativePath;
   to: RelativePath;
   exists: boolean;
+  /** What is restored directly into it must be closed to all other users. */
+  audience: Audience;
   /** Set if nothing below it is restored. The folder is named, and its files are counted in its place. */
   leftOut?: { as: "kept" | "failed"; files: number };
 }
 
-export function findInTarget({ target }: Job, path: RelativePath): FileStat | undefined {
-  return openFileSystem().find(localPath(target.path, path));
+function leftOutFolder(path: RelativePath, as: "kept" | "failed"): WalkedFolder {
+  return { path, to: path, exists: false, audience: "everyone", leftOut: { as, files: 0 } };
 }
 
-export function describeKind({ kind }: FileStat): string {
-  const words: Record<string, string> = {
-    directory: "folder",
-    fifo: "FIFO",
-    block: "device",
-    character: "device",
-  };
-  return words[kind] ?? kind;
+/** Finds the names of a snapshot that lead to one file, where the target ignores case or Unicode form. */
+class Collisions {
+  #listed?: { folder: RelativePath; names: Set<string> };
+
+  constructor(private readonly root: string, private readonly firstSpellings: DiskMap<string>) {}
+
+  /** For a path that exists in the target. Inodes tell nothing: a FUSE mount gives each spelling its own. */
+  earlierName(path: RelativePath): string | undefined {
+    const [folder, name] = [parentPath(path), baseName(path)];
+    const key = childPath(folder, name.normalize().toUpperCase().toLowerCase());
+    if (this.firstSpellings.add(key, name)) return undefined;
+    const earlier = this.firstSpellings.get(key)!;
+    if (this.#listed?.folder !== folder) {
+      this.#listed = {
+        folder,
+        names: new Set(openFileSystem().names(localPath(this.root, folder), Infinity)),
+      };
+    }
+    const { names } = this.#listed;
+    return names.has(name) && names.has(earlier) ? undefined : earlier;
+  }
 }
 
 /** A restore may pass through the folders that lead to its repository, but not enter or replace it. */
-function endangersRepository(
-  { target: { repository } }: Job,
-  path: RelativePath,
-  isFolder: boolean,
-): boolean {
+function endangersRepository({ repository }: Target, path: RelativePath, isFolder: boolean): boolean {
   return repository !== undefined && (isFolder ? repository === path : isWithin(repository, path));
 }
 
-/** Plans the folders, and finds what stands in the place of each file. It looks only into real folders. */
-export function lookAtTarget(job: Job): Stage<Step[], Sighting[]> {
-  const { report, target } = job;
-  const way: OpenFolder[] = [];
-  const collisions = new Collisions(job);
+/** Adds the folders to `folders`, and passes on everything else. */
+export function lookAtTarget(
+  target: Target,
+  folders: TargetFolders,
+  scratch: Scratch,
+  { conflict, snapshotId }: RestorePolicy,
+  report: RestoreReport,
+): Stage<SelectedEntry[], ComparedFile[]> {
+  const way: WalkedFolder[] = [];
+  const collisions = new Collisions(target.path, scratch.map());
+  const find = (path: RelativePath): FileStat | undefined =>
+    openFileSystem().find(localPath(target.path, path));
+  // The names of one file share its mode, and any of them may lie in a folder that is too open.
+  let linkAudience = target.audience;
 
-  function look(step: Step): Sighting | undefined {
-    const { path, entry } = step;
+  function look(selected: SelectedEntry): ComparedFile | undefined {
+    const { path, entry } = selected;
     const isFolder = entry.kind === "directory";
     if (entry.unreadableSince) report.tell({ kind: "unreadable", path, since: entry.unreadableSince });
-    if (path === ROOT) return void way.push({ path, to: ROOT, exists: target.found !== undefined });
+    if (path === ROOT) {
+      return void way.push({ path, to: ROOT, exists: target.found !== undefined, audience: target.audience });
+    }
     while (!isWithin(path, way.at(-1)!.path)) way.pop();
     const parent = way.at(-1)!;
-    if (step.unreadableSince && !isFolder) report.counts.unreadable++;
+    if (selected.unreadableSince && !isFolder) report.counts.unreadable++;
     if (entry.changingSince) {
       report.counts.changing++;
       report.tell({ kind: "changing", path });
@@ -72,54 +100,72 @@ export function lookAtTarget(job: Job): Stage<Step[], Sighting[]> {
       return undefined;
     }
     const to = parent.to === parent.path ? path : childPath(parent.to, entry.name);
-    const file: Placement = to === path ? { path, entry } : { path, renamed: to, entry };
+    const file: PlannedFile = to === path ? { path, entry } : { path, renamed: to, entry };
     let problem = path === MARKER_NAME ? "The marker of this restore has that name" : undefined;
     try {
-      const found = parent.exists ? findInTarget(job, to) : undefined;
+      const found = parent.exists ? find(to) : undefined;
       const twin = found && collisions.earlierName(to);
-      if (found && endangersRepository(job, to, isFolder)) problem = "The repository is there";
+      if (found && endangersRepository(target, to, isFolder)) problem = "The repository is there";
       if (twin) problem = `This file system cannot tell its name from ${twin}`;
-      if (!problem) return isFolder ? void way.push(planFolder(job, step, file, found)) : { file, found };
+      if (!problem && isFolder) return void way.push(planFolder(selected, file, parent.audience, found));
+      if (!problem) return { file: keptPrivate(file, parent.audience), archived: entry, found };
     } catch (error) {
       problem = failureReason(error);
     }
     report.leftOut("failed", path, problem);
-    if (isFolder) way.push({ path, to, exists: false, leftOut: { as: "failed", files: 0 } });
+    if (isFolder) way.push(leftOutFolder(path, "failed"));
+  }
+
+  function keptPrivate(file: PlannedFile, inFolder: Audience): PlannedFile {
+    const audience = inFolder === "everyone" && file.entry.hardLink ? linkAudience : inFolder;
+    return audience === "everyone" ? file : { ...file, audience, entry: closedTo(audience, file.entry) };
+  }
+
+  function planFolder(
+    { path, entry, passing }: SelectedEntry,
+    folder: PlannedFile,
+    above: Audience,
+    found?: FileStat,
+  ): WalkedFolder {
+    const wanted = destination(folder);
+    const isInTheWay = (): boolean => found !== undefined && found.kind !== "directory";
+    if (isInTheWay() && conflict === "skip") {
+      report.leftOut("kept", path, `A ${describeKind(found!)} is where this folder belongs`);
+      return leftOutFolder(path, "kept");
+    }
+    for (let attempt = 1; isInTheWay() && conflict === "keep-both"; attempt++) {
+      found = find(folder.renamed = sidePath(wanted, "restored", snapshotId, attempt));
+    }
+    if (destination(folder) !== wanted) {
+      report.notice(path, `its name is taken, so it goes to ${folder.renamed}`);
+    }
+    if (isInTheWay()) folder.replace = true;
+    const exists = found?.kind === "directory";
+    const isUsers = exists && !folders.isUnfinished(found!);
+    // Others may depend on a folder that is open already. What is restored into that one is closed instead.
+    if (!isUsers || admitsOnly(found!, above)) folder.entry = closedTo(above, entry);
+    const staysClosed = isUsers && !passing && conflict !== "overwrite" && opensWider(found!, folder.entry);
+    if (staysClosed) {
+      const message = "stays more private than in the snapshot; --conflict overwrite opens it";
+      report.remarks(path, [{ kind: "incomplete", message }]);
+    }
+    if (exists && conflict === "overwrite" && target.resumed) {
+      // An earlier run may have moved a file out of this folder's way, and ended before the folder was whole.
+      const aside = sidePath(wanted, "replaced", snapshotId, 1);
+      const displaced = find(aside);
+      if (displaced && displaced.kind !== "directory") folders.displaced.add({ path: wanted, aside });
+    }
+    const keepsMetadata = staysClosed || (isUsers && passing === true);
+    folders.planned.add({ ...folder, exists, keepsMetadata });
+    const audience = audienceInside(keepsMetadata ? found! : folder.entry, entry, above);
+    if (audience !== "everyone" && above === "everyone") {
+      report.notice(path, openFolderNotice(found!, entry, audience));
+      if (linkAudience === "everyone") linkAudience = audience;
+    }
+    return { path, to: destination(folder), exists, audience };
   }
 
   return generatorStage(async function* (batches) {
-    for await (const steps of batches) yield steps.map(look).filter((sighting) => sighting !== undefined);
+    for await (const entries of batches) yield entries.map(look).filter((file) => file !== undefined);
   });
-}
-
-function planFolder(job: Job, { path, passing }: Step, folder: Placement, found?: FileStat): OpenFolder {
-  const { options: { conflict = "skip", snapshot }, plan, report } = job;
-  const wanted = destination(folder);
-  const isInTheWay = (): boolean => found !== undefined && found.kind !== "directory";
-  if (isInTheWay() && conflict === "skip") {
-    report.leftOut("kept", path, `A ${describeKind(found!)} is where this folder belongs`);
-    return { path, to: wanted, exists: false, leftOut: { as: "kept", files: 0 } };
-  }
-  for (let attempt = 1; isInTheWay() && conflict === "keep-both"; attempt++) {
-    found = findInTarget(job, folder.renamed = sidePath(wanted, "restored", snapshot.id, attempt));
-  }
-  if (destination(folder) !== wanted) {
-    report.notice(path, `its name is taken, so it goes to ${folder.renamed}`);
-  }
-  if (isInTheWay()) folder.replace = true;
-  const exists = found?.kind === "directory";
-  const isUsers = exists && !isUnfinished(job, found!);
-  const staysClosed = isUsers && !passing && conflict !== "overwrite" && opensWider(found!, folder.entry);
-  if (staysClosed) {
-    const message = "stays more private than in the snapshot; --conflict overwrite opens it";
-    report.remarks(path, [{ kind: "incomplete", message }]);
-  }
-  if (exists && conflict === "overwrite" && job.target.resumed) {
-    // An earlier run may have moved a file out of this folder's way, and ended before the folder was whole.
-    const aside = sidePath(wanted, "replaced", snapshot.id, 1);
-    const displaced = findInTarget(job, aside);
-    if (displaced && displaced.kind !== "directory") plan.displaced.add({ path: wanted, aside });
-  }
-  plan.folders.add({ ...folder, exists, keepsMetadata: staysClosed || (isUsers && passing === true) });
-  return { path, to: destination(folder), exists };
 }

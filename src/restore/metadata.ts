@@ -1,15 +1,21 @@
+// Owners, modes, times and attributes: setting them, and telling what a file system did not keep.
 import { Buffer } from "node:buffer";
 import {
   type Attributes,
+  FileError,
   type FileStat,
+  type FolderFiles,
+  type HeldFile,
   isFileError,
   type MetadataTarget,
+  type OpenFolder,
   type Timestamp,
   unlessFileError,
 } from "../files/file_system.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Entry } from "../format/entry.ts";
-import type { Remark } from "./placement.ts";
+import { holdsTime } from "../local/compare.ts";
+import type { Remark } from "./planned_file.ts";
 
 export type Metadata = Pick<Entry, "mode" | "uid" | "gid" | "mtime" | "attributes">;
 
@@ -27,7 +33,7 @@ const KEEP_OWNER = 2 ** 32 - 1;
 const COARSEST_STEP_SECONDS = 2;
 
 /** What a file has before its metadata is set. What is not known is set in any case. */
-export interface Current extends Partial<Pick<FileStat, "uid" | "gid" | "mode">> {
+interface CurrentMetadata extends Partial<Pick<FileStat, "uid" | "gid" | "mode">> {
   kind: FileStat["kind"];
   /** The attributes that must go. */
   unwanted: readonly string[];
@@ -41,7 +47,7 @@ export interface Attempted extends Partial<Pick<Metadata, "mode" | "mtime">> {
 }
 
 /** Sets all that can be set. */
-export function setMetadata(target: MetadataTarget, wanted: Metadata, current: Current): Attempted {
+export function setMetadata(target: MetadataTarget, wanted: Metadata, current: CurrentMetadata): Attempted {
   const remarks: Remark[] = [];
   const attempt = (
     what: string,
@@ -110,7 +116,7 @@ export function silentLosses(stat: FileStat, { owner, mode, mtime }: Omit<Attemp
 
 /** Reads back what was set, and tells all that the file lacks. */
 export function confirmMetadata(
-  target: MetadataTarget,
+  target: Pick<MetadataTarget, "setMtime">,
   attempted: Attempted,
   examine: () => FileStat,
 ): Remark[] {
@@ -147,10 +153,6 @@ export function opensWider(stat: FileStat, wanted: Metadata): boolean {
   return USER !== null && stat.kind !== "symlink" && (wanted.mode & ~stat.mode & 0o077) !== 0;
 }
 
-function holdsTime(actual: Timestamp, wanted: Timestamp): boolean {
-  return actual[0] === wanted[0] && Math.abs(actual[1] - wanted[1]) < openFileSystem().timeStep;
-}
-
 /** Whether something in the target has this metadata, as far as this user could give it. */
 export function hasMetadata(path: string, stat: FileStat, wanted: Metadata, overwrite: boolean): boolean {
   if (!holdsTime(stat.mtime, wanted.mtime)) return false;
@@ -161,22 +163,64 @@ export function hasMetadata(path: string, stat: FileStat, wanted: Metadata, over
     (wanted.attributes ?? []).every(([name, value]) => present.some(([a, b]) => a === name && b === value));
 }
 
-/** Sets the metadata of something that is in the target already, unless it has it. */
-export function updateMetadata(path: string, stat: FileStat, wanted: Metadata, overwrite: boolean): Remark[] {
-  if (hasMetadata(path, stat, wanted, overwrite)) return [];
-  const files = openFileSystem();
-  const unwanted = unwantedAttributes(presentAttributes(path), wanted, overwrite);
-  const opened = (wanted.attributes !== undefined || unwanted.length > 0) && openUp(path, stat);
-  const target = files.metadata(path);
-  const examine = (): FileStat => files.stat(path);
-  const current = { ...stat, mode: opened ? undefined : stat.mode, unwanted, examine };
-  return confirmMetadata(target, setMetadata(target, wanted, current), examine);
+/** Whether to give the file this metadata would make a set-id program of what another user could write. */
+export function wouldLendRights(stat: FileStat, wanted: Metadata): boolean {
+  return USER === 0 && stat.kind === "file" && (wanted.mode & (SETUID | SETGID)) !== 0 && stat.uid !== 0 &&
+    stat.uid !== wanted.uid;
 }
 
-/** Lets this user change a read-only file or folder of their own. Gives whether it changed the mode. */
-export function openUp(path: string, { kind, uid, mode }: FileStat): boolean {
+export function changedMeanwhile(path: string): FileError {
+  return new FileError("EAGAIN", "It changed during the restore", "update", path);
+}
+
+/**
+ * Throws unless `path` is the only name of the file that has been opened, as another name may be outside the
+ * target. The name is looked up again, because a planted link can be removed right after it was opened.
+ */
+export function requireOnlyName(files: FolderFiles, path: string, opened: FileStat): void {
+  const named = files.stat(path);
+  if (opened.links > 1 || named.links > 1 || named.inode !== opened.inode) throw changedMeanwhile(path);
+}
+
+/** Holds something in the target to change it in place. */
+export function holdAlone(files: FolderFiles, path: string, kind: FileStat["kind"]): HeldFile {
+  using onFailure = new DisposableStack();
+  const held = onFailure.use(files.hold(path));
+  const stat = held.stat();
+  if (stat.kind !== kind) throw changedMeanwhile(path);
+  if (kind !== "directory") requireOnlyName(files, path, stat);
+  onFailure.move();
+  return held;
+}
+
+/** Sets the metadata of something that is in the target already, unless it has it. */
+export function updateMetadata(
+  files: FolderFiles,
+  path: string,
+  stat: FileStat,
+  wanted: Metadata,
+  overwrite: boolean,
+): Remark[] {
+  if (hasMetadata(path, stat, wanted, overwrite)) return [];
+  const unwanted = unwantedAttributes(presentAttributes(path), wanted, overwrite);
+  const opened = (wanted.attributes !== undefined || unwanted.length > 0) && makeWritable(files, path, stat);
+  using held = holdAlone(files, path, stat.kind);
+  const examine = (): FileStat => held.stat();
+  if (wanted.mode & (SETUID | SETGID) && wouldLendRights(examine(), wanted)) throw changedMeanwhile(path);
+  const current = { ...stat, mode: opened ? undefined : stat.mode, unwanted, examine };
+  return confirmMetadata(held, setMetadata(held, wanted, current), examine);
+}
+
+export function setFolderMode({ files, path }: OpenFolder, mode: number): void {
+  using held = files.hold(path);
+  held.setMode(mode);
+}
+
+/** Lets this user change a read-only file or folder of their own. Returns whether it changed the mode. */
+export function makeWritable(files: FolderFiles, path: string, { kind, uid, mode }: FileStat): boolean {
   const needed = kind === "directory" ? 0o700 : 0o200;
   if (USER === 0 || uid !== USER || (mode & needed) === needed) return false;
-  openFileSystem().metadata(path).setMode(mode | needed);
+  using held = holdAlone(files, path, kind);
+  held.setMode(mode | needed);
   return true;
 }

@@ -1,9 +1,50 @@
+// What becomes of each path, as events and as counts.
+import type { Context } from "../base/context.ts";
 import type { RelativePath } from "../files/names.ts";
-import type { Remark } from "./placement.ts";
-import type { RestoreCounts, RestoreEvent, RestoreOptions, RestoreProgress } from "./restore_options.ts";
+import type { PlannedFile, Remark } from "./planned_file.ts";
+
+export type RestoreEvent =
+  /** Something else has this path, and was left as it is. */
+  | { kind: "kept"; path: RelativePath; message: string }
+  | { kind: "failed"; path: RelativePath; message: string }
+  /** It was restored, but the target could not hold all of it, such as an attribute. */
+  | { kind: "incomplete"; path: RelativePath; message: string }
+  /** Its content is lost, and its version in another snapshot was restored. */
+  | { kind: "substituted"; path: RelativePath; snapshot: string; time: string }
+  /** The snapshot holds it, with all below it, as it was before that time. */
+  | { kind: "unreadable"; path: RelativePath; since: string }
+  /** It changed while it was archived. */
+  | { kind: "changing"; path: RelativePath }
+  /** Worth the user's attention, though the restore did all that it should. */
+  | { kind: "notice"; path: RelativePath; message: string }
+  /** Only with `listFiles`. */
+  | { kind: "restored"; path: RelativePath };
+
+/**
+ * "Files" are all entries but directories. Each is `restored`, `identical`, `kept`, `failed` or `pending`.
+ * A folder counts as one kept or failed path where no file stands for it.
+ */
+export interface RestoreCounts {
+  restored: number;
+  identical: number;
+  kept: number;
+  failed: number;
+  /** Of the failed files, those whose content the repository cannot give. */
+  lost: number;
+  /** Files whose data is not online yet. */
+  pending: number;
+  /** Identical files that were given the snapshot's mode, owner, time or attributes. */
+  metadataOnly: number;
+  incomplete: number;
+  substituted: number;
+  unreadable: number;
+  changing: number;
+  bytes: number;
+  bytesDownloaded: number;
+}
 
 /** Counts what becomes of each path, and tells the caller. */
-export class Report {
+export class RestoreReport {
   readonly counts: RestoreCounts = {
     restored: 0,
     identical: 0,
@@ -19,29 +60,34 @@ export class Report {
     bytes: 0,
     bytesDownloaded: 0,
   };
-  readonly progress: RestoreProgress;
-  readonly tell: (event: RestoreEvent) => void;
 
-  constructor({ progress, onEvent }: RestoreOptions) {
-    this.progress = Object.assign(progress ?? {}, { phase: "Comparing", files: 0, bytes: 0 });
-    this.tell = onEvent ?? (() => {});
+  constructor(
+    private readonly context: Pick<Context<RestoreEvent>, "progress" | "emit">,
+    private readonly options: { dryRun?: boolean; listFiles?: boolean },
+  ) {
+    Object.assign(context.progress, { phase: "Comparing", files: 0, bytes: 0 });
+  }
+
+  tell(event: RestoreEvent): void {
+    if (event.kind !== "restored" || this.options.listFiles) this.context.emit(event);
   }
 
   /** A file that the plan is to bring is pending until it is restored or has failed. */
-  planned(size: number): void {
+  planned({ path, entry: { size } }: PlannedFile): void {
+    if (this.options.dryRun) this.tell({ kind: "restored", path });
     this.counts.pending++;
     this.counts.bytes += size;
   }
 
   startWriting(): void {
     const { pending: totalFiles, bytes: totalBytes } = this.counts;
-    Object.assign(this.progress, { phase: "Restoring", files: 0, bytes: 0, totalFiles, totalBytes });
+    Object.assign(this.context.progress, { phase: "Restoring", files: 0, bytes: 0, totalFiles, totalBytes });
     this.counts.bytes = 0;
   }
 
   advance(files: number, bytes: number): void {
-    this.progress.files! += files;
-    this.progress.bytes! += bytes;
+    this.context.progress.files! += files;
+    this.context.progress.bytes! += bytes;
   }
 
   restored(files: number, bytes: number): void {

@@ -1,93 +1,128 @@
-import { withUsableMode } from "../format/snapshot.ts";
-import type { Repository } from "../repository/repository.ts";
-import type { Visit } from "../repository/tree/tree_reader.ts";
-import { Retrieval } from "../retrieval/retrieval.ts";
-import { compareWithTarget } from "./compare.ts";
-import { fetchPacks } from "./fetch_packs.ts";
-import { finishFolders, makeFolders } from "./folders.ts";
-import type { Job } from "./job.ts";
+// A restore is two chains with the price between them. The first reads metadata alone, and writes nothing:
+//
+//   selection.ts → look_at_target.ts → conflicts.ts → plan.ts
+//
+// The second downloads what the plan needs, pack by pack, and has the workers write it:
+//
+//   retrieval → the reader → write_files.ts → (on a worker) write_tasks.ts → folder_writer.ts
+//
+// target.ts keeps the target folder and its marker, and folders.ts the folders below it. Every write goes
+// through a folder that folder_cursor.ts has opened, so that no symlink can lead it out of the target.
+import type { Context } from "../base/context.ts";
+import { type Snapshot, withUsableMode } from "../format/snapshot.ts";
+import { ContentComparer } from "../local/compare.ts";
+import { readRuns } from "../repository/read/fetch_plan.ts";
+import type { View } from "../repository/repository.ts";
+import type { Retrieval } from "../retrieval/retrieval.ts";
+import { type ConflictPolicy, settleConflicts } from "./conflicts.ts";
+import { TargetFolders } from "./folders.ts";
 import { lookAtTarget } from "./look_at_target.ts";
-import { Plan } from "./plan.ts";
-import { planFiles } from "./plan_files.ts";
-import { replan } from "./replan.ts";
-import { Report } from "./report.ts";
-import type { RestoreOptions, RestoreResult } from "./restore_options.ts";
-import { restoreTasks } from "./restore_tasks.ts";
-import { sweepTemporaries } from "./sweep.ts";
+import { replanFailed } from "./lost_files.ts";
+import { planFiles, RestorePlan } from "./plan.ts";
+import { type RestoreCounts, type RestoreEvent, RestoreReport } from "./report.ts";
+import { chosenPaths, walkSelection } from "./selection.ts";
 import { Target } from "./target.ts";
-import { chosenPaths, walkSelection } from "./walk_selection.ts";
-import { writeLocal } from "./write_local.ts";
+import { countDownloads, FileWriter } from "./write_files.ts";
 
-/** Brings a snapshot into a folder. Call `index.refresh()` first, after picking the snapshot. */
-export async function restore(repository: Repository, options: RestoreOptions): Promise<RestoreResult> {
-  if (!options.retrieval) {
-    const retrieval = await Retrieval.open(repository, { signal: options.signal });
-    return await restore(repository, { ...options, retrieval }).finally(() => retrieval.close(false));
-  }
-  repository.keys.requireFullKey("restore");
-  const chosen = await chosenPaths(repository.trees, options.snapshot, options.paths);
-  using target = new Target(options.target, repository.store.directory, repository.local.directory);
-  if (!target.resumed) options.retrieval.spareEarlier();
-  using plan = new Plan(repository.local);
-  const blocked = new Map<string, string>();
-  const report = new Report(options);
-  const job = { repository, options, retrieval: options.retrieval, target, plan, report, blocked };
-  await run(job, chosen);
-  return { counts: report.counts, isRefused: !options.dryRun && !target.isBegun };
+export interface RestoreOptions {
+  snapshot: Snapshot;
+  /** The folder to restore into. It is made if need be. */
+  target: string;
+  /** Files and folders as the user typed them. By default, all. */
+  paths?: readonly string[];
+  conflict?: ConflictPolicy;
+  /** Takes the nearest intact version of a lost file from another snapshot. */
+  substitute?: boolean;
+  /** Stands for the flags that chose the snapshot. A rerun with the same ones gets the same snapshot. */
+  chosenBy?: string;
+  /** Kept in the marker: the target's full path when the restore began. */
+  folder?: string;
+  dryRun?: boolean;
+  listFiles?: boolean;
 }
 
-async function run(shared: Omit<Job, "tasks">, chosen: Visit[]): Promise<void> {
-  const { repository, options, retrieval, target, plan, report } = shared;
-  const { snapshot, chosenBy, folder, signal } = options;
-  let job = withTasks(shared);
+export interface RestoreOutcome {
+  /** In a dry run, what a real one would do. */
+  counts: RestoreCounts;
+  /** The price was not agreed to, and nothing was written. */
+  isRefused: boolean;
+}
 
-  await ReadableStream.from(walkSelection(job, chosen))
-    .pipeThrough(lookAtTarget(job))
-    .pipeThrough(compareWithTarget(job))
-    .pipeTo(planFiles(job), { signal });
-  await replan(job);
-  const packs = await retrieval.plan(plan.chunks.needs());
-  if (options.dryRun) return report.restored(report.counts.pending, 0);
-  report.startWriting();
-
-  // A refused restore leaves no marker, which would keep the folder from being archived.
-  if (!await retrieval.agree() && !target.resumed) return;
-
+/** Brings a snapshot into a folder. */
+export async function restoreInto(
+  context: Context<RestoreEvent>,
+  view: View,
+  retrieval: Retrieval,
+  options: RestoreOptions,
+): Promise<RestoreOutcome> {
+  const { signal, workers } = context;
+  const { snapshot, conflict = "skip", substitute, chosenBy, folder, dryRun, listFiles } = options;
+  view.keys.requireFullKey("restore");
+  const chosen = await chosenPaths(view.trees, snapshot, options.paths);
   const paths = chosen.map(({ path }) => path);
-  const root = withUsableMode(snapshot, snapshot.root);
+  const policy = { conflict, snapshotId: snapshot.id, dryRun };
+  const report = new RestoreReport(context, { dryRun, listFiles });
+  const { counts } = report;
+  using target = new Target(options.target, withUsableMode(snapshot, snapshot.root), {
+    repository: view.store.directory,
+    cache: view.local.directory,
+  });
+  if (!target.resumed) retrieval.spareEarlier();
+  using scratch = view.local.newScratch();
+  const comparer = new ContentComparer(view, workers, scratch);
+  const folders = new TargetFolders(target, scratch, policy, report, signal);
+  const plan = new RestorePlan(
+    view,
+    scratch,
+    target,
+    comparer,
+    report,
+    (id) => retrieval.states.copiesOf(id),
+  );
+  const replan = (): Promise<boolean> => replanFailed(plan, view, { snapshot, substitute, dryRun }, report);
+
+  await walkSelection(view.trees, snapshot, chosen, report)
+    .pipeThrough(lookAtTarget(target, folders, scratch, policy, report))
+    .pipeThrough(settleConflicts(target.path, comparer, policy, report))
+    .pipeTo(planFiles(plan, conflict, report), { signal });
+  await replan();
+
+  if (dryRun) {
+    await retrieval.plan(plan.fetches.needs());
+    report.restored(counts.pending, 0);
+    return { counts, isRefused: false };
+  }
+  report.startWriting();
+  // A refused restore leaves no marker, which would keep the folder from being archived.
+  if (!await retrieval.agree(plan.fetches.needs()) && !target.resumed) return { counts, isRefused: true };
+
   target.begin(
-    { repository: repository.config.id, snapshot: snapshot.id, name: snapshot.name, chosenBy, folder, paths },
-    root,
+    { repository: view.config.id, snapshot: snapshot.id, name: snapshot.name, chosenBy, folder, paths },
     report,
   );
-  await makeFolders(job);
-  job = withTasks(job);
-  await fetchPacks(job, packs);
-  while (!plan.setbacks.isEmpty) {
-    await replan(job);
-    await fetchPacks(job, await retrieval.plan(plan.chunks.needs()));
-  }
-  await writeLocal(job);
-
-  const ended = report.counts.pending === 0;
-  if (ended && target.resumed) await sweepTemporaries(job, paths);
-  await finishFolders(job);
-  target.finish(root, ended, report);
-}
-
-/** The workers get a copy of `blocked` as it is when they first use the result. */
-function withTasks(job: Omit<Job, "tasks">): Job {
-  const { repository, options, target, blocked } = job;
-  const tasks = options.workers.use(restoreTasks, {
-    secrets: repository.keys.secrets,
-    root: target.path,
-    token: target.token,
-    snapshotId: options.snapshot.id,
-    overwrite: options.conflict === "overwrite",
-    listFiles: options.listFiles ?? false,
-    blocked,
-    staging: target.staging,
-    namingLock: new Int32Array(new SharedArrayBuffer(4)),
+  await folders.make();
+  await using writer = new FileWriter(plan, workers, report, {
+    ...{
+      secrets: view.keys.secrets,
+      snapshotId: snapshot.id,
+      overwrite: conflict === "overwrite",
+      listFiles,
+    },
+    ...{ root: target.path, token: target.token, staging: target.staging, blocked: target.blocked },
   });
-  return { ...job, tasks };
+  do {
+    await retrieval.deliver(plan.fetches.needs())
+      .pipeThrough(countDownloads(counts, signal))
+      .pipeThrough(readRuns(plan.fetches, (run, from) => writer.openAndWrite(run, from), writer.threads))
+      .pipeTo(retrieval.receipts((pack) => writer.tookAllOf(pack) ? retrieval.done(pack) : undefined), {
+        signal,
+      });
+  } while (await replan());
+  await writer.writeLocal(signal);
+
+  const ended = counts.pending === 0;
+  if (ended && target.resumed) await folders.sweepTemporaries(paths);
+  await folders.finish();
+  target.finish(ended, report);
+  return { counts, isRefused: false };
 }

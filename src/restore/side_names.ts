@@ -1,13 +1,6 @@
 // The names that a restore makes up. Each stands in the folder of the path that it is made for.
 import { hash } from "node:crypto";
-import {
-  baseName,
-  childPath,
-  localPath,
-  nameToBytes,
-  parentPath,
-  type RelativePath,
-} from "../files/names.ts";
+import { baseName, childPath, nameToBytes, parentPath, type RelativePath } from "../files/names.ts";
 import { shortId } from "../format/ids.ts";
 
 const MAX_NAME_BYTES = 255;
@@ -32,11 +25,6 @@ export function stagingName(token: string): string {
 
 export function isStaged(local: string): boolean {
   return /\/firn-staging-[0-9a-f]{12}\/[^/]+$/.test(local);
-}
-
-/** Where a file of several chunks grows. */
-export function partialLocation(root: string, staging: string | undefined, temporary: RelativePath): string {
-  return staging ? `${staging}/${baseName(temporary)}` : localPath(root, temporary);
 }
 
 /** Such as `report.restored-1a2b3c4d.txt`, and `report.restored-1a2b3c4d-2.txt` at the second attempt. */

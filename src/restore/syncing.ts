@@ -3,13 +3,13 @@
 import { FirnError } from "../base/errors.ts";
 import {
   type FileError,
-  type FileStat,
   isFileError,
   isSyncUnsupported,
+  type OpenFolder,
   type OpenVolume,
 } from "../files/file_system.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import type { Remark } from "./placement.ts";
+import type { Remark } from "./planned_file.ts";
 
 const CANNOT_SYNC: Remark = {
   kind: "notice",
@@ -43,21 +43,20 @@ function syncFailed(path: string, { reason }: FileError): FirnError {
 
 /** The file systems that a restore writes to. */
 export class Volumes {
-  readonly #files = openFileSystem();
   /** By `FileStat.volume`. Undefined for one that is not synced whole. */
   readonly #open = new Map<number, OpenVolume | undefined>();
 
-  /** Call it before writing to the file system of `path`: a sync tells only of the errors since then. */
-  add(path: string, { volume }: FileStat): void {
+  /** Call it before writing to the folder's file system: a sync tells only of the errors since then. */
+  add({ files, path, stat: { volume } }: OpenFolder, readable: string = path): void {
     if (this.#open.has(volume)) return;
-    this.#open.set(volume, isSyncedWhole(path) ? this.#files.openVolume!(path) : undefined);
+    this.#open.set(volume, isSyncedWhole(path) ? files.openVolume!(readable) : undefined);
   }
 
   /** Syncs a folder's names, unless `syncAll` will. */
-  syncFolder(path: string, { volume }: FileStat): void {
+  syncFolder({ files, path, stat: { volume } }: OpenFolder): void {
     if (this.#open.get(volume)) return;
     try {
-      trySync(() => this.#files.syncDirectory(path));
+      trySync(() => files.syncDirectory(path));
     } catch (error) {
       // A folder that may be written but not read cannot be opened to sync it.
       if (!isFileError(error, "EACCES")) throw isFileError(error) ? syncFailed(path, error) : error;

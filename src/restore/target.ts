@@ -1,23 +1,25 @@
+// The folder that is restored into: where it is, whether it may be used, its marker, and its own metadata.
 import { mkdirSync, rmSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { FirnError, UsageError } from "../base/errors.ts";
-import { type FileStat, isFileError, unlessFileError } from "../files/file_system.ts";
+import { type FileStat, isFileError, type OpenFolder, unlessFileError } from "../files/file_system.ts";
 import { foldersUpFrom, isWithin, localPath, parentPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Entry } from "../format/entry.ts";
 import { randomId } from "../format/ids.ts";
-import type { Marker, UnfinishedRestore } from "../format/restore_marker.ts";
+import { encodeMarker, type Marker, type UnfinishedRestore } from "../format/restore_marker.ts";
 import { MARKER_NAME, readMarker } from "../local/restore_marker.ts";
-import { writeMarker } from "./marker.ts";
-import { openUp, updateMetadata } from "./metadata.ts";
-import type { Report } from "./report.ts";
+import { FolderCursor, pathIn } from "./folder_cursor.ts";
+import { makeWritable, requireOnlyName, updateMetadata, USER } from "./metadata.ts";
+import { type Audience, audienceInside, openFolderNotice } from "./privacy.ts";
+import type { RestoreReport } from "./report.ts";
 import { stagingName, temporaryName } from "./side_names.ts";
-import { Volumes } from "./syncing.ts";
+import { trySync, Volumes } from "./syncing.ts";
 
 const STICKY = 0o1000;
 const SEEN_BY_OTHERS = 0o055;
 
-/** The absolute path with no symlink in it, also for a folder that is still to be made. */
+/** Returns the absolute path with no symlink in it, also for a folder that is still to be made. */
 export function resolveTarget(typed: string): string {
   const files = openFileSystem();
   const path = resolve(typed).replaceAll(Deno.build.os === "windows" ? "\\" : "/", "/");
@@ -25,7 +27,59 @@ export function resolveTarget(typed: string): string {
   return localPath(resolveTarget(dirname(path)), basename(path) as RelativePath);
 }
 
-/** The folder that is restored into, and its marker. Nothing is written before `begin`. */
+/** Removes the marker if it lists no restore. */
+function writeMarker(target: OpenFolder, marker: Marker): void {
+  const { files } = target;
+  const path = pathIn(target, MARKER_NAME);
+  const temporary = pathIn(target, temporaryName(marker.token, MARKER_NAME));
+  if (files.find(temporary)) files.remove(temporary);
+  const stat = files.find(path);
+  if (stat && (stat.size === 0 || marker.restores.length === 0)) files.remove(path);
+  if (marker.restores.length === 0) return;
+  // No temporary file may come before the first marker, or nothing would tell whose it is.
+  const written = stat?.size ? temporary : path;
+  const file = files.create(written, 0o600);
+  try {
+    file.write(encodeMarker(marker), 0);
+    trySync(() => file.sync());
+  } catch (error) {
+    files.remove(written);
+    throw error;
+  } finally {
+    file.close();
+  }
+  if (written !== path) files.rename(written, path);
+}
+
+/** Whether a file in the folder can be opened again, and written at any place. */
+function takesParts(folder: OpenFolder, token: string): boolean {
+  const { files } = folder;
+  const path = pathIn(folder, temporaryName(token, "trial"));
+  if (files.find(path)) files.remove(path);
+  files.create(path, 0o600).close();
+  try {
+    const file = files.reopen(path);
+    try {
+      requireOnlyName(files, path, file.stat());
+      file.write(new Uint8Array(1), 1);
+    } finally {
+      file.close();
+    }
+    return true;
+  } catch (error) {
+    if (!isFileError(error)) throw error;
+    return isFileError(error, "ENOSPC", "EDQUOT");
+  } finally {
+    unlessFileError(() => files.remove(path));
+  }
+}
+
+function makeFolder(path: string, mode: number): void {
+  using parent = openFileSystem().openFolder(dirname(path));
+  parent.files.makeDirectory(path, mode);
+}
+
+/** Nothing is written before `begin`. */
 export class Target {
   readonly path: string;
   /** The folder as it was found. */
@@ -34,26 +88,33 @@ export class Target {
   readonly resumed: boolean;
   /** Where the repository is, if it is below the folder. */
   readonly repository?: RelativePath;
+  /** What is restored directly into the folder must be closed to all other users. */
+  readonly audience: Audience = "everyone";
+  /** The folders below it that could not be made, with the reason. */
+  readonly blocked = new Map<string, string>();
   readonly volumes = new Volumes();
   /**
    * A local folder in which files of several chunks are put together. Set for a target that takes each file
    * only in one go, from start to end, as rclone's mount does.
    */
   staging?: string;
-  isBegun = false;
   readonly #stagingPath: string;
   readonly #files = openFileSystem();
   readonly #marker: Marker;
+  /** The mode to which `begin` closes a folder that was there. */
+  readonly #closedMode?: number;
+  #folder?: OpenFolder;
   #mode = 0;
 
-  constructor(typed: string, repositoryDirectory: string | undefined, cacheDirectory: string) {
+  /** `root` is the archived folder. `own` are firn's own folders. */
+  constructor(typed: string, private readonly root: Entry, own: { repository?: string; cache: string }) {
     this.path = resolveTarget(typed);
     this.found = this.#files.find(this.path);
     const refuse = (reason: string): UsageError =>
       new UsageError("bad-target", `Cannot restore into ${this.path}: ${reason}. Choose another folder.`);
     if (this.found && this.found.kind !== "directory") throw refuse("it is not a folder");
-    if (repositoryDirectory) {
-      const [ours, theirs] = [this.path, resolveTarget(repositoryDirectory)].map((path) =>
+    if (own.repository) {
+      const [ours, theirs] = [this.path, resolveTarget(own.repository)].map((path) =>
         path.replace(/\/?$/, "/")
       );
       if (ours.startsWith(theirs)) throw refuse("it is part of the repository");
@@ -62,8 +123,22 @@ export class Target {
     const marker = readMarker(this.path);
     this.resumed = marker !== undefined;
     this.#marker = marker ?? { token: randomId().slice(0, 12), madeTarget: !this.found, restores: [] };
-    this.#stagingPath = `${cacheDirectory}/${stagingName(this.token)}`;
+    this.#stagingPath = `${own.cache}/${stagingName(this.token)}`;
     if (this.#files.find(this.#stagingPath)) this.staging = this.#stagingPath;
+    if (!this.found || this.#marker.madeTarget) return;
+    const { mode, gid } = this.found;
+    if (this.#showsMore(this.found) && this.#mayBeClosed(this.found)) {
+      this.#closedMode = mode & (root.mode | ~0o077);
+    }
+    this.audience = audienceInside({ mode: this.#closedMode ?? mode, gid }, root);
+  }
+
+  get isBegun(): boolean {
+    return this.#folder !== undefined;
+  }
+
+  cursor(): FolderCursor {
+    return new FolderCursor(this.path, this.blocked);
   }
 
   get token(): string {
@@ -77,120 +152,96 @@ export class Target {
   }
 
   /** Makes the folder and its marker. The restore takes over from earlier ones whose paths it covers. */
-  begin(restore: UnfinishedRestore, root: Entry, report: Report): void {
+  begin(restore: UnfinishedRestore, report: RestoreReport): void {
     if (!this.found) this.#make();
-    const stat = this.#files.stat(this.path);
-    this.#mode = stat.mode;
-    openUp(this.path, stat);
+    const folder = this.#folder = this.#files.openFolder(this.path);
+    this.#mode = folder.stat.mode;
+    makeWritable(folder.files, this.path, folder.stat);
     const isCovered = (path: string): boolean =>
       restore.paths.some((ours) => isWithin(path as RelativePath, ours as RelativePath));
     this.#marker.restores = [
       ...this.#marker.restores.filter(({ paths }) => !paths.every(isCovered)),
       restore,
     ];
-    writeMarker(this.path, this.#marker);
-    this.isBegun = true;
-    this.volumes.add(`${this.path}/${MARKER_NAME}`, stat);
-    if (this.#files.isRemote(this.path) && !this.#takesParts()) {
+    writeMarker(folder, this.#marker);
+    this.volumes.add(folder, pathIn(folder, MARKER_NAME));
+    if (this.#files.isRemote(this.path) && !takesParts(folder, this.token)) {
       mkdirSync(this.staging = this.#stagingPath, { recursive: true, mode: 0o700 });
     }
-    if (!this.#marker.madeTarget) this.#keepPrivate(stat, root, report);
+    if (!this.#marker.madeTarget) this.#keepPrivate(folder, report);
   }
 
-  /** Syncs what was written, drops this restore from the marker if it has `ended`, and gives the folder its final metadata. */
-  finish(root: Entry, ended: boolean, report: Report): void {
+  /** Syncs what was written, drops this restore from the marker if it has `ended`, and sets the metadata. */
+  finish(ended: boolean, report: RestoreReport): void {
+    const folder = this.#folder!;
     const { restores, madeTarget } = this.#marker;
     const isWhole = restores.at(-1)!.paths.includes(ROOT);
-    this.volumes.syncFolder(this.path, this.#files.stat(this.path));
+    this.volumes.syncFolder(folder);
     report.remarks(ROOT, this.volumes.syncAll(this.path));
     if (ended) {
       restores.pop();
-      writeMarker(this.path, this.#marker);
+      writeMarker(folder, this.#marker);
       if (restores.length > 0) {
         report.notice(ROOT, `an earlier restore of other paths has not ended, so ${MARKER_NAME} stays`);
       } else if (this.staging) rmSync(this.staging, { recursive: true, force: true });
     }
-    this.#setMetadata(root, isWhole, report);
+    this.#setMetadata(folder, isWhole, report);
     // The files are safe by now. Without this, a power cut could bring the marker back.
-    for (const folder of madeTarget ? [this.path, dirname(this.path)] : [this.path]) {
-      unlessFileError(() => this.#files.syncDirectory(folder));
-    }
+    unlessFileError(() => folder.files.syncDirectory(this.path));
+    if (madeTarget) unlessFileError(() => this.#files.syncDirectory(dirname(this.path)));
   }
 
   [Symbol.dispose](): void {
     this.volumes.close();
+    this.#folder?.[Symbol.dispose]();
   }
 
-  /** Whether a file here can be opened again, and written at any place. */
-  #takesParts(): boolean {
-    const path = `${this.path}/${temporaryName(this.token, "trial")}`;
-    if (this.#files.find(path)) this.#files.remove(path);
-    this.#files.create(path, 0o600).close();
-    try {
-      const file = this.#files.reopen(path);
-      try {
-        file.write(new Uint8Array(1), 1);
-      } finally {
-        file.close();
-      }
-      return true;
-    } catch (error) {
-      if (!isFileError(error)) throw error;
-      return isFileError(error, "ENOSPC", "EDQUOT");
-    } finally {
-      unlessFileError(() => this.#files.remove(path));
+  #setMetadata({ files, path }: OpenFolder, isWhole: boolean, report: RestoreReport): void {
+    const stat = files.stat(path);
+    if (this.#marker.madeTarget) {
+      return report.remarks(ROOT, updateMetadata(files, path, stat, this.root, false));
     }
-  }
-
-  #setMetadata(root: Entry, isWhole: boolean, report: Report): void {
-    const stat = this.#files.stat(this.path);
-    if (this.#marker.madeTarget) return report.remarks(ROOT, updateMetadata(this.path, stat, root, false));
     // A folder that was there is the user's own, and perhaps someone else's: what cannot be set is no loss.
-    const own = { ...stat, mode: this.#mode, attributes: this.#files.attributes(this.path) };
-    updateMetadata(this.path, stat, { ...own, mtime: isWhole ? root.mtime : stat.mtime }, false);
+    const own = { ...stat, mode: this.#mode, attributes: files.attributes(path) };
+    updateMetadata(files, path, stat, { ...own, mtime: isWhole ? this.root.mtime : stat.mtime }, false);
   }
 
   #make(): void {
-    try {
-      for (const folder of foldersUpFrom(dirname(this.path)).reverse()) this.#makeAbove(folder);
-    } catch (error) {
-      if (!isFileError(error)) throw error;
-      throw new FirnError("bad-target", `Cannot create ${this.path}: ${error.reason}.`);
+    for (const folder of foldersUpFrom(dirname(this.path)).reverse()) {
+      try {
+        if (!this.#files.find(folder)) makeFolder(folder, 0o777);
+      } catch (error) {
+        if (!isFileError(error)) throw error;
+        // A restore into a folder beside this one may have made it.
+        if (error.errno === "EEXIST") continue;
+        throw new FirnError("bad-target", `Cannot create ${this.path}: ${error.reason}.`);
+      }
     }
-    this.#files.makeDirectory(this.path, 0o700);
+    makeFolder(this.path, 0o700);
   }
 
-  #makeAbove(folder: string): void {
-    try {
-      if (!this.#files.find(folder)) this.#files.makeDirectory(folder, 0o777);
-    } catch (error) {
-      // A restore into a folder beside this one may have made it.
-      if (!isFileError(error, "EEXIST")) throw error;
-    }
+  #showsMore({ mode }: FileStat): boolean {
+    return USER !== null && (mode & ~this.root.mode & SEEN_BY_OTHERS) !== 0;
+  }
+
+  /** Others may depend on a folder that is shared or in use, so that one keeps its mode. */
+  #mayBeClosed({ uid, mode }: FileStat): boolean {
+    return uid === USER && !(mode & STICKY) &&
+      this.#files.names(this.path, Infinity).every((name) => name === MARKER_NAME || name === "lost+found");
   }
 
   /** Files may have had only their closed top folder to keep them private. */
-  #keepPrivate(stat: FileStat, root: Entry, report: Report): void {
-    if ((stat.mode & ~root.mode & SEEN_BY_OTHERS) === 0 || Deno.build.os === "windows") return;
-    const modes = `the archived folder had mode ${root.mode.toString(8)}`;
-    if (stat.uid !== Deno.uid() || stat.mode & STICKY || !this.#holdsOnlyMarker()) {
-      return report.notice(
-        ROOT,
-        `${modes}; this one keeps ${stat.mode.toString(8)}, which lets more users in`,
-      );
+  #keepPrivate({ files, path, stat }: OpenFolder, report: RestoreReport): void {
+    if (this.#closedMode !== undefined) {
+      this.#mode = this.#closedMode;
+      const remarks = updateMetadata(files, path, stat, { ...stat, mode: this.#mode | 0o700 }, false);
+      if (remarks.length > 0) return report.remarks(ROOT, remarks);
+      const [archived, from, to] = [this.root.mode, stat.mode, this.#mode].map((mode) => mode.toString(8));
+      report.notice(ROOT, `the archived folder had mode ${archived}, so this one went from ${from} to ${to}`);
     }
-    this.#mode &= root.mode | ~0o077;
-    const remarks = updateMetadata(this.path, stat, { ...stat, mode: this.#mode | 0o700 }, false);
-    if (remarks.length > 0) return report.remarks(ROOT, remarks);
-    report.notice(
-      ROOT,
-      `${modes}, so this one went from ${stat.mode.toString(8)} to ${this.#mode.toString(8)}`,
-    );
-  }
-
-  #holdsOnlyMarker(): boolean {
-    return this.#files.names(this.path, Infinity).every((name) =>
-      name === MARKER_NAME || name === "lost+found"
-    );
+    const kept = { ...stat, mode: this.#mode };
+    if (this.#showsMore(kept) || this.audience !== "everyone") {
+      report.notice(ROOT, openFolderNotice(kept, this.root, this.audience));
+    }
   }
 }

@@ -3,9 +3,7 @@ import { archive } from "../../src/archive/archive.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { rootVisit } from "../../src/repository/tree/tree_reader.ts";
-import { restore } from "../../src/restore/restore.ts";
-import { INLINE_WORKERS } from "../../src/base/workers.ts";
-import { MemoryBox } from "../support/memory_box.ts";
+import { MemoryBox, restore } from "../support/memory_box.ts";
 
 /** Long enough for a new file's ctime to be trusted. */
 export const settle = () => new Promise((resolve) => setTimeout(resolve, 40));
@@ -30,7 +28,7 @@ export async function inProcess(tree = {}, storeOptions = {}) {
     },
     async restore(snapshot) {
       const target = box.path(`restored-${++targets}`);
-      await restore(repository, { snapshot, target, workers: INLINE_WORKERS });
+      await restore(repository, { snapshot, target });
       return target;
     },
     snapshots: async () => (await listSnapshots(repository)).snapshots,

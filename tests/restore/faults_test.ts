@@ -4,7 +4,7 @@ import { FileError } from "../../src/files/file_system.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { Keyring } from "../../src/format/keyring.ts";
 import { MARKER_NAME, pinningRestore } from "../../src/local/restore_marker.ts";
-import { restore } from "../../src/restore/restore.ts";
+import { restoreInto } from "../../src/restore/restore.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { assertSameTree, pathsIn, seededBytes } from "../support/trees.ts";
 import { inProcess, patched } from "./in_process.ts";
@@ -231,9 +231,12 @@ Deno.test("a write-only key is refused before anything is written", async () => 
   using t = await inProcess({ a: "a" });
   const snapshot = await t.archive();
   const keys = new Keyring({ ...t.repository.keys.secrets, privateKey: undefined });
-  await assert.rejects(restore({ ...t.repository, keys }, { snapshot, target: t.target }), {
-    code: "write-only-key",
-  });
+  await assert.rejects(
+    restoreInto({}, { ...t.repository, keys }, undefined, { snapshot, target: t.target }),
+    {
+      code: "write-only-key",
+    },
+  );
   assert.throws(() => Deno.statSync(t.target));
 });
 
@@ -255,4 +258,24 @@ Deno.test("a half-written file that goes missing, or has another name, never bec
   await t.restore();
   assertSameTree(t.target, t.box.source);
   assert.deepEqual(Deno.readFileSync(t.box.path("outside")), before);
+});
+
+Deno.test("a file is synced before it replaces another", async () => {
+  using t = await inProcess({ small: "new", large: seededBytes(3_000_000) });
+  await t.archive();
+  t.box.write({ small: "old", large: "old" }, t.target);
+  const [synced, replacements] = [new Set(), []];
+  const watch = (real, path, mode) => {
+    const file = real(path, mode);
+    const sync = file.sync.bind(file);
+    synced.delete(path);
+    return Object.assign(file, { sync: () => (sync(), synced.add(path)) });
+  };
+  using _ = patched(openFileSystem(), {
+    create: watch,
+    reopen: watch,
+    rename: (real, from, to) => (replacements.push(synced.has(from)), real(from, to)),
+  });
+  await t.restore({ conflict: "overwrite" });
+  assert.deepEqual(replacements, [true, true]);
 });

@@ -182,6 +182,66 @@ Deno.test(
   },
 );
 
+Deno.test("what only a closed folder kept private stays private in a more open one", { ignore }, async () => {
+  using t = await inProcess({
+    top: "t",
+    "open/old": "o",
+    "open/new": "n",
+    "made/deep": "d",
+    "shut/in/key": "k",
+  });
+  shell(`cd "$1"; ln made/deep linked; chmod -R go+rX .; chmod 700 . shut`, t.box.source);
+  await t.archive();
+  const modes = (target, paths) => paths.split(" ").map((path) => modeOf(`${target}/${path}`)).join(" ");
+  shell(
+    `mkdir -p "$2/open"; cp -p "$1/open/old" "$2/open"; chmod 755 "$2" "$2/open"`,
+    t.box.source,
+    t.target,
+  );
+  const first = await t.restore();
+  assert.equal(
+    modes(t.target, ". top made linked open open/new open/old shut/in/key"),
+    "755 600 700 600 755 600 644 644",
+  );
+  assert.deepEqual([first.paths("notice"), first.incomplete, files.stat(`${t.target}/linked`).links], [
+    [""],
+    0,
+    2,
+  ]);
+  const again = await t.restore();
+  assert.deepEqual([again.identical, again.metadataOnly, again.incomplete], [6, 0, 0]);
+
+  Deno.chmodSync(t.box.source, 0o755);
+  await t.archive();
+  const [partly, wholly] = ["partly", "wholly"].map((name) => t.box.path(name));
+  for (const target of [partly, wholly]) shell(`mkdir -p "$1/shut/in"; chmod -R 755 "$1"`, target);
+  assert.deepEqual((await t.restore({ target: partly, paths: ["shut/in/key", "top"] })).paths("notice"), [
+    "shut",
+  ]);
+  assert.equal(modes(partly, "shut shut/in shut/in/key top"), "755 755 600 644");
+
+  const seen = new Set();
+  t.store.hook = ({ name, operation }) =>
+    void (operation === "read" && /^data\//.test(name) && seen.add(modes(wholly, "shut")));
+  await t.restore({ target: wholly });
+  assert.deepEqual([...seen], ["700"]);
+  assertSameTree(wholly, t.box.source);
+});
+
+Deno.test("a repeated restore reads a file with many names once", { ignore }, async () => {
+  using t = await inProcess({ small: "small", large: seededBytes(3_000_000) });
+  shell(`cd "$1"; for n in 1 2 3 4; do ln small small$n; ln large large$n; done`, t.box.source);
+  await t.archive();
+  await t.restore();
+  const opened = [];
+  using _ = patched(files, { open: (open, path) => (opened.push(path), open(path)) });
+  assert.equal((await t.restore()).identical, 10);
+  assert.deepEqual(opened.filter((path) => path.startsWith(t.target)).sort(), [
+    `${t.target}/large`,
+    `${t.target}/small`,
+  ]);
+});
+
 Deno.test(
   "what the target cannot hold is said: attributes, hard links, names and times",
   { ignore },
@@ -220,7 +280,7 @@ Deno.test(
         ? t.target + path.slice(t.target.length).toLowerCase()
         : path;
     const calls =
-      "isRemote stat find names attributes open create makeDirectory metadata rename renameIfAbsent remove";
+      "isRemote stat find names attributes open openFolder hold create makeDirectory rename renameIfAbsent remove";
     using _ = patched(
       files,
       Object.fromEntries(calls.split(" ").map((name) => [name, (real, ...args) => real(...args.map(fold))])),

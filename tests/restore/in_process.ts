@@ -1,13 +1,10 @@
 // A repository in memory, for restores that need a hand in the store or a listing that no archive would write.
 import { archive } from "../../src/archive/archive.ts";
+import { utf8 } from "../../src/base/buffers.ts";
 import { encodeEntry } from "../../src/format/entry.ts";
 import { randomId } from "../../src/format/ids.ts";
-import { restore } from "../../src/restore/restore.ts";
-import { Retrieval } from "../../src/retrieval/retrieval.ts";
-import { utf8 } from "../../src/base/buffers.ts";
-import { INLINE_WORKERS } from "../../src/base/workers.ts";
+import { MemoryBox, restore } from "../support/memory_box.ts";
 import { Workbench } from "../support/workbench.ts";
-import { MemoryBox } from "../support/memory_box.ts";
 
 export async function inProcess(tree = {}, storeOptions = {}) {
   const box = await new MemoryBox(tree).init(storeOptions);
@@ -53,16 +50,11 @@ export async function inProcess(tree = {}, storeOptions = {}) {
     },
 
     /** The counts, with the events, and `paths(kind)` for those of one kind. */
-    async restore({ terms, stale, ...options } = {}) {
+    async restore({ stale, ...options } = {}) {
       if (!stale) await repository.index.refresh();
       const events = [];
-      const retrieval = await Retrieval.open(repository, terms);
-      const { counts } = await restore(repository, {
-        ...{ snapshot: latest, target, workers: INLINE_WORKERS, retrieval },
-        onEvent: (event) => events.push(event),
-        ...options,
-      });
-      await retrieval.close(true);
+      const emit = (event) => events.push(event);
+      const { counts } = await restore(repository, { snapshot: latest, target, emit, ...options });
       const paths = (wanted) => events.filter(({ kind }) => kind === wanted).map(({ path }) => path).sort();
       return { ...counts, events, paths };
     },
@@ -71,11 +63,14 @@ export async function inProcess(tree = {}, storeOptions = {}) {
   };
 }
 
-/** Replaces methods of this thread's file system until it is disposed. Each gets the real one first. */
+/** Replaces methods of this thread's file system and its open folders, until disposed. Each gets the real one first. */
 export function patched(files, methods) {
+  const shared = Object.getPrototypeOf(files);
+  const originals = Object.fromEntries(Object.keys(methods).map((name) => [name, shared[name]]));
   for (const [name, method] of Object.entries(methods)) {
-    const real = files[name].bind(files);
-    files[name] = (...args) => method(real, ...args);
+    shared[name] = function (...args) {
+      return method(originals[name].bind(this), ...args);
+    };
   }
-  return { [Symbol.dispose]: () => Object.keys(methods).forEach((name) => delete files[name]) };
+  return { [Symbol.dispose]: () => void Object.assign(shared, originals) };
 }

@@ -10,7 +10,8 @@ import { spareName } from "../../src/repository/layout.ts";
 import { createRepository } from "../../src/repository/open.ts";
 import { Repository } from "../../src/repository/repository.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
-import { restore } from "../../src/restore/restore.ts";
+import { restoreInto } from "../../src/restore/restore.ts";
+import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import type { Tier } from "../../src/store/tariff.ts";
 import { MemoryStore, type MemoryStoreOptions } from "./memory_store.ts";
 import { Sandbox } from "./sandbox.ts";
@@ -28,6 +29,18 @@ interface CallOptions extends Omit<OpenOptions, "keys"> {
   /** In place of a new one, for jobs that share theirs. */
   connection?: Connection;
   onEvent?(event): void;
+}
+
+/** Restores through a view that the test holds, with no lock or history. `terms` are those of its retrieval. */
+export async function restore(
+  view: Repository,
+  { terms, progress = { phase: "" }, emit = () => {}, ...options },
+) {
+  const retrieval = await Retrieval.open(view, terms);
+  const context = { signal: new AbortController().signal, workers, progress, emit };
+  const outcome = await restoreInto(context, view, retrieval, options);
+  await retrieval.close(true);
+  return outcome;
 }
 
 export class MemoryBox extends Sandbox {
@@ -103,7 +116,7 @@ export class MemoryBox extends Sandbox {
     return this.open(async (repository) => {
       snapshot ??= (await listSnapshots(repository)).snapshots.at(-1)!;
       await repository.index.refresh();
-      return { target, ...await restore(repository, { snapshot, target, workers }) };
+      return { target, ...await restore(repository, { snapshot, target }) };
     }, { cold: true, blobs });
   }
 

@@ -1,16 +1,11 @@
+import type { RetrievalState } from "../../api/damage.ts";
+import { retrievalJson } from "../../api/retrieval.ts";
 import { OfflineError } from "../../base/errors.ts";
 import { formatBytes, formatCount, wrap } from "../../base/text.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Quote } from "../../retrieval/estimate.ts";
 import { PendingError, type RetrievalEvent, type Terms } from "../../retrieval/options.ts";
-import {
-  costJson,
-  countOf,
-  formatTotal,
-  pendingText,
-  quoteLines,
-  underWayText,
-} from "../../retrieval/price_text.ts";
+import { countOf, formatTotal, pendingText, quoteLines, underWayText } from "../../retrieval/price_text.ts";
 import { Retrieval } from "../../retrieval/retrieval.ts";
 import type { Session } from "../command.ts";
 import { canAsk, confirm } from "../terminal/prompts.ts";
@@ -98,18 +93,12 @@ export async function withRetrieval<Result>(
  * If `offline` is set the status is "offline" and the exit code 5, unless something worse happened.
  */
 export function retrievalSummary(
-  retrieval: Pick<Retrieval, "pending" | "packsOffline" | "quote">,
+  retrieval: RetrievalState,
 ): { offline: boolean; json: object; lines: string[] } {
-  const { pending, packsOffline, quote } = retrieval;
-  const readyAt = pending?.readyAt === undefined ? undefined : new Date(pending.readyAt).toISOString();
+  const { pending } = retrieval;
   return {
     offline: pending !== undefined,
-    json: {
-      packsOffline,
-      cost: costJson(pending?.refusal ? pending.quote : quote),
-      awaiting: pending && (pending.refusal ? "consent" : "rehydration"),
-      readyAt,
-    },
+    json: retrievalJson(retrieval),
     lines: pending ? wrap(pendingText(pending)) : [],
   };
 }

@@ -1,17 +1,17 @@
-import { achievement, type Run } from "../../../api/runs/history.ts";
-import { messageOf } from "../../../base/errors.ts";
-import { printable } from "../../../base/text.ts";
-import { configInUse } from "../../../settings/directories.ts";
-import { readConfig } from "../../../settings/config/config.ts";
-import { messageFor } from "../../../unattended/notify/message.ts";
-import { Notifier } from "../../../unattended/notify/notifier.ts";
-import type { Session } from "../../command.ts";
-import type { RestoreFlags } from "./job.ts";
+import { achievement, type Run } from "../../api/runs/history.ts";
+import { messageOf } from "../../base/errors.ts";
+import { printable } from "../../base/text.ts";
+import type { SettingsOf } from "../../settings/commands.ts";
+import { readConfig } from "../../settings/config/config.ts";
+import { configInUse } from "../../settings/directories.ts";
+import { messageFor } from "../../unattended/notify/message.ts";
+import { Notifier } from "../../unattended/notify/notifier.ts";
+import type { Session } from "../command.ts";
 
 /** Tells the webhooks how a restore ended, since nobody watches one that has waited for hours. */
 export async function notifyOfRestore(
   { env, output }: Session,
-  flags: RestoreFlags,
+  flags: SettingsOf<"restore">,
   run: Run,
 ): Promise<void> {
   try {
