@@ -1,8 +1,9 @@
 // Checks a whole repository, and with `local` compares a folder with one of its snapshots.
 import { totalSize } from "../base/buffers.ts";
 import { startPhase } from "../base/context.ts";
-import { DamageError, UsageError } from "../base/errors.ts";
-import { plural, printablePath } from "../base/text.ts";
+import { DamageError, SkippedError, UsageError } from "../base/errors.ts";
+import { formatBytes, plural, printablePath } from "../base/text.ts";
+import { existingFolder } from "../cli/existing_folder.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { findAffectedFiles } from "../maintain/check/check.ts";
 import {
@@ -27,35 +28,32 @@ import { hasOpenDoor, OPEN_DOOR } from "../maintain/keys/change_keys.ts";
 import { isOffline } from "../repository/index/chunk_index.ts";
 import { verifyTasks } from "../repository/read/verify_pack.ts";
 import type { Repository } from "../repository/repository.ts";
-import { selectSnapshot, type SnapshotFilter } from "../repository/select_snapshot.ts";
+import { selectSnapshot } from "../repository/select_snapshot.ts";
 import { listSnapshots } from "../repository/snapshots.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
+import type { SettingsOf } from "../settings/commands.ts";
 import type { BlobInfo } from "../store/store.ts";
 import {
+  type ArchivedFolder,
+  describeSource,
   type FileList,
   openSourceFolder,
   percentToRead,
   type RetrievalState,
   retrievalState,
   ShortList,
-  type SourceRequest,
+  type SourceSettings,
   warnOfProblems,
 } from "./damage.ts";
-import type { JobContext, JobTerms, RetrievalRequest } from "./job.ts";
+import type { JobContext, JobTerms } from "./job.ts";
 import type { Connection } from "./open.ts";
 import type { Outcome } from "./outcome.ts";
 import { retrieving } from "./retrieval.ts";
 import { recorded, type RunAccount } from "./runs/runs.ts";
+import { snapshotFilter } from "./snapshots.ts";
 
-export interface CheckRequest extends RetrievalRequest {
-  /** A percentage of the file content, or true for all. Without it, a share is read where that is free. */
-  readData?: number | true;
-  /** The backup that the history files this run under, and whose snapshot `local` is compared with. */
-  name?: string;
-  local?: () => Promise<SourceRequest | SkippedComparison>;
-  compare?: Comparison;
-  snapshot?: string;
-  filter?: SnapshotFilter;
+/** Without `readData`, a check reads a share of the file content where that is free. */
+export interface CheckRequest extends SettingsOf<"check">, SourceSettings {
   /** How many items of a long list are kept or warned of. The counts are always whole. */
   listLimit?: number;
 }
@@ -240,7 +238,33 @@ async function checkStore(
   };
 }
 
-function backupOfFolder(snapshots: readonly Snapshot[], { name, folder }: SourceRequest): string | undefined {
+/** Returns the folder to compare, or why it is left alone. A missing sentinel is an expected state. */
+async function localFolder(
+  context: JobContext,
+  connection: Connection,
+  request: CheckRequest,
+  folder: string,
+): Promise<ArchivedFolder | SkippedComparison> {
+  const describe = (force: boolean): Promise<ArchivedFolder> =>
+    describeSource(context, connection, request, { folder, force });
+  try {
+    return await describe(false);
+  } catch (error) {
+    if (error instanceof UsageError && error.code === "bad-source") existingFolder("--local", folder);
+    if (!(error instanceof SkippedError)) throw error;
+    if (error.code === "unfinished-restore") return await describe(true);
+    const sentinels = request.sentinel?.join(", ");
+    const skipped = sentinels
+      ? `a sentinel (${sentinels}) is missing from ${folder}, so its disk may not be mounted.`
+      : `${folder} cannot be found. Check the path, and that its disk is mounted.`;
+    return { outcome: sentinels ? "success" : "skipped", skipped };
+  }
+}
+
+function backupOfFolder(
+  snapshots: readonly Snapshot[],
+  { name, folder }: ArchivedFolder,
+): string | undefined {
   const names = new Set(snapshots.filter(({ source }) => source === folder).map(({ name }) => name));
   if (names.has(name)) return name;
   return names.size === 1 ? [...names][0] : undefined;
@@ -248,15 +272,20 @@ function backupOfFolder(snapshots: readonly Snapshot[], { name, folder }: Source
 
 /** Without a name, takes the backup that this folder is the source of. Damage must not hide the check's report. */
 async function snapshotToCompare(
+  connection: Connection,
   repository: Repository,
-  source: SourceRequest,
+  source: ArchivedFolder,
   request: CheckRequest,
 ): Promise<Snapshot | DamageError> {
   const list = await listSnapshots(repository);
   const isById = /^[0-9a-f]{5,}$/i.test(request.snapshot?.trim() ?? "");
   const likely = isById ? undefined : backupOfFolder(list.snapshots, source);
   try {
-    return selectSnapshot(list, { ...request.filter, name: request.name ?? likely }, request.snapshot);
+    return selectSnapshot(
+      list,
+      { ...snapshotFilter(connection, request), name: request.name ?? likely },
+      request.snapshot,
+    );
   } catch (error) {
     if (error instanceof DamageError) return error;
     throw error;
@@ -308,10 +337,12 @@ export async function checkRepository(
   if (request.local === undefined && (request.compare ?? request.snapshot) !== undefined) {
     throw new UsageError("usage", '--compare and --snapshot need --local.\nSee "firn check --help".');
   }
-  const given = await request.local?.();
+  const given = request.local === undefined
+    ? undefined
+    : await localFolder(context, connection, request, request.local);
   const [folder, skipped] = given && "skipped" in given ? [undefined, skip(context, given)] : [given];
   const run = async (cached: Repository, fresh: Repository, terms: JobTerms): Promise<CheckResult> => {
-    const snapshot = folder && await snapshotToCompare(cached, folder, request);
+    const snapshot = folder && await snapshotToCompare(connection, cached, folder, request);
     const source = folder &&
       openSourceFolder(context, fresh, {
         ...folder,
@@ -341,10 +372,17 @@ export async function checkRepository(
   );
 }
 
+export function checkedSentence({ snapshots, packs, bytes }: StoreVerdict["counts"]): string {
+  return `Checked ${plural(snapshots, "snapshot")} and ${plural(packs, "pack")} (${formatBytes(bytes)}).`;
+}
+
 /** Returns the history's account of a check that found damage. */
-function describeDamage({ damagedFiles, damagedSnapshots, problems, isHealable }: StoreVerdict): string {
+function describeDamage(
+  { counts, damagedFiles, damagedSnapshots, problems, isHealable }: StoreVerdict,
+): string {
   const where = `${plural(damagedFiles.count, "file")} in ${plural(damagedSnapshots.length, "snapshot")}`;
   return [
+    checkedSentence(counts),
     damagedFiles.count > 0 ? `Damage affects ${where}.` : "Damage found.",
     ...problems.filter(({ harmless }) => !harmless).slice(0, PROBLEMS_IN_HISTORY).map(({ reason }) => reason),
     isHealable ? "No file is lost. Run `firn repair`." : "Run `firn repair`.",

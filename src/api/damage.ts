@@ -8,8 +8,12 @@ import type { Problem } from "../maintain/check/problems.ts";
 import type { SourceFolder } from "../maintain/check/source_folder.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
+import type { SettingsOf } from "../settings/commands.ts";
+import { plainSelection } from "../settings/selection.ts";
+import type { SelectionSettings } from "../settings/table.ts";
 import { StoreError } from "../store/store.ts";
 import type { JobContext } from "./job.ts";
+import { Connection } from "./open.ts";
 
 const MOST_SOURCE_WARNINGS = 20;
 
@@ -68,13 +72,42 @@ export function warnOfProblems(
 }
 
 /** A folder, and how it is archived. */
-export type SourceRequest = Omit<ArchiveOptions, "workers"> & { folder: string };
+export type ArchivedFolder = Omit<ArchiveOptions, "workers"> & { folder: string };
+
+/** How the source was archived, which rebuilding its listings has to repeat. */
+export type SourceSettings =
+  & SelectionSettings
+  & Pick<SettingsOf<"check">, "name" | "host" | "smallFileSize">
+  & { ownHost?: string };
+
+/** Returns what `archive` would make of a folder. Without `force`, its guards throw a `SkippedError`. */
+export async function describeSource(
+  context: JobContext,
+  connection: Connection,
+  settings: SourceSettings,
+  { folder, force }: { folder: string; force: boolean },
+): Promise<ArchivedFolder> {
+  const { archiveOptionsOf, subjectOf } = await import("./archive_request.ts");
+  const { name, ownHost, host = ownHost, smallFileSize, exclusions, scope, sentinel } = settings;
+  const request = {
+    ...plainSelection(settings),
+    ...{ name, host, smallFileSize, exclusions, scope, sentinel, force },
+    operands: [folder],
+    rehash: true,
+  };
+  const subject = subjectOf(connection.caller.env, request);
+  return {
+    ...archiveOptionsOf(context, connection, request, subject),
+    signal: context.signal,
+    folder: subject.folder!,
+  };
+}
 
 /** Shows the folder through the eyes of an archive that writes nothing. */
 export function openSourceFolder(
   { workers, emit }: JobContext,
   repository: Repository,
-  request: SourceRequest,
+  request: ArchivedFolder,
 ): SourceFolder {
   const { folder } = request;
   let warnings = 0;

@@ -1,4 +1,5 @@
 // Mends what a check finds, and says what stays lost.
+import { existingFolder } from "../cli/existing_folder.ts";
 import { readCheckHistory, recordCheck } from "../maintain/check/check_record.ts";
 import { noDamage } from "../maintain/check/damage.ts";
 import { PackHealth } from "../maintain/check/pack_health.ts";
@@ -7,29 +8,24 @@ import { withFreshRepository } from "../maintain/fresh_repository.ts";
 import { repairDamage, type Repairs } from "../maintain/repair/repair.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
-import type { Tier } from "../store/tariff.ts";
+import type { SettingsOf } from "../settings/commands.ts";
 import {
+  describeSource,
   type FileList,
   openSourceFolder,
   percentToRead,
   type RetrievalState,
   retrievalState,
   ShortList,
-  type SourceRequest,
+  type SourceSettings,
   warnOfProblems,
 } from "./damage.ts";
-import type { JobContext, RetrievalRequest } from "./job.ts";
+import type { JobContext } from "./job.ts";
 import type { Connection } from "./open.ts";
 import type { Outcome } from "./outcome.ts";
 import { retrieving } from "./retrieval.ts";
 
-export interface RepairRequest extends RetrievalRequest {
-  /** A percentage of the file content to verify first, or true for all. */
-  readData?: number | true;
-  /** A folder that may still hold what is lost. */
-  from?: SourceRequest;
-  tier?: Tier;
-  acceptLoss?: boolean;
+export interface RepairRequest extends SettingsOf<"repair">, SourceSettings {
   /** How many items of a long list are kept or warned of. The counts are always whole. */
   listLimit?: number;
 }
@@ -84,12 +80,16 @@ function resultOf(
 }
 
 /** Mends a repository. It deletes no snapshot and no pack. */
-export function repair(
+export async function repair(
   context: JobContext,
   connection: Connection,
   request: RepairRequest,
 ): Promise<RepairResult> {
-  const { readData = 0, from, tier, acceptLoss, dryRun, listLimit = Infinity } = request;
+  const { readData = 0, tier, acceptLoss, dryRun, listLimit = Infinity } = request;
+  const folder = request.from === undefined ? undefined : existingFolder("--from", request.from);
+  const from = folder === undefined
+    ? undefined
+    : await describeSource(context, connection, request, { folder, force: true });
   const run = async (cached: Repository, fresh: Repository, retrieval: Retrieval): Promise<RepairResult> => {
     using scratch = fresh.local.newScratch();
     const history = readData ? await readCheckHistory(fresh) : undefined;
@@ -103,7 +103,7 @@ export function repair(
     warnOfProblems((message) => context.emit({ kind: "warning", message }), repairs.remaining, listLimit);
     return resultOf(repairs, retrievalState(retrieval), request);
   };
-  return connection.withRepository(context, { retrieval: request }, (cached, terms) => {
+  return await connection.withRepository(context, { retrieval: request }, (cached, terms) => {
     cached.keys.requireFullKey("repair");
     return withFreshRepository(
       cached,

@@ -79,8 +79,7 @@ export class Workshop extends MemoryBox {
       withRepository: (_context, _options, run) => run(repository, { ...terms, dryRun: flags.dryRun }),
     });
     using _ = replaced(repository, "warn", (message) => warnings.push(message));
-    const source = from && { ...this.archiveOptions(from), folder: from };
-    const request = { readData: 0, ...terms, ...flags, from: source, local: source && (() => source) };
+    const request = { readData: 0, ...terms, ...flags, from, local: from, name: "test" };
     const result = await this.call(job, request, { connection, onEvent });
     const { json, ...rest } = report(result, {});
     return { ...json, ...rest, isDamaged: result.isDamaged, pending: result.retrieval?.pending, warnings };

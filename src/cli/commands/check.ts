@@ -13,74 +13,8 @@ import type { RetrievalFlags } from "../retrieval/flags.ts";
 import type { ArchiveFlags } from "./archive/flags.ts";
 import { checkReport, listLimit } from "./check_report.ts";
 
-/** How the source was archived, which rebuilding its listings has to repeat. */
-export const SOURCE_FLAGS = [
-  "name",
-  "host",
-  "ownHost",
-  "exclusions",
-  "scope",
-  "gitignore",
-  "excludeCaches",
-  "oneFileSystem",
-  "skipSymlinks",
-  "smallFileSize",
-  "sentinel",
-] as const;
-export type SourceFlags = Pick<ArchiveFlags & SelectionFlags, typeof SOURCE_FLAGS[number]>;
-
-export interface SurveyFlags extends RepositoryFlags, WorkerFlags, RetrievalFlags, SourceFlags {
-  readData?: number | true;
-}
-
-export interface CheckFlags extends SurveyFlags, SelectionFlags {
-  local?: string;
-  compare?: Comparison;
-}
-
-/** What `archive` would make of the folder. Without `force`, its guards throw a `SkippedError`. */
-export async function sourceRequest(
-  session: Session,
-  folder: string,
-  flags: SourceFlags,
-  force: boolean,
-): Promise<SourceRequest> {
-  const { subjectOf } = await import("./archive/subject.ts");
-  const { archiveRequest } = await import("./archive/request.ts");
-  const chosen: SourceFlags = Object.fromEntries(SOURCE_FLAGS.map((flag) => [flag, flags[flag]]));
-  chosen.host ??= flags.ownHost;
-  const subject = subjectOf(session, [folder], chosen);
-  return { ...archiveRequest(session, subject, { ...chosen, force, rehash: true }), folder: subject.folder! };
-}
-
-/** Returns the source, or why it is left alone. A missing sentinel is an expected state. */
-async function localSource(
-  session: Session,
-  folder: string,
-  flags: CheckFlags,
-): Promise<SourceRequest | SkippedComparison> {
-  try {
-    return await sourceRequest(session, folder, flags, false);
-  } catch (error) {
-    if (error instanceof UsageError && error.code === "bad-source") existingFolder("--local", folder);
-    if (!(error instanceof SkippedError)) throw error;
-    if (error.code === "unfinished-restore") return await sourceRequest(session, folder, flags, true);
-    const sentinels = flags.sentinel?.join(", ");
-    const skipped = sentinels
-      ? `a sentinel (${sentinels}) is missing from ${folder}, so its disk may not be mounted.`
-      : `${folder} cannot be found. Check the path, and that its disk is mounted.`;
-    return { outcome: sentinels ? "success" : "skipped", skipped };
-  }
-}
-
-export async function checkAndReport(session: Session, flags: CheckFlags, job = check): Promise<Report> {
-  const { local } = flags;
-  const request: CheckRequest = {
-    ...flags,
-    local: local === undefined ? undefined : () => localSource(session, local, flags),
-    filter: filterOf(flags),
-    listLimit: listLimit(session.output.flags),
-  };
+export async function checkAndReport(session: Session, flags: CheckRequest, job = check): Promise<Report> {
+  const request = { ...flags, listLimit: listLimit(session.output.flags) };
   const result = await runJob(session, flags, (context, connection) => job(context, connection, request), {
     baseMemory: UPKEEP_MEMORY,
   });
@@ -94,7 +28,7 @@ export const define: Define = (command, session) => {
       "A damaged pack is marked, so that the next archive stores its chunks again.",
   );
   addFlags(command, "check");
-  setAction<CheckFlags>(command, session, [
+  setAction<CheckRequest>(command, session, [
     "firn check --repo /mnt/backup/firn",
     "firn check --read-data=10%",
     "firn check --read-data=none",

@@ -1,5 +1,10 @@
 // The report of `check`. `repair` lists damaged files in the same way.
-import type { CheckResult, FolderComparison, SkippedComparison } from "../../api/check.ts";
+import {
+  checkedSentence,
+  type CheckResult,
+  type FolderComparison,
+  type SkippedComparison,
+} from "../../api/check.ts";
 import type { FileList } from "../../api/damage.ts";
 import { EXIT_CODES } from "../../api/outcome.ts";
 import { totalSize } from "../../base/buffers.ts";
@@ -104,9 +109,7 @@ function coverageLines(result: CheckResult, { verbose }: ListFlags): string[] {
     ? `${plural(read.packs, "pack")} (${formatBytes(read.bytes)}) read`
     : "not read; --read-data verifies it";
   return [
-    `Checked ${plural(counts.snapshots, "snapshot")} and ${plural(counts.packs, "pack")} (${
-      formatBytes(counts.bytes)
-    }).`,
+    checkedSentence(counts),
     `  File content  ${content}`,
     ...verifiedLines(result.verified),
     ...notChecked.length > 0 ? [`  Not checked   ${amount(notChecked, "pack")}`] : [],

@@ -1,4 +1,4 @@
-import { repair } from "../../api/repair.ts";
+import { repair, type RepairRequest } from "../../api/repair.ts";
 import type { Tier } from "../../store/tariff.ts";
 import { type Define, printReport, type Report, type Session, setAction } from "../command.ts";
 import { existingFolder } from "../existing_folder.ts";
@@ -8,18 +8,8 @@ import { sourceRequest, type SurveyFlags } from "./check.ts";
 import { listLimit } from "./check_report.ts";
 import { repairReport } from "./repair_report.ts";
 
-interface RepairFlags extends SurveyFlags {
-  from?: string;
-  tier?: Tier;
-  acceptLoss?: boolean;
-  dryRun?: boolean;
-}
-
-async function repairAndReport(session: Session, flags: RepairFlags): Promise<Report> {
-  const from = flags.from === undefined
-    ? undefined
-    : await sourceRequest(session, existingFolder("--from", flags.from), flags, true);
-  const request = { ...flags, from, listLimit: listLimit(session.output.flags) };
+async function repairAndReport(session: Session, flags: RepairRequest): Promise<Report> {
+  const request = { ...flags, listLimit: listLimit(session.output.flags) };
   const result = await runJob(session, flags, (context, connection) => repair(context, connection, request));
   return repairReport(result, session.output.flags);
 }
@@ -31,7 +21,7 @@ export const define: Define = (command, session) => {
         "listings and chunks again. It deletes no snapshot and no pack, and lists what stays lost.",
     );
   addFlags(command, "repair");
-  setAction<RepairFlags>(command, session, [
+  setAction<RepairRequest>(command, session, [
     "firn repair --dry-run",
     "firn repair --from ~/photos",
     "# When no copy is left anywhere:",

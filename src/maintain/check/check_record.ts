@@ -11,7 +11,7 @@ import type { Pack } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
-import { isStoreError } from "../../store/store.ts";
+import { StoreError } from "../../store/store.ts";
 
 const MAX_RECORD_BYTES = 64 * MiB;
 /** Records pile up where firn may not delete. Only checks that ran at the same time know more than the newest. */
@@ -106,7 +106,8 @@ export async function recordCheck(
   try {
     await blobs.create(blobName("checks", randomId()), bytes);
   } catch (error) {
-    if (!isStoreError(error, "denied", "immutable", "store-full")) throw error;
+    // The verdict of the check matters more than its record.
+    if (!(error instanceof StoreError)) throw error;
     return memory.setNote(NOTE, bytes);
   }
   memory.setNote(NOTE, undefined);

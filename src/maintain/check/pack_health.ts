@@ -8,8 +8,8 @@ import type { DamageMark } from "../../format/records.ts";
 import type { ChunkCopy, Pack } from "../../repository/index/chunk_index.ts";
 import { markDamaged, readMark } from "../../repository/index/damage_marks.ts";
 import { MAX_META_PACK_BYTES } from "../../repository/read/metadata_reader.ts";
-import type { ReadRange } from "../../repository/read/read_frames.ts";
-import { type PackVerdict, PackVerifier, readOrNothing } from "../../repository/read/verify_pack.ts";
+import { downloadRange, type ReadRange } from "../../repository/read/read_frames.ts";
+import { type PackVerdict, PackVerifier } from "../../repository/read/verify_pack.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { type ByteRange, isStoreError } from "../../store/store.ts";
@@ -151,10 +151,8 @@ export class PackHealth {
     if (!spare || spare === blob || spare.tier === "archive" || !this.wasRead(pack)) return;
     const read: ReadRange = (range) => store.readRange(spare.name, range);
     try {
-      const copy = await readOrNothing(read, {
-        offset: 0,
-        length: Math.min(spare.size, MAX_META_PACK_BYTES),
-      });
+      const range = { offset: 0, length: Math.min(spare.size, MAX_META_PACK_BYTES) };
+      const { bytes: copy } = await downloadRange({ pack, read }, range);
       const isSame = original !== undefined && Buffer.compare(copy, original) === 0;
       release(copy);
       this.#spareVerdicts.set(

@@ -8,7 +8,7 @@ import { Keyring } from "../../format/keyring.ts";
 import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../../format/pack.ts";
 import { parityEnd, parityIsSound, type ParityLayout } from "../../format/parity.ts";
 import type { Secrets } from "../../format/secrets.ts";
-import { type ByteRange, isStoreError, StoreError } from "../../store/store.ts";
+import { type ByteRange, StoreError } from "../../store/store.ts";
 import type { Pack } from "../index/chunk_index.ts";
 import { type BadChunk, frameRuns, type SealedRun, visitChunks } from "./frame_runs.ts";
 import {
@@ -50,20 +50,8 @@ export interface PackVerdict {
   healed: boolean;
 }
 
-/** A bad sector gives no bytes, as a pack that ends too soon does. */
-export async function readOrNothing(read: ReadRange, range: ByteRange): Promise<Bytes> {
-  try {
-    return await read(range);
-  } catch (error) {
-    if (isStoreError(error, "unreadable-blob")) return new Uint8Array();
-    throw error;
-  }
-}
-
 /** Opens every frame of a pack and checks each chunk against its id. */
 export class PackVerifier {
-  /** How much has been read, for progress. */
-  bytes = 0;
   readonly #tasks: TaskRunner<VerifyTasks>;
   /** Bounds the runs in memory, over all packs. */
   readonly #slots: Slots;
@@ -87,14 +75,12 @@ export class PackVerifier {
     const steps = Array.from(frameRuns(frames), (run) => async () => {
       const failed = await readRun<undefined>(this.view, source, run, (run) => this.#open(run));
       for (const { frame, cause } of failed) if (this.#isDamage(pack, cause)) badFrames.add(frame.offset);
-      this.bytes += run.range.length;
     });
     steps.push(async () => {
       const offset = parity ? parityEnd(parity) : framesEnd;
       const ending = { offset, length: size - offset };
       badTable = await this.#staysBad(source, ending, (bytes) => this.#endsInTable(pack, bytes));
       if (parity && await this.#hasBadParity(source, parity, framesEnd)) healed = true;
-      this.bytes += size - framesEnd;
     });
     let failure: { error: unknown } | undefined;
     await Promise.all(steps.map((step) =>
