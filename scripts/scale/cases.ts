@@ -57,7 +57,7 @@ export async function lifeOf(source: Source, workspace: Workspace): Promise<Step
     throw new Error(`The archive read ${formatBytes(bytesRead)}, more than the source has on disk.`);
   }
   await trial.measureNoChange("No change");
-  await trial.measure("`check`", "check");
+  await trial.measure("`check`", "check", "--read-data=none");
   await trial.measure("`check --read-data`", "check", "--read-data");
   source.halve(trial.source);
   await trial.run("archive", trial.source, "--force");

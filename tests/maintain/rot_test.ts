@@ -2,6 +2,8 @@
 import assert from "node:assert/strict";
 import { MiB } from "../../src/base/buffers.ts";
 import { DAY } from "../../src/base/time.ts";
+import { parseRule } from "../../src/files/ignore_rules.ts";
+import { MIN_CHUNK_BYTES } from "../../src/format/chunker.ts";
 import { Keyring } from "../../src/format/keyring.ts";
 import { readCheckHistory, recordCheck } from "../../src/maintain/check/check_record.ts";
 import { bytesToRead } from "../../src/maintain/check/read_data.ts";
@@ -95,7 +97,12 @@ Deno.test("any two bad sectors of a pack are reported and repaired, wherever the
 
 Deno.test("repair moves frames as they are, and keeps a pack's group and settings", async () => {
   using shop = await Workshop.create(seededFiles(8, 400_000, "photos/"));
-  await shop.snapshot({ parity: "auto", compression: 9, packSize: 4 * MiB });
+  await shop.snapshot({
+    parity: "auto",
+    compression: 9,
+    packSize: 4 * MiB,
+    noGroup: [parseRule("photos", false, "--no-group")],
+  });
   const { index } = shop.repository;
   const [pack] = shop.names("data/");
   const [before, sound] = [index.table(pack.slice(5)), shop.store.blobs.get(pack).bytes];
@@ -117,10 +124,10 @@ Deno.test("repair moves frames as they are, and keeps a pack's group and setting
 });
 
 Deno.test("damage beyond the parity costs only the files that it touches", async () => {
-  using shop = await Workshop.create(seededFiles(4, 200_000));
+  using shop = await Workshop.create(seededFiles(4, MIN_CHUNK_BYTES));
   await shop.snapshot({ parity: "auto", smallFileSize: 1 });
   const [pack] = shop.names("data/");
-  overwrite(shop, pack, 250_000, 100_000);
+  overwrite(shop, pack, MIN_CHUNK_BYTES + 50_000, 100_000);
   const found = await shop.check({ readData: 100 });
   assert.deepEqual([found.lost, found.atRisk, found.problems[0].healable], [1, 3, undefined]);
   assert.doesNotMatch(found.lines.join(" "), /No file is lost/);
