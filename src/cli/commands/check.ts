@@ -1,16 +1,8 @@
-import { check, type CheckRequest, type SkippedComparison } from "../../api/check.ts";
-import type { SourceRequest } from "../../api/damage.ts";
+import { check, type CheckRequest } from "../../api/check.ts";
 import { UPKEEP_MEMORY } from "../../api/job.ts";
-import { SkippedError, UsageError } from "../../base/errors.ts";
-import type { Comparison } from "../../maintain/check/source_folder.ts";
-import { filterOf } from "../access/snapshot_choice.ts";
 import { type Define, printReport, type Report, type Session, setAction } from "../command.ts";
-import { existingFolder } from "../existing_folder.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
-import type { RepositoryFlags, SelectionFlags, WorkerFlags } from "../options.ts";
-import type { RetrievalFlags } from "../retrieval/flags.ts";
-import type { ArchiveFlags } from "./archive/flags.ts";
 import { checkReport, listLimit } from "./check_report.ts";
 
 export async function checkAndReport(session: Session, flags: CheckRequest, job = check): Promise<Report> {

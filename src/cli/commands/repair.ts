@@ -1,10 +1,7 @@
 import { repair, type RepairRequest } from "../../api/repair.ts";
-import type { Tier } from "../../store/tariff.ts";
 import { type Define, printReport, type Report, type Session, setAction } from "../command.ts";
-import { existingFolder } from "../existing_folder.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
-import { sourceRequest, type SurveyFlags } from "./check.ts";
 import { listLimit } from "./check_report.ts";
 import { repairReport } from "./repair_report.ts";
 

@@ -53,7 +53,7 @@ export class PackHealth {
     const work = new TaskGroup(atOnce);
     try {
       for (const pack of packs) {
-        if (pack.kind === "meta" && pack.blob.tier !== "archive" && !this.wasRead(pack)) {
+        if (pack.kind === "meta" && !isOffline(pack) && !this.wasRead(pack)) {
           await work.start(() => this.#verifyWhole(pack));
         } else if (pack.fault) await work.start(() => this.#settleMark(pack));
       }
@@ -148,7 +148,7 @@ export class PackHealth {
   async #verifySpare(pack: Pack, original: Bytes | undefined): Promise<void> {
     const { store } = this.repository;
     const { name, blob, spare } = pack;
-    if (!spare || spare === blob || spare.tier === "archive" || !this.wasRead(pack)) return;
+    if (!spare || spare === blob || !isOnline(spare) || !this.wasRead(pack)) return;
     const read: ReadRange = (range) => store.readRange(spare.name, range);
     try {
       const range = { offset: 0, length: Math.min(spare.size, MAX_META_PACK_BYTES) };

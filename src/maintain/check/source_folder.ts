@@ -2,7 +2,7 @@
 import type { Bytes } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { Context } from "../../base/context.ts";
-import { DiskSet, Scratch } from "../../base/scratch.ts";
+import type { DiskSet, Scratch } from "../../base/scratch.ts";
 import { isFileError, unlessFileError } from "../../files/file_system.ts";
 import { localPath, type RelativePath, ROOT } from "../../files/names.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
@@ -33,8 +33,7 @@ export interface SourceFolder {
   onUnreadable?: OnUnreadable;
 }
 
-export const COMPARISONS = ["metadata", "content"] as const;
-export type Comparison = typeof COMPARISONS[number];
+export type Comparison = "metadata" | "content";
 
 export const LOCAL_STATES = [
   "same",
@@ -66,13 +65,16 @@ interface LocalComparison {
   onFile(file: LocalDifference): void;
 }
 
+/** Without `path`, it is about the place that was looked at. */
+type FoundState = Omit<LocalDifference, "path"> & { path?: RelativePath };
+
 function stateByMetadata({ stat, entry }: LocalFile): LocalDifference["state"] {
   const isSame = holdsTime(stat.mtime, entry.mtime) && stat.mode === entry.mode && stat.uid === entry.uid &&
     stat.gid === entry.gid;
   return isSame ? "same" : "metadataOnly";
 }
 
-function stateByContent(file: LocalFile, verdict: ContentVerdict): Omit<LocalDifference, "path"> {
+function stateByContent(file: LocalFile, verdict: ContentVerdict): FoundState {
   if (verdict === "same") return { state: stateByMetadata(file) };
   if (verdict === "unknown") return { state: "notCompared" };
   if (verdict !== "differs") return { state: "unreadable", reason: verdict.unreadable };
@@ -96,13 +98,15 @@ class FolderComparer {
   }
 
   /** Returns how a place differs, or the file whose content has to tell. Most folders give nothing. */
-  async judge(place: Place, hasPointer: boolean): Promise<(Omit<LocalDifference, "path"> | LocalFile)[]> {
+  async judge(place: Place, hasPointer: boolean): Promise<(FoundState | LocalFile)[]> {
     const { path, stored, file: stat, unknown } = place;
     if (unknown) return [];
     const location = localPath(this.options.source.folder, path);
     if (!stored) {
       const isOwn = stat?.kind === "directory" && this.#ownFolders.nameOf(location, stat);
-      return isOwn || await this.#isExcluded(stat ? path : pointerPath(path)) ? [] : [{ state: "onlyLocal" }];
+      if (isOwn || (!stat && !place.pointer)) return [];
+      const own = stat ? path : pointerPath(path) as RelativePath;
+      return await this.#isExcluded(own) ? [] : [{ path: own, state: "onlyLocal" }];
     }
     const { entry } = stored;
     if (entry.kind === "directory") {
@@ -126,7 +130,7 @@ class FolderComparer {
   }
 
   /** The rules are applied only once there is a name that the snapshot lacks. */
-  async #isExcluded(path: string): Promise<boolean> {
+  async #isExcluded(path: RelativePath): Promise<boolean> {
     if (!this.#excluded) {
       const excluded = this.#excluded = this.scratch.set();
       await this.options.source.findExcluded((found) => excluded.add(found));

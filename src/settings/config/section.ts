@@ -3,11 +3,9 @@ import { UsageError } from "../../base/errors.ts";
 import { parseRule } from "../../files/ignore_rules.ts";
 import { parseRelativePath } from "../../files/names.ts";
 import { checkPolicy, hasRules } from "../../maintain/forget/policy.ts";
-import { readWebhook } from "./webhook.ts";
-import { readSchedule } from "./schedule.ts";
-import { parsePercent } from "../parsers.ts";
 import { type Setting, type SettingGroup, valuesOf } from "../setting.ts";
 import { CONFIG_GROUPS, configRows, type Key, RETENTION, rivalsOf, type Settings } from "../table.ts";
+import { readSchedule } from "./schedule.ts";
 import type { KeyPath, Table } from "./toml.ts";
 import {
   argumentList,
@@ -24,6 +22,7 @@ import {
   text,
   unknownKey,
 } from "./values.ts";
+import { readWebhook } from "./webhook.ts";
 
 /** Where a key stands in the file, and its value as it is written there. */
 export interface Origin {
@@ -71,7 +70,7 @@ function itemReader({ kind, parse, choices }: Setting): Reader<unknown> {
     case "pattern":
       return (value) => parseRule(plainText(value), false, "in this pattern").pattern;
     case "share":
-      return (value) => typeof value === "boolean" ? Number(value) * 100 : parsePercent(text(value));
+      return (value) => typeof value === "boolean" ? Number(value) * 100 : parseShare(text(value));
     case "program":
       return argumentList;
     case "shell":
