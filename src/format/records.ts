@@ -1,5 +1,5 @@
-// The small JSON blobs by which runs tell each other of prunes, damage, losses and rehydration. Each is sealed
-// under its own name, which a decoder takes for its errors.
+// The small JSON blobs by which runs tell each other of prunes, checks, damage, losses and rehydration. Each is
+// sealed under its own name, which a decoder takes for its errors.
 import * as v from "valibot";
 import { type Bytes, KiB, MiB, utf8 } from "../base/buffers.ts";
 import type { ChunkId, PackName } from "./ids.ts";
@@ -127,4 +127,30 @@ export function encodeClaim({ job, sequence, awaited, finished }: ClaimRecord): 
 export function decodeClaim(bytes: Uint8Array, name: string): ClaimRecord {
   const { job, sequence, awaited, finished } = parseJson(StoredClaim, bytes, name);
   return { job, sequence, awaited: awaited as PackName[], finished: finished as PackName[] };
+}
+
+export const MAX_CHECK_RECORD_BYTES = 64 * MiB;
+
+const LastCheck = v.object({ time: Count, host: v.string(), damaged: v.boolean() });
+export type LastCheck = v.InferOutput<typeof LastCheck>;
+
+/** Says how the last check ended, and when each data pack was last read. Times are in milliseconds. */
+export interface CheckRecord {
+  check?: LastCheck;
+  read: [PackName, number][];
+}
+
+const StoredCheck = v.object({
+  requires,
+  check: v.optional(LastCheck),
+  read: v.array(v.tuple([BlobId, Count])),
+});
+
+export function encodeCheckRecord({ check, read }: CheckRecord): Bytes {
+  return encodeRecord({ check, read });
+}
+
+export function decodeCheckRecord(bytes: Uint8Array, name: string): CheckRecord {
+  const { check, read } = parseJson(StoredCheck, bytes, name);
+  return { check, read: read as CheckRecord["read"] };
 }

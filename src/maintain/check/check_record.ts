@@ -1,32 +1,25 @@
 // Each check leaves a record in `checks/`: how it ended, and when each data pack was last read. A record takes
 // over all that the earlier ones say, so those can go. Where firn may not write, it stays in the state folder.
 import { hostname } from "node:os";
-import * as v from "valibot";
-import { MiB, utf8 } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
 import { DAY } from "../../base/time.ts";
 import { type PackName, randomId } from "../../format/ids.ts";
-import { BlobId, Count, parseJson } from "../../format/json.ts";
+import {
+  type CheckRecord,
+  decodeCheckRecord,
+  encodeCheckRecord,
+  type LastCheck,
+  MAX_CHECK_RECORD_BYTES,
+} from "../../format/records.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { StoreError } from "../../store/store.ts";
 
-const MAX_RECORD_BYTES = 64 * MiB;
 /** Records pile up where firn may not delete. Only checks that ran at the same time know more than the newest. */
 const RECORDS_READ = 4;
 const NOTE = "last-check.json";
-
-const LastCheck = v.object({ time: Count, host: v.string(), damaged: v.boolean() });
-export type LastCheck = v.InferOutput<typeof LastCheck>;
-
-const CheckRecord = v.object({
-  requires: v.array(v.string()),
-  check: v.optional(LastCheck),
-  read: v.array(v.tuple([BlobId, Count])),
-});
-type CheckRecord = v.InferOutput<typeof CheckRecord>;
 
 /** When each data pack was last read whole. */
 export type ReadTimes = Map<PackName, number>;
@@ -50,14 +43,10 @@ export interface Verified {
   newest?: number;
 }
 
-function decodeRecord(bytes: Uint8Array, name: string): CheckRecord {
-  return parseJson(CheckRecord, bytes, name);
-}
-
 function localRecord({ memory }: Repository): CheckRecord | undefined {
   const bytes = memory.note(NOTE);
   try {
-    return bytes && decodeRecord(bytes, NOTE);
+    return bytes && decodeCheckRecord(bytes, NOTE);
   } catch (error) {
     if (error instanceof DamageError) return undefined;
     throw error;
@@ -76,17 +65,13 @@ export async function readCheckHistory(repository: Repository): Promise<CheckHis
     if (check && check.time <= latest && check.time > (history.lastCheck?.time ?? 0)) {
       history.lastCheck = check;
     }
-    for (const [name, time] of read as [PackName, number][]) {
+    for (const [name, time] of read) {
       if (time <= latest && time > (history.lastRead.get(name) ?? 0)) history.lastRead.set(name, time);
     }
   };
-  for (
-    const blob of listed.filter((blob) => blob.access !== "offline" && blob.access !== "rehydrating").slice(
-      0,
-      RECORDS_READ,
-    )
-  ) {
-    const record = await repository.blobs.decode(blob.name, MAX_RECORD_BYTES, decodeRecord);
+  const online = listed.filter(({ access }) => access === "online");
+  for (const blob of online.slice(0, RECORDS_READ)) {
+    const record = await repository.blobs.decode(blob.name, MAX_CHECK_RECORD_BYTES, decodeCheckRecord);
     if (record && record !== "damaged") merge(record);
   }
   const local = localRecord(repository);
@@ -102,7 +87,7 @@ export async function recordCheck(
 ): Promise<void> {
   const check = verdict ? { time: Date.now(), host: hostname(), ...verdict } : history.lastCheck;
   const read = [...history.lastRead].filter(([name]) => index.packs.has(name));
-  const bytes = utf8(JSON.stringify({ requires: [], check, read } satisfies CheckRecord));
+  const bytes = encodeCheckRecord({ check, read });
   try {
     await blobs.create(blobName("checks", randomId()), bytes);
   } catch (error) {

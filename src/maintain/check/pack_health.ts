@@ -5,14 +5,14 @@ import { plural } from "../../base/text.ts";
 import type { Workers } from "../../base/workers.ts";
 import type { PackName } from "../../format/ids.ts";
 import type { DamageMark } from "../../format/records.ts";
-import type { ChunkCopy, Pack } from "../../repository/index/chunk_index.ts";
+import { type ChunkCopy, isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { markDamaged, readMark } from "../../repository/index/damage_marks.ts";
 import { MAX_META_PACK_BYTES } from "../../repository/read/metadata_reader.ts";
 import { downloadRange, type ReadRange } from "../../repository/read/read_frames.ts";
 import { type PackVerdict, PackVerifier } from "../../repository/read/verify_pack.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
-import { type ByteRange, isStoreError } from "../../store/store.ts";
+import { type ByteRange, isArchived, isStoreError } from "../../store/store.ts";
 
 function isBad(verdict: PackVerdict | undefined): boolean {
   return verdict !== undefined && (verdict.badTable || verdict.healed || verdict.badFrames.length > 0);
@@ -148,7 +148,7 @@ export class PackHealth {
   async #verifySpare(pack: Pack, original: Bytes | undefined): Promise<void> {
     const { store } = this.repository;
     const { name, blob, spare } = pack;
-    if (!spare || spare === blob || !isOnline(spare) || !this.wasRead(pack)) return;
+    if (!spare || spare === blob || isArchived(spare) || !this.wasRead(pack)) return;
     const read: ReadRange = (range) => store.readRange(spare.name, range);
     try {
       const range = { offset: 0, length: Math.min(spare.size, MAX_META_PACK_BYTES) };

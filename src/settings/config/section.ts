@@ -3,6 +3,7 @@ import { UsageError } from "../../base/errors.ts";
 import { parseRule } from "../../files/ignore_rules.ts";
 import { parseRelativePath } from "../../files/names.ts";
 import { checkPolicy, hasRules } from "../../maintain/forget/policy.ts";
+import { parseShare } from "../parsers.ts";
 import { type Setting, type SettingGroup, valuesOf } from "../setting.ts";
 import { CONFIG_GROUPS, configRows, type Key, RETENTION, rivalsOf, type Settings } from "../table.ts";
 import { readSchedule } from "./schedule.ts";
