@@ -3,7 +3,6 @@ import { totalSize } from "../base/buffers.ts";
 import { startPhase } from "../base/context.ts";
 import { DamageError, SkippedError, UsageError } from "../base/errors.ts";
 import { formatBytes, plural, printablePath } from "../base/text.ts";
-import { existingFolder } from "../cli/existing_folder.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { findAffectedFiles } from "../maintain/check/check.ts";
 import {
@@ -250,7 +249,6 @@ async function localFolder(
   try {
     return await describe(false);
   } catch (error) {
-    if (error instanceof UsageError && error.code === "bad-source") existingFolder("--local", folder);
     if (!(error instanceof SkippedError)) throw error;
     if (error.code === "unfinished-restore") return await describe(true);
     const sentinels = request.sentinel?.join(", ");

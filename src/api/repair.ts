@@ -1,5 +1,4 @@
 // Mends what a check finds, and says what stays lost.
-import { existingFolder } from "../cli/existing_folder.ts";
 import { readCheckHistory, recordCheck } from "../maintain/check/check_record.ts";
 import { noDamage } from "../maintain/check/damage.ts";
 import { PackHealth } from "../maintain/check/pack_health.ts";
@@ -85,8 +84,7 @@ export async function repair(
   connection: Connection,
   request: RepairRequest,
 ): Promise<RepairResult> {
-  const { readData = 0, tier, acceptLoss, dryRun, listLimit = Infinity } = request;
-  const folder = request.from === undefined ? undefined : existingFolder("--from", request.from);
+  const { readData = 0, from: folder, tier, acceptLoss, dryRun, listLimit = Infinity } = request;
   const from = folder === undefined
     ? undefined
     : await describeSource(context, connection, request, { folder, force: true });

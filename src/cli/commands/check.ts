@@ -1,6 +1,8 @@
 import { check, type CheckRequest } from "../../api/check.ts";
 import { UPKEEP_MEMORY } from "../../api/job.ts";
+import { UsageError } from "../../base/errors.ts";
 import { type Define, printReport, type Report, type Session, setAction } from "../command.ts";
+import { existingFolder } from "../existing_folder.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
 import { checkReport, listLimit } from "./check_report.ts";
@@ -9,6 +11,10 @@ export async function checkAndReport(session: Session, flags: CheckRequest, job 
   const request = { ...flags, listLimit: listLimit(session.output.flags) };
   const result = await runJob(session, flags, (context, connection) => job(context, connection, request), {
     baseMemory: UPKEEP_MEMORY,
+  }).catch((error) => {
+    // This message names the flag.
+    if (error instanceof UsageError && error.code === "bad-source") existingFolder("--local", flags.local!);
+    throw error;
   });
   return checkReport(result, session.output.flags);
 }
