@@ -301,6 +301,13 @@ export const STORING = group("Reading and storing", {
   "pack-size": setting(valueType("size", "size", parsePackSize), "the size of data blobs", {
     default: "64MiB",
   }),
+  "parity": setting(
+    oneOf("mode", ["auto", "none"]),
+    "auto protects packs in a directory from bad sectors; or none",
+    {
+      default: "auto",
+    },
+  ),
   "small-file-size": setting(valueType("size", "size", parseSmallFileSize), "bundle files under this size", {
     default: "1MiB",
     helpFor: { check: REBUILDING, repair: REBUILDING },

@@ -31,6 +31,7 @@ const SAMPLES = {
     "tag host keep-tag exclude iexclude sentinel no-compress no-group remove-only passphrase-command pass-env region as",
   [resolve(".")]: "repo passphrase-file cache-dir ca-file exclude-file scope from",
   "sas": "auth",
+  "None": "parity",
   "Cool": "tier",
   "high": "priority",
 };
