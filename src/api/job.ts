@@ -5,12 +5,12 @@ import { trimAbove } from "../base/allocator.ts";
 import { MiB } from "../base/buffers.ts";
 import type { Context, Progress } from "../base/context.ts";
 import { INLINE_WORKERS, WorkerPool } from "../base/workers.ts";
-import type { RetrievalEvent, Terms } from "../retrieval/options.ts";
+import type { RetrievalNotice, RetrievalOptions } from "../retrieval/options.ts";
 import type { Store } from "../store/store.ts";
 
 /** What any job may report, besides notices and its own events. */
 export type CommonEvent =
-  | { kind: "retrieval"; event: RetrievalEvent }
+  | RetrievalNotice
   /** A note that shows even to a user who wants quiet, as a warning. */
   | { kind: "announcement"; message: string };
 
@@ -21,10 +21,10 @@ export type JobContext<Event = never> = Context<Event | CommonEvent>;
 export type Watcher<Event = never> = Omit<JobContext<Event>, "workers">;
 
 /** What a request agrees to pay and to wait for, if data is in the Archive tier. */
-export type RetrievalRequest = Omit<Terms, "ask" | "onEvent" | "signal"> & { dryRun?: boolean };
+export type RetrievalRequest = Omit<RetrievalOptions, "ask" | "context"> & { dryRun?: boolean };
 
 /** The request's terms, joined to the job's context and questions. */
-export type JobTerms = Terms & { dryRun?: boolean };
+export type JobTerms = RetrievalOptions & { dryRun?: boolean };
 
 export interface ThreadOptions {
   /** The module that threads start from. Without it, all work is done on the calling thread. */

@@ -29,7 +29,6 @@ import {
 } from "../repository/open.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Quote } from "../retrieval/estimate.ts";
-import type { Terms } from "../retrieval/options.ts";
 import { cacheDirectory, stateDirectory } from "../settings/directories.ts";
 import type { Values } from "../settings/setting.ts";
 import type { NETWORK, REPOSITORY } from "../settings/table.ts";
@@ -47,7 +46,7 @@ export interface Questions {
   passphrase(location: string, wasWrong: boolean): Promise<string>;
   /** `location` is given for a new repository, and left out for a new key. */
   newPassphrase(location?: string): Promise<string>;
-  consent(quote: Quote, priority: Terms["priority"]): Promise<boolean>;
+  consent(quote: Quote): Promise<boolean>;
 }
 
 /** The program that runs the jobs: the command line, the scheduler or a test. */
@@ -129,9 +128,9 @@ class Recovery {
     this.#hasRehydrated = true;
     const { bringMetadataOnline } = await import("./retrieval.ts");
     const { terms } = this;
-    const spent = await bringMetadataOnline(this.context, this.access.store, { terms, error, takeBack });
+    const maxCost = await bringMetadataOnline(this.context, this.access.store, { terms, error, takeBack });
     // One cap holds for the metadata and the packs together.
-    if (terms.maxCost !== undefined) this.terms = { ...terms, maxCost: terms.maxCost - spent };
+    this.terms = { ...terms, maxCost };
   }
 
   #leaveCache(error: unknown, repository: Repository | undefined, takeBack: () => boolean): void {
@@ -345,9 +344,8 @@ export class Connection {
     const { priority, yes, maxCost, wait, keepRehydrated, waveSize, region, dryRun } = options.retrieval ??
       {};
     const terms: JobTerms = {
-      ...{ priority, yes, maxCost, wait, keepRehydrated, waveSize, region, dryRun, signal },
-      ask: ask && ((quote) => ask.consent(quote, priority)),
-      onEvent: (event) => context.emit({ kind: "retrieval", event }),
+      ...{ priority, yes, maxCost, wait, keepRehydrated, waveSize, region, dryRun, context },
+      ask: ask && ((quote) => ask.consent(quote)),
     };
     return { access, recovery: new Recovery(context, access, terms) };
   }

@@ -59,13 +59,13 @@ async function storedRegion(store: Store): Promise<string | undefined> {
 
 /**
  * For a job that failed with the store error `offline`. If firn's metadata is in the Archive tier, this offers
- * to rehydrate it, and returns what that cost once it is online. Otherwise it throws that error again.
+ * to rehydrate it, and returns what is left of the cap once it is online. Otherwise it throws that error again.
  */
 export async function bringMetadataOnline(
   context: Watcher,
   store: Store,
   { terms, error, takeBack }: { terms: JobTerms; error: unknown; takeBack(): boolean },
-): Promise<number> {
+): Promise<number | undefined> {
   const archived = await listArchivedMetadata(store);
   if (archived.length === 0) throw error;
   const canStartAgain = takeBack();
@@ -74,8 +74,8 @@ export async function bringMetadataOnline(
     store,
     archived,
     tariffOf(store, terms.region ?? await storedRegion(store)),
-    terms.dryRun ? { onEvent: terms.onEvent } : terms,
+    terms.dryRun ? { context } : terms,
   ).catch((failure) => Promise.reject(explainPending(failure)));
-  if (canStartAgain) return (terms.maxCost ?? 0) - (capLeft ?? 0);
+  if (canStartAgain) return capLeft;
   throw new OfflineError("rehydrated", "The metadata is online again. Run the command again.");
 }

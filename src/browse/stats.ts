@@ -5,15 +5,14 @@ import type { Snapshot } from "../format/snapshot.ts";
 import type { Frame } from "../format/table_of_contents.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import { isFirnBlob, parseBlobName } from "../repository/layout.ts";
-import { framesIn, idsIn, needOf } from "../repository/read/frame_runs.ts";
+import { framesIn, idsIn, needOf, type PackNeed } from "../repository/read/frame_runs.ts";
 import type { View } from "../repository/repository.ts";
 import { NeededChunks } from "../repository/tree/needed_chunks.ts";
 import type { Quote } from "../retrieval/estimate.ts";
 import { isArchivedMetadata } from "../retrieval/metadata.ts";
-import { monthlyCost, type Prices } from "../retrieval/prices.ts";
-import type { Need, Retrieval } from "../retrieval/retrieval.ts";
+import type { Retrieval } from "../retrieval/retrieval.ts";
 import type { BlobInfo, Store } from "../store/store.ts";
-import type { Tier } from "../store/tariff.ts";
+import { monthlyCost, type Tariff, type Tier } from "../store/tariff.ts";
 
 export interface Usage {
   blobs: number;
@@ -38,13 +37,13 @@ function noUsage(): Usage {
   return { blobs: 0, bytes: 0, monthlyCost: 0 };
 }
 
-async function measureStore(store: Store, prices: Prices): Promise<StoreUsage> {
+async function measureStore(store: Store, prices: Tariff): Promise<StoreUsage> {
   const [total, metadata, rehydrated, rehydrating] = Array.from({ length: 4 }, noUsage);
   const usage: StoreUsage = { total, tiers: {}, metadata, archivedMetadata: 0, rehydrated, rehydrating };
-  const add = (sum: Usage, { size, tier }: BlobInfo): void => {
+  const add = (sum: Usage, blob: BlobInfo): void => {
     sum.blobs++;
-    sum.bytes += size;
-    sum.monthlyCost += monthlyCost(prices, tier, size);
+    sum.bytes += blob.size;
+    sum.monthlyCost += monthlyCost(prices, blob, blob.size);
   };
   for await (const page of store.list("")) {
     for (const blob of page) {
@@ -117,9 +116,9 @@ export async function gatherStats(
   let gaps = 0, compressedBytes = 0, uniqueBytes = 0, holders = 0;
 
   /** Adds the chunks that no earlier call has counted, and gives the packs to read them from. */
-  const count = async (some: readonly Snapshot[]): Promise<Need[]> => {
+  const count = async (some: readonly Snapshot[]): Promise<PackNeed[]> => {
     for (const { root } of some) await needed.mark(root, () => gaps++);
-    const needs: Need[] = [];
+    const needs: PackNeed[] = [];
     for (const pack of some.length > 0 ? packs : []) {
       const { frames, storedBytes } = shareOf(view, needed, pack, ++holders);
       compressedBytes += storedBytes;

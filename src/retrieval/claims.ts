@@ -175,7 +175,7 @@ export class CopyKeeper {
 
   /** `complete` says that this run has named all the packs that the job still needs. */
   async close(complete: boolean): Promise<void> {
-    if (this.options.signal?.aborted) return;
+    if (this.options.context?.signal?.aborted) return;
     if (!this.#reading && !(complete && this.#mayHaveLeftovers)) return;
     try {
       await this.#claims.refresh();

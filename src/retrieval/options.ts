@@ -24,13 +24,9 @@ export interface RetrievalOptions {
   region?: string;
   /** Asked when neither `yes` nor `maxCost` is set. */
   ask?(quote: Quote): Promise<boolean>;
-  onEvent?(event: RetrievalEvent): void;
-  signal?: AbortSignal;
   /** The job that hears of prices and waits, and whose signal ends a wait. */
   context?: Pick<Context<RetrievalNotice>, "signal" | "emit">;
 }
-
-export type Terms = RetrievalOptions & { maxCost?: number };
 
 /** A pack that can be read now. Let an `offline` error of `read` through: the pack is then delivered again. */
 export interface Delivery extends PackSource {
@@ -71,8 +67,7 @@ export interface RetrievalNotice {
   event: RetrievalEvent;
 }
 
-export function reportRetrieval({ context, onEvent }: RetrievalOptions, event: RetrievalEvent): void {
-  onEvent?.(event);
+export function reportRetrieval({ context }: RetrievalOptions, event: RetrievalEvent): void {
   context?.emit({ kind: "retrieval", event });
 }
 

@@ -29,7 +29,7 @@ export function formatMoney(amount: number, { currency: { symbol } }: Tariff = a
 }
 
 /** Rounded up, so that the figure shown is never too low for `--max-cost`. */
-export function formatTotal(amount: number, prices: Tariff = azureTariff()): string {
+function formatTotal(amount: number, prices: Tariff): string {
   return formatMoney(roundUp(amount, 2), prices);
 }
 
@@ -69,7 +69,7 @@ function heading(priority: Priority): string {
   return priority[0].toUpperCase() + priority.slice(1);
 }
 
-export function countOf(subject: Quote["subject"], count: number): string {
+function countOf(subject: Quote["subject"], count: number): string {
   return plural(count, subject === "packs" ? "pack" : "metadata blob");
 }
 
@@ -161,7 +161,7 @@ function refusalText({ quote: { subject, estimate, prices, priority }, refusal, 
 }
 
 /** What is under way, and until when. */
-export function underWayText(
+function underWayText(
   { quote: { subject, states, estimate, prices, priority }, readyAt, refusal }: Pending,
 ): string {
   if (readyAt === undefined) return "";
@@ -186,18 +186,12 @@ export function pendingText(pending: Pending): string {
 }
 
 /** Says what happened, and how to keep it from happening again. */
-export function archivedMetadataText(store: Store | string, count: number): string {
-  const { location, tiers } = typeof store === "string" ? { location: store, tiers: undefined } : store;
+export function archivedMetadataText({ location, tiers }: Store, count: number): string {
   return `The Archive tier holds ${
     countOf("metadata", count)
   } of ${location}, probably because of a lifecycle ` +
     "rule. Nothing is lost, but firn needs its metadata online. First limit the rule to file content, with " +
-    `${
-      tiers?.lifecycleFilter("data/") ??
-        `"prefixMatch": ["${
-          location.split("/").slice(location.startsWith("http:") ? 4 : 3).join("/")
-        }/data/"]`
-    }, or it will archive the metadata again.`;
+    `${tiers?.lifecycleFilter("data/")}, or it will archive the metadata again.`;
 }
 
 /** Returns what the user is told of an event. A price is a table instead: see `quoteLines`. */

@@ -162,7 +162,7 @@ export class Rehydration {
     read: (delivery: Delivery) => Promise<void>,
     atOnce: number,
   ): Promise<boolean> {
-    const signal = this.options.signal;
+    const signal = this.options.context?.signal;
     const readers = new TaskGroup(atOnce);
     // Reading pauses now and then for a look, so that new copies do not sit and the next wave is not late.
     const until = performance.now() + (this.packsOffline > 0 ? LONGEST_PAUSE : Infinity);

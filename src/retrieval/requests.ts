@@ -148,7 +148,7 @@ export class Poller {
       this.#toldAt = performance.now();
       reportRetrieval(this.options, { kind: "waiting", pending });
     }
-    await sleep(this.#pause, this.options.signal);
+    await sleep(this.#pause, this.options.context?.signal);
     this.#pause = Math.min(LONGEST_PAUSE, this.#pause * 1.5);
   }
 }

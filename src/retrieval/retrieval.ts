@@ -63,7 +63,7 @@ export class Retrieval {
     const states = await PackStates.list(repository);
     const rehydration = tiers &&
       new (await import("./rehydration.ts")).Rehydration(repository, states, options, { tiers, prices, job });
-    return new Retrieval(repository, options.signal, prices, states, rehydration);
+    return new Retrieval(repository, options.context?.signal, prices, states, rehydration);
   }
 
   /**

@@ -1,6 +1,6 @@
 // Sizes, durations and counts as people write them. Each parser throws a UsageError that says what it takes.
 import { KNOWN_TARIFFS } from "../store/open_store.ts";
-import type { Tariff } from "../store/tariff.ts";
+import type { Currency, Tariff } from "../store/tariff.ts";
 import { GiB, KiB, MiB } from "../base/buffers.ts";
 import { UsageError } from "../base/errors.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../base/time.ts";
@@ -104,18 +104,38 @@ export function parseRegion(text: string): string {
   throw bad(text, `is not the name of an ${CLOUDS} region, such as ${KNOWN_TARIFFS[0].region}.`);
 }
 
-/** Euros, as in `5`, `€2.50`, `2,50 EUR` and `1,200.50`. */
-export function parseCost(text: string): number {
-  const amount = text.trim().replace(/^(€|eur)\s*|\s*(€|eur|euros?)$/i, "");
-  if (/^[1-9]\d{0,2},\d{3}$/.test(amount)) {
+export function parseCost(text: string): number | string {
+  return parseAmount(text, KNOWN_TARIFFS.map(({ currency }) => currency));
+}
+
+/**
+ * Takes `5`, `€2.50`, `2,50 EUR` and `1,200.50`. Where the text names one of several currencies, the result keeps
+ * it, as in `2.5 EUR`, so that retrieval can hold it against the store's.
+ */
+export function parseAmount(text: string, currencies: readonly Currency[]): number | string {
+  const [, before, amount, after] =
+    /^([^\d.,\s-]*)\s*([\d.,e-]*\d)\s*(\S*)$/.exec(text.trim().toLowerCase()) ?? [];
+  const spellings = (
+    { symbol, code, name }: Currency,
+  ): string[] => ["", symbol, code.toLowerCase(), name, `${name}s`];
+  const named = currencies.find((currency) =>
+    [before, after].every((word) => spellings(currency).includes(word))
+  );
+  if (named && /^[1-9]\d{0,2},\d{3}$/.test(amount)) {
     throw bad(
       text,
       `could mean ${amount.replace(",", "")} or ${amount.replace(",", ".")}. Write one of these.`,
     );
   }
-  if (/^\d{1,3}(,\d{3})+\.\d+$/.test(amount)) return Number(amount.replaceAll(",", ""));
-  if (/^\d*[.,]?\d+(e-\d+)?$/.test(amount)) return Number(amount.replace(",", "."));
-  throw bad(text, "is not an amount in euros. Write it like 5 or 12.50.");
+  const isGrouped = /^\d{1,3}(,\d{3})+\.\d+$/.test(amount);
+  if (!named || !(isGrouped || /^\d*[.,]?\d+(e-\d+)?$/.test(amount))) {
+    const names = new Set(currencies.map(({ name }) => `${name}s`));
+    throw bad(text, `is not an amount in ${[...names].join(" or ")}. Write it like 5 or 12.50.`);
+  }
+  const value = Number(isGrouped ? amount.replaceAll(",", "") : amount.replace(",", "."));
+  return (before || after) && currencies.some(({ code }) => code !== named.code)
+    ? `${value} ${named.code}`
+    : value;
 }
 
 /** How many workers or connections. */

@@ -7,13 +7,15 @@ import { createRepository, openRepository } from "../../src/repository/open.ts";
 import type { Repository } from "../../src/repository/repository.ts";
 import { DATA_LANE } from "../../src/repository/write/chunk_stream.ts";
 import { writePacks } from "../../src/repository/write/write_packs.ts";
-import type { RetrievalEvent, Terms } from "../../src/retrieval/options.ts";
+import type { RetrievalEvent, RetrievalOptions } from "../../src/retrieval/options.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import type { Tier } from "../../src/store/tariff.ts";
 import { type MemoryRequest, MemoryStore } from "../support/memory_store.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { seededBytes } from "../support/trees.ts";
 import { accessTo } from "../support/workbench.ts";
+
+type Terms = RetrievalOptions & { onEvent?(event: RetrievalEvent): void; signal?: AbortSignal };
 
 export const WHOLE = { offset: 0, length: 100_000 };
 
@@ -65,11 +67,12 @@ export class Packs {
   }
 
   /** A run on a machine of its own. */
-  async open(terms: Terms = {}, job = "restore") {
+  async open({ onEvent, signal = new AbortController().signal, ...terms }: Terms = {}, job = "restore") {
     const repository = await openRepository(this.#access());
     this.#opened.push(repository);
     await repository.index.refresh();
-    return await Retrieval.open(repository, { region: "westeurope", ...terms }, job);
+    const context = { signal, emit: ({ event }) => onEvent?.(event) };
+    return await Retrieval.open(repository, { region: "westeurope", ...terms, context }, job);
   }
 
   /** Reads the packs as a restore would, and tells what happened. */
@@ -81,7 +84,7 @@ export class Packs {
     };
     const retrieval = await this.open({ ...terms, onEvent }, job);
     const read: string[] = [];
-    const left = await retrieval.deliver(await retrieval.plan(packs.map(needOf)), async (delivery) => {
+    const left = await retrieval.readEach(packs.map(needOf), async (delivery) => {
       if ((await delivery.read(WHOLE)).length === delivery.pack.blob.size) read.push(delivery.blob);
       await retrieval.done(delivery.pack);
     }, 2);

@@ -1,6 +1,6 @@
-import type { Terms } from "../../retrieval/options.ts";
+import type { RetrievalOptions } from "../../retrieval/options.ts";
 
-export type RetrievalFlags = Omit<Terms, "ask" | "onEvent" | "signal"> & {
+export type RetrievalFlags = Omit<RetrievalOptions, "ask" | "context"> & {
   /** Told when the command waits for the Archive tier. */
   onWait?(): void;
 };

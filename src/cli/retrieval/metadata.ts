@@ -38,7 +38,7 @@ export async function afterMetadataReturns<Result>(
     store,
     archived,
     tariffOf(store, flags.region ?? await storedRegion(store)),
-    flags.dryRun ? { onEvent: terms.onEvent } : terms,
+    flags.dryRun ? { context: terms.context } : terms,
   ).catch((failure) => Promise.reject(reworded(failure)));
   if (output.hasPrinted) {
     throw new OfflineError("rehydrated", "The metadata is online again. Run the command again.");

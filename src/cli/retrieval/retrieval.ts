@@ -1,18 +1,19 @@
 import type { RetrievalState } from "../../api/damage.ts";
 import { retrievalJson } from "../../api/retrieval.ts";
+import type { Notice } from "../../base/context.ts";
 import { OfflineError } from "../../base/errors.ts";
-import { formatBytes, formatCount, wrap } from "../../base/text.ts";
+import { wrap } from "../../base/text.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { Quote } from "../../retrieval/estimate.ts";
-import { PendingError, type RetrievalEvent, type Terms } from "../../retrieval/options.ts";
-import { countOf, formatTotal, pendingText, quoteLines, underWayText } from "../../retrieval/price_text.ts";
+import { PendingError, type RetrievalNotice, type RetrievalOptions } from "../../retrieval/options.ts";
+import { consentQuestion, pendingText, quoteLines, retrievalNotice } from "../../retrieval/price_text.ts";
 import { Retrieval } from "../../retrieval/retrieval.ts";
 import type { Session } from "../command.ts";
 import { canAsk, confirm } from "../terminal/prompts.ts";
 import type { RetrievalFlags } from "./flags.ts";
 
 /** The terms that the flags give, with events printed on stderr and the question asked on a terminal. */
-export function termsFrom(session: Session, flags: RetrievalFlags): Terms {
+export function termsFrom(session: Session, flags: RetrievalFlags): RetrievalOptions {
   const { output, signal } = session;
   let shown = "";
   const show = (quote: Quote): void => {
@@ -20,45 +21,19 @@ export function termsFrom(session: Session, flags: RetrievalFlags): Terms {
     if (table !== shown) output.prompt(shown = table);
   };
   const ask = (quote: Quote): Promise<boolean> => {
-    const { priority = "standard" } = flags;
-    const { total, wait } = quote.estimate[priority];
     show(quote);
-    return confirm(
-      session,
-      `${wait > 0 ? `Rehydrate at ${priority} priority` : "Download"} for about ${formatTotal(total)}?`,
-    );
+    return confirm(session, consentQuestion(quote));
   };
-  const onEvent = (event: RetrievalEvent): void => {
-    switch (event.kind) {
-      case "priced":
-        return output.flags.quiet ? undefined : show(event.quote);
-      case "requested":
-        return output.note(
-          `Requested ${countOf(event.subject, event.count)} (${
-            formatBytes(event.size)
-          }) from the Archive tier, at ${event.priority} priority.`,
-        );
-      case "raised":
-        return output.note(`Raised ${formatCount(event.count)} of the pending requests to high priority.`);
-      case "waiting":
-        flags.onWait?.();
-        return output.note(`${underWayText(event.pending)} Waiting; it is safe to stop and run this again.`);
-      case "copy-failed":
-        return output.warn(`The rehydrated copy of ${event.blob} failed. Requesting it again.`);
-      case "went-offline":
-        return output.note(`${event.blob} has gone offline since it was listed, and joins the plan.`);
-      case "copy-kept":
-        return event.reason === "shared"
-          ? output.note("Some rehydrated copies stay, because another command still needs them.")
-          : output.warn(
-            "The rehydrated copies may not be deleted, and are billed as Hot while they stay. " +
-              "Delete rehydrated/ with credentials that may, or let `firn prune` do so after 14 days.",
-          );
+  const emit = (report: RetrievalNotice | Notice): void => {
+    if (report.kind !== "retrieval") {
+      return output[report.kind === "warning" ? "warn" : "note"](report.message);
     }
+    if (report.event.kind !== "priced") emit(retrievalNotice(report.event));
+    else if (!output.flags.quiet) show(report.event.quote);
   };
   const { priority, yes, maxCost, wait, keepRehydrated, waveSize, region } = flags;
   const terms = { priority, yes, maxCost, wait, keepRehydrated, waveSize, region };
-  return { ...terms, ask: canAsk() ? ask : undefined, onEvent, signal };
+  return { ...terms, ask: canAsk() ? ask : undefined, context: { emit, signal } };
 }
 
 /** Has a `PendingError` say what is pending and what to do. */
