@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { join } from "node:path";
 import { type Bytes, MiB, release } from "../../base/buffers.ts";
 import { type ChunkId, type PackName, randomId, shortId } from "../../format/ids.ts";
-import type { ByteRange } from "../../store/store.ts";
+import { type ByteRange, isStoreError } from "../../store/store.ts";
 import { type ChunkCopy, isOffline, type Pack } from "../index/chunk_index.ts";
 import { blobName } from "../layout.ts";
 import { LocalState } from "../local_state.ts";
@@ -20,11 +20,17 @@ export class MetadataReader implements MetadataSource {
   readonly #chunks: ChunkCache;
   /** Those that are under way or have succeeded. */
   readonly #downloads = new Map<PackName, Promise<void>>();
+  /** The blobs whose last download found them in the Archive tier, whatever the listing said. */
+  readonly #offline = new Set<string>();
 
   constructor(private readonly access: ReadAccess, private readonly cache: MetaPackCache) {
     this.#chunks = new ChunkCache(access, {
       capacity: OPEN_FRAME_BYTES,
-      copiesOf: (id) => access.index.copies(id, "meta").flatMap(withSpare),
+      // A pack in the Archive tier is not damaged. The job must hear of it, to warn of the lifecycle rule.
+      copiesOf: (id) =>
+        access.index.copies(id, "meta").flatMap((copy) =>
+          this.#offline.has(copy.pack.blob.name) ? [copy] : withSpare(copy)
+        ),
       sourceOf: (pack) => this.#sourceOf(pack),
       notStored: (id) => `No pack holds metadata chunk ${shortId(id)}.`,
       onOpened: (pack) => this.#warnOfSpare(pack),
@@ -52,11 +58,13 @@ export class MetadataReader implements MetadataSource {
       name,
       () =>
         this.access.store.read(blob.name, MAX_META_PACK_BYTES).then((bytes) => {
+          this.#offline.delete(blob.name);
           this.cache.save(name, bytes);
           release(bytes);
         }, (error) => {
           // Single frames may still be readable.
           if (isDamage(error)) return;
+          if (isStoreError(error, "offline")) this.#offline.add(blob.name);
           this.#downloads.delete(name);
           throw error;
         }),
@@ -75,8 +83,7 @@ export class MetadataReader implements MetadataSource {
 /** Returns the copy, and then the same place in its pack's spare. */
 function withSpare(copy: ChunkCopy): ChunkCopy[] {
   const { blob, spare } = copy.pack;
-  // A pack in the Archive tier is not damaged. The job must hear of it, to warn of the lifecycle rule.
-  const pack = blob.access === "online" && spare && spare !== blob && { ...copy.pack, blob: spare };
+  const pack = spare && spare !== blob && { ...copy.pack, blob: spare };
   return pack && !isOffline(pack) ? [copy, { ...copy, pack }] : [copy];
 }
 
