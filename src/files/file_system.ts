@@ -202,6 +202,11 @@ export function unlessFileError<Result>(
   }
 }
 
+/** Inodes see through bind mounts. Some systems have none, and a rounded one may be a neighbour's too. */
+export function identityOf({ volume, inode, roundedInode }: FileStat): string | undefined {
+  return inode === "0" || roundedInode ? undefined : `${volume} ${inode}`;
+}
+
 export function sameTime(a: Timestamp, b: Timestamp): boolean {
   return a[0] === b[0] && a[1] === b[1];
 }

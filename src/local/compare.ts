@@ -5,7 +5,13 @@ import { DamageError } from "../base/errors.ts";
 import type { DiskMap, Scratch } from "../base/scratch.ts";
 import { mapEach } from "../base/stages.ts";
 import type { TaskRunner, TaskSet, Workers } from "../base/workers.ts";
-import { type FileStat, isFileError, type ReadableFile, type Timestamp } from "../files/file_system.ts";
+import {
+  type FileStat,
+  identityOf,
+  isFileError,
+  type ReadableFile,
+  type Timestamp,
+} from "../files/file_system.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Piece } from "../format/content.ts";
 import type { Entry } from "../format/entry.ts";
@@ -13,7 +19,6 @@ import { MAX_FRAME_BYTES } from "../format/frame.ts";
 import { Keyring } from "../format/keyring.ts";
 import type { Secrets } from "../format/secrets.ts";
 import type { TreeReader } from "../repository/tree/tree_reader.ts";
-import { identityOf } from "./own_folders.ts";
 
 const STRETCH_BYTES = 16 * MiB;
 

@@ -1,7 +1,7 @@
 // firn's own folders, which may lie inside a user's. No job reads, compares or deletes what is in them.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { type FileStat, unlessFileError } from "../files/file_system.ts";
+import { type FileStat, identityOf, unlessFileError } from "../files/file_system.ts";
 import { foldersUpFrom } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { FOLDERS } from "../repository/layout.ts";
@@ -11,11 +11,6 @@ export interface OwnPlaces {
   /** The repository's folder, if it is on this machine. */
   store: { directory?: string };
   local: { cacheDirectory: string };
-}
-
-/** Inodes see through bind mounts. Some systems have none, and a rounded one may be a neighbour's too. */
-export function identityOf({ volume, inode, roundedInode }: FileStat): string | undefined {
-  return inode === "0" || roundedInode ? undefined : `${volume} ${inode}`;
 }
 
 function identityAt(given: string): string | undefined {

@@ -7,7 +7,7 @@ import type { ChunkId, PackKind } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import type { ByteRange } from "../../store/store.ts";
-import { ChunkIndex, type Pack } from "../index/chunk_index.ts";
+import type { ChunkIndex, Pack } from "../index/chunk_index.ts";
 
 export const RUN_BYTES = 4 * MiB;
 /** A run that is little work to open may be longer: each costs a millisecond to fetch and hand to a worker. */
