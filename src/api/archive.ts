@@ -1,9 +1,8 @@
 // The archive job: it takes the backup's lock, opens or creates the repository, and archives the source.
 // The guards that need no repository are in archive_request.ts.
-import { archive } from "../archive/archive.ts";
-import type { ArchiveEvent, ArchiveResult } from "../archive/archive_options.ts";
+import { archive, type ArchiveResult } from "../archive/archive.ts";
 import { readTasks } from "../archive/read/read_tasks.ts";
-import { HeadStart } from "../archive/walk/head_start.ts";
+import type { ArchiveEvent, PathEvent } from "../archive/report.ts";
 import { type Notice, startPhase } from "../base/context.ts";
 import { FirnError } from "../base/errors.ts";
 import { printablePath } from "../base/text.ts";
@@ -16,9 +15,6 @@ import { archiveOptionsOf, type ArchiveRequest, type ArchiveSubject, subjectOf }
 import { countUpload, type JobContext } from "./job.ts";
 import type { Connection, JobAccess } from "./open.ts";
 import { recorded, type RunRecord } from "./runs/runs.ts";
-
-/** What became of one path. These come only with `listPaths` or `logFiles`. */
-export type ArchivedPath = Exclude<ArchiveEvent, { message: string }>;
 
 export interface ArchivedBackup extends ArchiveResult {
   /** "partial" if a path needs attention. Each such path has had a warning. */
@@ -46,7 +42,7 @@ export function archiveJson(result: ArchivedBackup): object {
   };
 }
 
-function logLine(event: Exclude<ArchiveEvent, { kind: Notice["kind"] }>): string {
+function logLine(event: ArchiveEvent): string {
   const path = printablePath(event.path);
   if (event.kind === "change") return `${event.change} ${path}`;
   return `${event.kind} ${path} (${event.kind === "problem" ? event.message : event.reason})`;
@@ -54,7 +50,7 @@ function logLine(event: Exclude<ArchiveEvent, { kind: Notice["kind"] }>): string
 
 /** Returns an `emit` that turns each problem into a warning, and keeps the log of files. */
 function relay(
-  { emit }: JobContext<ArchivedPath>,
+  { emit }: JobContext<PathEvent>,
   fileLog: Pick<RunRecord, "logFile"> | undefined,
 ): (event: ArchiveEvent | Notice) => void {
   return (event) => {
@@ -83,19 +79,19 @@ function checkMayCreate({ caller }: Connection, request: ArchiveRequest, locatio
 }
 
 async function openAndArchive(
-  context: JobContext<ArchivedPath>,
+  context: JobContext<PathEvent>,
   connection: Connection,
   request: ArchiveRequest,
   subject: ArchiveSubject,
   record: RunRecord,
 ): Promise<ArchivedBackup> {
-  const { workers, progress, signal } = context;
-  const { name, folder } = subject;
+  const { workers, progress } = context;
+  const { name } = subject;
   const { dryRun = false } = request;
   const options = archiveOptionsOf(context, connection, request, subject);
   const emit = relay(context, request.logFiles ? record : undefined);
   let repositoryCreated = false;
-  let headStart: HeadStart | undefined;
+  let isScanning = false;
 
   async function whenEmpty(access: JobAccess): Promise<Repository> {
     const { location } = access.store;
@@ -120,16 +116,17 @@ async function openAndArchive(
     repositoryId: string,
   ): void {
     const warmUp = (): void => workers.warmUp(readTasks, frameTasks);
-    if (folder === undefined) return warmUp();
-    if (headStart) return;
+    if (!options.source.scanEarly) return warmUp();
+    if (isScanning) return;
+    isScanning = true;
     const local = new LocalState(cacheDirectory, repositoryId, store.location, avoidsCache);
-    headStart = cleanUp.use(new HeadStart(local, folder, name, options, warmUp));
+    cleanUp.use(options.source.scanEarly(local, name, warmUp));
   }
 
   let hasBegun = false;
   const result = await connection.withRepository(context, { whenEmpty, onUnlocking }, async (repository) => {
     // The job starts again after trouble with the cache. By then a command may have used up its input.
-    if (folder === undefined && hasBegun) {
+    if (options.source.describe().readsOnce && hasBegun) {
       throw new FirnError(
         "cache-failed",
         "No snapshot was made, because firn does not start a command twice. Run the archive again.",
@@ -137,19 +134,7 @@ async function openAndArchive(
     }
     startPhase(context, FIRST_PHASE);
     using _upload = countUpload(progress, repository.store);
-    // There is no telling which file a command takes the passphrase from, except by its content.
-    const keepSecret = connection.settings.passphraseCommand === undefined
-      ? undefined
-      : connection.passphrase;
-    return await archive(repository, {
-      ...options,
-      keepSecret,
-      headStart,
-      workers,
-      progress,
-      signal,
-      onEvent: emit,
-    })
+    return await archive({ ...context, emit }, repository, options)
       .finally(() => hasBegun = progress.phase !== FIRST_PHASE);
   });
   const outcome = result.counts.problems > 0 ? "partial" : "success";
@@ -158,7 +143,7 @@ async function openAndArchive(
 
 /** Stores a snapshot of a folder or of a command's output, unless the last snapshot still holds. */
 export async function archiveBackup(
-  context: JobContext<ArchivedPath> & { record?: RunRecord },
+  context: JobContext<PathEvent> & { record?: RunRecord },
   connection: Connection,
   request: ArchiveRequest,
 ): Promise<ArchivedBackup> {

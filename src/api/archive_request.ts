@@ -4,8 +4,11 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { ArchiveOptions, Source } from "../archive/archive_options.ts";
-import { checkSource, findSource } from "../archive/guards.ts";
+import type { ArchiveOptions } from "../archive/archive.ts";
+import { commandSource } from "../archive/command_source.ts";
+import type { PathSelection, Treatments } from "../archive/folder/folder_rules.ts";
+import { checkSource, findSource, folderSource } from "../archive/folder/folder_source.ts";
+import type { Source } from "../archive/source.ts";
 import { UsageError } from "../base/errors.ts";
 import { unlessFileError } from "../files/file_system.ts";
 import { parseRule, type Rule } from "../files/ignore_rules.ts";
@@ -83,7 +86,7 @@ export function subjectOf(env: Environment, request: ArchiveRequest): ArchiveSub
   return { name: name ?? runnerName ?? `${host ?? hostname()}:${folder}`, folder };
 }
 
-type Rules = Pick<ArchiveOptions, "exclude" | "scope" | "noCompress" | "noGroup" | "removeLocal">;
+type Rules = Pick<PathSelection, "exclude" | "scope"> & Treatments;
 
 function exclusionRules({ flag, value }: { flag: string; value: string }): Rule[] {
   return flag === "exclude-file"
@@ -153,48 +156,52 @@ function neededFiles({ settings, caller: { env } }: Connection, request: Archive
     .flatMap((path) => (path && realPathIfFound(path)) || []);
 }
 
+function sourceOf(
+  warn: (message: string) => void,
+  connection: Connection,
+  request: ArchiveRequest,
+  folder: string | undefined,
+): Source {
+  const { settings, caller: { env } } = connection;
+  const roots = folder ? [folder, resolve(request.operands[0])] : [];
+  const { warnings, exclude, scope, ...treatments } = rulesOf(request, roots, env);
+  if (folder === undefined) {
+    const { operands: args, commandDirectory: cwd, commandTimeout: timeout = Infinity } = request;
+    const child = { env, passEnv: settings.passEnv, cwd, timeout };
+    return commandSource({ args, fileName: request.as!, child }, treatments);
+  }
+  const sentinels = request.sentinel?.map((text) => sentinelPath(text, roots)) ?? [];
+  const root = findSource(openFileSystem(), folder);
+  if (!request.force) checkSource(openFileSystem(), folder, sentinels);
+  for (const warning of warnings) warn(warning);
+  const { smallFileSize, downloadPlaceholders, writePointers, totalsAfter } = request;
+  return folderSource(root, {
+    ...{ ...treatments, smallFileSize, downloadPlaceholders, writePointers, totalsAfter },
+    selection: { ...plainSelection(request), exclude, scope, stateFolder: stateFolderOf(env) },
+    trust: request.rehash ? "nothing" : request.fastHash ? "fingerprint" : "metadata",
+    keepLocal: treatments.removeLocal &&
+      [...neededFiles(connection, request), ...sentinels.map((path) => join(folder, path))],
+    // There is no telling which file a command takes the passphrase from, except by its content.
+    keepSecret: () => settings.passphraseCommand === undefined ? undefined : connection.passphrase,
+  });
+}
+
 /** Without `force`, fails with a `SkippedError` if a sentinel is missing or a restore is unfinished. */
 export function archiveOptionsOf(
   { emit }: Pick<Watcher, "emit">,
   connection: Connection,
   request: ArchiveRequest,
   { name, folder }: ArchiveSubject,
-): Omit<ArchiveOptions, "workers"> {
+): ArchiveOptions {
   const { env } = connection.caller;
   const warn = (message: string): void => emit({ kind: "warning", message });
-  const roots = folder ? [folder, resolve(request.operands[0])] : [];
-  const { warnings, ...rules } = rulesOf(request, roots, env);
-  const sentinels = folder ? request.sentinel?.map((text) => sentinelPath(text, roots)) ?? [] : [];
-  const source: Source = folder ? { kind: "folder", path: findSource(openFileSystem(), folder) } : {
-    kind: "command",
-    args: request.operands,
-    fileName: request.as!,
-    child: {
-      env,
-      passEnv: connection.settings.passEnv,
-      cwd: request.commandDirectory,
-      timeout: request.commandTimeout ?? Infinity,
-    },
-  };
-  if (folder && !request.force) checkSource(openFileSystem(), folder, sentinels);
-  for (const warning of warnings) warn(warning);
-  const { tag: tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force } = request;
+  const { tag: tags, tier, packSize, compression, partialEvery, dryRun, force, host, perHost } = request;
   return {
-    ...{ source, name, tags, tier, packSize, smallFileSize, compression, partialEvery, dryRun, force },
-    ...plainSelection(request),
-    ...rules,
-    host: request.host,
-    perHost: request.perHost,
+    ...{ name, tags, tier, packSize, compression, partialEvery, dryRun, force, host, perHost },
+    source: sourceOf(warn, connection, request, folder),
     inCi: runsInCi(env),
     isInHistory: (id) => isInHistory(env, warn, id),
     namedAfterSource: request.name === undefined,
-    trust: request.rehash ? "nothing" : request.fastHash ? "fingerprint" : "metadata",
-    downloadPlaceholders: request.downloadPlaceholders,
-    writePointers: request.writePointers && folder !== undefined,
-    keepLocal: rules.removeLocal &&
-      [...neededFiles(connection, request), ...sentinels.map((path) => join(folder!, path))],
-    stateFolder: stateFolderOf(env),
     listPaths: request.listPaths || request.logFiles,
-    totalsAfter: request.totalsAfter,
   };
 }

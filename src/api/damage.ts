@@ -1,6 +1,6 @@
 // What `check` and `repair` share: the way to a repository that no cache can flatter, the source folder, and
 // the account of damaged files and blobs.
-import type { ArchiveOptions } from "../archive/archive_options.ts";
+import type { ArchiveOptions } from "../archive/archive.ts";
 import { FirnError } from "../base/errors.ts";
 import { plural } from "../base/text.ts";
 import type { AffectedFile } from "../maintain/check/damage.ts";
@@ -72,7 +72,7 @@ export function warnOfProblems(
 }
 
 /** A folder, and how it is archived. */
-export type ArchivedFolder = Omit<ArchiveOptions, "workers"> & { folder: string };
+export type ArchivedFolder = ArchiveOptions & { folder: string };
 
 /** How the source was archived, which rebuilding its listings has to repeat. */
 export type SourceSettings =
@@ -98,18 +98,17 @@ export async function describeSource(
   const subject = subjectOf(connection.caller.env, request);
   return {
     ...archiveOptionsOf(context, connection, request, subject),
-    signal: context.signal,
     folder: subject.folder!,
   };
 }
 
 /** Shows the folder through the eyes of an archive that writes nothing. */
 export function openSourceFolder(
-  { workers, emit }: JobContext,
+  context: JobContext,
   repository: Repository,
   request: ArchivedFolder,
 ): SourceFolder {
-  const { folder } = request;
+  const [{ emit }, { folder }] = [context, request];
   let warnings = 0;
   /** A folder that `archive` would refuse, as for a bad rule file, may still hold lost chunks. */
   const orWarn = (what: string, work: Promise<void>): Promise<void> =>
@@ -120,12 +119,12 @@ export function openSourceFolder(
   return {
     folder,
     async rebuildListings(onChunk): Promise<void> {
-      const { rebuildListings } = await import("../archive/rebuild_listings.ts");
-      await orWarn("rebuild listings from", rebuildListings(repository, { ...request, workers, onChunk }));
+      const { rebuildListings } = await import("../archive/archive.ts");
+      await orWarn("rebuild listings from", rebuildListings(context, repository, request, onChunk));
     },
     async findExcluded(onPath): Promise<void> {
-      const { listExclusions } = await import("../archive/list_exclusions.ts");
-      await orWarn("apply the rules to", listExclusions(repository, { ...request, workers }, folder, onPath));
+      const { listExclusions } = await import("../archive/archive.ts");
+      await orWarn("apply the rules to", listExclusions(context, repository, request, onPath));
     },
     onUnreadable: ({ message }) =>
       emit({ kind: ++warnings <= MOST_SOURCE_WARNINGS ? "warning" : "detail", message }),

@@ -1,125 +1,293 @@
+// An archive reads a source, stores the chunks that the repository lacks, and commits a snapshot.
+//
+// `archive` shows the steps of a run, and `readTree` shows the chain of stages that the data goes through.
+// source.ts says what a source is, and items.ts what flows along the chain. There are two sources: folder/ walks
+// and reads a local folder, and command_source.ts runs a command. hashcache/ spares reading files twice, read/ cuts
+// content into chunks, tree/ completes the tree and compares it with the last one, publish.ts makes snapshots, and
+// pointers/ frees local space afterwards.
+import { type Bytes, release, totalLength } from "../base/buffers.ts";
+import { pauser } from "../base/concurrency.ts";
+import { type Context, type Notice, startPhase } from "../base/context.ts";
 import { FirnError } from "../base/errors.ts";
+import type { Scratch } from "../base/scratch.ts";
+import type { RelativePath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
+import type { ChunkId, PackName } from "../format/ids.ts";
 import { machineOf, type Snapshot } from "../format/snapshot.ts";
-import { Commit, stillStored } from "../repository/commit.ts";
+import type { PackSettings } from "../format/table_of_contents.ts";
 import { mendKeysAndConfig } from "../repository/key_copies.ts";
-import type { Repository } from "../repository/repository.ts";
-import { saveIndex } from "../repository/save_index.ts";
-import { readSnapshot } from "../repository/snapshots.ts";
+import type { Repository, View } from "../repository/repository.ts";
 import { completeSpares } from "../repository/spares.ts";
+import { buildListings } from "../repository/tree/build_listings.ts";
+import type { ChunkBatch, Flush, NewChunk } from "../repository/write/chunk_stream.ts";
+import type { WrittenPack } from "../repository/write/upload_packs.ts";
 import { writePacks } from "../repository/write/write_packs.ts";
-import { totalLength } from "../base/buffers.ts";
-import type { ArchiveOptions, ArchiveResult } from "./archive_options.ts";
-import { capture } from "./capture.ts";
-import { draftOf, repeats } from "./draft.ts";
-import { dryRun } from "./dry_run.ts";
-import { checkSameSource, lookForEarlierName } from "./moved_source.ts";
-import { offlineBytes } from "./offline_bytes.ts";
-import { forgetPartials } from "./partial_snapshots.ts";
-import { Pass, type Run } from "./pass.ts";
-import { leavePointers } from "./pointers/leave_pointers.ts";
-import { verifyRemovable } from "./pointers/verify_removable.ts";
-import { startRun } from "./start_run.ts";
-import { classifyChanges } from "./tree/changes.ts";
+import type { Tier } from "../store/tariff.ts";
+import {
+  checkNotEmptied,
+  checkSameSource,
+  type GuardOptions,
+  guardTree,
+  lookForEarlierName,
+} from "./guards.ts";
+import { BackupCache, writeHashcache } from "./hashcache/backup_cache.ts";
+import { type BackupHistory, findHistory } from "./history.ts";
+import type { CompleteBatch } from "./items.ts";
+import { forecastPointers, leavePointers } from "./pointers/leave_pointers.ts";
+import { planPointers, verifyRemovable } from "./pointers/pointer_plan.ts";
+import { addCheckpoints, type ArchivedTree, offlineBytes, Publisher, repeats } from "./publish.ts";
+import { readTasks } from "./read/read_tasks.ts";
+import { cutStreams, hashSegments, joinSegments } from "./read/segments.ts";
+import { type ArchiveCounts, type ArchiveEvent, Reporter, type SkippedMount } from "./report.ts";
+import type { Attempt, Source, SourceReading } from "./source.ts";
+import { classifyChanges, countEntries } from "./tree/changes.ts";
+import { keepPrevious, markLost } from "./tree/keep_previous.ts";
 
-const MAX_TRIES = 3;
+const MAX_ATTEMPTS = 3;
 
-/** Where the cache notes a name's last snapshot, with the packs that were good when all of it was stored. */
-function storedKey({ options }: Run): string {
-  return `stored ${options.name}`;
+export interface ArchiveOptions extends GuardOptions, Partial<PackSettings> {
+  source: Source;
+  tags?: readonly string[];
+  tier?: Tier;
+  /** Milliseconds between partial snapshots. */
+  partialEvery?: number;
+  /** Whether to send an event for each path that is changed, excluded or removed. */
+  listPaths?: boolean;
 }
 
-/** Whether no pack has gone since every chunk of the last snapshot was known to have a good copy. */
-function parentIsStored(run: Run): boolean {
-  const [id, stamp] = run.repository.local.recall(storedKey(run))?.split("/") ?? [];
-  return id !== undefined && id === run.parent?.id && run.repository.index.holds(stamp);
+export interface ArchiveResult extends Pick<Snapshot, "massChange" | "wholeVersions"> {
+  skippedMounts: SkippedMount[];
+  /** Set by a dry run: the machine whose history the snapshot would join. */
+  machine?: string;
+  status: "created" | "unchanged";
+  /** The new snapshot, or the one that still holds. A dry run creates none. */
+  snapshot?: Snapshot;
+  counts: ArchiveCounts;
 }
 
-function store(pass: Pass): Promise<void> {
-  const { repository, counts, options: { workers, signal, tier, packSize, compression } } = pass;
-  return capture(pass, (chunks) =>
-    chunks.pipeTo(writePacks(repository, {
-      workers,
-      signal,
-      tier: tier ?? repository.config.dataTier,
-      packSize,
-      compression,
-      onPack({ pack, kind, chunks }): void {
-        pass.run.soundPacks.add(pack);
-        if (kind === "data") counts.bytesNew += totalLength(chunks);
-      },
-    })));
-}
+/** A run whose history is known, and whose index is up to date. */
+class ArchiveRun implements Disposable {
+  readonly publisher: Publisher;
 
-/** The snapshot that now stands for the source. Undefined if a chunk of it turns out to have no good copy. */
-async function attempt(pass: Pass, commit: Commit, checkedAt: number): Promise<Snapshot | undefined> {
-  const { repository, counts, run: { parent } } = pass;
-  const uploadedBefore = repository.blobs.bytesUploaded;
-  await store(pass);
-  if (!await verifyRemovable(pass)) return undefined;
-  Object.assign(pass.progress, { phase: "Committing", files: undefined, bytes: undefined });
-  if (!await classifyChanges(pass, repository.metadata)) return undefined;
-  const draft = draftOf(pass, pass.root!, counts);
-  // The last snapshot may have been forgotten while this run went on.
-  const stillHolds = parent && repeats(draft, parent) &&
-    typeof (await readSnapshot(repository, parent.id)).stored === "object";
-  if (!stillHolds) return await commit.attempt(draft, checkedAt);
-  if (repository.blobs.bytesUploaded === uploadedBefore && repository.index.losses === checkedAt) {
-    return parent;
+  private constructor(
+    private readonly context: Context<ArchiveEvent>,
+    readonly options: ArchiveOptions,
+    readonly view: View,
+    readonly history: BackupHistory,
+    readonly report: Reporter,
+    private readonly scratch: Scratch,
+  ) {
+    this.publisher = new Publisher(view, options.source.describe(), history, options);
   }
-  await saveIndex(repository);
-  return await stillStored(repository, draft, checkedAt) ? parent : undefined;
+
+  static async start(
+    context: Context<ArchiveEvent>,
+    repository: Repository,
+    options: ArchiveOptions,
+  ): Promise<ArchiveRun> {
+    const scratch = repository.local.newScratch();
+    const report = new Reporter(context, scratch, options.listPaths);
+    const history = await findHistory(repository, options, report);
+    return new ArchiveRun(context, options, await repository.view(), history, report, scratch);
+  }
+
+  attempt(checksIndex: boolean): Attempt & Disposable {
+    const { view, history, report, context: { signal, progress, workers } } = this;
+    const { name, force = false, dryRun = false } = this.options;
+    const scratch = view.local.newScratch();
+    report.startAttempt();
+    startPhase(this.context, "Scanning", { files: 0, bytes: 0 });
+    return {
+      ...{ signal, progress, view, history, checksIndex, force, dryRun, report, scratch },
+      cache: new BackupCache(view.local.database, name, dryRun, scratch),
+      tasks: workers.use(readTasks, view.keys.secrets),
+      [Symbol.dispose]: () => scratch[Symbol.dispose](),
+    };
+  }
+
+  [Symbol.dispose](): void {
+    this.scratch[Symbol.dispose]();
+  }
+}
+
+/** Reads the source, and hands `store` every chunk that was read and every listing. */
+async function readTree(
+  { options, publisher }: ArchiveRun,
+  attempt: Attempt,
+  store: (chunks: ReadableStream<ChunkBatch | Flush>) => Promise<void>,
+): Promise<ArchivedTree & Omit<SourceReading, "items">> {
+  const { view, history, checksIndex, report, report: { counts }, cache, tasks, progress } = attempt;
+  const { items, mounts = new Map(), ...reading } = options.source.read(attempt);
+  const wholeVersions = new Map<number, string>();
+  const listings = buildListings<CompleteBatch>(view.keys);
+  const growing = {
+    isFinished: listings.isFinished,
+    soFar: () => ({ ...listings.soFar(), counts: { ...counts }, mounts, wholeVersions }),
+  };
+  const checkTree = async (): Promise<void> => {
+    await reading.checkTree?.(counts);
+    if (!options.force) checkNotEmptied(options.source.describe(), history, counts);
+  };
+
+  const chunks = items
+    .pipeThrough(cutStreams(tasks, counts))
+    .pipeThrough(hashSegments(tasks, counts))
+    .pipeThrough(joinSegments(view.keys))
+    .pipeThrough(keepPrevious(view.trees, history, mounts, report))
+    .pipeThrough(markLost(view, checksIndex, report))
+    .pipeThrough(planPointers(reading.pointers))
+    .pipeThrough(listings)
+    .pipeThrough(writeHashcache(cache))
+    .pipeThrough(countEntries(counts, wholeVersions, progress))
+    .pipeThrough(guardTree<ChunkBatch>(checkTree));
+  try {
+    await store(
+      options.dryRun
+        ? chunks
+        : chunks.pipeThrough(addCheckpoints(attempt, publisher, growing, options.partialEvery)),
+    );
+  } finally {
+    // A rerun need not read again what this attempt has read.
+    cache.save();
+  }
+  return { ...reading, root: await listings.root, counts, mounts, wholeVersions };
 }
 
 /** Stores the source and commits a snapshot of it, unless the last one still holds. */
-export async function archive(repository: Repository, options: ArchiveOptions): Promise<ArchiveResult> {
-  if (options.removeLocal) repository.keys.requireFullKey("use --remove-local");
-  const run = await startRun(repository, options);
-  await checkSameSource(run);
-  if (options.source.kind === "folder" && openFileSystem().lacksAttributes) {
-    options.onEvent?.({
-      kind: "note",
-      message: "On this system firn does not archive ACLs or other extended attributes.",
-    });
+export async function archive(
+  context: Context<ArchiveEvent>,
+  repository: Repository,
+  options: ArchiveOptions,
+): Promise<ArchiveResult> {
+  const { signal, workers } = context;
+  const source = options.source.describe();
+  if (source.removesFiles) repository.keys.requireFullKey("use --remove-local");
+  using run = await ArchiveRun.start(context, repository, options);
+  const { view, history, report, publisher } = run;
+  await checkSameSource(view.trees, source, history, options, report);
+  if (source.kind === "folder" && openFileSystem().lacksAttributes) {
+    report.note("On this system firn does not archive ACLs or other extended attributes.");
   }
-  await lookForEarlierName(run);
-  if (options.dryRun) return { ...await dryRun(run), machine: machineOf(run.origin) };
-  const { index, blobs, local } = repository;
-  const commit = new Commit(repository);
-  const uploadedBefore = blobs.bytesUploaded;
-  const work = { bytesRead: 0, bytesNew: 0 };
-  if (repository.lacksCopies) await mendKeysAndConfig(repository);
-  await completeSpares(repository, run.snapshots);
-  const trusting = parentIsStored(run);
-  // A command is not run twice. A pass that took the cache on trust does not count as a try.
-  const tries = options.source.kind === "command" ? 1 : MAX_TRIES + Number(trusting);
+  await lookForEarlierName(view, source, history, options, report);
+  if (options.dryRun) return await dryRun(run);
+
+  const uploadedBefore = view.blobs.bytesUploaded;
+  if (view.lacksCopies) await mendKeysAndConfig(view);
+  await completeSpares(view, history.snapshots);
+  /** The packs that this run has written or read back. */
+  const soundPacks = new Set<PackName>();
+  const onPack = ({ pack, kind, chunks }: WrittenPack): void => {
+    soundPacks.add(pack);
+    if (kind === "data") report.counts.bytesNew += totalLength(chunks);
+  };
+  const { packSize, compression, parity, tier = view.config.dataTier } = options;
+  const packOptions = { workers, signal, tier, packSize, compression, parity, onPack };
+  const trustsCache = publisher.parentIsStored();
+  // An attempt that took the cache on trust does not count.
+  const attempts = source.readsOnce ? 1 : MAX_ATTEMPTS + Number(trustsCache);
   try {
-    for (let tried = 0; tried < tries; tried++) {
-      using pass = new Pass(run, tried > 0 || !trusting);
-      const counts = Object.assign(pass.counts, work);
-      const snapshot = await attempt(pass, commit, index.losses);
-      Object.assign(work, { bytesRead: counts.bytesRead, bytesNew: counts.bytesNew });
+    for (let tried = 0; tried < attempts; tried++) {
+      using attempt = run.attempt(tried > 0 || !trustsCache);
+      const before = { bytesUploaded: view.blobs.bytesUploaded, losses: view.index.losses };
+      const tree = await readTree(run, attempt, (chunks) => chunks.pipeTo(writePacks(view, packOptions)));
+      const { pointers, counts, skippedMounts = [] } = tree;
+      if (pointers && !await verifyRemovable(context, view, pointers, soundPacks, report)) continue;
+      startPhase(context, "Committing");
+      const verdict = await classifyChanges(attempt, tree, view.metadata);
+      const snapshot = verdict && await publisher.commit(publisher.draft(tree, verdict), before);
       if (!snapshot) continue;
-      local.remember(storedKey(run), `${snapshot.id}/${index.stamp()}`);
-      if (pass.verdict.warning) run.warn(pass.verdict.warning);
-      if (snapshot !== run.parent) await forgetPartials(run, snapshot.id);
-      await leavePointers(pass);
-      counts.bytesUploaded = blobs.bytesUploaded - uploadedBefore;
-      counts.bytesOffline = await offlineBytes(repository, snapshot);
-      return {
-        status: snapshot === run.parent ? "unchanged" : "created",
-        snapshot,
-        counts,
-        skippedMounts: pass.skippedMounts,
-        massChange: pass.verdict.massChange,
-      };
+
+      const status = snapshot === history.parent ? "unchanged" : "created";
+      if (verdict.warning) report.warn(verdict.warning);
+      if (status === "created") await publisher.forgetPartials(snapshot.id);
+      if (pointers) await leavePointers(context, view, pointers, report);
+      counts.bytesUploaded = view.blobs.bytesUploaded - uploadedBefore;
+      counts.bytesOffline = await offlineBytes(view, snapshot);
+      return { status, snapshot, counts, skippedMounts, massChange: verdict.massChange };
     }
   } finally {
-    if (!options.signal?.aborted) await commit.finish();
+    if (!signal.aborted) await publisher.finish();
   }
   throw new FirnError(
     "commit-failed",
     "Packs that this run needs went from the repository before it could commit, so no snapshot was made. " +
       "Run the archive again; if this repeats, run `firn check`.",
   );
+}
+
+/** Stands in for the writer, and stores nothing. `onChunk` must copy the bytes that it keeps. */
+function eachChunk(
+  signal: AbortSignal,
+  onChunk: (chunk: NewChunk) => unknown,
+): (batches: ReadableStream<ChunkBatch | Flush>) => Promise<void> {
+  return (batches) =>
+    batches.pipeTo(
+      new WritableStream({
+        async write(batch): Promise<void> {
+          if (!("chunks" in batch)) return;
+          for (const chunk of batch.chunks) await onChunk(chunk);
+          batch.spent?.forEach(release);
+        },
+      }),
+      { signal },
+    );
+}
+
+/** Reads what a run would read and stores nothing. New listings are kept aside, to be compared. */
+async function dryRun(run: ArchiveRun): Promise<ArchiveResult> {
+  const { view: { index, metadata }, history: { parent, origin }, report, publisher } = run;
+  using attempt = run.attempt(true);
+  const fresh = attempt.scratch.sql("CREATE TABLE chunks (id TEXT PRIMARY KEY, bytes BLOB)");
+  const keepAside = ({ id, bytes, lane: { kind } }: NewChunk): void => {
+    if (index.hasGoodCopy(id)) return;
+    const isNew = fresh.run("INSERT OR IGNORE INTO chunks VALUES (?, ?)", id, kind === "meta" ? bytes : null);
+    if (isNew && kind === "data") report.counts.bytesNew += bytes.length;
+  };
+  const read = async (id: ChunkId): Promise<Bytes> =>
+    fresh.get<{ bytes: Bytes }>("SELECT bytes FROM chunks WHERE id = ?", id)?.bytes ??
+      await metadata.read(id);
+  const tree = await readTree(run, attempt, eachChunk(attempt.signal, keepAside));
+  const verdict = await classifyChanges(attempt, tree, { read });
+  if (tree.pointers) forecastPointers(tree.pointers, report);
+  const draft = publisher.draft(tree, verdict);
+  const result = { counts: tree.counts, skippedMounts: tree.skippedMounts ?? [], machine: machineOf(origin) };
+  if (parent && repeats(draft, parent)) return { ...result, status: "unchanged", snapshot: parent };
+  if (verdict?.warning) report.warn(verdict.warning);
+  return { ...result, status: "created", massChange: draft.massChange, wholeVersions: draft.wholeVersions };
+}
+
+/** Gives `onChunk` each listing and chunk list that archiving the source would make. It writes and reports nothing. */
+export async function rebuildListings(
+  { signal, workers }: Pick<Context, "signal" | "workers">,
+  repository: Repository,
+  options: ArchiveOptions,
+  onChunk: (id: ChunkId, bytes: Bytes) => unknown,
+): Promise<void> {
+  const context = { signal, workers, progress: { phase: "" }, emit(): void {} };
+  using run = await ArchiveRun.start(context, repository, { ...options, dryRun: true, force: true });
+  using attempt = run.attempt(true);
+  await readTree(
+    run,
+    attempt,
+    eachChunk(signal, ({ id, bytes, lane }) => lane.kind === "meta" && onChunk(id, bytes)),
+  );
+}
+
+/** Gives `onPath` each path that archiving the source would leave out. It reads no file's content. */
+export async function listExclusions(
+  { signal, workers }: Pick<Context, "signal" | "workers">,
+  repository: Repository,
+  options: ArchiveOptions,
+  onPath: (path: RelativePath) => void,
+): Promise<void> {
+  const emit = (event: ArchiveEvent | Notice): void => void (event.kind === "excluded" && onPath(event.path));
+  const context = { signal, workers, progress: { phase: "" }, emit };
+  using run = await ArchiveRun.start(context, repository, {
+    ...options,
+    dryRun: true,
+    force: true,
+    listPaths: true,
+  });
+  using attempt = run.attempt(false);
+  await options.source.walk?.(attempt).pipeTo(new WritableStream({ write: pauser(signal) }));
 }

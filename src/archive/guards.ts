@@ -1,117 +1,205 @@
-// Refusals that keep a missing or half-there source from becoming the latest snapshot.
-import { FirnError, SkippedError, UsageError } from "../base/errors.ts";
+// Refusals that keep a different or emptied source from becoming a backup's latest snapshot. They hold for every
+// source. Those that only a folder needs are in folder/folder_source.ts.
+import { existsSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { KiB, MiB } from "../base/buffers.ts";
+import { DamageError, FirnError, SkippedError } from "../base/errors.ts";
+import { lockstepStage, type Stage } from "../base/stages.ts";
 import { formatCount } from "../base/text.ts";
-import { type FileSystem, isFileError, unlessFileError } from "../files/file_system.ts";
-import { foldersUpFrom, localPath, type RelativePath } from "../files/names.ts";
+import { type FileSystem, isFileError } from "../files/file_system.ts";
+import { localPath } from "../files/names.ts";
+import { openFileSystem } from "../files/open_file_system.ts";
+import type { Entry } from "../format/entry.ts";
 import { pointerPath } from "../format/pointer.ts";
-import { MARKER_NAME } from "../local/restore_marker.ts";
-import { rootVisit } from "../repository/tree/tree_reader.ts";
-import type { Pass } from "./pass.ts";
-import { sourceWasUnmounted } from "./walk/mounts.ts";
+import { isFromHost, type Snapshot } from "../format/snapshot.ts";
+import type { View } from "../repository/repository.ts";
+import { rootVisit, type TreeReader, type Visit } from "../repository/tree/tree_reader.ts";
+import { Hashcache } from "./hashcache/hashcache.ts";
+import type { BackupHistory, BackupIdentity } from "./history.ts";
+import type { ArchiveCounts, Reporter } from "./report.ts";
+import type { SourceInfo } from "./source.ts";
 
-export const FORCE_ADVICE = "If that is right, pass --force.";
-
-function exists(files: FileSystem, path: string): boolean {
-  return unlessFileError(() => files.find(path)) !== undefined;
+export interface GuardOptions extends BackupIdentity {
+  /** Whether the name was made from the path, and so cannot stand for another tree. */
+  namedAfterSource?: boolean;
 }
 
-/** The folder's real path. */
-export function findSource(files: FileSystem, given: string): string {
+const FORCE_ADVICE = "If that is right, pass --force.";
+
+const SAMPLE_SIZE = 200;
+const SIZE_CLASSES = [4 * KiB, 1 * MiB, 100 * MiB, Infinity];
+
+/** Files from all over the tree, with a fair share for each size class. */
+async function sampleOf(trees: TreeReader, root: Entry): Promise<Visit[]> {
+  const classes = SIZE_CLASSES.map(() => ({ visits: [] as Visit[], seen: 0, stride: 1 }));
+  for await (const visits of trees.walk(rootVisit(root))) {
+    for (const visit of visits) {
+      if (visit.entry.kind === "directory" || visit.unreadableSince) continue;
+      const group = classes[SIZE_CLASSES.findIndex((limit) => visit.entry.size < limit)];
+      if (group.seen++ % group.stride === 0) group.visits.push(visit);
+      if (group.visits.length < 2 * SAMPLE_SIZE) continue;
+      // The number of files is not known yet, so a full class is thinned out.
+      group.visits = group.visits.filter((_, at) => at % 2 === 0);
+      group.stride *= 2;
+    }
+  }
+  let room = SAMPLE_SIZE;
+  return classes.map(({ visits }) => visits).sort((a, b) => a.length - b.length).flatMap((visits, at) => {
+    const share = Math.min(visits.length, Math.floor(room / (classes.length - at)));
+    room -= share;
+    return Array.from({ length: share }, (_, pick) => visits[Math.floor(pick * visits.length / share)]);
+  });
+}
+
+const NEEDED_RATE = 0.95;
+const SHOWN_MISMATCHES = 10;
+/** Each comparison reads a snapshot's whole tree. */
+const COMPARED_BACKUPS = 3;
+
+/** Files grow from night to night, so a size says nothing. */
+function mismatch(files: FileSystem, root: string, { path, entry }: Visit): string | undefined {
   try {
-    const path = files.realPath(given);
-    if (files.stat(path).kind === "directory") return path;
+    const stat = files.find(localPath(root, path));
+    if (!stat) return files.find(pointerPath(localPath(root, path))) ? undefined : "missing";
+    return stat.kind === entry.kind ? undefined : `now a ${stat.kind}`;
   } catch (error) {
-    if (!isFileError(error)) throw error;
-    throw new SkippedError(
-      "source-missing",
-      `Cannot archive ${given}: ${error.reason}. Check the path, and that its disk is mounted.`,
-    );
+    if (isFileError(error)) return error.reason;
+    throw error;
   }
-  throw new UsageError(
-    "bad-source",
-    `Cannot archive ${given}: it is not a folder. Give the folder that holds it.`,
+}
+
+interface Likeness {
+  sampled: number;
+  mismatches: string[];
+  /** The share of the sample that the folder has. */
+  rate: number;
+}
+
+async function compare(trees: TreeReader, { root }: Snapshot, folder: string): Promise<Likeness> {
+  const sample = await sampleOf(trees, root);
+  const mismatches = sample.flatMap((visit) => {
+    const reason = mismatch(openFileSystem(), folder, visit);
+    return reason ? [`${visit.path}: ${reason}`] : [];
+  });
+  const sampled = sample.length;
+  return { sampled, mismatches, rate: sampled === 0 ? 1 : (sampled - mismatches.length) / sampled };
+}
+
+function refusal(message: string, details: readonly string[] = []): SkippedError {
+  const lines = details.map((line) => `\n  ${line.replaceAll("\n", "\\n")}`).join("");
+  return new SkippedError("different-source", `${message}${lines}\n${FORCE_ADVICE}`);
+}
+
+/** Fails unless the source is, as far as can be told, the one that this name has stood for. */
+export async function checkSameSource(
+  trees: TreeReader,
+  source: SourceInfo,
+  { parent, unreadableLast }: BackupHistory,
+  { name, force, namedAfterSource }: GuardOptions,
+  report: Reporter,
+): Promise<void> {
+  const place = source.kind === "command" ? "a command" : source.path;
+  const earlierPlace = parent && (parent.command ? "a command" : parent.source);
+  const isKnown = force || namedAfterSource || place === earlierPlace;
+  if (unreadableLast && isKnown) report.warn(`${unreadableLast} \`firn check\` tells what is damaged.`);
+  if (isKnown) return;
+  const cannotTell = `So firn cannot tell whether ${place} is what "${name}" stands for.`;
+  if (unreadableLast) throw refusal(`${unreadableLast} ${cannotTell}`);
+  if (!parent) return;
+  const moved = `The source of "${name}" was ${earlierPlace}, and is now ${place}`;
+  if (source.kind !== "folder") throw refusal(`${moved}.`);
+  const { sampled, mismatches, rate } = await compare(trees, parent, source.path).catch(
+    (error) => {
+      throw error instanceof DamageError
+        ? refusal(`Its last snapshot cannot be read: ${error.message} ${cannotTell}`)
+        : error;
+    },
+  );
+  const verdict = `${Math.floor(rate * 100)}% of ${sampled} sampled files match`;
+  if (rate >= NEEDED_RATE) {
+    return report.note(`${moved}. It is the same tree: ${verdict}.`);
+  }
+  throw refusal(
+    `${moved}, which looks like another tree: ${verdict}.`,
+    mismatches.slice(0, SHOWN_MISMATCHES),
   );
 }
 
-/** The guards that need no repository. */
-export function checkSource(files: FileSystem, root: string, sentinels: readonly RelativePath[]): void {
-  const missing = sentinels.find((sentinel) => !exists(files, localPath(root, sentinel)));
-  if (missing !== undefined) {
-    throw new SkippedError(
-      "sentinel-missing",
-      `The sentinel ${missing} is not in ${root}, so its disk may not be mounted. To archive it anyway, pass --force.`,
+/** A word as it has to be typed into a shell. */
+function typed(word: string): string {
+  if (/^[\w.:/@-]+$/.test(word)) return word;
+  return Deno.build.os === "windows" ? `"${word}"` : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+/** The last snapshots of the backups that the folder may have had under another name, the newest first. */
+function relatedBackups({ snapshots, origin }: BackupHistory, folder: string): Snapshot[] {
+  const finished = snapshots.snapshots.filter(({ partial, command }) => !partial && !command);
+  return [...new Map(finished.map((snapshot) => [snapshot.name, snapshot])).values()]
+    .filter((last) =>
+      basename(last.source) === basename(folder) || (isFromHost(last, origin.host) &&
+        (dirname(last.source) === dirname(folder) || !existsSync(last.source)))
+    )
+    .sort((a, b) => Date.parse(b.time) - Date.parse(a.time))
+    .slice(0, COMPARED_BACKUPS);
+}
+
+/**
+ * A new host name or path starts a new backup, and no retention would ever thin out the old ones. Where the
+ * source looks like an existing backup, this says how to continue that one, and spares reading the same files.
+ */
+export async function lookForEarlierName(
+  { trees, local }: View,
+  source: SourceInfo,
+  history: BackupHistory,
+  { name, namedAfterSource, dryRun }: GuardOptions,
+  report: Reporter,
+): Promise<void> {
+  const { snapshots, origin } = history;
+  if (source.kind !== "folder" || snapshots.snapshots.some((snapshot) => snapshot.name === name)) return;
+  for (const last of relatedBackups(history, source.path)) {
+    const likeness = await compare(trees, last, source.path).catch((error) => {
+      // Trouble with another backup must not stop this one.
+      if (!(error instanceof FirnError)) throw error;
+    });
+    if (!likeness?.sampled || likeness.rate < NEEDED_RATE) continue;
+    const isSameHost = isFromHost(last, origin.host);
+    new Hashcache(local.database, name, dryRun ?? false).copyFrom(last.name);
+    const host = isSameHost ? "" : ` --host ${typed(last.host)}`;
+    // A name that was typed is most likely meant.
+    return report[namedAfterSource ? "warn" : "note"](
+      `This starts a new backup, "${name}", though its files look like those of "${last.name}". ` +
+        `To continue that one, pass --name ${typed(last.name)}${host}.`,
     );
   }
-  for (const folder of foldersUpFrom(root)) {
-    const marker = localPath(folder, MARKER_NAME as RelativePath);
-    if (!exists(files, marker)) continue;
-    throw new SkippedError(
-      "unfinished-restore",
-      `A restore into ${folder} has not finished, so the tree may be half there. Finish the restore, or delete ` +
-        `${marker}, or pass --force.`,
-    );
-  }
 }
 
-/** A disk that is unmounted mid-run makes its files vanish, which must not pass for their deletion. */
-function checkStillMounted(pass: Pass): void {
-  for (const [path, volume] of pass.mounts) {
-    const location = pass.locate(path);
-    if (volume === undefined || unlessFileError(() => pass.files.stat(location))?.volume === volume) continue;
-    throw new FirnError(
-      "source-vanished",
-      `${location} was unmounted or removed during the run, so no snapshot was made. Run the archive again.`,
-    );
-  }
-}
-
-/** Tells an emptied source that holds only the likes of `lost+found` from one that the rules have emptied. */
-async function hasLostItsFiles(pass: Pass): Promise<boolean> {
-  const { files, repository: { trees }, run: { earlier: [last] } } = pass;
-  if (!last) return false;
-  for await (const visits of trees.walk(rootVisit(last.root), { onDamage() {} })) {
-    const earlier = visits.filter(({ entry }) => entry.kind !== "directory");
-    if (earlier.length === 0) continue;
-    const paths = earlier.map(({ path }) => pass.locate(path));
-    return !paths.some((path) => exists(files, path) || exists(files, pointerPath(path)));
-  }
-  return false;
-}
-
-/** Programs go on writing to a mount point whose disk has gone. What they leave there is not the source. */
-async function checkNotStrayFiles(pass: Pass, root: string): Promise<void> {
-  const { counts, options, run: { parent } } = pass;
-  if (options.force || !parent || !sourceWasUnmounted(pass)) return;
-  if (counts.files * 2 > parent.counts.files && !await hasLostItsFiles(pass)) return;
-  throw new SkippedError(
-    "source-unmounted",
-    `The disk that held ${root} is not mounted, and the files of the last snapshot are missing. ` +
-      `Mount it. If the files are gone for good, pass --force.`,
-  );
-}
-
-/** The guards that need the whole walk. */
-export async function checkWalkedTree(pass: Pass): Promise<void> {
-  const { counts, options: { source, force }, run: { parent, earlier: [last] } } = pass;
-  if (pass.sawVanishing) checkStillMounted(pass);
+/** Fails if the source has turned out empty, and was not last time. */
+export function checkNotEmptied(
+  source: SourceInfo,
+  { parent, earlier: [last] }: BackupHistory,
+  counts: ArchiveCounts,
+): void {
   if (source.kind === "command") {
-    if (force || counts.bytes > 0 || !parent?.counts.bytes) return;
+    if (counts.bytes > 0 || !parent?.counts.bytes) return;
     throw new SkippedError(
       "empty-source",
       `The command printed nothing, though it did last time. ${FORCE_ADVICE}`,
     );
   }
-  if (counts.files > 0) return await checkNotStrayFiles(pass, source.path);
-  if (pass.excludedByRules > 0 && !await hasLostItsFiles(pass)) {
-    throw new FirnError(
-      "nothing-selected",
-      `The rules leave no file of ${source.path}. --dry-run -v shows which rule drops each path.`,
-    );
-  }
-  if (force || !last?.counts.files) return;
+  if (counts.files > 0 || !last?.counts.files) return;
+  const cause = source.kind === "folder" ? "Its disk may not be mounted. " : "";
   throw new SkippedError(
     "empty-source",
-    `${source.path} has no files, and its last snapshot had ${formatCount(last.counts.files)}. ` +
-      `Its disk may not be mounted. ${FORCE_ADVICE}`,
+    `${source.path} has no files, and its last snapshot had ${
+      formatCount(last.counts.files)
+    }. ${cause}${FORCE_ADVICE}`,
   );
+}
+
+/** Runs `check` after the last item. If it throws, the writer drops the packs that it has not finished. */
+export function guardTree<Passing>(check: () => Promise<void>): Stage<Passing, Passing> {
+  return lockstepStage(async function* (batches) {
+    yield* batches;
+    await check();
+  });
 }

@@ -1,25 +1,28 @@
-// What flows from the walk to the listings, always in walk order.
-import type { FileStat, Timestamp } from "../files/file_system.ts";
-import type { RelativePath } from "../files/names.ts";
-import type { Piece } from "../format/content.ts";
-import type { Entry, EntryKind } from "../format/entry.ts";
-import type { Lane, NewChunk } from "../repository/write/chunk_stream.ts";
+// What flows from a source to the listings. Items come in walk order: each folder's names in the order of their
+// bytes, between its `enter` and its `leave`. Each stage narrows the type, until only `TreeItem`s are left.
 import type { Bytes } from "../base/buffers.ts";
-import type { CacheRecord } from "./hashcache/cache_record.ts";
-import type { FolderEvidence, Subtree } from "./hashcache/subtree_cache.ts";
+import type { FileStat } from "../files/file_system.ts";
+import type { RelativePath } from "../files/names.ts";
+import type { Entry, EntryKind } from "../format/entry.ts";
+import type { LeaveFolder } from "../repository/tree/build_listings.ts";
+import type { ChunkBatch, Lane, NewChunk } from "../repository/write/chunk_stream.ts";
+import type { CachedFile } from "./hashcache/hashcache.ts";
+import type { FolderEvidence, Subtree, SubtreeTotals } from "./hashcache/subtree_cache.ts";
 
 /** How a read ended. After an `unsettled` one, a later write might leave ctime as it is. */
 export type ReadOutcome = "read" | "unsettled" | "changing";
 
-/** A regular file of the source. Its entry has content once it is `reused` or has been read. */
-export interface FileItem {
+/** The states of a file that needs no more reading. */
+export type Known = "reused" | ReadOutcome;
+
+/** `unconfirmed` becomes `reused` if the file's fingerprint matches, and `unread` if not. */
+export type FileState = "unread" | "unconfirmed" | Known;
+
+/** A regular file of a local folder. */
+export interface FileItem<State extends FileState = FileState> extends CachedFile {
   type: "file";
   path: RelativePath;
-  entry: Entry;
-  /** `unconfirmed` is `reused` if its fingerprint matches. */
-  state: "unread" | "unconfirmed" | "reused" | ReadOutcome;
-  ctime: Timestamp;
-  inode: string;
+  state: State;
   lane: Lane;
   /** Whether it is on a network, FUSE or FAT file system. */
   remote: boolean;
@@ -27,42 +30,81 @@ export interface FileItem {
   unreliable?: true;
   /** Why its entry may lack some of its extended attributes. */
   attributeFault?: string;
-  /** What the hashcache says of it, or is to say. */
-  record?: CacheRecord;
   /** Set once it has been read. */
   fingerprint?: string;
   /** All its bytes, if it is small and has just been read. */
   chunk?: NewChunk;
-  /** Set where its content is that of the `pieces` items before it. */
+  /** Set where its content is that of the segments before it. */
   inPieces?: true;
-  /** For a command's output: its last entry, whose mtime stands for as long as the content does. */
-  earlier?: Entry;
   /** The entry in the pointer beside it, or "taken" where something else has that name. */
   pointer?: string;
   /** Whether `--remove-local` is to delete it. */
   remove?: true;
 }
 
-export type Item =
-  | FileItem
-  /** A folder's items lie between these two. One only `passedThrough` is left out if it ends up empty. */
+/** A file whose content can be read once, from start to end. Its entry gets its size and content from that. */
+export interface StreamItem {
+  type: "stream";
+  path: RelativePath;
+  entry: Entry;
+  /** It is read to its end before the next item is looked at. */
+  content: AsyncIterable<Uint8Array>;
+  lane?: Lane;
+  /** For content with no mtime of its own: its last entry, whose mtime stands as long as the content does. */
+  earlier?: Entry;
+}
+
+export type Item<State extends FileState = FileState> =
+  | FileItem<State>
+  /** A folder that is only `passedThrough` is left out if it ends up empty. */
   | { type: "enter"; path: RelativePath; entry: Entry; passedThrough?: boolean; attributeFault?: string }
   /** With `evidence`, the folder may be taken whole next time, provided that all its `items` come through. */
-  | { type: "leave"; evidence?: FolderEvidence; items?: number }
-  /** A folder in which nothing has changed. */
-  | { type: "subtree"; subtree: Subtree }
-  /** An entry that needs no reading. Any content is what the repository should already hold. */
-  | { type: "entry"; path: RelativePath; entry: Entry; attributeFault?: string }
+  | (LeaveFolder & { evidence?: FolderEvidence; items?: number })
+  /** A folder that the repository already holds, with all below it. `record` is set if the cache said so. */
+  | { type: "subtree"; entry: Entry; totals: SubtreeTotals; record?: Subtree }
+  /** An entry that needs no reading. Unless it was `streamed`, the repository should already hold its content. */
+  | {
+    type: "entry";
+    path: RelativePath;
+    entry: Entry;
+    attributeFault?: string;
+    streamed?: Pick<StreamItem, "earlier">;
+  }
   /** With `placeholder`, the entry of a file that could be read only by downloading it. */
-  | { type: "unreadable"; path: RelativePath; reason: string; placeholder?: Entry }
-  /** The next stretch of a large file. With `first`, any pieces before it are from a read that was given up. */
-  | { type: "pieces"; first: boolean; pieces: Piece[]; chunks: NewChunk[] };
+  | { type: "unreadable"; path: RelativePath; reason: string; placeholder?: Entry };
 
-export interface Batch {
-  items: Item[];
+export interface Batch<Member> {
+  items: Member[];
   /** The buffers behind the items' chunks. */
   spent?: Bytes[];
 }
+
+/** A hole, which may be empty, and then whole chunks. */
+export interface Segment {
+  hole: number;
+  bytes: Bytes;
+  lengths: number[];
+}
+
+/** The next stretch of a large file, which comes before the file's item. */
+export interface FileSegment {
+  segment: Segment;
+  /** Whether it starts a read. Any segments before it are then from a read that was given up. */
+  first: boolean;
+  lane: Lane;
+}
+
+/** What a source gives. */
+export type SourceBatch = Batch<Item<Known> | StreamItem> | FileSegment;
+
+/** Every file in it has its content. The chunks that may be new travel beside the items. */
+export interface ContentBatch<Member = Item<Known>> extends Batch<Member>, ChunkBatch {
+  /** How much has been read of a large file whose item is still to come. */
+  unfinishedBytes?: number;
+}
+
+/** Nothing in it is unreadable, so listings can be built from it. */
+export type CompleteBatch = ContentBatch<Exclude<Item<Known>, { type: "unreadable" }>>;
 
 export const ITEMS_PER_BATCH = 512;
 

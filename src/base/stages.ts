@@ -12,6 +12,40 @@ export function generatorStage<In, Out>(
   return { writable, readable: ReadableStream.from(generate(readable)) };
 }
 
+/**
+ * Like `generatorStage`, but it takes the next item only once the generator asks for it. A row of these holds one
+ * item between them, so work on this thread can be cut into as many stages as is clear, at no cost in memory.
+ */
+export function lockstepStage<In, Out>(
+  generate: (input: AsyncIterable<In>) => AsyncIterable<Out>,
+): Stage<In, Out> {
+  let done = Promise.withResolvers<void>();
+  const { writable, readable } = new TransformStream<In, In>({
+    transform(item, controller): Promise<void> {
+      done = Promise.withResolvers();
+      controller.enqueue(item);
+      return done.promise;
+    },
+  });
+  async function* oneByOne(): AsyncGenerator<In> {
+    for await (const item of readable) {
+      try {
+        yield item;
+      } finally {
+        done.resolve();
+      }
+    }
+  }
+  return { writable, readable: ReadableStream.from(generate(oneByOne())) };
+}
+
+/** A lockstep stage that gives one result for each item. */
+export function mapStage<In, Out>(map: (item: In) => Out | Promise<Out>): Stage<In, Out> {
+  return lockstepStage(async function* (items) {
+    for await (const item of items) yield map(item);
+  });
+}
+
 /** Maps up to `limit` items at once, and passes the results on in the order of the items. */
 export function mapInOrder<In, Out>(limit: number, map: (item: In) => Out | Promise<Out>): Stage<In, Out> {
   const started = new TransformStream<In, { result: Promise<Out> }>(

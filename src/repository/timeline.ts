@@ -4,6 +4,9 @@ import { shortId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { DAY, MINUTE, onLocalClock } from "../base/time.ts";
 
+/** How long retention keeps the snapshot from before a mass change, which an archive promises in its warning. */
+export const PROTECTED_DAYS = 90;
+
 /** The clocks of two machines may differ by this much without either being wrong. */
 const CLOCK_SKEW = 15 * MINUTE;
 const MONTH = 30 * DAY;

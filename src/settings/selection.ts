@@ -1,13 +1,11 @@
 // From the settings that choose files to the plain values that an archive takes. People write a path of the
 // source in many ways: from its top, in full, from their home, or in quotes.
-import { fieldOf } from "./setting.ts";
-import { SELECTION, type SelectionSettings } from "./table.ts";
 import { isAbsolute, relative } from "node:path";
-import { MAX_RULE_FILE_BYTES } from "../archive/walk/folder_rules.ts";
+import { MAX_RULE_FILE_BYTES } from "../archive/folder/folder_rules.ts";
+import { MAX_NAMES } from "../files/file_operations.ts";
 import { isFileError, unlessFileError } from "../files/file_system.ts";
 import { nameTest, unquoted } from "../files/ignore_pattern.ts";
 import { parseRules, rewritten, type Rule, withoutQuotes } from "../files/ignore_rules.ts";
-import { MAX_NAMES } from "../files/file_operations.ts";
 import {
   childPath,
   localPath,
@@ -21,6 +19,8 @@ import { parseScope, type Scope, type ScopeRule } from "../files/scope.ts";
 import { readTextFile } from "../files/text_file.ts";
 import { pointedName } from "../format/pointer.ts";
 import { type Environment, homeDirectory } from "../store/store_options.ts";
+import { fieldOf } from "./setting.ts";
+import { SELECTION, type SelectionSettings } from "./table.ts";
 
 const LEADING_VARIABLE = /^(?:~(?=\/)|(?:\$(\w+)|\$\{(\w+)\}|%(\w+)%)(?=\/|$))/;
 const USER_VARIABLE = /(?<=\/)\$(?:USER|\{USER\})(?=\/|$)/g;

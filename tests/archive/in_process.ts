@@ -1,5 +1,5 @@
 // Archives on this thread and in memory, so that a test can step in between any two calls.
-import { archive } from "../../src/archive/archive.ts";
+import { archive } from "../support/archiving.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { rootVisit } from "../../src/repository/tree/tree_reader.ts";

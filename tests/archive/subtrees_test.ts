@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { mock } from "node:test";
 import * as fc from "fast-check";
-import { HeadStart } from "../../src/archive/walk/head_start.ts";
+import { folderSource } from "../../src/archive/folder/folder_source.ts";
 import { FileError } from "../../src/files/file_system.ts";
 import { parseRule } from "../../src/files/ignore_rules.ts";
 import { LocalState } from "../../src/repository/local_state.ts";
@@ -186,27 +186,28 @@ Deno.test("the signature of one disk is never remembered with the content of ano
   assertSameTree(await firn.restore((await firn.archive({ source })).snapshot), source.path);
 });
 
-Deno.test("a head start is used, unless the run has had to wait long since", async () => {
+Deno.test("an early scan is used, unless the run has had to wait long since", async () => {
   using firn = await inProcess(TREE);
   const { box, store, repository } = firn;
-  const probed = async () => {
+  const scanned = async () => {
     const local = new LocalState(box.cache, repository.config.id, store.location);
-    const headStart = new HeadStart(local, box.source, "test", {});
-    // It probes so small a tree in its first turn.
+    const source = folderSource(box.source, { selection: {} });
+    const scan = source.scanEarly(local, "test");
+    // It scans so small a tree in its first turn.
     await yieldToEvents();
-    return headStart;
+    return { source, [Symbol.dispose]: () => scan[Symbol.dispose]() };
   };
   await firn.archive();
-  using recent = await probed();
-  firn.intercept("signature", () => assert.fail("The source is probed twice."));
-  assert.equal((await firn.archive({ headStart: recent })).status, "unchanged");
+  using recent = await scanned();
+  firn.intercept("signature", () => assert.fail("The source is scanned twice."));
+  assert.equal((await firn.archive({ source: recent.source })).status, "unchanged");
   firn.stopIntercepting();
 
-  using old = await probed();
+  using old = await scanned();
   box.write({ "a/f": "written during the wait" });
   const hourLater = Date.now() + 3_600_000;
   const clock = mock.method(Date, "now", () => hourLater);
-  const { counts } = await firn.archive({ headStart: old }).finally(() => clock.mock.restore());
+  const { counts } = await firn.archive({ source: old.source }).finally(() => clock.mock.restore());
   assert.equal(counts.modified, 1);
 });
 

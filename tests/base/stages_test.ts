@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { generatorStage, mapEach, yieldToEvents } from "../../src/base/stages.ts";
+import { generatorStage, mapEach, mapStage, yieldToEvents } from "../../src/base/stages.ts";
 import { TaskGroup } from "../../src/base/concurrency.ts";
 import { forAll } from "../format/arbitraries.ts";
 
@@ -113,4 +113,17 @@ Deno.test("after a failure a task group starts nothing, and waits for what runs 
   await assert.rejects(group.start(() => assert.fail()), /First/);
   await assert.rejects(group.finish(), /First/);
   assert.ok(ended);
+});
+
+Deno.test("a row of lockstep stages takes no item before the last one is dealt with", async () => {
+  let taken = 0;
+  const row = ReadableStream.from([1, 2, 3])
+    .pipeThrough(mapStage((item) => taken = item))
+    .pipeThrough(mapStage((item) => item))
+    .pipeThrough(mapStage((item) => item));
+  for await (const item of row) {
+    await yieldToEvents();
+    assert.equal(taken, item);
+  }
+  assert.equal(taken, 3);
 });

@@ -1,7 +1,7 @@
 // A repository in memory, with check and repair run as their commands run them.
 import { check } from "../../src/api/check.ts";
 import { repair } from "../../src/api/repair.ts";
-import { archive } from "../../src/archive/archive.ts";
+import { archive } from "../support/archiving.ts";
 import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
 import { checkReport } from "../../src/cli/commands/check_report.ts";
 import { repairReport } from "../../src/cli/commands/repair_report.ts";

@@ -1,7 +1,7 @@
 // A repository in memory, with the real archive, forget, prune and restore run in this process.
 import assert from "node:assert/strict";
 import { repair } from "../../src/api/repair.ts";
-import { archive } from "../../src/archive/archive.ts";
+import { archive } from "../support/archiving.ts";
 import { DAY } from "../../src/base/time.ts";
 import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
 import { forget } from "../../src/maintain/forget/forget.ts";

@@ -1,8 +1,8 @@
 // A repository in memory, for restores that need a hand in the store or a listing that no archive would write.
-import { archive } from "../../src/archive/archive.ts";
 import { utf8 } from "../../src/base/buffers.ts";
 import { encodeEntry } from "../../src/format/entry.ts";
 import { randomId } from "../../src/format/ids.ts";
+import { archive } from "../support/archiving.ts";
 import { MemoryBox, restore } from "../support/memory_box.ts";
 import { Workbench } from "../support/workbench.ts";
 

@@ -1,9 +1,69 @@
 // What each file held when it was last read. A row holds a stretch of one folder's files in walk order,
 // because a query for each file would take longer than the walk.
 import { crc32 } from "node:zlib";
-import { compareNames, nameFromBytes, nameToBytes, type RelativePath } from "../../files/names.ts";
 import type { Database } from "../../base/sqlite.ts";
-import type { CacheRecord } from "./cache_record.ts";
+import type { Attributes, Timestamp } from "../../files/file_system.ts";
+import { compareNames, nameFromBytes, nameToBytes, type RelativePath } from "../../files/names.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { ChunkId } from "../../format/ids.ts";
+
+/** What one file held when it was last read. A tuple, because a run may parse millions. */
+export type CacheRecord = [
+  name: string,
+  size: number,
+  mtimeSeconds: number,
+  mtimeNanoseconds: number,
+  ctimeSeconds: number,
+  ctimeNanoseconds: number,
+  inode: string,
+  id: ChunkId | "",
+  depth: number,
+  fingerprint: string,
+  attributes: Attributes,
+];
+
+/** A file, as far as the hashcache cares. */
+export interface CachedFile {
+  entry: Entry;
+  ctime: Timestamp;
+  inode: string;
+  /** What the hashcache says of it, or is to say. */
+  record?: CacheRecord;
+}
+
+export function recordOf({ entry, ctime, inode }: CachedFile, fingerprint: string): CacheRecord {
+  const { name, size, mtime, content, attributes = [] } = entry;
+  return [
+    name,
+    size,
+    ...mtime,
+    ...ctime,
+    inode,
+    content?.id ?? "",
+    content?.depth ?? 0,
+    fingerprint,
+    attributes,
+  ];
+}
+
+export function fingerprintIn(record: CacheRecord): string {
+  return record[9];
+}
+
+export function sameSizeAndMtime(record: CacheRecord, { entry }: CachedFile): boolean {
+  return record[1] === entry.size && record[2] === entry.mtime[0] && record[3] === entry.mtime[1];
+}
+
+export function sameCtimeAndInode(record: CacheRecord, { ctime, inode }: CachedFile): boolean {
+  return record[4] === ctime[0] && record[5] === ctime[1] && record[6] === inode;
+}
+
+/** Gives the file the content and attributes of the record. */
+export function adopt(record: CacheRecord, item: CachedFile): void {
+  item.record = record;
+  item.entry.content = record[7] === "" ? undefined : { id: record[7], depth: record[8] };
+  item.entry.attributes = record[10];
+}
 
 const UNSAVED_CHARACTERS = 1_000_000;
 
@@ -25,7 +85,7 @@ export class Hashcache {
     private readonly readOnly: boolean,
   ) {}
 
-  /** Gives a function that finds the records of a folder's files, to be asked in walk order. */
+  /** Returns a function that finds the records of a folder's files, to be asked in walk order. */
   reader(folder: RelativePath): (name: string) => CacheRecord | undefined {
     const firsts = this.database.all<{ first: Uint8Array }>(
       "SELECT first FROM hashcache WHERE backup = ? AND folder = ? ORDER BY first DESC",
@@ -90,6 +150,57 @@ export class Hashcache {
         if (records === "[]") continue;
         this.database.run("INSERT INTO hashcache VALUES (?, ?, ?, ?, ?)", ...key, crc32(records), records);
       }
+    });
+  }
+}
+
+const MIN_ROW_RECORDS = 256;
+
+/** Rows end where the names say so, so that a new file changes one row. */
+function startsRow(name: string, recordsBefore: number): boolean {
+  return recordsBefore >= MIN_ROW_RECORDS && crc32(name) % 512 === 0;
+}
+
+/** Takes one folder's files in walk order, and writes the rows in which one was read. */
+export class FolderRecords {
+  #first = "";
+  #records: CacheRecord[] = [];
+  #changed = false;
+
+  constructor(private readonly cache: Hashcache, private readonly folder: RelativePath) {}
+
+  add({ entry: { name }, record }: CachedFile, wasRead: boolean): void {
+    if (startsRow(name, this.#records.length)) {
+      this.#write(name);
+      this.#first = name;
+      this.#records = [];
+      // The row before may have held this one's records.
+      this.#changed &&= !this.cache.read(this.folder, name).length;
+    }
+    if (record) this.#records.push(record);
+    this.#changed ||= wasRead;
+  }
+
+  /** Writes what there is so far, with the old records of the files that are still to come. */
+  checkpoint(): void {
+    const last = this.#records.at(-1)?.[0];
+    if (!this.#changed || last === undefined) return;
+    const later = this.cache.read(this.folder, this.#first).filter(([name]) => compareNames(name, last) > 0);
+    const records = JSON.stringify([...this.#records, ...later]);
+    this.cache.write({ folder: this.folder, first: this.#first, next: `${last}\x01`, records });
+  }
+
+  finish(): void {
+    this.#write(undefined);
+  }
+
+  #write(next: string | undefined): void {
+    if (!this.#changed) return;
+    this.cache.write({
+      folder: this.folder,
+      first: this.#first,
+      next,
+      records: JSON.stringify(this.#records),
     });
   }
 }

@@ -1,8 +1,10 @@
 // What each folder came to, with all below it. A subtree in which no name or stat has changed is taken whole.
 import { crc32 } from "node:zlib";
+import type { Database } from "../../base/sqlite.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
-import type { Database } from "../../base/sqlite.ts";
+import { randomId } from "../../format/ids.ts";
+import { type CachedFile, sameCtimeAndInode } from "./hashcache.ts";
 
 /** What a run has to say about a folder, also when it does not walk it. */
 export interface FolderFindings {
@@ -20,17 +22,21 @@ export interface FolderEvidence extends FolderFindings {
   excludedByRules: number;
 }
 
-export interface Subtree extends FolderEvidence {
+/** These count all below a folder. */
+export interface SubtreeTotals {
+  files: number;
+  directories: number;
+  bytes: number;
+}
+
+export interface Subtree extends FolderEvidence, SubtreeTotals {
   entry: Entry;
   /** New each time that the folder is walked. */
   stamp: string;
   /** The subfolders that were entered, each with the stamp that it had. */
   subfolders: [name: string, stamp: string][];
-  /** These, like the exclusions, count all below the folder. */
-  files: number;
+  /** This, like the exclusions, counts all below the folder. */
   regularFiles: number;
-  directories: number;
-  bytes: number;
 }
 
 const UNSAVED_RECORDS = 1000;
@@ -79,5 +85,49 @@ export class SubtreeCache {
       }
     });
     this.#unsaved.clear();
+  }
+}
+
+/** A scan holds what it learns of each, so a folder with more is walked. Its subfolders still need not be. */
+const MAX_SUBFOLDERS = 10_000;
+
+/** Gathers one folder's record. It writes one only if every name in the folder was sound and came through. */
+export class SubtreeRecorder {
+  readonly #totals = { files: 0, regularFiles: 0, directories: 0, bytes: 0 };
+  readonly #subfolders: Subtree["subfolders"] = [];
+  #sound = 0;
+
+  constructor(private readonly cache: SubtreeCache, private readonly folder: RelativePath) {
+    // This walk may learn better, and be cut short before the folder ends.
+    cache.write(folder, undefined);
+  }
+
+  addFile(item: CachedFile): void {
+    if (!item.record || !sameCtimeAndInode(item.record, item)) return;
+    this.#totals.regularFiles++;
+    this.addEntry(item.entry);
+  }
+
+  addEntry({ size, unreadableSince, cloudOnly }: Entry): void {
+    if (!unreadableSince && !cloudOnly) this.#sound++;
+    this.#totals.files++;
+    this.#totals.bytes += size;
+  }
+
+  addSubtree({ entry, stamp, files, regularFiles, directories, bytes }: Subtree): void {
+    if (this.#subfolders.length === MAX_SUBFOLDERS) return;
+    this.#sound++;
+    this.#subfolders.push([entry.name, stamp]);
+    this.#totals.files += files;
+    this.#totals.regularFiles += regularFiles;
+    this.#totals.directories += directories + 1;
+    this.#totals.bytes += bytes;
+  }
+
+  finish(entry: Entry, evidence: FolderEvidence | undefined, items: number | undefined): Subtree | undefined {
+    if (!evidence || items !== this.#sound) return undefined;
+    const subtree = { ...evidence, ...this.#totals, entry, stamp: randomId(), subfolders: this.#subfolders };
+    this.cache.write(this.folder, subtree);
+    return subtree;
   }
 }

@@ -8,21 +8,18 @@ import { cutChunks } from "../../format/chunker.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { Keyring } from "../../format/keyring.ts";
 import type { Secrets } from "../../format/secrets.ts";
-import {
-  addToSample,
-  emptySample,
-  loadFingerprinter,
-  readSample,
-  UNSAMPLED_BYTES,
-} from "../hashcache/fingerprint.ts";
-import { type ReadPosition, readSegment, type Segment, startReading } from "./file_segments.ts";
+import type { Segment } from "../items.ts";
+import { addToSample, emptySample, loadFingerprinter, readSample, UNSAMPLED_BYTES } from "./fingerprint.ts";
 import {
   type FileReading,
   isSettled,
   isUnchanged,
   type ReadFailure,
   readingOf,
+  type ReadPosition,
+  readSegment,
   REREADS,
+  startReading,
   withSourceFile,
 } from "./source_file.ts";
 

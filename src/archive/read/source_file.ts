@@ -1,6 +1,7 @@
-// What every read of a source file shares. It runs on a worker.
+// How one source file is opened and read, and how a change during the read shows. It runs on a worker.
+import { type Bytes, MiB } from "../../base/buffers.ts";
 import { sleepSync } from "../../base/concurrency.ts";
-import { type AttributeReading, checkFileSize } from "../../files/file_operations.ts";
+import { type AttributeReading, checkFileSize, dataRun, tryAttributes } from "../../files/file_operations.ts";
 import {
   type FileStat,
   type FileSystem,
@@ -10,7 +11,9 @@ import {
   type Timestamp,
   toMilliseconds,
 } from "../../files/file_system.ts";
-import type { ReadOutcome } from "../items.ts";
+import { cutChunks } from "../../format/chunker.ts";
+import type { ReadOutcome, Segment } from "../items.ts";
+import { addToSample, emptySample } from "./fingerprint.ts";
 
 /** A file that changes while it is read is read this many more times. */
 export const REREADS = 5;
@@ -93,4 +96,49 @@ export function withSourceFile<Result>(
     if (error.errno === "ENOENT" || error.errno === "ENOTDIR") return { outcome: "gone" };
     return error.errno === "ELOOP" ? REPLACED : { outcome: "failed", reason: error.reason };
   }
+}
+
+// A large file is read a segment at a time. Each call opens it anew, so any worker can take the next one.
+
+export const SEGMENT_BYTES = 8 * MiB;
+
+/** Where one read of a file stands. It ends at the size that the file had at the start. */
+export interface ReadPosition {
+  stat: FileStat;
+  attributes: AttributeReading;
+  settled: boolean;
+  changed: boolean;
+  offset: number;
+  sample: Bytes;
+}
+
+export function startReading(file: ReadableFile, stat: FileStat, settled: boolean): ReadPosition {
+  return {
+    stat,
+    attributes: tryAttributes(() => file.attributes()),
+    settled,
+    changed: false,
+    offset: 0,
+    sample: emptySample(stat.size),
+  };
+}
+
+/** Reads the next segment and moves `position` past it. */
+export function readSegment(
+  file: ReadableFile,
+  position: ReadPosition,
+  gear: Int32Array,
+): Segment & { done: boolean } {
+  const { stat, offset } = position;
+  const { start, end } = dataRun(file, stat, offset, SEGMENT_BYTES);
+  const room = new Uint8Array(Math.min(end - start, SEGMENT_BYTES));
+  const bytes = room.subarray(0, file.read(room, start));
+  const cutShort = bytes.length < room.length;
+  const lengths = cutChunks(gear, bytes, cutShort || start + bytes.length === end);
+  addToSample(position.sample, stat.size, bytes, start);
+  position.offset = lengths.reduce((sum, length) => sum + length, start);
+  const done = cutShort || position.offset === stat.size;
+  const hasMore = done && file.read(new Uint8Array(1), position.offset) > 0;
+  position.changed ||= cutShort || hasMore || !isUnchanged(stat, file.stat());
+  return { hole: start - offset, bytes, lengths, done };
 }

@@ -1,25 +1,88 @@
+// What a new tree holds, and how it differs from the last snapshot.
 import type { Bytes } from "../../base/buffers.ts";
+import type { Progress } from "../../base/context.ts";
 import { DamageError } from "../../base/errors.ts";
+import type { DiskList, DiskSet, Scratch } from "../../base/scratch.ts";
+import { mapStage, type Stage } from "../../base/stages.ts";
 import { plural } from "../../base/text.ts";
-import { unlessFileError } from "../../files/file_system.ts";
 import { DEFAULT_EXCLUDES, type Rule, RuleSet } from "../../files/ignore_rules.ts";
 import { isWithin, type RelativePath, ROOT } from "../../files/names.ts";
 import { type Entry, sameContent } from "../../format/entry.ts";
 import { shortId } from "../../format/ids.ts";
-import { pointerPath } from "../../format/pointer.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
 import { contentIsStored, treeIsStored } from "../../repository/tree/needed_chunks.ts";
-import { diffTrees } from "../../repository/tree/tree_diff.ts";
+import { type Difference, diffTrees } from "../../repository/tree/tree_diff.ts";
 import { type MetadataSource, TreeReader, type Visit } from "../../repository/tree/tree_reader.ts";
-import type { Pass } from "../pass.ts";
-import { CloudOnlyLosses } from "../pointers/cloud_only_losses.ts";
-import { Turnover } from "./mass_change.ts";
+import type { ChunkBatch } from "../../repository/write/chunk_stream.ts";
+import type { CompleteBatch } from "../items.ts";
+import type { ArchiveCounts, Reporter } from "../report.ts";
+import type { Attempt, SourceReading } from "../source.ts";
+import { type ChangeVerdict, Turnover } from "./mass_change.ts";
 
-/** Whether a path that the snapshot has lost is still in the source, so that a rule must have dropped it. */
-function isStillThere(pass: Pass, { path, entry }: Visit): boolean {
-  if (pass.options.source.kind !== "folder") return false;
-  const location = pass.locate(path);
-  const stat = unlessFileError(() => pass.files.find(location) ?? pass.files.find(pointerPath(location)));
-  return stat?.kind === entry.kind;
+/** Adds up what the tree holds, and keeps the progress. `wholeVersions` is as in `ArchivedTree`. */
+export function countEntries(
+  counts: ArchiveCounts,
+  wholeVersions: Map<number, string>,
+  progress: Progress,
+): Stage<CompleteBatch, ChunkBatch> {
+  // The root is not counted.
+  let depth = 0;
+  return mapStage(({ items, chunks, spent, unfinishedBytes = 0 }) => {
+    for (const item of items) {
+      if (item.type === "enter") depth++;
+      else if (item.type === "leave") {
+        if (--depth > 0 && item.listed) counts.directories++;
+      } else if (item.type === "subtree") {
+        counts.files += item.totals.files;
+        counts.bytes += item.totals.bytes;
+        counts.directories += item.totals.directories + Math.min(depth, 1);
+        counts.reused += item.record?.regularFiles ?? 0;
+      } else {
+        const { size, cloudOnly, lost, changingSince, lastWhole } = item.entry;
+        counts.files++;
+        counts.bytes += size;
+        if (item.type === "file" && item.state === "reused") counts.reused++;
+        if (cloudOnly) counts.cloudOnly++;
+        if (lost) counts.lost++;
+        if (changingSince) counts.changing++;
+        if (changingSince && lastWhole !== undefined) wholeVersions.set(lastWhole, changingSince);
+      }
+    }
+    progress.files = counts.files;
+    progress.bytes = counts.bytes + unfinishedBytes;
+    return { chunks, spent };
+  });
+}
+
+/** Names the cloud-only files that the last snapshot had and this one has under no name. */
+class CloudOnlyLosses {
+  readonly #departed: DiskList<{ path: RelativePath; content: string; replaced: boolean }>;
+  readonly #arrived: DiskSet;
+
+  constructor(scratch: Scratch, private readonly last: Snapshot) {
+    this.#departed = scratch.list();
+    this.#arrived = scratch.set();
+  }
+
+  see({ path, change, before, after }: Difference): void {
+    if (change === "metadataOnly") return;
+    if (after) this.#arrived.add(after.entry.content?.id ?? "");
+    if (!before?.entry.cloudOnly) return;
+    this.#departed.add({ path, content: before.entry.content?.id ?? "", replaced: after !== undefined });
+  }
+
+  tell(report: Reporter): void {
+    for (const { path, content, replaced } of this.#departed.batches().flatMap((batch) => batch)) {
+      if (this.#arrived.has(content)) continue;
+      const cause = replaced
+        ? "another file has taken its name"
+        : "its pointer was deleted, excluded or displaced";
+      report.warn(
+        `${path} was only in the repository, and is not in this snapshot: ${cause}. ` +
+          `Snapshot ${shortId(this.last.id)} is the last that holds it.`,
+      );
+    }
+  }
 }
 
 /** Tells of files that a default exclusion has dropped. The user changed no rule, and so would not look for that. */
@@ -33,9 +96,9 @@ class DroppedByDefault {
     if (rule) this.#dropped.getOrInsert(rule, { files: 0, example: top.path }).files++;
   }
 
-  report({ run }: Pass): void {
+  tell(report: Reporter): void {
     for (const [{ pattern }, { files, example }] of this.#dropped) {
-      run.warn(
+      report.warn(
         `The default rule ${pattern} now leaves out ${plural(files, "file")} that the last snapshot had, ` +
           `as at ${JSON.stringify(example)}. To archive them, add --iexclude '!${pattern}'.`,
       );
@@ -49,38 +112,38 @@ function isOutdatedPointer(before: Entry | undefined, after: Entry): boolean {
     after.mtime[0] < before.mtime[0];
 }
 
-/** Gives false as soon as it meets new content that has no good copy. */
-async function compare(
-  pass: Pass,
+type NewTree = { root: Entry } & Pick<SourceReading, "stillHas">;
+
+/** Returns false as soon as it meets new content that has no good copy. */
+async function compareTrees(
+  { view, history: { parent }, checksIndex, report, cache, scratch, signal }: Attempt,
+  tree: NewTree,
   metadata: MetadataSource,
-  before: Entry | undefined,
   turnover: Turnover,
 ): Promise<boolean> {
-  const { counts, options, repository } = pass;
   const tally = { added: 0, modified: 0, metadataOnly: 0, deleted: 0, dropped: 0 };
-  using losses = new CloudOnlyLosses(pass);
+  const losses = parent?.counts.cloudOnly ? new CloudOnlyLosses(scratch, parent) : undefined;
   // A listing that came from the cache was not offered to the store either.
   let listingsAreStored = true;
   const trees = new TreeReader({
     read(id): Promise<Bytes> {
-      listingsAreStored &&= pass.careful || repository.index.hasGoodCopy(id);
+      listingsAreStored &&= checksIndex || view.index.hasGoodCopy(id);
       return metadata.read(id);
     },
   });
   const byDefault = new DroppedByDefault();
   let gone: { top: Visit; dropped: boolean } | undefined;
-  for await (const differences of diffTrees(trees, before, pass.root!)) {
-    options.signal?.throwIfAborted();
+  for await (const differences of diffTrees(trees, parent?.root, tree.root)) {
+    signal.throwIfAborted();
     for (const difference of differences) {
       const { path, change, before, after } = difference;
-      if (options.listPaths) options.onEvent?.({ kind: "change", path, change });
+      report.list({ kind: "change", path, change });
       if (!after && !(gone && isWithin(path, gone.top.path))) {
-        gone = { top: before!, dropped: isStillThere(pass, before!) };
+        gone = { top: before!, dropped: tree.stillHas?.(before!) ?? false };
       }
       if ((after ?? before)!.entry.kind === "directory") {
         if (after) continue;
-        pass.hashcache.forget(path);
-        pass.subtrees.write(path, undefined);
+        cache.forget(path);
         continue;
       }
       if (!after?.unreadableSince) tally[change]++;
@@ -89,49 +152,53 @@ async function compare(
         byDefault.add(gone!.top);
       }
       if (after && isOutdatedPointer(before?.entry, after.entry)) {
-        const last = shortId(pass.run.parent!.id);
-        pass.problem(
+        const last = shortId(parent!.id);
+        report.problem(
           path,
           `its pointer is older than the version in snapshot ${last}, which it now replaces`,
         );
       }
-      losses.see(difference);
+      losses?.see(difference);
       turnover.see(difference);
-      const unchecked = !pass.careful && after && !after.entry.lost;
-      if (unchecked && !await contentIsStored(repository, after.entry)) return false;
+      const unchecked = !checksIndex && after && !after.entry.lost;
+      if (unchecked && !await contentIsStored(view, after.entry)) return false;
     }
   }
   if (!listingsAreStored) return false;
-  Object.assign(counts, tally);
-  losses.report();
-  byDefault.report(pass);
-  pass.hashcache.save();
-  pass.subtrees.save();
+  Object.assign(report.counts, tally);
+  losses?.tell(report);
+  byDefault.tell(report);
+  cache.save();
   return true;
 }
 
 /**
- * Classes each path against the last snapshot. Gives whether all the new tree's content is stored, which
- * a pass that was not careful has taken on trust. `metadata` holds both trees.
+ * Classes each path against the last snapshot. Returns undefined if some of the new tree's content is not stored,
+ * which an attempt that does not check the index has taken on trust. `metadata` holds both trees.
  */
-export async function classifyChanges(pass: Pass, metadata: MetadataSource): Promise<boolean> {
-  const { counts, options, run: { parent } } = pass;
+export async function classifyChanges(
+  attempt: Attempt,
+  tree: NewTree,
+  metadata: MetadataSource,
+): Promise<ChangeVerdict | undefined> {
+  const { view, history: { parent }, report, report: { counts }, dryRun } = attempt;
   counts.added = counts.files - counts.kept;
   const turnover = new Turnover();
   try {
-    if ((parent || options.listPaths) && !await compare(pass, metadata, parent?.root, turnover)) return false;
+    if ((parent || report.listsPaths) && !await compareTrees(attempt, tree, metadata, turnover)) {
+      return undefined;
+    }
   } catch (error) {
     if (!(error instanceof DamageError)) throw error;
-    if (!options.dryRun && !await treeIsStored(pass.repository, pass.root!)) return false;
+    if (!dryRun && !await treeIsStored(view, tree.root)) return undefined;
     if (parent?.counts.cloudOnly) {
-      pass.problem(
+      report.problem(
         ROOT,
         "firn cannot tell whether every cloud-only file still has its pointer. Run `firn check`",
       );
     }
-    pass.run.warn(`Every file counts as added, because the last snapshot cannot be read: ${error.message}`);
+    report.warn(`Every file counts as added, because the last snapshot cannot be read: ${error.message}`);
   }
   counts.unchanged = counts.files - counts.kept - counts.added - counts.modified - counts.metadataOnly;
-  if (parent) pass.verdict = turnover.judge(parent, counts);
-  return true;
+  return parent ? turnover.judge(parent, counts) : {};
 }

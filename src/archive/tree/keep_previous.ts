@@ -1,18 +1,32 @@
-import { plural } from "../../base/text.ts";
+// Unreadable is not deleted. These stages fill the gaps in a tree from earlier snapshots, and then mark what the
+// repository no longer has of it.
 import { DamageError } from "../../base/errors.ts";
+import { lockstepStage, mapStage, type Stage } from "../../base/stages.ts";
+import { plural } from "../../base/text.ts";
 import { sameTime } from "../../files/file_system.ts";
 import { childPath, compareNames, isWithin, type RelativePath, splitPath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
-import { checkDepth, type ListingCursor } from "../../repository/tree/tree_reader.ts";
-import { generatorStage, type Stage } from "../../base/stages.ts";
-import { type Batch, type FileItem, type Item, ITEMS_PER_BATCH } from "../items.ts";
-import type { Pass } from "../pass.ts";
+import type { View } from "../../repository/repository.ts";
+import { contentIsStored, treeIsStored } from "../../repository/tree/needed_chunks.ts";
+import { checkDepth, type ListingCursor, type TreeReader } from "../../repository/tree/tree_reader.ts";
+import type { MountVolumes } from "../folder/source_files.ts";
+import type { BackupHistory } from "../history.ts";
+import {
+  type CompleteBatch,
+  type ContentBatch,
+  type FileItem,
+  type Item,
+  ITEMS_PER_BATCH,
+} from "../items.ts";
+import type { Reporter } from "../report.ts";
+
+type Complete = CompleteBatch["items"][number];
 
 type Finder = (path: RelativePath) => Promise<Entry | undefined>;
 
 /** Finds entries of a snapshot, with any mark of a folder above. Asked in walk order, it reads no listing twice. */
-function finderIn(pass: Pass, { root }: Snapshot): Finder {
+function finderIn(trees: TreeReader, report: Reporter, { root }: Snapshot): Finder {
   const open: { folder: Entry; cursor: ListingCursor }[] = [];
   const find: Finder = async (path) => {
     let entry: Entry | undefined = root;
@@ -20,7 +34,7 @@ function finderIn(pass: Pass, { root }: Snapshot): Finder {
     for (const [depth, name] of splitPath(path).entries()) {
       if (entry?.kind !== "directory") return undefined;
       if (open[depth]?.folder !== entry) {
-        open[depth] = { folder: entry, cursor: pass.repository.trees.cursor(entry) };
+        open[depth] = { folder: entry, cursor: trees.cursor(entry) };
       }
       entry = await open[depth].cursor.seek(name);
       since = entry?.unreadableSince ?? since;
@@ -30,19 +44,20 @@ function finderIn(pass: Pass, { root }: Snapshot): Finder {
   return (path) =>
     find(path).catch((error) => {
       if (!(error instanceof DamageError)) throw error;
-      pass.problem(path, `its earlier entry cannot be read: ${error.message}`);
+      report.problem(path, `its earlier entry cannot be read: ${error.message}`);
       return undefined;
     });
 }
 
 /** Yields the versions of each name in these versions of a folder, in the order of both. */
 async function* mergeListings(
-  pass: Pass,
+  trees: TreeReader,
+  report: Reporter,
   path: RelativePath,
   folders: Entry[],
   depth: number,
 ): AsyncGenerator<Entry[]> {
-  const cursors = new Set(folders.map((folder) => pass.repository.trees.cursor(folder)));
+  const cursors = new Set(folders.map((folder) => trees.cursor(folder)));
   while (true) {
     let first: { cursor: ListingCursor; entry: Entry }[] = [];
     for (const cursor of cursors) {
@@ -56,7 +71,7 @@ async function* mergeListings(
       } catch (error) {
         if (!(error instanceof DamageError)) throw error;
         cursors.delete(cursor);
-        pass.problem(
+        report.problem(
           path,
           `its earlier listing cannot be read either, so it could not be kept: ${error.message}`,
         );
@@ -72,7 +87,13 @@ async function* mergeListings(
  * Yields an earlier entry and all below it, as if the walk had found them. `versions` are newest first.
  * A partial snapshot may have only the start of a folder, so the older versions supply the names that it lacks.
  */
-async function* replay(pass: Pass, path: RelativePath, versions: Entry[], depth = 0): AsyncGenerator<Item> {
+async function* replay(
+  trees: TreeReader,
+  report: Reporter,
+  path: RelativePath,
+  versions: Entry[],
+  depth = 0,
+): AsyncGenerator<Complete> {
   const entry = { ...versions[0] };
   if (entry.kind !== "directory") {
     yield { type: "entry", path, entry };
@@ -80,21 +101,21 @@ async function* replay(pass: Pass, path: RelativePath, versions: Entry[], depth 
   }
   yield { type: "enter", path, entry };
   const folders = versions.filter(({ kind }) => kind === "directory");
-  for await (const child of mergeListings(pass, path, folders, depth)) {
-    yield* replay(pass, childPath(path, child[0].name), child, depth + 1);
+  for await (const child of mergeListings(trees, report, path, folders, depth)) {
+    yield* replay(trees, report, childPath(path, child[0].name), child, depth + 1);
   }
   yield { type: "leave" };
 }
 
-function isChanging(item: Item): item is FileItem & { state: "changing" } {
+function isChanging(item: Item): item is FileItem<"changing"> {
   return item.type === "file" && item.state === "changing";
 }
 
 /** Marks a file that was stored while it changed, and notes which snapshot has its last whole version. */
-function markChanging({ run }: Pass, entry: Entry, previous: Entry | undefined): void {
-  entry.changingSince = previous?.changingSince ?? run.started;
+function markChanging(history: BackupHistory, entry: Entry, previous: Entry | undefined): void {
+  entry.changingSince = previous?.changingSince ?? history.started;
   if (previous?.kind !== "file") return;
-  entry.lastWhole = previous.changingSince ? previous.lastWhole : run.parent!.sequence;
+  entry.lastWhole = previous.changingSince ? previous.lastWhole : history.parent!.sequence;
 }
 
 function consequence(entry: Entry | undefined, files: number): string {
@@ -105,7 +126,9 @@ function consequence(entry: Entry | undefined, files: number): string {
   return `${kept} (unreadable since ${entry.unreadableSince!.slice(0, 10)})`;
 }
 
-function lacksAttributes(item: Item): item is Extract<Item, { type: "file" | "enter" | "entry" }> {
+function lacksAttributes(
+  item: Item,
+): item is Extract<Complete, { type: "file" | "enter" | "entry" }> & { attributeFault: string } {
   return "attributeFault" in item && item.attributeFault !== undefined;
 }
 
@@ -134,23 +157,28 @@ function placeholderWarning(count: number, example: RelativePath): string {
     "Add --download-placeholders to archive them.";
 }
 
-/** Unreadable is not deleted: what could not be read keeps its entry from the last snapshot, or a partial one since. */
-export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
-  const { counts, mounts, run } = pass;
-  const finders = new Map(run.earlier.map((snapshot) => [snapshot, finderIn(pass, snapshot)]));
+/** What could not be read keeps its entry from the last snapshot, or a partial one since. */
+export function keepPrevious(
+  trees: TreeReader,
+  history: BackupHistory,
+  mounts: MountVolumes,
+  report: Reporter,
+): Stage<ContentBatch, CompleteBatch> {
+  const { counts } = report;
+  const finders = new Map(history.earlier.map((snapshot) => [snapshot, finderIn(trees, report, snapshot)]));
   let placeholders: { count: number; example: RelativePath } | undefined;
-  return generatorStage(async function* (batches) {
+  return lockstepStage(async function* (batches) {
     for await (const batch of batches) {
       if (
         !batch.items.some((item) => item.type === "unreadable" || isChanging(item) || lacksAttributes(item))
       ) {
-        yield batch;
+        yield batch as CompleteBatch;
         continue;
       }
-      const items: Item[] = [];
+      const items: Complete[] = [];
       for (const item of batch.items) {
         if (isChanging(item)) {
-          markChanging(pass, item.entry, run.parent && await finders.get(run.parent)!(item.path));
+          markChanging(history, item.entry, history.parent && await finders.get(history.parent)!(item.path));
         }
         if (item.type !== "unreadable" && !lacksAttributes(item)) {
           items.push(item);
@@ -173,10 +201,10 @@ export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
           });
           continue;
         }
-        if (previous) previous.unreadableSince ??= run.started;
+        if (previous) previous.unreadableSince ??= history.started;
         if (item.type !== "unreadable") {
           const outcome = keepAttributes(item.entry, previous);
-          pass.problem(
+          report.problem(
             item.path,
             `its extended attributes cannot be read: ${item.attributeFault}. ${outcome}`,
           );
@@ -184,24 +212,59 @@ export function keepPrevious(pass: Pass): Stage<Batch, Batch> {
           continue;
         }
         let files = 0;
-        for await (const kept of previous ? replay(pass, item.path, versions) : []) {
+        for await (const kept of previous ? replay(trees, report, item.path, versions) : []) {
           if (kept.type === "entry") files++;
-          if (items.push(kept) >= ITEMS_PER_BATCH) yield { items: items.splice(0) };
+          if (items.push(kept) >= ITEMS_PER_BATCH) {
+            yield { items: items.splice(0), chunks: batch.chunks.splice(0) };
+          }
         }
         counts.kept += files;
         counts.unreadable += Math.max(1, files);
-        for (const mount of run.earlier.flatMap((snapshot) => snapshot.mounts) as RelativePath[]) {
+        for (const mount of history.earlier.flatMap((snapshot) => snapshot.mounts) as RelativePath[]) {
           if (isWithin(mount, item.path) && !mounts.has(mount)) mounts.set(mount, undefined);
         }
         if (item.placeholder) {
           (placeholders ??= { count: 0, example: item.path }).count++;
-          if (pass.options.listPaths) {
-            pass.options.onEvent?.({ kind: "excluded", path: item.path, reason: item.reason });
-          }
-        } else pass.problem(item.path, `cannot be read: ${item.reason}. ${consequence(previous, files)}`);
+          report.list({ kind: "excluded", path: item.path, reason: item.reason });
+        } else report.problem(item.path, `cannot be read: ${item.reason}. ${consequence(previous, files)}`);
       }
-      yield { items, spent: batch.spent };
+      yield { ...batch, items };
     }
-    if (placeholders) run.warn(placeholderWarning(placeholders.count, placeholders.example));
+    if (placeholders) report.warn(placeholderWarning(placeholders.count, placeholders.example));
+  });
+}
+
+/**
+ * Marks the entries whose content the repository lacks and the source cannot give again. With `checksSubtrees`, it
+ * fails if a subtree lacks anything.
+ */
+export function markLost(
+  view: View,
+  checksSubtrees: boolean,
+  report: Reporter,
+): Stage<CompleteBatch, CompleteBatch> {
+  const isStored = async (entry: Entry): Promise<boolean> =>
+    await contentIsStored(view, entry) ||
+    await view.index.reloadOnce().then(() => contentIsStored(view, entry));
+  return mapStage(async (batch) => {
+    for (const item of batch.items) {
+      if (item.type === "subtree" && checksSubtrees && !await treeIsStored(view, item.entry)) {
+        throw new DamageError(
+          `The repository lacks part of the folder ${
+            JSON.stringify(item.entry.name)
+          }, so no snapshot was made. ` +
+            "Run `firn check`.",
+        );
+      }
+      if (item.type !== "entry" || item.streamed || !item.entry.content) continue;
+      item.entry.lost = await isStored(item.entry) ? undefined : true;
+      if (!item.entry.lost) continue;
+      const only = item.entry.cloudOnly ? "only its pointer is here" : "it cannot be read here";
+      report.problem(
+        item.path,
+        `the repository has no good copy of its content, and ${only}. Run \`firn check\``,
+      );
+    }
+    return batch;
   });
 }

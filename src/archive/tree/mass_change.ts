@@ -1,11 +1,11 @@
 // Tells a run that wiped, emptied or overwrote most of a backup from one that did what this backup always does.
+import { KiB } from "../../base/buffers.ts";
 import { formatCount, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot, SnapshotDraft } from "../../format/snapshot.ts";
-import { PROTECTED_DAYS } from "../../maintain/forget/retention.ts";
+import { PROTECTED_DAYS } from "../../repository/timeline.ts";
 import type { Difference } from "../../repository/tree/tree_diff.ts";
-import { KiB } from "../../base/buffers.ts";
-import type { ArchiveCounts } from "../archive_options.ts";
+import type { ArchiveCounts } from "../report.ts";
 
 /** A kind of change is usual once it has happened this often in the last `REMEMBERED` snapshots. */
 const USUAL_TIMES = 3;
@@ -14,7 +14,7 @@ const REMEMBERED = 10;
 const MIN_REWRITTEN = { most: 5, all: 3 };
 const MIN_BYTES_LOST = 1 * KiB;
 
-export interface Verdict extends Pick<SnapshotDraft, "massChange" | "largeChanges"> {
+export interface ChangeVerdict extends Pick<SnapshotDraft, "massChange" | "largeChanges"> {
   /** Set for a mass change. */
   warning?: string;
 }
@@ -38,7 +38,7 @@ export class Turnover {
   }
 
   /** Each snapshot hands on its backup's recent large changes, because retention may leave no other. */
-  judge(parent: Snapshot, counts: ArchiveCounts): Verdict {
+  judge(parent: Snapshot, counts: ArchiveCounts): ChangeVerdict {
     const sequence = parent.sequence + 1;
     const earlier = (parent.largeChanges ?? []).filter((change) => change.sequence >= sequence - REMEMBERED);
     const found = Object.entries(this.#largeChanges(parent, counts)).filter(([, text]) => text);

@@ -1,5 +1,6 @@
-import { archiveBackup, type ArchivedBackup, type ArchivedPath, archiveJson } from "../../api/archive.ts";
+import { archiveBackup, type ArchivedBackup, archiveJson } from "../../api/archive.ts";
 import { EXIT_CODES } from "../../api/outcome.ts";
+import type { PathEvent } from "../../archive/report.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
@@ -10,7 +11,7 @@ async function archive(session: Session, flags: SettingsOf<"archive">, operands:
   const { output } = session;
   const started = output.clock();
   const request = { ...flags, ...shownOn(output), operands };
-  const result = await runJob<ArchivedBackup, ArchivedPath>(
+  const result = await runJob<ArchivedBackup, PathEvent>(
     session,
     flags,
     (context, connection) => archiveBackup(context, connection, request),

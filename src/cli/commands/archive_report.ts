@@ -1,7 +1,7 @@
 // What `archive` and `run` print of an archive: a line for each path with -v, and the summary.
-import type { ArchivedBackup, ArchivedPath } from "../../api/archive.ts";
+import type { ArchivedBackup } from "../../api/archive.ts";
 import type { ArchiveRequest } from "../../api/archive_request.ts";
-import type { ArchiveCounts, SkippedMount } from "../../archive/archive_options.ts";
+import type { ArchiveCounts, PathEvent, SkippedMount } from "../../archive/report.ts";
 import {
   formatBytes,
   formatCount,
@@ -111,7 +111,7 @@ export function archiveLines(request: ArchiveRequest, result: ArchivedBackup, el
   ];
 }
 
-export function showArchivedPath(output: Output, event: ArchivedPath): void {
+export function showArchivedPath(output: Output, event: PathEvent): void {
   if (!output.flags.verbose) return;
   const line = event.kind === "change"
     ? `${CHANGE_WORDS[event.change].padEnd(8)} ${printablePath(event.path)}`

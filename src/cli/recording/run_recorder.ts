@@ -9,9 +9,8 @@ import {
   withStateDatabase,
 } from "../../api/runs/history.ts";
 import { lockForArchive, lockForRestore, Locks, lockTarget } from "../../api/runs/locks.ts";
-import type { ArchiveEvent } from "../../archive/archive_options.ts";
 import { SkippedError } from "../../base/errors.ts";
-import { printable, printablePath } from "../../base/text.ts";
+import { printable } from "../../base/text.ts";
 import { systemReason } from "../../files/file_system.ts";
 import { canonicalLocation, stateDirectory } from "../../settings/directories.ts";
 import type { Session } from "../command.ts";
@@ -116,14 +115,7 @@ export class RunRecorder {
     if (this.run.finished !== null) this.#save();
   }
 
-  readonly onArchiveEvent = (event: ArchiveEvent): void => {
-    if (!this.request.flags.logFiles || !("path" in event)) return;
-    const what = event.kind === "change" ? event.change : event.kind;
-    const why = event.kind === "change"
-      ? ""
-      : ` (${event.kind === "problem" ? event.message : event.reason})`;
-    this.#attempt(() => this.#fileLog.add(this.#line(`${what} ${printablePath(event.path)}${why}`)));
-  };
+  readonly onArchiveEvent = (text: string): void => this.#attempt(() => this.#fileLog.add(this.#line(text)));
 
   /** Keeps the plain fields of a command's JSON, and its error's code. */
   summarize(json: object): void {

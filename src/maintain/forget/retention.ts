@@ -2,7 +2,7 @@ import { DAY, onLocalClock } from "../../base/time.ts";
 import { shortId } from "../../format/ids.ts";
 import { compareSnapshots, isMassChange, type Snapshot } from "../../format/snapshot.ts";
 import { filterSnapshots, historiesOf, type SnapshotFilter } from "../../repository/select_snapshot.ts";
-import { Timeline } from "../../repository/timeline.ts";
+import { PROTECTED_DAYS, Timeline } from "../../repository/timeline.ts";
 import { badPolicy, checkPolicy, keepsUntagged, type RetentionPolicy } from "./policy.ts";
 
 export interface Fate {
@@ -131,8 +131,6 @@ export function planRetention(
 }
 
 // A wiped, encrypted or half-written source is archived like any other, and must not push out the last good snapshot.
-
-export const PROTECTED_DAYS = 90;
 
 type Stays = (snapshot: Snapshot) => boolean;
 

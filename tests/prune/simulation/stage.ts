@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { existsSync, lstatSync, readFileSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { archive } from "../../../src/archive/archive.ts";
+import { archive } from "../../support/archiving.ts";
 import { NeededChunks } from "../../../src/repository/tree/needed_chunks.ts";
 import { createRepository } from "../../../src/repository/open.ts";
 import { Repository } from "../../../src/repository/repository.ts";

@@ -7,7 +7,7 @@ import type { ConfigFlags } from "../../../settings/table.ts";
 import { Notifier } from "../../../unattended/notify/notifier.ts";
 import { type Define, type Session, setAction } from "../../command.ts";
 import { addFlags } from "../../flags.ts";
-import type { ArchiveFlags } from "../archive/flags.ts";
+import type { ArchiveFlags } from "../archive/job.ts";
 import { type BackupReport, runBackup } from "./backup.ts";
 
 type RunFlags = ArchiveFlags & ConfigFlags & { all?: boolean };

@@ -8,10 +8,13 @@ import { hookTimeout, runHook } from "../../../unattended/hook.ts";
 import type { Report, Session } from "../../command.ts";
 import { resultOf, type RunRecorder } from "../../recording/run_recorder.ts";
 import { canAsk } from "../../terminal/prompts.ts";
-import type { ArchiveFlags } from "../archive/flags.ts";
-import { archiveAndReport, type ArchiveReport } from "../archive/job.ts";
-import { createFromEnvironment } from "../archive/repository.ts";
-import { subjectOf } from "../archive/subject.ts";
+import {
+  archiveAndReport,
+  type ArchiveFlags,
+  type ArchiveReport,
+  stepRequest as subjectOf,
+} from "../archive/job.ts";
+import { createFromEnvironment } from "../../../settings/environment.ts";
 
 /** A step that fails once the snapshot is safe fails the run, but must not hide that snapshot. */
 function withLateFailure(session: Session, report: Report, thrown: unknown): Report {

@@ -1,0 +1,133 @@
+// Content of any length becomes chunks in three stages: streams are cut into segments, as large files already are,
+// the segments are hashed on workers, and their chunks are joined into each file's content.
+import { lockstepStage, mapInOrder, mapStage, type Stage } from "../../base/stages.ts";
+import type { TaskRunner } from "../../base/workers.ts";
+import { MIN_CHUNK_BYTES } from "../../format/chunker.ts";
+import { ContentBuilder, type Piece } from "../../format/content.ts";
+import { sameContent } from "../../format/entry.ts";
+import type { Keyring } from "../../format/keyring.ts";
+import { metaChunksInto } from "../../repository/tree/build_listings.ts";
+import { type ChunkBatch, DATA_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
+import type { Batch, ContentBatch, FileSegment, Item, Known, SourceBatch, StreamItem } from "../items.ts";
+import type { ArchiveCounts } from "../report.ts";
+import type { ReadTasks } from "./read_tasks.ts";
+import { SEGMENT_BYTES } from "./source_file.ts";
+
+type Segmented = Batch<Item<Known>> | FileSegment;
+
+/** A segment whose chunks have their ids. */
+interface HashedSegment extends ChunkBatch {
+  first: boolean;
+  pieces: Piece[];
+}
+
+/** Yields a stream in segments, and returns its length. */
+async function* segmentsOf(
+  tasks: TaskRunner<ReadTasks>,
+  { content, lane = DATA_LANE }: StreamItem,
+): AsyncGenerator<FileSegment, number> {
+  let room = new Uint8Array(SEGMENT_BYTES), used = 0, size = 0;
+  async function cut(last: boolean): Promise<FileSegment> {
+    const request = { bytes: room.subarray(0, used), last };
+    const { bytes, lengths } = await tasks.run("cut", request, [room.buffer]);
+    const taken = lengths.reduce((sum, length) => sum + length, 0);
+    const first = size === 0;
+    room = new Uint8Array(SEGMENT_BYTES);
+    room.set(bytes.subarray(taken));
+    used = bytes.length - taken;
+    size += taken;
+    return { segment: { hole: 0, bytes, lengths }, first, lane };
+  }
+  for await (const part of content) {
+    for (let at = 0; at < part.length;) {
+      if (used === SEGMENT_BYTES) yield await cut(false);
+      const fitting = part.subarray(at, at + SEGMENT_BYTES - used);
+      room.set(fitting, used);
+      used += fitting.length;
+      at += fitting.length;
+    }
+  }
+  yield await cut(true);
+  return size;
+}
+
+/** Reads each stream to its end, and leaves its segments and its entry in its place. */
+export function cutStreams(
+  tasks: TaskRunner<ReadTasks>,
+  counts: ArchiveCounts,
+): Stage<SourceBatch, Segmented> {
+  return lockstepStage(async function* (batches) {
+    for await (const batch of batches) {
+      if (!("items" in batch)) {
+        yield batch;
+        continue;
+      }
+      const ready: Item<Known>[] = [];
+      for (const item of batch.items) {
+        if (item.type !== "stream") {
+          ready.push(item);
+          continue;
+        }
+        if (ready.length > 0) yield { items: ready.splice(0) };
+        const { path, entry, earlier } = item;
+        entry.size = yield* segmentsOf(tasks, item);
+        counts.rehashed++;
+        ready.push({ type: "entry", path, entry, streamed: { earlier } });
+      }
+      yield { items: ready, spent: batch.spent };
+    }
+  });
+}
+
+/** Gives the chunks of large files their ids. */
+export function hashSegments(
+  tasks: TaskRunner<ReadTasks>,
+  counts: ArchiveCounts,
+): Stage<Segmented, Batch<Item<Known>> | HashedSegment> {
+  return mapInOrder(tasks.size, async (input: Segmented) => {
+    if ("items" in input) return input;
+    const { segment, segment: { hole, lengths }, first, lane } = input;
+    const { ids, bytes } = await tasks.run("hash", segment, [segment.bytes.buffer]);
+    let at = 0;
+    const chunks = lengths.map((length, index) => (
+      { id: ids[index], bytes: bytes.subarray(at, at += length), lane, small: length < MIN_CHUNK_BYTES }
+    ));
+    counts.bytesRead += at;
+    const pieces: Piece[] = chunks.map(({ id, bytes }) => ({ id, length: bytes.length }));
+    if (hole > 0) pieces.unshift({ length: hole });
+    return { first, pieces, chunks, spent: [bytes] };
+  });
+}
+
+/** Gives each large file and stream its content, and takes all chunks out of the items, in their order. */
+export function joinSegments(keys: Keyring): Stage<Batch<Item<Known>> | HashedSegment, ContentBatch> {
+  const chunks: NewChunk[] = [];
+  let content: ContentBuilder | undefined;
+  let unfinishedBytes = 0;
+  return mapStage((input): ContentBatch => {
+    if ("pieces" in input) {
+      if (input.first) [content, unfinishedBytes] = [new ContentBuilder(metaChunksInto(chunks, keys)), 0];
+      for (const piece of input.pieces) {
+        content!.add(piece);
+        unfinishedBytes += piece.length;
+      }
+      return {
+        items: [],
+        chunks: [...chunks.splice(0), ...input.chunks],
+        spent: input.spent,
+        unfinishedBytes,
+      };
+    }
+    for (const item of input.items) {
+      if (item.type === "file") {
+        if (item.chunk) chunks.push(item.chunk);
+        if (item.inPieces) item.entry.content = content!.finish();
+      } else if (item.type === "entry" && item.streamed) {
+        const { entry, streamed: { earlier } } = item;
+        entry.content = content!.finish();
+        if (earlier && sameContent(earlier, entry)) entry.mtime = earlier.mtime;
+      }
+    }
+    return { ...input, chunks: chunks.splice(0) };
+  });
+}
