@@ -42,6 +42,24 @@ Deno.test("with one request in five failing, archive and restore finish and the 
   assert.ok(new Set(t.proxy.requests.map(({ fault }) => fault)).size > 4);
 });
 
+Deno.test("one bit that flips on the way makes neither restore nor cat see damage", async () => {
+  await using t = await setUp();
+  await t.box.archive(HOT);
+  for (const command of [["restore", t.box.path("restored")], ["cat", "a/one.txt"]]) {
+    t.box.dropCache();
+    t.proxy.requests.length = 0;
+    for (const folder of ["snapshots/", "index/", "meta/", "data/"]) {
+      t.proxy.failNext("flip", ({ operation, name }) => operation === "read" && name.startsWith(folder));
+    }
+    const { stdout, stderr } = await t.box.firn(command);
+    assert.equal(t.proxy.requests.filter(({ fault }) => fault === "flip").length, 4);
+    assert.doesNotMatch(stderr, /warning|damaged/);
+    if (command[0] === "cat") assert.equal(stdout, "one");
+    else assertSameTree(command[1], t.box.source);
+  }
+  assert.deepEqual(await t.blobs("damaged/"), []);
+});
+
 Deno.test("a store that refuses writes fails the run, and never shows as unreadable files", async () => {
   await using t = await setUp();
   t.box.write({ large: seededBytes(6_000_000) });
