@@ -197,3 +197,19 @@ Deno.test("a snapshot that no reader would accept is not committed", async () =>
   await assert.rejects(firn.archive({ host: 7 }), /Snapshot to be committed has a missing or wrong field/);
   assert.deepEqual([...firn.store.blobs.keys()].filter((name) => /^(snapshots|pending)/.test(name)), []);
 });
+
+Deno.test("an unchanged run that stores a lost pack again looks once more before it says so", async () => {
+  using firn = await inProcess({ a: "content" });
+  const { box, store } = firn;
+  const loseData = () => box.names("data/").forEach((pack) => box.lose(pack));
+  const { snapshot } = await firn.archive();
+  loseData();
+  let uploads = 0;
+  store.hook = ({ name, phase, operation }) => {
+    const isWritten = operation === "create" && phase === "after";
+    if (isWritten && name.startsWith("data/") && ++uploads === 1) loseData();
+  };
+  assert.equal((await firn.archive()).status, "unchanged");
+  assert.equal(uploads, 2);
+  assertSameTree((await box.restoreCold(snapshot)).target, box.source);
+});

@@ -304,3 +304,51 @@ Deno.test("the passphrase is recognised however its file is read", async () => {
   await firn.archive({ ...freeing, keepSecret: "open sesame", smallFileSize: 0 });
   assert.deepEqual(pathsIn(firn.box.source), ["a.pointer.firn", "secret", "secret.pointer.firn"]);
 });
+
+const KEPT_UNSTORED = "it was not deleted: the repository has no good copy of it";
+
+Deno.test("a file stays if its pack goes between the commit and the deletion", async () => {
+  using firn = await inProcess({ a: "only copy" });
+  const { box, store, repository } = firn;
+  // A reload stands for a while, so only a new listing can show the loss.
+  await repository.index.reloadOnce();
+  store.hook = ({ operation, name, phase }) => {
+    if (operation !== "create" || phase !== "after" || !name.startsWith("snapshots/")) return;
+    for (const pack of box.names("data/")) box.lose(pack);
+  };
+  assert.equal((await firn.archive(freeing)).counts.removed, 0);
+  assert.deepEqual(firn.problems(), [`a: ${KEPT_UNSTORED}`]);
+  assert.equal(Deno.readTextFileSync(box.path("source/a")), "only copy");
+});
+
+Deno.test("a file stays if only the cache says that it is stored", async () => {
+  using firn = await inProcess({ a: "stored" });
+  const { box, repository: { keys, local } } = firn;
+  await firn.archive();
+  box.write({ b: "never stored" });
+  const [a, b] = ["stored", "never stored"].map((text) =>
+    keys.chunkId("data", new TextEncoder().encode(text))
+  );
+  const forged = local.database.run(
+    "INSERT INTO chunks SELECT substr(unhex(?), 1, length(id)), pack, place FROM chunks " +
+      "WHERE id = substr(unhex(?), 1, length(id))",
+    b,
+    a,
+  );
+  assert.equal(forged, 1);
+  assert.equal((await firn.archive(freeing)).counts.removed, 1);
+  assert.deepEqual(firn.problems(), [`b: ${KEPT_UNSTORED}`]);
+  assert.equal(Deno.readTextFileSync(box.path("source/b")), "never stored");
+});
+
+Deno.test("the index is loaded from the store again before any file is deleted", async () => {
+  using firn = await inProcess({ a: "stored" });
+  firn.store.hook = ({ operation, name, phase }) => {
+    if (operation !== "create" || phase !== "after" || !name.startsWith("snapshots/")) return;
+    firn.repository.local.database.run("DELETE FROM chunks");
+  };
+  assert.deepEqual(pick((await firn.archive(freeing)).counts, "removed", "problems"), {
+    removed: 1,
+    problems: 0,
+  });
+});
