@@ -22,6 +22,8 @@ export interface ArchivedBackup extends ArchiveResult {
   name: string;
   dryRun: boolean;
   repositoryCreated: boolean;
+  /** The milliseconds that the store's Archive tier takes at its usual priority. */
+  rehydrationWait: number;
 }
 
 const FIRST_PHASE = "Reading the index";
@@ -91,6 +93,7 @@ async function openAndArchive(
   const options = archiveOptionsOf(context, connection, request, subject);
   const emit = relay(context, request.logFiles ? record : undefined);
   let repositoryCreated = false;
+  let rehydrationWait = 0;
   let isScanning = false;
 
   async function whenEmpty(access: JobAccess): Promise<Repository> {
@@ -132,13 +135,15 @@ async function openAndArchive(
         "No snapshot was made, because firn does not start a command twice. Run the archive again.",
       );
     }
+    const tariff = repository.store.tiers?.tariff();
+    rehydrationWait = tariff?.rehydration({ tier: "archive" }, tariff.defaultPriority).wait ?? 0;
     startPhase(context, FIRST_PHASE);
     using _upload = countUpload(progress, repository.store);
     return await archive({ ...context, emit }, repository, options)
       .finally(() => hasBegun = progress.phase !== FIRST_PHASE);
   });
   const outcome = result.counts.problems > 0 ? "partial" : "success";
-  return { ...result, outcome, name, dryRun, repositoryCreated };
+  return { ...result, outcome, name, dryRun, repositoryCreated, rehydrationWait };
 }
 
 /** Stores a snapshot of a folder or of a command's output, unless the last snapshot still holds. */

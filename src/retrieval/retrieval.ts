@@ -25,8 +25,6 @@ import { type Delivery, type Pending, type RetrievalOptions } from "./options.ts
 import { PackStates } from "./pack_states.ts";
 import type { Rehydration } from "./rehydration.ts";
 
-export type Need = PackNeed;
-
 export interface RetrievalPlan {
   /** In the order of the waves. */
   packs: readonly PackNeed[];

@@ -98,7 +98,7 @@ Deno.test("every tier needs consent from a euro, egress included, and a cap bind
     const retrieval = await repo.open(terms);
     const pack = repo.packs.find(({ blob }) => blob.tier === tier)!;
     const plan = await retrieval.plan([{ pack, bytes: size * GiB, reads: size * 256 }]);
-    const left = await retrieval.deliver(plan, () => Promise.resolve());
+    const left = await retrieval.readEach(plan.packs, () => Promise.resolve());
     assert.deepEqual(
       [retrieval.pending?.refusal, left.length],
       [refusal, refusal ? 1 : 0],
@@ -113,7 +113,7 @@ Deno.test("small downloads add up over a run, and a large one is priced before i
   const left = [];
   for (const pack of repo.packs) {
     const plan = await retrieval.plan([{ pack, bytes: 10 * GiB, reads: 1 }]);
-    left.push((await retrieval.deliver(plan, () => Promise.resolve())).length);
+    left.push((await retrieval.readEach(plan.packs, () => Promise.resolve())).length);
   }
   assert.deepEqual(left, [0, 1]);
   const events: string[] = [];
@@ -128,7 +128,7 @@ Deno.test("the egress of copies is agreed for the job that requested them, and f
   const refusalOf = async (job: string, terms = {}) => {
     const retrieval = await repo.open(terms, job);
     const plan = await retrieval.plan([{ pack: repo.packs[0], bytes: 100 * GiB, reads: 1 }]);
-    await retrieval.deliver(plan, () => Promise.resolve());
+    await retrieval.readEach(plan.packs, () => Promise.resolve());
     await retrieval.close(true);
     return retrieval.pending?.refusal;
   };

@@ -140,7 +140,10 @@ Deno.test("a copy stays if the job fails while reading it", async () => {
   repo.store.finishRehydration();
   const retrieval = await repo.open();
   const plan = await retrieval.plan(repo.packs.map(needOf));
-  await assert.rejects(retrieval.deliver(plan, () => Promise.reject(new Error("disk full"))), /disk full/);
+  await assert.rejects(
+    retrieval.readEach(plan.packs, () => Promise.reject(new Error("disk full"))),
+    /disk full/,
+  );
   await retrieval.close(false);
   assert.deepEqual((await repo.run()).read, [repo.copyOf(0)]);
 });
@@ -150,7 +153,7 @@ Deno.test("a copy that a job reads but is not done with stays, and the job no lo
   await repo.run({ yes: true });
   repo.store.finishRehydration();
   const retrieval = await repo.open();
-  await retrieval.deliver(await retrieval.plan(repo.packs.map(needOf)), () => Promise.resolve());
+  await retrieval.readEach(repo.packs.map(needOf), () => Promise.resolve());
   await retrieval.close(true);
   assert.deepEqual([repo.names("rehydrated"), repo.names("claims")], [[repo.copyOf(0)], []]);
 });

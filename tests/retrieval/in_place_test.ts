@@ -5,7 +5,10 @@ import { cat } from "../../src/api/cat.ts";
 import { checkRepository } from "../../src/api/check.ts";
 import { exportSnapshot } from "../../src/api/export.ts";
 import { restoreJson, restoreSnapshot } from "../../src/api/restore.ts";
-import { HOUR } from "../../src/base/time.ts";
+import { retrieving } from "../../src/api/retrieval.ts";
+import { DAY, HOUR } from "../../src/base/time.ts";
+import { forget } from "../../src/maintain/forget/forget.ts";
+import { prune } from "../../src/maintain/prune/prune.ts";
 import { offerLines, pendingText, quoteLines } from "../../src/retrieval/price_text.ts";
 import { parseAmount } from "../../src/settings/parsers.ts";
 import { assertSameTree, seededBytes } from "../support/trees.ts";
@@ -221,6 +224,42 @@ Deno.test("a check of a share comes back to the pack that it has paid for", asyn
   await check();
   box.arrive();
   assert.deepEqual([(await check()).status, box.requests.length], ["ok", 1]);
+});
+
+Deno.test("prune is priced first, pays once, and compacts after an expiry", async () => {
+  using box = await new Box().init({ hasTiers: true }, "archive");
+  const { snapshot } = await box.backUp({ a: A, b: seededBytes(200_000, 3) });
+  Deno.removeSync(`${box.source}/b`);
+  await box.backUp({});
+  await box.open((repository) => forget(repository, { filter: {}, snapshots: [snapshot!.id] }));
+  const [pack] = box.packs;
+  const compact = (request = {}, options = {}) => {
+    const [context, connection] = box.caller(options);
+    return connection.withRepository(
+      context,
+      { retrieval: { ...REGION, ...request } },
+      async (repository, terms) => {
+        await repository.index.refresh();
+        return await retrieving(
+          repository,
+          terms,
+          ["prune"],
+          (retrieval) =>
+            prune(repository, { retrieval, workers: context.workers, rehydrate: true, grace: 0 }),
+        );
+      },
+    );
+  };
+  const reasons = async (request?) => (await compact(request)).waiting.map(({ reason }) => reason);
+  box.change([pack], { created: Date.now() - 181 * DAY });
+  assert.deepEqual([await reasons(), box.requests], [["retrieval"], []]);
+  for (let run = 0; run < 2; run++) await compact({ yes: true });
+  assert.deepEqual(box.requested, [pack]);
+  box.arrive();
+  assert.equal((await compact({ yes: true, wait: true }, box.expiring(pack))).compacted, 1);
+  assert.deepEqual([box.requested, box.packs.includes(pack)], [[pack, pack], false]);
+  await box.restore({ yes: true, wait: true }, box.arriving);
+  assertSameTree(box.target, box.source);
 });
 
 Deno.test("archived metadata is priced first and comes back for good, within one cap with the packs", async () => {

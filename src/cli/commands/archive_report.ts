@@ -12,6 +12,7 @@ import {
   printablePath,
   wrap,
 } from "../../base/text.ts";
+import { HOUR } from "../../base/time.ts";
 import { shortId } from "../../format/ids.ts";
 
 import { CHANGE_WORDS } from "../terminal/entries.ts";
@@ -68,14 +69,16 @@ function rows(
   };
 }
 
-function remarks({ dropped, bytesOffline, bytes, problems }: ArchiveCounts): string[] {
+function remarks({ counts, rehydrationWait }: ArchivedBackup): string[] {
+  const { dropped, bytesOffline, bytes, problems } = counts;
+  const wait = plural(Math.ceil(rehydrationWait / HOUR), "hour");
   const share = bytesOffline >= bytes ? "All" : formatBytes(bytesOffline);
   return [
     dropped > 0 &&
     `The rules have changed: they dropped ${plural(dropped, "file")} that the last snapshot had.`,
     bytesOffline > 0 &&
     `${share} of this snapshot's content is in the Archive tier. A restore has to rehydrate it first, which takes ` +
-      "up to 15 hours and is charged for; `firn restore --dry-run` shows the price.",
+      `up to ${wait} and is charged for; \`firn restore --dry-run\` shows the price.`,
     problems > 0 && `${plural(problems, "path needs", "paths need")} attention: see the warnings.`,
   ].filter((remark) => remark !== false);
 }
@@ -107,7 +110,7 @@ export function archiveLines(request: ArchiveRequest, result: ArchivedBackup, el
       .map(([label, text]) => `  ${label.padEnd(9)} ${text}`),
     ...mountLines(result.skippedMounts),
     ...whyReread(result.counts),
-    ...remarks(result.counts).flatMap((remark) => wrap(remark)),
+    ...remarks(result).flatMap((remark) => wrap(remark)),
   ];
 }
 

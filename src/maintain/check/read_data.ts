@@ -3,11 +3,11 @@ import { MiB, totalSize } from "../../base/buffers.ts";
 import { type Progress, startPhase } from "../../base/context.ts";
 import { DAY } from "../../base/time.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
-import { framesIn, idsIn, RUN_BYTES } from "../../repository/read/frame_runs.ts";
+import { framesIn, idsIn, type PackNeed, RUN_BYTES } from "../../repository/read/frame_runs.ts";
 import type { ReadRange } from "../../repository/read/read_frames.ts";
 import type { Repository } from "../../repository/repository.ts";
 import type { NeededChunks } from "../../repository/tree/needed_chunks.ts";
-import type { Need, Retrieval } from "../../retrieval/retrieval.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
 import type { ReadTimes } from "./check_record.ts";
 import type { PackHealth } from "./pack_health.ts";
 
@@ -42,7 +42,7 @@ function bytesIn(packs: readonly Pack[]): number {
   return totalSize(packs.map(({ blob }) => blob));
 }
 
-export function needOfWhole(pack: Pack): Need {
+export function needOfWhole(pack: Pack): PackNeed {
   return { pack, bytes: pack.blob.size, reads: Math.ceil(pack.blob.size / RUN_BYTES) + 1 };
 }
 
