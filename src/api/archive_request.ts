@@ -195,9 +195,10 @@ export function archiveOptionsOf(
 ): ArchiveOptions {
   const { env } = connection.caller;
   const warn = (message: string): void => emit({ kind: "warning", message });
-  const { tag: tags, tier, packSize, compression, partialEvery, dryRun, force, host, perHost } = request;
+  const { tag: tags, tier, packSize, compression, parity, partialEvery, dryRun, force, host, perHost } =
+    request;
   return {
-    ...{ name, tags, tier, packSize, compression, partialEvery, dryRun, force, host, perHost },
+    ...{ name, tags, tier, packSize, compression, parity, partialEvery, dryRun, force, host, perHost },
     source: sourceOf(warn, connection, request, folder),
     inCi: runsInCi(env),
     isInHistory: (id) => isInHistory(env, warn, id),

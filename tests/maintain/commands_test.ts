@@ -6,7 +6,7 @@ import { states } from "./workshop.ts";
 
 Deno.test("check finds a flipped bit, and repair mends it from the source", async () => {
   using box = new Sandbox({ "large\x1b[2J": seededBytes(3_000_000), small: "text" });
-  const { snapshot } = await box.archive();
+  const { snapshot } = await box.archive(["--parity", "none"]);
   assert.match((await box.firn(["check"])).stdout, /Unreferenced +none\nNo damage found/);
   const [pack] = box.blobs("data");
   flipBit(box.path("repo", pack), 1000);

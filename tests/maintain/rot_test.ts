@@ -2,14 +2,17 @@
 import assert from "node:assert/strict";
 import { MiB } from "../../src/base/buffers.ts";
 import { DAY } from "../../src/base/time.ts";
+import { parseRule } from "../../src/files/ignore_rules.ts";
 import { MIN_CHUNK_BYTES } from "../../src/format/chunker.ts";
 import { Keyring } from "../../src/format/keyring.ts";
 import { readCheckHistory, recordCheck } from "../../src/maintain/check/check_record.ts";
 import { bytesToRead } from "../../src/maintain/check/read_data.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { Sandbox } from "../support/sandbox.ts";
-import { seededBytes } from "../support/trees.ts";
-import { DAMAGES, states, Workshop } from "./workshop.ts";
+import { assertSameTree, flipBit, seededBytes } from "../support/trees.ts";
+import { DAMAGES, kinds, states, Workshop } from "./workshop.ts";
+
+const SECTOR = 4096;
 
 function seededFiles(count, size, folder = "") {
   return Object.fromEntries(
@@ -33,6 +36,92 @@ async function packsReadBy(shop, flags, hook = (_) => {}) {
   const found = await shop.check(flags).finally(() => shop.store.hook = undefined);
   return { ...found, read: [...read] };
 }
+
+Deno.test("a default check finds a flipped bit, and repair mends it with no source", async () => {
+  using box = new Sandbox(seededFiles(200, 5000));
+  await box.archive();
+  assert.match(
+    (await box.firn(["check"])).stdout,
+    /File content +1 pack .* read\n +Verified +100% of .*, on \d{4}-/,
+  );
+  const [pack] = box.blobs("data");
+  flipBit(box.path("repo", pack));
+  assert.equal((await box.json(["check", "--read-data=none"])).packsRead, 0);
+
+  const found = await box.firn(["check"], { code: 1 });
+  assert.match(found.stderr, new RegExp(`${pack} is damaged, but its parity makes up for that`));
+  assert.match(found.stdout, /No file is lost/);
+  const { lost, atRisk, problems, verified } = await box.json(["check", "--read-data=0"], { code: 1 });
+  assert.deepEqual([lost, atRisk, problems[0].healable, verified.packs], [0, 200, true, 0]);
+
+  Deno.renameSync(box.source, box.path("away"));
+  assert.equal((await box.json(["repair"])).repaired, 200);
+  const after = await box.json(["check", "--read-data"]);
+  assert.deepEqual([after.status, after.problems, after.stderr], ["ok", [], ""]);
+  assert.equal(after.verified.bytes, after.verified.totalBytes);
+  await box.firn(["prune", "--grace", "0s"]);
+  assert.ok(!box.blobs("data").includes(pack));
+  assertSameTree(await box.restore(), box.path("away"));
+  assert.equal(box.blobs("checks").length, 1);
+});
+
+Deno.test("any two bad sectors of a pack are reported and repaired, wherever they lie", async () => {
+  using shop = await Workshop.create(seededFiles(40, 20_000));
+  await shop.snapshot({ parity: "auto" });
+  const start = new Map(shop.store.blobs);
+  const [pack] = shop.names("data/");
+  const size = start.get(pack).bytes.length;
+  const framesEnd = shop.repository.index.table(pack.slice(5)).frames.reduce(
+    (sum, { length }) => sum + length,
+    0,
+  );
+  for (let seed = 1; seed <= 12; seed++) {
+    shop.store.blobs = new Map(start);
+    const [a, b] = new Uint32Array(seededBytes(8, seed).slice().buffer);
+    // Every third seed spares the frames, and hits only the parity, its checksums and the table.
+    const from = seed % 3 === 0 ? Math.ceil(framesEnd / SECTOR) * SECTOR : 0;
+    const sectors = new Set(
+      [a, b].map((random) => from + Math.floor(random % (size - from) / SECTOR) * SECTOR),
+    );
+    for (const offset of sectors) overwrite(shop, pack, offset, SECTOR);
+    const found = await shop.check({ readData: 100 });
+    assert.deepEqual([found.exitCode, found.lost, kinds(found)], [1, 0, ["damaged-pack"]], `seed ${seed}`);
+    assert.match(found.lines.join("\n"), /^No file is lost/m);
+    assert.equal((await shop.repair()).exitCode, 0);
+    const after = await shop.check({ readData: 100 });
+    assert.deepEqual([after.exitCode, after.warnings], [0, []], `seed ${seed}`);
+    shop.store.blobs.delete(pack);
+    assertSameTree(await shop.restored(), shop.source);
+  }
+});
+
+Deno.test("repair moves frames as they are, and keeps a pack's group and settings", async () => {
+  using shop = await Workshop.create(seededFiles(8, 400_000, "photos/"));
+  await shop.snapshot({
+    parity: "auto",
+    compression: 9,
+    packSize: 4 * MiB,
+    noGroup: [parseRule("photos", false, "--no-group")],
+  });
+  const { index } = shop.repository;
+  const [pack] = shop.names("data/");
+  const [before, sound] = [index.table(pack.slice(5)), shop.store.blobs.get(pack).bytes];
+  assert.ok(before.group);
+  DAMAGES.flip(shop.store, pack, 1000);
+  await shop.repair({ readData: 100 });
+  await index.refresh();
+  const successor = shop.names("data/").at(-1);
+  const { group, settings, frames, parity } = index.table(successor.slice(5));
+  assert.notEqual(successor, pack);
+  assert.deepEqual([group, settings, frames, parity], [
+    before.group,
+    before.settings,
+    before.frames,
+    before.parity,
+  ]);
+  const end = frames.at(-1).offset + frames.at(-1).length;
+  assert.deepEqual(shop.store.blobs.get(successor).bytes.subarray(0, end), sound.subarray(0, end));
+});
 
 Deno.test("damage beyond the parity costs only the files that it touches", async () => {
   using shop = await Workshop.create(seededFiles(4, MIN_CHUNK_BYTES));

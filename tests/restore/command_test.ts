@@ -115,7 +115,7 @@ Deno.test("a damaged file is named, and --substitute says which version it took"
   const { snapshot } = await box.archive();
   const before = box.blobs("data");
   box.write({ report: "second draft" });
-  await box.archive();
+  await box.archive(["--parity", "none"]);
   flipBit(`${box.repo}/${box.blobs("data").find((name) => !before.includes(name))}`, 20);
   const target = box.path("target");
 

@@ -105,9 +105,9 @@ export class MemoryBox extends Sandbox {
     }
   }
 
-  /** What `archive` needs to know. */
+  /** What `archive` needs to know. Without parity, one flipped bit stands for damage that does not heal. */
   archiveOptions(path = this.source) {
-    return { source: { kind: "folder", path } as const, name: "test", workers };
+    return { source: { kind: "folder", path } as const, name: "test", workers, parity: "none" as const };
   }
 
   /** Restores into a new folder with an empty cache, by default the latest snapshot. */

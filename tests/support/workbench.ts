@@ -63,6 +63,7 @@ export class Workbench {
     await ReadableStream.from([{ chunks: this.#chunks.splice(0) }]).pipeTo(writePacks(this.repository, {
       workers: INLINE_WORKERS,
       compression: 1,
+      parity: "none",
       packSize: 64 * MiB,
       tier: "hot",
       onPack: ({ kind, pack }) => packs[kind].push(`${kind}/${pack}`),

@@ -115,7 +115,7 @@ async function storeAll(
   options: WriteOptions,
 ): Promise<void> {
   const { keys, index } = view;
-  const { compression = DEFAULT_COMPRESSION, packSize = DEFAULT_PACK_SIZE, parity = "none" } = options;
+  const { compression = DEFAULT_COMPRESSION, packSize = DEFAULT_PACK_SIZE, parity = "auto" } = options;
   const { areStored = (ids) => index.haveGoodCopies(ids) } = options;
   const runKey = await keys.newRunKey();
   const tasks = options.workers.use(frameTasks, { secrets: keys.secrets, runKey: runKey.key });
