@@ -49,6 +49,9 @@ function writeOctal(bytes: Uint8Array, start: number, digits: number, value: num
 /** Where every header is blank: after its name, after its type, and after its version. */
 const BLANK_FIELDS = [[NAME_DIGITS, 100], [157, 257], [265, BLOCK]];
 
+/** What is left of a header without those. */
+export const BARE_HEADER_BYTES = BLANK_FIELDS.reduce((left, [start, end]) => left - (end - start), BLOCK);
+
 /** Yields the runs of zeros that the tar format puts around a bundle's chunks. */
 export function* bundlePadding(bundle: Uint8Array): Generator<[start: number, end: number]> {
   let header = 0;

@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
-import { type Bytes, MiB, release } from "../base/buffers.ts";
+import { type Bytes, MiB, release, totalLength } from "../base/buffers.ts";
 import { DamageError, FirnError } from "../base/errors.ts";
-import { bundlePadding, type ChunkPlace, type Layout } from "./bundle.ts";
+import { BARE_HEADER_BYTES, bundlePadding, type ChunkPlace, type ChunkRef, type Layout } from "./bundle.ts";
 import type { PackKind } from "./ids.ts";
 import type { Keyring } from "./keyring.ts";
 import { randomHeader, seal, unseal } from "./seal.ts";
@@ -76,6 +76,13 @@ export async function sealFrame(
   }
   release(again);
   return { codec, sealed };
+}
+
+/** Whether a frame with all these chunks was compressed. Its codec cannot tell: see `sealFrame`. */
+export function wasCompressed(
+  { codec, length, chunks }: { codec: Codec; length: number; chunks: ChunkRef[] },
+): boolean {
+  return codec === "zstd" && length < totalLength(chunks) + chunks.length * BARE_HEADER_BYTES;
 }
 
 /** The frame's plain bytes, in a buffer that the caller may release. */

@@ -165,7 +165,7 @@ Deno.test("--no-group gives each match packs of its own, and --no-compress store
   const packs = ["a", "raw.wav", "z", "films/one/x", "films/two"].map((path) => copyOf(path).pack.name);
   assert.deepEqual(packs.map((pack) => packs.indexOf(pack)), [0, 0, 0, 3, 4]);
   assert.equal([...firn.store.blobs.keys()].filter((name) => name.startsWith("data/")).length, 3);
-  assert.deepEqual(["a", "raw.wav"].map((path) => copyOf(path).frame.codec), ["zstd", "raw"]);
+  assert.ok(copyOf("a").frame.length < 500 && copyOf("raw.wav").frame.length > 5000);
 });
 
 Deno.test("--no-group and --no-compress are flags with patterns", async () => {

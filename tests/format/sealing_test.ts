@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
 import { release, utf8 } from "../../src/base/buffers.ts";
 import { BundleBuilder } from "../../src/format/bundle.ts";
-import { frameContext, openFrame, sealFrame, takeChunk } from "../../src/format/frame.ts";
+import { frameContext, openFrame, sealFrame, takeChunk, wasCompressed } from "../../src/format/frame.ts";
 import { hmacWith, MAX_SHORT_BYTES } from "../../src/format/hmac.ts";
 import { Keyring } from "../../src/format/keyring.ts";
 import { SEAL_OVERHEAD, sealingKey } from "../../src/format/seal.ts";
@@ -178,5 +178,6 @@ Deno.test("a bundle that is not compressed keeps its chunks whole, and sheds its
     assert.deepEqual(await openFrame(keys, "data", place, sealed), plain);
     const content = lengths.reduce((sum, length) => sum + length);
     assert.ok(sealed.length > content && sealed.length < content * 1.04 + 110 * lengths.length + 50);
+    assert.ok(!wasCompressed({ codec, length: sealed.length, chunks: builder.chunks }));
   });
 });

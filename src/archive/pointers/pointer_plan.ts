@@ -159,12 +159,16 @@ export async function verifyRemovable(
   for (const name of (await packsOfRemovable(view, pointers)).difference(soundPacks)) {
     const pack = index.packs.get(name)!;
     try {
-      const { badFrames } = await verifier.verify(pack, (range) => store.readRange(pack.blob.name, range));
-      if (badFrames.length === 0) {
+      const { badFrames, healed } = await verifier.verify(
+        pack,
+        (range) => store.readRange(pack.blob.name, range),
+      );
+      // A pack that needs its parity may not survive the next bad sector.
+      if (badFrames.length === 0 && !healed) {
         soundPacks.add(name);
         continue;
       }
-      if (!await markDamaged(view, name, badFrames)) {
+      if (!await markDamaged(view, name, badFrames, badFrames.length === 0)) {
         throw new DamageError(`${pack.blob.name} is damaged, so no file was deleted. Run \`firn check\`.`);
       }
       report.warn(
