@@ -26,7 +26,7 @@ import { withFreshRepository } from "../maintain/fresh_repository.ts";
 import { hasOpenDoor, OPEN_DOOR } from "../maintain/keys/change_keys.ts";
 import { isOffline } from "../repository/index/chunk_index.ts";
 import { verifyTasks } from "../repository/read/verify_pack.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import { selectSnapshot } from "../repository/select_snapshot.ts";
 import { listSnapshots } from "../repository/snapshots.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
@@ -130,7 +130,7 @@ const STATUSES = new Map<Outcome, CheckResult["status"]>([
 ]);
 
 /** Returns undefined if no file content is to be read. */
-function shareToRead({ store, keys }: Repository, { readData }: CheckRequest): DataShare | undefined {
+function shareToRead({ store, keys }: View, { readData }: CheckRequest): DataShare | undefined {
   if (readData === undefined) {
     return store.verifiesAtRest || store.tiers || keys.writeOnly ? undefined : "routine";
   }
@@ -161,7 +161,7 @@ function sortFiles(
 }
 
 interface StoreCheck {
-  fresh: Repository;
+  fresh: View;
   source?: SourceFolder;
   /** Says each thing once, together with what opening the repository said. */
   warn(message: string): void;
@@ -271,7 +271,7 @@ function backupOfFolder(
 /** Without a name, takes the backup that this folder is the source of. Damage must not hide the check's report. */
 async function snapshotToCompare(
   connection: Connection,
-  repository: Repository,
+  repository: View,
   source: ArchivedFolder,
   request: CheckRequest,
 ): Promise<Snapshot | DamageError> {
@@ -297,7 +297,7 @@ function skip({ emit }: JobContext, comparison: SkippedComparison): SkippedCompa
 
 async function compareFolder(
   context: JobContext,
-  repository: Repository,
+  repository: View,
   source: SourceFolder,
   snapshot: Snapshot | DamageError,
   { compare: by = "metadata", listLimit = Infinity }: CheckRequest,
@@ -339,7 +339,7 @@ export async function checkRepository(
     ? undefined
     : await localFolder(context, connection, request, request.local);
   const [folder, skipped] = given && "skipped" in given ? [undefined, skip(context, given)] : [given];
-  const run = async (cached: Repository, fresh: Repository, terms: JobTerms): Promise<CheckResult> => {
+  const run = async (cached: View, fresh: View, terms: JobTerms): Promise<CheckResult> => {
     const snapshot = folder && await snapshotToCompare(connection, cached, folder, request);
     const source = folder &&
       openSourceFolder(context, fresh, {
@@ -366,7 +366,7 @@ export async function checkRepository(
   return await connection.withRepository(
     context,
     { retrieval: request, warmUp: [verifyTasks] },
-    (cached, terms) => withFreshRepository(cached, (fresh) => run(cached, fresh, terms)),
+    (repository, terms) => withFreshRepository(repository, (fresh, cached) => run(cached, fresh, terms)),
   );
 }
 

@@ -5,7 +5,7 @@ import { PackHealth } from "../maintain/check/pack_health.ts";
 import type { Problem } from "../maintain/check/problems.ts";
 import { withFreshRepository } from "../maintain/fresh_repository.ts";
 import { repairDamage, type Repairs } from "../maintain/repair/repair.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import {
@@ -88,7 +88,7 @@ export async function repair(
   const from = folder === undefined
     ? undefined
     : await describeSource(context, connection, request, { folder, force: true });
-  const run = async (cached: Repository, fresh: Repository, retrieval: Retrieval): Promise<RepairResult> => {
+  const run = async (cached: View, fresh: View, retrieval: Retrieval): Promise<RepairResult> => {
     using scratch = fresh.local.newScratch();
     const history = readData ? await readCheckHistory(fresh) : undefined;
     const repairs = await repairDamage(fresh, cached, {
@@ -101,11 +101,11 @@ export async function repair(
     warnOfProblems((message) => context.emit({ kind: "warning", message }), repairs.remaining, listLimit);
     return resultOf(repairs, retrievalState(retrieval), request);
   };
-  return await connection.withRepository(context, { retrieval: request }, (cached, terms) => {
-    cached.keys.requireFullKey("repair");
+  return await connection.withRepository(context, { retrieval: request }, (repository, terms) => {
+    repository.keys.requireFullKey("repair");
     return withFreshRepository(
-      cached,
-      (fresh) => retrieving(fresh, terms, ["repair"], (retrieval) => run(cached, fresh, retrieval)),
+      repository,
+      (fresh, cached) => retrieving(fresh, terms, ["repair"], (retrieval) => run(cached, fresh, retrieval)),
     );
   });
 }

@@ -17,7 +17,7 @@ import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../format/chunker.t
 import type { ChunkId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { CACHE_FOLDER, type LocalState } from "../repository/local_state.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import { rootVisit, type Visit } from "../repository/tree/tree_reader.ts";
 import { OwnFolders } from "./own_folders.ts";
 
@@ -71,7 +71,7 @@ function* everyReading(path: string, gear: Int32Array, wanted: WantedChunks): Ge
 }
 
 async function* atStoredOffsets(
-  { trees }: Repository,
+  { trees }: View,
   { folder, wanted }: LocalSearch,
   { path, entry }: Visit,
 ): AsyncGenerator<Candidate> {
@@ -92,7 +92,7 @@ async function* atStoredOffsets(
 
 /** For each file worth a look, the bytes in it that may be a wanted chunk. */
 async function* filesToTry(
-  repository: Repository,
+  repository: View,
   search: LocalSearch,
 ): AsyncGenerator<Iterable<Candidate> | AsyncIterable<Candidate>> {
   const { folder, wanted, snapshots, onUnreadable } = search;
@@ -118,7 +118,7 @@ async function* filesToTry(
 
 /** Finds wanted data chunks, by their ids, in the files of a folder, whatever those are called now. */
 export async function* findLocalChunks(
-  repository: Repository,
+  repository: View,
   search: LocalSearch,
 ): AsyncGenerator<LocalChunk> {
   const { wanted, signal, onUnreadable } = search;
@@ -187,13 +187,13 @@ function orSkip<Result>(work: () => Result, onUnreadable?: OnUnreadable): Result
 }
 
 /** Whether a folder is the repository itself or its cache, which hold no file of the user's. */
-export function isOwnFolder({ store, local }: Repository, path: string): boolean {
+export function isOwnFolder({ store, local }: View, path: string): boolean {
   return path === store.directory || (baseName(path) === CACHE_FOLDER && local.directory.startsWith(path));
 }
 
 /** Every regular file below `folder`. Symlinks are not followed, and placeholders are left out. */
 export function* filesBelow(
-  repository: Repository,
+  repository: View,
   folder: string,
   onUnreadable?: OnUnreadable,
 ): Generator<{ path: string; stat: FileStat }> {

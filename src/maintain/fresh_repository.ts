@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { randomId } from "../format/ids.ts";
-import { Repository } from "../repository/repository.ts";
+import { Repository, type View } from "../repository/repository.ts";
 import { MINUTE } from "../base/time.ts";
 
 const PREFIX = "fresh-";
@@ -47,14 +47,16 @@ async function claim(directory: string): Promise<Deno.FsFile | undefined> {
 
 /**
  * Runs a job on the same repository with an empty cache, so that all it learns comes from the store. That
- * cache lies within the real one, where there is room for it, and goes when the job ends.
+ * cache lies within the real one, where there is room for it, and goes when the job ends. Neither view has listed
+ * the store yet: the job chooses the moment, and a listing makes the real cache forget packs that are long gone.
  */
 export async function withFreshRepository<Result>(
-  { store, config, keys, keyId, local, memory }: Repository,
-  job: (fresh: Repository) => Promise<Result>,
+  cached: Repository,
+  job: (fresh: View, cached: View) => Promise<Result>,
 ): Promise<Result> {
+  const { store, config, keys, keyId, local, memory } = cached;
   const directory = join(local.directory, PREFIX + randomId());
-  let fresh: Repository | undefined;
+  let fresh: View | undefined;
   try {
     using _lock = await claim(directory);
     fresh = new Repository(store, config, keys, keyId, directory, memory);
@@ -65,7 +67,7 @@ export async function withFreshRepository<Result>(
       );
     }
     fresh.index.cache.deferDataChunks();
-    return await job(fresh);
+    return await job(fresh, cached);
   } finally {
     fresh?.close();
     if (existsSync(directory)) rmSync(directory, { recursive: true, force: true });

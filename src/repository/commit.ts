@@ -10,7 +10,7 @@ import {
 import { StoreError } from "../store/store.ts";
 import { treeIsStored } from "./tree/needed_chunks.ts";
 import { blobName } from "./layout.ts";
-import type { Repository } from "./repository.ts";
+import type { View } from "./repository.ts";
 import { completeTables, saveIndex } from "./save_index.ts";
 import { deleteIfAllowed } from "./sealed_blobs.ts";
 import { createSnapshot, rememberSnapshot } from "./snapshots.ts";
@@ -19,7 +19,7 @@ const MAX_TOMBSTONES = 3;
 
 /** Looks at the store afresh. `checkedAt` is `index.losses` from before the tree's chunks were looked up. */
 export async function stillStored(
-  repository: Repository,
+  repository: View,
   draft: SnapshotDraft,
   checkedAt: number,
 ): Promise<boolean> {
@@ -42,7 +42,7 @@ export async function stillStored(
 export class Commit {
   readonly #announced: string[] = [];
 
-  constructor(private readonly repository: Repository) {}
+  constructor(private readonly repository: View) {}
 
   /**
    * The draft's packs must be durable, and each of its chunks must have had a good copy when

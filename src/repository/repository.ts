@@ -1,3 +1,5 @@
+// A repository is a store with its keys. open.ts unlocks one, snapshots.ts lists its snapshots, and commit.ts adds one.
+// A `View` of it finds chunks (index/), reads them (read/), walks trees (tree/) and stores new chunks (write/).
 import { join } from "node:path";
 import type { PackName } from "../format/ids.ts";
 import type { KeyFile } from "../format/key_file.ts";

@@ -3,14 +3,14 @@ import { encodeIndex, type IndexRecord } from "../format/index_blob.ts";
 import { tableBlob } from "../format/pack.ts";
 import { MiB, release } from "../base/buffers.ts";
 import { blobName, parseBlobName } from "./layout.ts";
-import type { Repository } from "./repository.ts";
+import type { View } from "./repository.ts";
 
 /** Opening a blob takes several copies of it. */
 export const INDEX_TARGET_BYTES = 2 * MiB;
 
 /** Writes the records as few index blobs, and gives their ids. It releases their bytes. */
 export async function writeIndexBlobs(
-  { blobs, index }: Repository,
+  { blobs, index }: View,
   records: Iterable<IndexRecord>,
 ): Promise<string[]> {
   const ids: string[] = [];
@@ -35,7 +35,7 @@ export async function writeIndexBlobs(
 }
 
 /** The cached tables of these packs, one at a time. */
-export function* tableRecords({ index }: Repository, packs: Iterable<PackName>): Generator<IndexRecord> {
+export function* tableRecords({ index }: View, packs: Iterable<PackName>): Generator<IndexRecord> {
   for (const pack of packs) {
     const bytes = index.cache.encoded(pack);
     if (bytes) yield { kind: "table", bytes };
@@ -43,7 +43,7 @@ export function* tableRecords({ index }: Repository, packs: Iterable<PackName>):
 }
 
 /** Copies into `index/` the tables that no index blob is known to hold. */
-export async function saveIndex(repository: Repository): Promise<void> {
+export async function saveIndex(repository: View): Promise<void> {
   const { index } = repository;
   const packs = index.cache.unindexed().filter((name) => index.packs.has(name));
   await writeIndexBlobs(repository, tableRecords(repository, packs));
@@ -51,7 +51,7 @@ export async function saveIndex(repository: Repository): Promise<void> {
 }
 
 /** Gives each good pack the `toc/` blob that it lacks, as after a crash between the two writes. */
-export async function completeTables(repository: Repository): Promise<void> {
+export async function completeTables(repository: View): Promise<void> {
   const { store, index, blobs } = repository;
   const lacking = new Set<string | undefined>(index.packs.keys());
   for await (const page of store.list("toc/")) {

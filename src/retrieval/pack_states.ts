@@ -3,7 +3,7 @@ import type { ChunkId, PackName } from "../format/ids.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../repository/layout.ts";
 import { digestOf } from "../repository/local_state.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import { deleteIfAllowed } from "../repository/sealed_blobs.ts";
 import {
   type BlobInfo,
@@ -43,7 +43,7 @@ export class PackStates {
   private constructor(private readonly store: Store, private readonly index: ChunkIndex) {}
 
   /** Call it after `index.refresh()`. It takes one listing, or none if no pack is archived. */
-  static async list({ store, index }: Pick<Repository, "store" | "index">): Promise<PackStates> {
+  static async list({ store, index }: Pick<View, "store" | "index">): Promise<PackStates> {
     const states = new PackStates(store, index);
     await states.refresh();
     return states;

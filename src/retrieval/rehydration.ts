@@ -5,7 +5,7 @@ import { DAY } from "../base/time.ts";
 import type { PackName } from "../format/ids.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import type { PackNeed } from "../repository/read/frame_runs.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import { type ByteRange, isStoreError, type Tiers } from "../store/store.ts";
 import type { Tariff } from "../store/tariff.ts";
 import { Budget, type PlannedPack } from "./budget.ts";
@@ -34,7 +34,7 @@ export class Rehydration {
   readonly #failedReads = new Map<PackName, number>();
 
   constructor(
-    private readonly repository: Repository,
+    private readonly repository: View,
     private readonly states: PackStates,
     private readonly options: RetrievalOptions,
     { tiers, prices, job }: { tiers: Tiers; prices: Tariff; job: string },

@@ -3,7 +3,7 @@ import { totalSize } from "../base/buffers.ts";
 import { runForEach, sleep } from "../base/concurrency.ts";
 import { FirnError } from "../base/errors.ts";
 import { HOUR, MINUTE } from "../base/time.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import { isStoreError, type Tiers } from "../store/store.ts";
 import type { Priority, Tariff } from "../store/tariff.ts";
 import type { Budget, PlannedPack } from "./budget.ts";
@@ -36,7 +36,7 @@ export class PackRequests {
   readonly #tries = new Map<string, number>();
 
   constructor(
-    private readonly repository: Repository,
+    private readonly repository: View,
     private readonly tiers: Tiers,
     private readonly states: PackStates,
     private readonly budget: Budget,

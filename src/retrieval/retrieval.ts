@@ -15,7 +15,7 @@ import { runForEach } from "../base/concurrency.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import type { PackRead } from "../repository/read/fetch_plan.ts";
 import type { PackNeed } from "../repository/read/frame_runs.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import { tariffOf } from "../store/open_store.ts";
 import type { ByteRange } from "../store/store.ts";
 import type { Tariff } from "../store/tariff.ts";
@@ -43,7 +43,7 @@ export class Retrieval {
   #sparesEarlier = false;
 
   private constructor(
-    private readonly repository: Repository,
+    private readonly repository: View,
     private readonly signal: AbortSignal | undefined,
     readonly prices: Tariff,
     /** Choose among a chunk's copies with `states.copiesOf(id)`, not with `index.copies(id)`. */
@@ -55,7 +55,7 @@ export class Retrieval {
    * Call it once the index is fresh, and `close` it. `job` is the same for each run of one command, on any
    * machine, and tells its copies from those that other jobs wait for.
    */
-  static async open(repository: Repository, options: RetrievalOptions = {}, job = ""): Promise<Retrieval> {
+  static async open(repository: View, options: RetrievalOptions = {}, job = ""): Promise<Retrieval> {
     const { store, store: { tiers }, config } = repository;
     const prices = tariffOf(store, options.region ?? config.region);
     const states = await PackStates.list(repository);

@@ -16,7 +16,7 @@ import type { Pack } from "../../repository/index/chunk_index.ts";
 import { findCopyFaults } from "../../repository/key_copies.ts";
 import { isStray, readAllKeys, type StoredKey } from "../../repository/keys.ts";
 import { blobName, parseBlobName } from "../../repository/layout.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import { withoutSpare } from "../../repository/spares.ts";
 import type { BlobInfo } from "../../store/store.ts";
@@ -54,7 +54,7 @@ function snapshotProblems({ unreadable, fromSpare }: SnapshotList, accepted: Acc
 }
 
 /** A first backup that is under way or was cut short looks the same, until it has written its first listings. */
-function blankProblems({ index }: Repository, { isBlank }: SnapshotList, listing: StoreListing): Problem[] {
+function blankProblems({ index }: View, { isBlank }: SnapshotList, listing: StoreListing): Problem[] {
   if (!isBlank || index.packs.size === 0) return [];
   const reason = "This repository has packs but no snapshot, and none was forgotten. " +
     "Either its first backup has not finished, or its snapshots are lost.";
@@ -62,12 +62,12 @@ function blankProblems({ index }: Repository, { isBlank }: SnapshotList, listing
   return [{ kind: "no-snapshots", blob: "snapshots/", reason, harmless }];
 }
 
-async function copyProblems(repository: Repository): Promise<Problem[]> {
+async function copyProblems(repository: View): Promise<Problem[]> {
   return (await findCopyFaults(repository)).filter(({ isExpected }) => !isExpected)
     .map(({ kind, blob, reason }) => ({ kind, blob, reason, harmless: false }));
 }
 
-function unneededPacks({ index }: Repository, { damagedChunks, inUse, culprits }: Resolution): BlobInfo[] {
+function unneededPacks({ index }: View, { damagedChunks, inUse, culprits }: Resolution): BlobInfo[] {
   // A pack with no table may be the very one that holds what seems lost.
   const isUnneeded = ({ name, fault }: Pack): boolean =>
     fault === "unknown" ? damagedChunks.size === 0 : !inUse.has(name) && !culprits.has(name);
@@ -76,7 +76,7 @@ function unneededPacks({ index }: Repository, { damagedChunks, inUse, culprits }
 
 /** The keys of other repositories, and the marks of packs that are gone. */
 function strayBlobs(
-  { index, config }: Repository,
+  { index, config }: View,
   listing: StoreListing,
   keys: readonly StoredKey[],
 ): BlobInfo[] {
@@ -88,7 +88,7 @@ function strayBlobs(
 }
 
 /** Finds all that is wrong with a repository. Give it one with an empty cache. */
-export async function findDamage(repository: Repository, options: ScanOptions): Promise<FoundDamage> {
+export async function findDamage(repository: View, options: ScanOptions): Promise<FoundDamage> {
   const { store, index, config } = repository;
   const { health } = options;
   startPhase(options, "Reading metadata");
@@ -128,7 +128,7 @@ export async function findDamage(repository: Repository, options: ScanOptions): 
 }
 
 async function findReplacements(
-  repository: Repository,
+  repository: View,
   { damagedChunks, snapshots }: FoundDamage,
   source: SourceFolder,
   signal: AbortSignal,
@@ -142,7 +142,7 @@ async function findReplacements(
 
 /** Finds the damage and traces it. `source` is searched for the damaged chunks, to tell which files it can repair. */
 export async function findAffectedFiles(
-  repository: Repository,
+  repository: View,
   options: ScanOptions,
   source?: SourceFolder,
 ): Promise<FoundDamage & { affected: AffectedFiles }> {

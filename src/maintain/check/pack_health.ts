@@ -10,7 +10,7 @@ import { markDamaged, readMark } from "../../repository/index/damage_marks.ts";
 import { MAX_META_PACK_BYTES } from "../../repository/read/metadata_reader.ts";
 import { downloadRange, type ReadRange } from "../../repository/read/read_frames.ts";
 import { type PackVerdict, PackVerifier } from "../../repository/read/verify_pack.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { type ByteRange, isArchived, isStoreError } from "../../store/store.ts";
 
@@ -28,7 +28,7 @@ export class PackHealth {
   readonly #marks = new Map<PackName, DamageMark>();
   readonly #markedEarlier = new Set<PackName>();
 
-  constructor(private readonly repository: Repository, workers: Workers, private readonly mayMark: boolean) {
+  constructor(private readonly repository: View, workers: Workers, private readonly mayMark: boolean) {
     this.#verifier = new PackVerifier(repository, workers);
   }
 

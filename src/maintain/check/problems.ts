@@ -15,7 +15,7 @@ import {
   parseBlobName,
   twinOf,
 } from "../../repository/layout.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { isDamage, readsAtOnce } from "../../repository/sealed_blobs.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import type { PackHealth } from "./pack_health.ts";
@@ -80,7 +80,7 @@ export interface StoreListing {
   problems: Problem[];
 }
 
-async function faultOf({ blobs }: Repository, name: string): Promise<string | undefined> {
+async function faultOf({ blobs }: View, name: string): Promise<string | undefined> {
   try {
     const bytes = await blobs.read(name, MAX_INDEX_BYTES);
     if (bytes && name.startsWith("index/")) decodeIndex(bytes);
@@ -94,7 +94,7 @@ async function faultOf({ blobs }: Repository, name: string): Promise<string | un
 
 /** Reads those of the blobs that are sealed whole. One that has gone since it was listed is no fault. */
 async function checkSmallBlobs(
-  repository: Repository,
+  repository: View,
   listed: readonly BlobInfo[],
 ): Promise<Problem[]> {
   const due = listed.flatMap(({ name, size, access }) => {
@@ -116,7 +116,7 @@ async function checkSmallBlobs(
   return (await Array.fromAsync(found)).flat();
 }
 
-export async function checkListedBlobs(repository: Repository): Promise<StoreListing> {
+export async function checkListedBlobs(repository: View): Promise<StoreListing> {
   const listing: StoreListing = {
     tables: new Set(),
     keysAndMarks: [],
@@ -141,7 +141,7 @@ export async function checkListedBlobs(repository: Repository): Promise<StoreLis
   return listing;
 }
 
-function isGone({ index }: Repository, name: PackName): boolean {
+function isGone({ index }: View, name: PackName): boolean {
   const pack = index.packs.get(name);
   return !pack || pack.blob === pack.spare;
 }
@@ -151,7 +151,7 @@ function isGone({ index }: Repository, name: PackName): boolean {
  * only if it still stands alone when looked at again, and no prune has announced it.
  */
 async function loneHalves(
-  repository: Repository,
+  repository: View,
   tables: ReadonlySet<PackName>,
   inUse: ReadonlySet<PackName>,
 ): Promise<{ loneTables: PackName[]; lonePacks: PackName[] }> {
@@ -173,7 +173,7 @@ async function loneHalves(
 
 /** `tables` are the packs that had a `toc/` blob. */
 export async function packProblems(
-  repository: Repository,
+  repository: View,
   health: PackHealth,
   resolution: Resolution,
   tables: ReadonlySet<PackName>,

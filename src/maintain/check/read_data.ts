@@ -5,7 +5,7 @@ import { DAY } from "../../base/time.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { framesIn, idsIn, type PackNeed, RUN_BYTES } from "../../repository/read/frame_runs.ts";
 import type { ReadRange } from "../../repository/read/read_frames.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import type { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import type { ReadTimes } from "./check_record.ts";
@@ -66,7 +66,7 @@ function choose(
 
 /** Downloads and verifies data packs. Of the offline ones, only those that a snapshot needs are paid for. */
 export async function readData(
-  repository: Repository,
+  repository: View,
   health: PackHealth,
   needed: () => Promise<NeededChunks>,
   reading: DataReading,

@@ -7,7 +7,7 @@ import type { Context } from "../../base/context.ts";
 import { Scratch } from "../../base/scratch.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
@@ -40,7 +40,7 @@ export interface Resolution extends Pick<MarkedNeeds, "gaps"> {
 }
 
 async function markNeeds(
-  { local }: Repository,
+  { local }: View,
   trees: TreeReader,
   snapshots: readonly Snapshot[],
   signal?: AbortSignal,
@@ -54,7 +54,7 @@ async function markNeeds(
 
 /** Looks for a good copy of each needed chunk. */
 async function resolveNeeds(
-  repository: Repository,
+  repository: View,
   { needed, gaps }: MarkedNeeds,
   accepted: AcceptedLoss,
   { health, scratch, signal }: ScanOptions,
@@ -105,7 +105,7 @@ interface Scan extends SnapshotList, Resolution {
   state: string;
 }
 
-function stateOf({ index }: Repository, health: PackHealth, { snapshots }: SnapshotList): string {
+function stateOf({ index }: View, health: PackHealth, { snapshots }: SnapshotList): string {
   const state = createHash("sha256").update(snapshots.map(({ id }) => id).join());
   for (const name of [...index.packs.keys()].sort()) {
     const pack = index.packs.get(name)!;
@@ -115,7 +115,7 @@ function stateOf({ index }: Repository, health: PackHealth, { snapshots }: Snaps
 }
 
 async function scan(
-  repository: Repository,
+  repository: View,
   list: SnapshotList,
   accepted: AcceptedLoss,
   options: ScanOptions,
@@ -133,7 +133,7 @@ async function scan(
 
 /** Reading data keeps the workers busy while this thread walks the trees. If it fails, the walk stops. */
 export async function scanWhileReading(
-  repository: Repository,
+  repository: View,
   list: SnapshotList,
   accepted: AcceptedLoss,
   options: ScanOptions,
@@ -159,7 +159,7 @@ export async function scanWhileReading(
  * second scan finds as much.
  */
 export async function scanUntilStill(
-  repository: Repository,
+  repository: View,
   first: Scan,
   accepted: AcceptedLoss,
   options: ScanOptions,

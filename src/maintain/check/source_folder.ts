@@ -19,7 +19,7 @@ import {
 import type { OnUnreadable } from "../../local/find_chunks.ts";
 import { type Place, SideBySide } from "../../local/local.ts";
 import { OwnFolders } from "../../local/own_folders.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { rootVisit } from "../../repository/tree/tree_reader.ts";
 
 /** A folder of this machine that may still hold what the repository has lost. */
@@ -90,7 +90,7 @@ class FolderComparer {
   #excluded?: DiskSet;
 
   constructor(
-    repository: Repository,
+    repository: View,
     private readonly scratch: Scratch,
     private readonly options: LocalComparison,
   ) {
@@ -142,7 +142,7 @@ class FolderComparer {
 /** Compares a folder with a snapshot. Trouble with one path costs only that path. */
 export async function compareLocal(
   { signal, workers }: Pick<Context, "signal" | "workers">,
-  repository: Repository,
+  repository: View,
   options: LocalComparison,
 ): Promise<void> {
   const { source, snapshot, onFile } = options;

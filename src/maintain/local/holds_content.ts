@@ -1,6 +1,6 @@
 import type { ReadableFile } from "../../files/file_system.ts";
 import type { Entry } from "../../format/entry.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { MiB, release } from "../../base/buffers.ts";
 import { openRegular, readAt } from "../../local/find_chunks.ts";
 
@@ -22,7 +22,7 @@ async function isBlank(
 
 /** Whether a local file of the entry's size has its content. Chunk ids stand for that, so no data pack is read. */
 export async function holdsContent(
-  { trees, keys }: Repository,
+  { trees, keys }: View,
   path: string,
   entry: Entry,
   pause: () => Promise<void>,

@@ -7,7 +7,7 @@ import { encodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/
 import { outlineTable } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder, originalName, spareName, twinOf } from "../../repository/layout.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { saveIndex } from "../../repository/save_index.ts";
 import { deleteIfAllowed, isDamage, readIfPresent } from "../../repository/sealed_blobs.ts";
 import {
@@ -41,12 +41,12 @@ export interface Mend {
   blob: string;
 }
 
-function unknownPacks({ index }: Repository): Pack[] {
+function unknownPacks({ index }: View): Pack[] {
   return [...index.packs.values()].filter(({ fault }) => fault === "unknown");
 }
 
 /** Takes from this machine's cache the tables that the store cannot give. */
-export async function recallTables(fresh: Repository, cached: Repository): Promise<void> {
+export async function recallTables(fresh: View, cached: View): Promise<void> {
   const recalled = unknownPacks(fresh).flatMap(({ name }) => cached.index.cache.encoded(name) ?? []);
   for (const bytes of recalled) fresh.index.cache.add([outlineTable(bytes)], false);
   if (recalled.length > 0) await fresh.index.refresh();
@@ -54,7 +54,7 @@ export async function recallTables(fresh: Repository, cached: Repository): Promi
 
 /** Reads the tables that only offline packs themselves still hold. Returns the packs whose table it has found. */
 export async function rehydrateTables(
-  repository: Repository,
+  repository: View,
   { retrieval, dryRun }: { retrieval: Retrieval; dryRun?: boolean },
 ): Promise<Pack[]> {
   const { index } = repository;
@@ -80,7 +80,7 @@ export async function rehydrateTables(
 
 /** Whether nothing is left to learn from a blob, so that removing it takes no trace of a loss away. */
 function isSpent(
-  repository: Repository,
+  repository: View,
   problem: Problem,
   { culprits, damagedChunks, isBlind }: FoundDamage,
 ): boolean {
@@ -93,7 +93,7 @@ function isSpent(
 
 /** Returns every pack its `toc/` blob and its place in `index/`, and removes what is left of the broken ones. */
 export async function mendTables(
-  repository: Repository,
+  repository: View,
   found: FoundDamage,
   dryRun = false,
 ): Promise<Mend[]> {
@@ -131,7 +131,7 @@ interface SnapshotSpare {
   sealed: Bytes;
 }
 
-async function opens(repository: Repository, id: string, sealed: Bytes): Promise<boolean> {
+async function opens(repository: View, id: string, sealed: Bytes): Promise<boolean> {
   try {
     await openSnapshot(repository, id, sealed);
     return true;
@@ -146,8 +146,8 @@ async function opens(repository: Repository, id: string, sealed: Bytes): Promise
  * over this machine's own cache, and `fresh` holds what `index/` does.
  */
 export async function recoverSpares(
-  fresh: Repository,
-  cached: Repository,
+  fresh: View,
+  cached: View,
   { unreadable }: SnapshotList,
   dryRun = false,
 ): Promise<string[]> {
@@ -166,7 +166,7 @@ export async function recoverSpares(
 
 /** Like a commit, it announces first and looks second, in case the snapshot is being forgotten and pruned. */
 async function putBack(
-  repository: Repository,
+  repository: View,
   id: string,
   { stored, sealed }: SnapshotSpare,
 ): Promise<boolean> {
@@ -181,7 +181,7 @@ async function putBack(
 
 /** Where the damaged blob may not be deleted, the snapshot takes a new id, and a receipt voids the old one. */
 async function storeUnderNewId(
-  repository: Repository,
+  repository: View,
   id: string,
   { stored }: SnapshotSpare,
   list: SnapshotList,
@@ -202,7 +202,7 @@ async function storeUnderNewId(
  * firn may have forgotten it and pruned its data.
  */
 export async function putBackSnapshots(
-  repository: Repository,
+  repository: View,
   list: SnapshotList,
   isWanted: (snapshot: Snapshot) => boolean,
   dryRun = false,
@@ -226,7 +226,7 @@ export async function putBackSnapshots(
 
 /** Replaces the damaged spares of sound blobs, and writes those that are missing. */
 export async function mendSpares(
-  repository: Repository,
+  repository: View,
   found: FoundDamage,
   dryRun = false,
 ): Promise<Mend[]> {

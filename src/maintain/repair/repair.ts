@@ -12,7 +12,7 @@ import { isOffline } from "../../repository/index/chunk_index.ts";
 import { mendKeysAndConfig } from "../../repository/key_copies.ts";
 import { blobName } from "../../repository/layout.ts";
 import { writeReceipt } from "../../repository/snapshots.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { TreeReader } from "../../repository/tree/tree_reader.ts";
 import { recordLoss } from "../accepted_loss.ts";
@@ -53,7 +53,7 @@ export interface Repairs {
 
 /** Reads the online packs that are known to be faulty, to learn which of their frames are good. */
 async function examineFaultyPacks(
-  repository: Repository,
+  repository: View,
   { health, retrieval, dryRun }: RepairOptions,
 ): Promise<Mend[]> {
   const { store, index } = repository;
@@ -82,7 +82,7 @@ async function examineFaultyPacks(
 
 /** What can still be read, as from a pack that awaits rehydration, is not given up. */
 async function acceptLoss(
-  repository: Repository,
+  repository: View,
   found: FoundDamage,
   remaining: Problem[],
   dryRun = false,
@@ -110,8 +110,8 @@ async function acceptLoss(
  * an empty cache, and `cached` the same over this machine's own, which is one more place to look.
  */
 export async function repairDamage(
-  fresh: Repository,
-  cached: Repository,
+  fresh: View,
+  cached: View,
   options: RepairOptions,
 ): Promise<Repairs> {
   const { retrieval, source, dryRun } = options;

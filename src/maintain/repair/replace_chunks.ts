@@ -7,7 +7,7 @@ import { findLocalChunks } from "../../local/find_chunks.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { framesIn, needOf } from "../../repository/read/frame_runs.ts";
 import { type PackSource, readPackFrames } from "../../repository/read/read_frames.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import {
   type ChunkBatch,
   DATA_LANE,
@@ -43,7 +43,7 @@ type Replace = (
 ) => Promise<void>;
 
 /** Returns a damaged data pack or, if those are gone, the latest one: a run may have overridden the defaults. */
-function modelPack({ index }: Repository, { culprits }: FoundDamage): Pack | undefined {
+function modelPack({ index }: View, { culprits }: FoundDamage): Pack | undefined {
   const packs = [...index.packs.values()].filter(({ kind }) => kind === "data")
     .sort((a, b) => a.blob.created - b.blob.created);
   return packs.findLast(({ name }) => culprits.has(name)) ?? packs.at(-1);
@@ -56,7 +56,7 @@ class Replacer {
   readonly #model?: Pack;
 
   constructor(
-    private readonly repository: Repository,
+    private readonly repository: View,
     private readonly found: FoundDamage,
     private readonly options: ReplaceOptions,
   ) {
@@ -165,7 +165,7 @@ class Replacer {
 
 /** Stores every damaged chunk that can be found: what costs nothing first, offline packs last. */
 export async function replaceChunks(
-  repository: Repository,
+  repository: View,
   found: FoundDamage,
   spare: SpareMetadata,
   options: ReplaceOptions,

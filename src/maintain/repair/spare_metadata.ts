@@ -4,7 +4,7 @@ import { Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import { type SealedRun, visitChunks } from "../../repository/read/frame_runs.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import type { MetadataSource } from "../../repository/tree/tree_reader.ts";
 import type { SourceFolder } from "../check/source_folder.ts";
 
@@ -18,14 +18,14 @@ interface FoundChunk {
 /** Reads listings and chunk lists from the store, else from this machine's cache, else from the source. */
 export class SpareMetadata implements MetadataSource {
   readonly #spares: Database;
-  readonly #packNames = new Map<Repository, Map<number, PackName>>();
+  readonly #packNames = new Map<View, Map<number, PackName>>();
   readonly #openedPacks = new Set<PackName>();
   #rebuilding?: Promise<void>;
 
   /** `cached` is the repository over the real cache, whose index must not be refreshed: that forgets lost packs. */
   constructor(
-    private readonly fresh: Repository,
-    private readonly cached: Repository,
+    private readonly fresh: View,
+    private readonly cached: View,
     scratch: Scratch,
     private readonly source?: SourceFolder,
   ) {

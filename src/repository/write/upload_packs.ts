@@ -9,7 +9,7 @@ import type { FrameRecord, PackLabel, PackSettings } from "../../format/table_of
 import { StoreError, type Upload, writtenBlob } from "../../store/store.ts";
 import type { Tier } from "../../store/tariff.ts";
 import { blobName, spareName } from "../layout.ts";
-import type { Repository } from "../repository.ts";
+import type { View } from "../repository.ts";
 import type { Flush, MovedFrames } from "./chunk_stream.ts";
 
 /** Meta packs are downloaded whole. */
@@ -18,7 +18,7 @@ const META_PACK_BYTES = 8 * MiB;
 const MAX_PACK_CHUNKS = 16_384;
 
 /** The part of a `View` that the writer uses. */
-export type WriteAccess = Pick<Repository, "store" | "config" | "keys" | "blobs" | "index" | "metaPacks">;
+export type WriteAccess = Pick<View, "store" | "config" | "keys" | "blobs" | "index" | "metaPacks">;
 
 export interface SealedFrame {
   lane: MovedFrames["lane"];
