@@ -163,7 +163,7 @@ function advice(
   { problems, counts, damagedFiles: { count }, isDamaged, isHealable, hasKnownLoss }: CheckResult,
 ): string {
   if (isHealable) {
-    return "No file is lost. Run `firn repair` to store the damaged packs again. It needs no source.";
+    return "No file is lost. Run `firn repair`, which needs no source for this.";
   }
   if (count > 0 && counts.repairable !== undefined) {
     return `The source can repair ${formatCount(counts.repairable)} of the ${formatCount(count)}: ` +
