@@ -38,8 +38,6 @@ import {
   type FileList,
   openSourceFolder,
   percentToRead,
-  type RetrievalState,
-  retrievalState,
   ShortList,
   type SourceSettings,
   warnOfProblems,
@@ -47,7 +45,7 @@ import {
 import type { JobContext, JobTerms } from "./job.ts";
 import type { Connection } from "./open.ts";
 import type { Outcome } from "./outcome.ts";
-import { retrieving } from "./retrieval.ts";
+import { type RetrievalState, retrievalState, retrieving } from "./retrieval.ts";
 import { recorded, type RunAccount } from "./runs/runs.ts";
 import { snapshotFilter } from "./snapshots.ts";
 

@@ -7,7 +7,6 @@ import type { AffectedFile } from "../maintain/check/damage.ts";
 import type { Problem } from "../maintain/check/problems.ts";
 import type { SourceFolder } from "../maintain/check/source_folder.ts";
 import type { Repository } from "../repository/repository.ts";
-import type { Retrieval } from "../retrieval/retrieval.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { plainSelection } from "../settings/selection.ts";
 import type { SelectionSettings } from "../settings/table.ts";
@@ -41,13 +40,6 @@ export class ShortList<Item> {
 }
 
 export type FileList = ShortList<AffectedFile>;
-
-/** What a job paid for, and what it still waits for. */
-export type RetrievalState = Pick<Retrieval, "pending" | "packsOffline" | "quote">;
-
-export function retrievalState({ pending, packsOffline, quote }: Retrieval): RetrievalState {
-  return { pending, packsOffline, quote };
-}
 
 /** Returns the percentage that `--read-data` asks for. */
 export function percentToRead(readData: number | true): number {

@@ -13,8 +13,6 @@ import {
   type FileList,
   openSourceFolder,
   percentToRead,
-  type RetrievalState,
-  retrievalState,
   ShortList,
   type SourceSettings,
   warnOfProblems,
@@ -22,7 +20,7 @@ import {
 import type { JobContext } from "./job.ts";
 import type { Connection } from "./open.ts";
 import type { Outcome } from "./outcome.ts";
-import { retrieving } from "./retrieval.ts";
+import { type RetrievalState, retrievalState, retrieving } from "./retrieval.ts";
 
 export interface RepairRequest extends SettingsOf<"repair">, SourceSettings {
   /** How many items of a long list are kept or warned of. The counts are always whole. */

@@ -17,7 +17,6 @@ import { resolveTarget } from "../restore/target.ts";
 import { restoreTasks } from "../restore/write_tasks.ts";
 import type { Values } from "../settings/setting.ts";
 import type { RESTORING } from "../settings/table.ts";
-import { type RetrievalState, retrievalState } from "./damage.ts";
 import {
   type CommonEvent,
   countDownload,
@@ -26,7 +25,7 @@ import {
   type RetrievalRequest,
 } from "./job.ts";
 import type { Connection } from "./open.ts";
-import { retrievalJson, retrieving } from "./retrieval.ts";
+import { retrievalJson, type RetrievalState, retrievalState, retrieving } from "./retrieval.ts";
 import type { Run } from "./runs/history.ts";
 import { recorded, type RunPlan } from "./runs/runs.ts";
 import { changingWarning, type SnapshotRequest, viewSnapshot } from "./snapshots.ts";

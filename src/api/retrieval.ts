@@ -10,9 +10,16 @@ import { PendingError } from "../retrieval/options.ts";
 import { isStoreError, type Store } from "../store/store.ts";
 import type { JobTerms, Watcher } from "./job.ts";
 
+/** What a job paid for, and what it still waits for. */
+export type RetrievalState = Pick<Retrieval, "pending" | "packsOffline" | "quote">;
+
+export function retrievalState({ pending, packsOffline, quote }: Retrieval): RetrievalState {
+  return { pending, packsOffline, quote };
+}
+
 /** Returns the fields that a command's JSON has for what was paid and what is pending. */
 export function retrievalJson(
-  { pending, packsOffline, quote }: Pick<Retrieval, "pending" | "packsOffline" | "quote">,
+  { pending, packsOffline, quote }: RetrievalState,
 ): object {
   return {
     packsOffline,

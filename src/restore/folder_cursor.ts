@@ -35,6 +35,7 @@ export class FolderCursor implements Disposable {
   /** The folder stays open until the next call. */
   enter(wanted: RelativePath): OpenFolder {
     const way = this.#way;
+    if (way.at(-1)?.path === wanted) return way.at(-1)!.folder;
     while (way.length > 0 && !isWithin(wanted, way.at(-1)!.path)) way.pop()!.folder[Symbol.dispose]();
     for (let top = way.at(-1); top?.path !== wanted; top = way.at(-1)) {
       const next = top && wanted.slice(top.path === ROOT ? 0 : top.path.length + 1).split("/", 1)[0];

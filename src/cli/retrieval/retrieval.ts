@@ -1,5 +1,4 @@
-import type { RetrievalState } from "../../api/damage.ts";
-import { retrievalJson } from "../../api/retrieval.ts";
+import { retrievalJson, type RetrievalState } from "../../api/retrieval.ts";
 import type { Notice } from "../../base/context.ts";
 import { OfflineError } from "../../base/errors.ts";
 import { wrap } from "../../base/text.ts";

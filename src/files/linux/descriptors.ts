@@ -30,9 +30,8 @@ export function folderAnchor(descriptor: number, folder: string): Anchor {
     descriptor,
     rest(path): string {
       if (path === folder) return ".";
-      if (path.lastIndexOf("/") === prefix.length - 1 && path.startsWith(prefix)) {
-        return path.slice(prefix.length);
-      }
+      const name = path.slice(prefix.length);
+      if (path.slice(0, prefix.length) === prefix && !name.includes("/")) return name;
       throw new Error(`${path} is not directly in ${folder}.`);
     },
   };
