@@ -138,29 +138,37 @@ export class ContentComparer {
 
   /** Returns a verdict for each file. Give it many at once, because small ones share a task. */
   async compare(files: readonly LocalFile[]): Promise<ContentVerdict[]> {
-    const due: { file: LocalFile; key?: string; result: PromiseWithResolvers<ContentVerdict> }[] = [];
-    const verdicts = files.map((file): ContentVerdict | Promise<ContentVerdict> => {
-      if (!file.entry.content) return "same";
-      // To read a placeholder would download it.
-      if (file.stat.placeholder) return { unreadable: "Its content is only in the cloud" };
+    const verdicts = new Map<LocalFile, ContentVerdict>();
+    const due: LocalFile[] = [];
+    const firstNames: { file: LocalFile; key: string; result: PromiseWithResolvers<ContentVerdict> }[] = [];
+    const awaited: Promise<unknown>[] = [];
+    for (const file of files) {
       const key = linkKey(file);
       const known = key && (this.#underWay.get(key)?.promise ?? this.#linked?.get(key));
-      if (known) return known;
-      const result = Promise.withResolvers<ContentVerdict>();
-      if (key) this.#underWay.set(key, result);
-      due.push({ file, key, result });
-      return result.promise;
-    });
-    const settled = Promise.all(verdicts);
-    const reading = this.#read(due.map(({ file }) => file)).then((found) =>
-      due.forEach(({ key, result }, at) => {
-        if (key) (this.#linked ??= this.scratch.map()).set(key, found[at]);
-        result.resolve(found[at]);
-      })
-    ).catch((error) => due.forEach(({ result }) => result.reject(error))).finally(() => {
-      for (const { key } of due) this.#underWay.delete(key!);
-    });
-    return (await Promise.all([settled, reading]))[0];
+      if (!file.entry.content) verdicts.set(file, "same");
+      // To read a placeholder would download it.
+      else if (file.stat.placeholder) verdicts.set(file, { unreadable: "Its content is only in the cloud" });
+      else if (known) awaited.push(Promise.resolve(known).then((verdict) => verdicts.set(file, verdict)));
+      else {
+        due.push(file);
+        if (!key) continue;
+        const result = Promise.withResolvers<ContentVerdict>();
+        this.#underWay.set(key, result);
+        firstNames.push({ file, key, result });
+        awaited.push(result.promise);
+      }
+    }
+    const reading = this.#read(due, verdicts).then(() => {
+      for (const { file, key, result } of firstNames) {
+        (this.#linked ??= this.scratch.map()).set(key, verdicts.get(file)!);
+        result.resolve(verdicts.get(file)!);
+      }
+    }).catch((error) => {
+      for (const { result } of firstNames) result.reject(error);
+      throw error;
+    }).finally(() => firstNames.forEach(({ key }) => this.#underWay.delete(key)));
+    await Promise.all([reading, ...awaited]);
+    return files.map((file) => verdicts.get(file)!);
   }
 
   /** Each piece of the entry, and whether the file holds it. One file uses all the workers. */
@@ -182,7 +190,7 @@ export class ContentComparer {
     }
   }
 
-  async #read(files: readonly LocalFile[]): Promise<ContentVerdict[]> {
+  async #read(files: readonly LocalFile[], verdicts: Map<LocalFile, ContentVerdict>): Promise<void> {
     const { small = [], large = [] } = Object.groupBy(
       files,
       ({ entry }) => entry.content!.depth ? "large" : "small",
@@ -190,13 +198,11 @@ export class ContentComparer {
     const stretches = small.map(({ location, entry: { content, size } }) => (
       { location, at: 0, pieces: [{ id: content!.id, length: size }] }
     ));
-    const verdicts = new Map<LocalFile, ContentVerdict>();
     const matches = small.length > 0 ? await this.#tasks.run("match", stretches) : [];
     small.forEach((file, at) => verdicts.set(file, verdictOf(matches[at])));
     const readLarge = async (file: LocalFile): Promise<void> =>
       void verdicts.set(file, await this.#readLarge(file));
     if (large.length > 0) await mapEach(large, this.#tasks.size, readLarge).pipeTo(new WritableStream());
-    return files.map((file) => verdicts.get(file)!);
   }
 
   async #readLarge({ location, entry }: LocalFile): Promise<ContentVerdict> {
