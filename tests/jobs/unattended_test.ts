@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { runBackup } from "../../src/cli/commands/run/backup.ts";
+import { HOUR } from "../../src/base/time.ts";
 import { readConfig } from "../../src/settings/config/config.ts";
 import { Notifier } from "../../src/unattended/notify/notifier.ts";
-import { HOUR } from "../../src/base/time.ts";
+import { runBackup } from "../../src/unattended/run.ts";
+import { runScheduler } from "../../src/unattended/schedule/scheduler.ts";
 import { Cloud } from "../retrieval/cloud.ts";
 import { sharedAzurite } from "../support/azurite.ts";
-import { configured, DEFAULTS, sessionIn, until, webhookServer } from "./setup.ts";
+import { configured, DEFAULTS, until, webhookServer } from "./setup.ts";
 
 const UNIX = { ignore: Deno.build.os === "windows" };
 const bodies = (server) => server.requests.map(({ body }) => JSON.parse(body));
@@ -80,8 +81,11 @@ Deno.test("a retry that fails in the same way sends no second message", async ()
   await using server = webhookServer();
   using box = configured(`${DEFAULTS}[backup.a]\npath = "source"\nnotify = { url = "${server.url}" }`);
   const [config, notifier] = [readConfig(box.env.FIRN_CONFIG, {}), new Notifier()];
-  const request = { config, backup: config.backups.get("a"), action: "check", given: {}, notifier };
-  for (const isRetry of [false, true]) await runBackup(sessionIn(box), { ...request, isRetry });
+  const request = { config, backup: config.backups.get("a"), action: "check" };
+  const watcher = { signal: new AbortController().signal, progress: { phase: "" }, emit() {} };
+  for (const isRetry of [false, true]) {
+    await runBackup(watcher, { env: box.env }, { ...request, isRetry }, notifier);
+  }
   await notifier.settle();
   assert.deepEqual(bodies(server).map(({ errorCode }) => errorCode), ["no-repository"]);
 });
@@ -192,4 +196,19 @@ Deno.test("a hang-up interrupts a run, but under nohup neither firn nor its comm
     assert.equal((await child.status).code, code);
   }
   assert.deepEqual((await box.rows(["history"])).map(({ result }) => result), ["interrupted", "success"]);
+});
+
+Deno.test("a scheduler in this process goes on after one of its runs is cancelled", async () => {
+  using box = configured(`${DEFAULTS}[backup.a]\npath = "source"\nschedule = { archive = "* * * * * *" }`);
+  const [stop, results] = [new AbortController(), []];
+  const emit = (event) => {
+    if (event.kind === "run-started" && results.length === 0) event.cancel();
+    if (event.kind === "run-finished" && results.push(event.result) === 2) stop.abort();
+  };
+  const config = readConfig(box.env.FIRN_CONFIG, {});
+  await runScheduler({ signal: stop.signal, progress: { phase: "" }, emit }, { env: box.env }, { config });
+  assert.deepEqual(results.map(({ run, archive }) => [run.result, archive?.result.status]), [
+    ["interrupted", undefined],
+    ["success", "created"],
+  ]);
 });

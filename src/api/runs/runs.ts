@@ -66,6 +66,8 @@ function repositoryOf({ location = "", caller }: Connection): string {
 /** One run's locks, history row and log. Trouble with any of them is a warning, and never fails the run. */
 export class RunRecord {
   readonly run: Run;
+  /** What a step of this run has found wrong. */
+  problem?: string;
   readonly #directory: string;
   readonly #locks: Locks;
   readonly #log: DatedLog;
@@ -210,7 +212,9 @@ export async function recorded<Given extends Watcher, Result>(
 ): Promise<Result> {
   if (context.record) {
     const result = await job(context, context.record);
-    context.record.summarize(plan.account(result).summary);
+    const { summary, problem } = plan.account(result);
+    context.record.summarize(summary);
+    context.record.problem ??= problem;
     return result;
   }
   const { signal, progress } = context;
@@ -225,7 +229,7 @@ export async function recorded<Given extends Watcher, Result>(
   try {
     record.start();
     const result = await job({ ...context, emit, record }, record);
-    const { outcome, summary, problem = null } = plan.account(result);
+    const { outcome, summary, problem = record.problem ?? null } = plan.account(result);
     record.phase(progress.phase);
     record.summarize(summary);
     record.finish(

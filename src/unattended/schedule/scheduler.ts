@@ -1,9 +1,18 @@
-import { MINUTE, SECOND } from "../../base/time.ts";
-import type { Backup, Config } from "../../settings/config/config.ts";
-import { type Key, PRUNING, RETRIEVAL } from "../../settings/table.ts";
+// The scheduler: it runs each job of the config file when the timetable says that it is due.
+import { statSync } from "node:fs";
+import type { Watcher } from "../../api/job.ts";
 import type { Run } from "../../api/runs/history.ts";
+import { Locks } from "../../api/runs/locks.ts";
+import { sleep } from "../../base/concurrency.ts";
+import { messageOf, SkippedError, UsageError } from "../../base/errors.ts";
+import { MINUTE, SECOND } from "../../base/time.ts";
+import { type Backup, type Config, readConfig } from "../../settings/config/config.ts";
 import type { Action } from "../../settings/config/schedule.ts";
-import type { Timetable } from "./timetable.ts";
+import { realPath, stateDirectory } from "../../settings/directories.ts";
+import { type Key, PRUNING, RETRIEVAL } from "../../settings/table.ts";
+import { Notifier } from "../notify/notifier.ts";
+import { type BackupEvent, missedStore, runBackup, type Runner } from "../run.ts";
+import { type Appointment, nothingScheduled, type Timetable, timetableOf } from "./timetable.ts";
 
 export interface Clock {
   now(): number;
@@ -25,14 +34,6 @@ interface SchedulerOptions {
 const LONGEST_NAP_MS = 30 * SECOND;
 
 const RETRY_MS = 30 * MINUTE;
-
-/** The last two are how a disk that is not mounted looks. */
-const STORE_IS_AWAY = ["unreachable", "no-repository", "repository-changed"];
-
-/** Whether the run failed because it could not reach its store. */
-export function missedStore({ summary }: Run): boolean {
-  return STORE_IS_AWAY.includes(String(summary.errorCode));
-}
 
 const UPKEEP_KEYS = [
   "repo",
@@ -79,4 +80,72 @@ export async function runSchedule(options: SchedulerOptions): Promise<"idle" | "
     timetable.mark(next, retryAt === undefined ? { since: now } : { since: now, done, retryAt });
   }
   return "idle";
+}
+
+const SYSTEM_CLOCK: Clock = {
+  now: () => Date.now(),
+  sleep: (milliseconds, signal) => sleep(milliseconds, signal).catch(() => {}),
+};
+
+export type SchedulerEvent =
+  | BackupEvent
+  /** Sent once, as the scheduler starts. */
+  | { kind: "planned"; appointments: Appointment[] }
+  | { kind: "config-changed"; path: string }
+  /** The backups go on with the last good config. */
+  | { kind: "config-broken"; message: string };
+
+/** Returns a function that reads the file anew. A broken one is reported once. */
+function following(watcher: Watcher<SchedulerEvent>, { env }: Runner, config: Config): () => Config {
+  let reported: string | undefined;
+  return () => {
+    try {
+      // A pipe can be read only once.
+      if (statSync(config.path, { throwIfNoEntry: false })?.isFIFO()) return config;
+      const { text, path } = config;
+      config = readConfig(path, env);
+      reported = undefined;
+      if (config.text !== text) watcher.emit({ kind: "config-changed", path });
+    } catch (error) {
+      if (messageOf(error) !== reported) watcher.emit({ kind: "config-broken", message: messageOf(error) });
+      reported = messageOf(error);
+    }
+    return config;
+  };
+}
+
+function claimSchedule(locks: Locks, config: Config): void {
+  try {
+    if (locks.take(["schedule", realPath(config.path)])) return;
+  } catch {
+    // The timetable warns of a state folder that cannot be used.
+    return;
+  }
+  throw new SkippedError("busy", `A scheduler for ${config.path} is already running on this machine.`);
+}
+
+/** Runs the config file's schedules until the watcher's signal aborts. It follows edits of the file, and asks nothing. */
+export async function runScheduler(
+  watcher: Watcher<SchedulerEvent>,
+  runner: Runner,
+  { config }: { config: Config },
+): Promise<"idle" | "cut-off"> {
+  using locks = new Locks(stateDirectory(runner.env));
+  claimSchedule(locks, config);
+  const timetable = timetableOf(watcher, runner, config);
+  timetable.watch(config, Date.now());
+  const appointments = timetable.appointments(config, Date.now());
+  if (appointments.length === 0) throw new UsageError("no-schedule", nothingScheduled(config));
+  watcher.emit({ kind: "planned", appointments });
+  const [notifier, unattended] = [new Notifier(), { ...runner, ask: undefined }];
+  const ending = await runSchedule({
+    timetable,
+    clock: SYSTEM_CLOCK,
+    signal: watcher.signal,
+    config: following(watcher, runner, config),
+    perform: async (config, backup, action, isRetry) =>
+      (await runBackup(watcher, unattended, { config, backup, action, isRetry }, notifier)).run,
+  });
+  await notifier.settle();
+  return ending;
 }

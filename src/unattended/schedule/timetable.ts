@@ -1,9 +1,12 @@
+import type { Watcher } from "../../api/job.ts";
+import type { Caller } from "../../api/open.ts";
 import { withStateDatabase } from "../../api/runs/history.ts";
 import type { Database } from "../../base/sqlite.ts";
 import { MINUTE } from "../../base/time.ts";
 import { systemReason } from "../../files/file_system.ts";
 import type { Backup, Config } from "../../settings/config/config.ts";
 import { type Action, ACTIONS, nextTime } from "../../settings/config/schedule.ts";
+import { realPath, stateDirectory } from "../../settings/directories.ts";
 
 export interface Job {
   /** The name of a backup or a group. */
@@ -125,4 +128,16 @@ export class Timetable {
       );
     }
   }
+}
+
+export function timetableOf(context: Watcher, { env }: Caller, { path }: Config): Timetable {
+  return new Timetable(
+    stateDirectory(env),
+    realPath(path),
+    (message) => context.emit({ kind: "warning", message }),
+  );
+}
+
+export function nothingScheduled({ path }: Config): string {
+  return `${path} has no schedule. Give a backup or a group one: schedule = { archive = "0 3 * * *" }`;
 }

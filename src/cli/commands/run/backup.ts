@@ -7,7 +7,7 @@ import type { Action } from "../../../settings/config/schedule.ts";
 import { mergeSettings } from "../../../settings/merge.ts";
 import { messageFor } from "../../../unattended/notify/message.ts";
 import type { Notifier } from "../../../unattended/notify/notifier.ts";
-import { missedStore } from "../../../unattended/schedule/scheduler.ts";
+import { missedStore } from "../../../unattended/run.ts";
 import type { Report, Session } from "../../command.ts";
 import { recordedRun } from "../../recording/recorded_run.ts";
 import type { RunRecorder } from "../../recording/run_recorder.ts";
