@@ -85,14 +85,19 @@ function keepTransfer(progress: Progress, read: () => Progress["transfer"]): Dis
   };
 }
 
-/** Keeps the upload in `progress`. What is still unread is taken to hold as much that is new. */
+/** Returns how far the upload is. What is still unread is taken to hold as much that is new. */
+export function uploadSoFar(
+  { bytes, totalBytes }: Progress,
+  traffic: Store["traffic"],
+): Progress["transfer"] {
+  if (!traffic?.uploadDue) return undefined;
+  const due = bytes && totalBytes ? traffic.uploadDue * Math.max(1, totalBytes / bytes) : undefined;
+  return { verb: "uploaded", bytes: traffic.upload.moved, totalBytes: due };
+}
+
+/** Keeps the upload in `progress`. */
 export function countUpload(progress: Progress, { traffic }: Store): Disposable {
-  return keepTransfer(progress, () => {
-    if (!traffic?.uploadDue) return undefined;
-    const { bytes, totalBytes } = progress;
-    const due = bytes && totalBytes ? traffic.uploadDue * Math.max(1, totalBytes / bytes) : undefined;
-    return { verb: "uploaded", bytes: traffic.upload.moved, totalBytes: due };
-  });
+  return keepTransfer(progress, () => uploadSoFar(progress, traffic));
 }
 
 /** Keeps the download in `progress`. What comes while `planned` still returns 0 does not count. */

@@ -59,7 +59,7 @@ export async function withFreshRepository<Result>(
   let fresh: View | undefined;
   try {
     using _lock = await claim(directory);
-    fresh = new Repository(store, config, keys, keyId, directory, memory);
+    fresh = new Repository(store, config, keys, keyId, directory, memory, undefined, local.isPrivate);
     // No other process shares this database, and it goes with the job, failed or not.
     if (!fresh.local.isPrivate) {
       fresh.local.database.exec(

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { ProgressMeter, withUpload } from "../../src/cli/terminal/progress.ts";
+import { uploadSoFar } from "../../src/api/job.ts";
+import { ProgressMeter } from "../../src/cli/terminal/progress.ts";
 import { Traffic } from "../../src/store/net/pacing.ts";
 import { MiB } from "../../src/base/buffers.ts";
 
@@ -11,7 +12,7 @@ function archiving(seconds, at, width = Infinity) {
     const [bytes, due, uploaded] = at(second).map((amount) => amount * MiB);
     [traffic.uploadDue, traffic.upload.moved] = [due, uploaded];
     const progress = { phase: "Archiving", files: 1, totalFiles: 2, bytes, totalBytes: 100 * MiB };
-    line = meter.line(withUpload(progress, traffic), second * 1000, width);
+    line = meter.line({ ...progress, transfer: uploadSoFar(progress, traffic) }, second * 1000, width);
   }
   return line;
 }

@@ -1,6 +1,6 @@
 import { UsageError } from "../../base/errors.ts";
 import type { Session } from "../command.ts";
-import { askSecret, canAsk, choosePassphrase } from "../terminal/prompts.ts";
+import { askSecret, canAsk } from "../terminal/prompts.ts";
 
 export const typedPassphrases = new Map<string, string>();
 
@@ -12,10 +12,4 @@ export async function askPassphrase(session: Session, location: string): Promise
     "no-passphrase",
     `${location} needs a passphrase. Set FIRN_PASSPHRASE, or pass --passphrase-file or --passphrase-command.`,
   );
-}
-
-/** Asks twice. `otherwise` is the message for when there is no terminal to ask on. */
-export async function askNewPassphrase(session: Session, otherwise: string): Promise<string> {
-  if (!canAsk()) throw new UsageError("no-passphrase", otherwise);
-  return await choosePassphrase(session);
 }

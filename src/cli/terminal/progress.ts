@@ -1,37 +1,10 @@
 import { KiB } from "../../base/buffers.ts";
 import type { Progress } from "../../base/context.ts";
 import { formatBytes, formatCount, formatDuration } from "../../base/text.ts";
-import type { Traffic } from "../../store/net/pacing.ts";
 
 const RATE_WINDOW_MS = 30_000;
 /** Less than this is a few small blobs, which say nothing about the line. */
 const TELLING_TRANSFER = 64 * KiB;
-
-/** Adds the upload to the progress of reading. What is still unread is taken to hold as much that is new. */
-export function withUpload(progress: Progress, traffic: Traffic | undefined): Progress {
-  if (!traffic?.uploadDue) return progress;
-  const { bytes, totalBytes } = progress;
-  const due = bytes && totalBytes ? traffic.uploadDue * Math.max(1, totalBytes / bytes) : undefined;
-  return { ...progress, transfer: { verb: "uploaded", bytes: traffic.upload.moved, totalBytes: due } };
-}
-
-/** Gives what adds a download of `totalBytes` to a job's progress. What came before the job's plan does not count. */
-export function downloadCounter(
-  traffic: Traffic | undefined,
-): (progress: Progress, totalBytes: number) => Progress {
-  let before = traffic?.download.moved ?? 0;
-  return (progress, totalBytes) => {
-    const moved = traffic?.download.moved ?? 0;
-    if (totalBytes > 0) {
-      return {
-        ...progress,
-        transfer: { verb: "downloaded", bytes: Math.min(moved - before, totalBytes), totalBytes },
-      };
-    }
-    before = moved;
-    return progress;
-  };
-}
 
 /** The recent readings of a growing count of bytes. */
 class Pace {
