@@ -27,6 +27,11 @@ export function groupId(path: string): GroupId {
   return hash("sha256", path, "hex").slice(0, 32) as GroupId;
 }
 
+/** Turns an id of another kind, such as that of a restic snapshot, into one of firn's. */
+export function foreignId(kind: string, id: string): string {
+  return hash("sha256", `${kind} ${id}`, "hex").slice(0, 32);
+}
+
 /** The start of an id, as output shows it. */
 export function shortId(id: string): string {
   return id.slice(0, 8);

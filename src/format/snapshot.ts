@@ -32,6 +32,8 @@ const StoredSnapshot = v.object({
   parent: v.optional(BlobId),
   /** Whether the parent had a spare. Only then does its absence without a receipt prove a loss. */
   parentHasSpare: v.optional(v.boolean()),
+  /** The id that it had first, if it was copied, imported or committed anew. See `originalId`. */
+  original: v.optional(BlobId),
   host: v.string(),
   /** Whose history this continues, where the host's name does not tell. See `machineOf`. */
   machine: v.optional(v.string()),
@@ -87,6 +89,16 @@ export function decodeSnapshot(bytes: Uint8Array, id: string): Snapshot | "tombs
   const root = toEntry(rootValue);
   if (root.kind !== "directory") throw new DamageError(`The root of snapshot ${id} is not a directory.`);
   return { id, ...fields, root };
+}
+
+/** The id by which a snapshot is known in every repository, however often it is copied or committed anew. */
+export function originalId({ id, original }: Pick<Snapshot, "id" | "original">): string {
+  return original ?? id;
+}
+
+/** Returns a draft that, under any new id, still counts as this snapshot. */
+export function draftAnew({ id, ...draft }: Snapshot): SnapshotDraft {
+  return { ...draft, original: draft.original ?? id };
 }
 
 /** Whether this snapshot deleted, emptied, rewrote or shrank most of its backup, and that was unusual for it. */

@@ -3,9 +3,15 @@
 import type { Bytes } from "../base/buffers.ts";
 import { runForEach } from "../base/concurrency.ts";
 import { plural } from "../base/text.ts";
-import { randomId, shortId } from "../format/ids.ts";
+import { foreignId, randomId, shortId } from "../format/ids.ts";
 import { decodeReceipt, encodeReceipt, MAX_RECEIPT_BYTES, type Receipt } from "../format/records.ts";
-import { compareSnapshots, decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../format/snapshot.ts";
+import {
+  compareSnapshots,
+  decodeSnapshot,
+  MAX_SNAPSHOT_BYTES,
+  originalId,
+  type Snapshot,
+} from "../format/snapshot.ts";
 import type { BlobInfo } from "../store/store.ts";
 import { blobName, listFolder, spareName } from "./layout.ts";
 import type { Repository } from "./repository.ts";
@@ -96,6 +102,14 @@ export function rememberSnapshot({ memory }: Repository, id: string): void {
   memory.add(SEEN, [id]);
 }
 
+/** The snapshot's `original`, if it has one and can be read. */
+async function readOriginal(repository: Repository, id: string): Promise<string | undefined> {
+  const sealed = cachedSnapshot(repository, id);
+  const stored = (sealed && await openSnapshot(repository, id, sealed).catch(() => undefined)) ??
+    (await readSnapshot(repository, id)).stored ?? (await readSnapshot(repository, id, "spare")).stored;
+  return typeof stored === "object" ? stored.original : undefined;
+}
+
 /**
  * Receipt, spare, snapshot: in any other order a crash would look like a loss. `kept` is a snapshot that
  * stays. `write` runs each receipt's write, and may make room for it.
@@ -110,6 +124,8 @@ export async function deleteSnapshots(
   // Credentials that cannot delete must fail before a receipt speaks for a snapshot that stays.
   await store.delete(blobName("snapshots", randomId()));
   await runForEach(ids, store.connections, async (id) => {
+    const original = await readOriginal(repository, id);
+    if (original) await write(() => writeReceipt(repository, receiptOfOriginal(original), kept));
     await write(() => writeReceipt(repository, id, kept));
     await store.delete(spareName(blobName("snapshots", id)));
     await store.delete(blobName("snapshots", id));
@@ -282,4 +298,33 @@ export async function lastKept(repository: Repository): Promise<string[] | undef
     return receipts.flatMap((receipt) => receipt?.kept ?? []);
   }
   return undefined;
+}
+
+/** Not the original id itself: a snapshot of that id may still be here, and a receipt would void its spare. */
+function receiptOfOriginal(original: string): string {
+  return foreignId("original", original);
+}
+
+/**
+ * Says, for each of these original ids, which snapshot stands for it here, or that it was forgotten. Those that
+ * were never here are left out. `list` is older than the receipts, so a running `forget` hides nothing.
+ */
+export async function findOriginals(
+  { store }: Repository,
+  list: SnapshotList,
+  originals: Iterable<string>,
+): Promise<Map<string, Snapshot | "forgotten">> {
+  const here = new Map(list.snapshots.map((snapshot) => [originalId(snapshot), snapshot]));
+  const found = new Map<string, Snapshot | "forgotten">();
+  const byReceipt = new Map<string, string>();
+  for (const original of originals) {
+    const snapshot = here.get(original);
+    if (snapshot) found.set(original, snapshot);
+    else byReceipt.set(original, original).set(receiptOfOriginal(original), original);
+  }
+  for (const folder of byReceipt.size > 0 ? RECEIPT_FOLDERS : []) {
+    const receipts = await listFolder(store, folder, (id) => byReceipt.has(id));
+    for (const id of receipts.keys()) found.set(byReceipt.get(id)!, "forgotten");
+  }
+  return found;
 }
