@@ -111,6 +111,12 @@ export interface Store {
   upload(name: string, tier?: Tier): Upload;
   /** For a store that may be on a file system which cannot sync: whether its blobs outlast a power cut. */
   isDurable?(): Promise<boolean>;
+  /**
+   * For a store whose server may lack create-only writes: whether a probe has shown that it has them. Without
+   * them a write looks first, so it still finds a name that is taken. But two writers that race for one name may
+   * both be told `created`. It answers false where it may not write.
+   */
+  hasCreateOnly?(): Promise<boolean>;
   /** Succeeds if the blob is already gone. */
   delete(name: string): Promise<void>;
   /** Removes what writers that died before `before` (milliseconds) left behind. Gives the bytes freed. */
