@@ -3,6 +3,7 @@ import { totalSize } from "../base/buffers.ts";
 import { startPhase } from "../base/context.ts";
 import { DamageError, SkippedError, UsageError } from "../base/errors.ts";
 import { formatBytes, plural, printablePath } from "../base/text.ts";
+import { existingFolder } from "../files/existing_folder.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { findAffectedFiles } from "../maintain/check/check.ts";
 import {
@@ -247,6 +248,8 @@ async function localFolder(
   try {
     return await describe(false);
   } catch (error) {
+    // This message names the flag.
+    if (error instanceof UsageError && error.code === "bad-source") existingFolder("--local", folder);
     if (!(error instanceof SkippedError)) throw error;
     if (error.code === "unfinished-restore") return await describe(true);
     const sentinels = request.sentinel?.join(", ");
@@ -325,7 +328,7 @@ async function compareFolder(
   return { outcome, folder: source.folder, snapshot: snapshot.id, by, counts, differences };
 }
 
-export async function checkRepository(
+async function checkRepository(
   context: JobContext,
   connection: Connection,
   request: CheckRequest,

@@ -1,4 +1,5 @@
 // Mends what a check finds, and says what stays lost.
+import { existingFolder } from "../files/existing_folder.ts";
 import { readCheckHistory, recordCheck } from "../maintain/check/check_record.ts";
 import { noDamage } from "../maintain/check/damage.ts";
 import { PackHealth } from "../maintain/check/pack_health.ts";
@@ -83,9 +84,10 @@ export async function repair(
   request: RepairRequest,
 ): Promise<RepairResult> {
   const { readData = 0, from: folder, tier, acceptLoss, dryRun, listLimit = Infinity } = request;
-  const from = folder === undefined
-    ? undefined
-    : await describeSource(context, connection, request, { folder, force: true });
+  const from = folder === undefined ? undefined : await describeSource(context, connection, request, {
+    folder: existingFolder("--from", folder),
+    force: true,
+  });
   const run = async (cached: View, fresh: View, retrieval: Retrieval): Promise<RepairResult> => {
     using scratch = fresh.local.newScratch();
     const history = readData ? await readCheckHistory(fresh) : undefined;

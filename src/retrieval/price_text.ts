@@ -12,7 +12,6 @@ import { GiB } from "../base/buffers.ts";
 import type { Notice } from "../base/context.ts";
 import { HOUR, MINUTE } from "../base/time.ts";
 import type { Store } from "../store/store.ts";
-import { azureTariff } from "../store/azure/prices.ts";
 import { atMost, type Priority, type Tariff } from "../store/tariff.ts";
 import { COPY_DAYS, type Offer, type Quote } from "./estimate.ts";
 import type { Pending, RetrievalEvent } from "./options.ts";
@@ -22,7 +21,7 @@ function roundUp(value: number, decimals: number): number {
   return Math.max(0, Math.ceil(value * 10 ** decimals - 1e-7)) / 10 ** decimals;
 }
 
-export function formatMoney(amount: number, { currency: { symbol } }: Tariff = azureTariff()): string {
+export function formatMoney(amount: number, { currency: { symbol } }: Tariff): string {
   if (amount > 0 && amount < 0.005) return `<${symbol}0.01`;
   const [whole, cents] = amount.toFixed(2).split(".");
   return `${symbol}${formatCount(Number(whole))}.${cents}`;
@@ -183,6 +182,11 @@ export function pendingText(pending: Pending): string {
   }.`;
   const next = pending.refusal ? refusalText(pending) : again;
   return `${underWayText(pending)} ${next}`.trim();
+}
+
+/** The end of a command's summary: what it still waits for, if anything. */
+export function pendingLines(pending: Pending | undefined): string[] {
+  return pending ? wrap(pendingText(pending)) : [];
 }
 
 /** Says what happened, and how to keep it from happening again. */

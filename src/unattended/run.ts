@@ -4,9 +4,11 @@
 import { archiveBackup, type ArchivedBackup } from "../api/archive.ts";
 import type { ArchiveRequest } from "../api/archive_request.ts";
 import type { CheckRequest, CheckResult } from "../api/check.ts";
+import type { ForgetResult } from "../api/forget.ts";
 import { type JobContext, UPKEEP_MEMORY, type Watcher, withContext } from "../api/job.ts";
 import { type Caller, Connection } from "../api/open.ts";
-import { EXIT, EXIT_CODES, type Failure, failureOf, Interrupted, type Outcome } from "../api/outcome.ts";
+import { EXIT_CODES, type Failure, failureOf, Interrupted, type Outcome } from "../api/outcome.ts";
+import type { PruneResult } from "../api/prune.ts";
 import { achievement, type Run } from "../api/runs/history.ts";
 import { recorded, type RunAccount, type RunRecord, runResultOf } from "../api/runs/runs.ts";
 import type { PathEvent } from "../archive/report.ts";
@@ -20,32 +22,14 @@ import { hasRules } from "../maintain/forget/policy.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import type { Backup, Config } from "../settings/config/config.ts";
 import { environmentOf } from "../settings/config/env_file.ts";
-import type { NextSnapshot } from "../settings/config/next_retention.ts";
 import type { Action } from "../settings/config/schedule.ts";
 import { createFromEnvironment } from "../settings/environment.ts";
 import { type MergedValues, mergeSettings } from "../settings/merge.ts";
 import { messageFor } from "./notify/message.ts";
 import { Notifier } from "./notify/notifier.ts";
 
-/** How a forget or a prune ended, and what it has to show. */
-export interface UpkeepResult {
-  outcome: Outcome;
-  json: object;
-  lines: readonly string[];
-  /** Why the prune after a forget failed. */
-  error?: Failure["error"];
-}
-
 /** The program that the runs belong to. */
 export interface Runner extends Caller {
-  /** Applies retention. A dry run takes `next` as made. */
-  forget(
-    watcher: Watcher,
-    connection: Connection,
-    values: MergedValues,
-    next: NextSnapshot,
-  ): Promise<UpkeepResult>;
-  prune(watcher: Watcher, connection: Connection, values: MergedValues): Promise<UpkeepResult>;
   /** The module that threads start from. */
   entry?: string;
   /** Times an archive, in milliseconds. A terminal's clock stands still while the user answers a question. */
@@ -67,9 +51,9 @@ export interface BackupRequest {
 /** The results of the steps that came to an end. */
 interface Steps {
   archive?: { request: ArchiveRequest; result: ArchivedBackup; milliseconds: number };
-  retention?: UpkeepResult;
+  retention?: ForgetResult;
   check?: CheckResult;
-  prune?: UpkeepResult;
+  prune?: PruneResult;
 }
 
 export interface BackupRun extends Steps {
@@ -131,8 +115,8 @@ class StepRunner {
     const { request: { action, backup: { settings } }, values, connection, steps } = this;
     if (action === "archive") return await this.#archiveBetweenHooks();
     if (action === "prune") {
-      steps.prune = await this.runner.prune(this.watcher, connection, values);
-      this.record.summarize(steps.prune.json);
+      const { prune } = await import("../api/prune.ts");
+      steps.prune = await this.#job((context) => prune(context, connection, values), UPKEEP_MEMORY);
     } else if (!values.dryRun) {
       // A dry run leaves out the check, which writes to the repository.
       const { check } = await import("../api/check.ts");
@@ -195,13 +179,12 @@ class StepRunner {
     this.record.phase("Applying retention");
     const next = { name, host, tags: this.values.tag, counts, massChange, wholeVersions };
     try {
-      const { error } = this.steps.retention = await this.runner.forget(
-        this.watcher,
-        connection,
-        values,
-        next,
+      const { forget } = await import("../api/forget.ts");
+      const { failure } = this.steps.retention = await this.#job(
+        (context) => forget(context, connection, { ...values, next }),
+        UPKEEP_MEMORY,
       );
-      if (error) this.failures.push({ exitCode: EXIT.failed, status: "failed", error });
+      if (failure) this.#fail(failure);
     } catch (thrown) {
       // A dry run has not created the repository, and a first snapshot leaves nothing to forget.
       if (!(values.dryRun && thrown instanceof FirnError && thrown.code === "no-repository")) throw thrown;

@@ -1,7 +1,7 @@
 // What a run cannot read well must stay within reach, from whichever snapshot has it.
 import assert from "node:assert/strict";
 import { FileError } from "../../src/files/file_system.ts";
-import { forget } from "../../src/maintain/forget/forget.ts";
+import { forgetSnapshots } from "../../src/maintain/forget/forget.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { MiB } from "../../src/base/buffers.ts";
 import { pathsIn } from "../support/trees.ts";
@@ -37,7 +37,7 @@ Deno.test("a folder that only a partial snapshot holds is carried over, past a r
   const far = await stopAfter(firn, 4);
   const near = await stopAfter(firn, 1);
   assert.ok(near.counts.files < far.counts.files);
-  await forget(firn.repository, { policy: { keepLast: 1 }, filter: {} });
+  await forgetSnapshots(firn.repository, { policy: { keepLast: 1 }, filter: {} });
   spoil(firn, "a");
   const { snapshot, counts } = await firn.archive();
   assert.equal(counts.kept, far.counts.files);
@@ -67,7 +67,7 @@ Deno.test("an empty source does not replace a partial snapshot", async () => {
 Deno.test("a changing file's last whole version stays until the file is read whole again", async () => {
   using firn = await inProcess({ db: "whole" });
   const left = async () => {
-    await forget(firn.repository, { policy: { keepLast: 1 }, filter: {} });
+    await forgetSnapshots(firn.repository, { policy: { keepLast: 1 }, filter: {} });
     return (await firn.snapshots()).map(({ sequence }) => sequence);
   };
   await firn.archive();

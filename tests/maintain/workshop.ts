@@ -2,14 +2,13 @@
 import { check } from "../../src/api/check.ts";
 import { repair } from "../../src/api/repair.ts";
 import { archive } from "../support/archiving.ts";
-import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
 import { checkReport } from "../../src/cli/commands/check_report.ts";
 import { repairReport } from "../../src/cli/commands/repair_report.ts";
-import { prune } from "../../src/maintain/prune/prune.ts";
+import { prunePacks } from "../../src/maintain/prune/prune.ts";
 import { Repository } from "../../src/repository/repository.ts";
 import { deleteSnapshots } from "../../src/repository/snapshots.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
-import { MemoryBox } from "../support/memory_box.ts";
+import { MemoryBox, quietContext } from "../support/memory_box.ts";
 import { seededBytes } from "../support/trees.ts";
 
 /** With `packSize` at 64 KiB, each of the three folders gets a pack. */
@@ -97,7 +96,7 @@ export class Workshop extends MemoryBox {
   prune(prepare = (other) => other, now = Date.now() + 1000) {
     return this.elsewhere(async (other) => {
       const retrieval = await Retrieval.open(other);
-      return await prune(prepare(other), { workers, retrieval, grace: 0, now });
+      return await prunePacks(quietContext(), prepare(other), { retrieval, grace: 0, now });
     });
   }
 

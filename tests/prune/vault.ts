@@ -3,11 +3,10 @@ import assert from "node:assert/strict";
 import { repair } from "../../src/api/repair.ts";
 import { archive } from "../support/archiving.ts";
 import { DAY } from "../../src/base/time.ts";
-import { INLINE_WORKERS as workers } from "../../src/base/workers.ts";
-import { forget } from "../../src/maintain/forget/forget.ts";
-import { prune } from "../../src/maintain/prune/prune.ts";
+import { forgetSnapshots } from "../../src/maintain/forget/forget.ts";
+import { prunePacks } from "../../src/maintain/prune/prune.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
-import { MemoryBox } from "../support/memory_box.ts";
+import { MemoryBox, quietContext } from "../support/memory_box.ts";
 import { assertSameTree, seededBytes } from "../support/trees.ts";
 
 /** A file of 10 kB for each letter, whose content goes by the letter. */
@@ -49,7 +48,7 @@ export class Vault extends MemoryBox {
   }
 
   forgetBy(options) {
-    return this.open((repository) => forget(repository, { filter: {}, ...options }));
+    return this.open((repository) => forgetSnapshots(repository, { filter: {}, ...options }));
   }
 
   /** `days` is how far in the future it runs. */
@@ -57,8 +56,8 @@ export class Vault extends MemoryBox {
     return this.open(async (repository) => {
       await repository.index.refresh();
       const retrieval = await Retrieval.open(repository, terms);
-      const all = { workers, retrieval, grace: 0, now: Date.now() + days * DAY, ...options };
-      return await prune(repository, all).finally(() => retrieval.close());
+      const all = { retrieval, grace: 0, now: Date.now() + days * DAY, ...options };
+      return await prunePacks(quietContext(), repository, all).finally(() => retrieval.close());
     }, options);
   }
 

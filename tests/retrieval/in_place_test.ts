@@ -2,13 +2,12 @@
 import assert from "node:assert/strict";
 import { archiveBackup } from "../../src/api/archive.ts";
 import { cat } from "../../src/api/cat.ts";
-import { checkRepository } from "../../src/api/check.ts";
+import { check as checkJob } from "../../src/api/check.ts";
 import { exportSnapshot } from "../../src/api/export.ts";
 import { restoreJson, restoreSnapshot } from "../../src/api/restore.ts";
-import { retrieving } from "../../src/api/retrieval.ts";
 import { DAY, HOUR } from "../../src/base/time.ts";
-import { forget } from "../../src/maintain/forget/forget.ts";
-import { prune } from "../../src/maintain/prune/prune.ts";
+import { forget } from "../../src/api/forget.ts";
+import { prune } from "../../src/api/prune.ts";
 import { offerLines, pendingText, quoteLines } from "../../src/retrieval/price_text.ts";
 import { parseAmount } from "../../src/settings/parsers.ts";
 import { assertSameTree, seededBytes } from "../support/trees.ts";
@@ -207,7 +206,7 @@ Deno.test("a job that needs all its packs at once keeps one that would expire wh
 Deno.test("check does not pay again for a pack that it has verified and that has expired", async () => {
   using box = await Box.create();
   const check = (request = {}, options = {}) =>
-    box.call(checkRepository, { readData: true, ...REGION, ...request }, options);
+    box.call(checkJob, { readData: true, ...REGION, ...request }, options);
   assert.deepEqual([(await check()).retrieval?.pending?.refusal, box.requests], ["no-consent", []]);
   await check({ yes: true });
   box.arrive([box.packs[0]]);
@@ -220,7 +219,7 @@ Deno.test("check does not pay again for a pack that it has verified and that has
 
 Deno.test("a check of a share comes back to the pack that it has paid for", async () => {
   using box = await Box.create();
-  const check = () => box.call(checkRepository, { readData: 10, yes: true, ...REGION });
+  const check = () => box.call(checkJob, { readData: 10, yes: true, ...REGION });
   await check();
   box.arrive();
   assert.deepEqual([(await check()).status, box.requests.length], ["ok", 1]);
@@ -231,25 +230,10 @@ Deno.test("prune is priced first, pays once, and compacts after an expiry", asyn
   const { snapshot } = await box.backUp({ a: A, b: seededBytes(200_000, 3) });
   Deno.removeSync(`${box.source}/b`);
   await box.backUp({});
-  await box.open((repository) => forget(repository, { filter: {}, snapshots: [snapshot!.id] }));
+  await box.call(forget, { snapshots: [snapshot!.id] });
   const [pack] = box.packs;
-  const compact = (request = {}, options = {}) => {
-    const [context, connection] = box.caller(options);
-    return connection.withRepository(
-      context,
-      { retrieval: { ...REGION, ...request } },
-      async (repository, terms) => {
-        await repository.index.refresh();
-        return await retrieving(
-          repository,
-          terms,
-          ["prune"],
-          (retrieval) =>
-            prune(repository, { retrieval, workers: context.workers, rehydrate: true, grace: 0 }),
-        );
-      },
-    );
-  };
+  const compact = (request = {}, options = {}) =>
+    box.call(prune, { ...REGION, rehydrate: true, grace: 0, ...request }, options);
   const reasons = async (request?) => (await compact(request)).waiting.map(({ reason }) => reason);
   box.change([pack], { created: Date.now() - 181 * DAY });
   assert.deepEqual([await reasons(), box.requests], [["retrieval"], []]);

@@ -31,13 +31,18 @@ interface CallOptions extends Omit<OpenOptions, "keys"> {
   onEvent?(event): void;
 }
 
+/** For calling below the API, where nobody listens. */
+export function quietContext() {
+  return { signal: new AbortController().signal, workers, progress: { phase: "" }, emit: () => {} };
+}
+
 /** Restores through a view that the test holds, with no lock or history. `terms` are those of its retrieval. */
 export async function restore(
   view: Repository,
   { terms, progress = { phase: "" }, emit = () => {}, ...options },
 ) {
   const retrieval = await Retrieval.open(view, terms);
-  const context = { signal: new AbortController().signal, workers, progress, emit };
+  const context = { ...quietContext(), progress, emit };
   const outcome = await restoreInto(context, view, retrieval, options);
   await retrieval.close(true);
   return outcome;

@@ -1,20 +1,14 @@
 import { check, type CheckRequest } from "../../api/check.ts";
 import { UPKEEP_MEMORY } from "../../api/job.ts";
-import { UsageError } from "../../base/errors.ts";
 import { type Define, printReport, type Report, type Session, setAction } from "../command.ts";
-import { existingFolder } from "../existing_folder.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
 import { checkReport, listLimit } from "./check_report.ts";
 
-export async function checkAndReport(session: Session, flags: CheckRequest, job = check): Promise<Report> {
+async function checkAndReport(session: Session, flags: CheckRequest): Promise<Report> {
   const request = { ...flags, listLimit: listLimit(session.output.flags) };
-  const result = await runJob(session, flags, (context, connection) => job(context, connection, request), {
+  const result = await runJob(session, flags, (...job) => check(...job, request), {
     baseMemory: UPKEEP_MEMORY,
-  }).catch((error) => {
-    // This message names the flag.
-    if (error instanceof UsageError && error.code === "bad-source") existingFolder("--local", flags.local!);
-    throw error;
   });
   return checkReport(result, session.output.flags);
 }

@@ -24,7 +24,8 @@ import type { AffectedFile, Damage } from "../../maintain/check/damage.ts";
 import { LOCAL_STATES, type LocalDifference } from "../../maintain/check/source_folder.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import type { Report } from "../command.ts";
-import { retrievalSummary } from "../retrieval/retrieval.ts";
+import { retrievalJson } from "../../api/retrieval.ts";
+import { pendingLines } from "../../retrieval/price_text.ts";
 
 export interface ListFlags {
   verbose?: boolean;
@@ -209,7 +210,6 @@ export function checkReport(result: CheckResult, flags: ListFlags): Report {
     bytes: totalSize(blobs),
     blobs: blobs.slice(0, listLimit(flags)).map(({ name }) => name),
   });
-  const offline = result.retrieval && retrievalSummary(result.retrieval);
   const local = result.local && comparisonReport(result.local);
   return {
     exitCode: EXIT_CODES[result.outcome],
@@ -225,14 +225,14 @@ export function checkReport(result: CheckResult, flags: ListFlags): Report {
         { id, name, time, lost: counts.lost, atRisk: counts["at-risk"] }
       )),
       acceptedFiles: filesJson(result.acceptedFiles),
-      ...offline?.json,
+      ...result.retrieval && retrievalJson(result.retrieval),
       local: local?.json,
     },
     lines: [
       ...coverageLines(result, flags),
       ...damageLines(result, flags),
       ...wrap(advice(result)),
-      ...offline?.lines ?? [],
+      ...pendingLines(result.retrieval?.pending),
       ...local?.lines ?? [],
     ],
   };

@@ -1,14 +1,12 @@
 import { repair, type RepairRequest } from "../../api/repair.ts";
 import { type Define, printReport, type Report, type Session, setAction } from "../command.ts";
-import { existingFolder } from "../existing_folder.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
 import { listLimit } from "./check_report.ts";
 import { repairReport } from "./repair_report.ts";
 
 async function repairAndReport(session: Session, flags: RepairRequest): Promise<Report> {
-  const from = flags.from === undefined ? undefined : existingFolder("--from", flags.from);
-  const request = { ...flags, from, listLimit: listLimit(session.output.flags) };
+  const request = { ...flags, listLimit: listLimit(session.output.flags) };
   const result = await runJob(session, flags, (context, connection) => repair(context, connection, request));
   return repairReport(result, session.output.flags);
 }

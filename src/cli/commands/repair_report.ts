@@ -3,7 +3,8 @@ import type { RepairResult } from "../../api/repair.ts";
 import { formatBytes, formatTally, plural, wrap } from "../../base/text.ts";
 import type { Mend } from "../../maintain/repair/mend_blobs.ts";
 import type { Report } from "../command.ts";
-import { retrievalSummary } from "../retrieval/retrieval.ts";
+import { retrievalJson } from "../../api/retrieval.ts";
+import { pendingLines } from "../../retrieval/price_text.ts";
 import { fileLines, filesJson, type ListFlags } from "./check_report.ts";
 
 /** As a dry run says it, and as a real one does. */
@@ -60,7 +61,6 @@ function advice(
 
 export function repairReport(result: RepairResult, { verbose }: ListFlags): Report {
   const { status, dryRun, counts, repairedFiles, lostFiles } = result;
-  const offline = retrievalSummary(result.retrieval);
   return {
     exitCode: EXIT_CODES[result.outcome],
     json: {
@@ -74,7 +74,7 @@ export function repairReport(result: RepairResult, { verbose }: ListFlags): Repo
       repairedFiles: filesJson(repairedFiles),
       lostFiles: filesJson(lostFiles),
       problems: result.remaining,
-      ...offline.json,
+      ...retrievalJson(result.retrieval),
     },
     lines: [
       ...actionLines(result),
@@ -89,7 +89,7 @@ export function repairReport(result: RepairResult, { verbose }: ListFlags): Repo
         ? [`Not repaired: ${plural(lostFiles.count, "file")}`, ...fileLines(lostFiles)]
         : [],
       ...advice(result),
-      ...offline.lines,
+      ...pendingLines(result.retrieval.pending),
     ],
   };
 }

@@ -6,10 +6,9 @@ import {
   formatTime,
   plural,
   printablePath,
-  wrap,
 } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
-import { offerLines, pendingText } from "../../retrieval/price_text.ts";
+import { offerLines, pendingLines } from "../../retrieval/price_text.ts";
 
 interface RestoreFacts {
   substitute?: boolean;
@@ -46,6 +45,6 @@ export function restoreLines(result: RestoreResult, facts: RestoreFacts): string
   const { quote, pending } = result.retrieval;
   return [
     ...countLines(result, facts),
-    ...result.dryRun ? offerLines(quote) : pending ? wrap(pendingText(pending)) : [],
+    ...result.dryRun ? offerLines(quote) : pendingLines(pending),
   ];
 }

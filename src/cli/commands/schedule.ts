@@ -1,4 +1,3 @@
-import { stopAsking } from "../terminal/prompts.ts";
 import { EXIT, exitCodeOf } from "../../api/outcome.ts";
 import { achievement } from "../../api/runs/history.ts";
 import { formatTable, formatTime } from "../../base/text.ts";
@@ -62,8 +61,6 @@ async function schedule(session: Session, flags: ConfigFlags): Promise<number> {
   const { backupReport, runnerOn, showBackupEvent } = await import("./run_report.ts");
   const { output, signal } = session;
   const config = loadConfig(session, flags);
-  // Forget and prune ask on the terminal by themselves, and nobody is there to answer.
-  stopAsking();
   const dated = (text: string): string => `${formatTime(Date.now())} ${text}`;
   const show = (event: SchedulerEvent): void => {
     switch (event.kind) {

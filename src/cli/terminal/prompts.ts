@@ -4,15 +4,8 @@ import { interruptible } from "../../base/concurrency.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Session } from "../command.ts";
 
-let unattended = false;
-
-/** For a process that must never wait for an answer, even on a terminal. */
-export function stopAsking(): void {
-  unattended = true;
-}
-
 export function canAsk(): boolean {
-  return !unattended && Deno.stdin.isTerminal() && Deno.stderr.isTerminal();
+  return Deno.stdin.isTerminal() && Deno.stderr.isTerminal();
 }
 
 const CTRL_C = 3;

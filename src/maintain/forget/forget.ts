@@ -25,7 +25,7 @@ type ForgetOptions =
     now?: number;
   };
 
-export interface ForgetResult {
+export interface Forgotten {
   fates: Fate[];
   /** A policy leaves these alone; by their ids they can be forgotten. */
   unreadable: (SnapshotList["unreadable"][number] & { keep: boolean })[];
@@ -35,7 +35,7 @@ function goingOf(fates: readonly Fate[]): Set<Snapshot> {
   return new Set(fates.filter(({ keep }) => !keep).map(({ snapshot }) => snapshot));
 }
 
-export function forgottenIds({ fates, unreadable }: ForgetResult): string[] {
+export function forgottenIds({ fates, unreadable }: Forgotten): string[] {
   return [...goingOf(fates), ...unreadable.filter(({ keep }) => !keep)].map(({ id }) => id);
 }
 
@@ -44,7 +44,7 @@ async function planByPolicy(
   list: SnapshotList,
   policy: RetentionPolicy,
   { filter, force, now = Date.now() }: ForgetOptions,
-): Promise<ForgetResult> {
+): Promise<Forgotten> {
   // One that only a spare stands for may have lost its data, so it must not push out a sound one.
   const sound = list.snapshots.filter(({ id }) => list.sound.has(id));
   const fates = planRetention(sound, filter, policy, now);
@@ -70,7 +70,7 @@ async function planByName(
   list: SnapshotList,
   wanted: readonly string[],
   { filter, force }: ForgetOptions,
-): Promise<ForgetResult> {
+): Promise<Forgotten> {
   const going = new Set<Snapshot>();
   const broken = new Set<SnapshotList["unreadable"][number]>();
   for (const text of wanted) {
@@ -103,7 +103,7 @@ async function planByName(
 }
 
 /** Deletes snapshots, and nothing that they hold: that is for prune. Tombstones are never among them. */
-export async function forget(repository: Repository, options: ForgetOptions): Promise<ForgetResult> {
+export async function forgetSnapshots(repository: Repository, options: ForgetOptions): Promise<Forgotten> {
   const list = await listSnapshots(repository, "store");
   const result = "policy" in options
     ? await planByPolicy(repository, list, options.policy, options)

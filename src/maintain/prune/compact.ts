@@ -1,4 +1,5 @@
 import { release } from "../../base/buffers.ts";
+import type { Context } from "../../base/context.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import { findLocalChunks, type LocalChunk, type LocalSearch, WantedChunks } from "../../local/find_chunks.ts";
 import { idsIn, needOf } from "../../repository/read/frame_runs.ts";
@@ -6,13 +7,20 @@ import type { Repository } from "../../repository/repository.ts";
 import { type ChunkBatch, DATA_LANE } from "../../repository/write/chunk_stream.ts";
 import { feedPacks, type WriteInput } from "../../repository/write/write_packs.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
-import type { RetrievalPlan } from "../../retrieval/retrieval.ts";
+import type { Retrieval, RetrievalPlan } from "../../retrieval/retrieval.ts";
 import { type Tier, TIERS } from "../../store/tariff.ts";
 import type { Inventory, PackUsage } from "./inventory.ts";
 import type { Needs } from "./needs.ts";
 import { type Waiting, waitingFor } from "./plan.ts";
-import type { PruneOptions } from "./prune.ts";
 import { readFrames } from "./read_frames.ts";
+
+export interface CompactionOptions {
+  retrieval: Retrieval;
+  /** An absolute folder whose files may hold the live chunks of packs to compact. */
+  from?: string;
+  /** Lets offline packs be rehydrated for compaction, on the terms of `retrieval`. */
+  rehydrate?: boolean;
+}
 
 /** Moves the live chunks of sparse packs into new packs of the same tier. It deletes nothing. */
 export class Compaction {
@@ -23,29 +31,33 @@ export class Compaction {
   #downloads!: RetrievalPlan;
 
   private constructor(
+    private readonly context: Context,
     private readonly repository: Repository,
     private readonly inventory: Inventory,
     private readonly sources: LocalSources | undefined,
-    private readonly options: PruneOptions,
+    private readonly options: CompactionOptions,
   ) {}
 
   /** Finds where each pack's live chunks can come from, and has the downloads priced. It writes nothing. */
   static async prepare(
+    context: Context,
     repository: Repository,
-    { snapshots }: Needs,
-    inventory: Inventory,
-    sparse: readonly PackUsage[],
-    options: PruneOptions,
+    { needs: { snapshots }, inventory, packs }: {
+      needs: Needs;
+      inventory: Inventory;
+      packs: readonly PackUsage[];
+    },
+    options: CompactionOptions,
   ): Promise<Compaction> {
-    const { from: folder, signal, onWarning } = options;
+    const [{ from: folder }, { signal }] = [options, context];
     const sources = folder === undefined ? undefined : new LocalSources(repository, inventory, {
       folder,
       snapshots,
       signal,
-      onUnreadable: ({ message }) => onWarning?.(message),
+      onUnreadable: ({ message }) => context.emit({ kind: "warning", message }),
     });
-    const compaction = new Compaction(repository, inventory, sources, options);
-    await compaction.#choose(sparse);
+    const compaction = new Compaction(context, repository, inventory, sources, options);
+    await compaction.#choose(packs);
     return compaction;
   }
 
@@ -98,7 +110,7 @@ export class Compaction {
   }
 
   #store(tier: Tier, packs: readonly PackUsage[]): Promise<void> {
-    const { repository, inventory, options: { workers, signal } } = this;
+    const { repository, inventory, context: { workers, signal } } = this;
     return feedPacks(repository, {
       workers,
       signal,

@@ -1,6 +1,6 @@
 import type { Pack } from "../../repository/index/chunk_index.ts";
-import type { PackStates } from "../../retrieval/pack_states.ts";
-import { minimumStayEnds } from "../../retrieval/prices.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
+import { minimumStayEnds, type Tariff } from "../../store/tariff.ts";
 import { MiB } from "../../base/buffers.ts";
 import { type Inventory, isDamaged, type PackUsage } from "./inventory.ts";
 
@@ -63,23 +63,23 @@ export function isSparse({ deadBytes, frameBytes }: PackUsage, maxDead: number):
   return deadBytes * 100 > frameBytes * maxDead;
 }
 
-function timeToWait(usage: PackUsage, { grace, now }: Criteria): Waiting | undefined {
+function timeToWait(usage: PackUsage, prices: Tariff, { grace, now }: Criteria): Waiting | undefined {
   const { blob } = usage.pack;
   // The store's clock may be ahead of ours, which must not make a wait out of a span of zero.
   const graceEnds = grace > 0 ? blob.created + grace : 0;
-  const stayEnds = (blob.tier ?? "hot") === "hot" ? 0 : minimumStayEnds(blob);
+  const stayEnds = minimumStayEnds(prices, blob);
   const until = Math.max(graceEnds, stayEnds);
   return until > now ? waitingFor(until === stayEnds ? "minimum-stay" : "grace", usage, until) : undefined;
 }
 
-export function planPacks(inventory: Inventory, states: PackStates, criteria: Criteria): Plan {
+export function planPacks(inventory: Inventory, { states, prices }: Retrieval, criteria: Criteria): Plan {
   const plan: Plan = { empty: [], sparse: [], waiting: [] };
   const small: PackUsage[] = [];
   for (const usage of inventory.usages) {
     const { pack, isEmpty } = usage;
     // What is left in a damaged pack is for repair to save, and a noticed one is in another prune's hands.
     if (!isEmpty && (isDamaged(pack) || pack.fault === "noticed")) continue;
-    const wait = timeToWait(usage, criteria);
+    const wait = timeToWait(usage, prices, criteria);
     if (!isEmpty && !isSparse(usage, criteria.maxDead)) {
       const isSmall = pack.kind === "meta" && pack.blob.size < SMALL_META_BYTES;
       if (isSmall && !wait && inventory.canRead(pack)) small.push(usage);

@@ -1,16 +1,23 @@
+// Prune deletes the packs that nothing needs, and compacts those that are mostly dead. It takes no lock.
+//
+//   needs.ts      which chunks the snapshots and the running archives need
+//   inventory.ts  which pack holds each of them, and so how much of each pack is dead
+//   plan.ts       which packs go, which are compacted, and which wait
+//   compact.ts    moves live chunks into new packs
+//   deletion.ts   announces, looks again, and only then deletes
+//   tidy.ts       the small blobs that are left over
 import { totalSize } from "../../base/buffers.ts";
+import { type Context, startPhase } from "../../base/context.ts";
 import { DAY } from "../../base/time.ts";
-import type { Workers } from "../../base/workers.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import type { Repository } from "../../repository/repository.ts";
 import { completeTables } from "../../repository/save_index.ts";
 import type { SnapshotList } from "../../repository/snapshots.ts";
-import type { Retrieval } from "../../retrieval/retrieval.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
 import { deleteAll } from "../delete_all.ts";
 import { unlessFull, withRoom } from "../room.ts";
-import { Compaction } from "./compact.ts";
+import { Compaction, type CompactionOptions } from "./compact.ts";
 import {
   clearNotice,
   clearPending,
@@ -26,11 +33,23 @@ import { isSparse, liveBytes, planPacks, type Waiting, waitingFor } from "./plan
 import { expiredCopies, tidy } from "./tidy.ts";
 
 const MAX_ATTEMPTS = 4;
+export const DEFAULT_GRACE = 7 * DAY;
+export const DEFAULT_MAX_DEAD = 30;
 
-type Stored = Pick<BlobInfo, "size" | "tier">;
+export interface PruneOptions extends CompactionOptions {
+  /** Milliseconds for which a new pack is left alone. */
+  grace?: number;
+  /** The percentage of a pack that may be dead before it is compacted. */
+  maxDead?: number;
+  /** `without` are snapshots that a dry run takes as forgotten. */
+  dryRun?: { without: readonly string[] };
+  now?: number;
+}
+
+type Stored = Pick<BlobInfo, "size" | "tier" | "storageClass">;
 
 /** In a dry run, what a real one would do. */
-export interface PruneResult {
+export interface Pruned {
   /** The packs deleted, and how many of them had live chunks that moved. */
   deleted: Stored[];
   compacted: number;
@@ -46,7 +65,7 @@ export interface PruneResult {
 
 /** One prune. Its result adds up over the attempts. */
 class Prune {
-  private readonly result: PruneResult = {
+  private readonly result: Pruned = {
     deleted: [],
     compacted: 0,
     written: [],
@@ -60,24 +79,32 @@ class Prune {
   /** The live bytes that one step of compaction may move. It is negative once not even one pack has fitted. */
   #room = Infinity;
 
-  constructor(private readonly repository: Repository, private readonly options: PruneOptions) {
+  constructor(
+    private readonly context: Context,
+    private readonly repository: Repository,
+    private readonly options: PruneOptions,
+  ) {
     this.#now = options.now ?? Date.now();
   }
 
   /** Returns the snapshots, or undefined if a cleared notice or a full disk calls for a new plan. */
   async attempt(): Promise<SnapshotList | undefined> {
-    const { repository, options, result } = this;
-    const { retrieval, dryRun, signal, grace = DEFAULT_GRACE, maxDead = DEFAULT_MAX_DEAD } = options;
-    options.onPhase?.("Finding what is needed");
+    const { context, context: { signal }, repository, options, result } = this;
+    const { retrieval, dryRun, grace = DEFAULT_GRACE, maxDead = DEFAULT_MAX_DEAD } = options;
+    startPhase(this.context, "Finding what is needed");
     using needs = new Needs(repository, await readAcceptedLoss(repository), new Set(dryRun?.without), signal);
     await needs.look((pending) => isLeftover(pending, this.#now));
     const inventory = await Inventory.take(repository, needs, signal);
     if (!this.#leftoversCleared && await this.#clearLeftovers(inventory)) return undefined;
     await retrieval.states.refresh();
-    const plan = planPacks(inventory, retrieval.states, { grace, maxDead, now: this.#now });
+    const plan = planPacks(inventory, retrieval, { grace, maxDead, now: this.#now });
     result.waiting = plan.waiting;
     if (dryRun) {
-      const compaction = await Compaction.prepare(repository, needs, inventory, plan.sparse, options);
+      const compaction = await Compaction.prepare(context, repository, {
+        needs,
+        inventory,
+        packs: plan.sparse,
+      }, options);
       this.#foresee(plan.empty, compaction.packs);
       result.waiting = result.waiting.concat(compaction.waiting);
       return needs.list;
@@ -91,11 +118,11 @@ class Prune {
     return needs.list;
   }
 
-  async finish(snapshots: SnapshotList): Promise<PruneResult> {
+  async finish(snapshots: SnapshotList): Promise<Pruned> {
     const { repository, options, result } = this;
     const copies = result.copies = await expiredCopies(repository, this.#now);
     if (options.dryRun) return result;
-    options.onPhase?.("Tidying");
+    startPhase(this.context, "Tidying");
     await deleteAll(repository.store, copies.map(({ name }) => name));
     result.indexBlobsMerged = await unlessFull(tidy(repository, snapshots, this.#now)) ?? 0;
     // Tables may have been given up for room.
@@ -135,8 +162,13 @@ class Prune {
   async #compact(packs: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<boolean> {
     const { repository, options, result } = this;
     const move = async (): Promise<{ moved: PackUsage[]; waiting: Waiting[] }> => {
-      const compaction = await Compaction.prepare(repository, needs, inventory, packs, options);
-      options.onPhase?.("Compacting");
+      const compaction = await Compaction.prepare(
+        this.context,
+        repository,
+        { needs, inventory, packs },
+        options,
+      );
+      startPhase(this.context, "Compacting");
       return { moved: await compaction.run(), waiting: compaction.waiting };
     };
     const isSmallestStep = this.#room === 0 && packs.length === 1;
@@ -170,7 +202,7 @@ class Prune {
   async #delete(victims: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<void> {
     if (victims.length === 0) return;
     const { repository, options, result } = this;
-    options.onPhase?.("Deleting");
+    startPhase(this.context, "Deleting");
     const { index } = repository;
     const { states } = options.retrieval;
     const secondLook = async (): Promise<Pack[]> => {
@@ -178,7 +210,7 @@ class Prune {
       await states.refresh();
       const packs = victims.map(({ pack }) => pack)
         .filter((pack) => index.packs.has(pack.name) && states.of(pack) !== "rehydrating");
-      return await findReplaceable(repository, inventory, packs, options);
+      return await findReplaceable(repository, inventory, packs, { ...options, signal: this.context.signal });
     };
     const deleted = new Set(await deletePacks(repository, victims.map(({ pack }) => pack.name), secondLook));
     for (const usage of victims) {
@@ -195,8 +227,12 @@ class Prune {
 }
 
 /** Deletes what no snapshot and no running archive needs. It may be killed at any moment. */
-export async function prune(repository: Repository, options: PruneOptions): Promise<PruneResult> {
-  const run = new Prune(repository, options);
+export async function prunePacks(
+  context: Context,
+  repository: Repository,
+  options: PruneOptions,
+): Promise<Pruned> {
+  const run = new Prune(context, repository, options);
   const obstacles: string[] = [];
   while (true) {
     try {
@@ -207,26 +243,4 @@ export async function prune(repository: Repository, options: PruneOptions): Prom
       if (obstacles.push(error.message) === MAX_ATTEMPTS) throw error;
     }
   }
-}
-
-export const DEFAULT_GRACE = 7 * DAY;
-export const DEFAULT_MAX_DEAD = 30;
-
-export interface PruneOptions {
-  workers: Workers;
-  retrieval: Retrieval;
-  /** Milliseconds for which a new pack is left alone. */
-  grace?: number;
-  /** The percentage of a pack that may be dead before it is compacted. */
-  maxDead?: number;
-  /** An absolute folder whose files may hold the live chunks of packs to compact. */
-  from?: string;
-  /** Lets offline packs be rehydrated for compaction, on the terms of `retrieval`. */
-  rehydrate?: boolean;
-  /** `without` are snapshots that a dry run takes as forgotten. */
-  dryRun?: { without: readonly string[] };
-  now?: number;
-  signal?: AbortSignal;
-  onPhase?(phase: string): void;
-  onWarning?(message: string): void;
 }

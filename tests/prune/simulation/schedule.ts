@@ -6,14 +6,14 @@ import { FirnError } from "../../../src/base/errors.ts";
 import { DAY } from "../../../src/base/time.ts";
 import { INLINE_WORKERS } from "../../../src/base/workers.ts";
 import type { Snapshot } from "../../../src/format/snapshot.ts";
-import { forget } from "../../../src/maintain/forget/forget.ts";
-import { prune } from "../../../src/maintain/prune/prune.ts";
+import { forgetSnapshots } from "../../../src/maintain/forget/forget.ts";
+import { prunePacks } from "../../../src/maintain/prune/prune.ts";
 import { putBackSnapshots } from "../../../src/maintain/repair/mend_blobs.ts";
 import type { Repository } from "../../../src/repository/repository.ts";
 import { listSnapshots } from "../../../src/repository/snapshots.ts";
 import { completeSpares } from "../../../src/repository/spares.ts";
 import { Retrieval } from "../../../src/retrieval/retrieval.ts";
-import { restore } from "../../support/memory_box.ts";
+import { quietContext, restore } from "../../support/memory_box.ts";
 import { MemoryStore } from "../../support/memory_store.ts";
 import { Determinism, Dice } from "./determinism.ts";
 import { History } from "./history.ts";
@@ -146,7 +146,7 @@ class Schedule {
   async forget(repository: Repository) {
     const { snapshots } = await this.#list(repository);
     const named = snapshots.filter(() => !this.#dice.oneIn(3)).map(({ id }) => id);
-    await forget(repository, {
+    await forgetSnapshots(repository, {
       filter: {},
       ...this.#dice.oneIn(4) ? { policy: { keepLast: 1 } } : { snapshots: named },
     });
@@ -154,8 +154,7 @@ class Schedule {
 
   async prune(repository: Repository) {
     const retrieval = await Retrieval.open(repository);
-    const result = await prune(repository, {
-      workers: INLINE_WORKERS,
+    const result = await prunePacks(quietContext(), repository, {
       retrieval,
       grace: 0,
       maxDead: this.#dice.pick([0, 30, 100]),

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { UsageError } from "../base/errors.ts";
-import { isFileError } from "../files/file_system.ts";
-import { openFileSystem } from "../files/open_file_system.ts";
+import { isFileError } from "./file_system.ts";
+import { openFileSystem } from "./open_file_system.ts";
 
 /** The real path of a folder that a flag names. */
 export function existingFolder(flag: string, path: string): string {
@@ -14,13 +14,4 @@ export function existingFolder(flag: string, path: string): string {
     throw new UsageError("not-a-folder", `${flag} needs a folder. ${error.message}`);
   }
   throw new UsageError("not-a-folder", `${flag} needs a folder, and ${path} is not one.`);
-}
-
-/** Undefined if nothing can be found there. */
-export function realPathOf(path: string): string | undefined {
-  try {
-    return openFileSystem().realPath(resolve(path));
-  } catch {
-    return undefined;
-  }
 }
