@@ -3,6 +3,7 @@
 import type { Notice } from "../base/context.ts";
 import { FirnError, UsageError } from "../base/errors.ts";
 import { formatCount, formatTime, printablePath } from "../base/text.ts";
+import { parseRule, type Rule } from "../files/ignore_rules.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { shortId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
@@ -12,9 +13,10 @@ import { listSnapshots } from "../repository/snapshots.ts";
 import { CANNOT_HOLD } from "../restore/planned_file.ts";
 import type { RestoreEvent } from "../restore/report.ts";
 import { restoreInto, type RestoreOutcome } from "../restore/restore.ts";
-import { chosenPaths } from "../restore/selection.ts";
+import { Selection } from "../restore/selection.ts";
 import { resolveTarget } from "../restore/target.ts";
 import { restoreTasks } from "../restore/write_tasks.ts";
+import { ruleInSource } from "../settings/selection.ts";
 import type { Values } from "../settings/setting.ts";
 import type { RESTORING } from "../settings/table.ts";
 import {
@@ -176,7 +178,8 @@ async function chooseSnapshot(
   request: RestoreRequest,
   target: string,
 ): Promise<ChosenRestore> {
-  const asked = { name: request.name, chosenBy: selector(request), isWhole: !request.path };
+  const isWhole = !(request.path ?? request.subfolder ?? request.include ?? request.exclude);
+  const asked = { name: request.name, chosenBy: selector(request), isWhole };
   const unfinished = pinningRestore(target, repository.config.id, asked);
   if (!unfinished) {
     return {
@@ -203,20 +206,42 @@ async function chooseSnapshot(
   }
 }
 
+function select(
+  { caller }: Connection,
+  request: RestoreRequest,
+  { snapshot, view }: ChosenRestore,
+): Promise<Selection> {
+  const rules = (flag: "include" | "exclude"): Rule[] | undefined =>
+    request[flag]?.map((pattern) =>
+      ruleInSource(parseRule(pattern, false, `--${flag}`), [snapshot.source], caller.env)
+    );
+  const { path: paths, subfolder } = request;
+  return Selection.of(view.trees, snapshot, {
+    paths,
+    subfolder,
+    include: rules("include"),
+    exclude: rules("exclude"),
+  });
+}
+
 async function restoreChosen(
   context: JobContext,
+  connection: Connection,
   terms: JobTerms,
   request: RestoreRequest,
-  { snapshot, view, chosenBy, folder }: ChosenRestore,
+  chosen: ChosenRestore,
   target: string,
 ): Promise<RestoreResult> {
-  const { path: paths, conflict, substitute, dryRun = false, listPaths: listFiles } = request;
+  const { snapshot, view, chosenBy, folder } = chosen;
+  const selection = await select(connection, request, chosen);
+  const { conflict, substitute, dryRun = false, listPaths: listFiles } = request;
   // However a rerun spells it, the job must know its own copies, or they would stay for its earlier self.
   const purpose = [
     folder === undefined ? "restore" : `restore into ${folder}`,
     snapshot.name,
     chosenBy ?? selector({ snapshot: "latest" }),
-    ...(await chosenPaths(view.trees, snapshot, paths)).map(({ path }) => path),
+    ...selection.paths,
+    ...selection.narrowedBy ? [selection.narrowedBy] : [],
   ];
   if (snapshot.partial) {
     context.emit({
@@ -232,8 +257,8 @@ async function restoreChosen(
       view,
       retrieval,
       {
-        ...{ snapshot, chosenBy, folder, target },
-        ...{ paths, conflict, substitute, dryRun, listFiles },
+        ...{ selection, chosenBy, folder, target },
+        ...{ conflict, substitute, dryRun, listFiles },
       },
     );
     const state = retrievalState(retrieval);
@@ -275,7 +300,7 @@ export async function restoreSnapshot(
       const chosen = await chooseSnapshot(context, connection, repository, request, target);
       record.restoring(chosen.snapshot.name);
       context.emit({ kind: "snapshot-chosen", snapshot: chosen.snapshot });
-      return await restoreChosen(context, terms, request, chosen, target);
+      return await restoreChosen(context, connection, terms, request, chosen, target);
     });
   });
 }

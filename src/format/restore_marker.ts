@@ -14,6 +14,8 @@ const UnfinishedRestore = v.object({
   /** The target's full path at the start, by which the restore finds its claim after the folder has moved. */
   folder: v.optional(v.string()),
   paths: v.array(v.string()),
+  /** Stands for the subfolder and the patterns, if the restore has any. */
+  narrowedBy: v.optional(v.string()),
 });
 export type UnfinishedRestore = v.InferOutput<typeof UnfinishedRestore>;
 

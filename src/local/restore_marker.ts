@@ -46,6 +46,7 @@ export function pinningRestore(
 ): UnfinishedRestore | undefined {
   return readMarker(target)?.restores.findLast((restore) =>
     restore.repository === repository && restore.name === (name ?? restore.name) &&
-    (restore.chosenBy === chosenBy || (chosenBy === undefined && isWhole && restore.paths.includes(ROOT)))
+    (restore.chosenBy === chosenBy ||
+      (chosenBy === undefined && isWhole && restore.paths.includes(ROOT) && !restore.narrowedBy))
   );
 }

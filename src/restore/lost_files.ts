@@ -11,9 +11,10 @@ import type { RestorePlan } from "./plan.ts";
 import type { PlannedFile } from "./planned_file.ts";
 import { closedTo } from "./privacy.ts";
 import type { RestoreReport } from "./report.ts";
+import type { Selection } from "./selection.ts";
 
 interface LossPolicy {
-  snapshot: Snapshot;
+  selection: Selection;
   substitute?: boolean;
   dryRun?: boolean;
 }
@@ -86,9 +87,11 @@ async function planSubstitutes(
 ): Promise<Set<PlannedFile>> {
   const planned = new Set<PlannedFile>();
   const byName = lost.toSorted((a, b) => compareNames(baseName(a.path), baseName(b.path)));
-  for (const snapshot of await neighbours(view, policy.snapshot)) {
+  for (const snapshot of await neighbours(view, policy.selection.snapshot)) {
     const left = byName.filter((file) => !planned.has(file));
-    for (const [folder, files] of Map.groupBy(left, ({ path }) => parentPath(path))) {
+    for (
+      const [folder, files] of Map.groupBy(left, ({ path }) => policy.selection.inSnapshot(parentPath(path)))
+    ) {
       for (const [file, entry] of await versionsIn(view.trees, snapshot, folder, files)) {
         const tried = [...file.substitute?.lost ?? [], file.entry.content!.id];
         if (entry.content && tried.includes(entry.content.id)) continue;

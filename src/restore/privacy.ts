@@ -38,6 +38,19 @@ export function audienceInside(actual: Permissions, archived: Entry, above: Audi
   return hasAcl(archived) ? "owner" : allowed;
 }
 
+/**
+ * Returns the audience to which a subfolder must be closed when it is restored without the folders that were
+ * above it. `actual` are the folders above the target.
+ */
+export function audienceBelow(actual: readonly Permissions[], archived: readonly Entry[]): Audience {
+  const open = { mode: 0o777, gid: 0 };
+  const allowed = archived.reduce<Audience>(
+    (above, folder) => audienceInside(open, folder, above),
+    "everyone",
+  );
+  return actual.some((folder) => admitsOnly(folder, allowed)) ? "everyone" : allowed;
+}
+
 /** Returns the entry without the rights that it gives to users outside the audience. */
 export function closedTo(audience: Audience, entry: Entry): Entry {
   if (audience === "everyone" || entry.kind === "symlink") return entry;

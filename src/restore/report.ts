@@ -111,6 +111,10 @@ export class RestoreReport {
     this.tell({ kind: "substituted", path, snapshot, time });
   }
 
+  warn(message: string): void {
+    this.context.emit({ kind: "warning", message });
+  }
+
   notice(path: RelativePath, message: string): void {
     this.tell({ kind: "notice", path, message });
   }

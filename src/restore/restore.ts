@@ -9,7 +9,7 @@
 // target.ts keeps the target folder and its marker, and folders.ts the folders below it. Every write goes
 // through a folder that folder_cursor.ts has opened, so that no symlink can lead it out of the target.
 import type { Context } from "../base/context.ts";
-import { type Snapshot, withUsableMode } from "../format/snapshot.ts";
+import { withUsableMode } from "../format/snapshot.ts";
 import { ContentComparer } from "../local/compare.ts";
 import { readRuns } from "../repository/read/fetch_plan.ts";
 import type { View } from "../repository/repository.ts";
@@ -20,16 +20,14 @@ import { lookAtTarget } from "./look_at_target.ts";
 import { replanFailed } from "./lost_files.ts";
 import { planFiles, RestorePlan } from "./plan.ts";
 import { type RestoreCounts, type RestoreEvent, RestoreReport } from "./report.ts";
-import { chosenPaths, walkSelection } from "./selection.ts";
+import type { Selection } from "./selection.ts";
 import { Target } from "./target.ts";
 import { countDownloads, FileWriter } from "./write_files.ts";
 
 export interface RestoreOptions {
-  snapshot: Snapshot;
+  selection: Selection;
   /** The folder to restore into. It is made if need be. */
   target: string;
-  /** Files and folders as the user typed them. By default, all. */
-  paths?: readonly string[];
   conflict?: ConflictPolicy;
   /** Takes the nearest intact version of a lost file from another snapshot. */
   substitute?: boolean;
@@ -56,14 +54,14 @@ export async function restoreInto(
   options: RestoreOptions,
 ): Promise<RestoreOutcome> {
   const { signal, workers } = context;
-  const { snapshot, conflict = "skip", substitute, chosenBy, folder, dryRun, listFiles } = options;
+  const { selection, conflict = "skip", substitute, chosenBy, folder, dryRun, listFiles } = options;
   view.keys.requireFullKey("restore");
-  const chosen = await chosenPaths(view.trees, snapshot, options.paths);
-  const paths = chosen.map(({ path }) => path);
+  const { snapshot, paths, narrowedBy } = selection;
   const policy = { conflict, snapshotId: snapshot.id, dryRun };
   const report = new RestoreReport(context, { dryRun, listFiles });
   const { counts } = report;
-  using target = new Target(options.target, withUsableMode(snapshot, snapshot.root), {
+  const above = selection.way.slice(0, -1).map(({ entry }) => withUsableMode(snapshot, entry));
+  using target = new Target(options.target, { root: selection.top.entry, above }, {
     repository: view.store.directory,
     cache: view.local.directory,
   });
@@ -79,9 +77,9 @@ export async function restoreInto(
     report,
     (id) => retrieval.states.copiesOf(id),
   );
-  const replan = (): Promise<boolean> => replanFailed(plan, view, { snapshot, substitute, dryRun }, report);
+  const replan = (): Promise<boolean> => replanFailed(plan, view, { selection, substitute, dryRun }, report);
 
-  await walkSelection(view.trees, snapshot, chosen, report)
+  await selection.walk((entry) => entry, report)
     .pipeThrough(lookAtTarget(target, folders, scratch, policy, report))
     .pipeThrough(settleConflicts(target.path, comparer, policy, report))
     .pipeTo(planFiles(plan, conflict, report), { signal });
@@ -97,7 +95,10 @@ export async function restoreInto(
   if (!await retrieval.agree(plan.fetches.needs()) && !target.resumed) return { counts, isRefused: true };
 
   target.begin(
-    { repository: view.config.id, snapshot: snapshot.id, name: snapshot.name, chosenBy, folder, paths },
+    {
+      ...{ repository: view.config.id, snapshot: snapshot.id, name: snapshot.name },
+      ...{ chosenBy, folder, paths, narrowedBy },
+    },
     report,
   );
   await folders.make();

@@ -11,7 +11,7 @@ import { encodeMarker, type Marker, type UnfinishedRestore } from "../format/res
 import { MARKER_NAME, readMarker } from "../local/restore_marker.ts";
 import { FolderCursor, pathIn } from "./folder_cursor.ts";
 import { makeWritable, requireOnlyName, updateMetadata, USER } from "./metadata.ts";
-import { type Audience, audienceInside, openFolderNotice } from "./privacy.ts";
+import { type Audience, audienceBelow, audienceInside, closedTo, openFolderNotice } from "./privacy.ts";
 import type { RestoreReport } from "./report.ts";
 import { stagingName, temporaryName } from "./side_names.ts";
 import { trySync, Volumes } from "./syncing.ts";
@@ -98,6 +98,7 @@ export class Target {
    * only in one go, from start to end, as rclone's mount does.
    */
   staging?: string;
+  private readonly root: Entry;
   readonly #stagingPath: string;
   readonly #files = openFileSystem();
   readonly #marker: Marker;
@@ -106,10 +107,16 @@ export class Target {
   #folder?: OpenFolder;
   #mode = 0;
 
-  /** `root` is the archived folder. `own` are firn's own folders. */
-  constructor(typed: string, private readonly root: Entry, own: { repository?: string; cache: string }) {
+  /** `archived` is the folder that the target stands for, and those above it. `own` are firn's own folders. */
+  constructor(
+    typed: string,
+    archived: { root: Entry; above: readonly Entry[] },
+    own: { repository?: string; cache: string },
+  ) {
     this.path = resolveTarget(typed);
     this.found = this.#files.find(this.path);
+    const above = foldersUpFrom(dirname(this.path)).flatMap((folder) => this.#files.find(folder) ?? []);
+    const root = this.root = closedTo(audienceBelow(above, archived.above), archived.root);
     const refuse = (reason: string): UsageError =>
       new UsageError("bad-target", `Cannot restore into ${this.path}: ${reason}. Choose another folder.`);
     if (this.found && this.found.kind !== "directory") throw refuse("it is not a folder");
@@ -159,10 +166,9 @@ export class Target {
     makeWritable(folder.files, this.path, folder.stat);
     const isCovered = (path: string): boolean =>
       restore.paths.some((ours) => isWithin(path as RelativePath, ours as RelativePath));
-    this.#marker.restores = [
-      ...this.#marker.restores.filter(({ paths }) => !paths.every(isCovered)),
-      restore,
-    ];
+    const isTakenOver = ({ paths, narrowedBy }: UnfinishedRestore): boolean =>
+      paths.every(isCovered) && (restore.narrowedBy ?? narrowedBy) === narrowedBy;
+    this.#marker.restores = [...this.#marker.restores.filter((earlier) => !isTakenOver(earlier)), restore];
     writeMarker(folder, this.#marker);
     this.volumes.add(folder, pathIn(folder, MARKER_NAME));
     if (this.#files.isRemote(this.path) && !takesParts(folder, this.token)) {

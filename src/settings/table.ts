@@ -418,6 +418,13 @@ export const RESTORING = group("Options", {
     "only this file or folder of the snapshot; may be repeated",
     FLAG_ONLY,
   ),
+  "include": setting(PATTERNS, "only what matches, in gitignore syntax; may be repeated", FLAG_ONLY),
+  "exclude": setting(PATTERNS, "leave out what matches; may be repeated", FLAG_ONLY),
+  "subfolder": setting(
+    valueType("subpath", "path"),
+    "put the contents of this folder of the snapshot directly into <dir>",
+    FLAG_ONLY,
+  ),
   "conflict": setting(
     oneOf("policy", ["skip", "overwrite", "keep-both"]),
     "for a file that is there and differs: skip (the default), overwrite or keep-both",

@@ -11,6 +11,7 @@ import { createRepository } from "../../src/repository/open.ts";
 import { Repository } from "../../src/repository/repository.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { restoreInto } from "../../src/restore/restore.ts";
+import { Selection } from "../../src/restore/selection.ts";
 import { Retrieval } from "../../src/retrieval/retrieval.ts";
 import type { Tier } from "../../src/store/tariff.ts";
 import { MemoryStore, type MemoryStoreOptions } from "./memory_store.ts";
@@ -43,7 +44,8 @@ export async function restore(
 ) {
   const retrieval = await Retrieval.open(view, terms);
   const context = { ...quietContext(), progress, emit };
-  const outcome = await restoreInto(context, view, retrieval, options);
+  const selection = await Selection.of(view.trees, options.snapshot, options);
+  const outcome = await restoreInto(context, view, retrieval, { ...options, selection });
   await retrieval.close(true);
   return outcome;
 }
