@@ -21,6 +21,8 @@ const SnapshotCounts = v.object({
   deleted: Count,
   /** Files that were stored while they changed. */
   changing: v.optional(Count),
+  /** The bytes of file content that were new to the repository, before compression. */
+  added: v.optional(Count),
 });
 type SnapshotCounts = v.InferOutput<typeof SnapshotCounts>;
 
@@ -34,6 +36,8 @@ const StoredSnapshot = v.object({
   parentHasSpare: v.optional(v.boolean()),
   /** The id that it had first, if it was copied, imported or committed anew. See `originalId`. */
   original: v.optional(BlobId),
+  /** The ids that it had before its tags or its files were changed, oldest first. */
+  replaces: v.optional(v.array(BlobId)),
   host: v.string(),
   /** Whose history this continues, where the host's name does not tell. See `machineOf`. */
   machine: v.optional(v.string()),
@@ -94,6 +98,11 @@ export function decodeSnapshot(bytes: Uint8Array, id: string): Snapshot | "tombs
 /** The id by which a snapshot is known in every repository, however often it is copied or committed anew. */
 export function originalId({ id, original }: Pick<Snapshot, "id" | "original">): string {
   return original ?? id;
+}
+
+/** Whether the snapshot's id, or one that it had before, starts with `prefix`. */
+export function answersTo({ id, replaces = [] }: Snapshot, prefix: string): boolean {
+  return id.startsWith(prefix) || replaces.some((earlier) => earlier.startsWith(prefix));
 }
 
 /** Returns a draft that, under any new id, still counts as this snapshot. */

@@ -1,7 +1,14 @@
 import { DamageError, FirnError, UsageError } from "../base/errors.ts";
 import { onLocalClock } from "../base/time.ts";
 import { shortId } from "../format/ids.ts";
-import { CI_MACHINE, compareSnapshots, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
+import {
+  answersTo,
+  CI_MACHINE,
+  compareSnapshots,
+  isFromHost,
+  machineOf,
+  type Snapshot,
+} from "../format/snapshot.ts";
 import type { SnapshotList } from "./snapshots.ts";
 
 export interface SnapshotFilter {
@@ -150,7 +157,7 @@ function refuseIfHidden(
 }
 
 function byId(list: SnapshotList, candidates: readonly Snapshot[], prefix: string): Snapshot | undefined {
-  const matches = candidates.filter(({ id }) => id.startsWith(prefix));
+  const matches = candidates.filter((snapshot) => answersTo(snapshot, prefix));
   const broken = list.unreadable.find(({ id }) => id.startsWith(prefix));
   if (broken) throw new DamageError(`Snapshot ${shortId(broken.id)} cannot be read: ${broken.reason}`);
   if (matches.length <= 1) return matches[0];

@@ -29,6 +29,8 @@ export interface SnapshotFault {
 export interface SnapshotList {
   /** By name, and oldest first within a name. Tombstones are left out. */
   snapshots: Snapshot[];
+  /** Those that one of `snapshots` replaces, and that are yet to be forgotten. Their data is still needed. */
+  replaced: Snapshot[];
   /** Damaged or lost, with no spare that can be read. */
   unreadable: SnapshotFault[];
   /** Damaged or lost, and read from the spare instead. These are among `snapshots`. */
@@ -110,6 +112,11 @@ async function readOriginal(repository: Repository, id: string): Promise<string 
   return typeof stored === "object" ? stored.original : undefined;
 }
 
+/** Fails where the credentials cannot delete. */
+export async function requireDeleting({ store }: Repository): Promise<void> {
+  await store.delete(blobName("snapshots", randomId()));
+}
+
 /**
  * Receipt, spare, snapshot: in any other order a crash would look like a loss. `kept` is a snapshot that
  * stays. `write` runs each receipt's write, and may make room for it.
@@ -122,7 +129,7 @@ export async function deleteSnapshots(
 ): Promise<void> {
   const { store } = repository;
   // Credentials that cannot delete must fail before a receipt speaks for a snapshot that stays.
-  await store.delete(blobName("snapshots", randomId()));
+  await requireDeleting(repository);
   await runForEach(ids, store.connections, async (id) => {
     const original = await readOriginal(repository, id);
     if (original) await write(() => writeReceipt(repository, receiptOfOriginal(original), kept));
@@ -148,10 +155,32 @@ function warnOfSpares({ warn }: Repository, faults: readonly SnapshotFault[]): v
   if (more > 0) warn(`The same goes for ${plural(more, "more snapshot")}. \`firn check\` lists them.`);
 }
 
+/** Sets aside the snapshots that others replace, and has their children name the replacement as their parent. */
+function followReplacements(list: SnapshotList): void {
+  // Shortest first, so that the last form of a snapshot is the successor of all its earlier ones.
+  const successors = new Map(
+    list.snapshots.filter(({ replaces }) => replaces).sort((a, b) => a.replaces!.length - b.replaces!.length)
+      .flatMap((snapshot) => snapshot.replaces!.map((id) => [id, snapshot] as const)),
+  );
+  if (successors.size === 0) return;
+  const isReplaced = (snapshot: Snapshot): boolean => {
+    const successor = successors.get(snapshot.id);
+    // The lengths rule out a circle, which would hide all of its snapshots.
+    return successor !== undefined && originalId(successor) === originalId(snapshot) &&
+      successor.replaces!.length > (snapshot.replaces?.length ?? 0);
+  };
+  list.replaced = list.snapshots.filter(isReplaced);
+  list.snapshots = list.snapshots.filter((snapshot) => !isReplaced(snapshot)).map((snapshot) => {
+    const parent = successors.get(snapshot.parent ?? "");
+    return parent ? { ...snapshot, parent: parent.id } : snapshot;
+  });
+}
+
 /** One look at the snapshots. What is known is gathered first and receipts last, so no other run raises an alarm. */
 class Look {
   readonly #list: SnapshotList = {
     snapshots: [],
+    replaced: [],
     unreadable: [],
     fromSpare: [],
     blobs: new Map(),
@@ -161,6 +190,8 @@ class Look {
     isBlank: false,
   };
   readonly #examined = new Set<string>();
+  /** Named by the receipts of snapshots that went during this look. A listing in pages can miss a replacement. */
+  readonly #kept = new Set<string>();
 
   constructor(private readonly repository: Repository, private readonly usesCache: boolean) {}
 
@@ -173,6 +204,7 @@ class Look {
     await this.#readListed(earlier);
     const known = [...new Set([...list.blobs.keys(), ...list.spares.keys(), ...remembered])];
     await this.#examine(known.filter((id) => !this.#isSettled(id)));
+    await this.#examine([...this.#kept].filter((id) => !this.#isSettled(id)));
     await this.#examineParents();
     if (list.snapshots.length + list.unreadable.length === 0) {
       const kept = await lastKept(repository);
@@ -181,6 +213,7 @@ class Look {
     }
     memory.add(SEEN, list.snapshots.map(({ id }) => id).filter((id) => list.spares.has(id)));
     memory.remove(SEEN, list.void);
+    followReplacements(list);
     list.snapshots.sort((a, b) => a.name < b.name ? -1 : a.name > b.name ? 1 : compareSnapshots(a, b));
     for (const faults of [list.unreadable, list.fromSpare]) faults.sort((a, b) => a.id < b.id ? -1 : 1);
     warnOfSpares(repository, list.fromSpare);
@@ -240,7 +273,9 @@ class Look {
       const { stored: spare } = await readSnapshot(repository, id, "spare");
       if (stored && typeof spare !== "object") return this.#addSound(id, stored);
       list.sound.delete(id);
-      if (await readReceipt(repository, id)) return void list.void.push(id);
+      const receipt = await readReceipt(repository, id);
+      if (receipt?.kept && (list.blobs.has(id) || list.spares.has(id))) this.#kept.add(receipt.kept);
+      if (receipt) return void list.void.push(id);
       (spare ? list.fromSpare : list.unreadable).push({ id, reason });
       if (typeof spare === "object") list.snapshots.push(spare);
     });

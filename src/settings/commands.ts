@@ -53,6 +53,8 @@ export const COMMAND_GROUPS = {
   "ls": [table.LISTING, ...SNAPSHOT, ...CONNECTION],
   "find": [table.FINDING, table.SNAPSHOT_FILTER, ...CONNECTION],
   "diff": [table.SNAPSHOT_FILTER, ...CONNECTION],
+  "du": [table.MEASURING, ...SNAPSHOT, ...CONNECTION],
+  "tag": [table.TAGGING, table.SNAPSHOT_FILTER, table.DRY_RUN, ...CONNECTION],
   "cat": [...SNAPSHOT, ...RETRIEVAL, ...CONNECTION],
   "export": [...SNAPSHOT, ...RETRIEVAL, ...CONNECTION],
   "stats": [...SNAPSHOT, table.REGION, ...CONNECTION],

@@ -177,6 +177,7 @@ export const SNAPSHOT_FILTER = group("Options", {
     helpFor: {
       "repair": "the backup that this folder is the source of",
       "history": "only this backup",
+      "status": "only this backup",
       "config import": "only this backup",
     },
   }),
@@ -184,6 +185,7 @@ export const SNAPSHOT_FILTER = group("Options", {
     only: "flag",
     helpFor: {
       "repair": "the host whose snapshots those are",
+      "status": "only the backups of this host",
       "config import": "only the backups of this host",
     },
   }),
@@ -452,6 +454,19 @@ export const FINDING = group("Options", {
   "ignore-case": setting(TOGGLE, "match without regard to letter case", { only: "flag", short: "i" }),
 });
 
+export const MEASURING = group("Options", {
+  "depth": setting(
+    valueType("number", "n", (text) => parseCount(text, 0, 4096)),
+    "show this many levels of folders; 0 shows only the total",
+    { only: "flag", short: "d", default: "1" },
+  ),
+});
+
+export const TAGGING = group("Options", {
+  "add": setting(many(valueType("text", "tag", parseLabel)), "add this tag; may be repeated", FLAG_ONLY),
+  "remove": setting(TAGS, "remove this tag; may be repeated", FLAG_ONLY),
+});
+
 export const NEW_PASSPHRASE = group("Options", {
   "new-passphrase-file": setting(
     FILE,
@@ -469,7 +484,14 @@ export const HISTORY = group("Options", {
     only: "flag",
     default: "20",
   }),
-  "stale": setting(DURATION, "exit 1 if a backup has had no good run for this long", FLAG_ONLY),
+  "stale": setting(DURATION, "exit 1 if a backup has had no good run for this long", {
+    only: "flag",
+    helpFor: { status: "call a backup overdue after this long without a good run, whatever its schedule" },
+  }),
+});
+
+export const REPORTING = group("Options", {
+  "prometheus": setting(TOGGLE, "print metrics for Prometheus", { only: "flag", excludes: ["json"] }),
 });
 
 export const UPDATING = group("Options", {
