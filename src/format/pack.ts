@@ -32,6 +32,12 @@ export function paddedSize(size: number): number {
   return Math.ceil(size / step) * step;
 }
 
+/** The size of a pack with this many bytes of frames, but for its table. */
+export function approximateSize(framesLength: number, hasParity: boolean): number {
+  const size = paddedSize(Math.max(framesLength, SEAL_OVERHEAD));
+  return hasParity ? parityEnd({ blocks: Math.ceil(size / PARITY_BLOCK), columns: columnsFor(size) }) : size;
+}
+
 interface PackEnding {
   table: TableOutline;
   /** The same bytes stand in the pack and in its `toc/` blob. */

@@ -2,6 +2,7 @@
 import { type Bytes, release } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
 import { DamageError } from "../base/errors.ts";
+import type { DiskMap, Scratch } from "../base/scratch.ts";
 import type { Database } from "../base/sqlite.ts";
 import { dataRun, MAX_NAMES } from "../files/file_operations.ts";
 import {
@@ -11,14 +12,14 @@ import {
   type ReadableFile,
   unlessFileError,
 } from "../files/file_system.ts";
-import { baseName, childPath, localPath, type RelativePath, ROOT } from "../files/names.ts";
+import { childPath, localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
+import type { ChunkRef } from "../format/bundle.ts";
 import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../format/chunker.ts";
 import type { ChunkId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
-import { CACHE_FOLDER, type LocalState } from "../repository/local_state.ts";
 import type { View } from "../repository/repository.ts";
-import { rootVisit, type Visit } from "../repository/tree/tree_reader.ts";
+import type { Visit } from "../repository/tree/tree_reader.ts";
 import { OwnFolders } from "./own_folders.ts";
 
 export interface LocalSearch {
@@ -38,19 +39,27 @@ export interface LocalChunk {
   bytes: Bytes;
   /** Whether it is a whole file, and so belongs in a bundle. */
   small: boolean;
+  /** Where it was found. */
+  path: string;
+  offset: number;
 }
 
 /** Bytes that may be a chunk. They hold good only until the next are asked for. */
 type Candidate = Omit<LocalChunk, "id">;
 
-function* cut(file: ReadableFile, gear: Int32Array, start: number, end: number): Generator<Candidate> {
+function* cut(
+  file: ReadableFile,
+  gear: Int32Array,
+  start: number,
+  end: number,
+): Generator<Omit<Candidate, "path">> {
   while (start < end) {
     const asked = Math.min(end - start, 4 * MAX_CHUNK_BYTES);
     const bytes = readAt(file, start, asked);
     if (bytes.length < asked) end = start + bytes.length;
     let at = 0;
     for (const length of cutChunks(gear, bytes, start + bytes.length === end)) {
-      yield { bytes: bytes.subarray(at, at += length), small: false };
+      yield { offset: start + at, bytes: bytes.subarray(at, at += length), small: false };
     }
     release(bytes);
     start += at;
@@ -63,10 +72,10 @@ function* everyReading(path: string, gear: Int32Array, wanted: WantedChunks): Ge
   if (!file) return;
   const stat = file.stat();
   const { size } = stat;
-  if (wanted.hasLength(size)) yield { bytes: readAt(file, 0, size), small: true };
+  if (wanted.hasLength(size)) yield { bytes: readAt(file, 0, size), small: true, path, offset: 0 };
   for (let start, end = 0; end < size;) {
     ({ start, end } = dataRun(file, stat, end, size));
-    yield* cut(file, gear, start, end);
+    for (const candidate of cut(file, gear, start, end)) yield { ...candidate, path };
   }
 }
 
@@ -82,7 +91,7 @@ async function* atStoredOffsets(
         using file = openRegular(localPath(folder, path));
         if (!file) return;
         const bytes = readAt(file, offset, length);
-        yield { bytes, small: length === entry.size };
+        yield { bytes, small: length === entry.size, path: localPath(folder, path), offset };
         release(bytes);
       }
       offset += length;
@@ -96,11 +105,10 @@ async function* filesToTry(
   search: LocalSearch,
 ): AsyncGenerator<Iterable<Candidate> | AsyncIterable<Candidate>> {
   const { folder, wanted, snapshots, onUnreadable } = search;
-  const seen = repository.local.scratch("CREATE TABLE seen (id BLOB PRIMARY KEY) WITHOUT ROWID");
-  const enter = ({ entry: { content } }: Visit): boolean =>
-    content !== undefined && seen.run("INSERT OR IGNORE INTO seen VALUES (unhex(?))", content.id) > 0;
+  using scratch = repository.local.newScratch();
+  const seen = scratch.set();
   for (const { root } of snapshots.toSorted((a, b) => b.time.localeCompare(a.time))) {
-    for await (const visits of repository.trees.walk(rootVisit(root), { enter, onDamage: () => {} })) {
+    for await (const visits of repository.trees.walkDistinct(root, seen, { onDamage: () => {} })) {
       for (const visit of visits) {
         const { kind, content } = visit.entry;
         if (kind !== "file" || !content || (content.depth === 0 && !wanted.has(content.id))) continue;
@@ -108,7 +116,6 @@ async function* filesToTry(
       }
     }
   }
-  seen.close();
   const gear = repository.keys.gearTable();
   for (const { path, stat: { size, allocated } } of filesBelow(repository, folder, onUnreadable)) {
     const isOneChunk = size <= MIN_CHUNK_BYTES && allocated >= size;
@@ -126,9 +133,9 @@ export async function* findLocalChunks(
   const pause = pauser(signal);
   for await (const candidates of filesToTry(repository, search)) {
     try {
-      for await (const { bytes, small } of candidates) {
+      for await (const { bytes, ...place } of candidates) {
         const id = wanted.hasLength(bytes.length) && repository.keys.chunkId("data", bytes);
-        if (id && wanted.take(id)) yield { id, bytes: bytes.slice(), small };
+        if (id && wanted.take(id)) yield { id, bytes: bytes.slice(), ...place };
         if (wanted.size === 0) return;
         await pause();
       }
@@ -146,8 +153,8 @@ export class WantedChunks {
   #size = 0;
   readonly #database: Database;
 
-  constructor(local: LocalState) {
-    this.#database = local.scratch(`
+  constructor(scratch: Scratch) {
+    this.#database = scratch.sql(`
       CREATE TABLE wanted (id BLOB PRIMARY KEY, length INTEGER) WITHOUT ROWID;
       CREATE INDEX lengths ON wanted (length)`);
   }
@@ -177,6 +184,50 @@ export class WantedChunks {
   }
 }
 
+/** The places of chunks in a folder's files, for a job that reads them in an order of its own. */
+export class LocalChunks implements Disposable {
+  readonly #scratch: Scratch;
+  readonly #places: DiskMap<[path: string, offset: number, length: number]>;
+
+  private constructor(private readonly view: View, private readonly onUnreadable?: OnUnreadable) {
+    this.#scratch = view.local.newScratch();
+    this.#places = this.#scratch.map();
+  }
+
+  static async find(
+    view: View,
+    chunks: Iterable<ChunkRef>,
+    search: Omit<LocalSearch, "wanted">,
+  ): Promise<LocalChunks> {
+    const found = new LocalChunks(view, search.onUnreadable);
+    const wanted = new WantedChunks(found.#scratch);
+    for (const { id, length } of chunks) wanted.add(id, length);
+    for await (const { id, bytes, path, offset } of findLocalChunks(view, { ...search, wanted })) {
+      found.#places.add(id, [path, offset, bytes.length]);
+      release(bytes);
+    }
+    return found;
+  }
+
+  has(id: ChunkId): boolean {
+    return this.#places.has(id);
+  }
+
+  /** Returns the chunk in a buffer of its own, or undefined if its file has changed since. */
+  read(id: ChunkId): Bytes | undefined {
+    const place = this.#places.get(id);
+    const bytes = place && orSkip(() => {
+      using file = openRegular(place[0]);
+      return file && readAt(file, place[1], place[2]);
+    }, this.onUnreadable);
+    return bytes && this.view.keys.chunkId("data", bytes) === id ? bytes : undefined;
+  }
+
+  [Symbol.dispose](): void {
+    this.#scratch[Symbol.dispose]();
+  }
+}
+
 export type OnUnreadable = (error: FileError) => void;
 
 /** Undefined if the work fails on a file. One that is simply not there is no news. */
@@ -184,11 +235,6 @@ function orSkip<Result>(work: () => Result, onUnreadable?: OnUnreadable): Result
   return unlessFileError(work, (error) => {
     if (!isFileError(error, "ENOENT", "ENOTDIR")) onUnreadable?.(error);
   });
-}
-
-/** Whether a folder is the repository itself or its cache, which hold no file of the user's. */
-export function isOwnFolder({ store, local }: View, path: string): boolean {
-  return path === store.directory || (baseName(path) === CACHE_FOLDER && local.directory.startsWith(path));
 }
 
 /** Every regular file below `folder`. Symlinks are not followed, and placeholders are left out. */

@@ -24,9 +24,7 @@ export interface AcceptedLoss {
 
 /** A record accepts nothing unless it or its spare can be read. */
 export async function readAcceptedLoss({ store, blobs, local }: Repository): Promise<AcceptedLoss> {
-  const accepted = local.scratch(
-    "CREATE TABLE accepted (kind TEXT, id BLOB, PRIMARY KEY (kind, id)) WITHOUT ROWID",
-  );
+  const accepted = local.newScratch().set();
   const listed = await Promise.all([listFolder(store, "losses"), listFolder(store, spareName("losses"))]);
   for (const { name } of listed.flatMap((blobs) => [...blobs.values()])) {
     try {
@@ -34,17 +32,14 @@ export async function readAcceptedLoss({ store, blobs, local }: Repository): Pro
       if (!bytes) continue;
       const record = decodeLoss(bytes, name);
       for (const kind of ["chunks", "packs", "snapshots"] as const) {
-        for (const id of record[kind]) {
-          accepted.run("INSERT OR IGNORE INTO accepted VALUES (?, unhex(?))", kind, id);
-        }
+        for (const id of record[kind]) accepted.add(kind + id);
       }
     } catch (error) {
       if (!isDamage(error)) throw error;
     }
   }
-  const has = (kind: string) => (id: string): boolean =>
-    accepted.get("SELECT 1 FROM accepted WHERE kind = ? AND id = unhex(?)", kind, id) !== undefined;
-  const isEmpty = !accepted.get("SELECT 1 FROM accepted");
+  const has = (kind: string) => (id: string): boolean => accepted.has(kind + id);
+  const isEmpty = accepted.size === 0;
   return { isEmpty, hasChunk: has("chunks"), hasPack: has("packs"), hasSnapshot: has("snapshots") };
 }
 

@@ -69,7 +69,7 @@ export class DamagedChunks {
 
   /** Returns the data chunks that are still to be found. */
   wantedData(local: LocalState): WantedChunks {
-    const wanted = new WantedChunks(local);
+    const wanted = new WantedChunks(local.newScratch());
     for (const { id, kind, length } of this.unfound()) if (kind === "data") wanted.add(id, length);
     return wanted;
   }

@@ -1,32 +1,27 @@
 // The source holds only a pointer to a cloudOnly file, so the last snapshot with its content is all there is.
 import { DamageError } from "../../base/errors.ts";
+import type { DiskSet, Scratch } from "../../base/scratch.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { compareSnapshots, type Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
-import type { Database } from "../../base/sqlite.ts";
 import { rootVisit, type TreeReader } from "../../repository/tree/tree_reader.ts";
 import { storedTrees } from "../../repository/read/metadata_reader.ts";
-
-const SCHEMA =
-  "CREATE TABLE held (id BLOB, depth INTEGER, scope TEXT, PRIMARY KEY (id, depth, scope)) WITHOUT ROWID";
 
 /** Which of a snapshot's files count as held. */
 type Scope = "all" | "cloudOnly";
 
 /** The content of the files and listings in the snapshots that stay. */
 class HeldContent {
-  readonly #held: Database;
-  readonly #trees: TreeReader;
+  readonly #held: Record<Scope, DiskSet>;
 
-  constructor(repository: Repository) {
-    this.#trees = storedTrees(repository);
-    this.#held = repository.local.scratch(SCHEMA);
+  constructor(private readonly trees: TreeReader, scratch: Scratch) {
+    this.#held = { all: scratch.set(), cloudOnly: scratch.set() };
   }
 
   /** What cannot be read does not count as held. */
   async add({ root }: Snapshot, scope: Scope): Promise<void> {
-    const walk = this.#trees.walk(rootVisit(root), {
+    const walk = this.trees.walk(rootVisit(root), {
       enter: ({ entry }) => this.#insert(entry, scope),
       onDamage: () => {},
     });
@@ -39,7 +34,7 @@ class HeldContent {
 
   /** A cloudOnly file of this snapshot whose content is not held. */
   async firstMissing({ root }: Snapshot): Promise<RelativePath | undefined> {
-    const walk = this.#trees.walk(rootVisit(root), { enter: ({ entry }) => this.#lacks(entry) });
+    const walk = this.trees.walk(rootVisit(root), { enter: ({ entry }) => this.#lacks(entry) });
     for await (const visits of walk) {
       const missing = visits.find(({ entry }) => entry.cloudOnly && this.#lacks(entry));
       if (missing) return missing.path;
@@ -47,19 +42,13 @@ class HeldContent {
     return undefined;
   }
 
-  [Symbol.dispose](): void {
-    this.#held.close();
-  }
-
   #insert({ content }: Entry, scope: Scope): boolean {
-    return content !== undefined &&
-      this.#held.run("INSERT OR IGNORE INTO held VALUES (unhex(?), ?, ?)", content.id, content.depth, scope) >
-        0;
+    return content !== undefined && this.#held[scope].add(`${content.id} ${content.depth}`);
   }
 
   #lacks({ content }: Entry): boolean {
     return content !== undefined &&
-      !this.#held.get("SELECT 1 FROM held WHERE id = unhex(?) AND depth = ?", content.id, content.depth);
+      !Object.values(this.#held).some((held) => held.has(`${content.id} ${content.depth}`));
   }
 }
 
@@ -98,8 +87,8 @@ export async function findOnlyCopies(
   const atRisk = (snapshot: Snapshot): boolean => going.has(snapshot) && snapshot.counts.cloudOnly > 0;
   const first = inOrder.findIndex(atRisk);
   if (first < 0) return found;
-  await repository.index.refresh();
-  using held = new HeldContent(repository);
+  using scratch = repository.local.newScratch();
+  const held = new HeldContent(storedTrees(await repository.view()), scratch);
   // A partial snapshot goes by itself once its run has finished, so nothing may rest on it.
   const stays = (snapshot: Snapshot): boolean =>
     !snapshot.partial && (found.has(snapshot) || !going.has(snapshot));

@@ -1,18 +1,30 @@
-import { release } from "../../base/buffers.ts";
+// Moves the live chunks of sparse packs into new packs with the same tier, settings and group. It deletes nothing.
+import { release, totalLength } from "../../base/buffers.ts";
 import type { Context } from "../../base/context.ts";
-import type { Frame } from "../../format/table_of_contents.ts";
-import { findLocalChunks, type LocalChunk, type LocalSearch, WantedChunks } from "../../local/find_chunks.ts";
-import { idsIn, needOf } from "../../repository/read/frame_runs.ts";
-import type { Repository } from "../../repository/repository.ts";
-import { type ChunkBatch, DATA_LANE } from "../../repository/write/chunk_stream.ts";
-import { feedPacks, type WriteInput } from "../../repository/write/write_packs.ts";
+import { BARE_HEADER_BYTES, BUNDLE_END_BYTES, BundleBuilder, bundledLength } from "../../format/bundle.ts";
+import { wasCompressed } from "../../format/frame.ts";
+import { groupId } from "../../format/ids.ts";
+import { approximateSize } from "../../format/pack.ts";
+import { SEAL_OVERHEAD } from "../../format/seal.ts";
+import type { Frame, PackSettings, TableOfContents } from "../../format/table_of_contents.ts";
+import { compress } from "../../format/zstd.ts";
+import { LocalChunks } from "../../local/find_chunks.ts";
+import type { Pack } from "../../repository/index/chunk_index.ts";
+import { idsIn, needOf, type PackNeed } from "../../repository/read/frame_runs.ts";
+import { type OpenedFrame, packInStore, type PackSource } from "../../repository/read/read_frames.ts";
+import type { View } from "../../repository/repository.ts";
+import type { Lane } from "../../repository/write/chunk_stream.ts";
+import {
+  DEFAULT_COMPRESSION,
+  DEFAULT_PACK_SIZE,
+  feedPacks,
+  type WriteInput,
+} from "../../repository/write/write_packs.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
-import type { Retrieval, RetrievalPlan } from "../../retrieval/retrieval.ts";
-import { type Tier, TIERS } from "../../store/tariff.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
 import type { Inventory, PackUsage } from "./inventory.ts";
-import type { Needs } from "./needs.ts";
+import { type Needs, readOrBlock } from "./needs.ts";
 import { type Waiting, waitingFor } from "./plan.ts";
-import { readFrames } from "./read_frames.ts";
 
 export interface CompactionOptions {
   retrieval: Retrieval;
@@ -22,51 +34,88 @@ export interface CompactionOptions {
   rehydrate?: boolean;
 }
 
-/** Moves the live chunks of sparse packs into new packs of the same tier. It deletes nothing. */
-export class Compaction {
+/** A frame with only its live chunks. */
+interface LiveFrame extends Frame {
+  isWhole: boolean;
+  lane: Lane;
+}
+
+/** A pack of release 0.1.0 does not say how it was made. It may have been larger than the default. */
+function settingsOf({ settings, size }: Pick<TableOfContents, "settings" | "size">): PackSettings {
+  const packSize = Math.max(size, DEFAULT_PACK_SIZE);
+  return settings ?? { compression: DEFAULT_COMPRESSION, packSize, parity: "auto" };
+}
+
+/** The size of a new frame with these chunks. */
+function bundledSize(chunks: OpenedFrame<Frame>["chunks"], level: number): number {
+  const bundle = new BundleBuilder(chunks.reduce((sum, { bytes }) => sum + bundledLength(bytes.length), 0));
+  for (const { id, bytes } of chunks) bundle.add(id, bytes);
+  const plain = bundle.finish();
+  const packed = compress(plain, level);
+  const size = packed.length + SEAL_OVERHEAD;
+  [plain, packed].forEach(release);
+  return size;
+}
+
+export class Compaction implements Disposable {
   /** The packs whose live chunks can be had. */
   readonly packs: PackUsage[] = [];
   readonly waiting: Waiting[] = [];
-  #local = new Set<PackUsage>();
-  #downloads!: RetrievalPlan;
+  /** Those that come from local files. */
+  readonly #local = new Set<PackUsage>();
+  #files?: LocalChunks;
 
-  private constructor(
+  constructor(
     private readonly context: Context,
-    private readonly repository: Repository,
+    private readonly view: View,
     private readonly inventory: Inventory,
-    private readonly sources: LocalSources | undefined,
     private readonly options: CompactionOptions,
   ) {}
 
-  /** Finds where each pack's live chunks can come from, and has the downloads priced. It writes nothing. */
-  static async prepare(
-    context: Context,
-    repository: Repository,
-    { needs: { snapshots }, inventory, packs }: {
-      needs: Needs;
-      inventory: Inventory;
-      packs: readonly PackUsage[];
-    },
-    options: CompactionOptions,
-  ): Promise<Compaction> {
-    const [{ from: folder }, { signal }] = [options, context];
-    const sources = folder === undefined ? undefined : new LocalSources(repository, inventory, {
-      folder,
-      snapshots,
-      signal,
-      onUnreadable: ({ message }) => context.emit({ kind: "warning", message }),
-    });
-    const compaction = new Compaction(context, repository, inventory, sources, options);
-    await compaction.#choose(packs);
-    return compaction;
+  /** Returns the packs that would shrink. Sizes are rounded up, and dead bytes may have compressed to nothing. */
+  async worthwhile(sparse: readonly PackUsage[]): Promise<PackUsage[]> {
+    const chosen: PackUsage[] = [];
+    for (const usage of sparse) {
+      this.context.signal.throwIfAborted();
+      if (usage.pack.kind === "meta" || await this.#wouldShrink(usage)) chosen.push(usage);
+    }
+    return chosen;
   }
 
-  /** Gives the packs whose live chunks are now all in new ones. */
+  /** Finds where each pack's live chunks can come from, and has the downloads priced. It writes nothing. */
+  async prepare(sparse: readonly PackUsage[], { snapshots }: Needs): Promise<void> {
+    const { retrieval, rehydrate, from } = this.options;
+    if (from !== undefined) await this.#searchFolder(from, sparse, snapshots);
+    for (const usage of sparse) {
+      const { pack } = usage;
+      const state = retrieval.states.of(pack);
+      const canOpen = this.inventory.canOpen(pack);
+      if (state === "rehydrating" && !(rehydrate && canOpen)) {
+        this.waiting.push(waitingFor("rehydrating", usage));
+      } else if (this.#local.has(usage) || (canOpen && (rehydrate || isReadable(state)))) {
+        this.packs.push(usage);
+      } else this.waiting.push(waitingFor(canOpen ? "offline" : "write-only-key", usage));
+    }
+    await retrieval.plan(this.#downloads(this.packs));
+  }
+
+  /** Returns the packs whose live chunks are now all in new ones. */
   async run(): Promise<PackUsage[]> {
-    const { inventory } = this;
-    for (const tier of TIERS) {
-      const packs = this.packs.filter(({ pack }) => (pack.blob.tier ?? "hot") === tier);
-      if (packs.length > 0) await this.#store(tier, packs);
+    const { inventory, view, context: { workers, signal } } = this;
+    const alike = Map.groupBy(this.packs, ({ pack }) => {
+      const { kind, blob: { tier } } = pack;
+      return JSON.stringify(kind === "meta" ? [] : [tier, settingsOf(inventory.table(pack)!)]);
+    });
+    for (const packs of alike.values()) {
+      const [{ pack }] = packs;
+      const settings = settingsOf(inventory.table(pack)!);
+      // Small meta packs would be merged again and again.
+      if (pack.kind === "meta") settings.packSize = DEFAULT_PACK_SIZE;
+      await feedPacks(view, {
+        ...{ ...settings, workers, signal, tier: pack.blob.tier ?? "hot" },
+        areStored: (ids) => inventory.areRewritten(ids),
+        onPack: (written) => inventory.adopt(written),
+      }, (write) => this.#feed(packs, write));
     }
     // This is also what lets go of the copies of a prune that was killed.
     if (this.packs.length === 0) await this.#feed([], () => Promise.resolve());
@@ -78,86 +127,118 @@ export class Compaction {
     return moved;
   }
 
-  async #choose(sparse: readonly PackUsage[]): Promise<void> {
-    const { retrieval, rehydrate } = this.options;
-    if (this.sources) this.#local = await this.sources.covered(sparse);
-    for (const usage of sparse) {
-      const { pack } = usage;
-      const state = retrieval.states.of(pack);
-      const canOpen = this.inventory.canOpen(pack);
-      if (state === "rehydrating" && !(rehydrate && canOpen)) {
-        this.waiting.push(waitingFor("rehydrating", usage));
-      } else if (this.#local.has(usage) || (canOpen && (rehydrate || isReadable(state)))) {
-        this.packs.push(usage);
-      } else this.waiting.push(waitingFor(canOpen ? "offline" : "write-only-key", usage));
+  [Symbol.dispose](): void {
+    this.#files?.[Symbol.dispose]();
+  }
+
+  #liveFrames(pack: Pack): LiveFrame[] {
+    const table = this.inventory.table(pack)!;
+    const { kind } = pack;
+    const group = this.#groupOf(table);
+    const whole = new Map(table.frames.map((frame) => [frame.offset, frame]));
+    return this.inventory.liveFrames(pack, table.frames).map((frame) => {
+      const original = whole.get(frame.offset)!;
+      const lane = { kind, group, compress: kind === "meta" || wasCompressed(original) };
+      return { ...frame, lane, isWhole: frame.chunks.length === original.chunks.length };
+    });
+  }
+
+  /** A data pack of release 0.1.0 does not say whether it is a group, so it shares with no other. */
+  #groupOf({ pack, kind, group, settings }: TableOfContents): Lane["group"] {
+    return kind === "data" && !settings ? groupId(pack) : group;
+  }
+
+  #downloads(packs: readonly PackUsage[]): PackNeed[] {
+    return packs.filter((usage) => !this.#local.has(usage))
+      .map(({ pack }) => needOf(pack, this.inventory.liveFrames(pack)));
+  }
+
+  async #wouldShrink({ pack, frameBytes, deadBytes }: PackUsage): Promise<boolean> {
+    const { view, inventory } = this;
+    const table = inventory.table(pack)!;
+    const { compression, parity } = settingsOf(table);
+    const before = approximateSize(frameBytes, table.parity !== undefined);
+    const isSmaller = (bytes: number): boolean =>
+      approximateSize(bytes, parity === "auto" && !view.store.verifiesAtRest) < before;
+    // Where a read has a price, the estimate has to do.
+    if (view.store.tiers || !inventory.canRead(pack)) return isSmaller(frameBytes - deadBytes);
+    const frames = this.#liveFrames(pack);
+    const atMost = ({ length, chunks, isWhole, lane }: LiveFrame): number => {
+      if (isWhole) return length;
+      const padded = chunks.reduce((sum, chunk) => sum + bundledLength(chunk.length), BUNDLE_END_BYTES);
+      return Math.min(
+        length,
+        lane.compress ? padded : totalLength(chunks) + chunks.length * BARE_HEADER_BYTES,
+      );
+    };
+    let bytes = frames.reduce((sum, frame) => sum + atMost(frame), 0);
+    for (const frame of frames.filter(({ isWhole, lane }) => !isWhole && lane.compress)) {
+      if (isSmaller(bytes)) return true;
+      await readOrBlock(view, packInStore(view, pack), [frame], ({ chunks }) => {
+        bytes += bundledSize(chunks, compression) - atMost(frame);
+      });
     }
-    this.#downloads = await retrieval.plan(
-      this.packs.filter((usage) => !this.#local.has(usage)).map(({ pack }) =>
-        needOf(pack, this.inventory.liveFrames(pack))
-      ),
-    );
+    return isSmaller(bytes);
   }
 
-  async #feed(packs: readonly PackUsage[], write: WriteInput): Promise<void> {
-    const local = packs.filter((usage) => this.#local.has(usage));
-    for await (const batch of this.sources?.batches(local) ?? []) await write(batch);
-    const names = new Set(packs.map(({ pack }) => pack.name));
-    await this.options.retrieval.deliver(
-      { ...this.#downloads, packs: this.#downloads.packs.filter(({ pack }) => names.has(pack.name)) },
-      async (delivery) =>
-        void await readFrames(this.repository, delivery, this.inventory.liveFrames(delivery.pack), write),
-    );
-  }
-
-  #store(tier: Tier, packs: readonly PackUsage[]): Promise<void> {
-    const { repository, inventory, context: { workers, signal } } = this;
-    return feedPacks(repository, {
-      workers,
-      signal,
-      tier,
-      areStored: (ids) => inventory.areRewritten(ids),
-      onPack: (written) => inventory.adopt(written),
-    }, (write) => this.#feed(packs, write));
-  }
-}
-
-/** The live chunks of packs, as the files of `--from` hold them. */
-export class LocalSources {
-  constructor(
-    private readonly repository: Repository,
-    private readonly inventory: Inventory,
-    private readonly search: Omit<LocalSearch, "wanted">,
-  ) {}
-
-  /** The packs whose every live chunk is there. To rewrite only a part would free nothing, and add to the bill. */
-  async covered(packs: readonly PackUsage[]): Promise<Set<PackUsage>> {
+  /** Takes a pack from the folder only if all of it is there. A part would free nothing, and add to the bill. */
+  async #searchFolder(
+    folder: string,
+    packs: readonly PackUsage[],
+    snapshots: Needs["snapshots"],
+  ): Promise<void> {
+    const { context: { signal, emit }, inventory } = this;
     const data = packs.filter(({ pack }) => pack.kind === "data");
-    const wanted = this.#wanted(data);
-    for await (const { bytes } of this.#find(wanted)) release(bytes);
-    return new Set(data.filter((usage) => !idsIn(this.#frames(usage)).some((id) => wanted.has(id))));
-  }
-
-  async *batches(packs: readonly PackUsage[]): AsyncGenerator<ChunkBatch> {
-    for await (const { id, bytes, small } of this.#find(this.#wanted(packs))) {
-      yield { chunks: [{ id, bytes, small, lane: DATA_LANE }], spent: [bytes] };
+    const files = this.#files = await LocalChunks.find(
+      this.view,
+      data.values().flatMap(({ pack }) => inventory.liveFrames(pack)).flatMap(({ chunks }) => chunks),
+      { folder, snapshots, signal, onUnreadable: ({ message }) => emit({ kind: "warning", message }) },
+    );
+    for (const usage of data) {
+      if (idsIn(inventory.liveFrames(usage.pack)).every((id) => files.has(id))) this.#local.add(usage);
     }
   }
 
-  #frames({ pack }: PackUsage): Frame[] {
-    return this.inventory.liveFrames(pack);
+  async #feed(given: readonly PackUsage[], write: WriteInput): Promise<void> {
+    // The writer needs the chunks of a group one after another.
+    const packs = [...Map.groupBy(given, ({ pack }) => this.#groupOf(this.inventory.table(pack)!)).values()]
+      .flat();
+    for (const usage of packs) if (this.#local.has(usage)) await this.#copyFromFiles(usage.pack, write);
+    const sent = new Map<Pack, Set<number>>();
+    await this.options.retrieval.readEach(this.#downloads(packs), async (source) => {
+      await this.#copyFromPack(source, sent.getOrInsert(source.pack, new Set()), write);
+      sent.delete(source.pack);
+    });
   }
 
-  #wanted(packs: readonly PackUsage[]): WantedChunks {
-    const wanted = new WantedChunks(this.repository.local);
-    for (const usage of packs) {
-      for (const { chunks } of this.#frames(usage)) {
-        for (const { id, length } of chunks) wanted.add(id, length);
+  async #copyFromFiles(pack: Pack, write: WriteInput): Promise<void> {
+    for (const { chunks, lane, layout } of this.#liveFrames(pack)) {
+      for (const { id } of chunks) {
+        const bytes = this.#files!.read(id);
+        if (bytes) await write({ chunks: [{ id, bytes, lane, small: layout === "bundle" }], spent: [bytes] });
       }
     }
-    return wanted;
   }
 
-  #find(wanted: WantedChunks): AsyncGenerator<LocalChunk> {
-    return findLocalChunks(this.repository, { ...this.search, wanted });
+  /** `sent` has the offsets of the frames that are written, in case the pack goes offline and comes again. */
+  async #copyFromPack(source: PackSource, sent: Set<number>, write: WriteInput): Promise<void> {
+    const frames = this.#liveFrames(source.pack).filter(({ offset }) => !sent.has(offset));
+    await readOrBlock(this.view, source, frames, ({ frame, sealed, chunks }) => {
+      const { lane, isWhole, layout } = frame;
+      // A frame that is partly bad comes again with the rest of its chunks.
+      const isAllHere = chunks.length === frame.chunks.length;
+      if (isAllHere) sent.add(frame.offset);
+      // Listings are bundled anew, because each run leaves only a few in a frame.
+      if (isWhole && isAllHere && lane.kind === "data") {
+        return write({ lane, frames: [{ record: frame, sealed }] });
+      }
+      const copies = chunks.map(({ id, bytes }) => ({
+        id,
+        bytes: new Uint8Array(bytes),
+        lane,
+        small: layout === "bundle",
+      }));
+      return write({ chunks: copies, spent: copies.map(({ bytes }) => bytes) });
+    });
   }
 }

@@ -1,5 +1,4 @@
 // Prune's half of the protocol that needs no lock. The order of the steps is what keeps data safe.
-import { release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { FirnError } from "../../base/errors.ts";
 import { DAY } from "../../base/time.ts";
@@ -25,8 +24,7 @@ import { type BlobInfo, type CreateResult, isStoreError } from "../../store/stor
 import { deleteAll } from "../delete_all.ts";
 import { withRoom } from "../room.ts";
 import type { Inventory } from "./inventory.ts";
-import { requireReadable } from "./needs.ts";
-import { readFrames } from "./read_frames.ts";
+import { readOrBlock, requireReadable } from "./needs.ts";
 
 /** A notice that could not be taken back would have every archive store its packs' chunks again. */
 export async function makeSureOfDeleting(repository: Repository): Promise<void> {
@@ -160,8 +158,6 @@ export async function replaceNotice(repository: Repository, id: string): Promise
   return await deleteIfAllowed(store, blobName("notices", id));
 }
 
-const SCHEMA = "CREATE TABLE relied (holder TEXT, id TEXT, PRIMARY KEY (holder, id)) WITHOUT ROWID";
-
 /**
  * The packs whose needed chunks all have a good copy in another pack, by the index's last listing. A copy
  * counts only if this prune wrote it, or has read and verified it.
@@ -180,12 +176,10 @@ export async function findReplaceable(
     return listed !== undefined && !listed.fault && !going.has(listed.name) &&
       (inventory.written.has(listed.name) || inventory.canRead(listed));
   };
-  const relied = repository.local.scratch(SCHEMA);
-  const reliedFrames = (holder: Pack): Frame[] => {
-    const rows = relied.all<{ id: string }>("SELECT id FROM relied WHERE holder = ?", holder.name);
-    const ids = new Set(rows.map(({ id }) => id));
-    return keepChunks(inventory.table(holder)?.frames ?? [], (id) => ids.has(id));
-  };
+  using scratch = repository.local.newScratch();
+  const relied = scratch.set();
+  const reliedFrames = (holder: Pack): Frame[] =>
+    keepChunks(inventory.table(holder)?.frames ?? [], (id) => relied.has(holder.name + id));
   const pause = pauser(signal);
   const toVerify = new Map<Pack, Set<Pack>>();
   for (const pack of packs) {
@@ -197,17 +191,18 @@ export async function findReplaceable(
     for (const [id, holder] of holders as Map<string, Pack>) {
       if (inventory.written.has(holder.name)) continue;
       unverified.add(holder);
-      relied.run("INSERT OR IGNORE INTO relied VALUES (?, ?)", holder.name, id);
+      relied.add(holder.name + id);
     }
   }
   const holders = new Set(toVerify.values().flatMap((unverified) => unverified));
   const verified = new Set<PackName>();
-  const plan = await retrieval.plan(holders.values().map((holder) => needOf(holder, reliedFrames(holder))));
-  await retrieval.deliver(plan, async (delivery) => {
-    const frames = reliedFrames(delivery.pack);
-    const whole = await readFrames(repository, delivery, frames, ({ spent }) => spent?.forEach(release));
-    if (whole && frames.length > 0) verified.add(delivery.pack.name);
+  const downloads = [...holders].map((holder) => needOf(holder, reliedFrames(holder)));
+  await retrieval.readEach(downloads, async (source) => {
+    const { pack: { name } } = source;
+    const frames = reliedFrames(source.pack);
+    const isWhole = await readOrBlock(repository, source, frames, () => {});
+    // A copy that needed its parity is not good enough to be the only one.
+    if (isWhole && frames.length > 0 && !repository.healed.has(name)) verified.add(name);
   }, Math.min(4, repository.store.connections));
-  relied.close();
   return packs.filter((pack) => toVerify.get(pack)?.values().every(({ name }) => verified.has(name)));
 }

@@ -4,10 +4,13 @@ import { mapEach } from "../../base/stages.ts";
 import { chunksOf } from "../../format/bundle.ts";
 import { type ChunkId, shortId } from "../../format/ids.ts";
 import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
+import type { Frame } from "../../format/table_of_contents.ts";
 import type { PruneNotice } from "../../repository/index/chunk_index.ts";
+import { markDamaged } from "../../repository/index/damage_marks.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
 import { storedTrees } from "../../repository/read/metadata_reader.ts";
-import type { Repository } from "../../repository/repository.ts";
+import { type OpenedFrame, type PackSource, readPackFrames } from "../../repository/read/read_frames.ts";
+import type { Repository, View } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import { type Gap, NeededChunks } from "../../repository/tree/needed_chunks.ts";
@@ -125,6 +128,20 @@ export function blockedByDamage(what: string): PruneBlocked {
     `Prune deletes nothing while ${what}\n` +
       "`firn check` tells what is affected, and `firn repair` mends it.\n`firn repair --accept-loss` gives up what stays lost.",
   );
+}
+
+/** Reads frames as `readPackFrames` does, and returns false if the pack has gone. Damage is marked, and blocks. */
+export async function readOrBlock<Wanted extends Frame>(
+  view: View,
+  source: PackSource,
+  frames: readonly Wanted[],
+  take: (opened: OpenedFrame<Wanted>) => void | Promise<void>,
+): Promise<boolean> {
+  const failed = await readPackFrames(view, source, frames, take);
+  const damaged = failed.filter(({ cause }) => cause === "damaged");
+  if (damaged.length === 0) return failed.length === 0;
+  await markDamaged(view, source.pack.name, [...new Set(damaged.map(({ frame }) => frame.offset))]);
+  throw blockedByDamage(damaged[0].reason);
 }
 
 /** For a pending blob or a notice, which its author or a later prune will remove. */

@@ -99,12 +99,10 @@ class Prune {
     await retrieval.states.refresh();
     const plan = planPacks(inventory, retrieval, { grace, maxDead, now: this.#now });
     result.waiting = plan.waiting;
+    using compaction = new Compaction(context, repository, inventory, options);
+    plan.sparse = await compaction.worthwhile(plan.sparse);
     if (dryRun) {
-      const compaction = await Compaction.prepare(context, repository, {
-        needs,
-        inventory,
-        packs: plan.sparse,
-      }, options);
+      await compaction.prepare(plan.sparse, needs);
       this.#foresee(plan.empty, compaction.packs);
       result.waiting = result.waiting.concat(compaction.waiting);
       return needs.list;
@@ -162,12 +160,8 @@ class Prune {
   async #compact(packs: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<boolean> {
     const { repository, options, result } = this;
     const move = async (): Promise<{ moved: PackUsage[]; waiting: Waiting[] }> => {
-      const compaction = await Compaction.prepare(
-        this.context,
-        repository,
-        { needs, inventory, packs },
-        options,
-      );
+      using compaction = new Compaction(this.context, repository, inventory, options);
+      await compaction.prepare(packs, needs);
       startPhase(this.context, "Compacting");
       return { moved: await compaction.run(), waiting: compaction.waiting };
     };
