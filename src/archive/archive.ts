@@ -1,10 +1,10 @@
 // An archive reads a source, stores the chunks that the repository lacks, and commits a snapshot.
 //
 // `archive` shows the steps of a run, and `readTree` shows the chain of stages that the data goes through.
-// source.ts says what a source is, and items.ts what flows along the chain. There are two sources: folder/ walks
-// and reads a local folder, and command_source.ts runs a command. hashcache/ spares reading files twice, read/ cuts
-// content into chunks, tree/ completes the tree and compares it with the last one, publish.ts makes snapshots, and
-// pointers/ frees local space afterwards.
+// source.ts says what a source is, and items.ts what flows along the chain. Of the sources, folder/ walks and reads
+// a local folder, command_source.ts runs a command, and import/ reads restic and tar. hashcache/ spares reading files
+// twice, read/ cuts content into chunks, tree/ completes the tree and compares it with the last one, publish.ts makes
+// snapshots, and pointers/ frees local space afterwards.
 import { type Bytes, release, totalLength } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
 import { type Context, type Notice, startPhase } from "../base/context.ts";
@@ -95,11 +95,13 @@ class ArchiveRun implements Disposable {
     const { view, history, report, context: { signal, progress, workers } } = this;
     const { name, force = false, dryRun = false } = this.options;
     const scratch = view.local.newScratch();
+    // An import says nothing of the files on this machine, so it leaves their records alone.
+    const leavesCache = dryRun || this.options.source.describe().kind !== "folder";
     report.startAttempt();
     startPhase(this.context, "Scanning", { files: 0, bytes: 0 });
     return {
       ...{ signal, progress, view, history, checksIndex, force, dryRun, report, scratch },
-      cache: new BackupCache(view.local.database, name, dryRun, scratch),
+      cache: new BackupCache(view.local.database, name, leavesCache, scratch),
       tasks: workers.use(readTasks, view.keys.secrets),
       [Symbol.dispose]: () => scratch[Symbol.dispose](),
     };
@@ -117,7 +119,7 @@ async function readTree(
   store: (chunks: ReadableStream<ChunkBatch | Flush>) => Promise<void>,
 ): Promise<ArchivedTree & Omit<SourceReading, "items">> {
   const { view, history, checksIndex, report, report: { counts }, cache, tasks, progress } = attempt;
-  const { items, mounts = new Map(), ...reading } = options.source.read(attempt);
+  const { items, sort, onListed, mounts = new Map(), ...reading } = options.source.read(attempt);
   const wholeVersions = new Map<number, string>();
   const listings = buildListings<CompleteBatch>(view.keys);
   const growing = {
@@ -129,15 +131,16 @@ async function readTree(
     if (!options.force) checkNotEmptied(options.source.describe(), history, counts);
   };
 
-  const chunks = items
+  const content = items
     .pipeThrough(cutStreams(tasks, counts))
     .pipeThrough(hashSegments(tasks, counts))
-    .pipeThrough(joinSegments(view.keys))
+    .pipeThrough(joinSegments(view.keys));
+  const chunks = (sort ? content.pipeThrough(sort) : content)
     .pipeThrough(keepPrevious(view.trees, history, mounts, report))
     .pipeThrough(markLost(view, checksIndex, report))
     .pipeThrough(planPointers(reading.pointers))
     .pipeThrough(listings)
-    .pipeThrough(writeHashcache(cache))
+    .pipeThrough(writeHashcache(cache, onListed))
     .pipeThrough(countEntries(counts, wholeVersions, progress))
     .pipeThrough(guardTree<ChunkBatch>(checkTree));
   try {

@@ -62,13 +62,17 @@ export type Item<State extends FileState = FileState> =
   | (LeaveFolder & { evidence?: FolderEvidence; items?: number })
   /** A folder that the repository already holds, with all below it. `record` is set if the cache said so. */
   | { type: "subtree"; entry: Entry; totals: SubtreeTotals; record?: Subtree }
-  /** An entry that needs no reading. Unless it was `streamed`, the repository should already hold its content. */
+  /** An entry that needs no reading. Unless it was `streamed` or `justRead`, its content should be stored already. */
   | {
     type: "entry";
     path: RelativePath;
     entry: Entry;
     attributeFault?: string;
     streamed?: Pick<StreamItem, "earlier">;
+    /** Set where this attempt has read its content, under this name or another. */
+    justRead?: true;
+    /** All its bytes, if it is small. */
+    chunk?: NewChunk;
   }
   /** With `placeholder`, the entry of a file that could be read only by downloading it. */
   | { type: "unreadable"; path: RelativePath; reason: string; placeholder?: Entry };
@@ -99,8 +103,9 @@ export type SourceBatch = Batch<Item<Known> | StreamItem> | FileSegment;
 
 /** Every file in it has its content. The chunks that may be new travel beside the items. */
 export interface ContentBatch<Member = Item<Known>> extends Batch<Member>, ChunkBatch {
-  /** How much has been read of a large file whose item is still to come. */
+  /** How much has been read of files whose items are still to come. */
   unfinishedBytes?: number;
+  unfinishedFiles?: number;
 }
 
 /** Nothing in it is unreadable, so listings can be built from it. */

@@ -2,6 +2,7 @@
 // guards against an emptied or different source, the commit and the counts all follow from them.
 import type { Context } from "../base/context.ts";
 import type { Scratch } from "../base/scratch.ts";
+import type { Stage } from "../base/stages.ts";
 import type { TaskRunner } from "../base/workers.ts";
 import type { LocalState } from "../repository/local_state.ts";
 import type { View } from "../repository/repository.ts";
@@ -9,7 +10,7 @@ import type { Visit } from "../repository/tree/tree_reader.ts";
 import type { MountVolumes } from "./folder/source_files.ts";
 import type { BackupCache } from "./hashcache/backup_cache.ts";
 import type { BackupHistory } from "./history.ts";
-import type { SourceBatch } from "./items.ts";
+import type { CompleteBatch, ContentBatch, SourceBatch } from "./items.ts";
 import type { PointerPlan } from "./pointers/pointer_plan.ts";
 import type { ReadTasks } from "./read/read_tasks.ts";
 import type { ArchiveCounts, Reporter, SkippedMount } from "./report.ts";
@@ -53,9 +54,13 @@ export interface Attempt extends Pick<Context, "signal" | "progress"> {
   readonly scratch: Scratch;
 }
 
-/** All but `items` is for a source on this machine's disks, and is filled in as the items flow. */
+/** The mounts and pointers are for a source on this machine's disks, and are filled in as the items flow. */
 export interface SourceReading {
   items: ReadableStream<SourceBatch>;
+  /** For a source whose items come in any order: puts them in walk order, once they have their content. */
+  sort?: Stage<ContentBatch, ContentBatch>;
+  /** Told of the items once each file has its content, and each folder that is left has its listing. */
+  onListed?(items: CompleteBatch["items"]): void;
   mounts?: MountVolumes;
   skippedMounts?: SkippedMount[];
   pointers?: PointerPlan;

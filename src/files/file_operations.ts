@@ -81,7 +81,7 @@ export function tryAttributes(read: () => Attributes): AttributeReading {
 }
 
 /** A shorter hole counts as data. */
-const MIN_HOLE_BYTES = 65536;
+export const MIN_HOLE_BYTES = 65536;
 
 interface DataRun {
   start: number;

@@ -33,7 +33,7 @@ export class HardLinks {
   constructor(private readonly scratch: Scratch) {}
 
   /** A group is named after its first path, so that equal trees have equal ids. */
-  groupOf(path: RelativePath, { volume, inode }: FileStat): string {
+  groupOf(path: RelativePath, { volume, inode }: Pick<FileStat, "volume" | "inode">): string {
     const [file, name] = [`${volume} ${inode}`, digestOf(nameToBytes(path).toHex())];
     return (this.#groups ??= this.scratch.map()).add(file, name) ? name : this.#groups.get(file)!;
   }
@@ -98,10 +98,14 @@ export class BackupCache {
   }
 }
 
-/** Records each file that was read, and each folder that may be taken whole next time. */
-export function writeHashcache(cache: BackupCache): Stage<CompleteBatch, CompleteBatch> {
+/** Records each file that was read, and each folder that may be taken whole next time. `also` is a source's own cache. */
+export function writeHashcache(
+  cache: BackupCache,
+  also?: (items: CompleteBatch["items"]) => void,
+): Stage<CompleteBatch, CompleteBatch> {
   return mapStage((batch) => {
     for (const item of batch.items) cache.record(item);
+    also?.(batch.items);
     return batch;
   });
 }

@@ -108,7 +108,7 @@ export function confirmFingerprints(
   });
 }
 
-const DEFAULT_SMALL_FILE_SIZE = 1 * MiB;
+export const DEFAULT_SMALL_FILE_SIZE = 1 * MiB;
 
 /** A dozen such buffers wait along the chain when the store or the sealing is slow. */
 const JOB_BYTES = 2 * MiB;

@@ -1,14 +1,15 @@
 // Content of any length becomes chunks in three stages: streams are cut into segments, as large files already are,
 // the segments are hashed on workers, and their chunks are joined into each file's content.
+import type { Bytes } from "../../base/buffers.ts";
 import { lockstepStage, mapInOrder, mapStage, type Stage } from "../../base/stages.ts";
 import type { TaskRunner } from "../../base/workers.ts";
-import { MIN_CHUNK_BYTES } from "../../format/chunker.ts";
+import { MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../../format/chunker.ts";
 import { ContentBuilder, type Piece } from "../../format/content.ts";
 import { sameContent } from "../../format/entry.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { type ChunkBatch, DATA_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
-import type { Batch, ContentBatch, FileSegment, Item, Known, SourceBatch, StreamItem } from "../items.ts";
+import type { Batch, ContentBatch, FileSegment, Item, Known, SourceBatch } from "../items.ts";
 import type { ArchiveCounts } from "../report.ts";
 import type { ReadTasks } from "./read_tasks.ts";
 import { SEGMENT_BYTES } from "./source_file.ts";
@@ -21,27 +22,40 @@ interface HashedSegment extends ChunkBatch {
   pieces: Piece[];
 }
 
-/** Yields a stream in segments, and returns its length. */
-async function* segmentsOf(
+/** Bytes, or the length of a hole. */
+export type ContentPart = Uint8Array | number;
+
+/** Yields content in segments, and returns its length. Knowing the `expected` length saves memory. */
+export async function* segmentsOf(
   tasks: TaskRunner<ReadTasks>,
-  { content, lane = DATA_LANE }: StreamItem,
+  content: AsyncIterable<ContentPart>,
+  lane = DATA_LANE,
+  expected = Infinity,
 ): AsyncGenerator<FileSegment, number> {
-  let room = new Uint8Array(SEGMENT_BYTES), used = 0, size = 0;
+  let room = new Uint8Array(), used = 0, hole = 0, size = 0;
   async function cut(last: boolean): Promise<FileSegment> {
     const request = { bytes: room.subarray(0, used), last };
     const { bytes, lengths } = await tasks.run("cut", request, [room.buffer]);
     const taken = lengths.reduce((sum, length) => sum + length, 0);
-    const first = size === 0;
-    room = new Uint8Array(SEGMENT_BYTES);
+    const segment = { segment: { hole, bytes, lengths }, first: size === 0, lane };
+    size += hole + taken;
+    [room, used, hole] = [last ? new Uint8Array() : newRoom(), bytes.length - taken, 0];
     room.set(bytes.subarray(taken));
-    used = bytes.length - taken;
-    size += taken;
-    return { segment: { hole: 0, bytes, lengths }, first, lane };
+    return segment;
+  }
+  function newRoom(): Bytes {
+    return new Uint8Array(Math.min(SEGMENT_BYTES, Math.max(MAX_CHUNK_BYTES, expected - size)));
   }
   for await (const part of content) {
+    if (typeof part === "number") {
+      if (used > 0) yield await cut(true);
+      hole += part;
+      continue;
+    }
     for (let at = 0; at < part.length;) {
-      if (used === SEGMENT_BYTES) yield await cut(false);
-      const fitting = part.subarray(at, at + SEGMENT_BYTES - used);
+      if (room.length === 0) room = newRoom();
+      else if (used === room.length) yield await cut(false);
+      const fitting = part.subarray(at, at + room.length - used);
       room.set(fitting, used);
       used += fitting.length;
       at += fitting.length;
@@ -70,7 +84,7 @@ export function cutStreams(
         }
         if (ready.length > 0) yield { items: ready.splice(0) };
         const { path, entry, earlier } = item;
-        entry.size = yield* segmentsOf(tasks, item);
+        entry.size = yield* segmentsOf(tasks, item.content, item.lane);
         counts.rehashed++;
         ready.push({ type: "entry", path, entry, streamed: { earlier } });
       }
@@ -122,7 +136,8 @@ export function joinSegments(keys: Keyring): Stage<Batch<Item<Known>> | HashedSe
       if (item.type === "file") {
         if (item.chunk) chunks.push(item.chunk);
         if (item.inPieces) item.entry.content = content!.finish();
-      } else if (item.type === "entry" && item.streamed) {
+      } else if (item.type === "entry" && item.chunk) chunks.push(item.chunk);
+      else if (item.type === "entry" && item.streamed) {
         const { entry, streamed: { earlier } } = item;
         entry.content = content!.finish();
         if (earlier && sameContent(earlier, entry)) entry.mtime = earlier.mtime;

@@ -27,7 +27,7 @@ export function countEntries(
 ): Stage<CompleteBatch, ChunkBatch> {
   // The root is not counted.
   let depth = 0;
-  return mapStage(({ items, chunks, spent, unfinishedBytes = 0 }) => {
+  return mapStage(({ items, chunks, spent, unfinishedBytes = 0, unfinishedFiles = 0 }) => {
     for (const item of items) {
       if (item.type === "enter") depth++;
       else if (item.type === "leave") {
@@ -48,7 +48,7 @@ export function countEntries(
         if (changingSince && lastWhole !== undefined) wholeVersions.set(lastWhole, changingSince);
       }
     }
-    progress.files = counts.files;
+    progress.files = counts.files + unfinishedFiles;
     progress.bytes = counts.bytes + unfinishedBytes;
     return { chunks, spent };
   });
