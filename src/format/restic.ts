@@ -28,7 +28,11 @@ const bytesOf = (length: number) =>
 const listOf = <Item extends v.GenericSchema>(item: Item) => v.nullish(v.array(item), []);
 
 const MasterKey = v.object({ encrypt: bytesOf(32), mac: v.object({ k: bytesOf(16), r: bytesOf(16) }) });
-export type ResticKey = v.InferOutput<typeof MasterKey>;
+
+export interface ResticKey {
+  encrypt: Uint8Array;
+  mac: { k: Uint8Array; r: Uint8Array };
+}
 
 const KeyFile = v.object({
   kdf: v.literal("scrypt"),
