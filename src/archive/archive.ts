@@ -254,7 +254,7 @@ async function dryRun(run: ArchiveRun): Promise<ArchiveResult> {
   if (tree.pointers) forecastPointers(tree.pointers, report);
   const draft = publisher.draft(tree, verdict);
   const result = { counts: tree.counts, skippedMounts: tree.skippedMounts ?? [], machine: machineOf(origin) };
-  if (parent && repeats(draft, parent)) return { ...result, status: "unchanged", snapshot: parent };
+  if (repeats(draft, run.history)) return { ...result, status: "unchanged", snapshot: parent };
   if (verdict?.warning) report.warn(verdict.warning);
   return { ...result, status: "created", massChange: draft.massChange, wholeVersions: draft.wholeVersions };
 }

@@ -7,7 +7,7 @@ import { CI_MACHINE, isFromHost, machineOf, type Snapshot } from "../format/snap
 import { digestOf } from "../repository/local_state.ts";
 import type { Repository } from "../repository/repository.ts";
 import { listSnapshots, readSnapshot, type SnapshotList } from "../repository/snapshots.ts";
-import { futureWarnings } from "../repository/timeline.ts";
+import { futureWarnings, placeByTime } from "../repository/timeline.ts";
 import type { Reporter } from "./report.ts";
 
 export interface BackupIdentity {
@@ -16,6 +16,8 @@ export interface BackupIdentity {
   host?: string;
   /** Keeps a history for this host alone, beside those of other hosts under the same name. */
   perHost?: boolean;
+  /** Dates the snapshot, in ISO form. It joins its history at that time, which may be before the latest one. */
+  time?: string;
   inCi?: boolean;
   /** Whether this machine's record of runs shows that it made the snapshot. For those that name no writer. */
   isInHistory?(snapshotId: string): boolean;
@@ -28,7 +30,7 @@ export interface BackupHistory {
   /** Those of all backups. */
   snapshots: SnapshotList;
   origin: MachineHistory["origin"];
-  /** The last snapshot of this name. */
+  /** The last snapshot of this name or, for a dated run, the last one up to its time. */
   parent?: Snapshot;
   /** That of the snapshots that this run makes. */
   sequence: number;
@@ -40,6 +42,9 @@ export interface BackupHistory {
   partials: readonly string[];
   /** When this run began. */
   started: string;
+  /** That of the snapshots that this run makes: when it began, unless it is dated. */
+  time: string;
+  isDated: boolean;
 }
 
 interface MachineHistory {
@@ -123,10 +128,30 @@ function historyToContinue(
   throw otherHost(name, last, host);
 }
 
+/** A dated run is judged by the history as it stood at its time, or else as it began. */
+function historyAt(
+  repository: Repository,
+  snapshots: readonly Snapshot[],
+  options: BackupIdentity,
+): MachineHistory & { sequence?: number } {
+  const { name, time, host = hostname() } = options;
+  if (time === undefined) return historyToContinue(repository, snapshots, options);
+  const named = snapshots.filter((snapshot) => snapshot.name === name);
+  const finished = named.filter(({ partial }) => !partial);
+  const first = finished.find((snapshot) => isFromHost(snapshot, host)) ?? finished[0];
+  const then = named.filter((snapshot) =>
+    snapshot === first || Date.parse(snapshot.time) <= Date.parse(time)
+  );
+  const { origin } = historyToContinue(repository, then, options);
+  const line = origin.perHost ? finished.filter((snapshot) => isFromHost(snapshot, host)) : finished;
+  const own = named.filter((snapshot) => machineOf(snapshot) === machineOf(origin));
+  return { origin, own, ...placeByTime(line, time) };
+}
+
 /** The last snapshot is read from the store itself, so that the cache cannot hide its damage. */
 async function snapshotsToBuildOn(repository: Repository, options: BackupIdentity): Promise<SnapshotList> {
   const list = await listSnapshots(repository);
-  const last = historyToContinue(repository, list.snapshots, options).parent;
+  const last = historyAt(repository, list.snapshots, options).parent;
   const isSound = !last || !list.sound.has(last.id) || (await readSnapshot(repository, last.id)).stored;
   return isSound ? list : await listSnapshots(repository, "store");
 }
@@ -139,9 +164,11 @@ export async function findHistory(
 ): Promise<BackupHistory> {
   const started = new Date().toISOString();
   const list = await snapshotsToBuildOn(repository, options);
-  const history = historyToContinue(repository, list.snapshots, options);
+  const history = historyAt(repository, list.snapshots, options);
+  const { time = started } = options;
+  const isDated = options.time !== undefined;
   const { parent, own } = history;
-  const partials = own.filter(({ partial }) => partial);
+  const partials = own.filter((one) => one.partial && (!isDated || Date.parse(one.time) <= Date.parse(time)));
   const unfinished = partials.filter(({ sequence }) => sequence > (parent?.sequence ?? 0)).reverse();
   for (const warning of futureWarnings(own, Date.now())) report.warn(warning);
   // One that a later snapshot names as its parent is not the last of any name.
@@ -157,10 +184,12 @@ export async function findHistory(
     origin: { ...history.origin, writer: newWriter(repository, history, options) },
     parent,
     // An unreadable snapshot may have any number, and a repair may bring it back. The clock is past them all.
-    sequence: Math.max(lastSequence + 1, unreadable ? Date.now() : 0),
+    sequence: history.sequence ?? Math.max(lastSequence + 1, unreadable ? Date.now() : 0),
     earlier: parent ? [...unfinished, parent] : unfinished,
     partials: partials.map(({ id }) => id),
     unreadableLast,
     started,
+    time,
+    isDated,
   };
 }

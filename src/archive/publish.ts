@@ -36,8 +36,9 @@ export interface ArchivedTree {
 }
 
 /** Whether the last snapshot says all that this one would. */
-export function repeats(draft: SnapshotDraft, last: Snapshot): boolean {
-  return encodeEntry(draft.root) === encodeEntry(last.root) && draft.source === last.source &&
+export function repeats(draft: SnapshotDraft, { parent: last, isDated }: BackupHistory): boolean {
+  return last !== undefined && (!isDated || Date.parse(draft.time) === Date.parse(last.time)) &&
+    encodeEntry(draft.root) === encodeEntry(last.root) && draft.source === last.source &&
     draft.command === last.command && machineOf(draft) === machineOf(last) &&
     draft.counts.unreadable === last.counts.unreadable &&
     draft.mounts.join("\0") === last.mounts.join("\0") &&
@@ -77,7 +78,7 @@ export class Publisher {
       ...history.origin,
       source: source.path,
       command: source.kind === "command",
-      time: history.started,
+      time: history.time,
       finished: new Date().toISOString(),
       tags: [...new Set(labels.tags)],
       partial: false,
@@ -88,6 +89,8 @@ export class Publisher {
       wholeVersions: wholeVersions.size > 0
         ? Array.from(wholeVersions, ([sequence, replaced]) => ({ sequence, replaced }))
         : undefined,
+      rules: source.rules,
+      owners: source.owners?.(),
       root,
     };
   }
@@ -99,7 +102,7 @@ export class Publisher {
   async commit(draft: SnapshotDraft, before: StoreState): Promise<Snapshot | undefined> {
     const { view, history: { parent } } = this;
     // The last snapshot may have been forgotten while this run went on.
-    const stillHolds = parent && repeats(draft, parent) &&
+    const stillHolds = parent && repeats(draft, this.history) &&
       typeof (await readSnapshot(view, parent.id)).stored === "object";
     const snapshot = stillHolds
       ? await this.#confirm(draft, before) ? parent : undefined

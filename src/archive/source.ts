@@ -4,6 +4,7 @@ import type { Context } from "../base/context.ts";
 import type { Scratch } from "../base/scratch.ts";
 import type { Stage } from "../base/stages.ts";
 import type { TaskRunner } from "../base/workers.ts";
+import type { OwnerNames, RecordedRules } from "../format/backup_rules.ts";
 import type { LocalState } from "../repository/local_state.ts";
 import type { View } from "../repository/repository.ts";
 import type { Visit } from "../repository/tree/tree_reader.ts";
@@ -20,6 +21,10 @@ export interface SourceInfo {
   path: string;
   /** A "folder" is at `path` on this machine, so guards may look at it. A "command" printed the file `path`. */
   kind?: "folder" | "command";
+  /** What snapshots record as the rules that chose their files. */
+  rules?: RecordedRules;
+  /** The names of the users and groups that own its files. It is asked once they have been read. */
+  owners?(): OwnerNames | undefined;
   /** Whether it cannot be read a second time, so that a run gets one attempt. */
   readsOnce?: boolean;
   /** Whether files are to be deleted from it once they are stored. */

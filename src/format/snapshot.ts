@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { DamageError } from "../base/errors.ts";
 import { modeFromWindows } from "../files/file_system.ts";
 import { type Bytes, MiB, utf8 } from "../base/buffers.ts";
+import { OwnerNames, RecordedRules, RecordedSettings } from "./backup_rules.ts";
 import { type Entry, toEntry } from "./entry.ts";
 import { BlobId, Count, IsoTime, parseJson } from "./json.ts";
 
@@ -29,7 +30,10 @@ type SnapshotCounts = v.InferOutput<typeof SnapshotCounts>;
 const StoredSnapshot = v.object({
   requires: v.array(v.string()),
   name: v.string(),
-  /** Counts up within a name, and so orders snapshots whatever the clocks said. */
+  /**
+   * Counts up within a name, and so orders snapshots whatever the clocks said. One that is put into the past shares
+   * the number of the one before it, and `time` orders the two.
+   */
   sequence: Count,
   parent: v.optional(BlobId),
   /** Whether the parent had a spare. Only then does its absence without a receipt prove a loss. */
@@ -63,6 +67,10 @@ const StoredSnapshot = v.object({
   largeChanges: v.optional(v.array(v.object({ sequence: Count, kind: v.string() }))),
   /** The snapshots that have the last whole versions of the `changing` files, and when each was replaced. */
   wholeVersions: v.optional(v.array(v.object({ sequence: Count, replaced: IsoTime }))),
+  /** The paths and rules that a folder was archived with. */
+  rules: v.optional(RecordedRules),
+  owners: v.optional(OwnerNames),
+  settings: v.optional(RecordedSettings),
   root: v.unknown(),
 });
 

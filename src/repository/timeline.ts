@@ -31,6 +31,20 @@ export function futureWarnings(snapshots: readonly Snapshot[], now: number): str
   });
 }
 
+/**
+ * Says where a snapshot of a given time joins a history: before the first one that is newer. It then shares the
+ * number of the one before it, so no other snapshot has to change. `finished` is in the history's order.
+ */
+export function placeByTime(
+  finished: readonly Snapshot[],
+  time: string,
+): { parent?: Snapshot; sequence: number; isLatest: boolean } {
+  const newer = finished.findIndex((snapshot) => Date.parse(snapshot.time) > Date.parse(time));
+  const isLatest = newer < 0;
+  const parent = finished[(isLatest ? finished.length : newer) - 1] as Snapshot | undefined;
+  return { parent, sequence: (parent?.sequence ?? 0) + Number(isLatest), isLatest };
+}
+
 /** Returns the snapshots' times, corrected so that none is after `now` or before the one that it follows. */
 function plausibleTimes(history: readonly Snapshot[], now: number): number[] {
   const times = history.map(({ time }) => Date.parse(time));

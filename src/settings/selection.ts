@@ -1,7 +1,6 @@
 // From the settings that choose files to the plain values that an archive takes. People write a path of the
 // source in many ways: from its top, in full, from their home, or in quotes.
 import { isAbsolute, relative } from "node:path";
-import { MAX_RULE_FILE_BYTES } from "../archive/folder/folder_rules.ts";
 import { MAX_NAMES } from "../files/file_operations.ts";
 import { isFileError, unlessFileError } from "../files/file_system.ts";
 import { nameTest, unquoted } from "../files/ignore_pattern.ts";
@@ -18,6 +17,7 @@ import { openFileSystem } from "../files/open_file_system.ts";
 import { parseScope, type Scope, type ScopeRule } from "../files/scope.ts";
 import { readTextFile } from "../files/text_file.ts";
 import { pointedName } from "../format/pointer.ts";
+import { MAX_RULE_FILE_BYTES } from "../local/path_filter.ts";
 import { type Environment, homeDirectory } from "../store/store_options.ts";
 import { fieldOf } from "./setting.ts";
 import { SELECTION, type SelectionSettings } from "./table.ts";

@@ -3,6 +3,7 @@ import { type Rule, ruleKey, type RuleSet } from "../../files/ignore_rules.ts";
 import { type RelativePath, ROOT } from "../../files/names.ts";
 import { Scope } from "../../files/scope.ts";
 import { pointerPath } from "../../format/pointer.ts";
+import { byRule, type Exclusion } from "../../local/path_filter.ts";
 import type { FolderFindings } from "../hashcache/subtree_cache.ts";
 import type { Reporter } from "../report.ts";
 import type { FolderRules } from "./folder_rules.ts";
@@ -92,20 +93,23 @@ export class Exclusions {
 
   /** Whether the scope or a rule leaves the path out. */
   drop({ rules, findings }: RuledFolder, path: RelativePath, isDirectory: boolean): boolean {
-    const { state, rule } = this.#scope.verdict(path);
-    const excluding = rules.exclude.match(path, isDirectory, findings.usedRules);
-    if (state === "excluded" || (state === "passed-through" && !isDirectory)) {
-      this.source.excludedByRules++;
-      this.add(path, `- ${rule!.path} (${rule!.origin})`);
-    } else if (!this.#dropBy(excluding, path)) return false;
+    if (!this.dropFor(rules.filter.byName(path, isDirectory, findings.usedRules), path)) return false;
     if (isDirectory) findings.skip(path);
     return true;
   }
 
   /** Only a rule that is about pointers counts: `*` with `!*.jpg` must keep the photos that are in the cloud. */
   dropPointer({ rules, findings }: RuledFolder, path: RelativePath): boolean {
-    const rule = rules.exclude.match(pointerPath(path) as RelativePath, false, findings.usedRules);
-    return /pointer|firn/i.test(rule?.pattern ?? "") && this.#dropBy(rule, path);
+    const rule = rules.filter.exclude.match(pointerPath(path) as RelativePath, false, findings.usedRules);
+    return rule !== undefined && /pointer|firn/i.test(rule.pattern) && this.dropFor(byRule(rule), path);
+  }
+
+  /** Returns whether there is an exclusion. */
+  dropFor(exclusion: Exclusion | undefined, path: RelativePath): boolean {
+    if (!exclusion) return false;
+    if (exclusion.by === "rule" || exclusion.by === "size") this.source.excludedByRules++;
+    this.add(path, exclusion.reason);
+    return true;
   }
 
   isPassedThrough(folder: RelativePath): boolean {
@@ -115,12 +119,5 @@ export class Exclusions {
   add(path: RelativePath, reason: string): void {
     this.report.counts.excluded++;
     this.report.list({ kind: "excluded", path, reason });
-  }
-
-  #dropBy(rule: Rule | undefined, path: RelativePath): boolean {
-    if (!rule) return false;
-    if (rule.origin !== "default") this.source.excludedByRules++;
-    this.add(path, `${rule.written ?? rule.pattern} (${rule.origin})`);
-    return true;
   }
 }

@@ -5,6 +5,7 @@ import { type FileSystem, isFileError, unlessFileError } from "../../files/file_
 import { foldersUpFrom, localPath, type RelativePath } from "../../files/names.ts";
 import { pointerPath } from "../../format/pointer.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
+import { recordOf } from "../../local/path_filter.ts";
 import { MARKER_NAME } from "../../local/restore_marker.ts";
 import { rootVisit, type TreeReader } from "../../repository/tree/tree_reader.ts";
 import { compareWithHashcache, type Trust } from "../hashcache/backup_cache.ts";
@@ -33,6 +34,7 @@ export interface FolderOptions extends Omit<WalkOptions, "takesSubtrees" | "earl
 export function folderSource(root: string, options: FolderOptions): Source {
   const { selection, trust = "metadata", writePointers = false, smallFileSize, totalsAfter } = options;
   const removesFiles = options.removeLocal !== undefined;
+  const rules = recordOf(selection);
   let earlyScan: EarlyScan | undefined;
 
   function walk(attempt: Attempt, source: SourceFiles): ReadableStream<Batch<Item<"unread">>> {
@@ -65,7 +67,7 @@ export function folderSource(root: string, options: FolderOptions): Source {
   }
 
   return {
-    describe: () => ({ kind: "folder", path: root, removesFiles }),
+    describe: () => ({ kind: "folder", path: root, rules, removesFiles }),
     read,
     walk: (attempt) => walk(attempt, new SourceFiles(root, attempt.view.keys)),
     scanEarly: (local, backup, onChange) =>

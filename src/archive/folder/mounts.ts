@@ -4,6 +4,7 @@ import { baseName, foldersUpFrom, parentPath, type RelativePath, ROOT } from "..
 import { KERNEL_TYPES, volumeType } from "../../files/remote_types.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { SkippedMount } from "../report.ts";
+import type { RuledFolder } from "./exclusions.ts";
 import type { MountVolumes, SourceFiles } from "./source_files.ts";
 
 type OnVolume = Pick<FileStat, "volume">;
@@ -41,7 +42,6 @@ export class Mounts {
   constructor(
     private readonly source: SourceFiles,
     snapshots: readonly Snapshot[],
-    private readonly oneFileSystem = false,
   ) {
     const earlier = snapshots.flatMap(({ mounts }) => mounts);
     this.#files = source.files;
@@ -66,9 +66,13 @@ export class Mounts {
   }
 
   /** Why the walk does not enter this folder of the source, if it is a mount point to be skipped. */
-  skipping(parent: OnVolume, path: RelativePath, stat: FileStat): SkippedMount["reason"] | undefined {
+  skipping(
+    parent: OnVolume & RuledFolder,
+    path: RelativePath,
+    stat: FileStat,
+  ): SkippedMount["reason"] | undefined {
     if (!isMountPoint(parent, stat)) return undefined;
-    if (this.oneFileSystem && stat.volume !== parent.volume) return "one-file-system";
+    if (stat.volume !== parent.volume && parent.rules.filter.stopsAtMount(path)) return "one-file-system";
     return KERNEL_TYPES.has(volumeType(this.source.locate(path))) ? "kernel" : undefined;
   }
 

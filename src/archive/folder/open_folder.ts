@@ -8,12 +8,13 @@ import type { Entry } from "../../format/entry.ts";
 import { MAX_TREE_DEPTH } from "../../format/listing.ts";
 import { pointedName } from "../../format/pointer.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
+import type { PathSelection } from "../../local/path_filter.ts";
 import { MARKER_NAME } from "../../local/restore_marker.ts";
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { FolderEvidence } from "../hashcache/subtree_cache.ts";
 import type { Reporter } from "../report.ts";
 import { Findings, type RuledFolder } from "./exclusions.ts";
-import { FolderRules, type PathSelection, type Treatments } from "./folder_rules.ts";
+import { FolderRules, type Treatments } from "./folder_rules.ts";
 import { isMountPoint } from "./mounts.ts";
 import type { SubtreeScan } from "./scan_subtree.ts";
 import type { SourceFiles } from "./source_files.ts";
@@ -141,14 +142,14 @@ export function openFolder(
     );
   }
   const above = parent?.rules ?? FolderRules.aboveRoot(options, options.selection);
-  const rules = above.within(source, report, options.selection, path, names);
+  const rules = above.within(source, report, path, names);
   const pointed = new Set<string>();
   for (const name of names) {
     const fileName = pointedName(name);
     if (fileName !== undefined) pointed.add(fileName);
   }
-  const findings = new Findings(report, path, rules.exclude, parent?.findings);
-  const isPlain = signature && rules.context && !remote && !unreliable && pointed.size === 0 &&
+  const findings = new Findings(report, path, rules.filter.exclude, parent?.findings);
+  const isPlain = signature && rules.filter.context && !remote && !unreliable && pointed.size === 0 &&
     !names.includes(MARKER_NAME);
   const [{ excluded }, { excludedByRules }] = [report.counts, source];
   return {
@@ -166,7 +167,7 @@ export function openFolder(
     unreliable,
     scanned: below,
     evidence: isPlain
-      ? { signature: signature.digest, context: above.context!, excluded, excludedByRules }
+      ? { signature: signature.digest, context: above.filter.context!, excluded, excludedByRules }
       : undefined,
     items: 0,
   };

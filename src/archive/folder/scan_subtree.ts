@@ -8,10 +8,10 @@ import {
 } from "../../files/file_system.ts";
 import { childPath, localPath, type RelativePath, ROOT } from "../../files/names.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
+import { type PathSelection, rootContext } from "../../local/path_filter.ts";
 import type { LocalState } from "../../repository/local_state.ts";
 import { type Subtree, SubtreeCache } from "../hashcache/subtree_cache.ts";
 import { isUnchanged, millisecondsUntilSettled } from "../read/source_file.ts";
-import { type PathSelection, rootContext } from "./folder_rules.ts";
 
 export interface SubtreeScan {
   /** Undefined where a later change might not show in it. */

@@ -8,6 +8,7 @@ import { openFileSystem } from "../../files/open_file_system.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import { pointerPath } from "../../format/pointer.ts";
 import { type PointerReading, readPointerTo } from "../../local/local.ts";
+import { MAX_RULE_FILE_BYTES, type ReadRuleFile } from "../../local/path_filter.ts";
 import type { Item } from "../items.ts";
 import { isUnchanged } from "../read/source_file.ts";
 import type { SkippedMount } from "../report.ts";
@@ -40,6 +41,12 @@ export class SourceFiles {
   locate(path: RelativePath): string {
     return localPath(this.root, path);
   }
+
+  readonly readRuleFile: ReadRuleFile = (path) => {
+    const target = this.files.realPath(this.locate(path));
+    if (target !== this.locate(path)) this.neededLocally.push(target);
+    return readWholeFile(this.files, target, MAX_RULE_FILE_BYTES);
+  };
 
   /** Reads what has the name of the pointer to `path`. */
   readPointer(path: RelativePath): PointerReading {

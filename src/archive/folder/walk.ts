@@ -7,6 +7,7 @@ import type { Entry } from "../../format/entry.ts";
 import { pointerLine, pointerPath } from "../../format/pointer.ts";
 import type { PointerReading } from "../../local/local.ts";
 import { OwnFolders } from "../../local/own_folders.ts";
+import { type PathSelection, rootContext, RULE_FILES } from "../../local/path_filter.ts";
 import { MARKER_NAME } from "../../local/restore_marker.ts";
 import type { Subtree } from "../hashcache/subtree_cache.ts";
 import { type Batch, entryOf, type FileItem, type Item, ITEMS_PER_BATCH } from "../items.ts";
@@ -14,13 +15,7 @@ import { isUnfinishedPointer } from "../pointers/pointer_files.ts";
 import { mayBeRemoved } from "../pointers/pointer_plan.ts";
 import type { Attempt } from "../source.ts";
 import { Exclusions } from "./exclusions.ts";
-import {
-  isTaggedCache,
-  type PathSelection,
-  rootContext,
-  RULE_FILES,
-  type Treatments,
-} from "./folder_rules.ts";
+import type { Treatments } from "./folder_rules.ts";
 import { isMountPoint, Mounts } from "./mounts.ts";
 import {
   doubted,
@@ -81,9 +76,9 @@ class Walk {
     private readonly attempt: WalkAttempt,
     private readonly options: WalkOptions,
   ) {
-    const { scope, oneFileSystem, stateFolder } = options.selection;
+    const { scope, stateFolder } = options.selection;
     this.#exclusions = new Exclusions(source, attempt.report, scope);
-    this.#mounts = new Mounts(source, attempt.force ? [] : attempt.history.earlier, oneFileSystem);
+    this.#mounts = new Mounts(source, attempt.force ? [] : attempt.history.earlier);
     this.#ownFolders = new OwnFolders(attempt.view, stateFolder);
     const own = this.#ownFolders.around(source.root);
     if (own) throw new UsageError("bad-source", `Cannot archive ${source.root}: it is part of ${own}.`);
@@ -174,6 +169,7 @@ class Walk {
     } else if (exclusions.drop(folder, path, false)) return;
     else if (name === MARKER_NAME) exclusions.add(path, "it marks an unfinished restore");
     else if (isUnfinishedPointer(name)) this.#dropUnfinishedPointer(path);
+    else if (exclusions.dropFor(folder.rules.filter.byStat(stat), path)) return;
     else if (stat.placeholder && !this.options.downloadPlaceholders) {
       const reason = "its content is only in the cloud (--download-placeholders)";
       this.#emit(folder, { type: "unreadable", path, reason, placeholder: entryOf(name, stat) });
@@ -181,9 +177,6 @@ class Walk {
       const absent = fileOnlyInArius(source, path);
       if (absent) folder.onlyInArius.push(absent);
       this.#emit(folder, this.#fileItem(folder, path, name, stat, pointer));
-    } else if (stat.kind === "socket") exclusions.add(path, "it is a socket");
-    else if (stat.kind === "symlink" && this.options.selection.skipSymlinks) {
-      exclusions.add(path, "it is a symlink (--skip-symlinks)");
     } else this.#emit(folder, this.#specialItem(folder, path, name, stat));
   }
 
@@ -207,9 +200,10 @@ class Walk {
     if (!isScanOf(scanned, stat)) scanned = {};
     if (scanned.unchanged && !expected) return this.#takeWhole(parent, scanned.unchanged);
     const listing = listFolder(source, parent, path, scanned, force);
-    if (parent && options.selection.excludeCaches && isTaggedCache(source, path, listing.names)) {
+    const marked = parent?.rules.filter.byContent(path, listing.names, source.readRuleFile);
+    if (parent && this.#exclusions.dropFor(marked, path)) {
       parent.evidence = undefined;
-      return this.#skip(parent, path, "it is tagged as a cache (--exclude-caches)");
+      return parent.findings.skip(path);
     }
     const folder = openFolder(source, report, options, parent, path, stat, listing, scanned);
     if (expected) expectNames(folder, expected);
@@ -233,7 +227,7 @@ class Walk {
       attempt: { cache: { subtrees } },
     } = this;
     if (parent?.remote || parent?.unreliable) return {};
-    const context = parent ? parent.rules.context : rootContext(options.selection);
+    const context = parent ? parent.rules.filter.context : rootContext(options.selection);
     // An attempt that takes no subtrees still needs the signature, to record it.
     const fits = (record: Subtree): boolean => takesSubtrees && record.context === context;
     const begun = parent ? undefined : options.earlyScan?.take();

@@ -17,7 +17,7 @@ import { markDamaged } from "../../repository/index/damage_marks.ts";
 import { PackVerifier } from "../../repository/read/verify_pack.ts";
 import type { View } from "../../repository/repository.ts";
 import { isStoreError } from "../../store/store.ts";
-import { RULE_FILES } from "../folder/folder_rules.ts";
+import { RULE_FILES } from "../../local/path_filter.ts";
 import { hasAriusName, type SourceFiles } from "../folder/source_files.ts";
 import type { CompleteBatch, FileItem } from "../items.ts";
 import type { FileIdentity } from "../read/source_file.ts";

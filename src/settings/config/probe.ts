@@ -1,7 +1,7 @@
 // Looks at what a backup's settings point to, without running anything or using the network.
 import { accessSync, constants, existsSync, lstatSync, statSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
-import { MAX_RULE_FILE_BYTES } from "../../archive/folder/folder_rules.ts";
+import { MAX_RULE_FILE_BYTES } from "../../local/path_filter.ts";
 import { messageOf } from "../../base/errors.ts";
 import { systemReason } from "../../files/file_system.ts";
 import { readTextFile } from "../../files/text_file.ts";
