@@ -4,14 +4,12 @@ import { UsageError } from "../base/errors.ts";
 import type { Store } from "./store.ts";
 import type { Tariff } from "./tariff.ts";
 
-export const AUTH_METHODS = [
-  "key",
-  "sas",
-  "cli",
-  "managed-identity",
-  "service-principal",
-  "github-oidc",
-] as const;
+/** The ways to sign in to each cloud. */
+export const SIGN_INS = {
+  Azure: ["key", "sas", "cli", "managed-identity", "service-principal", "github-oidc"],
+  S3: ["key", "profile", "instance-role", "github-oidc"],
+} as const;
+export const AUTH_METHODS = [...new Set([...SIGN_INS.Azure, ...SIGN_INS.S3])];
 export type AuthMethod = typeof AUTH_METHODS[number];
 
 export type Environment = Record<string, string | undefined>;
@@ -53,6 +51,21 @@ export interface Timing {
   stall: number;
   /** How long to try a host that has never answered. */
   firstContact: number;
+}
+
+/** A variable without the line end or quotes that an env file leaves on it. Empty counts as unset. */
+export function setting(env: Environment, name: string): string | undefined {
+  return env[name]?.trim().replace(/^(["'])(.*)\1$/s, "$2") || undefined;
+}
+
+/** Returns the method that the user has chosen, if any. Fails if it is another cloud's. */
+export function authMethodFor<Cloud extends keyof typeof SIGN_INS>(
+  cloud: Cloud,
+  { auth }: StoreOptions,
+): typeof SIGN_INS[Cloud][number] | undefined {
+  const methods: readonly AuthMethod[] = SIGN_INS[cloud];
+  if (auth === undefined || methods.includes(auth)) return auth;
+  throw new UsageError("bad-value", `${cloud} has no --auth ${auth}. Use one of: ${methods.join(", ")}.`);
 }
 
 /** Undefined for a user with no HOME and no entry in /etc/passwd, as in many containers. */

@@ -1,9 +1,9 @@
 import { Http } from "../net/http.ts";
 import { StoreError } from "../store.ts";
-import type { AuthMethod, Environment, StoreOptions } from "../store_options.ts";
+import { authMethodFor, type Environment, setting, SIGN_INS, type StoreOptions } from "../store_options.ts";
 import { type AzureLocation, parseAzureUrl } from "./location.ts";
 
-export type TokenMethod = Exclude<AuthMethod, "key" | "sas">;
+export type TokenMethod = Exclude<typeof SIGN_INS.Azure[number], "key" | "sas">;
 
 type Credential =
   | { method: "key"; key: string }
@@ -34,17 +34,13 @@ const EMULATOR: ConnectionString = {
   key: "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw==",
 };
 
-/** A variable without the line end or quotes that an env file leaves on it. Empty counts as unset. */
-export function setting(env: Environment, name: string): string | undefined {
-  return env[name]?.trim().replace(/^(["'])(.*)\1$/s, "$2") || undefined;
-}
-
 export function signInError(reason: string): StoreError {
   return new StoreError("credentials", `Cannot sign in to Azure: ${reason}`);
 }
 
 export function findAccount(address: AccountAddress, options: StoreOptions): Account {
-  const { env, auth } = options;
+  const { env } = options;
+  const auth = authMethodFor("Azure", options);
   const connection = connectionFor(address, options);
   const key = connection?.key ?? setting(env, "AZURE_STORAGE_KEY");
   const sas = address.sas ?? connection?.sas ?? setting(env, "AZURE_STORAGE_SAS_TOKEN");

@@ -10,6 +10,8 @@ import { createHash } from "node:crypto";
 import type { BodySink } from "../net/http.ts";
 import { followPages } from "../net/network.ts";
 import type { Traffic } from "../net/pacing.ts";
+import { ignoring } from "../net/refusal.ts";
+import { createOnce, Download, newWriterMark, type WriterMark } from "../net/transfers.ts";
 import {
   type BlobInfo,
   blobNotFound,
@@ -24,14 +26,31 @@ import {
 } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
 import { type Priority, type Tier, TIERS } from "../tariff.ts";
-import { ignoring } from "./failures.ts";
 import type { AzureLocation } from "./location.ts";
 import { azureTariff } from "./prices.ts";
 import { Session } from "./session.ts";
-import { createOnce, type CreateOptions, Download, newCreateOptions, PERHAPS_TAKEN } from "./transfers.ts";
 
 const TIER_NAMES = { hot: "Hot", cool: "Cool", cold: "Cold", archive: "Archive" } as const;
 const PRIORITY_NAMES: Record<Priority, "Standard" | "High"> = { standard: "Standard", high: "High" };
+
+/** The options that make a request create its blob, or fail, and mark the blob as this write's. */
+interface CreateOptions {
+  conditions: { ifNoneMatch: "*" };
+  metadata: WriterMark;
+}
+
+/** How Azure says that the name is taken. */
+const TAKEN = ["BlobAlreadyExists", "ConditionNotMet", "TargetConditionNotMet"];
+const PERHAPS_TAKEN = [
+  "BlobArchived",
+  "BlobBeingRehydrated",
+  "PendingCopyOperation",
+  "BlobImmutableDueToPolicy",
+  "BlobImmutableDueToLegalHold",
+  "UnauthorizedBlobOverwrite",
+  // A commit discards the blocks of all other uploads to its name.
+  "InvalidBlockList",
+];
 
 /** Blobs in a container of Azure Blob Storage, perhaps below a prefix. */
 export class AzureStore implements Store {
@@ -187,7 +206,11 @@ export class AzureStore implements Store {
       if (size > limit) throw blobTooLarge(this.location, name, limit);
     });
     return await this.#onBlob(`read ${name}`, name, async (blob) => {
-      const bytes = await this.#unlessNoContainer(download.attempt(blob));
+      const bytes = await this.#unlessNoContainer(
+        download.attempt((offset, length, ifMatch) =>
+          blob.download(offset, length, { conditions: { ifMatch } })
+        ),
+      );
       if (!bytes) throw blobNotFound(this.location, name);
       this.#containerSeen = true;
       return bytes;
@@ -211,11 +234,18 @@ export class AzureStore implements Store {
     name: string,
     write: (blob: BlockBlobClient, options: CreateOptions) => Promise<unknown>,
   ): Promise<CreateResult> {
-    const options = newCreateOptions();
+    const mark = newWriterMark();
     const result = await this.#onBlob(
       action,
       name,
-      (blob) => createOnce(blob, options, () => write(blob, options)),
+      (blob) =>
+        createOnce({
+          mark,
+          write: () => write(blob, { conditions: { ifNoneMatch: "*" }, metadata: mark }),
+          readMark: async () => (await blob.getProperties()).metadata,
+          taken: TAKEN,
+          perhapsTaken: PERHAPS_TAKEN,
+        }),
     );
     this.#containerSeen = true;
     return result;

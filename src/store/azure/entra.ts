@@ -11,23 +11,22 @@ import { constants, createHash, createPrivateKey, type KeyObject, sign } from "n
 import { MiB } from "../../base/buffers.ts";
 import { messageOf } from "../../base/errors.ts";
 import { systemReason } from "../../files/file_system.ts";
-import type { HttpReply, HttpRequest } from "../net/http.ts";
+import { askGitHub, type Send } from "../net/github_token.ts";
+import { Refusal } from "../net/refusal.ts";
 import { StoreError } from "../store.ts";
-import type { Environment } from "../store_options.ts";
+import { type Environment, setting } from "../store_options.ts";
 import {
   cloudOf,
   NO_SDK_PROXY,
-  setting,
   type SignInContext,
   signInError,
   STORAGE_RESOURCE,
   type Token,
   type TokenMethod,
 } from "./account.ts";
-import { isTransient, Refusal } from "./failures.ts";
+import { isTransient } from "./failures.ts";
 
 type EntraMethod = Exclude<TokenMethod, "cli">;
-type Send = (request: Omit<HttpRequest, "stallMs">) => Promise<HttpReply>;
 
 /** A token has a few kilobytes. */
 const MAX_REPLY_BYTES = MiB;
@@ -92,9 +91,7 @@ async function chooseCredential(
   const withAssertion = (assertion: string): TokenCredential =>
     new ClientAssertionCredential(tenant, client, () => Promise.resolve(secret(assertion)), options);
   if (method === "github-oidc") {
-    const url = new URL(need("ACTIONS_ID_TOKEN_REQUEST_URL"));
-    url.searchParams.set("audience", cloud.audience);
-    return withAssertion(await askGitHub(url, secret(need("ACTIONS_ID_TOKEN_REQUEST_TOKEN")), send));
+    return withAssertion(await askGitHub(cloud.audience, { need, send, fail: signInError }, secrets));
   }
   const certificatePath = setting(env, "AZURE_CLIENT_CERTIFICATE_PATH");
   const tokenFile = setting(env, "AZURE_FEDERATED_TOKEN_FILE");
@@ -120,15 +117,6 @@ function managedIdentity(
   }
   if (env.IDENTITY_HEADER) secrets.add(env.IDENTITY_HEADER);
   return new ManagedIdentityCredential({ ...options, clientId: setting(env, "AZURE_CLIENT_ID") });
-}
-
-/** An assertion lasts minutes, so each sign-in fetches its own. */
-async function askGitHub(url: URL, requestToken: string, send: Send): Promise<string> {
-  const headers = { authorization: `Bearer ${requestToken}` };
-  const { status, text } = await send({ method: "GET", url: url.href, headers });
-  const assertion = /"value"\s*:\s*"([^"]+)"/.exec(text)?.[1];
-  if (assertion) return assertion;
-  throw signInError(`GitHub gave no OIDC token (status ${status}). The job needs "id-token: write".`);
 }
 
 /** Sends the library's requests our way, for the proxy, the CA, the watchdog and cancellation. */

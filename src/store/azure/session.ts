@@ -7,14 +7,14 @@ import {
 } from "@azure/storage-blob";
 import { Readable } from "node:stream";
 import { MiB } from "../../base/buffers.ts";
-import { FirnError, messageOf } from "../../base/errors.ts";
 import { type BodySink, Http, type HttpReply, type HttpRequest } from "../net/http.ts";
 import { Network, type RequestAttempt } from "../net/network.ts";
 import { NetworkFailure } from "../net/pacing.ts";
-import { StoreError } from "../store.ts";
+import { explainFailure, redact, Refusal } from "../net/refusal.ts";
+import { advancing } from "../net/transfers.ts";
 import type { StoreOptions } from "../store_options.ts";
 import { type Account, type AccountAddress, findAccount, NO_SDK_PROXY } from "./account.ts";
-import { explainRefusal, isTransient, redact, Refusal } from "./failures.ts";
+import { isTransient, MEANINGS } from "./failures.ts";
 import { Tokens } from "./tokens.ts";
 
 /** A page of 5,000 long names is smaller. */
@@ -82,23 +82,11 @@ export class Session {
       );
     } catch (error) {
       this.options.signal.throwIfAborted();
-      const { code, message } = error instanceof Refusal
-        ? explainRefusal(action, error)
-        : error instanceof FirnError
-        ? error as StoreError
-        : new StoreError("store-failed", `Cannot ${action}: ${messageOf(error).slice(0, 300)}`);
-      throw new StoreError(code, redact(message, this.#secrets));
+      throw explainFailure(action, error, MEANINGS, this.#secrets);
     }
   }
 
   #pipeline(attempt: RequestAttempt, sink?: BodySink): Pipeline {
-    const advancingSink: BodySink | undefined = sink && ((headers) => {
-      const take = sink(headers);
-      return (bytes) => {
-        take(bytes);
-        attempt.advance();
-      };
-    });
     const httpClient: IHttpClient = {
       sendRequest: async (request) => {
         const { method, url, body } = request;
@@ -107,7 +95,7 @@ export class Session {
           url,
           body,
           headers: request.headers.toJson(),
-          sink: advancingSink,
+          sink: sink && advancing(sink, attempt),
           stallMs: attempt.stallMs,
           maxBytes: MAX_REPLY_BYTES,
         });

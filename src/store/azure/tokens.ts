@@ -1,9 +1,8 @@
 import { fromUtf8, KiB } from "../../base/buffers.ts";
 import { ChildFailure, readChild } from "../../base/child_process.ts";
 import { NetworkFailure } from "../net/pacing.ts";
-import type { StoreOptions } from "../store_options.ts";
+import { setting, type StoreOptions } from "../store_options.ts";
 import {
-  setting,
   type SignInContext,
   signInError,
   STORAGE_RESOURCE,
