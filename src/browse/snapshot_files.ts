@@ -71,12 +71,12 @@ class FileLayout {
 }
 
 /** The files share one bounded cache of open frames, so an open file holds nothing that needs closing. */
-export class SnapshotFiles implements AsyncDisposable {
+export class FileReader implements AsyncDisposable {
   readonly #chunks: ChunkCache;
   readonly #readingAhead = new Set<Promise<unknown>>();
   #look?: { at: number; done: Promise<void> };
 
-  constructor(readonly view: View, private readonly states: PackStates, readonly snapshot: Snapshot) {
+  constructor(readonly view: View, private readonly states: PackStates) {
     this.#chunks = new ChunkCache(view, {
       capacity: OPEN_FRAME_BYTES,
       copiesOf: (id) => states.copiesOf(id),
@@ -85,9 +85,8 @@ export class SnapshotFiles implements AsyncDisposable {
     });
   }
 
-  /** Takes a path as a user typed it, or an entry that a walk of `view.trees` has found. */
-  async open(path: string | Visit): Promise<SnapshotFile> {
-    const file = typeof path === "string" ? await locatePath(this.view.trees, this.snapshot, path) : path;
+  /** Takes an entry that a walk of `view.trees` has found, in any snapshot. */
+  openEntry(file: Visit): SnapshotFile {
     requireFile(file);
     const { size } = file.entry;
     const layout = new FileLayout(this.view.trees, file.entry);
@@ -167,5 +166,19 @@ export class SnapshotFiles implements AsyncDisposable {
     const { state, source } = this.states.locate(pack);
     if (!isReadable(state)) throw new StoreError("offline", `${pack.blob.name} is in the Archive tier.`);
     return { pack, read: (range) => this.states.read(pack, source.name, range) };
+  }
+}
+
+/** The files of one snapshot. */
+export class SnapshotFiles extends FileReader {
+  constructor(view: View, states: PackStates, readonly snapshot: Snapshot) {
+    super(view, states);
+  }
+
+  /** Takes a path as a user typed it, or an entry that a walk of `view.trees` has found. */
+  async open(path: string | Visit): Promise<SnapshotFile> {
+    return this.openEntry(
+      typeof path === "string" ? await locatePath(this.view.trees, this.snapshot, path) : path,
+    );
   }
 }

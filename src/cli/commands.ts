@@ -14,6 +14,7 @@ export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["du", "show what takes the space in a snapshot", () => import("./commands/du.ts")],
   ["cat", "print one file", () => import("./commands/cat.ts")],
   ["export", "write a snapshot as a tar stream", () => import("./commands/export.ts")],
+  ["mount", "show the snapshots as folders", () => import("./commands/mount.ts")],
   ["stats", "show sizes and costs", () => import("./commands/stats.ts")],
   ["check", "look for damage", () => import("./commands/check.ts")],
   ["repair", "mend damage", () => import("./commands/repair.ts")],

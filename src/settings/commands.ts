@@ -57,6 +57,7 @@ export const COMMAND_GROUPS = {
   "tag": [table.TAGGING, table.SNAPSHOT_FILTER, table.DRY_RUN, ...CONNECTION],
   "cat": [...SNAPSHOT, ...RETRIEVAL, ...CONNECTION],
   "export": [...SNAPSHOT, ...RETRIEVAL, ...CONNECTION],
+  "mount": [...SNAPSHOT, table.MOUNTING, ...CONNECTION],
   "stats": [...SNAPSHOT, table.REGION, ...CONNECTION],
   "check": [
     table.CHECKING,

@@ -95,7 +95,10 @@ export const REPOSITORY = group("Repository", {
 
 export const NETWORK = group("Network", {
   "auth": setting(oneOf("method", AUTH_METHODS), `how to sign in to ${CLOUDS}: ${AUTH_METHODS.join(", ")}`),
-  "retry-for": setting(DURATION, "how long to ride out an outage", { default: "15min" }),
+  "retry-for": setting(DURATION, "how long to ride out an outage", {
+    default: "15min",
+    helpFor: { mount: "how long a read waits in an outage (default: 10s)" },
+  }),
   "limit-upload": setting(RATE, "such as 5MB/s or 20Mbit"),
   "limit-download": setting(RATE, "the same, for downloads"),
   "connections": setting(CONCURRENCY, "requests at once", { default: "8" }),
@@ -199,7 +202,10 @@ export const ONE_SNAPSHOT = group("Options", {
     {
       only: "flag",
       default: "latest",
-      helpFor: { stats: "only this one: latest, latest~N, an id, or a date" },
+      helpFor: {
+        stats: "only this one: latest, latest~N, an id, or a date",
+        mount: "only this one: latest, latest~N, an id, or a date",
+      },
     },
   ),
 });
@@ -437,6 +443,10 @@ export const RESTORING = group("Options", {
     "for a lost file, take its nearest intact version from another snapshot",
     FLAG_ONLY,
   ),
+});
+
+export const MOUNTING = group("Options", {
+  "allow-other": setting(TOGGLE, "let other users in, as far as the files' permissions do", FLAG_ONLY),
 });
 
 export const LISTING = group("Options", {

@@ -54,8 +54,8 @@ Deno.test("a choice that finds nothing is refused before anything is written", a
 Deno.test("a restore by patterns does not end an unfinished restore of everything", async () => {
   using t = await inProcess(TREE);
   await t.archive();
-  const hook = (_, name) => {
-    if (name?.startsWith("data/") && name.length > 5) throw new Error("cut off");
+  const hook = ({ operation, name }) => {
+    if (operation !== "list" && name.startsWith("data/")) throw new Error("cut off");
   };
   await assert.rejects(t.box.call(restoreSnapshot, { target: t.target }, { hook }), /cut off/);
   await t.box.call(restoreSnapshot, { target: t.target, include: ["*.jpg"] });
