@@ -89,16 +89,17 @@ export function withCheckedFolder<Request extends { from?: string }>(request: Re
 }
 
 /** Prunes a repository that is open. A dry run takes the snapshots in `without` as forgotten. */
-export function pruneOpened(
+export async function pruneOpened(
   context: JobContext,
   repository: Repository,
   terms: JobTerms,
   { grace, maxDead, from, rehydrate, dryRun = false }: PruneRequest,
   without: readonly string[] = [],
 ): Promise<PruneResult> {
+  const view = await repository.view();
   // A prune that does not rehydrate must not give up the copies that another has paid for.
-  return retrieving(repository, terms, ["prune", rehydrate ? "rehydrate" : undefined], async (retrieval) => {
-    const pruned = await prunePacks(context, repository, {
+  return await retrieving(view, terms, ["prune", rehydrate ? "rehydrate" : undefined], async (retrieval) => {
+    const pruned = await prunePacks(context, view, {
       ...{ retrieval, grace, maxDead, from, rehydrate },
       dryRun: dryRun ? { without } : undefined,
     });

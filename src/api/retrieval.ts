@@ -1,7 +1,7 @@
 // How a job gets data that may be in the Archive tier.
 import { OfflineError } from "../base/errors.ts";
 import { findRepository } from "../repository/open.ts";
-import type { Repository } from "../repository/repository.ts";
+import type { View } from "../repository/repository.ts";
 import { listArchivedMetadata, rehydrateMetadata } from "../retrieval/metadata.ts";
 import { archivedMetadataText, costJson, pendingText } from "../retrieval/price_text.ts";
 import { tariffOf } from "../store/open_store.ts";
@@ -40,7 +40,7 @@ export function explainPending(error: unknown): unknown {
  * machine, and differ for jobs that each need the packs.
  */
 export async function retrieving<Result>(
-  repository: Repository,
+  repository: View,
   terms: JobTerms,
   purpose: readonly (string | undefined)[],
   work: (retrieval: Retrieval) => Promise<Result>,

@@ -13,6 +13,8 @@ export interface Session {
   signal: AbortSignal;
   /** The module that workers start from. */
   entry: string;
+  /** Loads every command with its flags. */
+  wholeProgram(): Promise<Command>;
 }
 
 /** What a command's file exports: it adds its arguments, flags, help and action to `command`. */

@@ -23,7 +23,7 @@ const GRACE_MS = 10_000;
 /** `wanted` says which commands get their flags and action; the others are only listed. */
 export async function buildProgram(session: Session, wanted: (name: string) => boolean): Promise<Command> {
   const program = new Command("firn")
-    .description("Deduplicated, compressed, encrypted backups to Azure Blob Storage or a directory.")
+    .description("Deduplicated, compressed, encrypted backups to Azure, S3, SFTP or a directory.")
     .version(manifest.version)
     .addHelpText("after", EXAMPLES)
     .configureOutput({ outputError: () => {} })
@@ -70,7 +70,13 @@ export async function runProgram(commandLine: readonly string[], entry: string):
   const named = COMMANDS.find(([name]) => name === args[args[0] === "help" ? 1 : 0])?.[0];
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
   const output = new Output({ json: own.includes("--json") }, env, githubReport(env, named));
-  const session: Session = { output, env, signal: interruptSignal(), entry };
+  const session: Session = {
+    output,
+    env,
+    signal: interruptSignal(),
+    entry,
+    wholeProgram: () => buildProgram(session, () => true),
+  };
   try {
     try {
       await (await buildProgram(session, (name) => name === named)).parseAsync(args, { from: "user" });

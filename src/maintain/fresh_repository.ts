@@ -56,7 +56,7 @@ export async function withFreshRepository<Result>(
 ): Promise<Result> {
   const { store, config, keys, keyId, local, memory } = cached;
   const directory = join(local.directory, PREFIX + randomId());
-  let fresh: View | undefined;
+  let fresh: Repository | undefined;
   try {
     using _lock = await claim(directory);
     fresh = new Repository(store, config, keys, keyId, directory, memory, undefined, local.isPrivate);
@@ -67,7 +67,7 @@ export async function withFreshRepository<Result>(
       );
     }
     fresh.index.cache.deferDataChunks();
-    return await job(fresh, cached);
+    return await job(fresh as View, cached as View);
   } finally {
     fresh?.close();
     if (existsSync(directory)) rmSync(directory, { recursive: true, force: true });

@@ -4,7 +4,7 @@ import { release, totalSize } from "../base/buffers.ts";
 import { DAY } from "../base/time.ts";
 import type { PackName } from "../format/ids.ts";
 import { listFolder } from "../repository/layout.ts";
-import type { View } from "../repository/repository.ts";
+import type { Repository } from "../repository/repository.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
 import { type BlobInfo, isStoreError } from "../store/store.ts";
 
@@ -22,7 +22,7 @@ export async function unlessFull<Result>(write: Promise<Result>): Promise<Result
   }
 }
 
-async function holdsOwnTable({ index }: View, pack: string, blob: BlobInfo): Promise<boolean> {
+async function holdsOwnTable({ index }: Repository, pack: string, blob: BlobInfo): Promise<boolean> {
   try {
     release((await index.loader.fromPack(pack as PackName, blob)).bytes);
     return true;
@@ -33,7 +33,7 @@ async function holdsOwnTable({ index }: View, pack: string, blob: BlobInfo): Pro
 }
 
 /** The blobs that can go at no loss, large ones first. There are none if together they are below `bytes`. */
-async function* disposableBlobs(repository: View, bytes: number): AsyncGenerator<BlobInfo> {
+async function* disposableBlobs(repository: Repository, bytes: number): AsyncGenerator<BlobInfo> {
   const [tables, indexBlobs, data, meta] = await Promise.all(
     (["toc", "index", "data", "meta"] as const).map((folder) => listFolder(repository.store, folder)),
   );
@@ -53,7 +53,7 @@ async function* disposableBlobs(repository: View, bytes: number): AsyncGenerator
  * again. `bytes` is the size of a write that is not small.
  */
 export async function withRoom<Result>(
-  repository: View,
+  repository: Repository,
   write: () => Promise<Result>,
   bytes = 0,
 ): Promise<Result> {

@@ -15,8 +15,8 @@ import { MetadataReader, MetaPackCache } from "./read/metadata_reader.ts";
 import { SealedBlobs } from "./sealed_blobs.ts";
 import { TreeReader } from "./tree/tree_reader.ts";
 
-/** A repository whose index has listed the store, so that chunks can be found and read. */
-export type View = Repository;
+/** A repository whose index has listed the store, so that chunks can be found and read. Only `view()` makes one. */
+export type View = Repository & { readonly hasListed: true };
 
 /** An unlocked repository. */
 export class Repository implements Disposable {
@@ -64,7 +64,7 @@ export class Repository implements Disposable {
   /** Lists the store anew. The view covers the snapshots that were picked before this call. */
   async view(): Promise<View> {
     await this.index.refresh();
-    return this;
+    return this as Repository as View;
   }
 
   close(): void {

@@ -1,4 +1,5 @@
 import { type Bytes, MiB, release } from "../base/buffers.ts";
+import { runForEach } from "../base/concurrency.ts";
 import { DamageError } from "../base/errors.ts";
 import type { Keyring } from "../format/keyring.ts";
 import { type CreateResult, isStoreError, type Store } from "../store/store.ts";
@@ -94,4 +95,9 @@ const BYTES_AT_ONCE = 8 * MiB;
 export function readsAtOnce({ connections }: Store, blobs: readonly { size: number }[]): number {
   const largest = blobs.reduce((most, { size }) => Math.max(most, size), 1);
   return Math.min(connections, Math.max(2, Math.floor(BYTES_AT_ONCE / largest)));
+}
+
+/** Resolves once all are gone. If one cannot be deleted, it fails only when no request is under way. */
+export function deleteAll(store: Store, names: Iterable<string>): Promise<void> {
+  return runForEach(names, store.connections, (name) => store.delete(name));
 }

@@ -4,8 +4,10 @@ import { isFileError } from "../files/file_system.ts";
 import { baseName, type RelativePath } from "../files/names.ts";
 import type { Entry } from "../format/entry.ts";
 import type { ChunkId } from "../format/ids.ts";
-import type { Audience } from "./privacy.ts";
 import { isStaged } from "./side_names.ts";
+
+/** Who may get at something: all users, its owner alone, or also the group with this id. */
+export type Audience = "everyone" | "owner" | number;
 
 /** An entry on its way into the target. */
 export interface PlannedFile {

@@ -3,9 +3,7 @@
 import type { FileStat } from "../files/file_system.ts";
 import type { Entry } from "../format/entry.ts";
 import { ACCESS_ACL, USER } from "./metadata.ts";
-
-/** Who may get at something: all users, its owner alone, or also the group with this id. */
-export type Audience = "everyone" | "owner" | number;
+import type { Audience } from "./planned_file.ts";
 
 type Permissions = Pick<FileStat, "mode" | "gid">;
 

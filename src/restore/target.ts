@@ -11,7 +11,8 @@ import { encodeMarker, type Marker, type UnfinishedRestore } from "../format/res
 import { MARKER_NAME, readMarker } from "../local/restore_marker.ts";
 import { FolderCursor, pathIn } from "./folder_cursor.ts";
 import { makeWritable, requireOnlyName, updateMetadata, USER } from "./metadata.ts";
-import { type Audience, audienceBelow, audienceInside, closedTo, openFolderNotice } from "./privacy.ts";
+import type { Audience } from "./planned_file.ts";
+import { audienceBelow, audienceInside, closedTo, openFolderNotice } from "./privacy.ts";
 import type { RestoreReport } from "./report.ts";
 import { stagingName, temporaryName } from "./side_names.ts";
 import { trySync, Volumes } from "./syncing.ts";

@@ -42,7 +42,7 @@ export class PackStates {
 
   private constructor(private readonly store: Store, private readonly index: ChunkIndex) {}
 
-  /** Call it after `index.refresh()`. It takes one listing, or none if no pack is archived. */
+  /** Takes one listing, or none if no pack is archived. */
   static async list({ store, index }: Pick<View, "store" | "index">): Promise<PackStates> {
     const states = new PackStates(store, index);
     await states.refresh();

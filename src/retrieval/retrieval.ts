@@ -52,7 +52,7 @@ export class Retrieval {
   ) {}
 
   /**
-   * Call it once the index is fresh, and `close` it. `job` is the same for each run of one command, on any
+   * The caller must `close` it. `job` is the same for each run of one command, on any
    * machine, and tells its copies from those that other jobs wait for.
    */
   static async open(repository: View, options: RetrievalOptions = {}, job = ""): Promise<Retrieval> {
@@ -97,14 +97,7 @@ export class Retrieval {
    * went offline while it was read comes again. Without consent, only what needs none comes. `pending` then
    * says why.
    */
-  deliver(needs: readonly PackNeed[]): ReadableStream<Delivery>;
-  deliver(plan: RetrievalPlan, read: (delivery: Delivery) => Promise<void>, atOnce?: number): Promise<Pack[]>;
-  deliver(
-    needs: readonly PackNeed[] | RetrievalPlan,
-    read?: (delivery: Delivery) => Promise<void>,
-    atOnce = 1,
-  ): ReadableStream<Delivery> | Promise<Pack[]> {
-    if ("packs" in needs) return this.readEach(needs.packs, read!, atOnce);
+  deliver(needs: readonly PackNeed[]): ReadableStream<Delivery> {
     const cancelled = new AbortController();
     return new ReadableStream({
       start: (controller) => {

@@ -25,7 +25,7 @@ class TarMembers {
   readonly #database: Database;
 
   constructor(local: LocalState) {
-    this.#database = local.scratch(SCHEMA);
+    this.#database = local.newScratch().sql(SCHEMA);
   }
 
   /** The root is no member, or unpacking would change the mode and owner of the folder that it happens in. */

@@ -16,18 +16,17 @@ import type { Frame } from "../../format/table_of_contents.ts";
 import type { Pack, PruneNotice } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder, spareName } from "../../repository/layout.ts";
 import { idsIn, keepChunks, needOf } from "../../repository/read/frame_runs.ts";
-import type { Repository } from "../../repository/repository.ts";
-import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
+import type { View } from "../../repository/repository.ts";
+import { deleteAll, deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { createSnapshot } from "../../repository/snapshots.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { type BlobInfo, type CreateResult, isStoreError } from "../../store/store.ts";
-import { deleteAll } from "../delete_all.ts";
 import { withRoom } from "../room.ts";
 import type { Inventory } from "./inventory.ts";
 import { readOrBlock, requireReadable } from "./needs.ts";
 
 /** A notice that could not be taken back would have every archive store its packs' chunks again. */
-export async function makeSureOfDeleting(repository: Repository): Promise<void> {
+export async function makeSureOfDeleting(repository: View): Promise<void> {
   const { store, blobs, index } = repository;
   const probe = blobName("notices", randomId());
   const earlierProbes = index.notices.filter(({ packs }) => packs?.length === 0).map(({ blob }) => blob.name);
@@ -44,7 +43,7 @@ export async function makeSureOfDeleting(repository: Repository): Promise<void> 
 
 /** The last step: the packs, their spares, their tables of contents, and then the notice that kept archives off them. */
 export async function carryOut(
-  { store }: Repository,
+  { store }: View,
   noticeId: string,
   packs: readonly Pack[],
 ): Promise<void> {
@@ -57,7 +56,7 @@ export async function carryOut(
 
 /** Announces the victims, has `secondLook` say which of them may still go, and deletes those. Gives them. */
 export async function deletePacks(
-  repository: Repository,
+  repository: View,
   victims: readonly PackName[],
   secondLook: () => Promise<Pack[]>,
 ): Promise<Pack[]> {
@@ -97,7 +96,7 @@ export function isLeftover({ created }: BlobInfo, now: number): boolean {
   return now - created > DAY;
 }
 
-export async function findLeftovers({ store, index }: Repository, now: number): Promise<Leftovers> {
+export async function findLeftovers({ store, index }: View, now: number): Promise<Leftovers> {
   const pending = [...await listFolder(store, "pending")].filter(([, blob]) => isLeftover(blob, now));
   return {
     pending: pending.map(([id]) => id),
@@ -106,13 +105,13 @@ export async function findLeftovers({ store, index }: Repository, now: number): 
 }
 
 /** Where the snapshot is there already, that stands, and the pending blob has served its purpose. */
-export async function clearPending(repository: Repository, id: string): Promise<void> {
+export async function clearPending(repository: View, id: string): Promise<void> {
   await withRoom(repository, () => createSnapshot(repository, id, encodeTombstone()));
   await repository.store.delete(blobName("pending", id));
 }
 
 /** Undefined if the author's verdict is there but cannot be read. */
-async function settle(repository: Repository, id: string): Promise<Verdict | undefined> {
+async function settle(repository: View, id: string): Promise<Verdict | undefined> {
   const { blobs } = repository;
   const name = blobName("verdicts", id);
   if (await withRoom(repository, () => blobs.create(name, encodeVerdict("abort"))) === "created") {
@@ -127,7 +126,7 @@ async function settle(repository: Repository, id: string): Promise<Verdict | und
  * notice has to stay: it then goes on keeping archives off its packs, until the last of them has gone.
  */
 export async function clearNotice(
-  repository: Repository,
+  repository: View,
   { id, packs: noticed }: PruneNotice,
   holdsOnlyCopy: (pack: Pack) => boolean,
 ): Promise<Pack[] | undefined> {
@@ -146,7 +145,7 @@ export async function clearNotice(
  * Clears a notice that cannot be read, and so stops every archive. Its prune is cancelled. If that has decided
  * already, a new notice takes over the verdict first. Returns false if the verdict cannot be read either.
  */
-export async function replaceNotice(repository: Repository, id: string): Promise<boolean> {
+export async function replaceNotice(repository: View, id: string): Promise<boolean> {
   const { store, blobs } = repository;
   const verdict = await settle(repository, id);
   if (!verdict) return false;
@@ -163,7 +162,7 @@ export async function replaceNotice(repository: Repository, id: string): Promise
  * counts only if this prune wrote it, or has read and verified it.
  */
 export async function findReplaceable(
-  repository: Repository,
+  repository: View,
   inventory: Inventory,
   packs: readonly Pack[],
   { retrieval, signal }: { retrieval: Retrieval; signal?: AbortSignal },

@@ -4,7 +4,7 @@ import type { ChunkId, PackName } from "../../format/ids.ts";
 import { type Frame, packOfTable, type TableOfContents } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { idsIn, keepChunks } from "../../repository/read/frame_runs.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import type { WrittenPack } from "../../repository/write/upload_packs.ts";
 import { blockedByDamage, type Needs } from "./needs.ts";
 
@@ -40,11 +40,11 @@ export class Inventory {
   readonly written = new Map<PackName, Pack>();
   readonly #holders: (Pack | undefined)[] = [undefined];
 
-  private constructor(private readonly repository: Repository, private readonly needs: Needs) {}
+  private constructor(private readonly repository: View, private readonly needs: Needs) {}
 
   /** Fails if a snapshot lacks a chunk. */
   static async take(
-    repository: Repository,
+    repository: View,
     needs: Needs,
     signal?: AbortSignal,
   ): Promise<Inventory> {

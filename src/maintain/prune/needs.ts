@@ -10,7 +10,7 @@ import { markDamaged } from "../../repository/index/damage_marks.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
 import { storedTrees } from "../../repository/read/metadata_reader.ts";
 import { type OpenedFrame, type PackSource, readPackFrames } from "../../repository/read/read_frames.ts";
-import type { Repository, View } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import { type Gap, NeededChunks } from "../../repository/tree/needed_chunks.ts";
@@ -31,7 +31,7 @@ export class Needs {
 
   /** The snapshots in `without` are taken as forgotten. */
   constructor(
-    private readonly repository: Repository,
+    private readonly repository: View,
     private readonly accepted: AcceptedLoss,
     private readonly without: ReadonlySet<string>,
     signal?: AbortSignal,
@@ -114,7 +114,10 @@ export class Needs {
     );
     if (fault) throw blockedByDamage(`snapshot ${shortId(fault.id)} cannot be read: ${fault.reason}`);
     const marked = new Set(this.snapshots.map(({ id }) => id)).union(this.without);
-    return list.snapshots.filter(({ id }) => !marked.has(id)).sort((a, b) => b.time.localeCompare(a.time));
+    // One that was replaced comes back if its replacement is forgotten.
+    return [...list.snapshots, ...list.replaced].filter(({ id }) => !marked.has(id)).sort((a, b) =>
+      b.time.localeCompare(a.time)
+    );
   }
 }
 

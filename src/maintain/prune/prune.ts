@@ -10,12 +10,12 @@ import { totalSize } from "../../base/buffers.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { DAY } from "../../base/time.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
-import type { Repository } from "../../repository/repository.ts";
+import type { View } from "../../repository/repository.ts";
 import { completeTables } from "../../repository/save_index.ts";
+import { deleteAll } from "../../repository/sealed_blobs.ts";
 import type { SnapshotList } from "../../repository/snapshots.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
-import { deleteAll } from "../delete_all.ts";
 import { unlessFull, withRoom } from "../room.ts";
 import { Compaction, type CompactionOptions } from "./compact.ts";
 import {
@@ -81,7 +81,7 @@ class Prune {
 
   constructor(
     private readonly context: Context,
-    private readonly repository: Repository,
+    private readonly repository: View,
     private readonly options: PruneOptions,
   ) {
     this.#now = options.now ?? Date.now();
@@ -223,7 +223,7 @@ class Prune {
 /** Deletes what no snapshot and no running archive needs. It may be killed at any moment. */
 export async function prunePacks(
   context: Context,
-  repository: Repository,
+  repository: View,
   options: PruneOptions,
 ): Promise<Pruned> {
   const run = new Prune(context, repository, options);

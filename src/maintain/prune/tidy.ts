@@ -4,13 +4,12 @@ import type { PackName } from "../../format/ids.ts";
 import { decodeIndex, type IndexRecord, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
 import { packOfTable } from "../../format/table_of_contents.ts";
 import { listFolder } from "../../repository/layout.ts";
-import { readsAtOnce } from "../../repository/sealed_blobs.ts";
-import type { Repository } from "../../repository/repository.ts";
+import { deleteAll, readsAtOnce } from "../../repository/sealed_blobs.ts";
+import type { View } from "../../repository/repository.ts";
 import { INDEX_TARGET_BYTES, tableRecords, writeIndexBlobs } from "../../repository/save_index.ts";
 import { cachedSnapshot, type SnapshotList } from "../../repository/snapshots.ts";
 import { COPY_LIFETIME } from "../../retrieval/claims.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { deleteAll } from "../delete_all.ts";
 import { WORTH_MERGING } from "./plan.ts";
 
 function isExpired({ created, tierChanged = created, rehydrating }: BlobInfo, now: number): boolean {
@@ -18,13 +17,13 @@ function isExpired({ created, tierChanged = created, rehydrating }: BlobInfo, no
 }
 
 /** The rehydrated copies that no restore has come back for. */
-export async function expiredCopies({ store }: Repository, now: number): Promise<BlobInfo[]> {
+export async function expiredCopies({ store }: View, now: number): Promise<BlobInfo[]> {
   return [...(await listFolder(store, "rehydrated")).values()].filter((blob) => isExpired(blob, now));
 }
 
 /** Removes what refers only to packs and snapshots that are gone, and merges `index/`. Gives the index blobs replaced. */
 export async function tidy(
-  repository: Repository,
+  repository: View,
   snapshots: SnapshotList,
   now: number,
 ): Promise<number> {
@@ -58,7 +57,7 @@ interface IndexBlob {
 }
 
 /** Undefined for one that has gone, or is damaged and so for repair. */
-async function readIndexBlob({ blobs }: Repository, blob: BlobInfo): Promise<IndexBlob | undefined> {
+async function readIndexBlob({ blobs }: View, blob: BlobInfo): Promise<IndexBlob | undefined> {
   const records = await blobs.decode(blob.name, MAX_INDEX_BYTES, (bytes) => {
     const records = decodeIndex(bytes).map((record): [string, number] => [
       record.kind === "table" ? packOfTable(record.bytes) : record.id,
@@ -75,7 +74,7 @@ async function readIndexBlob({ blobs }: Repository, blob: BlobInfo): Promise<Ind
  * so that no table in it is of a pack too new to be known. Gives how many blobs it replaced.
  */
 export async function mergeIndex(
-  repository: Repository,
+  repository: View,
   listed: Iterable<BlobInfo>,
   snapshots: ReadonlyMap<string, BlobInfo>,
 ): Promise<number> {

@@ -130,7 +130,7 @@ export class NeededChunks {
   readonly #offered: ChunkRows;
 
   constructor({ local, trees }: Pick<View, "local" | "trees">, signal?: AbortSignal) {
-    this.#database = local.scratch(SCHEMA);
+    this.#database = local.newScratch().sql(SCHEMA);
     this.#marker = new TreeMarker(this.#database, trees);
     this.#appended = new ChunkRows(this.#database);
     this.#offered = new ChunkRows(this.#database);

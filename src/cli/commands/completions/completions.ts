@@ -3,13 +3,12 @@ import { EXIT } from "../../../api/outcome.ts";
 import { utf8 } from "../../../base/buffers.ts";
 import { type Define, type Session, setAction } from "../../command.ts";
 import { addFlags } from "../../flags.ts";
-import { buildProgram } from "../../program.ts";
 import { modelCommands } from "./model.ts";
 import { SCRIPTS } from "./scripts.ts";
 
 async function completions(session: Session, shell: string): Promise<number> {
   const { output } = session;
-  const script = SCRIPTS[shell](modelCommands(await buildProgram(session, () => true)));
+  const script = SCRIPTS[shell](modelCommands(await session.wholeProgram()));
   if (output.flags.json) output.summary({ shell, script }, []);
   else output.bytes(utf8(script));
   return EXIT.ok;
