@@ -16,6 +16,7 @@ import { hasRoom, sqliteCode } from "../base/sqlite.ts";
 import { formatDuration } from "../base/text.ts";
 import { systemReason } from "../files/file_system.ts";
 import type { RepositorySettings } from "../format/repository_config.ts";
+import type { Secrets } from "../format/secrets.ts";
 import { DEFAULT_SETTINGS } from "../repository/configs.ts";
 import type { OpenedKey } from "../repository/keys.ts";
 import { acceptedRepositories } from "../repository/known_locations.ts";
@@ -162,7 +163,12 @@ export class Connection {
   #key?: OpenedKey;
   #unlocking?: Promise<unknown>;
 
-  constructor(readonly settings: ConnectionSettings, readonly caller: Caller) {}
+  /** `fallback` is asked for a passphrase where the settings and the environment give none. */
+  constructor(
+    readonly settings: ConnectionSettings,
+    readonly caller: Caller,
+    private readonly fallback?: () => { passphrase: string; origin: string } | undefined,
+  ) {}
 
   /** The location as it was given. */
   get location(): string | undefined {
@@ -249,6 +255,7 @@ export class Connection {
     access: JobAccess,
     wantsPassphrase: boolean,
     settings: RepositorySettings = DEFAULT_SETTINGS,
+    secrets?: Secrets,
   ): Promise<{ repository: Repository; note?: string }> {
     const { location } = access.store;
     if (!wantsPassphrase && access.passphrase !== undefined) {
@@ -266,7 +273,7 @@ export class Connection {
       );
     }
     if (isTyped) access.passphrase = await this.caller.ask!.newPassphrase(location);
-    const { repository, created } = await createRepository(access, settings);
+    const { repository, created } = await createRepository(access, settings, secrets);
     this.#passphrase = access.passphrase;
     // Whoever typed the passphrase has just had this advice.
     const advice = isTyped
@@ -283,11 +290,11 @@ export class Connection {
   }
 
   /** Returns an empty repository that goes with the job, in place of the one that a dry run would create. */
-  async standIn({ signal }: Watcher, { cleanUp }: JobAccess): Promise<Repository> {
+  async standIn({ signal }: Watcher, { cleanUp }: JobAccess, secrets?: Secrets): Promise<Repository> {
     const folder = temporaryFolder(cleanUp);
     const store = await openStore(join(folder, "repository"), { env: this.caller.env, signal });
     const access = { store, cacheDirectory: folder, askPassphrase: () => Promise.resolve("") };
-    return (await createRepository(access, DEFAULT_SETTINGS)).repository;
+    return (await createRepository(access, DEFAULT_SETTINGS, secrets)).repository;
   }
 
   /** Returns a store that the job's signal cancels. It makes no request. */
@@ -328,10 +335,13 @@ export class Connection {
     const { signal } = context;
     const warn = (message: string): void => context.emit({ kind: "warning", message });
     const store = await this.openStore(context);
+    const origin = passphraseOrigin({ env }, settings);
+    const fallback = origin === undefined ? this.fallback?.() : undefined;
     const access: JobAccess = {
       ...{ store, cleanUp, acceptsAny: options.acceptsAny, onWarning: warn },
-      passphrase: this.#passphrase ?? await givenPassphrase({ env, signal }, settings),
-      passphraseOrigin: passphraseOrigin({ env }, settings),
+      passphrase: this.#passphrase ?? fallback?.passphrase ??
+        await givenPassphrase({ env, signal }, settings),
+      passphraseOrigin: origin ?? fallback?.origin,
       cacheDirectory: usableCache(cacheDirectory(env, settings.cacheDir), warn, cleanUp),
       stateDirectory: stateDirectory(env),
       askPassphrase: () => this.#askPassphrase(access, false),

@@ -16,6 +16,7 @@ export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["export", "write a snapshot as a tar stream", () => import("./commands/export.ts")],
   ["mount", "show the snapshots as folders", () => import("./commands/mount.ts")],
   ["stats", "show sizes and costs", () => import("./commands/stats.ts")],
+  ["copy", "copy snapshots to another repository", () => import("./commands/copy.ts")],
   ["check", "look for damage", () => import("./commands/check.ts")],
   ["repair", "mend damage", () => import("./commands/repair.ts")],
   ["tag", "add tags to snapshots, or remove them", () => import("./commands/tag.ts")],

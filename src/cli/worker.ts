@@ -1,6 +1,7 @@
 import { serveTasks } from "../base/workers.ts";
 
 serveTasks({
+  copy: async () => (await import("../maintain/copy/frame_tasks.ts")).copyTasks,
   frames: async () => (await import("../repository/write/frame_tasks.ts")).frameTasks,
   match: async () => (await import("../local/compare.ts")).matchTasks,
   read: async () => (await import("../archive/read/read_tasks.ts")).readTasks,

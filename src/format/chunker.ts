@@ -2,6 +2,8 @@ import { KiB, MiB, viewOf } from "../base/buffers.ts";
 
 export const MIN_CHUNK_BYTES = 256 * KiB;
 export const MAX_CHUNK_BYTES = 4 * MiB;
+/** A file under this size is one chunk. */
+export const DEFAULT_SMALL_FILE_SIZE = 1 * MiB;
 
 // FastCDC: cuts are rare before this size and likely after it, which gives about 1 MiB on average.
 const NORMAL_BYTES = 832 * KiB;

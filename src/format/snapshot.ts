@@ -109,8 +109,8 @@ export function originalId({ id, original }: Pick<Snapshot, "id" | "original">):
 }
 
 /** Whether the snapshot's id, or one that it had before, starts with `prefix`. */
-export function answersTo({ id, replaces = [] }: Snapshot, prefix: string): boolean {
-  return id.startsWith(prefix) || replaces.some((earlier) => earlier.startsWith(prefix));
+export function answersTo({ id, original = id, replaces = [] }: Snapshot, prefix: string): boolean {
+  return [id, original, ...replaces].some((each) => each.startsWith(prefix));
 }
 
 /** Returns a draft that, under any new id, still counts as this snapshot. */

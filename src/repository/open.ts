@@ -1,7 +1,7 @@
 import { FirnError } from "../base/errors.ts";
 import { Keyring } from "../format/keyring.ts";
 import { encodeConfig, type RepositoryConfig, type RepositorySettings } from "../format/repository_config.ts";
-import { newSecrets } from "../format/secrets.ts";
+import { newSecrets, type Secrets } from "../format/secrets.ts";
 import type { Store } from "../store/store.ts";
 import { yieldToEvents } from "../base/stages.ts";
 import {
@@ -216,15 +216,16 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
 
 /**
  * Makes a repository where `findRepository` found none, its key wrapped under `access.passphrase` if there
- * is one. The loser of a race opens the winner's.
+ * is one. The loser of a race opens the winner's. A copy of another repository is given that one's `secrets`.
  */
 export async function createRepository(
   access: Access,
   settings: RepositorySettings,
+  secrets?: Secrets,
 ): Promise<{ repository: Repository; created: boolean }> {
   const { store, cacheDirectory } = access;
   await store.prepare();
-  const keys = new Keyring(await newSecrets());
+  const keys = new Keyring(secrets ?? await newSecrets());
   const keyId = await addKey(store, keys.secrets, access.passphrase, settings.indexTier);
   const bytes = encodeConfig(settings, keys);
   if (await store.create(CONFIG_BLOB, bytes, settings.indexTier) === "exists") {

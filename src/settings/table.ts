@@ -170,6 +170,7 @@ export const FORCE = group("Options", {
     helpFor: {
       run: "archive even if a guard objects to the source",
       forget: "also forget the last copy of a cloud-only file",
+      copy: "with --snapshot: copy it even if the destination has forgotten it",
     },
   }),
 });
@@ -204,6 +205,7 @@ export const ONE_SNAPSHOT = group("Options", {
       default: "latest",
       helpFor: {
         stats: "only this one: latest, latest~N, an id, or a date",
+        copy: "only this one: latest, latest~N, an id, or a date",
         mount: "only this one: latest, latest~N, an id, or a date",
       },
     },
@@ -297,6 +299,7 @@ export const STORING = group("Reading and storing", {
     default: "the repository's",
     helpFor: {
       init: "where file content goes: hot, cool, cold or archive (the default)",
+      copy: "where file content goes: hot, cool, cold or archive (default: the destination's)",
       repair: "for file content stored again (default: that of the damaged pack)",
       run: `where file content goes: ${TIERS.join(", ")}`,
     },
@@ -361,7 +364,10 @@ export const PRUNING = group("Options", {
     { default: "30" },
   ),
   "from": setting(FOLDER, "take the live chunks for compaction from these files", {
-    helpFor: { repair: "look for lost chunks in this folder's files, whatever they are called" },
+    helpFor: {
+      repair: "look for lost chunks in this folder's files, whatever they are called",
+      copy: "take what is in the Archive tier from this folder's files, where they have it",
+    },
   }),
   "rehydrate": setting(TOGGLE, "rehydrate offline packs to compact them, at a price that is shown first"),
 });
@@ -387,6 +393,24 @@ export const REPAIRING = group("Options", {
     "give up what stays lost, so that check passes and prune may run",
     FLAG_ONLY,
   ),
+});
+
+export const COPYING = group("Destination", {
+  "to": setting(valueType("location", "location"), "the repository to copy to; created if it is empty", {
+    only: "flag",
+    secret: true,
+  }),
+  "to-passphrase-file": setting(
+    FILE,
+    "read its passphrase from a file (FIRN_TO_PASSPHRASE holds it directly; default: the source's)",
+    FLAG_ONLY,
+  ),
+  "to-no-passphrase": setting(TOGGLE, "it has no passphrase", {
+    only: "flag",
+    excludes: ["to-passphrase-file"],
+  }),
+  "to-env-file": setting(FILE, "read its credentials from this file of variables", FLAG_ONLY),
+  "new-secrets": setting(TOGGLE, "create it with secrets of its own, and encrypt everything anew"),
 });
 
 // Unattended runs

@@ -5,7 +5,7 @@ import { shortId } from "../../format/ids.ts";
 import { isCacheCorruption } from "../../repository/local_state.ts";
 import type { Locks } from "./locks.ts";
 
-export type RunCommand = "archive" | "restore" | "check" | "prune";
+export type RunCommand = "archive" | "restore" | "check" | "prune" | "copy";
 
 /** "Interrupted" is by Ctrl-C or SIGTERM; "killed" is a run that never got to say how it ended. */
 export type RunResult =
@@ -29,7 +29,7 @@ export interface Run {
   result: RunResult;
   exitCode: number | null;
   error: string | null;
-  /** An archive that stored a snapshot or found nothing changed, whatever went wrong afterwards. */
+  /** An archive that stored a snapshot or found nothing changed, whatever went wrong afterwards, or a whole copy. */
   committed: boolean;
   /** The plain fields of the command's JSON. */
   summary: Record<string, string | number | boolean>;
@@ -113,7 +113,7 @@ export function recentRuns(database: Database, name: string | undefined, limit: 
 
 /** A check or a prune is about a repository, whichever backup's schedule started it. */
 function latestOfEachJob(database: Database, condition: string): Run[] {
-  const job = "command, repository, iif(command = 'archive', name, NULL)";
+  const job = "command, repository, iif(command IN ('archive', 'copy'), name, NULL)";
   return database.all<Row>(
     `SELECT * FROM runs WHERE rowid IN
        (SELECT max(rowid) FROM runs WHERE ${condition} GROUP BY ${job}) ORDER BY rowid`,
@@ -192,6 +192,12 @@ export function withStateDatabase<Result>(
 export function achievement({ command, committed, summary }: Run): string {
   const { status, snapshot, files, bytesUploaded, restored } = summary;
   if (command === "restore" && restored !== undefined) return `${plural(Number(restored), "file")} restored`;
+  if (command === "copy" && summary.copied !== undefined) {
+    const sent = `${plural(Number(summary.copied), "snapshot")} copied, ${
+      formatBytes(Number(bytesUploaded))
+    } sent`;
+    return status === "unchanged" ? "nothing to copy" : sent;
+  }
   if (!committed) return "";
   if (status === "unchanged") return "nothing changed";
   const id = typeof snapshot === "string" ? `${shortId(snapshot)}, ` : "";

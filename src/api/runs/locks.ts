@@ -68,6 +68,15 @@ export function lockForArchive(locks: Locks, location: string, name: string, sou
   if (source !== undefined) locks.share(["source", realPath(source)]);
 }
 
+/** Two copies at once could each bring the same snapshot. */
+export function lockForCopy(locks: Locks, destination: string, name: string): void {
+  if (locks.take(["copy", destination, name])) return;
+  throw new SkippedError(
+    "busy",
+    `Skipped: the same copy to ${destination} is already running on this machine.`,
+  );
+}
+
 export function lockForRestore(locks: Locks, location: string, name: string): void {
   locks.share(["restore", location, name]);
 }

@@ -18,7 +18,7 @@ import {
   saveRun,
   withStateDatabase,
 } from "./history.ts";
-import { lockForArchive, lockForRestore, Locks, lockTarget } from "./locks.ts";
+import { lockForArchive, lockForCopy, lockForRestore, Locks, lockTarget } from "./locks.ts";
 
 /** What the history keeps of a job's result. */
 export interface RunAccount {
@@ -110,6 +110,7 @@ export class RunRecord {
     this.#write(`started on ${repository}`);
     this.#attempt(() => {
       if (command === "archive") lockForArchive(this.#locks, repository, name ?? "", folder);
+      if (command === "copy") lockForCopy(this.#locks, repository, name ?? "");
       if (command === "restore" && folder !== undefined) lockTarget(this.#locks, folder);
     });
   }
@@ -145,8 +146,8 @@ export class RunRecord {
       value !== undefined && typeof value !== "object"
     );
     const summary = Object.assign(this.run.summary, Object.fromEntries(plain));
-    this.run.committed ||= this.run.command === "archive" &&
-      (summary.status === "created" || summary.status === "unchanged");
+    this.run.committed ||= ["archive", "copy"].includes(this.run.command) &&
+      ["created", "copied", "unchanged"].includes(String(summary.status));
   }
 
   finish(exitCode: number, error: string | null): void {

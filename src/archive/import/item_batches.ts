@@ -2,10 +2,10 @@
 // tar file. Both hand their files to `ItemBatches`, which makes the chunks that an archive of a folder would make.
 import { type Bytes, MiB } from "../../base/buffers.ts";
 import type { RelativePath } from "../../files/names.ts";
+import { DEFAULT_SMALL_FILE_SIZE } from "../../format/chunker.ts";
 import type { Entry } from "../../format/entry.ts";
 import { DATA_LANE } from "../../repository/write/chunk_stream.ts";
 import { type Item, ITEMS_PER_BATCH, type Known, type SourceBatch } from "../items.ts";
-import { DEFAULT_SMALL_FILE_SIZE } from "../read/read_files.ts";
 import { type ContentPart, segmentsOf } from "../read/segments.ts";
 import type { Attempt } from "../source.ts";
 

@@ -2,6 +2,7 @@
 import { KiB, MiB, release } from "../../base/buffers.ts";
 import { generatorStage, mapInOrder, type Stage } from "../../base/stages.ts";
 import type { TaskRunner } from "../../base/workers.ts";
+import { DEFAULT_SMALL_FILE_SIZE } from "../../format/chunker.ts";
 import { LISTED_BUT_MISSING, type SourceFiles, standIn } from "../folder/source_files.ts";
 import type { HardLinks } from "../hashcache/backup_cache.ts";
 import { adopt, fingerprintIn, sameCtimeAndInode, sameSizeAndMtime } from "../hashcache/hashcache.ts";
@@ -107,8 +108,6 @@ export function confirmFingerprints(
     return batch as Unread;
   });
 }
-
-export const DEFAULT_SMALL_FILE_SIZE = 1 * MiB;
 
 /** A dozen such buffers wait along the chain when the store or the sealing is slow. */
 const JOB_BYTES = 2 * MiB;

@@ -225,7 +225,7 @@ export type OpenPlannedRun<Use> = (
  * the runs in memory. What it fails to read goes back to the plan, also when it throws because the pack has gone
  * offline. `threads` says how many tasks of `open` run at once.
  */
-function plannedPackReader<Use>(
+export function plannedPackReader<Use>(
   plan: FetchPlan<Use>,
   open: OpenPlannedRun<Use>,
   threads: number,

@@ -1,0 +1,325 @@
+// Brings the file content of trees to the destination: first a plan of what it lacks, then the price, then the bytes.
+import { MiB, totalLength } from "../../base/buffers.ts";
+import { pauser } from "../../base/concurrency.ts";
+import { type Context, startPhase } from "../../base/context.ts";
+import { DamageError } from "../../base/errors.ts";
+import type { DiskList, DiskMap, DiskSet, Scratch } from "../../base/scratch.ts";
+import type { ChunkRef } from "../../format/bundle.ts";
+import { MIN_CHUNK_BYTES } from "../../format/chunker.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { ChunkId, PackName } from "../../format/ids.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
+import { LocalChunks } from "../../local/find_chunks.ts";
+import { isOffline } from "../../repository/index/chunk_index.ts";
+import { ChunkCache } from "../../repository/read/chunk_cache.ts";
+import { FetchPlan, plannedPackReader } from "../../repository/read/fetch_plan.ts";
+import type { PackNeed } from "../../repository/read/frame_runs.ts";
+import type { View } from "../../repository/repository.ts";
+import type { Lane } from "../../repository/write/chunk_stream.ts";
+import { PendingError } from "../../retrieval/options.ts";
+import { isReadable } from "../../retrieval/pack_states.ts";
+import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";
+import { copyTasks } from "./frame_tasks.ts";
+import { moveFrames } from "./move_frames.ts";
+import type { Output } from "./output.ts";
+import type { Recutter, Translation } from "./translation.ts";
+
+const OPEN_FRAME_BYTES = 24 * MiB;
+const NOT_STORED = "No pack holds its content.";
+
+export interface Route extends Context {
+  source: View;
+  destination: View;
+  /** The source's. */
+  retrieval: Retrieval;
+  translation: Translation;
+  output: Output;
+  scratch: Scratch;
+  /** A folder that may hold what the source has only in the Archive tier, or has lost. */
+  from?: string;
+  dryRun?: boolean;
+}
+
+/** Of the content that the destination lacked, before compression. */
+export interface ContentCounts {
+  chunks: number;
+  bytes: number;
+  /** The part that came from the folder. */
+  localBytes: number;
+}
+
+/** A chunk that the source cannot give. */
+export interface Loss {
+  id: ChunkId;
+  reason: string;
+}
+
+export class ContentCopy {
+  readonly counts: ContentCounts = { chunks: 0, bytes: 0, localBytes: 0 };
+  /** By the id of the chunk or, for a file that is cut anew, of its content. */
+  readonly losses: DiskMap<Loss>;
+  readonly #seen: DiskSet;
+  /** The chunks that stay whole. */
+  readonly #whole: DiskSet<ChunkId>;
+  readonly #fetches: FetchPlan<0>;
+  /** The files that are cut anew, their chunks, and the packs of those. */
+  readonly #largeFiles: DiskList<Entry>;
+  readonly #pieces: DiskSet<ChunkId>;
+  readonly #packsOfPieces = new Map<PackName, PackNeed>();
+  /** What is looked for in the folder first. */
+  readonly #deferred: DiskList<ChunkRef & { isPiece: boolean }>;
+
+  constructor(private readonly route: Route) {
+    const { source, scratch, retrieval } = route;
+    this.losses = scratch.map();
+    [this.#seen, this.#whole, this.#pieces] = [scratch.set(), scratch.set(), scratch.set()];
+    [this.#largeFiles, this.#deferred] = [scratch.list(), scratch.list()];
+    this.#fetches = new FetchPlan(source, scratch, { copiesOf: (id) => retrieval.states.copiesOf(id) });
+  }
+
+  /** Goes on past damage. What it could not bring is then missing at the destination. */
+  async copy(snapshots: readonly Snapshot[]): Promise<void> {
+    const { route, route: { retrieval, output, from, dryRun } } = this;
+    startPhase(route, "Comparing the repositories");
+    for (const { root } of snapshots) await this.#plan(root);
+    using local = this.#deferred.isEmpty ? undefined : await this.#searchFolder(from!, snapshots);
+    startPhase(route, "Copying", { bytes: 0, totalBytes: this.counts.bytes });
+    await this.#fetches.retryFailed();
+    const needs = new Map(this.#fetches.needs().map((need) => [need.pack.name, need]));
+    for (const [name, { pack, bytes, reads }] of this.#packsOfPieces) {
+      const other = needs.get(name) ?? { bytes: 0, reads: 0 };
+      needs.set(name, { pack, bytes: bytes + other.bytes, reads: reads + other.reads });
+    }
+    await retrieval.plan(needs.values());
+    if (!dryRun) {
+      await retrieval.agree();
+      if (local) await this.#takeWholeChunks(local);
+      const isRecut = await this.#recutLargeFiles(local);
+      await this.#fetchWholeChunks((name) => isRecut || !this.#packsOfPieces.has(name));
+      if (isRecut) { for (const { pack } of this.#packsOfPieces.values()) await retrieval.done(pack); }
+    }
+    await output.flush();
+    for (const lost of this.#fetches.takeLost()) {
+      for (const { id, reason } of lost) this.losses.set(id, { id, reason });
+    }
+  }
+
+  async #plan(root: Entry): Promise<void> {
+    const { translation, signal, progress } = this.route;
+    const pause = pauser(signal);
+    for await (const visits of translation.trees.walkDistinct(root, this.#seen, { onDamage() {} })) {
+      const files = visits.map(({ entry }) => entry).filter(({ kind, content }) =>
+        kind === "file" && content
+      );
+      const small = files.filter((file) => translation.isOneChunk(file));
+      this.#planWhole(small.map(({ content, size }) => ({ id: content!.id, length: size })));
+      for (const file of files) {
+        if (translation.isOneChunk(file) || !this.#seen.add(`file ${file.content!.id}`)) continue;
+        // The damage is met again, and reported, when the listings are built.
+        await this.#planLarge(file).catch((error) => error instanceof DamageError || Promise.reject(error));
+        await pause();
+      }
+      progress.files = (progress.files ?? 0) + files.length;
+      await pause();
+    }
+  }
+
+  #planWhole(chunks: readonly ChunkRef[]): void {
+    const stored = this.route.translation.storedAs(chunks.map(({ id }) => id));
+    for (const [at, chunk] of chunks.entries()) {
+      if (!stored[at] && this.#whole.add(chunk.id) && this.#need(chunk, false)) this.#fetch(chunk.id);
+    }
+  }
+
+  async #planLarge(file: Entry): Promise<void> {
+    const { translation } = this.route;
+    let known = 0;
+    if (!translation.sharesSecrets) {
+      for await (const { length } of translation.recut(file)) known += length;
+      if (known === file.size) return;
+      this.#largeFiles.add(file);
+    }
+    let end = 0;
+    for await (const pieces of translation.trees.pieces(file)) {
+      const chunks = pieces.filter((piece): piece is ChunkRef => (end += piece.length) > known && !!piece.id);
+      if (translation.sharesSecrets) this.#planWhole(chunks);
+      else {
+        // Where the cuts fall in step with an earlier version's again shows only while the file is read.
+        for (const chunk of chunks) {
+          if (this.#pieces.add(chunk.id) && this.#need(chunk, true)) this.#foresee(chunk.id);
+        }
+      }
+    }
+  }
+
+  /** Counts a chunk that is to be read. Returns false if the folder is to be searched for it first. */
+  #need({ id, length }: ChunkRef, isPiece: boolean): boolean {
+    const { from, retrieval } = this.route;
+    this.counts.chunks++;
+    this.counts.bytes += length;
+    if (from === undefined) return true;
+    const pack = this.#fetches.locate(id)?.pack;
+    if (pack && (pack.fault ?? "noticed") === "noticed" && isReadable(retrieval.states.of(pack))) return true;
+    this.#deferred.add({ id, length, isPiece });
+    return false;
+  }
+
+  #fetch(id: ChunkId): void {
+    if (!this.#fetches.add(id, 0)) this.#fetches.addMissing(id, 0, NOT_STORED);
+  }
+
+  #foresee(id: ChunkId): void {
+    const copy = this.#fetches.locate(id);
+    if (!copy) return;
+    const need = this.#packsOfPieces.getOrInsert(copy.pack.name, { pack: copy.pack, bytes: 0, reads: 0 });
+    need.bytes = Math.min(need.bytes + copy.frame.length, copy.pack.blob.size);
+    need.reads++;
+  }
+
+  #laneOf(id: ChunkId): Lane {
+    const copy = this.#fetches.locate(id);
+    return {
+      kind: "data",
+      compress: copy?.frame.codec !== "raw",
+      group: this.route.output.groupOf(copy?.pack),
+    };
+  }
+
+  /** Plans from the source what the folder turns out not to have. */
+  async #searchFolder(folder: string, snapshots: readonly Snapshot[]): Promise<LocalChunks> {
+    const { source, signal } = this.route;
+    startPhase(this.route, "Looking for local files");
+    const onUnreadable = ({ message }: Error): void => this.route.emit({ kind: "warning", message });
+    const local = await LocalChunks.find(source, this.#deferredChunks(), {
+      folder,
+      snapshots,
+      signal,
+      onUnreadable,
+    });
+    for (const { id, length, isPiece } of this.#deferredChunks()) {
+      if (local.has(id)) this.counts.localBytes += length;
+      else if (isPiece) this.#foresee(id);
+      else this.#fetch(id);
+    }
+    return local;
+  }
+
+  #deferredChunks(): IteratorObject<ChunkRef & { isPiece: boolean }> {
+    return this.#deferred.batches().flatMap((chunks) => chunks);
+  }
+
+  async #takeWholeChunks(local: LocalChunks): Promise<void> {
+    const { destination, translation, output, signal, progress } = this.route;
+    const pause = pauser(signal);
+    for (const { id: sourceId, length, isPiece } of this.#deferredChunks()) {
+      if (isPiece || !local.has(sourceId)) continue;
+      const bytes = local.read(sourceId);
+      if (!bytes) {
+        this.counts.localBytes -= length;
+        this.#fetch(sourceId);
+        continue;
+      }
+      const id = translation.sharesSecrets ? sourceId : destination.keys.chunkId("data", bytes);
+      translation.learn([{ sourceId, id }]);
+      progress.bytes! += length;
+      const small = this.#fetches.locate(sourceId)?.frame.plainLength !== length;
+      await output.write({ chunks: [{ id, bytes, small, lane: this.#laneOf(sourceId) }], spent: [bytes] });
+      await pause();
+    }
+  }
+
+  /** A file is cut from start to end, so its packs must all be online. Returns false if they are not yet. */
+  async #recutLargeFiles(local?: LocalChunks): Promise<boolean> {
+    const { source, retrieval, translation, output, scratch, signal, progress } = this.route;
+    if (this.#largeFiles.isEmpty) return true;
+    const readers = new Map<PackName, Promise<PackReader>>();
+    using chunks = new ChunkCache(source, {
+      capacity: OPEN_FRAME_BYTES,
+      copiesOf: (id) => retrieval.states.copiesOf(id),
+      notStored: () => NOT_STORED,
+      // After damage or a prune, a chunk's next copy may lie in a pack that was not priced.
+      sourceOf: (pack) => ({
+        pack,
+        read: async (range) =>
+          (await readers.getOrInsertComputed(
+            pack.name,
+            async () =>
+              retrieval.bringOnline(await retrieval.plan([{ pack, bytes: range.length, reads: 1 }])),
+          ))(pack, range),
+      }),
+    });
+    const sent = scratch.set<ChunkId>();
+    let reading: ChunkId | undefined;
+    const recutter: Recutter = {
+      wasSent: (id) => sent.has(id),
+      read: async (chunk, next) => {
+        signal.throwIfAborted();
+        for (const { id } of [chunk, ...next]) if (!local?.has(id)) chunks.prefetch(id);
+        const bytes = local?.read(chunk.id) ?? await chunks.read(reading = chunk.id);
+        if (bytes.length !== chunk.length) throw new DamageError("A chunk has the wrong length.");
+        reading = undefined;
+        progress.bytes! += bytes.length;
+        return bytes;
+      },
+      store: (id, bytes, origin) => {
+        sent.add(id);
+        const chunk = { id, bytes, lane: this.#laneOf(origin), small: bytes.length < MIN_CHUNK_BYTES };
+        return output.write({ chunks: [chunk], spent: [bytes] });
+      },
+    };
+    try {
+      const packs = [...this.#packsOfPieces.values()];
+      const reader = Promise.resolve(await retrieval.bringOnline({ packs, quote: retrieval.quote }));
+      for (const { pack } of packs) readers.set(pack.name, reader);
+      const pause = pauser(signal);
+      for (const files of this.#largeFiles.drain()) {
+        for (const file of files) {
+          const { id } = file.content!;
+          try {
+            for await (const _ of translation.recut(file, recutter)) await pause();
+          } catch (error) {
+            if (!(error instanceof DamageError)) throw error;
+            this.losses.set(id, { id: reading ?? id, reason: error.message });
+            reading = undefined;
+          }
+        }
+      }
+      return true;
+    } catch (error) {
+      if (error instanceof PendingError) return false;
+      throw error;
+    } finally {
+      await output.flush();
+    }
+  }
+
+  /** One pack at a time, so that neighbours stay together. `mayGo` says whether a rehydrated copy is of no more use. */
+  async #fetchWholeChunks(mayGo: (pack: PackName) => boolean): Promise<void> {
+    const { source, destination, retrieval, translation, output, workers, progress } = this.route;
+    const tasks = workers.use(copyTasks, {
+      source: source.keys.secrets,
+      destination: destination.keys.secrets,
+    });
+    const readPack = plannedPackReader(
+      this.#fetches,
+      (run, { pack }) =>
+        moveFrames(tasks, run, output.groupOf(pack), (input, { whole, loose }) => {
+          translation.learn("chunks" in input ? loose : []);
+          progress.bytes! += totalLength("chunks" in input ? loose : whole.flatMap(({ chunks }) => chunks));
+          return output.write(input);
+        }),
+      tasks.size,
+    );
+    do {
+      await retrieval.readEach(this.#fetches.needs(), async (delivery) => {
+        const { pack } = delivery;
+        await output.enter(pack);
+        await readPack(delivery);
+        if (!isOffline(pack) || !mayGo(pack.name)) return;
+        // Until then, a run that is killed would have to pay for the pack again.
+        await output.flush();
+        await retrieval.done(pack);
+      });
+    } while (await this.#fetches.retryFailed());
+  }
+}

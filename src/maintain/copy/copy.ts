@@ -1,0 +1,187 @@
+// Copies snapshots from one repository to another. To the destination it is an archive, and to the source a restore,
+// so it needs no lock on either side:
+//
+//   content.ts   plans the file content that the destination lacks, has its price agreed, and brings it
+//   rebuild.ts   builds the listings and chunk lists for it, and finds what could not be brought
+//   place.ts     fits a snapshot into the destination's history; the usual commit then publishes it
+//
+// move_frames.ts and frame_tasks.ts verify each frame on the way, output.ts writes the packs, and translation.ts knows
+// what content is called under other secrets.
+import { type Context, startPhase } from "../../base/context.ts";
+import { FirnError } from "../../base/errors.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import { compareSnapshots, originalId, type Snapshot } from "../../format/snapshot.ts";
+import { Commit } from "../../repository/commit.ts";
+import type { View } from "../../repository/repository.ts";
+import { findOriginals, listSnapshots, readReceipt, type SnapshotList } from "../../repository/snapshots.ts";
+import type { TreeReader } from "../../repository/tree/tree_reader.ts";
+import type { WriteOptions } from "../../repository/write/write_packs.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
+import { readAcceptedLoss, recordLoss } from "../accepted_loss.ts";
+import { ContentCopy, type ContentCounts, type Route } from "./content.ts";
+import { Output } from "./output.ts";
+import { Placement } from "./place.ts";
+import { type Rebuilt, TreeRebuilder } from "./rebuild.ts";
+import { Translation } from "./translation.ts";
+
+/** Each further round means that a prune has deleted what this copy was building on. */
+const MOST_ROUNDS = 5;
+
+export interface TreeCopyOptions extends Pick<WriteOptions, "tier" | "parity"> {
+  /** The source's. */
+  retrieval: Retrieval;
+  from?: string;
+  /** As an archive to the destination would be given it. */
+  smallFileSize?: number;
+  dryRun?: boolean;
+  /** In place of the source's. */
+  trees?: TreeReader;
+  /** Whether a file that lacks this chunk is copied as lost. The destination then accepts that loss. */
+  isGivenUp?(id: ChunkId): boolean;
+}
+
+/** Stores all that the snapshots' trees need, and commits nothing. A dry run returns no trees. */
+export async function copyTrees(
+  context: Context,
+  source: View,
+  destination: View,
+  snapshots: readonly Snapshot[],
+  options: TreeCopyOptions,
+): Promise<{ counts: ContentCounts; trees: Map<Snapshot, Rebuilt> }> {
+  const { retrieval, from, dryRun, smallFileSize, isGivenUp } = options;
+  const { workers, signal } = context;
+  using scratch = source.local.newScratch();
+  await using output = new Output(source, destination, { ...options, workers, signal });
+  const translation = new Translation(source, destination, options.trees ?? source.trees, smallFileSize);
+  const route: Route = {
+    ...context,
+    source,
+    destination,
+    retrieval,
+    translation,
+    output,
+    scratch,
+    from,
+    dryRun,
+  };
+  const content = new ContentCopy(route);
+  await content.copy(snapshots);
+  const trees = new Map<Snapshot, Rebuilt>();
+  if (dryRun) return { counts: content.counts, trees };
+
+  startPhase(context, "Copying the lists of files");
+  const rebuilder = new TreeRebuilder(route, content.losses, isGivenUp);
+  for (const snapshot of snapshots) trees.set(snapshot, await rebuilder.rebuild(snapshot.root));
+  await output.flush();
+  if (isGivenUp && rebuilder.absent.size > 0) {
+    const accepted = await readAcceptedLoss(destination);
+    const unrecorded = (): Iterable<ChunkId> =>
+      Iterator.from(rebuilder.absent).filter((id) => !accepted.hasChunk(id));
+    if (Iterator.from(unrecorded()).some(() => true)) {
+      await recordLoss(destination, { chunks: unrecorded(), packs: [], snapshots: [] });
+    }
+  }
+  return { counts: content.counts, trees };
+}
+
+/** What became of one snapshot of the source. */
+export type SnapshotCopy =
+  /** `copy` is its id at the destination. A dry run has none. `lost` counts files that the source had given up. */
+  | { state: "copied"; copy?: string; lost?: number }
+  | { state: "present"; copy: string }
+  /** At the destination, or at the source while it was being copied. */
+  | { state: "forgotten" }
+  /** Its content is in the Archive tier. */
+  | { state: "waiting" }
+  | { state: "failed"; path: string; reason: string };
+
+export interface CopyOptions extends TreeCopyOptions {
+  /** All the snapshots of the source, listed before its view was taken. */
+  list: SnapshotList;
+  /** Also copies what the destination has forgotten. */
+  revives?: boolean;
+}
+
+export interface Copied {
+  snapshots: Map<Snapshot, SnapshotCopy>;
+  counts: ContentCounts;
+}
+
+/** Copies those of the snapshots that the destination lacks. Damage at the source fails only those that it touches. */
+export async function copySnapshots(
+  context: Context,
+  source: View,
+  destination: View,
+  wanted: readonly Snapshot[],
+  options: CopyOptions,
+): Promise<Copied> {
+  const { retrieval, revives, dryRun } = options;
+  const snapshots = new Map<Snapshot, SnapshotCopy>();
+  const counts: ContentCounts = { chunks: 0, bytes: 0, localBytes: 0 };
+  let list: SnapshotList | undefined;
+  const left = (): Snapshot[] => wanted.filter((snapshot) => !snapshots.has(snapshot));
+
+  async function lookAtDestination(): Promise<SnapshotList> {
+    list = await listSnapshots(destination, "store", list);
+    const found = await findOriginals(destination, list, left().map(originalId));
+    for (const snapshot of left()) {
+      const there = found.get(originalId(snapshot));
+      if (typeof there === "object") snapshots.set(snapshot, { state: "present", copy: there.id });
+      else if (there && !revives) snapshots.set(snapshot, { state: "forgotten" });
+    }
+    return list;
+  }
+
+  async function settleFault(
+    snapshot: Snapshot,
+    { path, reason }: NonNullable<Rebuilt["fault"]>,
+  ): Promise<void> {
+    if (await readReceipt(source, snapshot.id)) snapshots.set(snapshot, { state: "forgotten" });
+    else if (reason) snapshots.set(snapshot, { state: "failed", path: path.join("/") || ".", reason });
+    else if (retrieval.pending) snapshots.set(snapshot, { state: "waiting" });
+  }
+
+  async function round(commit: Commit): Promise<void> {
+    const checkedAt = destination.index.losses;
+    const accepted = await readAcceptedLoss(source);
+    const done = await copyTrees(context, source, destination, left(), {
+      ...options,
+      isGivenUp: accepted.hasChunk,
+    });
+    for (const key of ["chunks", "bytes", "localBytes"] as const) counts[key] += done.counts[key];
+    if (dryRun) return left().forEach((snapshot) => snapshots.set(snapshot, { state: "copied" }));
+    startPhase(context, "Committing");
+    // Hours may have passed, in which another copy has brought some of them.
+    const placement = await Placement.of(source, options.list, await lookAtDestination());
+    for (const snapshot of left().sort(compareSnapshots)) {
+      context.signal.throwIfAborted();
+      const tree = done.trees.get(snapshot)!;
+      if (tree.fault) {
+        await settleFault(snapshot, tree.fault);
+        continue;
+      }
+      const copy = await commit.attempt(placement.draft(snapshot, tree), checkedAt);
+      if (!copy) return;
+      placement.add(copy);
+      snapshots.set(snapshot, { state: "copied", copy: copy.id, lost: tree.lost });
+    }
+  }
+
+  await lookAtDestination();
+  if (left().length > 0) await destination.view();
+  const commit = new Commit(destination);
+  try {
+    for (let rounds = 0; left().length > 0; rounds++) {
+      if (rounds === MOST_ROUNDS) {
+        throw new FirnError(
+          "commit-failed",
+          `Data kept disappearing from ${destination.store.location} during this copy. Run it again.`,
+        );
+      }
+      await round(commit);
+    }
+  } finally {
+    await commit.finish();
+  }
+  return { snapshots: new Map(wanted.map((snapshot) => [snapshot, snapshots.get(snapshot)!])), counts };
+}

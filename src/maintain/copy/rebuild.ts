@@ -1,0 +1,144 @@
+// Builds a tree's listings and chunk lists for the destination, once its content is there. With the same secrets
+// they come out as they were. Each chunk is looked up on the way, so a tree without a fault is whole.
+import { pauser } from "../../base/concurrency.ts";
+import { DamageError } from "../../base/errors.ts";
+import type { DiskMap, DiskSet } from "../../base/scratch.ts";
+import { type Content, ContentBuilder } from "../../format/content.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import { ListingBuilder } from "../../format/listing.ts";
+import { metaChunksInto } from "../../repository/tree/build_listings.ts";
+import { checkDepth } from "../../repository/tree/tree_reader.ts";
+import type { NewChunk } from "../../repository/write/chunk_stream.ts";
+import type { Loss, Route } from "./content.ts";
+
+const CHUNKS_PER_WRITE = 64;
+
+/** The first path whose content the destination lacks. Without a `reason`, the source is not to blame. */
+export interface Fault {
+  path: string[];
+  reason?: string;
+}
+
+/** What stands for a file's content or a folder's listing at the destination. */
+export interface Rebuilt {
+  size: number;
+  content?: Content;
+  /** How many files are newly marked as lost. */
+  lost: number;
+  fault?: Fault;
+}
+
+export class TreeRebuilder {
+  /** The chunks that the new trees name for files that are marked as lost. */
+  readonly absent: DiskSet<ChunkId>;
+  readonly #done: DiskMap<Rebuilt>;
+  readonly #chunks: NewChunk[] = [];
+  readonly #store: ReturnType<typeof metaChunksInto>;
+  readonly #gear: Int32Array;
+  readonly #pause: () => Promise<void>;
+
+  /** A file whose loss `isGivenUp` is marked as lost, and is no fault. */
+  constructor(
+    private readonly route: Route,
+    private readonly losses: DiskMap<Loss>,
+    private readonly isGivenUp?: (id: ChunkId) => boolean,
+  ) {
+    const { scratch, destination: { keys }, signal } = route;
+    [this.absent, this.#done] = [scratch.set(), scratch.map()];
+    this.#store = metaChunksInto(this.#chunks, keys);
+    this.#gear = keys.gearTable();
+    this.#pause = pauser(signal);
+  }
+
+  /** The listings are durable once the output is flushed. */
+  async rebuild(root: Entry): Promise<Rebuilt> {
+    const rebuilt = await this.#entry(root, 0);
+    await this.#write(1);
+    return rebuilt;
+  }
+
+  async #write(atLeast: number): Promise<void> {
+    if (this.#chunks.length >= atLeast) await this.route.output.write({ chunks: this.#chunks.splice(0) });
+    await this.#pause();
+  }
+
+  async #entry(entry: Entry, depth: number): Promise<Rebuilt> {
+    const { kind, content, size, lost } = entry;
+    if (!content) return { size, lost: 0 };
+    const key = `${content.id} ${content.depth} ${size} ${kind} ${lost}`;
+    const known = this.#done.get(key);
+    if (known) return known;
+    const rebuilt: Rebuilt = { size, content, lost: 0 };
+    try {
+      if (kind === "directory") await this.#folder(entry, depth, rebuilt);
+      else await this.#file(entry, rebuilt);
+    } catch (error) {
+      if (!(error instanceof DamageError)) throw error;
+      const loss = { id: content.id, reason: error.message };
+      if (kind === "directory") rebuilt.fault = { path: [], reason: loss.reason };
+      else this.#lacks(entry, content.id, rebuilt, loss);
+    }
+    this.#done.add(key, rebuilt);
+    await this.#write(CHUNKS_PER_WRITE);
+    return rebuilt;
+  }
+
+  async #folder(folder: Entry, depth: number, rebuilt: Rebuilt): Promise<void> {
+    const { translation, progress } = this.route;
+    checkDepth(depth);
+    const listing = new ListingBuilder(this.#gear, this.#store);
+    for await (const entries of translation.trees.listing(folder)) {
+      // Most entries are small files that are there, so those are looked up together.
+      const small = entries.filter((entry) => entry.kind === "file" && translation.isOneChunk(entry));
+      const ids = translation.storedAs(small.map(({ content }) => content!.id));
+      let at = 0;
+      for (const entry of entries) {
+        const id = entry === small[at] ? ids[at++] : undefined;
+        if (id) entry.content = { id, depth: 0 };
+        else {
+          const { size, content, lost, fault } = await this.#entry(entry, depth + 1);
+          Object.assign(entry, { size, content }, lost > 0 && entry.kind === "file" && { lost: true });
+          rebuilt.lost += lost;
+          if (fault && (!rebuilt.fault || (fault.reason && !rebuilt.fault.reason))) {
+            rebuilt.fault = { ...fault, path: [entry.name, ...fault.path] };
+          }
+        }
+        listing.add(entry);
+      }
+      progress.files = (progress.files ?? 0) + entries.length;
+      await this.#write(CHUNKS_PER_WRITE);
+    }
+    Object.assign(rebuilt, listing.build());
+  }
+
+  async #file(file: Entry, rebuilt: Rebuilt): Promise<void> {
+    const { translation, destination: { index } } = this.route;
+    const { id } = file.content!;
+    if (translation.isOneChunk(file)) return this.#lacks(file, id, rebuilt);
+    const content = new ContentBuilder(this.#store);
+    if (translation.sharesSecrets) {
+      for await (const pieces of translation.trees.pieces(file)) {
+        const ids = pieces.flatMap(({ id }) => id ?? []);
+        index.haveGoodCopies(ids).forEach((isGood, at) => isGood || this.#lacks(file, ids[at], rebuilt));
+        for (const piece of pieces) content.add(piece);
+      }
+    } else {
+      let size = 0;
+      for await (const piece of translation.recut(file)) {
+        content.add(piece);
+        size += piece.length;
+      }
+      if (size < file.size) return this.#lacks(file, id, rebuilt);
+    }
+    rebuilt.content = content.finish();
+  }
+
+  /** Only what the source has been found to lack may be given up. Anything else may still come. */
+  #lacks(file: Entry, id: ChunkId, rebuilt: Rebuilt, loss = this.losses.get(id)): void {
+    if (loss && (file.lost || this.isGivenUp?.(loss.id))) {
+      this.absent.add(id);
+      rebuilt.lost = file.lost ? 0 : 1;
+    } else if (!rebuilt.fault?.reason) rebuilt.fault = { path: [], reason: loss?.reason };
+  }
+}

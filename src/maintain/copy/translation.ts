@@ -1,0 +1,128 @@
+// What the source's content is called at the destination. With the same secrets, nothing changes. With other
+// secrets each chunk has another id, and large files are cut at other places, so that the next archive to the
+// destination finds its data there. Those results stay in the destination's cache, so no run reads anything twice.
+import { type Bytes, concat, release, totalLength } from "../../base/buffers.ts";
+import { cutChunks, DEFAULT_SMALL_FILE_SIZE, MAX_CHUNK_BYTES } from "../../format/chunker.ts";
+import type { ChunkRef } from "../../format/bundle.ts";
+import type { Piece } from "../../format/content.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { ChunkId } from "../../format/ids.ts";
+import { digestOf } from "../../repository/local_state.ts";
+import type { View } from "../../repository/repository.ts";
+import type { TreeReader } from "../../repository/tree/tree_reader.ts";
+
+/** How `recut` gets at the chunks that it does not know yet. */
+export interface Recutter {
+  /** Whether this chunk of the destination is on its way there. */
+  wasSent(id: ChunkId): boolean;
+  /** Returns a chunk of the source. Those that are `next` will probably be read after it. */
+  read(chunk: ChunkRef, next: readonly ChunkRef[]): Promise<Bytes>;
+  /** Stores a chunk of the destination, which starts in the source's chunk `origin`. */
+  store(id: ChunkId, bytes: Bytes, origin: ChunkId): Promise<void>;
+}
+
+type HeldChunk = ChunkRef & { bytes?: Bytes };
+
+export class Translation {
+  readonly sharesSecrets: boolean;
+  readonly #gear: Int32Array;
+
+  /** `trees` are the source's. */
+  constructor(
+    source: View,
+    private readonly destination: View,
+    readonly trees: TreeReader,
+    private readonly smallFileSize = DEFAULT_SMALL_FILE_SIZE,
+  ) {
+    this.sharesSecrets = source.config.id === destination.config.id;
+    this.#gear = destination.keys.gearTable();
+  }
+
+  /** Whether the file is one chunk on both sides. */
+  isOneChunk({ content, size }: Entry): boolean {
+    return content?.depth === 0 && (this.sharesSecrets || size < this.smallFileSize);
+  }
+
+  /** For chunks that stay whole: the id of each at the destination, if it has a good copy there. */
+  storedAs(ids: readonly ChunkId[]): (ChunkId | undefined)[] {
+    const { local, index } = this.destination;
+    const known = this.sharesSecrets
+      ? ids
+      : ids.map((id) => local.recall(wholeKey(id)) as ChunkId | undefined);
+    const good = index.haveGoodCopies(known.filter((id) => id !== undefined));
+    let at = 0;
+    return known.map((id) => id !== undefined && good[at++] ? id : undefined);
+  }
+
+  learn(chunks: readonly { sourceId: ChunkId; id: ChunkId }[]): void {
+    const { local } = this.destination;
+    if (this.sharesSecrets) return;
+    local.database.transaction(() => {
+      for (const { sourceId, id } of chunks) local.remember(wholeKey(sourceId), id);
+    });
+  }
+
+  /**
+   * Yields a file's pieces as the destination cuts them. Without `recutter`, it ends early at the first one that
+   * the destination lacks, so that the pieces fall short of the file's size.
+   */
+  async *recut(file: Entry, recutter?: Recutter): AsyncGenerator<Piece> {
+    const ahead: HeldChunk[] = [];
+    /** Where the next piece starts in the first of `ahead`. */
+    let offset = 0;
+    for await (const pieces of withEnd(this.trees.pieces(file))) {
+      for (const { id, length } of pieces) {
+        if (id) ahead.push({ id, length });
+        // A cut depends only on the bytes up to the longest chunk, or to the next hole.
+        while (ahead.length > 0 && (!id || totalLength(ahead) - offset >= MAX_CHUNK_BYTES)) {
+          const piece = await this.#firstCut(ahead, offset, recutter);
+          if (!piece) return;
+          yield piece;
+          for (offset += piece.length; ahead.length > 0 && offset >= ahead[0].length;) {
+            const passed = ahead.shift()!;
+            offset -= passed.length;
+            if (passed.bytes) release(passed.bytes);
+          }
+        }
+        if (!id && length > 0) yield { length };
+      }
+    }
+  }
+
+  /** Versions of a large file share most of their chunks, and so most of their cuts. Only the rest is read. */
+  async #firstCut(ahead: HeldChunk[], offset: number, recutter?: Recutter): Promise<ChunkRef | undefined> {
+    const { local, index, keys } = this.destination;
+    const key = `cut ${digestOf(`${offset} ${ahead.map(({ id }) => id)}`)}`;
+    const [known, knownLength] = (local.recall(key)?.split(" ") ?? []) as [ChunkId?, string?];
+    if (known && (index.hasGoodCopy(known) || recutter?.wasSent(known))) {
+      return { id: known, length: Number(knownLength) };
+    }
+    if (!recutter) return undefined;
+    const parts: Bytes[] = [];
+    for (let at = 0;; at++) {
+      const bytes = ahead[at].bytes ??= await recutter.read(ahead[at], ahead.slice(at + 1));
+      parts.push(at === 0 ? bytes.subarray(offset) : bytes);
+      const joined = concat(parts);
+      const [length] = cutChunks(this.#gear, joined.subarray(0, MAX_CHUNK_BYTES), at === ahead.length - 1);
+      if (length === undefined) {
+        release(joined);
+        continue;
+      }
+      const chunk = joined.subarray(0, length);
+      const id = keys.chunkId("data", chunk);
+      local.remember(key, `${id} ${length}`);
+      await recutter.store(id, chunk, ahead[0].id);
+      return { id, length };
+    }
+  }
+}
+
+function wholeKey(sourceId: ChunkId): string {
+  return `whole ${sourceId.slice(0, 32)}`;
+}
+
+/** The end of a file ends a chunk as a hole does, so it is given as a hole of no length. */
+async function* withEnd(batches: AsyncIterable<Piece[]>): AsyncGenerator<Piece[]> {
+  yield* batches;
+  yield [{ length: 0 }];
+}
