@@ -12,7 +12,7 @@ import { FirnError } from "../../base/errors.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { compareSnapshots, originalId, type Snapshot } from "../../format/snapshot.ts";
 import { Commit } from "../../repository/commit.ts";
-import type { View } from "../../repository/repository.ts";
+import type { Repository, View } from "../../repository/repository.ts";
 import { findOriginals, listSnapshots, readReceipt, type SnapshotList } from "../../repository/snapshots.ts";
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { WriteOptions } from "../../repository/write/write_packs.ts";
@@ -111,7 +111,7 @@ export interface Copied {
 export async function copySnapshots(
   context: Context,
   source: View,
-  destination: View,
+  destination: Repository,
   wanted: readonly Snapshot[],
   options: CopyOptions,
 ): Promise<Copied> {
@@ -141,10 +141,10 @@ export async function copySnapshots(
     else if (retrieval.pending) snapshots.set(snapshot, { state: "waiting" });
   }
 
-  async function round(commit: Commit): Promise<void> {
-    const checkedAt = destination.index.losses;
+  async function round(view: View, commit: Commit): Promise<void> {
+    const checkedAt = view.index.losses;
     const accepted = await readAcceptedLoss(source);
-    const done = await copyTrees(context, source, destination, left(), {
+    const done = await copyTrees(context, source, view, left(), {
       ...options,
       isGivenUp: accepted.hasChunk,
     });
@@ -168,8 +168,8 @@ export async function copySnapshots(
   }
 
   await lookAtDestination();
-  if (left().length > 0) await destination.view();
-  const commit = new Commit(destination);
+  const view = await destination.view();
+  const commit = new Commit(view);
   try {
     for (let rounds = 0; left().length > 0; rounds++) {
       if (rounds === MOST_ROUNDS) {
@@ -178,7 +178,7 @@ export async function copySnapshots(
           `Data kept disappearing from ${destination.store.location} during this copy. Run it again.`,
         );
       }
-      await round(commit);
+      await round(view, commit);
     }
   } finally {
     await commit.finish();
