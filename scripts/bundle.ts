@@ -1,7 +1,7 @@
 // deno task bundle: writes dist/firn.js, the whole program as one executable file.
 //
 // Every command and every worker loads that file, so it is built to start quickly. An ES module would load
-// each `node:` module that any part imports; as CommonJS, a part loads them when it first runs. The Azure
+// each `node:` module that any part imports; as CommonJS, a part loads them when it first runs. The clouds'
 // packages, most of the code, are held as compressed text until one is required.
 import { dirname, join } from "node:path";
 import { zstdCompressSync } from "node:zlib";
@@ -11,7 +11,7 @@ import { CHECKOUT, deno, RUN_FLAGS, WITHOUT_HOME, writeExecutable } from "./buil
 
 export const BUNDLE = join(CHECKOUT, "dist/firn.js");
 
-const HELD_PACKAGES = ["@azure/storage-blob", "@azure/identity"] as const;
+const HELD_PACKAGES = ["@azure/storage-blob", "@azure/identity", "aws-sdk"] as const;
 
 /** Both shell and JavaScript. The flags cannot stand after `#!`, which Linux before 5.1 cuts at 127 bytes. */
 const LAUNCHER = `#!/bin/sh

@@ -6,6 +6,8 @@ import { requireUtf8 } from "../files/names.ts";
 import { type AzureLocation, checkAccount, parseAzureUrl } from "./azure/location.ts";
 import { azureTariff } from "./azure/prices.ts";
 import { DirectoryStore } from "./directory/directory_store.ts";
+import { parseS3Url, type S3Location } from "./s3/location.ts";
+import { awsTariff } from "./s3/prices.ts";
 import type { Store } from "./store.ts";
 import { badLocation, expandHome, type StoreKind, type StoreOptions } from "./store_options.ts";
 import type { Tariff } from "./tariff.ts";
@@ -22,6 +24,13 @@ const STORE_KINDS = {
     open: async (location, options) =>
       new (await import("./azure/azure_store.ts")).AzureStore(location, options),
   } satisfies StoreKind<AzureLocation>,
+  s3: {
+    schemes: ["s3"],
+    forms: ["s3://BUCKET[/PREFIX]"],
+    tariff: awsTariff,
+    parse: parseS3Url,
+    open: async (location, options) => new (await import("./s3/s3_store.ts")).S3Store(location, options),
+  } satisfies StoreKind<S3Location>,
 };
 
 export interface DirectoryLocation {
@@ -42,7 +51,7 @@ export const KNOWN_TARIFFS: readonly Tariff[] = KINDS.flatMap(({ tariff }) => ta
 
 // Taking one of these for a folder's name would keep on this machine a backup that was meant to leave it.
 const MISTYPED_REMOTE =
-  /^(azure|az|https?|s3|b2|gs|sftp|ssh|rest|rclone|swift):|^(azure|https?)\/\/|^[a-z0-9]+\.(blob|dfs)\.core\./i;
+  /^(azure|az|https?|s3|b2|gs|sftp|ssh|rest|rclone|swift):|^(azure|https?|s3)\/\/|^[a-z0-9]+\.(blob|dfs)\.core\./i;
 /** `USER@HOST:PATH` and `HOST:PATH`: scp and rsync read a colon before the first slash that way. */
 const ON_ANOTHER_HOST = /^[^/\\]{2,}:/;
 const HOLDS_SECRET = /(^|[?&;])(sig|AccountKey|SharedAccessSignature)=/i;

@@ -144,16 +144,17 @@ Deno.test("the egress of copies is agreed for the job that requested them, and f
 Deno.test("a cap is taken as people write it, unless it is ambiguous", () => {
   const spellings = {
     "5": 5,
-    " €2.50": 2.5,
-    "2,50 EUR": 2.5,
+    " €2.50": "2.5 EUR",
+    "2,50 EUR": "2.5 EUR",
+    "$5": "5 USD",
     "0,005": 0.005,
-    ".5€": 0.5,
+    ".5€": "0.5 EUR",
     "1,200.50": 1200.5,
     "0": 0,
   };
   for (const [text, euros] of Object.entries(spellings)) assert.equal(parseCost(text), euros);
   assert.throws(() => parseCost("1,200"), /could mean 1200 or 1.200/);
-  for (const text of ["", "-1", "$5", "five", "Infinity", "1.2.3"]) {
+  for (const text of ["", "-1", "£5", "five", "Infinity", "1.2.3"]) {
     assert.throws(() => parseCost(text), /not an amount in euros/);
   }
 });

@@ -68,7 +68,7 @@ const SAMPLES = {
   duration: ["36h", 36 * 3_600_000],
   percent: ["12%", 12],
   share: ["12%", 12],
-  cost: ["€2,50", 2.5],
+  cost: ["€2,50", "2.5 EUR"],
 };
 
 function sampleFor(name, { kind, choices }) {

@@ -5,6 +5,9 @@ import { openStore } from "../../src/store/open_store.ts";
 import type { Store } from "../../src/store/store.ts";
 import { type Azurite, startAzurite } from "../support/azurite.ts";
 import { MemoryStore } from "../support/memory_store.ts";
+import { testWith } from "../support/needs.ts";
+import { newBucket, RADOSGW } from "../support/radosgw.ts";
+import { type S3Proxy, startS3Proxy } from "../support/s3_proxy.ts";
 import { listAll } from "./list_all.ts";
 
 const random = (size: number) => new Uint8Array(randomBytes(size));
@@ -13,12 +16,14 @@ const names = async (store: Store, folder = "") =>
 
 let azurite: Azurite;
 let scratch: string;
+const proxies: S3Proxy[] = [];
 Deno.test.beforeAll(async () => {
   azurite = await startAzurite({ allowReal: true });
   scratch = await Deno.makeTempDir();
 });
 Deno.test.afterAll(async () => {
   await azurite.stop();
+  for (const proxy of proxies) await proxy.stop();
   await Deno.remove(scratch, { recursive: true });
 });
 
@@ -34,11 +39,21 @@ const STORES: Record<string, (signal: AbortSignal) => Promise<Store>> = {
     await client.uploadBlockBlob("my hôst/100%+x-neighbour", "x", 1);
     return await openStore(`${url}/my hôst/100%25+x`, { env: sasEnv(), signal });
   },
+  "S3": async (signal) => {
+    const { location, env } = await newBucket();
+    return await openStore(location, { env, signal });
+  },
+  "S3 with Glacier, below a prefix": async (signal) => {
+    proxies[0] ??= await startS3Proxy({ glacier: true, pageSize: 2 });
+    const { location, env } = await proxies[0].bucket();
+    await (await openStore(`${location}/my hôst`, { env, signal })).create("100%+x-neighbour", random(1));
+    return await openStore(`${location}/my hôst/100%25+x`, { env, signal });
+  },
 };
 
 function eachStore(behaviour: string, test: (store: Store, cancel: AbortController) => Promise<void>) {
   for (const [kind, open] of Object.entries(STORES)) {
-    Deno.test(`${kind}: ${behaviour}`, async () => {
+    testWith(kind.startsWith("S3") ? RADOSGW : [], `${kind}: ${behaviour}`, async () => {
       const cancel = new AbortController();
       await test(await open(cancel.signal), cancel);
     });

@@ -8,7 +8,7 @@ import {
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
 import { HOUR } from "../../src/base/time.ts";
-import { errorReply, forward, type Message, type ProxiedRequest, type Reply } from "./azure_proxy_wire.ts";
+import { errorReply, forward, type Message, type ProxiedRequest, type Reply } from "./proxy_wire.ts";
 import type { Azurite } from "./azurite.ts";
 
 const REHYDRATION_TIME: Record<string, number> = { Standard: 15 * HOUR, High: HOUR };

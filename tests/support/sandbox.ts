@@ -54,6 +54,7 @@ export class Sandbox {
     NO_COLOR: "1",
     DENO_NO_UPDATE_CHECK: "1",
     DENO_DIR: denoDir(),
+    AWS_EC2_METADATA_DISABLED: "true",
     FIRN_REPO: this.repo,
     FIRN_CACHE_DIR: this.cache,
     FIRN_STATE_DIR: this.path("state"),

@@ -16,7 +16,7 @@ export interface Reply {
 }
 
 export interface ProxiedRequest {
-  /** `put` writes a whole blob, `block` one block, and `commit` a list of blocks. */
+  /** `put` writes a whole blob, `block` one block, and `commit` a list of blocks. `tier` is also a restore. */
   operation:
     | "list"
     | "read"
@@ -27,7 +27,8 @@ export interface ProxiedRequest {
     | "copy"
     | "tier"
     | "delete"
-    | "container";
+    | "container"
+    | "uploads";
   method: string;
   container: string;
   /** The blob (for a copy, the new one), or a listing's prefix. */
@@ -45,37 +46,17 @@ export interface ProxiedRequest {
   bytesOut: number;
 }
 
-export function describeRequest({ method, url, headers }: Message): ProxiedRequest {
-  const { container, name } = splitPath(url);
-  const comp = url.searchParams.get("comp") ?? "";
-  const source = headers["x-ms-copy-source"];
-  const byComp = { list: "list", block: "block", blocklist: "commit", tier: "tier" }[comp];
-  const byMethod =
-    { GET: "read", HEAD: "properties", DELETE: "delete", PUT: source ? "copy" : "put" }[method];
-  return {
-    operation: (byComp ?? (name ? byMethod : "container")) as ProxiedRequest["operation"],
-    method,
-    container,
-    name: name || (url.searchParams.get("prefix") ?? ""),
-    source: source && splitPath(new URL(source)).name,
-    headers: { ...headers },
-    arrivedAt: performance.now(),
-    bytesIn: 0,
-    bytesOut: 0,
-  };
-}
-
-function splitPath(url: URL): { container: string; name: string } {
-  const [, _account, container = "", ...name] = url.pathname.split("/").map(decodeURIComponent);
-  return { container, name: name.join("/") };
-}
-
 export function errorReply(status: number, code: string, message: string): Reply {
   const xml =
     `<?xml version="1.0"?><Error><Code>${code}</Code><Message>${message}\nRequestId:0</Message></Error>`;
   return {
     status,
-    headers: { "content-type": "application/xml", "x-ms-error-code": code, "x-ms-request-id": "0" },
+    headers: {
+      "content-type": "application/xml",
+      "x-ms-error-code": code,
+      "x-ms-request-id": "0",
+      "x-amz-request-id": "0",
+    },
     body: Buffer.from(xml),
   };
 }
@@ -84,7 +65,7 @@ export function forward({ method, url, headers, body }: Message, agent: http.Age
   return new Promise((resolve, reject) => {
     const outgoing = (url.protocol === "https:" ? https : http).request(
       url,
-      { method, headers: { ...headers, host: url.host }, agent },
+      { method, headers, agent },
       (incoming) => {
         // Azurite may refuse without reading the body, and then never reads from that connection again.
         if (incoming.statusCode! >= 300 && body.length > 0) outgoing.shouldKeepAlive = false;
