@@ -45,7 +45,7 @@ export interface FreshnessRequest {
 
 const DEFAULT_LIMIT = 20;
 
-function readRuns(context: Watcher, { env }: Caller, read: (database: Database) => Run[]): Run[] {
+export function readRuns(context: Watcher, { env }: Caller, read: (database: Database) => Run[]): Run[] {
   const directory = stateDirectory(env);
   if (!existsSync(stateDatabasePath(directory))) return [];
   try {

@@ -37,7 +37,7 @@ function noUsage(): Usage {
   return { blobs: 0, bytes: 0, monthlyCost: 0 };
 }
 
-async function measureStore(store: Store, prices: Tariff): Promise<StoreUsage> {
+export async function measureStore(store: Store, prices: Tariff): Promise<StoreUsage> {
   const [total, metadata, rehydrated, rehydrating] = Array.from({ length: 4 }, noUsage);
   const usage: StoreUsage = { total, tiers: {}, metadata, archivedMetadata: 0, rehydrated, rehydrating };
   const add = (sum: Usage, blob: BlobInfo): void => {

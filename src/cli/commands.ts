@@ -7,6 +7,7 @@ export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["init", "create a repository", () => import("./commands/init.ts")],
   ["archive", "back up a folder, or a command's output", () => import("./commands/archive.ts")],
   ["restore", "bring a snapshot back into a folder", () => import("./commands/restore.ts")],
+  ["status", "show whether your backups are all right", () => import("./commands/status.ts")],
   ["snapshots", "list the snapshots", () => import("./commands/snapshots.ts")],
   ["ls", "list what a snapshot holds", () => import("./commands/ls.ts")],
   ["find", "list a path's versions across snapshots", () => import("./commands/find.ts")],

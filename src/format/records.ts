@@ -154,3 +154,25 @@ export function decodeCheckRecord(bytes: Uint8Array, name: string): CheckRecord 
   const { check, read } = parseJson(StoredCheck, bytes, name);
   return { check, read: read as CheckRecord["read"] };
 }
+
+export const MAX_UNCHANGED_RUN_BYTES = 64 * KiB;
+
+/** Says that a run found nothing changed. Times are in milliseconds. */
+export interface UnchangedRun {
+  /** The original id of the snapshot that still held. */
+  snapshot: string;
+  time: number;
+  /** The time of the record or snapshot before it, which shows how often the backup runs. */
+  previous: number;
+}
+
+const StoredUnchangedRun = v.object({ requires, snapshot: BlobId, time: Count, previous: Count });
+
+export function encodeUnchangedRun({ snapshot, time, previous }: UnchangedRun): Bytes {
+  return encodeRecord({ snapshot, time, previous });
+}
+
+export function decodeUnchangedRun(bytes: Uint8Array, name: string): UnchangedRun {
+  const { snapshot, time, previous } = parseJson(StoredUnchangedRun, bytes, name);
+  return { snapshot, time, previous };
+}

@@ -61,6 +61,8 @@ const StoredSnapshot = v.object({
   /** The folders, relative to the source, on which something was mounted. */
   mounts: v.array(v.string()),
   counts: SnapshotCounts,
+  /** The tier that its run was given for file content, in place of the repository's. */
+  tier: v.optional(v.string()),
   /** The kind of large change that this snapshot brought, if that was unusual for the backup. */
   massChange: v.optional(v.string()),
   /** The changes to over half of the backup in its last few snapshots. They show what is usual. */

@@ -42,6 +42,7 @@ export const FOLDERS = [
   "claims",
   "forgotten",
   "checks",
+  "unchanged",
   ...SPARED_FOLDERS.map(spareName),
 ] as const;
 export type Folder = typeof FOLDERS[number];

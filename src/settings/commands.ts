@@ -136,6 +136,13 @@ export const COMMAND_GROUPS = {
   "scope": [table.CONFIG_FILE],
   "schedule run": [table.CONFIG_FILE],
   "schedule list": [table.CONFIG_FILE],
+  "status": [
+    pickRows(table.SNAPSHOT_FILTER, "name", "host"),
+    pickRows(table.HISTORY, "stale"),
+    table.REPORTING,
+    table.REGION,
+    ...CONNECTION,
+  ],
   "history": [pickRows(table.SNAPSHOT_FILTER, "name"), table.HISTORY, table.CONFIG_FILE],
   "completions": [],
   "update": [table.UPDATING],

@@ -111,6 +111,27 @@ export function recentRuns(database: Database, name: string | undefined, limit: 
   ).map(fromRow).reverse();
 }
 
+/**
+ * A backup's archives into a repository, the checks and prunes of that repository, and the copies that may hold
+ * the backup. Of each job it gives the latest `limit` runs and the last that committed, oldest first.
+ */
+export function runsOfBackup(database: Database, repository: string, name: string, limit: number): Run[] {
+  return database.all<Row>(
+    `SELECT * FROM runs WHERE rowid IN (SELECT place FROM
+       (SELECT rowid AS place, committed,
+               row_number() OVER (PARTITION BY command, repository ORDER BY rowid DESC) AS age,
+               row_number() OVER (PARTITION BY command, repository, committed ORDER BY rowid DESC) AS ageAmongLike
+        FROM runs WHERE CASE command
+          WHEN 'archive' THEN repository = ?1 AND name = ?2
+          WHEN 'copy' THEN coalesce(name, ?2) = ?2
+          ELSE repository = ?1 AND command IN ('check', 'prune') END)
+     WHERE age <= ?3 OR (committed AND ageAmongLike = 1)) ORDER BY rowid`,
+    repository,
+    name,
+    limit,
+  ).map(fromRow);
+}
+
 /** A check or a prune is about a repository, whichever backup's schedule started it. */
 function latestOfEachJob(database: Database, condition: string): Run[] {
   const job = "command, repository, iif(command IN ('archive', 'copy'), name, NULL)";

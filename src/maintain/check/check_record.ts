@@ -13,7 +13,7 @@ import {
 } from "../../format/records.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
-import type { View } from "../../repository/repository.ts";
+import type { Repository, View } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { StoreError } from "../../store/store.ts";
 
@@ -43,7 +43,7 @@ export interface Verified {
   newest?: number;
 }
 
-function localRecord({ memory }: View): CheckRecord | undefined {
+function localRecord({ memory }: Repository): CheckRecord | undefined {
   const bytes = memory.note(NOTE);
   try {
     return bytes && decodeCheckRecord(bytes, NOTE);
@@ -54,7 +54,7 @@ function localRecord({ memory }: View): CheckRecord | undefined {
 }
 
 /** A record that cannot be read is passed over, which only has some packs read again sooner. */
-export async function readCheckHistory(repository: View): Promise<CheckHistory> {
+export async function readCheckHistory(repository: Repository): Promise<CheckHistory> {
   const listed = [...(await listFolder(repository.store, "checks")).values()].sort((a, b) =>
     b.created - a.created
   );
