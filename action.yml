@@ -1,5 +1,5 @@
 name: firn backup
-description: Archive a folder to Azure Blob Storage, restore it, or check the repository.
+description: Archive a folder to Azure Blob Storage or S3, restore it, or check the repository.
 branding:
   icon: archive
   color: blue
@@ -11,7 +11,7 @@ inputs:
   path:
     description: The folder to archive, or to restore into.
   repo:
-    description: azure://ACCOUNT/CONTAINER[/PREFIX], a container's URL, or a directory.
+    description: azure://ACCOUNT/CONTAINER[/PREFIX], a container's URL, s3://BUCKET[/PREFIX], or a directory.
   passphrase:
     description: The repository's passphrase. Take it from a secret.
   name:
@@ -39,6 +39,8 @@ inputs:
     description: In place of OIDC, the storage account's key.
   sas-token:
     description: In place of OIDC, a SAS token.
+  role-arn:
+    description: For OIDC with S3, the AWS role to assume. The job needs the id-token write permission.
   version:
     description: The release of firn to run, or latest. The default is the action's own version.
   release-url:
@@ -79,5 +81,6 @@ runs:
         INPUT_CONNECTION_STRING: ${{ inputs.connection-string }}
         INPUT_ACCOUNT_KEY: ${{ inputs.account-key }}
         INPUT_SAS_TOKEN: ${{ inputs.sas-token }}
+        INPUT_ROLE_ARN: ${{ inputs.role-arn }}
         INPUT_VERSION: ${{ inputs.version }}
         INPUT_RELEASE_URL: ${{ inputs.release-url }}

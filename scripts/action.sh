@@ -41,7 +41,7 @@ case $(lower "$INPUT_COMMAND") in
 esac
 flag --name "$INPUT_NAME"
 each_line --tag= "$INPUT_TAG"
-[[ -z $INPUT_CLIENT_ID ]] || args+=(--auth=github-oidc)
+[[ -z $INPUT_CLIENT_ID$INPUT_ROLE_ARN ]] || args+=(--auth=github-oidc)
 each_line '' "$INPUT_ARGS"
 
 releases=$INPUT_RELEASE_URL
@@ -67,6 +67,7 @@ variable AZURE_TENANT_ID "$INPUT_TENANT_ID"
 variable AZURE_STORAGE_CONNECTION_STRING "$INPUT_CONNECTION_STRING"
 variable AZURE_STORAGE_KEY "$INPUT_ACCOUNT_KEY"
 variable AZURE_STORAGE_SAS_TOKEN "$INPUT_SAS_TOKEN"
+variable AWS_ROLE_ARN "$INPUT_ROLE_ARN"
 # On Windows, bash would rewrite any pattern or secret that starts with a slash as a path.
-export MSYS2_ARG_CONV_EXCL='*' MSYS2_ENV_CONV_EXCL='FIRN_;AZURE_'
+export MSYS2_ARG_CONV_EXCL='*' MSYS2_ENV_CONV_EXCL='FIRN_;AZURE_;AWS_'
 FIRN_ACTION_OUTPUT=$GITHUB_OUTPUT exec "$bin/firn" "${args[@]}"

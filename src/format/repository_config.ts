@@ -12,7 +12,7 @@ export interface RepositorySettings {
   dataTier: Tier;
   /** Where metadata goes. */
   indexTier: Exclude<Tier, "archive">;
-  /** The Azure region whose prices apply. */
+  /** The region whose prices apply, in letters and digits alone. */
   region?: string;
 }
 

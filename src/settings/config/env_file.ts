@@ -10,10 +10,15 @@ import { readTrustedFile } from "./config.ts";
 
 const MAX_ENV_FILE_BYTES = 64 * KiB;
 
-/** The ways to sign in to each cloud. A file that gives one hides all those that firn was started with. */
-const CREDENTIALS = [
+/**
+ * Variables that stand in for each other, such as the ways to sign in to a cloud. A file that gives one of a
+ * group hides all those that firn was started with.
+ */
+const ALTERNATIVES = [
   [...SECRET_VARIABLES.azure, "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE"],
-  [...SECRET_VARIABLES.aws, "AWS_PROFILE"],
+  [...SECRET_VARIABLES.aws, "AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ROLE_ARN"],
+  ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"],
+  ["AWS_REGION", "AWS_DEFAULT_REGION"],
 ];
 
 /** One history, one set of locks and one config file serve all backups. */
@@ -47,6 +52,6 @@ function readEnvFile(path: string): Environment {
 export function environmentOf({ "env-file": path }: Settings, inherited: Environment): Environment {
   if (path === undefined) return inherited;
   const own = readEnvFile(path);
-  const hidden = CREDENTIALS.filter((names) => names.some((name) => own[name])).flat();
+  const hidden = ALTERNATIVES.filter((names) => names.some((name) => own[name])).flat();
   return { ...inherited, ...Object.fromEntries(hidden.map((name) => [name, undefined])), ...own };
 }
