@@ -154,6 +154,7 @@ function repositoryKeys(flags: ConnectionSettings, location: string, hasPassphra
     "passphrase-command": flags.passphraseCommand,
     "no-passphrase": hasPassphrase ? undefined : true,
     "auth": flags.auth,
+    "ssh-command": flags.sshCommand,
     "ca-file": flags.caFile && resolve(flags.caFile),
   };
   return Object.fromEntries(Object.entries(keys).filter(([, value]) => value !== undefined));

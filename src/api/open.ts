@@ -39,7 +39,11 @@ import type { Environment, StoreOptions } from "../store/store_options.ts";
 import type { JobContext, JobTerms, RetrievalRequest, Watcher } from "./job.ts";
 import { givenPassphrase, type PassphraseFlags, passphraseOrigin } from "./passphrase.ts";
 
-export type ConnectionSettings = Values<typeof REPOSITORY> & Values<typeof NETWORK> & PassphraseFlags;
+export type ConnectionSettings =
+  & Values<typeof REPOSITORY>
+  & Values<typeof NETWORK>
+  & PassphraseFlags
+  & Pick<StoreOptions, "sshDirectory">;
 
 /** What a job may ask a person. */
 export interface Questions {
@@ -48,6 +52,8 @@ export interface Questions {
   /** `location` is given for a new repository, and left out for a new key. */
   newPassphrase(location?: string): Promise<string>;
   consent(quote: Quote): Promise<boolean>;
+  /** Present where the person is at a terminal. Another program, such as ssh, may ask there during `work`. */
+  lendTerminal?<Result>(work: () => Promise<Result>): Promise<Result>;
 }
 
 /** The program that runs the jobs: the command line, the scheduler or a test. */
@@ -297,7 +303,7 @@ export class Connection {
     return (await createRepository(access, DEFAULT_SETTINGS, secrets)).repository;
   }
 
-  /** Returns a store that the job's signal cancels. It makes no request. */
+  /** Returns a store that the job's signal cancels. It makes no request. Close it after use. */
   async openStore(context: Watcher): Promise<Store> {
     const { location } = this;
     if (location === undefined) {
@@ -313,6 +319,9 @@ export class Connection {
     const { passEnv, auth, retryFor, limitUpload, limitDownload, connections, caFile } = this.settings;
     return {
       ...{ env: this.caller.env, signal: context.signal, passEnv, auth, retryFor, connections, caFile },
+      sshCommand: this.settings.sshCommand,
+      sshDirectory: this.settings.sshDirectory,
+      lendTerminal: this.caller.ask?.lendTerminal,
       uploadLimit: limitUpload,
       downloadLimit: limitDownload,
       onRetry: ({ reason, waitMs, remainingMs }) =>
@@ -334,7 +343,7 @@ export class Connection {
     const { settings, caller: { env, ask } } = this;
     const { signal } = context;
     const warn = (message: string): void => context.emit({ kind: "warning", message });
-    const store = await this.openStore(context);
+    const store = cleanUp.adopt(await this.openStore(context), (store) => store.close?.());
     const origin = passphraseOrigin({ env }, settings);
     const fallback = origin === undefined ? this.fallback?.() : undefined;
     const access: JobAccess = {

@@ -53,7 +53,8 @@ export async function surveyContainers(
 /** Says what is at the location, with no passphrase. It throws if that is something other than a repository. */
 export async function inspectLocation(context: JobContext, connection: Connection): Promise<LocationState> {
   const { env } = connection.caller;
-  const store = await connection.openStore(context);
+  using cleanUp = new DisposableStack();
+  const store = cleanUp.adopt(await connection.openStore(context), (store) => store.close?.());
   const place = { location: store.location, hasTiers: store.tiers !== undefined };
   try {
     const stored = await findRepository(store);

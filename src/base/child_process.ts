@@ -29,7 +29,7 @@ export const SECRET_VARIABLES = {
 
 const SECRETS = new Set(Object.values(SECRET_VARIABLES).flat());
 const LOCATIONS = new Set(["FIRN_REPO", "INPUT_REPO"]);
-const HOLDS_CREDENTIAL = /(^|[?&;])(sig|AccountKey|SharedAccessSignature)=/i;
+const HOLDS_CREDENTIAL = /(^|[?&;])(sig|AccountKey|SharedAccessSignature)=|:\/\/[^/]*:[^/]*@/i;
 
 const IS_WINDOWS = Deno.build.os === "windows";
 /** Deno takes a file descriptor as a child's stream, though its types do not say so. */
@@ -38,6 +38,8 @@ const OWN_STDERR = 2 as unknown as "inherit";
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** Between the request to end and the kill. */
 const GRACE_MS = 5000;
+/** For a child to end by itself once its input has ended, and for the last of its complaints to arrive. */
+const LINGER_MS = 1000;
 const POLL_MS = 25;
 const KEPT_STDERR_BYTES = 4096;
 
@@ -59,7 +61,7 @@ export interface ChildOptions {
 
 /** The message goes on from the program's name, as in "exited with 2". It never holds an argument. */
 export class ChildFailure extends Error {
-  /** The start of what the child wrote there, if that was kept. */
+  /** Some of what the child wrote there, if that was kept. */
   stderr = "";
 
   constructor(readonly kind: "start" | "exit" | "timeout" | "output", message: string) {
@@ -118,7 +120,7 @@ class Child implements AsyncDisposable {
   constructor(
     [program, ...args]: readonly string[],
     private readonly options: ChildOptions,
-    streams: Pick<Deno.CommandOptions, "stdout" | "stderr">,
+    streams: Pick<Deno.CommandOptions, "stdin" | "stdout" | "stderr">,
   ) {
     options.signal?.throwIfAborted();
     if (![program, ...args, options.cwd ?? ""].every((word) => word.isWellFormed())) {
@@ -249,4 +251,54 @@ export async function* streamChild(
   const silent = "printed nothing for too long";
   for (let part; (part = (await child.within(stdout.read(), silent)).value);) yield part;
   await child.within(child.succeeded(), silent);
+}
+
+/** A program that answers what it is sent, for as long as it is needed. */
+export interface Conversation {
+  /** Writes go out in the order of the calls. */
+  write(bytes: Uint8Array): Promise<void>;
+  /** Returns undefined once the program's output has ended. */
+  read(): Promise<Uint8Array | undefined>;
+  /** Waits for the program to end, and says how it did, with the last of its complaints. */
+  ending(): Promise<ChildFailure>;
+  /** Ends the program and all that it has started. `gently` first gives it a moment to end by itself. */
+  end(gently: boolean): Promise<void>;
+}
+
+/** The caller keeps the time, and must call `end`. */
+export function talkToChild(
+  command: readonly string[],
+  options: Omit<ChildOptions, "timeout" | "signal" | "stdin">,
+): Conversation {
+  const streams = { stdin: "piped", stdout: "piped", stderr: "piped" } as const;
+  const child = new Child(command, { ...options, timeout: Infinity }, streams);
+  const stdin = child.spawned.stdin.getWriter();
+  const [stdout, stderr] = [readerOf(child.spawned.stdout), readerOf(child.spawned.stderr)];
+  let complaints = Buffer.alloc(0);
+  const listening = (async () => {
+    for (let part; (part = (await stderr.read()).value);) {
+      complaints = Buffer.concat([complaints, part]).subarray(-KEPT_STDERR_BYTES);
+    }
+  })().catch(() => {});
+  const exit = child.succeeded().then(
+    () => new ChildFailure("exit", "ended"),
+    (failure: ChildFailure) => failure,
+  );
+  const briefly = (work: Promise<unknown>): Promise<unknown> =>
+    Promise.race([work, sleep(LINGER_MS, undefined, { ref: false })]);
+  return {
+    write: (bytes) => stdin.write(bytes),
+    read: async () => (await stdout.read()).value,
+    async ending(): Promise<ChildFailure> {
+      const failure = await exit;
+      await briefly(listening);
+      return Object.assign(failure, { stderr: complaints.toString() });
+    },
+    async end(gently): Promise<void> {
+      using _stdout = stdout, _stderr = stderr;
+      stdin.close().catch(() => {});
+      if (gently) await briefly(exit);
+      await child[Symbol.asyncDispose]();
+    },
+  };
 }

@@ -89,6 +89,11 @@ class Terminal {
         if (location !== undefined) this.#typed.set(location, passphrase);
         return passphrase;
       },
+      lendTerminal: (work) => {
+        // An empty prompt takes the progress off its line.
+        session.output.prompt("");
+        return session.output.withoutProgress(work);
+      },
       consent: (quote) => {
         this.#showQuote(quote);
         return confirm(session, consentQuestion(quote));

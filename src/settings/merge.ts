@@ -21,6 +21,8 @@ export type MergedValues = SettingsOf<"archive"> & SettingsOf<"forget"> & {
   ownHost?: string;
   /** Where the file's `passphrase-command` runs. */
   workingDirectory?: string;
+  /** Where the file's `ssh-command` runs. */
+  sshDirectory?: string;
 };
 
 export type ValueSource =
@@ -116,6 +118,9 @@ export function mergeSettings<Given extends object>(
   const values: MergedValues = valuesOf(taken, ...groups);
   if (settings.host) values.ownHost = settings.host;
   if (taken["passphrase-command"]) values.workingDirectory = config?.directory;
+  if (taken["ssh-command"] && givenValue("ssh-command", given) === undefined) {
+    values.sshDirectory = config?.directory;
+  }
   // Other hosts may have other rules.
   if (command === "forget" && settings["per-host"] && operands.length === 0) {
     values.host = settings.host ?? hostname();

@@ -103,6 +103,15 @@ export const NETWORK = group("Network", {
   "limit-download": setting(RATE, "the same, for downloads"),
   "connections": setting(CONCURRENCY, "requests at once", { default: "8" }),
   "ca-file": setting(FILE, "also trust the certificates in this PEM file"),
+  "ssh-command": setting(
+    valueType("shell", "command"),
+    "the ssh program and its options (FIRN_SSH_COMMAND)",
+    {
+      variable: "FIRN_SSH_COMMAND",
+      secret: true,
+      guesses: ["sftp-command", "rsh"],
+    },
+  ),
 });
 
 export const NO_PASSPHRASE = group("Options", {

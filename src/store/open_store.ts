@@ -8,6 +8,7 @@ import { azureTariff } from "./azure/prices.ts";
 import { DirectoryStore } from "./directory/directory_store.ts";
 import { parseS3Url, type S3Location } from "./s3/location.ts";
 import { awsTariff } from "./s3/prices.ts";
+import { parseSftpUrl, SFTP_FORM, type SftpLocation } from "./sftp/location.ts";
 import type { Store } from "./store.ts";
 import { badLocation, expandHome, type StoreKind, type StoreOptions } from "./store_options.ts";
 import type { Tariff } from "./tariff.ts";
@@ -24,6 +25,14 @@ const STORE_KINDS = {
     open: async (location, options) =>
       new (await import("./azure/azure_store.ts")).AzureStore(location, options),
   } satisfies StoreKind<AzureLocation>,
+  sftp: {
+    schemes: ["sftp"],
+    forms: [SFTP_FORM],
+    takesUser: true,
+    parse: parseSftpUrl,
+    open: async (location, options) =>
+      new (await import("./sftp/sftp_store.ts")).SftpStore(location, options),
+  } satisfies StoreKind<SftpLocation>,
   s3: {
     schemes: ["s3"],
     forms: ["s3://BUCKET[/PREFIX]"],
@@ -51,7 +60,7 @@ export const KNOWN_TARIFFS: readonly Tariff[] = KINDS.flatMap(({ tariff }) => ta
 
 // Taking one of these for a folder's name would keep on this machine a backup that was meant to leave it.
 const MISTYPED_REMOTE =
-  /^(azure|az|https?|s3|b2|gs|sftp|ssh|rest|rclone|swift):|^(azure|https?|s3)\/\/|^[a-z0-9]+\.(blob|dfs)\.core\./i;
+  /^(azure|az|https?|s3|b2|gs|sftp|ssh|rest|rclone|swift):|^(azure|https?|s3|sftp)\/\/|^[a-z0-9]+\.(blob|dfs)\.core\./i;
 /** `USER@HOST:PATH` and `HOST:PATH`: scp and rsync read a colon before the first slash that way. */
 const ON_ANOTHER_HOST = /^[^/\\]{2,}:/;
 const HOLDS_SECRET = /(^|[?&;])(sig|AccountKey|SharedAccessSignature)=/i;
@@ -68,7 +77,9 @@ export function parseLocation(text: string): Location {
   const kind = KINDS.find(({ schemes }) => schemes.includes(scheme));
   if (!kind && scheme !== "file") throw badLocation(`${scheme}:// is not supported.`, FORMS);
   const url = URL.parse(trimmed);
-  if (!url || url.username || url.password || url.hash) throw badLocation("its URL is malformed.", FORMS);
+  if (!url || !kind?.takesUser && (url.username || url.password || url.hash)) {
+    throw badLocation("its URL is malformed.", FORMS);
+  }
   try {
     return kind ? kind.parse(url, FORMS) : { kind: "directory", path: fileURLToPath(url) };
   } catch (error) {
@@ -88,8 +99,8 @@ function checkFolderName(text: string): void {
   }
   if (ON_ANOTHER_HOST.test(text)) {
     throw badLocation(
-      "it looks like a folder on another host. Mount that folder, and give the mount point.",
-      `${FORMS} For a local folder of that name, start with "./".`,
+      "it looks like a folder on another host.",
+      `To reach it over SFTP, write ${SFTP_FORM}. For a local folder of that name, start with "./".`,
     );
   }
 }

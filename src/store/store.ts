@@ -89,6 +89,8 @@ export interface Store {
   readonly tiers?: Tiers;
   /** Whether the store keeps checksums of its own, and mends what rots. */
   readonly verifiesAtRest: boolean;
+  /** Set where reading loads a link that may be slow or metered, so that routine checks read less. */
+  readonly hasSlowReads?: boolean;
   /** Blocks of about this size suit the store; 0 if any size does. */
   readonly blockSize: number;
   /** How many transfers are worth running at once. */
@@ -121,6 +123,8 @@ export interface Store {
   delete(name: string): Promise<void>;
   /** Removes what writers that died before `before` (milliseconds) left behind. Gives the bytes freed. */
   sweep(before: number): Promise<number>;
+  /** For a store that holds a connection open. Whoever opened the store calls it. */
+  close?(): void;
 }
 
 export type StoreErrorCode =

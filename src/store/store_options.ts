@@ -38,6 +38,11 @@ export interface StoreOptions {
   connections?: number;
   /** A PEM file of further certificate authorities to trust. */
   caFile?: string;
+  /** A shell's line that stands for `ssh`, and the folder that it runs in. */
+  sshCommand?: string;
+  sshDirectory?: string;
+  /** Present where a program that the store starts may ask on the terminal. It does so during `work`. */
+  lendTerminal?<Result>(work: () => Promise<Result>): Promise<Result>;
   onRetry?: (event: RetryEvent) => void;
   /** Shorter waits than suit a real network. */
   timing?: Partial<Timing>;
@@ -86,6 +91,8 @@ export function expandHome(path: string, env: Environment): string {
 export interface StoreKind<Place extends { kind: string; display: string }> {
   /** Such as `https`. */
   schemes: readonly string[];
+  /** Whether its URLs may name a user. Its parser must then refuse a password. */
+  takesUser?: boolean;
   /** How its locations are written, for a message. */
   forms: readonly string[];
   /** The prices of a cloud with tiers. They also tell the settings its priorities and its currency. */

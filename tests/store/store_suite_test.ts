@@ -5,9 +5,10 @@ import { openStore } from "../../src/store/open_store.ts";
 import type { Store } from "../../src/store/store.ts";
 import { type Azurite, startAzurite } from "../support/azurite.ts";
 import { MemoryStore } from "../support/memory_store.ts";
-import { testWith } from "../support/needs.ts";
 import { newBucket, RADOSGW } from "../support/radosgw.ts";
 import { type S3Proxy, startS3Proxy } from "../support/s3_proxy.ts";
+import { has, testWith } from "../support/needs.ts";
+import { NEEDS_SSHD, type Sshd, startSshd } from "../support/sshd.ts";
 import { listAll } from "./list_all.ts";
 
 const random = (size: number) => new Uint8Array(randomBytes(size));
@@ -15,20 +16,25 @@ const names = async (store: Store, folder = "") =>
   (await listAll(store, folder)).map(({ name }) => name).sort();
 
 let azurite: Azurite;
+let sshd: Sshd;
 let scratch: string;
 const proxies: S3Proxy[] = [];
 Deno.test.beforeAll(async () => {
   azurite = await startAzurite({ allowReal: true });
+  if (NEEDS_SSHD.every(has)) sshd = await startSshd();
   scratch = await Deno.makeTempDir();
 });
 Deno.test.afterAll(async () => {
   await azurite.stop();
+  await sshd?.[Symbol.asyncDispose]();
   for (const proxy of proxies) await proxy.stop();
   await Deno.remove(scratch, { recursive: true });
 });
 
 const STORES: Record<string, (signal: AbortSignal) => Promise<Store>> = {
   directory: (signal) => openStore(`${scratch}/${crypto.randomUUID()}/repo`, { env: {}, signal }),
+  SFTP: (signal) =>
+    openStore(sshd.location(`${scratch}/${crypto.randomUUID()}/my rêpo`), { env: sshd.env, signal }),
   memory: (signal) => Promise.resolve(new MemoryStore({ pageSize: 2, hasTiers: true, signal })),
   "Azure by key": async (signal) => {
     const { location, env } = await azurite.container();
@@ -53,10 +59,15 @@ const STORES: Record<string, (signal: AbortSignal) => Promise<Store>> = {
 
 function eachStore(behaviour: string, test: (store: Store, cancel: AbortController) => Promise<void>) {
   for (const [kind, open] of Object.entries(STORES)) {
-    testWith(kind.startsWith("S3") ? RADOSGW : [], `${kind}: ${behaviour}`, async () => {
-      const cancel = new AbortController();
-      await test(await open(cancel.signal), cancel);
-    });
+    testWith(
+      kind.startsWith("S3") ? RADOSGW : kind === "SFTP" ? NEEDS_SSHD : [],
+      `${kind}: ${behaviour}`,
+      async () => {
+        const cancel = new AbortController();
+        const store = await open(cancel.signal);
+        await test(store, cancel).finally(() => store.close?.());
+      },
+    );
   }
 }
 

@@ -46,20 +46,22 @@ export function needOfWhole(pack: Pack): PackNeed {
   return { pack, bytes: pack.blob.size, reads: Math.ceil(pack.blob.size / RUN_BYTES) + 1 };
 }
 
-export function bytesToRead(share: DataShare, total: number): number {
+export function bytesToRead(share: DataShare, total: number, hasSlowReads = false): number {
   if (share !== "routine") return total * (share / 100);
+  if (hasSlowReads) return ROUTINE.leastBytes;
   return Math.min(Math.max(total * ROUTINE.percent / 100, ROUTINE.leastBytes), ROUTINE.mostBytes);
 }
 
 /** Takes packs until the share is reached: the lowest rank first, and within a rank the longest unread. */
 function choose(
   packs: readonly Pack[],
+  { store }: View,
   { share, lastRead }: DataReading,
   rank: (pack: Pack) => number,
 ): Pack[] {
   const unreadSince = (pack: Pack): number =>
     lastRead.get(pack.name) ?? Math.min(pack.blob.created, Date.now()) - HEAD_START_OF_UNREAD;
-  let left = share === 100 ? Infinity : bytesToRead(share, bytesIn(packs));
+  let left = share === 100 ? Infinity : bytesToRead(share, bytesIn(packs), store.hasSlowReads);
   return packs.toSorted((a, b) => rank(a) - rank(b) || unreadSince(a) - unreadSince(b))
     .filter(({ blob }) => (left -= blob.size) + blob.size > 0);
 }
@@ -84,8 +86,8 @@ export async function readData(
   const { awaited, finished } = await retrieval.earlier();
   // Chosen apart, so that a rerun comes back to what has been paid for and adds nothing to it.
   const chosen = [
-    ...choose(packs.filter((pack) => !isOffline(pack)), reading, () => 0),
-    ...choose(offline, reading, ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2),
+    ...choose(packs.filter((pack) => !isOffline(pack)), repository, reading, () => 0),
+    ...choose(offline, repository, reading, ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2),
   ];
   const { done = [], due = [] } = Object.groupBy(chosen, ({ name }) => finished.has(name) ? "done" : "due");
   const plan = await retrieval.plan(due.map(needOfWhole));

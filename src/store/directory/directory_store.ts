@@ -14,7 +14,8 @@ import {
   type Upload,
 } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
-import { explainSystemError, isUnfinished, syncFolder, unlessMissing } from "./publish.ts";
+import { scanStep, type Wanted } from "./layout.ts";
+import { explainSystemError, syncFolder, unlessMissing } from "./publish.ts";
 import { RootFolder } from "./root_folder.ts";
 import { UnfinishedFile } from "./unfinished_file.ts";
 
@@ -109,7 +110,7 @@ export class DirectoryStore implements Store {
     return freed;
   }
 
-  async *#scan(folder: string, wanted: "blobs" | "unfinished"): AsyncGenerator<BlobInfo[]> {
+  async *#scan(folder: string, wanted: Wanted): AsyncGenerator<BlobInfo[]> {
     const pages = scanFolder(this.location, folder, wanted);
     while (true) {
       const page = await this.#request(`list ${folder || "the files"}`, async () => {
@@ -171,17 +172,17 @@ const PAGE_SIZE = 2000;
 export async function* scanFolder(
   root: string,
   folder: string,
-  wanted: "blobs" | "unfinished",
+  wanted: Wanted,
 ): AsyncGenerator<BlobInfo[]> {
   const subfolders: string[] = [];
   let page: BlobInfo[] = [];
   for (const entry of await readNames(`${root}/${folder}`.slice(0, -1) || "/")) {
     const name = folder + entry;
-    const unfinished = isUnfinished(entry);
-    if (name === "lost+found" || (wanted === "blobs" && unfinished)) continue;
+    if (scanStep(wanted, folder, entry, true) === "skip") continue;
     const info = examine(`${root}/${name}`);
-    if (info?.kind === "directory" && !unfinished) subfolders.push(`${name}/`);
-    else if (info && unfinished === (wanted === "unfinished")) {
+    const step = scanStep(wanted, folder, entry, info?.kind === "directory");
+    if (step === "enter") subfolders.push(`${name}/`);
+    else if (info && step === "list") {
       page.push({ name, size: info.size, created: Math.floor(toMilliseconds(info.mtime)), access: "online" });
     }
     if (page.length === PAGE_SIZE) {

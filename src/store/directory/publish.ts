@@ -1,14 +1,10 @@
 import { basename, dirname, join } from "node:path";
 import { isFileError, isSyncUnsupported, systemReason } from "../../files/file_system.ts";
 import { type CreateResult, StoreError, type StoreErrorCode } from "../store.ts";
+import { isUnfinished, unfinishedName } from "./layout.ts";
 
-/** Unfinished writes lie beside their blob, as `.firn-<random>.tmp`, or in a folder `.firn-<name>.tmp`. */
-export function isUnfinished(name: string): boolean {
-  return name.startsWith(".firn-") && name.endsWith(".tmp");
-}
-
-export function unfinishedPath(folder: string, id: string = crypto.randomUUID()): string {
-  return join(folder, `.firn-${id}.tmp`);
+export function unfinishedPath(folder: string, id?: string): string {
+  return join(folder, unfinishedName(id));
 }
 
 /** Gives a finished file the name `target`, unless that is taken. The caller removes `file` if it remains. */

@@ -2,8 +2,9 @@ import { dirname } from "node:path";
 import { Slots } from "../../base/concurrency.ts";
 import type { RateLimit } from "../net/pacing.ts";
 import type { Block, CreateResult } from "../store.ts";
+import { PRIVATE_FILE } from "./layout.ts";
 import { publish, syncFile, syncFolder, unfinishedPath } from "./publish.ts";
-import { accessOf, grantAccess, PRIVATE_FILE, type RootFolder } from "./root_folder.ts";
+import { accessOf, grantAccess, type RootFolder } from "./root_folder.ts";
 
 /** A blob on its way to the disk, under a temporary name. Any failure removes it for good. */
 export class UnfinishedFile {

@@ -1,0 +1,226 @@
+// The repository's own folder on the server: whether it is still there, who may use what is new in it, and what
+// its file system can do.
+import { dirname } from "node:path/posix";
+import { formatCount } from "../../base/text.ts";
+import {
+  type Access,
+  accessFrom,
+  folderMissing,
+  grantFor,
+  type Ownership,
+  PRIVATE_FILE,
+  PRIVATE_FOLDER,
+  unfinishedName,
+} from "../directory/layout.ts";
+import { StoreError } from "../store.ts";
+import type { SftpLocation } from "./location.ts";
+import { type Attributes, BadReply, isRefusal, kindOf, STATUS, unlessRefused } from "./packets.ts";
+import { type Entry, type Handle, OPEN, type Session } from "./session.ts";
+
+/** With packs of 64 MiB, this is a repository of over 200 TiB. */
+const MAX_ENTRIES = 4_000_000;
+const MAX_NAME_LENGTH = 1024;
+/** OpenSSH sends 100 names in a reply. */
+const MAX_REPLIES_AT_ONCE = 32;
+
+function hasOwnership(found: Attributes | undefined): found is Attributes & Ownership {
+  return found?.uid !== undefined && found.mode !== undefined;
+}
+
+/** Paths here are whole paths on the server. */
+export class RemoteFolder {
+  readonly path: string;
+  /** Cleared once a write here could not be synced. */
+  hasSyncedAll = true;
+  /** Set once the folder has been seen. */
+  #seen?: { disk?: bigint };
+  #access?: { access?: Access };
+  #hasLinks?: boolean;
+  #probe?: { session: Session; result: Promise<boolean> };
+  /** Folders that this store may have made, and has not yet given their access. */
+  readonly #made = new Set<string>();
+  /** Folders whose own names are durable. */
+  readonly #settled = new Set<string>();
+
+  constructor(private readonly location: SftpLocation) {
+    this.path = location.path || "/";
+  }
+
+  pathOf(name: string): string {
+    return `${this.location.path}/${name}`;
+  }
+
+  /** Whether it is there. Fails if it was there earlier and has gone, or left only its mount point. */
+  async exists(session: Session): Promise<boolean> {
+    const seen = this.#seen;
+    const [found, disk] = await Promise.all([session.stat(this.path), session.disk(this.path)]);
+    const hasMoved = seen?.disk !== undefined && disk !== undefined && seen.disk !== disk.id;
+    if (seen && (!found || hasMoved)) throw folderMissing(this.location.display, "has vanished");
+    if (!found) return false;
+    if (kindOf(found) === "file") {
+      throw new StoreError("store-failed", `Cannot use ${this.location.display}: it is not a folder.`);
+    }
+    this.#seen ??= { disk: disk?.id };
+    return true;
+  }
+
+  /** Takes note of the folder with the first request, so that `exists` can later miss it. */
+  async notice(session: Session): Promise<void> {
+    if (!this.#seen) await this.exists(session);
+  }
+
+  async create(session: Session): Promise<void> {
+    const make = async (folder: string): Promise<void> => {
+      if (folder === "/" || await session.stat(folder)) return;
+      await make(dirname(folder));
+      await makeFolder(session, folder);
+      await this.syncFolder(session, dirname(folder));
+    };
+    if (!await this.exists(session)) await make(this.path);
+    await this.exists(session);
+  }
+
+  /** Makes a folder below the root. Never makes the root. Call `settle` before relying on it. */
+  async ensure(session: Session, folder: string): Promise<void> {
+    if (folder === this.path) {
+      if (!await this.exists(session)) throw folderMissing(this.location.display, "does not exist");
+      return;
+    }
+    await this.ensure(session, dirname(folder));
+    this.#made.add(folder);
+    this.#settled.delete(folder);
+    await makeFolder(session, folder);
+  }
+
+  /** Gives a folder and those above it their access, and makes their names durable. */
+  async settle(session: Session, folder: string): Promise<void> {
+    if (folder === this.path || this.#settled.has(folder)) return;
+    await Promise.all([
+      this.#made.has(folder) && this.grantAccess(session, folder),
+      this.settle(session, dirname(folder)),
+      this.syncFolder(session, dirname(folder)),
+    ]);
+    this.#made.delete(folder);
+    this.#settled.add(folder);
+  }
+
+  /** Makes a change to a folder's entries durable, and closes it. Returns false where the server cannot. */
+  async syncFolder(session: Session, folder: string | Handle | undefined): Promise<boolean> {
+    const handle = typeof folder === "string" ? await this.openToSync(session, folder) : folder;
+    if (!handle) return false;
+    return await unlessRefused(session.sync(handle), STATUS.denied).finally(() => session.drop(handle)) ??
+      false;
+  }
+
+  /** OpenSSH syncs a folder only if it was opened as a file. */
+  openToSync(session: Session, folder: string): Promise<Handle | undefined> {
+    return unlessRefused(session.open(folder, OPEN.read));
+  }
+
+  /** Gives a new open file, or a new folder, the repository's owner and group, as far as this user can. */
+  async grantAccess(session: Session, made: Handle | string): Promise<void> {
+    const isFolder = typeof made === "string";
+    const [access, found] = await Promise.all([
+      this.#accessOf(session),
+      unlessRefused(isFolder ? session.stat(made, "lstat") : session.statOpen(made)),
+    ]);
+    if (!access || !hasOwnership(found) || kindOf(found) === "symlink") return;
+    const grant = grantFor(access, found.uid, isFolder);
+    if (!grant) return;
+    // The owner may change the folder meanwhile, and root must not give away what a link leads to.
+    const change = (attributes: Attributes): Promise<void> =>
+      isFolder && found.uid === 0 ? session.changeItself(made, attributes) : session.change(made, attributes);
+    const { uid, gid, mode } = grant;
+    // A user outside the group cannot choose it. The file then stays private.
+    const owning = uid === found.uid && gid === found.gid ? Promise.resolve() : change({ uid, gid });
+    await unlessRefused(owning.then(() => change({ mode })));
+  }
+
+  /** Whether a hard link takes a free name, and only a free one. Some servers say yes and do nothing. */
+  async hasLinks(session: Session): Promise<boolean> {
+    if (this.#hasLinks !== undefined) return this.#hasLinks;
+    if (this.#probe?.session !== session) this.#probe = { session, result: this.#tryLinks(session) };
+    return this.#hasLinks = await this.#probe.result.finally(() => this.#probe = undefined);
+  }
+
+  /** Returns nothing for a folder that does not exist. Symlinks are followed, and a broken one is a file. */
+  async entries(session: Session, folder: string): Promise<Entry[]> {
+    const [handle] = await Promise.all([
+      unlessRefused(session.openFolder(folder), STATUS.missing),
+      // OpenSSH leaves out the names that it may not look at, so a folder without its x bit would seem empty.
+      session.stat(`${folder}/.`),
+    ]);
+    if (!handle) {
+      await this.exists(session);
+      if (kindOf(await session.stat(folder, "lstat")) !== "symlink") return [];
+      throw new StoreError(
+        "store-failed",
+        `Cannot list ${folder} on ${this.location.host}: it is a broken link.`,
+      );
+    }
+    const entries = new Map<string, Entry>();
+    try {
+      for (let atOnce = 2, count = 0, isAtEnd = false; !isAtEnd;) {
+        const reading = Promise.all(Array.from({ length: atOnce }, () => session.readFolder(handle)));
+        const [replies] = await Promise.all([reading, this.exists(session)]);
+        for (const reply of replies) {
+          if (!reply) isAtEnd = true;
+          else if (reply.length === 0) throw new BadReply("sent an empty page of names");
+          else if ((count += reply.length) > MAX_ENTRIES) {
+            throw new BadReply(`lists more than ${formatCount(MAX_ENTRIES)} names in one folder`);
+          }
+          for (const entry of reply ?? []) entries.set(checkedName(entry), entry);
+        }
+        if (count > 2 * entries.size + MAX_REPLIES_AT_ONCE) throw new BadReply("repeats its names");
+        atOnce = Math.min(atOnce * 4, MAX_REPLIES_AT_ONCE);
+      }
+    } finally {
+      session.drop(handle);
+    }
+    for (const name of [".", ".."]) entries.delete(name);
+    for (const entry of entries.values()) {
+      const isPlain = kindOf(entry) !== "symlink" && entry.mode !== undefined && entry.mtime !== undefined;
+      if (!isPlain) Object.assign(entry, await session.stat(`${folder}/${entry.name}`));
+    }
+    return [...entries.values()];
+  }
+
+  async #accessOf(session: Session): Promise<Access | undefined> {
+    if (!this.#access) {
+      const [root, config] = await Promise.all([
+        session.stat(this.path),
+        session.stat(this.pathOf("config"), "lstat"),
+      ]);
+      this.#access = { access: hasOwnership(root) ? accessFrom(root, config?.uid) : undefined };
+    }
+    return this.#access.access;
+  }
+
+  async #tryLinks(session: Session): Promise<boolean> {
+    const [file, link] = [this.pathOf(unfinishedName()), this.pathOf(unfinishedName())];
+    const tryLink = async (): Promise<boolean> =>
+      await unlessRefused(session.link(file, link).then(() => true)) ?? false;
+    const handle = await session.open(file, OPEN.create, PRIVATE_FILE);
+    try {
+      const [isLinked] = await Promise.all([tryLink(), session.close(handle)]);
+      if (!isLinked) return false;
+      const [found, overwrites] = await Promise.all([session.stat(link, "lstat"), tryLink()]);
+      return kindOf(found) === "file" && !overwrites;
+    } finally {
+      await Promise.allSettled([session.remove(file), session.remove(link)]);
+    }
+  }
+}
+
+function checkedName({ name }: Entry): string {
+  if (name !== "" && name.length <= MAX_NAME_LENGTH && !/[/\0]/.test(name)) return name;
+  throw new BadReply("lists a name that no file can have");
+}
+
+async function makeFolder(session: Session, folder: string): Promise<void> {
+  try {
+    await session.makeFolder(folder, PRIVATE_FOLDER);
+  } catch (error) {
+    if (!isRefusal(error) || kindOf(await session.stat(folder)) !== "folder") throw error;
+  }
+}
