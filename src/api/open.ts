@@ -52,6 +52,8 @@ export interface Questions {
   /** `location` is given for a new repository, and left out for a new key. */
   newPassphrase(location?: string): Promise<string>;
   consent(quote: Quote): Promise<boolean>;
+  /** Before something that cannot be undone. The job has reported what that is. */
+  confirm(question: string): Promise<boolean>;
   /** Present where the person is at a terminal. Another program, such as ssh, may ask there during `work`. */
   lendTerminal?<Result>(work: () => Promise<Result>): Promise<Result>;
 }

@@ -104,7 +104,7 @@ export async function pruneOpened(
       dryRun: dryRun ? { without } : undefined,
     });
     const { deleted, copies, written, cleared } = pruned;
-    const cost = (blobs: Pruned["deleted"]): number =>
+    const cost = (blobs: Pruned["written"]): number =>
       sum(blobs, (blob) => monthlyCost(retrieval.prices, blob, blob.size));
     return {
       ...pruned,

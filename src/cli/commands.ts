@@ -23,6 +23,7 @@ export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["tag", "add tags to snapshots, or remove them", () => import("./commands/tag.ts")],
   ["forget", "remove snapshots, by name or by policy", () => import("./commands/forget.ts")],
   ["prune", "delete what no snapshot needs", () => import("./commands/prune.ts")],
+  ["purge", "remove files from all snapshots, for good", () => import("./commands/purge.ts")],
   ["key", "manage passphrases and the recovery sheet", () => import("./commands/key.ts")],
   ["run", "run backups from the config file", () => import("./commands/run.ts")],
   ["config", "write, check and explain the config file", () => import("./commands/config.ts")],

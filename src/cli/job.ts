@@ -94,6 +94,7 @@ class Terminal {
         session.output.prompt("");
         return session.output.withoutProgress(work);
       },
+      confirm: (question) => confirm(session, question),
       consent: (quote) => {
         this.#showQuote(quote);
         return confirm(session, consentQuestion(quote));

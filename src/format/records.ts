@@ -81,6 +81,19 @@ export function decodeLoss(bytes: Uint8Array, name: string): LossRecord {
   return { chunks: chunks as ChunkId[], packs: packs as PackName[], snapshots };
 }
 
+export const MAX_PURGE_BYTES = 8 * MiB;
+
+const StoredPurge = v.object({ requires, chunks: v.array(Hex32) });
+
+/** Names chunks that an unfinished purge has to remove. */
+export function encodePurge(chunks: readonly ChunkId[]): Bytes {
+  return encodeRecord({ chunks });
+}
+
+export function decodePurge(bytes: Uint8Array, name: string): ChunkId[] {
+  return parseJson(StoredPurge, bytes, name).chunks as ChunkId[];
+}
+
 export const MAX_MARK_BYTES = MiB;
 
 /** Says that a pack is damaged. */

@@ -42,6 +42,7 @@ export const FOLDERS = [
   "claims",
   "forgotten",
   "checks",
+  "purges",
   "unchanged",
   ...SPARED_FOLDERS.map(spareName),
 ] as const;

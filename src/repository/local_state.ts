@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Scratch } from "../base/scratch.ts";
 import { Database, hasRoom, privateDatabase, sqliteCode } from "../base/sqlite.ts";
+import { baseName, nameToBytes, parentPath, type RelativePath, ROOT } from "../files/names.ts";
 
 /** The one folder that firn makes in a cache directory. A new schema takes a new number. */
 export const CACHE_FOLDER = "firn-1";
@@ -36,6 +37,11 @@ export function isCacheCorruption(error: unknown): boolean {
 
 export function digestOf(text: string): string {
   return hash("sha256", text, "hex").slice(0, 32);
+}
+
+/** The nearest first. */
+function foldersAbove(path: RelativePath): RelativePath[] {
+  return path === ROOT ? [] : [parentPath(path), ...foldersAbove(parentPath(path))];
 }
 
 /** What this machine keeps about one repository at one location. Losing it only costs time. */
@@ -80,6 +86,51 @@ export class LocalState {
       digestOf(`${key} ${value}`),
       value,
     );
+  }
+
+  /** Drops the records that name these paths, in any backup. Their neighbours may have to be read again. */
+  forgetPaths(paths: Iterable<RelativePath>): void {
+    const { database } = this;
+    const backups = database.all<{ backup: string }>(
+      "SELECT DISTINCT backup FROM hashcache UNION SELECT DISTINCT backup FROM subtrees",
+    );
+    for (const path of paths) {
+      // "0" follows "/".
+      const range = [path, `${path}/`, `${path}0`];
+      const folders = foldersAbove(path);
+      for (const { backup } of backups) {
+        const inRange = "backup = ? AND (folder = ? OR folder >= ? AND folder < ?)";
+        database.run(`DELETE FROM hashcache WHERE ${inRange}`, backup, ...range.map(nameToBytes));
+        database.run(
+          "DELETE FROM hashcache WHERE backup = ? AND folder = ? AND instr(records, ?)",
+          backup,
+          nameToBytes(folders[0]),
+          `[${JSON.stringify(baseName(path))},`,
+        );
+        const [itself, from, to] = range.map((text) => JSON.stringify(text));
+        database.run(
+          `DELETE FROM subtrees WHERE ${inRange}`,
+          backup,
+          itself,
+          from.slice(0, -1),
+          to.slice(0, -1),
+        );
+        for (const folder of folders) {
+          database.run(
+            "DELETE FROM subtrees WHERE backup = ? AND folder = ?",
+            backup,
+            JSON.stringify(folder),
+          );
+        }
+      }
+    }
+  }
+
+  /** Drops all snapshots but these, and then writes the file anew, as deleted rows can still be read in it. */
+  scrub(snapshots: Iterable<string>): void {
+    const kept = JSON.stringify([...snapshots]);
+    this.database.run("DELETE FROM snapshots WHERE id NOT IN (SELECT value FROM json_each(?))", kept);
+    if (!this.isPrivate) this.database.exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
   }
 
   close(): void {

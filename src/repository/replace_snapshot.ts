@@ -19,17 +19,21 @@ export async function finishReplacing(view: View, list: SnapshotList, snapshot: 
   if (left.length > 0) await deleteSnapshots(view, left, snapshot.id);
 }
 
-/** Returns the snapshot in its new form. The packs of a new root must be durable. `snapshot` is from `list`. */
+/**
+ * Returns the snapshot in its new form. The packs of a new root must be durable. `snapshot` is from `list`.
+ * `checkedAt` is for a caller that has looked up the tree's chunks: see `Commit`.
+ */
 export async function replaceSnapshot(
   view: View,
   list: SnapshotList,
   snapshot: Snapshot,
   changes: SnapshotChanges,
+  checkedAt = NEVER_CHECKED,
 ): Promise<Snapshot> {
   await requireDeleting(view);
   const draft = { ...draftAnew(snapshot), ...changes, replaces: [...snapshot.replaces ?? [], snapshot.id] };
   const commit = new Commit(view);
-  const replacement = await commit.attempt(draft, NEVER_CHECKED);
+  const replacement = await commit.attempt(draft, checkedAt);
   await commit.finish();
   if (!replacement) {
     throw new FirnError(

@@ -25,7 +25,10 @@ const ROUNDING = 1e-9;
 
 export type PlannedPack = PackNeed & PricedBlob;
 
-function capIn({ currency, provider }: Tariff, maxCost: RetrievalOptions["maxCost"]): number | undefined {
+export function capIn(
+  { currency, provider }: Tariff,
+  maxCost: RetrievalOptions["maxCost"],
+): number | undefined {
   if (typeof maxCost !== "string") return maxCost;
   const [amount, code] = maxCost.split(" ");
   if (code === currency.code && Number(amount) >= 0) return Number(amount);

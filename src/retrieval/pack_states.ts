@@ -4,7 +4,7 @@ import type { ChunkCopy, ChunkIndex, Pack } from "../repository/index/chunk_inde
 import { blobName, listFolder } from "../repository/layout.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { View } from "../repository/repository.ts";
-import { deleteIfAllowed } from "../repository/sealed_blobs.ts";
+import { deleteAll, deleteIfAllowed } from "../repository/sealed_blobs.ts";
 import {
   type BlobInfo,
   type ByteRange,
@@ -124,6 +124,17 @@ export class PackStates {
       this.copies.delete(copyId(pack, attempt));
     }
     return true;
+  }
+
+  /** Deletes the copies of packs that have gone. */
+  async deleteOrphanCopies(): Promise<void> {
+    if (!this.makesCopies) return;
+    this.copies = await listFolder(this.store, "rehydrated");
+    const inUse = new Set(this.index.packs.keys().flatMap((pack) => this.#attempts(pack)));
+    await deleteAll(
+      this.store,
+      this.copies.values().filter((copy) => !inUse.has(copy)).map(({ name }) => name),
+    );
   }
 
   #attempts(pack: string): BlobInfo[] {

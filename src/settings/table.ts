@@ -144,7 +144,10 @@ export const RETRIEVAL = group("Archived data", {
     valueType("cost", KNOWN_TARIFFS.map(({ currency }) => currency.code.toLowerCase()).join("|"), parseCost),
     "agree if all that is left costs at most this",
   ),
-  "yes": setting(TOGGLE, "agree to the price without being asked", { short: "y" }),
+  "yes": setting(TOGGLE, "agree to the price without being asked", {
+    short: "y",
+    helpFor: { purge: "agree to the plan and its price without being asked" },
+  }),
   "wait": setting(TOGGLE, "stay until the data is online, and finish"),
   "keep-rehydrated": setting(TOGGLE, "keep the rehydrated copies for other commands"),
   "wave-size": setting(valueType("size", "size", parseSize), "rehydrate this much at a time", {
@@ -372,13 +375,21 @@ export const PRUNING = group("Options", {
     "compact a pack that is more dead than this",
     { default: "30" },
   ),
-  "from": setting(FOLDER, "take the live chunks for compaction from these files", {
+  "from": setting(FOLDER, "when packs are rewritten, take their data from this folder, not from the store", {
     helpFor: {
       repair: "look for lost chunks in this folder's files, whatever they are called",
       copy: "take what is in the Archive tier from this folder's files, where they have it",
     },
   }),
   "rehydrate": setting(TOGGLE, "rehydrate offline packs to compact them, at a price that is shown first"),
+});
+
+export const PURGING = group("Options", {
+  "only-matches": setting(
+    TOGGLE,
+    "leave the data of snapshots that were forgotten earlier, though it may hold older versions",
+    FLAG_ONLY,
+  ),
 });
 
 export const CHECKING = group("Options", {

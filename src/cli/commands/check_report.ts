@@ -53,7 +53,7 @@ export function listLimit({ verbose, json }: ListFlags): number {
   return verbose ? Infinity : json ? 10_000 : 50;
 }
 
-function moreLine(count: number): string[] {
+export function moreLine(count: number): string[] {
   return count > 0 ? [`  and ${formatCount(count)} more; -v lists them all`] : [];
 }
 

@@ -7,15 +7,16 @@ import { formatMoney, pendingLines, pricesNote } from "../../retrieval/price_tex
 import type { Tariff } from "../../store/tariff.ts";
 import type { Report } from "../command.ts";
 
-const WHY: Record<WaitReason, string> = {
+export const WHY_WAITING: Record<WaitReason, string> = {
   "grace": "younger than --grace",
   "minimum-stay": "billed for the tier's minimum stay",
   "rehydrating": "being rehydrated",
-  "offline": "partly dead and offline: see --from, --rehydrate",
-  "write-only-key": "partly dead: needs a full key, or --from",
-  "retrieval": "partly dead, and could not be read yet",
+  "offline": "partly unused, in the Archive tier: see --from, --rehydrate",
+  "write-only-key": "partly unused: needs a full key, or --from",
+  "retrieval": "partly unused, and could not be read yet",
   "in-use": "in use by another run",
-  "no-room": "partly dead: free the size of one pack on the disk",
+  "no-room": "partly unused: free the size of one pack on the disk",
+  "damaged": "damaged: run `firn repair` first",
   "unknown": "contents unknown: see `firn check`",
 };
 const MOST_DATES = 3;
@@ -30,7 +31,7 @@ function waitingLines(waiting: readonly Waiting[], prices: Tariff | undefined): 
     return groups.map((group) => waitGroup(group, prices)).map(({ reason, packs, bytes, until }) => [
       `  ${plural(packs, "pack")}`,
       formatBytes(bytes),
-      until ? `${WHY[reason]}, until ${formatDay(until)}` : WHY[reason],
+      until ? `${WHY_WAITING[reason]}, until ${formatDay(until)}` : WHY_WAITING[reason],
     ]);
   });
   const all = waitGroup(waiting, prices);

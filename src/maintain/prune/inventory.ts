@@ -84,6 +84,13 @@ export class Inventory {
     });
   }
 
+  /** The pack's chunks that nothing needs, here or elsewhere. */
+  unneeded(pack: Pack): ChunkId[] {
+    const ids = idsIn(this.table(pack)?.frames ?? []);
+    const holders = this.holders(ids);
+    return ids.filter((id) => !holders.has(id));
+  }
+
   /** Whether some needed chunk of the pack has no better copy. */
   holdsOnlyCopy(pack: Pack): boolean {
     const holders = this.holders(idsIn(this.table(pack)?.frames ?? []));

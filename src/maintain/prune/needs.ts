@@ -66,6 +66,14 @@ export class Needs {
     }
   }
 
+  /** Whether a purge has rewritten a snapshot that was marked. Its old content may then have been copied. */
+  get sawPurge(): boolean {
+    const roots = new Map(this.snapshots.map(({ id, root }) => [id, root.content?.id]));
+    return this.list.snapshots.some(({ replaces = [], root }) =>
+      replaces.some((id) => roots.has(id) && roots.get(id) !== root.content?.id)
+    );
+  }
+
   /** A chunk that was stored again after its loss was accepted, and is now damaged or missing there, is a new loss. */
   isAccepted(id: ChunkId): boolean {
     const { accepted, repository: { index } } = this;

@@ -1,3 +1,4 @@
+import type { ChunkId } from "../../format/ids.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { minimumStayEnds, type Tariff } from "../../store/tariff.ts";
@@ -22,6 +23,8 @@ export type WaitReason =
   | "in-use"
   /** The disk has no room for its live chunks, even after all else has been deleted. */
   | "no-room"
+  /** It has to go, but repair must save its live chunks first. */
+  | "damaged"
   | "unknown";
 
 /** A pack that stays for now, and the bytes that its going would free. */
@@ -37,10 +40,18 @@ export interface Plan {
   empty: PackUsage[];
   /** Packs whose live chunks are to move into new ones, oldest first. */
   sparse: PackUsage[];
+  /** The same, for those that must go even if that frees nothing. */
+  urgent: PackUsage[];
   waiting: Waiting[];
 }
 
+/** Whether a pack has to go now, whatever its age and however few of its chunks are `dead`. */
+export type MustGo = (pack: Pack, dead: readonly ChunkId[]) => boolean;
+
 interface Criteria {
+  mustGo?: MustGo;
+  /** Leaves all other packs alone. */
+  onlyThose: boolean;
   grace: number;
   maxDead: number;
   now: number;
@@ -73,10 +84,25 @@ function timeToWait(usage: PackUsage, prices: Tariff, { grace, now }: Criteria):
 }
 
 export function planPacks(inventory: Inventory, { states, prices }: Retrieval, criteria: Criteria): Plan {
-  const plan: Plan = { empty: [], sparse: [], waiting: [] };
+  const plan: Plan = { empty: [], sparse: [], urgent: [], waiting: [] };
   const small: PackUsage[] = [];
   for (const usage of inventory.usages) {
     const { pack, isEmpty } = usage;
+    const dead = criteria.mustGo && usage.deadBytes > 0 ? inventory.unneeded(pack) : [];
+    if (dead.length > 0 && criteria.mustGo!(pack, dead)) {
+      const isRehydrating = isEmpty && states.of(pack) === "rehydrating";
+      const reason = isRehydrating
+        ? "rehydrating"
+        : !isEmpty && isDamaged(pack)
+        ? "damaged"
+        : !isEmpty && pack.fault
+        ? "in-use"
+        : undefined;
+      if (reason) plan.waiting.push(waitingFor(reason, usage));
+      else plan[isEmpty ? "empty" : "urgent"].push(usage);
+      continue;
+    }
+    if (criteria.onlyThose) continue;
     // What is left in a damaged pack is for repair to save, and a noticed one is in another prune's hands.
     if (!isEmpty && (isDamaged(pack) || pack.fault === "noticed")) continue;
     const wait = timeToWait(usage, prices, criteria);

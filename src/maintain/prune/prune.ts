@@ -9,6 +9,7 @@
 import { totalSize } from "../../base/buffers.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { DAY } from "../../base/time.ts";
+import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import type { View } from "../../repository/repository.ts";
 import { completeTables } from "../../repository/save_index.ts";
@@ -29,7 +30,7 @@ import {
 } from "./deletion.ts";
 import { Inventory, type PackUsage } from "./inventory.ts";
 import { Needs, PruneBlocked, requireReadable } from "./needs.ts";
-import { isSparse, liveBytes, planPacks, type Waiting, waitingFor } from "./plan.ts";
+import { isSparse, liveBytes, type MustGo, planPacks, type Waiting, waitingFor } from "./plan.ts";
 import { expiredCopies, tidy } from "./tidy.ts";
 
 const MAX_ATTEMPTS = 4;
@@ -41,8 +42,10 @@ export interface PruneOptions extends CompactionOptions {
   grace?: number;
   /** The percentage of a pack that may be dead before it is compacted. */
   maxDead?: number;
-  /** `without` are snapshots that a dry run takes as forgotten. */
-  dryRun?: { without: readonly string[] };
+  /** For a purge: only the packs that this picks go, and nothing is left of their tables. */
+  mustGo?: MustGo;
+  /** A dry run takes the snapshots in `without` as forgotten, and the `unneeded` chunks as purged. */
+  dryRun?: { without: readonly string[]; unneeded?(): Iterable<ChunkId> };
   now?: number;
 }
 
@@ -51,7 +54,7 @@ type Stored = Pick<BlobInfo, "size" | "tier" | "storageClass">;
 /** In a dry run, what a real one would do. */
 export interface Pruned {
   /** The packs deleted, and how many of them had live chunks that moved. */
-  deleted: Stored[];
+  deleted: BlobInfo[];
   compacted: number;
   /** The new packs. A dry run gives the live part of each old one. */
   written: Stored[];
@@ -75,6 +78,7 @@ class Prune {
     indexBlobsMerged: 0,
   };
   readonly #now: number;
+  readonly #writtenDuringPurge = new Set<PackName>();
   #leftoversCleared = false;
   /** The live bytes that one step of compaction may move. It is negative once not even one pack has fitted. */
   #room = Infinity;
@@ -87,22 +91,29 @@ class Prune {
     this.#now = options.now ?? Date.now();
   }
 
-  /** Returns the snapshots, or undefined if a cleared notice or a full disk calls for a new plan. */
+  /** Returns the snapshots, or undefined if a cleared notice, a full disk or a purge calls for a new plan. */
   async attempt(): Promise<SnapshotList | undefined> {
     const { context, context: { signal }, repository, options, result } = this;
     const { retrieval, dryRun, grace = DEFAULT_GRACE, maxDead = DEFAULT_MAX_DEAD } = options;
     startPhase(this.context, "Finding what is needed");
     using needs = new Needs(repository, await readAcceptedLoss(repository), new Set(dryRun?.without), signal);
     await needs.look((pending) => isLeftover(pending, this.#now));
+    needs.chunks.remove(dryRun?.unneeded?.() ?? []);
     const inventory = await Inventory.take(repository, needs, signal);
     if (!this.#leftoversCleared && await this.#clearLeftovers(inventory)) return undefined;
     await retrieval.states.refresh();
-    const plan = planPacks(inventory, retrieval, { grace, maxDead, now: this.#now });
+    const plan = planPacks(inventory, retrieval, {
+      grace,
+      maxDead,
+      now: this.#now,
+      mustGo: this.#mustGo,
+      onlyThose: options.mustGo !== undefined,
+    });
     result.waiting = plan.waiting;
     using compaction = new Compaction(context, repository, inventory, options);
-    plan.sparse = await compaction.worthwhile(plan.sparse);
+    const sparse = plan.urgent.concat(await compaction.worthwhile(plan.sparse));
     if (dryRun) {
-      await compaction.prepare(plan.sparse, needs);
+      await compaction.prepare(sparse, needs);
       this.#foresee(plan.empty, compaction.packs);
       result.waiting = result.waiting.concat(compaction.waiting);
       return needs.list;
@@ -110,10 +121,22 @@ class Prune {
     await unlessFull(completeTables(repository));
     await this.#delete(plan.empty, needs, inventory);
     const fitted = this.#room === Infinity
-      ? await this.#compact(plan.sparse, needs, inventory)
-      : await this.#compactInSteps(plan.sparse.filter((usage) => isSparse(usage, maxDead)), needs, inventory);
+      ? await this.#compact(sparse, needs, inventory)
+      : await this.#compactInSteps(
+        sparse.filter((usage) => isSparse(usage, maxDead) || plan.urgent.includes(usage)),
+        needs,
+        inventory,
+      );
     if (!fitted) return undefined;
-    return needs.list;
+    if (inventory.written.size === 0 || !needs.sawPurge) return needs.list;
+    // The purge may have ended before it could see these.
+    for (const name of inventory.written.keys()) this.#writtenDuringPurge.add(name);
+    return undefined;
+  }
+
+  get #mustGo(): MustGo | undefined {
+    const [{ mustGo }, written] = [this.options, this.#writtenDuringPurge];
+    return written.size === 0 ? mustGo : (pack, dead) => written.has(pack.name) || !!mustGo?.(pack, dead);
   }
 
   async finish(snapshots: SnapshotList): Promise<Pruned> {
@@ -122,7 +145,8 @@ class Prune {
     if (options.dryRun) return result;
     startPhase(this.context, "Tidying");
     await deleteAll(repository.store, copies.map(({ name }) => name));
-    result.indexBlobsMerged = await unlessFull(tidy(repository, snapshots, this.#now)) ?? 0;
+    result.indexBlobsMerged =
+      await unlessFull(tidy(repository, snapshots, this.#now, options.mustGo !== undefined)) ?? 0;
     // Tables may have been given up for room.
     await unlessFull(completeTables(repository));
     result.cleared.unfinishedBytes = await repository.store.sweep(this.#now - DAY);

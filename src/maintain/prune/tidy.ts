@@ -26,6 +26,7 @@ export async function tidy(
   repository: View,
   snapshots: SnapshotList,
   now: number,
+  isThorough = false,
 ): Promise<number> {
   const { store, index } = repository;
   const isGone = (pack: string): boolean => !index.packs.has(pack as PackName);
@@ -43,7 +44,7 @@ export async function tidy(
   ];
   await deleteAll(store, useless.map(({ name }) => name));
   const sound = new Map(snapshots.blobs.entries().filter(([id]) => snapshots.sound.has(id)));
-  return await mergeIndex(repository, indexBlobs.values(), sound);
+  return await mergeIndex(repository, indexBlobs.values(), sound, isThorough);
 }
 
 // Losing an index blob only costs time, so merging them needs no notice.
@@ -71,12 +72,14 @@ async function readIndexBlob({ blobs }: View, blob: BlobInfo): Promise<IndexBlob
 
 /**
  * Leaves `index/` as few blobs that hold every table of contents and the `snapshots`. List it before the packs,
- * so that no table in it is of a pack too new to be known. Gives how many blobs it replaced.
+ * so that no table in it is of a pack too new to be known. Gives how many blobs it replaced. Unless it
+ * `isThorough`, a blob that is mostly useful stays as it is.
  */
 export async function mergeIndex(
   repository: View,
   listed: Iterable<BlobInfo>,
   snapshots: ReadonlyMap<string, BlobInfo>,
+  isThorough = false,
 ): Promise<number> {
   const { store, index } = repository;
   const largestFirst = [...listed].sort((a, b) => b.size - a.size || (a.name < b.name ? -1 : 1));
@@ -90,7 +93,7 @@ export async function mergeIndex(
     for (const [id, bytes] of read.records) {
       const isUseful = !homes.has(id) && (index.packs.has(id as PackName) || snapshots.has(id));
       if (isUseful) homes.set(id, read.blob);
-      balance += isUseful ? bytes : -bytes;
+      balance += isUseful ? bytes : isThorough ? -Infinity : -bytes;
     }
     if (balance <= 0) retired.add(read.blob);
     if (read.blob.size < SMALL_INDEX_BYTES) small.push(read.blob);

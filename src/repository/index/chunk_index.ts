@@ -156,6 +156,14 @@ export class ChunkIndex {
     this.#byNumber[number] = pack;
   }
 
+  /** Drops what the cache still has of packs that were not in the last listing, and that it knew to be gone. */
+  forgetGone(): void {
+    const gone = [
+      ...this.cache.packs().filter(({ name, goneSince }) => goneSince !== null && !this.packs.has(name)),
+    ];
+    for (const name of this.cache.trackAbsence(gone, [], 0)) this.metaPacks.remove(name);
+  }
+
   /** Stands for the set of good packs, so that a later run can tell cheaply that none has gone. */
   stamp(upTo = Infinity): string {
     const good: number[] = [];

@@ -223,10 +223,14 @@ export class TableCache {
   }
 
   /** Notes which packs have left the store or come back, and forgets those long gone. Gives the latter. */
-  trackAbsence(gone: readonly CachedPack[], returned: readonly CachedPack[]): PackName[] {
+  trackAbsence(
+    gone: readonly CachedPack[],
+    returned: readonly CachedPack[],
+    keepFor = KEEP_GONE_MS,
+  ): PackName[] {
     const now = Date.now();
     const fresh = gone.filter((pack) => pack.goneSince === null);
-    const expired = gone.filter((pack) => now - (pack.goneSince ?? now) > KEEP_GONE_MS);
+    const expired = gone.filter((pack) => now - (pack.goneSince ?? now) >= keepFor);
     if (fresh.length + returned.length + expired.length === 0) return [];
     this.database.transaction(() => {
       const mark = "UPDATE packs SET goneSince = ? WHERE number = ?";

@@ -1,0 +1,208 @@
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { check } from "../../src/api/check.ts";
+import { purge } from "../../src/api/purge.ts";
+import { openFrame } from "../../src/format/frame.ts";
+import { listSnapshots } from "../../src/repository/snapshots.ts";
+import { Sandbox } from "../support/sandbox.ts";
+import { assertSameTree, pathsIn, seededBytes } from "../support/trees.ts";
+import { before, files, killedAt, Vault } from "./vault.ts";
+
+const MiB = 2 ** 20;
+const SECRET = "hunter2-is-the-password";
+
+/** Whether anyone with the key could find the text: in any frame of any pack or spare, needed or not. */
+function storeHolds(vault, text) {
+  return vault.open(async (repository) => {
+    const { index, keys } = await repository.view();
+    for (const name of vault.names().filter((name) => /^(backup\/)?(data|meta)\//.test(name))) {
+      const { kind, frames } = index.table(name.split("/").at(-1));
+      for (const frame of frames) {
+        const sealed = vault.store.blobs.get(name).bytes.slice(frame.offset, frame.offset + frame.length);
+        if (Buffer.from(await openFrame(keys, kind, frame, sealed)).includes(text)) return true;
+      }
+    }
+    return false;
+  }, { cold: true });
+}
+
+function snapshots(vault) {
+  return vault.open(async (repository) => (await listSnapshots(repository, "store")).snapshots);
+}
+
+function run(vault, patterns, request = {}, options = {}) {
+  return vault.call(purge, { patterns, yes: true, isConfirmed: true, ...request }, options);
+}
+
+async function withSecret(hasTiers = false, options = {}) {
+  const vault = await Vault.create(hasTiers);
+  await vault.backUp({ ...files("ab"), "app/.env": `${SECRET} 1`, "app/main": "one" }, {
+    ...options,
+    tags: ["x"],
+  });
+  await vault.backUp({ ...files("abc"), "app/.env": `${SECRET} 2`, "app/main": "two" }, options);
+  return vault;
+}
+
+async function assertGone(vault) {
+  assert.deepEqual([await storeHolds(vault, SECRET), await storeHolds(vault, ".env")], [false, false]);
+  assert.deepEqual(vault.names("purges/"), []);
+  assert.equal((await vault.call(check, { readData: true }, { cold: true })).outcome, "success");
+  const { target } = await vault.restoreCold();
+  assert.deepEqual(pathsIn(target).sort(), ["a", "app", "app/main", "b", "c"]);
+}
+
+Deno.test("purge takes a file out of every snapshot and pack, and leaves the rest of the history", async () => {
+  using vault = await withSecret();
+  const [old, stored] = [await snapshots(vault), vault.names()];
+  assert.ok(await storeHolds(vault, SECRET));
+  const plan = await run(vault, [".env"], { dryRun: true });
+  assert.deepEqual([plan.paths.first.map(({ path }) => path), plan.snapshots.length], [["app/.env"], 2]);
+  await assert.rejects(run(vault, [".env"], { isConfirmed: false }), { code: "needs-yes" });
+  const no = { ask: { confirm: () => Promise.resolve(false) } };
+  await assert.rejects(run(vault, [".env"], { isConfirmed: false }, no), { code: "declined" });
+  assert.deepEqual(vault.names(), stored);
+
+  const result = await run(vault, [".env"]);
+  assert.deepEqual([result.status, result.packs.deleted], ["purged", plan.packs.deleted]);
+  await assertGone(vault);
+  const now = await snapshots(vault);
+  const facts = ({ name, time, tags, sequence, host }) => ({ name, time, tags, sequence, host });
+  assert.deepEqual(now.map(facts), old.map(facts));
+  assert.deepEqual(now.map(({ counts }) => [counts.files, counts.bytes]), [[3, 20_003], [4, 30_003]]);
+  assert.equal(Deno.readTextFileSync(`${(await vault.restoreCold(now[0])).target}/app/main`), "one");
+  const after = vault.names();
+  assert.equal((await run(vault, [".env"], { isConfirmed: false })).status, "unchanged");
+  assert.deepEqual(vault.names(), after);
+
+  // The file is still in the source, so the next archive has to store it again.
+  await vault.backUp();
+  await vault.assertRestores();
+});
+
+Deno.test("purge removes what only forgotten snapshots held, unless told to leave that", async () => {
+  using vault = await withSecret();
+  await vault.backUp({ ...files("abc"), "app/main": "two" });
+  await vault.forget(...(await snapshots(vault)).slice(0, 2));
+  await run(vault, [".env"], { onlyMatches: true });
+  assert.ok(await storeHolds(vault, SECRET));
+  await run(vault, [".env"]);
+  await assertGone(vault);
+});
+
+Deno.test("content that another path shares stays, is named, and is no success", async () => {
+  using vault = await Vault.create();
+  const large = seededBytes(6 * MiB);
+  await vault.backUp({
+    "big/one": large,
+    "big/deep/two": SECRET,
+    "big/own": "only here",
+    copy: SECRET,
+    kept: large,
+  });
+  const result = await run(vault, ["/big/"]);
+  assert.deepEqual([result.status, result.sharing.first.map(({ path }) => path)], ["partial", [
+    "copy",
+    "kept",
+  ]]);
+  assert.deepEqual([await storeHolds(vault, "only here"), result.left], [false, []]);
+  Deno.removeSync(`${vault.source}/big`, { recursive: true });
+  await vault.assertRestores();
+  assert.deepEqual((await snapshots(vault))[0].counts.directories, result.snapshots[0].counts.directories);
+  assert.equal((await run(vault, ["copy"])).status, "purged");
+  assert.equal(await storeHolds(vault, SECRET), false);
+});
+
+Deno.test("a purge that is killed at any step loses nothing, and a rerun finishes it", async () => {
+  const steps = [
+    /create purges/,
+    /create pending/,
+    /create forgotten/,
+    /delete backup\/snapshots/,
+    /create verdicts/,
+    /delete data/,
+    /delete toc/,
+    /delete index/,
+    /delete purges/,
+  ];
+  for (const step of steps) {
+    using vault = await withSecret();
+    await assert.rejects(run(vault, [".env"], { onlyMatches: true }, { hook: killedAt(step) }), /killed/);
+    const listed = await snapshots(vault);
+    assert.equal(listed.length, 2, `${step}`);
+    for (const snapshot of listed) assert.equal((await vault.restoreCold(snapshot)).counts.failed, 0);
+    const result = await run(vault, [".env"], { onlyMatches: true });
+    assert.deepEqual([result.outcome, result.left], ["success", []], `${step}`);
+    await assertGone(vault);
+  }
+});
+
+Deno.test("a snapshot that is committed during a purge is purged too", async () => {
+  using vault = await withSecret();
+  const hook = before(/create verdicts/, () => vault.backUp(undefined, { name: "n" }));
+  assert.equal((await run(vault, [".env"], {}, { hook })).snapshots.length, 3);
+  await assertGone(vault);
+});
+
+Deno.test("a prune that copied the content during a purge removes its copy", async () => {
+  using vault = await Vault.create();
+  const kept = { ...files("abc"), "app/.env": SECRET, "app/main": "two" };
+  const first = await vault.backUp({ ...kept, ...files("uvwxyz") });
+  await vault.backUp(kept);
+  await vault.forget(first);
+  await vault.prune({ hook: before(/(commit|create) data/, () => run(vault, [".env"])) });
+  await assertGone(vault);
+});
+
+Deno.test("in the Archive tier, purge prices the early deletion, and takes the rest from the source", async () => {
+  using vault = await withSecret(true, { tier: "archive" });
+  const stored = vault.names();
+  const plan = await run(vault, [".env"], { dryRun: true });
+  assert.ok(plan.packs.earlyDeletionCost > 0 && plan.quote.states.offline.count === 2);
+  await assert.rejects(run(vault, [".env"], { maxCost: 0 }), { code: "over-cap" });
+  assert.deepEqual(vault.names(), stored);
+
+  // The first version of app/main is in no file any more, so its pack has to be rehydrated.
+  const result = await run(vault, [".env"], { from: vault.source });
+  assert.deepEqual([result.status, result.left.length, vault.names("rehydrated/").length], ["offline", 1, 1]);
+  assert.notDeepEqual(vault.names("purges/"), []);
+  vault.write({ elsewhere: "one" });
+  vault.store.finishRehydration();
+  assert.equal((await run(vault, [".env"], { from: vault.source })).status, "purged");
+  assert.deepEqual([await storeHolds(vault, SECRET), vault.names("rehydrated/")], [false, []]);
+});
+
+Deno.test("purge changes nothing while a snapshot is damaged", async () => {
+  using vault = await withSecret();
+  vault.damage(vault.names("snapshots/")[0]);
+  const stored = vault.names();
+  await assert.rejects(run(vault, [".env"]), { code: "damaged" });
+  assert.deepEqual(vault.names(), stored);
+});
+
+Deno.test("firn purge asks for --yes, says what is out of its reach, and scrubs the cache", async () => {
+  using box = new Sandbox({
+    "keep": "kept",
+    "app/telltale-name": SECRET,
+    "app/other": "x",
+    "telltale-dir/f": "y",
+  });
+  await box.archive();
+  const inCache = () =>
+    pathsIn(box.cache).filter((path) => Deno.statSync(`${box.cache}/${path}`).isFile)
+      .some((path) => Buffer.from(Deno.readFileSync(`${box.cache}/${path}`)).includes("telltale"));
+  assert.ok(inCache());
+  const refused = await box.firn(["purge", "telltale-*", "typo"], { code: 2 });
+  assert.match(
+    refused.stderr,
+    /matches "typo"[^]*app\/telltale-name\n.*telltale-dir\/ \(1 file\)[^]*pass --yes/,
+  );
+  assert.match((await box.firn(["purge", "telltale-*", "--yes"])).stdout, /No pack holds[^]*soft delete/);
+  assert.ok(!inCache());
+  assert.equal((await box.json(["purge", "telltale-*"])).status, "unchanged");
+  await box.firn(["restore", box.path("restored")]);
+  assert.deepEqual(pathsIn(box.path("restored")).sort(), ["app", "app/other", "keep"]);
+  await box.archive();
+  await box.firn(["restore", box.path("again")]);
+  assertSameTree(box.path("again"), box.source);
+});
