@@ -110,7 +110,9 @@ for (const [signal, code] of [["SIGINT", 130], ["SIGTERM", 143], ["SIGKILL", 137
     using box = new Sandbox({ old: "old" });
     await box.archive();
     box.write(randomFiles(24, MiB));
-    const child = box.spawn(["archive", box.source, "--pack-size", "1MiB", "--limit-upload", "8MB/s"]);
+    // Without parity, the size of a pack is that of its content.
+    const flags = ["--pack-size", "1MiB", "--limit-upload", "8MB/s", "--parity", "none"];
+    const child = box.spawn(["archive", box.source, ...flags]);
     while (box.blobs("toc").filter((name) => /^toc\/\w{32}$/.test(name)).length < 6) {
       await new Promise((resolve) => setTimeout(resolve, 10));
     }

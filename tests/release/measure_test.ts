@@ -39,7 +39,8 @@ Deno.test("the synthetic index is a sound repository with dead packs", async () 
   await box.firn(["init"]);
   await addSyntheticSnapshot(box.repo, box.path("other cache"), 3000);
   assert.equal(box.blobs("data").length, 47);
-  await box.firn(["check"]);
+  // Its data packs are holes.
+  await box.firn(["check", "--read-data=none"]);
   await box.firn(["prune", "--grace=0s"]);
   assert.equal(box.blobs("data").length, 31);
 });

@@ -34,7 +34,7 @@ function sharingLines({ sharing }: PurgePlan): string[] {
     } some of the same content, so that content stays:`,
     ...formatTable(sharing.first.map(({ name, path }) => [`  ${name}`, printablePath(path)]), "ll"),
     ...moreLine(sharing.count - sharing.first.length),
-    "To remove it, purge these paths too.",
+    "If that content is secret, purge these paths too.",
   ];
 }
 
