@@ -93,14 +93,14 @@ export async function pruneOpened(
   context: JobContext,
   repository: Repository,
   terms: JobTerms,
-  { grace, maxDead, from, rehydrate, dryRun = false }: PruneRequest,
+  { grace, maxDead, from, rehydrate, nothingRunning, dryRun = false }: PruneRequest,
   without: readonly string[] = [],
 ): Promise<PruneResult> {
   const view = await repository.view();
   // A prune that does not rehydrate must not give up the copies that another has paid for.
   return await retrieving(view, terms, ["prune", rehydrate ? "rehydrate" : undefined], async (retrieval) => {
     const pruned = await prunePacks(context, view, {
-      ...{ retrieval, grace, maxDead, from, rehydrate },
+      ...{ retrieval, grace, maxDead, from, rehydrate, nothingRunning },
       dryRun: dryRun ? { without } : undefined,
     });
     const { deleted, copies, written, cleared } = pruned;

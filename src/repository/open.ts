@@ -215,6 +215,21 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
 }
 
 /**
+ * Without create-only writes, two machines could each write a config and store backups under it. Each has written
+ * its key by now, so at least one sees the other's.
+ */
+async function requireOnlyCreator(store: Store, { repositoryId }: Keyring, keyId: string): Promise<void> {
+  const files = (await readAllKeys(store)).flatMap(({ copies }) => copies.flatMap(({ file }) => file ?? []));
+  if (files.every(({ repository }) => repository === repositoryId)) return;
+  for (const name of copyNames(keyId)) await deleteIfAllowed(store, name);
+  throw new FirnError(
+    "creation-contested",
+    `Another firn is creating a repository at ${store.location}, or was interrupted while it did. Run this ` +
+      "again. If it still fails and the location holds nothing but keys/ and .firn/, delete those folders.",
+  );
+}
+
+/**
  * Makes a repository where `findRepository` found none, its key wrapped under `access.passphrase` if there
  * is one. The loser of a race opens the winner's. A copy of another repository is given that one's `secrets`.
  */
@@ -227,6 +242,7 @@ export async function createRepository(
   await store.prepare();
   const keys = new Keyring(secrets ?? await newSecrets());
   const keyId = await addKey(store, keys.secrets, access.passphrase, settings.indexTier);
+  if (await store.hasCreateOnly?.() === false) await requireOnlyCreator(store, keys, keyId);
   const bytes = encodeConfig(settings, keys);
   if (await store.create(CONFIG_BLOB, bytes, settings.indexTier) === "exists") {
     const winner = await findRepository(store);

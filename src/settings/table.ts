@@ -382,6 +382,11 @@ export const PRUNING = group("Options", {
     },
   }),
   "rehydrate": setting(TOGGLE, "rehydrate offline packs to compact them, at a price that is shown first"),
+  "nothing-running": setting(
+    TOGGLE,
+    "clear what interrupted runs left, at any age; only when no other firn is using the repository",
+    FLAG_ONLY,
+  ),
 });
 
 export const PURGING = group("Options", {

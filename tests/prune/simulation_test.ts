@@ -43,3 +43,26 @@ for (const blind of ["archive", "prune"]) {
     assert.fail("No schedule lost a chunk.");
   });
 }
+
+Deno.test("in 60 schedules on a store without create-only writes, no listed snapshot loses anything", async () => {
+  using stage = await Stage.build();
+  const tally = {};
+  for (let seed = 1; seed <= 60; seed++) {
+    const { failure } = await playSchedule(stage, seed, { tally, racy: "known" });
+    assert.equal(
+      failure?.stack,
+      undefined,
+      `\`deno task simulate 1 ${seed} --no-create-only\` shows how it failed`,
+    );
+  }
+  assert.ok(tally["pausesOverADay"] > 20 && tally["packs deleted"] > 20, JSON.stringify(tally));
+});
+
+Deno.test("the simulation finds a loss when firn counts on create-only writes that the store lacks", async () => {
+  using stage = await Stage.build();
+  for (let seed = 1; seed <= 1000; seed++) {
+    const { failure } = await playSchedule(stage, seed, { racy: "hidden" });
+    if (failure?.message.includes("lacked a chunk")) return;
+  }
+  assert.fail("No schedule lost a chunk.");
+});

@@ -30,6 +30,8 @@ export interface MemoryStoreOptions {
   pageSize?: number;
   now?: () => number;
   hasTiers?: boolean;
+  /** A write replaces a blob of its name. */
+  overwrites?: boolean;
   signal?: AbortSignal;
 }
 
@@ -45,6 +47,7 @@ export class MemoryStore implements Store {
   hook: MemoryStoreOptions["hook"];
   pageSize: number;
   now: () => number;
+  readonly #overwrites?: boolean;
   readonly #signal?: AbortSignal;
 
   constructor(options: MemoryStoreOptions = {}) {
@@ -62,6 +65,7 @@ export class MemoryStore implements Store {
         rehydrateAsCopy: (name, copy, priority) => this.rehydrate(name, copy, priority),
       };
     }
+    this.#overwrites = options.overwrites;
     this.#signal = options.signal;
   }
 
@@ -169,7 +173,7 @@ export class MemoryStore implements Store {
   }
 
   #add(name: string, blob: Omit<MemoryBlob, "created">): CreateResult {
-    if (this.blobs.has(name)) return "exists";
+    if (this.blobs.has(name) && !this.#overwrites) return "exists";
     this.blobs.set(name, { ...blob, created: this.now() });
     return "created";
   }

@@ -86,23 +86,54 @@ export async function deletePacks(
 
 // What crashed runs leave. Winning the name that the author would create next fences one that is only asleep.
 
-interface Leftovers {
-  /** The ids of pending blobs. */
-  pending: string[];
-  notices: PruneNotice[];
+export interface LeftoverRule {
+  /** Whether prune may clear this pending blob or notice. */
+  isLeftover(blob: BlobInfo): boolean;
+  /** How many more are old enough, but have an author who cannot be fenced. */
+  unfenced: number;
 }
 
-export function isLeftover({ created }: BlobInfo, now: number): boolean {
-  return now - created > DAY;
+/**
+ * Without create-only writes no name can be won, so age is not enough. The author must have taken its last step
+ * already, or the user must say that nothing is running.
+ */
+export async function leftoverRule(
+  { store }: View,
+  now: number,
+  nothingRunning = false,
+): Promise<LeftoverRule> {
+  const isOld = ({ created }: BlobInfo): boolean => nothingRunning || now - created > DAY;
+  if (nothingRunning || !store.hasCreateOnly) return { isLeftover: isOld, unfenced: 0 };
+  const lists = await Promise.all(
+    (["pending", "notices"] as const).map((folder) => listFolder(store, folder)),
+  );
+  const old = new Map(lists.flatMap((list) => [...list]).filter(([, blob]) => isOld(blob)));
+  if (old.size === 0) return { isLeftover: () => false, unfenced: 0 };
+  if (await store.hasCreateOnly()) return { isLeftover: isOld, unfenced: 0 };
+  const ended = new Set<string>();
+  for (const folder of ["snapshots", "forgotten", "verdicts"] as const) {
+    for (const id of (await listFolder(store, folder, (id) => old.has(id))).keys()) {
+      ended.add(old.get(id)!.name);
+    }
+  }
+  return { isLeftover: (blob) => isOld(blob) && ended.has(blob.name), unfenced: old.size - ended.size };
 }
 
-export async function findLeftovers({ store, index }: View, now: number): Promise<Leftovers> {
-  const pending = [...await listFolder(store, "pending")].filter(([, blob]) => isLeftover(blob, now));
+/** `pending` are the ids of pending blobs. */
+export async function findLeftovers(
+  { store, index }: View,
+  { isLeftover }: LeftoverRule,
+): Promise<{ pending: string[]; notices: PruneNotice[] }> {
+  const pending = [...await listFolder(store, "pending")].filter(([, blob]) => isLeftover(blob));
   return {
     pending: pending.map(([id]) => id),
-    notices: index.notices.filter(({ blob }) => isLeftover(blob, now)),
+    notices: index.notices.filter(({ blob }) => isLeftover(blob)),
   };
 }
+
+export const ASK_FOR_QUIET =
+  "This server has no create-only writes, so firn cannot cancel a run that may only be asleep. " +
+  "When no other firn is using the repository, run `firn prune --nothing-running`.";
 
 /** Where the snapshot is there already, that stands, and the pending blob has served its purpose. */
 export async function clearPending(repository: View, id: string): Promise<void> {
@@ -147,6 +178,10 @@ export async function clearNotice(
  */
 export async function replaceNotice(repository: View, id: string): Promise<boolean> {
   const { store, blobs } = repository;
+  if (await store.hasCreateOnly?.() === false && !(await listFolder(store, "verdicts")).has(id)) {
+    repository.warn(`${blobName("notices", id)} cannot be read, and has to stay. ${ASK_FOR_QUIET}`);
+    return false;
+  }
   const verdict = await settle(repository, id);
   if (!verdict) return false;
   if (verdict !== "abort") {

@@ -8,6 +8,7 @@
 //   tidy.ts       the small blobs that are left over
 import { totalSize } from "../../base/buffers.ts";
 import { type Context, startPhase } from "../../base/context.ts";
+import { plural } from "../../base/text.ts";
 import { DAY } from "../../base/time.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
@@ -20,12 +21,14 @@ import { readAcceptedLoss } from "../accepted_loss.ts";
 import { unlessFull, withRoom } from "../room.ts";
 import { Compaction, type CompactionOptions } from "./compact.ts";
 import {
+  ASK_FOR_QUIET,
   clearNotice,
   clearPending,
   deletePacks,
   findLeftovers,
   findReplaceable,
-  isLeftover,
+  type LeftoverRule,
+  leftoverRule,
   makeSureOfDeleting,
 } from "./deletion.ts";
 import { Inventory, type PackUsage } from "./inventory.ts";
@@ -46,6 +49,8 @@ export interface PruneOptions extends CompactionOptions {
   mustGo?: MustGo;
   /** A dry run takes the snapshots in `without` as forgotten, and the `unneeded` chunks as purged. */
   dryRun?: { without: readonly string[]; unneeded?(): Iterable<ChunkId> };
+  /** The user says that no other run is under way, so that all announcements are leftovers. */
+  nothingRunning?: boolean;
   now?: number;
 }
 
@@ -80,6 +85,7 @@ class Prune {
   readonly #now: number;
   readonly #writtenDuringPurge = new Set<PackName>();
   #leftoversCleared = false;
+  #hasWarned = false;
   /** The live bytes that one step of compaction may move. It is negative once not even one pack has fitted. */
   #room = Infinity;
 
@@ -97,10 +103,17 @@ class Prune {
     const { retrieval, dryRun, grace = DEFAULT_GRACE, maxDead = DEFAULT_MAX_DEAD } = options;
     startPhase(this.context, "Finding what is needed");
     using needs = new Needs(repository, await readAcceptedLoss(repository), new Set(dryRun?.without), signal);
-    await needs.look((pending) => isLeftover(pending, this.#now));
+    const rule = await leftoverRule(repository, this.#now, options.nothingRunning);
+    if (rule.unfenced > 0 && !this.#hasWarned) {
+      repository.warn(
+        `Prune keeps what ${plural(rule.unfenced, "interrupted run")} may need. ${ASK_FOR_QUIET}`,
+      );
+      this.#hasWarned = true;
+    }
+    await needs.look(rule.isLeftover);
     needs.chunks.remove(dryRun?.unneeded?.() ?? []);
     const inventory = await Inventory.take(repository, needs, signal);
-    if (!this.#leftoversCleared && await this.#clearLeftovers(inventory)) return undefined;
+    if (!this.#leftoversCleared && await this.#clearLeftovers(inventory, rule)) return undefined;
     await retrieval.states.refresh();
     const plan = planPacks(inventory, retrieval, {
       grace,
@@ -154,10 +167,10 @@ class Prune {
   }
 
   /** Gives whether a notice has gone. */
-  async #clearLeftovers(inventory: Inventory): Promise<boolean> {
+  async #clearLeftovers(inventory: Inventory, rule: LeftoverRule): Promise<boolean> {
     const { repository, options, result: { cleared, deleted } } = this;
-    requireReadable(repository.index.notices.filter(({ blob }) => !isLeftover(blob, this.#now)));
-    const { pending, notices } = await findLeftovers(repository, this.#now);
+    requireReadable(repository.index.notices.filter(({ blob }) => !rule.isLeftover(blob)));
+    const { pending, notices } = await findLeftovers(repository, rule);
     if (options.dryRun) {
       Object.assign(cleared, { pending: pending.length, notices: notices.length });
       return false;

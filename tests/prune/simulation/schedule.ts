@@ -17,7 +17,7 @@ import { quietContext, restore } from "../../support/memory_box.ts";
 import { MemoryStore } from "../../support/memory_store.ts";
 import { Determinism, Dice } from "./determinism.ts";
 import { History } from "./history.ts";
-import { blindAfter, ScheduledStore } from "./scheduled_store.ts";
+import { blindAfter, RacyStore, ScheduledStore } from "./scheduled_store.ts";
 import { type Actor, Scheduler } from "./scheduler.ts";
 import { archiveSource, describeFolder, type Stage } from "./stage.ts";
 
@@ -43,6 +43,8 @@ export type Tally = Record<string, number>;
 interface ScheduleOptions {
   /** The side whose second look is taken away. */
   blind?: keyof typeof ANNOUNCEMENTS;
+  /** The store has no create-only writes, and has told firn so or not. */
+  racy?: "known" | "hidden";
   /** Counts of what happened are added to it. */
   tally?: Tally;
 }
@@ -92,11 +94,12 @@ class Schedule {
   }
 
   async #run(actor: Actor, job: Job) {
-    const { scheduler, options: { blind } } = this;
-    const store = new ScheduledStore(scheduler, actor, {
+    const { scheduler, options: { blind, racy } } = this;
+    const store = new (racy ? RacyStore : ScheduledStore)(scheduler, actor, {
       blobs: this.#blobs,
       pageSize: this.#dice.pick([1, 2, 3, 5000]),
     });
+    if (racy === "known") Object.assign(store, { hasCreateOnly: () => Promise.resolve(false) });
     if (job === blind) blindAfter(ANNOUNCEMENTS[blind], store);
     scheduler.trace.push(`${actor.name} starts to ${job}`);
     using repository = this.stage.open(store, join(this.folder, actor.name[0]));

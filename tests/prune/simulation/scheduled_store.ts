@@ -54,6 +54,20 @@ export class ScheduledStore extends MemoryStore {
   }
 }
 
+/** A server without create-only writes. A write looks first, and then replaces whatever is there by then. */
+export class RacyStore extends ScheduledStore {
+  constructor(scheduler: Scheduler, actor: Actor, options: MemoryStoreOptions) {
+    super(scheduler, actor, { ...options, overwrites: true });
+  }
+
+  override async create(name: string, bytes: Uint8Array, tier?: Tier) {
+    const isTaken = await this.readRange(name, { offset: 0, length: 0 }).then(() => true, (error) => {
+      if (error.code !== "not-found") throw error;
+    });
+    return isTaken ? "exists" : await super.create(name, bytes, tier);
+  }
+}
+
 /**
  * Takes a run's second look away: once it has written to `announcement`, its listings show no new snapshot,
  * pending blob or notice, and no pack as gone.
