@@ -149,7 +149,8 @@ Deno.test("many small files go up in few requests, and a no-change run with no c
   for (let file = 0; file < 300; file++) t.box.write({ [`${file % 30}/${file}`]: `file ${file}` });
   await t.box.archive();
   const writes = () => t.proxy.requests.filter(({ method }) => method === "PUT" || method === "DELETE");
-  assert.ok(writes().length < 15, `${writes().length} writes`);
+  // The key, the config, the meta pack and the snapshot are each written twice.
+  assert.ok(writes().length < 19, `${writes().length} writes`);
   t.box.dropCache();
   t.proxy.requests.length = 0;
   assert.equal((await t.box.archive()).status, "unchanged");

@@ -66,3 +66,14 @@ Deno.test("the simulation finds a loss when firn counts on create-only writes th
   }
   assert.fail("No schedule lost a chunk.");
 });
+
+Deno.test("in 60 schedules with purges and tags, no snapshot loses more than was purged", async () => {
+  using stage = await Stage.build();
+  const tally = {};
+  for (let seed = 1; seed <= 60; seed++) {
+    const { failure } = await playSchedule(stage, seed, { tally, purges: true });
+    assert.equal(failure?.stack, undefined, `\`deno task simulate 1 ${seed} --purges\` shows how it failed`);
+  }
+  const mustHappen = ["snapshots purged", "purge finished", "tag finished", "crashes"];
+  assert.deepEqual(mustHappen.filter((what) => !(tally[what] > 5)), []);
+});

@@ -38,12 +38,13 @@ export class History extends Map<string, MemoryBlob> {
     return deleted;
   }
 
-  async assertNothingWasEverLost({ model: { keys }, sources }: Stage) {
+  async assertNothingWasEverLost(stage: Stage) {
+    const { keys } = stage.model;
     const chunksOf = async (name: string, { bytes }: MemoryBlob) => {
       const [folder, id] = name.split("/");
       if (folder === "snapshots") {
         const snapshot = decodeSnapshot(await keys.openBlob(name, bytes.slice()), id);
-        return snapshot === "tombstone" ? [] : sources.get(snapshot.source)!.chunks;
+        return snapshot === "tombstone" ? [] : stage.expected(snapshot).chunks;
       }
       const { offset, length } = tableRange(bytes.length, bytes.subarray(-TABLE_LENGTH_BYTES));
       const { frames } = decodeTable(

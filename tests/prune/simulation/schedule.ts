@@ -8,6 +8,8 @@ import { INLINE_WORKERS } from "../../../src/base/workers.ts";
 import type { Snapshot } from "../../../src/format/snapshot.ts";
 import { forgetSnapshots } from "../../../src/maintain/forget/forget.ts";
 import { prunePacks } from "../../../src/maintain/prune/prune.ts";
+import { Purge } from "../../../src/maintain/purge/purge.ts";
+import { replaceSnapshot } from "../../../src/repository/replace_snapshot.ts";
 import { putBackSnapshots } from "../../../src/maintain/repair/mend_blobs.ts";
 import type { Repository } from "../../../src/repository/repository.ts";
 import { listSnapshots } from "../../../src/repository/snapshots.ts";
@@ -19,9 +21,9 @@ import { Determinism, Dice } from "./determinism.ts";
 import { History } from "./history.ts";
 import { blindAfter, RacyStore, ScheduledStore } from "./scheduled_store.ts";
 import { type Actor, Scheduler } from "./scheduler.ts";
-import { archiveSource, describeFolder, type Stage } from "./stage.ts";
+import { archiveSource, describeFolder, PURGED, type Stage } from "./stage.ts";
 
-type Job = "archive" | "forget" | "prune" | "restore" | "mend";
+type Job = "archive" | "forget" | "prune" | "restore" | "mend" | "purge" | "tag";
 
 /** How a run may end because of what others did. */
 const GIVING_WAY: Record<Job, string[]> = {
@@ -30,6 +32,8 @@ const GIVING_WAY: Record<Job, string[]> = {
   prune: ["announcement-unreadable", "prune-cancelled"],
   restore: [],
   mend: [],
+  purge: ["announcement-unreadable", "prune-cancelled"],
+  tag: ["commit-failed"],
 };
 const LINES: Job[][] = [["archive"], ["archive", "archive"], ["forget", "prune"], ["prune"], ["restore"], [
   "archive",
@@ -45,6 +49,8 @@ interface ScheduleOptions {
   blind?: keyof typeof ANNOUNCEMENTS;
   /** The store has no create-only writes, and has told firn so or not. */
   racy?: "known" | "hidden";
+  /** Purges and tags join the other jobs. */
+  purges?: boolean;
   /** Counts of what happened are added to it. */
   tally?: Tally;
 }
@@ -54,6 +60,7 @@ class Schedule {
   readonly #dice: Dice;
   readonly #blobs = new History();
   #targets = 0;
+  #isQuiet = false;
 
   constructor(
     private readonly stage: Stage,
@@ -78,6 +85,10 @@ class Schedule {
     }
     this.#start("A", dice.pick(LINES.slice(0, 2)));
     this.#start("B", ["forget", "prune"]);
+    if (this.options.purges) {
+      this.#start(dice.pick(["A", "P"]), dice.pick<Job[]>([["purge"], ["purge", "purge"], ["tag", "purge"]]));
+      if (dice.oneIn(3)) this.#start("Q", [dice.pick<Job>(["purge", "tag"])]);
+    }
     // Some share a cache, as two processes on one machine do.
     for (let more = 1 + dice.below(2); more > 0; more--) {
       this.#start(dice.pick(["A", "B", "C"]) + more, dice.pick(LINES));
@@ -107,8 +118,8 @@ class Schedule {
       await this[job](repository);
       this.#count(`${job} finished`);
     } catch (error) {
-      const reasons = job === "prune" && this.#blobs.lost
-        ? ["damaged", ...GIVING_WAY.prune]
+      const reasons = (job === "prune" || job === "purge") && this.#blobs.lost
+        ? ["damaged", ...GIVING_WAY[job]]
         : GIVING_WAY[job];
       const gaveWay = error instanceof FirnError && reasons.includes(error.code);
       if (!store.crashed && !store.timedOut && !gaveWay) throw error;
@@ -169,6 +180,41 @@ class Schedule {
     this.#count("notices cleared", result.cleared.notices);
   }
 
+  async purge(repository: Repository) {
+    using scratch = repository.local.newScratch();
+    const view = await repository.view();
+    const purge = await Purge.find(quietContext(), view, scratch, {
+      testFor: () => (path) => PURGED.test(path),
+      onlyMatches: this.#dice.oneIn(2) && !this.#isQuiet,
+      onSharing: ({ path }) => assert.fail(path),
+    });
+    const retrieval = await Retrieval.open(view);
+    await purge.foresee({ retrieval });
+    const result = await purge.run({ retrieval });
+    this.#count("snapshots purged", result.snapshots.length);
+    return result;
+  }
+
+  async tag(repository: Repository) {
+    const list = await this.#list(repository);
+    if (list.snapshots.length === 0) return;
+    await replaceSnapshot(await repository.view(), list, this.#dice.pick(list.snapshots), { tags: ["kept"] });
+  }
+
+  /** Once all is quiet, one more purge must leave none of the content, whatever the others have left. */
+  async #assertPurges(repository: Repository) {
+    this.#isQuiet = true;
+    this.determinism.now += 2 * DAY;
+    const { left, isOverrun } = await this.purge(repository);
+    assert.deepEqual([left, isOverrun], [[], false]);
+    const sources = [...this.stage.sources.values()];
+    const staying = new Set(sources.flatMap(([, purged]) => purged.chunks));
+    const going = sources.flatMap(([whole]) => whole.chunks).filter((id) => !staying.has(id));
+    const { index } = await repository.view();
+    assert.deepEqual(going.filter((id) => index.copies(id).length > 0), []);
+    await this.#blobs.assertNothingWasEverLost(this.stage);
+  }
+
   /** It may fail only if its snapshot is forgotten meanwhile. */
   async restore(repository: Repository) {
     const { snapshots } = await this.#list(repository);
@@ -185,7 +231,7 @@ class Schedule {
     const target = join(this.folder, `target-${++this.#targets}`);
     const { counts } = await restore(repository, { snapshot, target, workers: INLINE_WORKERS });
     assert.equal(counts.failed, 0, `Snapshot ${snapshot.id} did not restore.`);
-    assert.deepEqual(describeFolder(target), this.stage.sources.get(snapshot.source)!.tree);
+    assert.deepEqual(describeFolder(target), this.stage.expected(snapshot).tree);
   }
 
   async #judge() {
@@ -197,6 +243,7 @@ class Schedule {
     await repository.index.refresh();
     for (const snapshot of snapshots) await this.#assertRestores(repository, snapshot);
     this.#count("snapshots restored", snapshots.length);
+    if (this.options.purges && !this.#blobs.lost) await this.#assertPurges(repository);
     const leftovers = () => [...this.#blobs.keys()].filter((name) => /^(pending|notices)/.test(name));
     if (leftovers().length === 0 || this.#blobs.lost) return;
     this.determinism.now += 2 * DAY;

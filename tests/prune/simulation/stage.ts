@@ -8,17 +8,21 @@ import { createRepository } from "../../../src/repository/open.ts";
 import { Repository } from "../../../src/repository/repository.ts";
 import type { Store } from "../../../src/store/store.ts";
 import { INLINE_WORKERS } from "../../../src/base/workers.ts";
+import type { Snapshot } from "../../../src/format/snapshot.ts";
 import { MemoryStore } from "../../support/memory_store.ts";
 import { pathsIn, seededBytes } from "../../support/trees.ts";
 import { Determinism } from "./determinism.ts";
 
 /** A letter stands for one content. `S` has a hole, and so a chunk list. */
 const SOURCES = ["a b", "a c", "b c d/e", "a d/e", "f d/e d/g", "S b", "S a f", "g"];
+/** The names that a purge removes: one at the top, and one in a folder. */
+export const PURGED = /(^|\/)[ae]$/;
 const HOLE_BYTES = 128 * 1024;
 
-function writeSource(folder: string, paths: string[]) {
+function writeSource(folder: string, paths: string[], isPurged: boolean) {
   for (const path of paths) {
     Deno.mkdirSync(dirname(join(folder, path)), { recursive: true });
+    if (isPurged && PURGED.test(path)) continue;
     using file = Deno.createSync(join(folder, path));
     if (path === "S") file.seekSync(HOLE_BYTES, Deno.SeekMode.Start);
     file.writeSync(seededBytes(300, path.charCodeAt(path.length - 1)));
@@ -50,6 +54,13 @@ export function archiveSource(repository: Repository, name: string, path: string
   });
 }
 
+/** What a restore must give, and the chunks that its snapshot needs. */
+interface Expected {
+  root?: string;
+  tree: ReturnType<typeof describeFolder>;
+  chunks: string[];
+}
+
 export class Stage {
   readonly root = Deno.realPathSync(
     Deno.makeTempDirSync({
@@ -57,8 +68,8 @@ export class Stage {
       dir: existsSync("/dev/shm") ? "/dev/shm" : undefined,
     }),
   );
-  /** By path: what a restore must give, and the chunks that a snapshot of it needs. */
-  readonly sources = new Map<string, { tree: ReturnType<typeof describeFolder>; chunks: string[] }>();
+  /** By path: the source as it is, and as a purge leaves it. */
+  readonly sources = new Map<string, [whole: Expected, purged: Expected]>();
   model!: Repository;
 
   static async build() {
@@ -72,6 +83,13 @@ export class Stage {
     const { config, keys, keyId } = this.model;
     const repository = new Repository(store, config, keys, keyId, cacheDirectory);
     return Object.assign(repository, { [Symbol.dispose]: () => repository.close() });
+  }
+
+  expected({ id, source, root, replaces }: Snapshot) {
+    const [whole, purged] = this.sources.get(source)!;
+    if (root.content?.id === whole.root) return whole;
+    assert.ok(replaces && root.content?.id === purged.root, `Snapshot ${id} holds another tree.`);
+    return purged;
   }
 
   [Symbol.dispose]() {
@@ -88,11 +106,22 @@ export class Stage {
     this.model = (await createRepository(access, { dataTier: "hot", indexTier: "hot" })).repository;
     for (const [at, paths] of SOURCES.entries()) {
       const folder = join(this.root, `source-${at}`);
-      writeSource(folder, paths.split(" "));
-      const { snapshot } = await archiveSource(this.model, folder, folder);
-      const needed = new NeededChunks(this.model);
-      await needed.mark(snapshot!.root, ({ error }) => assert.fail(error));
-      this.sources.set(folder, { tree: describeFolder(folder), chunks: Array.from(needed, ({ id }) => id) });
+      this.sources.set(folder, [
+        await this.#prepare(folder, paths, false),
+        await this.#prepare(`${folder}-purged`, paths, true),
+      ]);
     }
+  }
+
+  async #prepare(folder: string, paths: string, isPurged: boolean): Promise<Expected> {
+    writeSource(folder, paths.split(" "), isPurged);
+    const { root } = (await archiveSource(this.model, folder, folder)).snapshot!;
+    const needed = new NeededChunks(this.model);
+    await needed.mark(root, ({ error }) => assert.fail(error));
+    return {
+      root: root.content?.id,
+      tree: describeFolder(folder),
+      chunks: Array.from(needed, ({ id }) => id),
+    };
   }
 }
