@@ -206,3 +206,14 @@ Deno.test("firn purge asks for --yes, says what is out of its reach, and scrubs 
   await box.firn(["restore", box.path("again")]);
   assertSameTree(box.path("again"), box.source);
 });
+
+Deno.test("a loss that was accepted does not stand in the way of a purge", async () => {
+  using vault = await Vault.create();
+  await vault.backUp(files("a"));
+  const [lost] = vault.names("data/");
+  await vault.backUp({ ...files("a"), secret: SECRET });
+  vault.store.blobs.delete(lost);
+  await vault.acceptLoss();
+  assert.equal((await run(vault, ["secret"])).status, "purged");
+  assert.equal(await storeHolds(vault, SECRET), false);
+});

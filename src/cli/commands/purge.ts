@@ -127,8 +127,11 @@ async function run(session: Session, flags: PurgeRequest): Promise<number> {
     onEvent,
     baseMemory: UPKEEP_MEMORY,
   });
-  if (result.isOverrun) output.warn("Other runs keep storing these paths. Exclude them, and purge again.");
-  else if (result.left.length > 0 && !result.dryRun) {
+  if (result.isOverrun) {
+    output.warn(
+      "Some snapshots still hold these paths, because other runs got in the way. Purge again when they have ended.",
+    );
+  } else if (result.left.length > 0 && !result.dryRun) {
     output.warn(
       `The purge is not finished: ${
         plural(result.left.length, "pack")

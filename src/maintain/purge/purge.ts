@@ -9,6 +9,7 @@ import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { FirnError } from "../../base/errors.ts";
 import type { Scratch } from "../../base/scratch.ts";
+import type { Entry } from "../../format/entry.ts";
 import { type ChunkId, randomId } from "../../format/ids.ts";
 import { decodePurge, encodePurge, MAX_PURGE_BYTES } from "../../format/records.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
@@ -19,8 +20,9 @@ import { finishReplacing, replaceSnapshot, type SnapshotChanges } from "../../re
 import type { View } from "../../repository/repository.ts";
 import { deleteAll } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
-import { treeIsStored } from "../../repository/tree/needed_chunks.ts";
+import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import { feedPacks } from "../../repository/write/write_packs.ts";
+import { readAcceptedLoss } from "../accepted_loss.ts";
 import type { CompactionOptions } from "../prune/compact.ts";
 import { makeSureOfDeleting } from "../prune/deletion.ts";
 import type { Waiting } from "../prune/plan.ts";
@@ -46,7 +48,7 @@ export interface Purged {
   pruned: Pruned[];
   /** The packs that may still hold some of the content. */
   left: Waiting[];
-  /** Whether other runs kept adding the paths again. */
+  /** Whether other runs kept adding the paths again, or kept a snapshot from being rewritten. */
   isOverrun: boolean;
 }
 
@@ -60,7 +62,7 @@ export class Purge {
   private constructor(
     private readonly context: Context,
     private readonly view: View,
-    private readonly scratch: Scratch,
+    scratch: Scratch,
     private readonly options: PurgeOptions,
   ) {
     this.#removal = new Removal(view, scratch, options.testFor, context.signal);
@@ -101,7 +103,8 @@ export class Purge {
     await makeSureOfDeleting(view);
     for (let round = 1; round <= MAX_ROUNDS; round++) {
       const isRewritten = await this.#rewrite(result.snapshots);
-      if (isRewritten) result.pruned.push(await this.#prune({ retrieval }));
+      // Either way, because a notice that a crashed prune has left may be what stood in the way.
+      result.pruned.push(await this.#prune({ retrieval }));
       await this.#look();
       result.isOverrun = !isRewritten || this.affected.length > 0;
       if (!result.isOverrun) break;
@@ -170,9 +173,7 @@ export class Purge {
     await feedPacks(view, { workers, signal, tier: view.config.indexTier }, async (write) => {
       changes = await this.#removal.rewrite(current, write);
     });
-    const seen = this.scratch.set();
-    let isChecked = true;
-    for (const { root } of changes) isChecked &&= await treeIsStored(view, root!, seen);
+    const isChecked = await this.#areStored(changes.map(({ root }) => root!));
     for (const [at, snapshot] of current.entries()) {
       signal.throwIfAborted();
       startPhase(context, `Rewriting snapshot ${at + 1} of ${current.length}`);
@@ -193,6 +194,21 @@ export class Purge {
       }
     }
     return true;
+  }
+
+  /** Looks up the chunks of all the trees at once, where each commit would walk its own. */
+  async #areStored(roots: readonly Entry[]): Promise<boolean> {
+    const { view } = this;
+    const accepted = await readAcceptedLoss(view);
+    const needed = new NeededChunks(view, this.context.signal);
+    try {
+      let isWhole = true;
+      for (const root of roots) await needed.mark(root, ({ id }) => isWhole &&= accepted.hasChunk(id));
+      return isWhole &&
+        needed[Symbol.iterator]().every(({ id }) => view.index.hasGoodCopy(id) || accepted.hasChunk(id));
+    } finally {
+      needed.close();
+    }
   }
 
   #prune(options: Pick<PruneOptions, "retrieval" | "dryRun">): Promise<Pruned> {

@@ -9,7 +9,7 @@ import type { Entry } from "../../format/entry.ts";
 import { CHUNK_ID_BYTES, type ChunkId, type PackKind } from "../../format/ids.ts";
 import { ChunkRows } from "../index/chunk_rows.ts";
 import type { View } from "../repository.ts";
-import type { TreeReader, Visit } from "./tree_reader.ts";
+import { rootVisit, type TreeReader, type Visit } from "./tree_reader.ts";
 
 // `need` is the length times 4, plus META and PENDING. Only within `assign` is it ever null.
 const SCHEMA = `
@@ -295,17 +295,10 @@ export async function contentIsStored(
   return listsAreGood;
 }
 
-/**
- * Whether every chunk below a root has a good copy, apart from entries that are marked as lost.
- * For one of many trees, the listings in `seen` are passed over.
- */
-export async function treeIsStored(
-  view: View,
-  root: Entry,
-  seen = { add: (_key: string) => true },
-): Promise<boolean> {
+/** Whether every chunk below a root has a good copy, apart from entries that are marked as lost. */
+export async function treeIsStored(view: View, root: Entry): Promise<boolean> {
   let readable = true;
-  for await (const visits of view.trees.walkDistinct(root, seen, { onDamage: () => readable = false })) {
+  for await (const visits of view.trees.walk(rootVisit(root), { onDamage: () => readable = false })) {
     for (const { entry } of visits) {
       if (!entry.lost && !await contentIsStored(view, entry)) return false;
     }
