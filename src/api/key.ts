@@ -2,7 +2,7 @@
 import { UsageError } from "../base/errors.ts";
 import { formatTime, printable } from "../base/text.ts";
 import { shortId } from "../format/ids.ts";
-import type { KeyFile } from "../format/key_file.ts";
+import { type KeyFile, labelOf } from "../format/key_file.ts";
 import {
   addPassphrase,
   changePassphrase,
@@ -22,12 +22,15 @@ import { passphraseFromEnvironment, readPassphraseFile } from "./passphrase.ts";
 export interface NewKeyRequest {
   /** Without it, the passphrase comes from FIRN_NEW_PASSPHRASE, or else is asked for. */
   newPassphraseFile?: string;
+  /** Says whose key it is. A new passphrase keeps the old label unless this is given. */
+  label?: string;
 }
 
 export interface KeyListing {
   id: string;
   access: KeyFile["access"] | "damaged";
   created?: string;
+  label?: string;
   /** Whether it has one. Not known of a damaged key. */
   passphrase?: boolean;
   /** Whether it is the key that opened the repository. */
@@ -80,16 +83,17 @@ function withOutcome<Removal extends KeyRemoval>(
 
 /** Returns the keys, oldest first. */
 export function listKeys(context: JobContext, connection: Connection): Promise<KeyListing[]> {
-  return connection.withRepository(context, {}, async ({ store, config, keyId }) => {
+  return connection.withRepository(context, {}, async ({ store, config, keys, keyId }) => {
     const stored = await readKeys(store, config.id);
     if (hasOpenDoor(stored)) context.emit({ kind: "warning", message: OPEN_DOOR });
-    return stored.map(({ id, file }) => ({
+    return await Promise.all(stored.map(async ({ id, file }) => ({
       id,
       access: file?.access ?? "damaged" as const,
       created: file?.created,
       passphrase: file && file.kdf !== undefined,
       current: id === keyId,
-    }));
+      label: file && await labelOf(file, keys),
+    })));
   });
 }
 
@@ -101,7 +105,7 @@ export function addRepositoryKey(
 ): Promise<{ id: string; created: boolean; access: KeyFile["access"] }> {
   const access = request.writeOnly ? "write-only" : "full";
   return connection.withRepository(context, {}, async (repository) => ({
-    ...await addPassphrase(repository, access, () => passphraseForKey(connection, request)),
+    ...await addPassphrase(repository, access, () => passphraseForKey(connection, request), request.label),
     access,
   }));
 }
@@ -128,7 +132,12 @@ export async function changeKeyPassphrase(
     context,
     {},
     (repository) =>
-      changePassphrase(repository, connection.passphrase, () => passphraseForKey(connection, request)),
+      changePassphrase(
+        repository,
+        connection.passphrase,
+        () => passphraseForKey(connection, request),
+        request.label,
+      ),
   );
   return withOutcome(context, change);
 }

@@ -74,8 +74,11 @@ export type Item<State extends FileState = FileState> =
     /** All its bytes, if it is small. */
     chunk?: NewChunk;
   }
-  /** With `placeholder`, the entry of a file that could be read only by downloading it. */
-  | { type: "unreadable"; path: RelativePath; reason: string; placeholder?: Entry };
+  /**
+   * With `placeholder`, the entry of a file that could be read only by downloading it. With `claim`, what a pointer
+   * that was written under other secrets says of its file.
+   */
+  | { type: "unreadable"; path: RelativePath; reason: string; placeholder?: Entry; claim?: Entry };
 
 export interface Batch<Member> {
   items: Member[];

@@ -1,8 +1,9 @@
 import { hash } from "node:crypto";
 import * as v from "valibot";
 import { DamageError } from "../base/errors.ts";
-import { type Bytes, KiB, randomBytes, utf8 } from "../base/buffers.ts";
+import { type Bytes, fromUtf8, KiB, randomBytes, utf8 } from "../base/buffers.ts";
 import { BlobId, Count, Hex32, IsoTime, parseJson } from "./json.ts";
+import { Keyring } from "./keyring.ts";
 import { seal, sealingKey, unseal } from "./seal.ts";
 import { isKeyPair, repositoryIdOf, Secrets } from "./secrets.ts";
 
@@ -29,6 +30,8 @@ const KeyFile = v.object({
   secrets: v.pipe(v.string(), v.base64()),
   /** Tells a damaged key from a wrong passphrase. */
   checksum: Hex32,
+  /** Sealed, and outside the checksum: a label that is damaged must not cost the key. */
+  label: v.fallback(v.optional(v.string()), undefined),
 });
 export type KeyFile = v.InferOutput<typeof KeyFile>;
 
@@ -64,7 +67,11 @@ function checksumOf({ repository, created, access, kdf, secrets }: Omit<KeyFile,
 }
 
 /** Without a passphrase the secrets are stored as they are. */
-export async function encodeKeyFile(secrets: Secrets, passphrase: string | undefined): Promise<Bytes> {
+export async function encodeKeyFile(
+  secrets: Secrets,
+  passphrase: string | undefined,
+  label?: string,
+): Promise<Bytes> {
   const key: Omit<KeyFile, "secrets" | "checksum"> = {
     repository: repositoryIdOf(secrets),
     created: new Date().toISOString(),
@@ -75,15 +82,28 @@ export async function encodeKeyFile(secrets: Secrets, passphrase: string | undef
     key.kdf = { name: "argon2id", memoryKiB: 64 * KiB, passes: 3, lanes: 4, salt: randomBytes(32).toHex() };
     body = await seal(await wrappingKey(passphrase, key.kdf), contextOf(key), body);
   }
-  return withChecksum({ ...key, secrets: body.toBase64() });
+  const fields = { ...key, secrets: body.toBase64() };
+  const sealedLabel = label &&
+    await new Keyring(secrets).sealBlob(`label/${checksumOf(fields)}`, utf8(label));
+  return withChecksum({ ...fields, label: sealedLabel ? sealedLabel.toBase64() : undefined });
+}
+
+/** Undefined if the key has none, or one that was not written for it. */
+export async function labelOf({ label, checksum }: KeyFile, keys: Keyring): Promise<string | undefined> {
+  try {
+    return label && fromUtf8(await keys.openBlob(`label/${checksum}`, Uint8Array.fromBase64(label)));
+  } catch (error) {
+    if (error instanceof DamageError || error instanceof SyntaxError) return undefined;
+    throw error;
+  }
 }
 
 /** The blob for these fields. */
 export function withChecksum(
-  { repository, created, access, kdf, secrets }: Omit<KeyFile, "checksum">,
+  { repository, created, access, kdf, secrets, label }: Omit<KeyFile, "checksum">,
 ): Bytes {
   const fields = { repository, created, access, kdf, secrets };
-  return utf8(`${JSON.stringify({ ...fields, checksum: checksumOf(fields) }, null, 2)}\n`);
+  return utf8(`${JSON.stringify({ ...fields, checksum: checksumOf(fields), label }, null, 2)}\n`);
 }
 
 /** What takes the place of a removed key: a key of no repository, which every reader ignores. */

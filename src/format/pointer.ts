@@ -35,6 +35,13 @@ export function encodePointer(entry: Entry, keys: Keyring): Bytes {
   return utf8(`${HEADING}\n${ADVICE}\nrepository ${keys.repositoryId}\nentry ${line}\nmac ${mac}\n`);
 }
 
+/** A pointer that was written under other secrets. Nothing vouches for its `claim`. */
+export class ForeignPointer extends DamageError {
+  constructor(readonly claim: Entry) {
+    super("belongs to another repository");
+  }
+}
+
 /** The file's entry, with an empty name. Fails with a `DamageError` that completes "The pointer …". */
 export function decodePointer(bytes: Uint8Array, keys: Keyring): Entry {
   const lines = splitLines(fromUtf8(bytes)).map((line) => line.trim()).filter((line) => line !== "");
@@ -43,5 +50,5 @@ export function decodePointer(bytes: Uint8Array, keys: Keyring): Entry {
   if (lines[0] !== HEADING) throw new DamageError("is damaged, or is not a pointer");
   if (field("mac") === keys.signer("pointer")(field("entry"))) return decodeEntry(field("entry"));
   const isForeign = /^[0-9a-f]{32}$/.test(field("repository")) && field("repository") !== keys.repositoryId;
-  throw new DamageError(isForeign ? "belongs to another repository" : "is damaged");
+  throw isForeign ? new ForeignPointer(decodeEntry(field("entry"))) : new DamageError("is damaged");
 }

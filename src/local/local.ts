@@ -8,16 +8,22 @@ import { baseName, childPath, compareNames, localPath, type RelativePath, ROOT }
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Entry } from "../format/entry.ts";
 import type { Keyring } from "../format/keyring.ts";
-import { decodePointer, MAX_POINTER_BYTES, pointedName, pointerPath } from "../format/pointer.ts";
+import {
+  decodePointer,
+  ForeignPointer,
+  MAX_POINTER_BYTES,
+  pointedName,
+  pointerPath,
+} from "../format/pointer.ts";
 import { checkDepth, childVisit, type TreeReader, type Visit } from "../repository/tree/tree_reader.ts";
 import { hasShapeOf, holdsTime } from "./compare.ts";
 
 const PLACES_PER_BATCH = 512;
 
 export type PointerReading =
-  | { entry: Entry; fault?: undefined }
+  | { entry: Entry; fault?: undefined; claim?: undefined }
   /** `fault` completes "Its pointer …". Without one, what has that name is not a regular file. */
-  | { entry?: undefined; fault?: string };
+  | { entry?: undefined; fault?: string; claim?: Entry };
 
 /** Reads what has the name of the pointer to the file at `location`. */
 export function readPointerTo(location: string, keys: Keyring): PointerReading {
@@ -26,6 +32,7 @@ export function readPointerTo(location: string, keys: Keyring): PointerReading {
     if (files.find(pointerPath(location))?.kind !== "file") return {};
     return { entry: decodePointer(readWholeFile(files, pointerPath(location), MAX_POINTER_BYTES), keys) };
   } catch (error) {
+    if (error instanceof ForeignPointer) return { fault: error.message, claim: error.claim };
     if (error instanceof DamageError) return { fault: error.message };
     if (isFileError(error)) return { fault: `cannot be read: ${error.reason}` };
     throw error;

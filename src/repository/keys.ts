@@ -138,9 +138,10 @@ export async function addKey(
   secrets: Secrets,
   passphrase: string | undefined,
   tier: Tier,
+  label?: string,
 ): Promise<string> {
   const id = newKeyId();
-  const bytes = await encodeKeyFile(secrets, passphrase);
+  const bytes = await encodeKeyFile(secrets, passphrase, label);
   for (const name of copyNames(id)) await store.create(name, bytes, tier);
   return id;
 }

@@ -33,11 +33,11 @@ Deno.test("a seed gives the same schedule each time", async () => {
   assert.deepEqual((await playSchedule(stage, 7)).trace, (await playSchedule(stage, 7)).trace);
 });
 
-for (const blind of ["archive", "prune"]) {
+for (const blind of ["archive", "prune", "copy"]) {
   Deno.test(`the simulation finds a loss when ${blind} has no second look`, async () => {
     using stage = await Stage.build();
     for (let seed = 1; seed <= 500; seed++) {
-      const { failure } = await playSchedule(stage, seed, { blind });
+      const { failure } = await playSchedule(stage, seed, { blind, copies: blind === "copy" });
       if (failure?.message.includes("lacked a chunk")) return;
     }
     assert.fail("No schedule lost a chunk.");
@@ -76,4 +76,15 @@ Deno.test("in 60 schedules with purges and tags, no snapshot loses more than was
   }
   const mustHappen = ["snapshots purged", "purge finished", "tag finished", "crashes"];
   assert.deepEqual(mustHappen.filter((what) => !(tally[what] > 5)), []);
+});
+
+Deno.test("in 30 schedules with copies from a second store, each arrives whole and none comes back", async () => {
+  using stage = await Stage.build();
+  const tally = {};
+  for (let seed = 1; seed <= 30; seed++) {
+    const { failure } = await playSchedule(stage, seed, { tally, copies: true });
+    assert.equal(failure?.stack, undefined, `\`deno task simulate 1 ${seed} --copies\` shows how it failed`);
+  }
+  const mustHappen = ["copies copied", "copies present", "copies forgotten", "packs deleted", "crashes"];
+  assert.deepEqual(mustHappen.filter((what) => !(tally[what] > 5)), [], JSON.stringify(tally));
 });

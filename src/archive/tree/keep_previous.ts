@@ -201,6 +201,12 @@ export function keepPrevious(
           });
           continue;
         }
+        // After a copy to new secrets, the pointers in the source are still those of the old repository.
+        if (item.type === "unreadable" && item.claim && previous && holdsPlaceholder(previous, item.claim)) {
+          const entry: Entry = { ...previous, unreadableSince: undefined, cloudOnly: true };
+          items.push({ type: "entry", path: item.path, entry });
+          continue;
+        }
         if (previous) previous.unreadableSince ??= history.started;
         if (item.type !== "unreadable") {
           const outcome = keepAttributes(item.entry, previous);

@@ -24,13 +24,16 @@ const MENDS: Record<Mend["action"], (count: number) => [string, string, string]>
 function actionLines({ mends, replaced, dryRun }: RepairResult): string[] {
   const said = ([would, did, what]: [string, string, string]): string =>
     `${dryRun ? `Would ${would}` : did} ${what}.`;
-  const { salvaged, cache, source, bytes } = replaced;
+  const { salvaged, cache, source, copy, bytes } = replaced;
   const origins = formatTally({
     "from damaged packs": salvaged,
     "from the cache": cache,
     "from the source": source,
+    "from the copy": copy,
   });
-  const chunks = `${plural(salvaged + cache + source, "chunk")} (${formatBytes(bytes)}) again: ${origins}`;
+  const chunks = `${plural(salvaged + cache + source + copy, "chunk")} (${
+    formatBytes(bytes)
+  }) again: ${origins}`;
   return [
     ...origins ? [said(["store", "Stored", chunks])] : [],
     ...Map.groupBy(mends, ({ action }) => action).entries().map(([action, { length }]) =>
@@ -46,9 +49,11 @@ function advice(
   const isOpen = (lostFiles || lostSnapshots) && !accepted && !mayYetFind;
   return [
     mayYetFind && lostFiles &&
-    "What seems lost may be in an offline pack that has lost its table of contents, so nothing is given up until that has been read.",
+    "What seems lost may be in a pack that is still in the Archive tier, so nothing is given up until that has been read.",
     isOpen && lostFiles &&
-    `What is lost may still be in ${hadSource ? "another" : "some"} folder: pass it as --from DIR.`,
+    `What is lost may still be in ${
+      hadSource ? "another" : "some"
+    } folder: pass it as --from DIR. If the repository has a copy, pass that as --from-repo.`,
     isOpen && lostSnapshots &&
     "A machine that has listed an unreadable snapshot may have it in its cache: repair from there.",
     isOpen && "If no copy is left, give it up with --accept-loss. Until then, prune deletes nothing.",

@@ -22,7 +22,7 @@ import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";
 import { copyTasks } from "./frame_tasks.ts";
 import { moveFrames } from "./move_frames.ts";
 import type { Output } from "./output.ts";
-import type { Recutter, Translation } from "./translation.ts";
+import { type Recutter, type Translation, unlessDamage } from "./translation.ts";
 
 const OPEN_FRAME_BYTES = 24 * MiB;
 const NOT_STORED = "No pack holds its content.";
@@ -80,7 +80,6 @@ export class ContentCopy {
   /** Goes on past damage. What it could not bring is then missing at the destination. */
   async copy(snapshots: readonly Snapshot[]): Promise<void> {
     const { route, route: { retrieval, output, from, dryRun } } = this;
-    startPhase(route, "Comparing the repositories");
     for (const { root } of snapshots) await this.#plan(root);
     using local = this.#deferred.isEmpty ? undefined : await this.#searchFolder(from!, snapshots);
     startPhase(route, "Copying", { bytes: 0, totalBytes: this.counts.bytes });
@@ -116,7 +115,7 @@ export class ContentCopy {
       for (const file of files) {
         if (translation.isOneChunk(file) || !this.#seen.add(`file ${file.content!.id}`)) continue;
         // The damage is met again, and reported, when the listings are built.
-        await this.#planLarge(file).catch((error) => error instanceof DamageError || Promise.reject(error));
+        await this.#planLarge(file).catch(unlessDamage);
         await pause();
       }
       progress.files = (progress.files ?? 0) + files.length;
@@ -135,6 +134,7 @@ export class ContentCopy {
     const { translation } = this.route;
     let known = 0;
     if (!translation.sharesSecrets) {
+      if (await translation.learned(file)) return;
       for await (const { length } of translation.recut(file)) known += length;
       if (known === file.size) return;
       this.#largeFiles.add(file);

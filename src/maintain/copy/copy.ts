@@ -7,12 +7,14 @@
 //
 // move_frames.ts and frame_tasks.ts verify each frame on the way, output.ts writes the packs, and translation.ts knows
 // what content is called under other secrets.
+import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { FirnError } from "../../base/errors.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { compareSnapshots, originalId, type Snapshot } from "../../format/snapshot.ts";
 import { Commit } from "../../repository/commit.ts";
 import type { Repository, View } from "../../repository/repository.ts";
+import { historiesOf } from "../../repository/select_snapshot.ts";
 import { findOriginals, listSnapshots, readReceipt, type SnapshotList } from "../../repository/snapshots.ts";
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { WriteOptions } from "../../repository/write/write_packs.ts";
@@ -27,13 +29,15 @@ import { Translation } from "./translation.ts";
 /** Each further round means that a prune has deleted what this copy was building on. */
 const MOST_ROUNDS = 5;
 
-export interface TreeCopyOptions extends Pick<WriteOptions, "tier" | "parity"> {
+export interface TreeCopyOptions extends Pick<WriteOptions, "tier" | "parity" | "onPack"> {
   /** The source's. */
   retrieval: Retrieval;
   from?: string;
   /** As an archive to the destination would be given it. */
   smallFileSize?: number;
   dryRun?: boolean;
+  /** Snapshots of the source, each with its copy at the destination. Their content need not be read again. */
+  pairs?: Iterable<readonly [Snapshot, Snapshot]>;
   /** In place of the source's. */
   trees?: TreeReader;
   /** Whether a file that lacks this chunk is copied as lost. The destination then accepts that loss. */
@@ -64,6 +68,11 @@ export async function copyTrees(
     from,
     dryRun,
   };
+  startPhase(context, "Comparing the repositories");
+  const [seen, pause] = [scratch.set(), pauser(signal)];
+  for (const [snapshot, copy] of options.pairs ?? []) {
+    await translation.learnFrom(snapshot, copy, seen, pause);
+  }
   const content = new ContentCopy(route);
   await content.copy(snapshots);
   const trees = new Map<Snapshot, Rebuilt>();
@@ -107,6 +116,18 @@ export interface Copied {
   counts: ContentCounts;
 }
 
+/** For each history that is to be copied, the latest snapshot that both sides have. */
+function latestPairs(
+  wanted: readonly Snapshot[],
+  source: SnapshotList,
+  destination: SnapshotList,
+): (readonly [Snapshot, Snapshot])[] {
+  const copies = new Map(destination.snapshots.map((copy) => [originalId(copy), copy]));
+  const names = new Set(wanted.map(({ name }) => name));
+  const shared = source.snapshots.filter((one) => names.has(one.name) && copies.has(originalId(one)));
+  return historiesOf(shared).map((history) => [history.at(-1)!, copies.get(originalId(history.at(-1)!))!]);
+}
+
 /** Copies those of the snapshots that the destination lacks. Damage at the source fails only those that it touches. */
 export async function copySnapshots(
   context: Context,
@@ -147,6 +168,7 @@ export async function copySnapshots(
     const done = await copyTrees(context, source, view, left(), {
       ...options,
       isGivenUp: accepted.hasChunk,
+      pairs: latestPairs(left(), options.list, list!),
     });
     for (const key of ["chunks", "bytes", "localBytes"] as const) counts[key] += done.counts[key];
     if (dryRun) return left().forEach((snapshot) => snapshots.set(snapshot, { state: "copied" }));

@@ -116,6 +116,8 @@ export class TreeRebuilder {
     const { translation, destination: { index } } = this.route;
     const { id } = file.content!;
     if (translation.isOneChunk(file)) return this.#lacks(file, id, rebuilt);
+    const learned = !translation.sharesSecrets && await translation.learned(file);
+    if (learned) return void (rebuilt.content = learned);
     const content = new ContentBuilder(this.#store);
     if (translation.sharesSecrets) {
       for await (const pieces of translation.trees.pieces(file)) {

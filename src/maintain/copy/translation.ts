@@ -2,14 +2,19 @@
 // secrets each chunk has another id, and large files are cut at other places, so that the next archive to the
 // destination finds its data there. Those results stay in the destination's cache, so no run reads anything twice.
 import { type Bytes, concat, release, totalLength } from "../../base/buffers.ts";
+import { DamageError } from "../../base/errors.ts";
+import type { DiskSet } from "../../base/scratch.ts";
+import { sameTime } from "../../files/file_system.ts";
 import { cutChunks, DEFAULT_SMALL_FILE_SIZE, MAX_CHUNK_BYTES } from "../../format/chunker.ts";
 import type { ChunkRef } from "../../format/bundle.ts";
-import type { Piece } from "../../format/content.ts";
+import type { Content, Piece } from "../../format/content.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { digestOf } from "../../repository/local_state.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
+import { contentIsStored } from "../../repository/tree/needed_chunks.ts";
 import type { View } from "../../repository/repository.ts";
-import type { TreeReader } from "../../repository/tree/tree_reader.ts";
+import { checkDepth, type TreeReader } from "../../repository/tree/tree_reader.ts";
 
 /** How `recut` gets at the chunks that it does not know yet. */
 export interface Recutter {
@@ -60,6 +65,47 @@ export class Translation {
     local.database.transaction(() => {
       for (const { sourceId, id } of chunks) local.remember(wholeKey(sourceId), id);
     });
+  }
+
+  /** Learns what a cache that is new does not know, from a snapshot and its copy. `seen` spares work among many. */
+  async learnFrom(
+    snapshot: Snapshot,
+    copy: Snapshot,
+    seen: DiskSet,
+    pause: () => Promise<void>,
+  ): Promise<void> {
+    const { local, trees } = this.destination;
+    if (this.sharesSecrets || local.recall(learnedKey(copy))) return;
+    const pair = async (ours: Entry, theirs: Entry, depth: number): Promise<void> => {
+      if (!ours.content || !theirs.content || !seen.add(`${ours.content.id} ${theirs.content.id}`)) return;
+      checkDepth(depth);
+      const cursor = trees.cursor(theirs);
+      for await (const entries of this.trees.listing(ours)) {
+        const facts: [string, string][] = [];
+        for (const entry of entries) {
+          const other = await cursor.seek(entry.name);
+          if (!entry.content || !other?.content || other.kind !== entry.kind) continue;
+          if (entry.kind === "directory") await pair(entry, other, depth + 1).catch(unlessDamage);
+          else if (!other.lost && other.size === entry.size && sameTime(other.mtime, entry.mtime)) {
+            if (!this.isOneChunk(entry)) facts.push([fileKey(entry), JSON.stringify(other.content)]);
+            else if (other.content.depth === 0) facts.push([wholeKey(entry.content.id), other.content.id]);
+          }
+        }
+        local.database.transaction(() => facts.forEach(([key, value]) => local.remember(key, value)));
+        await pause();
+      }
+    };
+    await pair(snapshot.root, copy.root, 0).catch(unlessDamage);
+    local.remember(learnedKey(copy), "yes");
+  }
+
+  /** Returns a large file's content at the destination, if `learnFrom` has met the file and all of it is there. */
+  async learned(file: Entry): Promise<Content | undefined> {
+    const known = this.destination.local.recall(fileKey(file));
+    const content: Content | undefined = known && JSON.parse(known);
+    return content && await contentIsStored(this.destination, { content, size: file.size })
+      ? content
+      : undefined;
   }
 
   /**
@@ -115,6 +161,18 @@ export class Translation {
       return { id, length };
     }
   }
+}
+
+export function unlessDamage(error: unknown): void {
+  if (!(error instanceof DamageError)) throw error;
+}
+
+function learnedKey({ id }: Snapshot): string {
+  return `learned ${id}`;
+}
+
+function fileKey({ content }: Entry): string {
+  return `file ${content!.id} ${content!.depth}`;
 }
 
 function wholeKey(sourceId: ChunkId): string {

@@ -1,6 +1,6 @@
 import { FirnError, UsageError } from "../../base/errors.ts";
 import { shortId } from "../../format/ids.ts";
-import type { KeyFile } from "../../format/key_file.ts";
+import { type KeyFile, labelOf } from "../../format/key_file.ts";
 import { repositoryIdOf, type Secrets } from "../../format/secrets.ts";
 import { mendKeysAndConfig } from "../../repository/key_copies.ts";
 import {
@@ -38,6 +38,7 @@ export async function addPassphrase(
   repository: Repository,
   access: KeyFile["access"],
   newPassphrase: NewPassphrase,
+  label?: string,
 ): Promise<{ id: string; created: boolean }> {
   const { store, keys, config } = repository;
   if (access === "full") keys.requireFullKey("add a full key");
@@ -53,7 +54,7 @@ export async function addPassphrase(
   const secrets = access === "full" ? keys.secrets : { master, publicKey };
   const passphrase = await newPassphrase();
   await completeCopies(repository);
-  return await ensureKey(store, secrets, passphrase, config.indexTier);
+  return await ensureKey(store, secrets, passphrase, config.indexTier, label);
 }
 
 function keyWithPrefix(keys: readonly StoredKey[], typed: string): StoredKey {
@@ -98,6 +99,7 @@ export async function changePassphrase(
   repository: Repository,
   oldPassphrase: string | undefined,
   newPassphrase: NewPassphrase,
+  label?: string,
 ): Promise<KeyRemoval & { id: string }> {
   const { store, config, keys: { secrets, writeOnly } } = repository;
   const passphrase = await newPassphrase();
@@ -114,7 +116,8 @@ export async function changePassphrase(
   const unwrapped = writeOnly ? [] : await keysOpenedBy(keys, config.id, undefined);
   const removed = [...new Set([...old, ...unwrapped].map(({ key }) => key.id))];
   await completeCopies(repository);
-  const { id } = await ensureKey(store, secrets, passphrase, config.indexTier);
+  label ??= old[0] && await labelOf(old[0].file, repository.keys);
+  const { id } = await ensureKey(store, secrets, passphrase, config.indexTier, label);
   try {
     return { id, removed, keptAs: await deleteKeys(repository, removed, id) };
   } catch (error) {
@@ -168,6 +171,7 @@ export async function ensureKey(
   secrets: Secrets,
   passphrase: string | undefined,
   tier: Tier,
+  label?: string,
 ): Promise<{ id: string; created: boolean }> {
   const repositoryId = repositoryIdOf(secrets);
   const opened = await keysOpenedBy(await readKeys(store, repositoryId), repositoryId, passphrase);
@@ -187,7 +191,7 @@ export async function ensureKey(
       `${store.location} holds too many tombstones of removed keys. Each \`firn key remove\` clears those over 30 days old.`,
     );
   }
-  const id = await addKey(store, secrets, passphrase, tier);
+  const id = await addKey(store, secrets, passphrase, tier, label);
   const written = (await readKeys(store, repositoryId)).filter((key) => key.id === id && key.file);
   if ((await keysOpenedBy(written, repositoryId, passphrase)).length === 0) {
     throw new FirnError(

@@ -1,6 +1,7 @@
 // A repair mends what a check finds. It only adds: no snapshot and no pack is deleted.
 //
 //   replace_chunks.ts  stores damaged chunks again, from damaged packs, the cache or a source folder
+//   from_copy.ts       takes the rest from a copy of the repository
 //   spare_metadata.ts  finds lost listings, so that what lies below them can be mended too
 //   mend_blobs.ts      mends tables of contents, snapshots and spares from their other copies
 //
@@ -47,7 +48,7 @@ export interface Repairs {
   remaining: Problem[];
   /** Whether a loss was recorded. */
   accepted: boolean;
-  /** Whether a pack whose table awaits rehydration may hold what seems lost. */
+  /** Whether a pack that awaits rehydration, here without its table or in the copy, may hold what seems lost. */
   mayYetFind: boolean;
 }
 
@@ -133,6 +134,10 @@ export async function repairDamage(
 
   startPhase(options, "Storing chunks again");
   const replaced = await replaceChunks(fresh, found, spare, options);
+  // The copy may have closed gaps, and only a new look shows what lay below them.
+  if (!dryRun && replaced.copy > 0 && found.gaps.size > 0) {
+    found = await findDamage(fresh, { ...options, trees, reading: undefined });
+  }
   mends.push(...await mendTables(fresh, found, dryRun), ...await mendSpares(fresh, found, dryRun));
   for (const problem of found.problems.filter(({ kind }) => kind === "damaged-notice")) {
     if (dryRun || await replaceNotice(fresh, blobIdOf(problem))) {
@@ -157,7 +162,8 @@ export async function repairDamage(
   const remaining = found.problems.filter(({ kind, blob, harmless }) =>
     !harmless && !kind.endsWith("-pack") && !mends.some((mend) => mend.blob === blob)
   );
-  const mayYetFind = mayHoldLoss && retrieval.pending !== undefined;
+  const mayYetFind = (mayHoldLoss && retrieval.pending !== undefined) ||
+    options.copy?.retrieval.pending !== undefined;
   const accepted = !!options.acceptLoss && !mayYetFind && await acceptLoss(fresh, found, remaining, dryRun);
   return { mends, replaced, affected, remaining, accepted, mayYetFind };
 }

@@ -1,6 +1,7 @@
 // Stores damaged chunks again, in new packs. The damaged packs stay until a prune finds them unneeded.
 import type { Bytes } from "../../base/buffers.ts";
 import type { Context } from "../../base/context.ts";
+import type { ChunkRef } from "../../format/bundle.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import { findLocalChunks } from "../../local/find_chunks.ts";
@@ -21,12 +22,14 @@ import type { FoundDamage } from "../check/check.ts";
 import type { DamagedChunks } from "../check/damage.ts";
 import type { PackHealth } from "../check/pack_health.ts";
 import type { SourceFolder } from "../check/source_folder.ts";
+import { type SecondCopy, storeFromCopy } from "./from_copy.ts";
 import type { ChunkOrigin, SpareMetadata } from "./spare_metadata.ts";
 
-export interface ReplaceOptions extends Pick<Context, "signal" | "workers"> {
+export interface ReplaceOptions extends Context {
   health: PackHealth;
   retrieval: Retrieval;
   source?: SourceFolder;
+  copy?: SecondCopy;
   /** For the file content that is stored again. */
   tier?: Tier;
   dryRun?: boolean;
@@ -51,7 +54,7 @@ function modelPack({ index }: View, { culprits }: FoundDamage): Pack | undefined
 
 /** Stores damaged chunks again, from one place at a time. Each step resolves once what it found is durable. */
 class Replacer {
-  readonly replaced: ReplacedChunks = { salvaged: 0, cache: 0, source: 0, bytes: 0 };
+  readonly replaced: ReplacedChunks = { salvaged: 0, cache: 0, source: 0, copy: 0, bytes: 0 };
   readonly #chunks: DamagedChunks;
   readonly #model?: Pack;
 
@@ -104,6 +107,23 @@ class Replacer {
         await replace({ chunks: [{ ...chunk, lane: DATA_LANE }], spent: [chunk.bytes] }, [chunk], "source");
       }
     });
+  }
+
+  /** It also stores what lies below a lost listing, which no scan has met. */
+  async fromCopy(copy: SecondCopy): Promise<void> {
+    const { repository, repository: { index, config }, options, replaced } = this;
+    if (this.#chunks.unfound().next().done) return;
+    const { dryRun, tier = this.#model?.blob.tier ?? config.dataTier } = options;
+    const take = ({ id, length }: ChunkRef): void => {
+      this.#chunks.markFound(id);
+      replaced.copy++;
+      replaced.bytes += length;
+    };
+    await storeFromCopy(options, repository, this.found.snapshots, copy, {
+      ...{ tier, dryRun, onPack: ({ chunks }) => chunks.forEach(take) },
+      parity: this.#model && index.outline(this.#model.name)?.settings?.parity,
+    });
+    if (dryRun) this.#chunks.unfound().filter(({ id }) => copy.view.index.hasGoodCopy(id)).forEach(take);
   }
 
   #isWanted(id: ChunkId): boolean {
@@ -174,6 +194,7 @@ export async function replaceChunks(
   await replacer.fromSpareMetadata(spare);
   await replacer.fromDamagedPacks((pack) => !isOffline(pack));
   if (options.source) await replacer.fromSource(options.source);
+  if (options.copy) await replacer.fromCopy(options.copy);
   await replacer.fromDamagedPacks(isOffline);
   return replacer.replaced;
 }

@@ -8,7 +8,7 @@ import type { View } from "../../repository/repository.ts";
 import type { MetadataSource } from "../../repository/tree/tree_reader.ts";
 import type { SourceFolder } from "../check/source_folder.ts";
 
-export type ChunkOrigin = "salvaged" | "cache" | "source";
+export type ChunkOrigin = "salvaged" | "cache" | "source" | "copy";
 
 interface FoundChunk {
   bytes: Bytes;

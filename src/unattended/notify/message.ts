@@ -34,6 +34,7 @@ const REASONS: Record<string, string> = {
   "busy": "Another run of this backup is still going.",
   "command-failed": "The backup's command failed, so its output was not kept.",
   "command-timeout": "The backup's command printed nothing within hook-timeout, and was stopped.",
+  "copy-failed": "The backup is stored, but its copy to another repository failed.",
   "credentials": "Signing in to the store failed.",
   "damaged": "The repository is damaged.",
   "interrupted": "The run was interrupted.",

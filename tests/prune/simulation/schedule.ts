@@ -5,7 +5,9 @@ import { join } from "node:path";
 import { FirnError } from "../../../src/base/errors.ts";
 import { DAY } from "../../../src/base/time.ts";
 import { INLINE_WORKERS } from "../../../src/base/workers.ts";
+import { foreignId } from "../../../src/format/ids.ts";
 import type { Snapshot } from "../../../src/format/snapshot.ts";
+import { copySnapshots } from "../../../src/maintain/copy/copy.ts";
 import { forgetSnapshots } from "../../../src/maintain/forget/forget.ts";
 import { prunePacks } from "../../../src/maintain/prune/prune.ts";
 import { Purge } from "../../../src/maintain/purge/purge.ts";
@@ -23,7 +25,7 @@ import { blindAfter, RacyStore, ScheduledStore } from "./scheduled_store.ts";
 import { type Actor, Scheduler } from "./scheduler.ts";
 import { archiveSource, describeFolder, PURGED, type Stage } from "./stage.ts";
 
-type Job = "archive" | "forget" | "prune" | "restore" | "mend" | "purge" | "tag";
+type Job = "archive" | "forget" | "prune" | "restore" | "mend" | "purge" | "tag" | "copy";
 
 /** How a run may end because of what others did. */
 const GIVING_WAY: Record<Job, string[]> = {
@@ -34,13 +36,14 @@ const GIVING_WAY: Record<Job, string[]> = {
   mend: [],
   purge: ["announcement-unreadable", "prune-cancelled"],
   tag: ["commit-failed"],
+  copy: ["commit-failed"],
 };
 const LINES: Job[][] = [["archive"], ["archive", "archive"], ["forget", "prune"], ["prune"], ["restore"], [
   "archive",
   "prune",
 ]];
 const SPARED = /^(backup\/)?(snapshots|meta|forgotten)\//;
-const ANNOUNCEMENTS = { archive: "pending/", prune: "notices/" };
+const ANNOUNCEMENTS = { archive: "pending/", prune: "notices/", copy: "pending/" };
 
 export type Tally = Record<string, number>;
 
@@ -51,6 +54,8 @@ interface ScheduleOptions {
   racy?: "known" | "hidden";
   /** Purges and tags join the other jobs. */
   purges?: boolean;
+  /** Copies come in from a second store, which has archives, forgets and prunes of its own. */
+  copies?: boolean;
   /** Counts of what happened are added to it. */
   tally?: Tally;
 }
@@ -59,6 +64,8 @@ class Schedule {
   readonly scheduler: Scheduler;
   readonly #dice: Dice;
   readonly #blobs = new History();
+  /** The jobs on the store that copies come from. */
+  #source?: Schedule;
   #targets = 0;
   #isQuiet = false;
 
@@ -68,14 +75,20 @@ class Schedule {
     private readonly determinism: Determinism,
     private readonly folder: string,
     private readonly options: ScheduleOptions,
+    beside?: Schedule,
   ) {
-    this.#dice = new Dice(seed);
-    this.scheduler = new Scheduler(this.#dice, determinism);
+    this.#dice = beside ? beside.#dice : new Dice(seed);
+    this.scheduler = beside?.scheduler ?? new Scheduler(this.#dice, determinism);
   }
 
   async play() {
     const dice = this.#dice;
     this.#start("A", dice.pick<Job[]>([["archive"], ["archive", "archive"], ["archive", "forget"]]));
+    if (this.options.copies) {
+      const { stage, determinism, folder, options: { tally } } = this;
+      this.#source = new Schedule(stage, 0, determinism, join(folder, "source"), { tally }, this);
+      this.#source.#start("S", ["archive", "archive"]);
+    }
     await this.scheduler.run(false);
     if (!this.options.blind && dice.oneIn(4)) {
       this.#blobs.lose(dice.pick([...this.#blobs.keys()].filter((name) => SPARED.test(name))));
@@ -83,7 +96,10 @@ class Schedule {
       this.#count("blobs lost");
       if (dice.oneIn(2)) this.#start("M", ["mend"]);
     }
-    this.#start("A", dice.pick(LINES.slice(0, 2)));
+    this.#start("A", this.#source ? ["copy", "forget", "copy"] : dice.pick(LINES.slice(0, 2)));
+    if (this.#source) {
+      this.#source.#start("S", dice.pick<Job[]>([["forget", "prune"], ["archive", "forget", "prune"]]));
+    }
     this.#start("B", ["forget", "prune"]);
     if (this.options.purges) {
       this.#start(dice.pick(["A", "P"]), dice.pick<Job[]>([["purge"], ["purge", "purge"], ["tag", "purge"]]));
@@ -95,6 +111,7 @@ class Schedule {
     }
     await this.scheduler.run(true);
     for (const [mishap, count] of Object.entries(this.scheduler.tally)) this.#count(mishap, count);
+    if (this.#source) await this.determinism.drive(this.#source.#judge());
     await this.determinism.drive(this.#judge());
   }
 
@@ -115,7 +132,7 @@ class Schedule {
     scheduler.trace.push(`${actor.name} starts to ${job}`);
     using repository = this.stage.open(store, join(this.folder, actor.name[0]));
     try {
-      await this[job](repository);
+      await this[job](repository, actor);
       this.#count(`${job} finished`);
     } catch (error) {
       const reasons = (job === "prune" || job === "purge") && this.#blobs.lost
@@ -195,6 +212,31 @@ class Schedule {
     return result;
   }
 
+  /** No snapshot may fail, and none may come that had been forgotten here when the copy began. */
+  async copy(destination: Repository, actor?: Actor) {
+    const { scheduler, stage } = this;
+    const options = { blobs: this.#source!.#blobs, pageSize: this.#dice.pick([1, 3, 5000]) };
+    const scheduled = actor && new ScheduledStore(scheduler, actor, options);
+    using source = stage.open(scheduled ?? new MemoryStore(options), join(this.#source!.folder, "copier"));
+    const receipts = new Set(this.#blobs.keys());
+    try {
+      const list = await this.#source!.#list(source);
+      const view = await source.view();
+      const copying = { list, retrieval: await Retrieval.open(view), tier: "hot" as const };
+      const { snapshots } = await copySnapshots(quietContext(), view, destination, list.snapshots, copying);
+      for (const [{ id }, { state }] of snapshots) {
+        const wasForgotten = receipts.has(`forgotten/${foreignId("original", id)}`);
+        assert.ok(
+          ["present", "forgotten", ...wasForgotten ? [] : ["copied"]].includes(state),
+          `${id}: ${state}`,
+        );
+        this.#count(`copies ${state}`);
+      }
+    } catch (error) {
+      if (!scheduled?.crashed && !scheduled?.timedOut) throw error;
+    }
+  }
+
   async tag(repository: Repository) {
     const list = await this.#list(repository);
     if (list.snapshots.length === 0) return;
@@ -237,6 +279,7 @@ class Schedule {
   async #judge() {
     await this.#blobs.assertNothingWasEverLost(this.stage);
     using repository = this.stage.open(new MemoryStore({ blobs: this.#blobs }), join(this.folder, "cold"));
+    if (this.#source) await this.copy(repository);
     const { snapshots, sound } = await this.#list(repository);
     const isThere = (id: string) => sound.has(id) || snapshots.some((snapshot) => snapshot.id === id);
     assert.deepEqual(this.#blobs.unforgotten().filter((id) => !isThere(id)), []);
