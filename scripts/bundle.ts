@@ -2,10 +2,11 @@
 //
 // Every command and every worker loads that file, so it is built to start quickly. An ES module would load
 // each `node:` module that any part imports; as CommonJS, a part loads them when it first runs. The clouds'
-// packages, most of the code, are held as compressed text until one is required.
+// packages, most of the code, are held as compressed text until one is required, and so is the web page.
 import { dirname, join } from "node:path";
 import { zstdCompressSync } from "node:zlib";
 import manifest from "../deno.json" with { type: "json" };
+import { buildPageFiles } from "../src/ui/page_files.ts";
 import { releaseLocation } from "./build/release_location.ts";
 import { CHECKOUT, deno, RUN_FLAGS, WITHOUT_HOME, writeExecutable } from "./build/toolchain.ts";
 
@@ -48,11 +49,13 @@ export async function writeBundle(path = BUNDLE, releases = releaseLocation()): 
   // The bundler would leave it empty without a word.
   if (program.includes("import_meta")) throw new Error("Only main.ts may use import.meta.");
   const packages = Object.fromEntries(await Promise.all(HELD_PACKAGES.map(held)));
+  const page = zstdCompressSync(JSON.stringify(await buildPageFiles(CHECKOUT, Deno.env.toObject())));
   await Deno.mkdir(dirname(path), { recursive: true });
   await writeExecutable(
     path,
     `${LAUNCHER}
 const FIRN_RELEASE_URL = ${JSON.stringify(releases)};
+const FIRN_PAGE = "${page.toString("base64")}";
 const heldPackages = ${JSON.stringify(packages)};
 ${LOADER}
 const program = {};

@@ -5,13 +5,13 @@ import { pathsIn } from "./support/trees.ts";
 
 /** Imports point down this list only. */
 const LAYERS =
-  "cli unattended api settings archive restore browse maintain local retrieval repository format store files base"
+  "cli ui unattended api settings archive restore browse maintain local retrieval repository format store files base"
     .split(" ");
 
 const PEERS = ["archive", "restore", "browse", "maintain"];
 
 const { imports: packages } = JSON.parse(Deno.readTextFileSync(`${CHECKOUT}/deno.json`));
-const modules = pathsIn(`${CHECKOUT}/src`).filter((path) => path.endsWith(".ts"))
+const modules = pathsIn(`${CHECKOUT}/src`).filter((path) => /\.tsx?$/.test(path))
   .map((path) => ({ path, text: Deno.readTextFileSync(`${CHECKOUT}/src/${path}`) }));
 
 const layerOf = (path) => LAYERS.indexOf(path.split("/")[0]);
@@ -43,7 +43,10 @@ function cyclesIn(graph) {
 
 function wrongImports({ path, text }) {
   return importsOf(text).filter((specifier) => {
-    if (!specifier.startsWith(".")) return !specifier.startsWith("node:") && !(specifier in packages);
+    if (!specifier.startsWith(".")) {
+      return !specifier.startsWith("node:") &&
+        !Object.keys(packages).some((name) => `${specifier}/`.startsWith(`${name}/`));
+    }
     const target = posix.join(posix.dirname(path), specifier);
     return target !== "../deno.json" && layerOf(target) < layerOf(path);
   }).map((specifier) => `${path} imports ${specifier}`);

@@ -1,6 +1,7 @@
 // Units of time, and this machine's local clock. Use the clock here, not `Date`'s local fields: the runtime
 // takes `TZ=CET-1CEST,M3.5.0,M10.5.0/3` for UTC, and `TZ=:/etc/localtime` for a zone with no summer time.
-import { existsSync } from "node:fs";
+//
+// The web page uses the units too, so this file imports nothing.
 
 // In milliseconds.
 export const SECOND = 1000;
@@ -21,6 +22,7 @@ const TM = { words: 7, offset: 5 };
 let libc: Deno.DynamicLibrary<typeof TIME_CALLS>["symbols"] | undefined;
 
 function openLibc(): NonNullable<typeof libc> {
+  const { existsSync } = process.getBuiltinModule("node:fs");
   // Some NAS systems keep their zone only in /etc/TZ, which their own C library reads and glibc does not.
   if (!Deno.env.has("TZ") && !existsSync("/etc/localtime") && existsSync("/etc/TZ")) {
     Deno.env.set("TZ", Deno.readTextFileSync("/etc/TZ").trim());

@@ -20,7 +20,7 @@ export interface Session {
 /** What a command's file exports: it adds its arguments, flags, help and action to `command`. */
 export type Define = (command: Command, session: Session) => void;
 
-const READS_CONFIG_ITSELF = ["run", "config", "scope", "schedule", "history", "status"];
+const READS_CONFIG_ITSELF = ["run", "config", "scope", "schedule", "history", "ui", "status"];
 
 /** Carries an action's exit code out through commander. */
 export class Finished {

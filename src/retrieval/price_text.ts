@@ -28,7 +28,7 @@ export function formatMoney(amount: number, { currency: { symbol } }: Tariff): s
 }
 
 /** Rounded up, so that the figure shown is never too low for `--max-cost`. */
-function formatTotal(amount: number, prices: Tariff): string {
+export function formatTotal(amount: number, prices: Tariff): string {
   return formatMoney(roundUp(amount, 2), prices);
 }
 
@@ -58,7 +58,7 @@ export function costJson({ prices, estimate }: Quote): object {
 }
 
 /** In whole hours, unless the tariff has a priority that takes minutes. */
-function formatWait(prices: Tariff, wait: number): string {
+export function formatWait(prices: Tariff, wait: number): string {
   const fastest = prices.rehydration({ tier: "archive" }, prices.priorities.at(-1)!).wait;
   const unit = fastest < HOUR && wait < HOUR ? MINUTE : HOUR;
   return wait === 0 ? "none" : formatDuration(Math.ceil(wait / unit) * unit);

@@ -154,6 +154,7 @@ export const COMMAND_GROUPS = {
     ...CONNECTION,
   ],
   "history": [pickRows(table.SNAPSHOT_FILTER, "name"), table.HISTORY, table.CONFIG_FILE],
+  "ui": [table.SERVING, table.WORKERS, table.REGION, ...CONNECTION],
   "completions": [],
   "update": [table.UPDATING],
 } as const satisfies Record<string, readonly SettingGroup[]>;

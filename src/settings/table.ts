@@ -553,6 +553,22 @@ export const REPORTING = group("Options", {
   "prometheus": setting(TOGGLE, "print metrics for Prometheus", { only: "flag", excludes: ["json"] }),
 });
 
+export const SERVING = group("Options", {
+  "schedule": setting(TOGGLE, "also run the backups of the config file at their set times", FLAG_ONLY),
+  "listen": setting(valueType("text", "host:port"), "where to serve the page", {
+    only: "flag",
+    default: "127.0.0.1:3476",
+  }),
+  "password-file": setting(FILE, "let in whoever knows the password in this file", FLAG_ONLY),
+  "tls-cert": setting(FILE, "serve https with this certificate, in PEM form", FLAG_ONLY),
+  "tls-key": setting(FILE, "the private key of that certificate", FLAG_ONLY),
+  "behind-proxy": setting(
+    valueType("text", "url"),
+    "a proxy serves the page at this https address",
+    FLAG_ONLY,
+  ),
+});
+
 export const UPDATING = group("Options", {
   "check": setting(TOGGLE, "only say whether there is a newer release", FLAG_ONLY),
   "to": setting(valueType("text", "version", parseRelease), "install this release, even an older one", {

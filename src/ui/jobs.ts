@@ -1,0 +1,162 @@
+// Work that outlives a request, and so the browser's tab. This list holds what the page shows of each job while
+// it runs or awaits a decision. How a job ended is in the history, like that of any other run.
+import type { CommonEvent, Watcher } from "../api/job.ts";
+import { failureOf, Interrupted } from "../api/outcome.ts";
+import type { RunCommand } from "../api/runs/history.ts";
+import type { Notice, Progress } from "../base/context.ts";
+import type { Pending } from "../retrieval/options.ts";
+import { retrievalNotice } from "../retrieval/price_text.ts";
+import type { Environment } from "../store/store_options.ts";
+import { type Price, priceOf, type Terms, termsOf } from "./price.ts";
+import { HttpError } from "./http_error.ts";
+
+export interface JobPlan {
+  command: RunCommand;
+  /** The backup's name, if the job is about one. */
+  name?: string;
+  repository: string;
+  /** The folder that a restore writes into. */
+  target?: string;
+}
+
+export interface JobView extends JobPlan {
+  id: string;
+  started: number;
+  /** A job is "waiting" for the Archive tier, and "asking" for a decision. */
+  state: "running" | "waiting" | "asking" | "stopping" | "failed";
+  progress: Progress;
+  /** The latest few of `noticeCount`. */
+  notices: Notice[];
+  noticeCount: number;
+  readyAt?: number;
+  price?: Price;
+  /** Why the job failed before the history had it. */
+  error?: string;
+}
+
+const KEPT_NOTICES = 20;
+
+export class Job {
+  readonly view: JobView;
+  /** What the job reports to. Its signal aborts when the job is cancelled, and when firn stops. */
+  readonly watcher: Watcher<{ kind: string }>;
+  readonly #own = new AbortController();
+  #question?: { pending: Pending; answer(terms: Terms): void };
+
+  constructor(plan: JobPlan, stopping: AbortSignal, progress: Progress = { phase: "" }) {
+    const started = Date.now();
+    this.view = {
+      ...plan,
+      id: crypto.randomUUID(),
+      started,
+      state: "running",
+      progress,
+      notices: [],
+      noticeCount: 0,
+    };
+    const signal = AbortSignal.any([stopping, this.#own.signal]);
+    this.watcher = { signal, progress, emit: (event) => this.#hear(event as CommonEvent | Notice) };
+  }
+
+  /** Whether somebody has cancelled this job. A stop of firn does not count. */
+  get isCancelled(): boolean {
+    return this.#own.signal.aborted;
+  }
+
+  cancel(): void {
+    this.view.state = "stopping";
+    this.#own.abort(new Interrupted());
+  }
+
+  /** Shows the price of what is left, and waits until somebody agrees to it or cancels the job. */
+  async ask(pending: Pending): Promise<Terms> {
+    const { signal } = this.watcher;
+    signal.throwIfAborted();
+    const { promise, resolve, reject } = Promise.withResolvers<Terms>();
+    signal.addEventListener("abort", () => reject(signal.reason), { once: true });
+    this.#question = { pending, answer: resolve };
+    Object.assign(this.view, { state: "asking", price: priceOf(pending.quote), readyAt: undefined });
+    return await promise;
+  }
+
+  /** `cap` is that of the offer as the page showed it, so that an old tab cannot agree to a newer price. */
+  agree(priority: string, cap: number): void {
+    const terms = this.#question && termsOf(this.#question.pending.quote, priority);
+    if (this.view.state !== "asking" || terms?.maxCost !== cap) {
+      throw new HttpError(409, "price-changed", "This price no longer stands. Look at the job again.");
+    }
+    Object.assign(this.view, { state: "running", price: undefined });
+    this.#question!.answer(terms);
+  }
+
+  #hear(event: CommonEvent | Notice): void {
+    const { view } = this;
+    if (event.kind === "retrieval") {
+      if (event.event.kind === "waiting") view.readyAt = event.event.pending.readyAt;
+      else if (event.event.kind !== "priced") this.#hear(retrievalNotice(event.event));
+    } else if (event.kind === "warning" || event.kind === "note" || event.kind === "announcement") {
+      view.notices.push({ kind: event.kind === "warning" ? "warning" : "note", message: event.message });
+      if (++view.noticeCount > KEPT_NOTICES) view.notices.shift();
+    }
+  }
+}
+
+export class Jobs {
+  readonly #jobs = new Map<string, Job>();
+  readonly #running = new Set<Promise<unknown>>();
+  /** Counts the jobs that have ended, so that the page knows when to look at things again. */
+  ended = 0;
+
+  constructor(private readonly signal: AbortSignal, private readonly env: Environment) {}
+
+  /** Starts `work`, and returns at once. It refuses a job that is on the list already. */
+  start(plan: JobPlan, work: (job: Job) => Promise<unknown>, progress?: Progress): Job {
+    const keyOf = ({ command, name, repository, target }: JobPlan): string =>
+      JSON.stringify(target ?? [command, repository, name]);
+    const twin = this.#jobs.values().find(({ view }) => keyOf(view) === keyOf(plan));
+    if (twin?.view.state === "failed") this.#jobs.delete(twin.view.id);
+    else if (twin && !progress) {
+      const what = plan.target ? `A restore into ${plan.target}` : "This job";
+      throw new HttpError(409, "busy", `${what} is already under way. You can follow it under Jobs.`);
+    }
+    const job = new Job(plan, this.signal, progress);
+    const { view, watcher: { signal } } = job;
+    this.#jobs.set(view.id, job);
+    const running = work(job).catch((thrown) => {
+      if (signal.aborted) return;
+      Object.assign(view, {
+        state: "failed",
+        error: failureOf({ signal, env: this.env }, thrown).error.message,
+      });
+    }).finally(() => {
+      if (view.state !== "failed") this.#jobs.delete(view.id);
+      this.#running.delete(running);
+      this.ended++;
+    });
+    this.#running.add(running);
+    return job;
+  }
+
+  find(id: string): Job {
+    const job = this.#jobs.get(id);
+    if (!job) throw new HttpError(404, "no-job", "This job has ended.");
+    return job;
+  }
+
+  /** Stops a job, or takes one that has failed off the list. */
+  cancel(id: string): void {
+    const job = this.find(id);
+    if (job.view.state === "failed") this.#jobs.delete(id);
+    else job.cancel();
+  }
+
+  /** Whatever awaits a decision comes first. */
+  list(): JobView[] {
+    const views = [...this.#jobs.values()].map(({ view }) => view);
+    return views.sort((a, b) => Number(b.state === "asking") - Number(a.state === "asking"));
+  }
+
+  async settle(): Promise<void> {
+    await Promise.all(this.#running);
+  }
+}

@@ -1,0 +1,34 @@
+// The jobs that run now, and the history.
+import * as v from "valibot";
+import { listRuns } from "../../api/history.ts";
+import { achievement, type Run } from "../../api/runs/history.ts";
+import { Count, get, post, Text } from "../route.ts";
+
+export interface ShownRun extends Run {
+  achievement: string;
+}
+
+const MAX_RUNS = 1000;
+
+export function shownRun(run: Run): ShownRun {
+  return { ...run, achievement: achievement(run) };
+}
+
+export const JOB_ROUTES = {
+  "jobs": get({}, ({ jobs }) => ({ jobs: jobs.list(), ended: jobs.ended })),
+  "jobs/cancel": post({ id: Text }, ({ jobs }, { id }) => jobs.cancel(id)),
+  "jobs/agree": post(
+    { id: Text, priority: Text, cap: v.number() },
+    ({ jobs }, { id, priority, cap }) => jobs.find(id).agree(priority, cap),
+  ),
+  "history": get(
+    {
+      limit: v.pipe(Count, v.maxValue(MAX_RUNS)),
+      name: v.optional(Text),
+    },
+    ({ watcher, runner }, request) => {
+      const { runs, unresolved } = listRuns(watcher, runner, request);
+      return { runs: runs.map(shownRun).reverse(), unresolved: unresolved.map(({ id }) => id) };
+    },
+  ),
+};
