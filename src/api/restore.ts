@@ -3,6 +3,7 @@
 import type { Notice } from "../base/context.ts";
 import { FirnError, UsageError } from "../base/errors.ts";
 import { formatCount, formatTime, printablePath } from "../base/text.ts";
+import { FileReader } from "../browse/snapshot_files.ts";
 import { parseRule, type Rule } from "../files/ignore_rules.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { shortId } from "../format/ids.ts";
@@ -10,12 +11,15 @@ import type { Snapshot } from "../format/snapshot.ts";
 import { MARKER_NAME, pinningRestore } from "../local/restore_marker.ts";
 import type { Repository, View } from "../repository/repository.ts";
 import { listSnapshots } from "../repository/snapshots.ts";
+import type { DeletionTerms } from "../restore/deletion.ts";
 import { CANNOT_HOLD } from "../restore/planned_file.ts";
 import type { RestoreEvent } from "../restore/report.ts";
 import { restoreInto, type RestoreOutcome } from "../restore/restore.ts";
 import { Selection } from "../restore/selection.ts";
 import { resolveTarget } from "../restore/target.ts";
 import { restoreTasks } from "../restore/write_tasks.ts";
+import type { PackStates } from "../retrieval/pack_states.ts";
+import { configPath, platformDirectory, stateDirectory } from "../settings/directories.ts";
 import { ruleInSource } from "../settings/selection.ts";
 import type { Values } from "../settings/setting.ts";
 import type { RESTORING } from "../settings/table.ts";
@@ -83,7 +87,7 @@ export function restoreJson({ status, dryRun, snapshot, target, counts, retrieva
 class RestoreWarnings implements Disposable {
   readonly #causes = new Map<string, { count: number; paths: string[]; opening: string }>();
 
-  constructor(private readonly emit: (notice: Notice) => void, private readonly request: RestoreRequest) {}
+  constructor(private readonly emit: JobContext["emit"], private readonly request: RestoreRequest) {}
 
   add(event: RestoreEvent | Notice): void {
     if (!("path" in event)) return this.emit(event);
@@ -114,6 +118,20 @@ class RestoreWarnings implements Disposable {
         );
       case "changing":
         return this.#warn(changingWarning(path));
+      case "to-delete": {
+        const what = !event.isFolder
+          ? path
+          : event.files > 1
+          ? `${path}/ (${formatCount(event.files)} files)`
+          : `${path}/`;
+        const isAgreed = this.request.yes && !dryRun;
+        // Whoever has to decide must see the list, even with --quiet.
+        return this.emit(
+          isAgreed
+            ? { kind: "note", message: `deleting ${what}` }
+            : { kind: "announcement", message: `would delete ${what}` },
+        );
+      }
       case "restored":
         return this.emit({ kind: "detail", message: `${dryRun ? "would restore" : "restored"} ${path}` });
     }
@@ -224,6 +242,32 @@ function select(
   });
 }
 
+function deletionTerms(
+  { caller: { ask } }: Connection,
+  { yes, conflict }: RestoreRequest,
+  view: View,
+  states: PackStates,
+): DeletionTerms {
+  return {
+    yes,
+    confirm: ask && ((question) => ask.confirm(question)),
+    impliesOverwrite: conflict === undefined,
+    async readStored(file): Promise<Uint8Array> {
+      await using files = new FileReader(view, states);
+      return await files.openEntry(file).readAt(0, file.entry.size);
+    },
+  };
+}
+
+/** What `--delete` must leave, or firn could not open the repository again. */
+function ownFiles(
+  { settings, caller: { env } }: Connection,
+): { stateFolder: string; settingsFiles: string[] } {
+  const { config, passphraseFile, caFile } = settings;
+  const files = [platformDirectory("config", env), configPath(config, env), passphraseFile, caFile];
+  return { stateFolder: stateDirectory(env), settingsFiles: files.filter((path) => path !== undefined) };
+}
+
 async function restoreChosen(
   context: JobContext,
   connection: Connection,
@@ -234,7 +278,8 @@ async function restoreChosen(
 ): Promise<RestoreResult> {
   const { snapshot, view, chosenBy, folder } = chosen;
   const selection = await select(connection, request, chosen);
-  const { conflict, substitute, dryRun = false, listPaths: listFiles } = request;
+  const { owners, substitute, dryRun = false, listPaths: listFiles } = request;
+  const conflict = request.conflict ?? (request.delete ? "overwrite" : "skip");
   // However a rerun spells it, the job must know its own copies, or they would stay for its earlier self.
   const purpose = [
     folder === undefined ? "restore" : `restore into ${folder}`,
@@ -252,18 +297,21 @@ async function restoreChosen(
   return await retrieving(view, terms, purpose, async (retrieval) => {
     using warnings = new RestoreWarnings(context.emit, request);
     using _download = countDownload(context.progress, view.store, () => retrieval.quote.bytes);
-    const { counts, isRefused } = await restoreInto(
+    const { counts, isRefused, keptExtras } = await restoreInto(
       { ...context, emit: (event) => warnings.add(event) },
       view,
       retrieval,
       {
         ...{ selection, chosenBy, folder, target },
-        ...{ conflict, substitute, dryRun, listFiles },
+        ...{ conflict, owners, substitute, dryRun, listFiles },
+        ...ownFiles(connection),
+        deletion: request.delete ? deletionTerms(connection, request, view, retrieval.states) : undefined,
       },
     );
     const state = retrievalState(retrieval);
-    const isPartial = counts.kept + counts.failed + counts.incomplete + counts.substituted > 0;
     const isOffline = state.pending !== undefined || counts.pending > 0;
+    const isPartial = counts.kept + counts.failed + counts.incomplete + counts.substituted > 0 ||
+      (keptExtras && !isOffline);
     return {
       outcome: isPartial && !isRefused ? "partial" : isOffline ? "offline" : "success",
       status: isOffline ? "offline" : isPartial ? "partial" : "restored",
@@ -280,6 +328,12 @@ export async function restoreSnapshot(
 ): Promise<RestoreResult> {
   if (request.target === "") {
     throw new UsageError("bad-target", 'The folder\'s name is empty. Use "." for this one.');
+  }
+  if (request.delete && request.conflict === "keep-both") {
+    throw new UsageError(
+      "usage",
+      "--delete makes the folder match the snapshot, so it cannot keep both versions.",
+    );
   }
   const target = resolveTarget(request.target);
   let hasWaited = false;

@@ -99,11 +99,19 @@ interface Matcher {
 export class RuleSet {
   static readonly EMPTY: RuleSet = new RuleSet([], []);
 
+  #inAnyCase?: RuleSet;
+
   private constructor(
     private readonly matchers: readonly Matcher[],
     /** Those that are tied to a place, and whose user should hear if they match nothing. */
     private readonly watched: readonly Matcher[],
   ) {}
+
+  /** The same rules, with no regard to letter case. */
+  get inAnyCase(): RuleSet {
+    const compiled = ({ rule, base }: Matcher): Matcher => compile({ ...rule, ignoreCase: true }, base);
+    return this.#inAnyCase ??= new RuleSet(this.matchers.map(compiled), []);
+  }
 
   /** A new set that ends with `rules`, which are relative to the folder `base`. */
   with(rules: Rule[], base: RelativePath, watch = false): RuleSet {

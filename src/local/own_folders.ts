@@ -21,12 +21,27 @@ function identityAt(given: string): string | undefined {
   });
 }
 
+/** The names that tell a repository of firn or restic, and of borg. Both have a file named `config`. */
+const REPOSITORY_SIGNS = [["keys", "snapshots"], ["keys", "data"], ["keys", "backup"], ["data", "README"]];
+
+/** Whether a folder with these names holds backups, though it may not be the repository of this job. */
+export function looksLikeRepository(folder: string, names: readonly string[]): boolean {
+  const has = (...signs: string[]): boolean => signs.every((name) => names.includes(name));
+  if (has("kopia.repository.f") || has("keys", "snapshots", "meta")) return true;
+  return REPOSITORY_SIGNS.some((signs) => has("config", ...signs)) &&
+    openFileSystem().find(`${folder}/config`)?.kind === "file";
+}
+
 export class OwnFolders {
   /** By identity: what the folder is called in messages. */
   readonly #names = new Map<string | undefined, string>();
 
-  /** `stateFolder` holds only firn's history and logs. */
-  constructor({ store: { directory }, local: { cacheDirectory } }: OwnPlaces, stateFolder?: string) {
+  /** `stateFolder` holds only firn's history and logs. `settingsFiles` are such as the config and the passphrase. */
+  constructor(
+    { store: { directory }, local: { cacheDirectory } }: OwnPlaces,
+    stateFolder?: string,
+    settingsFiles: readonly string[] = [],
+  ) {
     // The user may have named a folder that holds other things too.
     const isAllOurs = existsSync(cacheDirectory) &&
       Deno.readDirSync(cacheDirectory).every(({ name }) => name === CACHE_FOLDER);
@@ -35,6 +50,7 @@ export class OwnFolders {
       "the repository": directory ? ["", ...FOLDERS].map((folder) => join(directory, folder)) : [],
       "firn's cache": [join(cacheDirectory, CACHE_FOLDER), ...isAllOurs ? [cacheDirectory] : []],
       "firn's history": stateFolder ? [stateFolder] : [],
+      "part of firn's settings": settingsFiles,
     };
     for (const [name, paths] of Object.entries(folders)) {
       for (const path of paths) this.#names.set(identityAt(path), name);

@@ -17,6 +17,7 @@ export interface RestorePolicy {
   /** Part of the name of a file that has to give way. */
   snapshotId: string;
   dryRun?: boolean;
+  deletes?: boolean;
 }
 
 /** Anything but a folder, with what has its name in the target. */
@@ -51,7 +52,7 @@ function reasonToKeep({ file, found, sameContent }: ComparedFile): string {
 export function settleConflicts(
   root: string,
   comparer: ContentComparer,
-  { conflict, snapshotId, dryRun }: RestorePolicy,
+  { conflict, snapshotId, dryRun, deletes }: RestorePolicy,
   report: RestoreReport,
 ): Stage<ComparedFile[], ComparedFile[]> {
   const overwrite = conflict === "overwrite";
@@ -105,10 +106,15 @@ export function settleConflicts(
     if (conflict === "keep-both") return await renameAll(differing);
     for (const compared of differing) {
       const { file, found } = compared;
-      if (overwrite) file.replace = true;
-      else report.leftOut("kept", file.path, reasonToKeep(compared));
+      if (overwrite) {
+        file.replace = true;
+        report.replacing++;
+      } else report.leftOut("kept", file.path, reasonToKeep(compared));
       if (overwrite && dryRun && found!.kind === "directory") {
-        report.notice(file.path, "this folder would be deleted, with all in it");
+        report.notice(
+          file.path,
+          `this folder would be deleted, with all in it${deletes ? " that --delete may take" : ""}`,
+        );
       }
     }
     return overwrite ? [] : differing;

@@ -93,13 +93,13 @@ function removeTree(cursor: FolderCursor, path: RelativePath, volume: number): v
 
 /**
  * Renames a whole file in `folder` over anything. A folder that had the name is deleted afterwards, with
- * `cursor`, and the remark tells of one that resisted.
+ * `cursor` if there is one, and the remark tells of one that resisted.
  */
 export function replaceWith(
   folder: OpenFolder,
   temporary: string,
   path: RelativePath,
-  { snapshotId, cursor }: { snapshotId: string; cursor: FolderCursor },
+  { snapshotId, cursor }: { snapshotId: string; cursor?: FolderCursor },
 ): Remark[] {
   const { files } = folder;
   const local = pathIn(folder, path);
@@ -111,7 +111,7 @@ export function replaceWith(
     if (aside) files.renameIfAbsent(pathIn(folder, aside), local);
     throw error;
   }
-  const reason = aside && tryOnPath(() => removeTree(cursor, aside, found!.volume));
+  const reason = aside && cursor && tryOnPath(() => removeTree(cursor, aside, found!.volume));
   if (!reason) return [];
   const message = `cannot delete all of the folder that had this name, now ${baseName(aside)} (${reason})`;
   return [{ kind: "incomplete", message }];

@@ -93,7 +93,6 @@ export class TargetFolders {
       const reason = tryOnPath(work);
       if (reason) report.remarks(path, [{ kind: "incomplete", message: `cannot set ${what} (${reason})` }]);
     };
-    await this.#removeDisplaced();
     await this.#forEach(this.#madeWritable.batches("backward"), ({ path, mode }, cursor) => {
       attempt(path, "the mode", () => setFolderMode(cursor.enter(path), mode));
     });
@@ -134,7 +133,7 @@ export class TargetFolders {
   }
 
   /** A file that gave way to a folder is deleted only if its replacement is whole. */
-  #removeDisplaced(): Promise<void> {
+  removeDisplaced(): Promise<void> {
     const { failed, pending } = this.report.counts;
     return this.#forEach(this.displaced.batches(), ({ path, aside }, cursor) => {
       const remove = (): void => {

@@ -22,6 +22,7 @@ import type { RestoreReport } from "./report.ts";
 import type { SelectedEntry } from "./selection.ts";
 import { sidePath } from "./side_names.ts";
 import type { Target } from "./target.ts";
+import { foldedName } from "./target_names.ts";
 
 /** A folder that the walk is in. */
 interface WalkedFolder {
@@ -47,7 +48,7 @@ class Collisions {
   /** For a path that exists in the target. Inodes tell nothing: a FUSE mount gives each spelling its own. */
   earlierName(path: RelativePath): string | undefined {
     const [folder, name] = [parentPath(path), baseName(path)];
-    const key = childPath(folder, name.normalize().toUpperCase().toLowerCase());
+    const key = childPath(folder, foldedName(name));
     if (this.firstSpellings.add(key, name)) return undefined;
     const earlier = this.firstSpellings.get(key)!;
     if (this.#listed?.folder !== folder) {
@@ -139,7 +140,10 @@ export function lookAtTarget(
     if (destination(folder) !== wanted) {
       report.notice(path, `its name is taken, so it goes to ${folder.renamed}`);
     }
-    if (isInTheWay()) folder.replace = true;
+    if (isInTheWay()) {
+      folder.replace = true;
+      report.replacing++;
+    }
     const exists = found?.kind === "directory";
     const isUsers = exists && !folders.isUnfinished(found!);
     // Others may depend on a folder that is open already. What is restored into that one is closed instead.

@@ -7,6 +7,7 @@ import type { View } from "../repository/repository.ts";
 import { listSnapshots } from "../repository/snapshots.ts";
 import { contentIsStored } from "../repository/tree/needed_chunks.ts";
 import type { TreeReader } from "../repository/tree/tree_reader.ts";
+import type { Owners } from "./owners.ts";
 import type { RestorePlan } from "./plan.ts";
 import type { PlannedFile } from "./planned_file.ts";
 import { closedTo } from "./privacy.ts";
@@ -15,6 +16,7 @@ import type { Selection } from "./selection.ts";
 
 interface LossPolicy {
   selection: Selection;
+  owners: Owners;
   substitute?: boolean;
   dryRun?: boolean;
 }
@@ -103,7 +105,7 @@ async function planSubstitutes(
         planned.add(file);
         await plan.addContent([{
           ...file,
-          entry: closedTo(file.audience ?? "everyone", entry),
+          entry: closedTo(file.audience ?? "everyone", policy.owners.apply(entry)),
           substitute: { snapshot: snapshot.id, time: snapshot.time, lost: tried },
         }]);
       }

@@ -28,7 +28,8 @@ export const GROUP = Deno.gid();
 
 const SETUID = 0o4000;
 const SETGID = 0o2000;
-const KEEP_OWNER = 2 ** 32 - 1;
+/** As a uid or gid, it leaves the present one. */
+export const KEEP_OWNER = 2 ** 32 - 1;
 /** FAT keeps times in steps of two seconds, the coarsest there is. */
 const COARSEST_STEP_SECONDS = 2;
 
@@ -67,7 +68,7 @@ export function setMetadata(target: MetadataTarget, wanted: Metadata, current: C
   let touched = USER !== null && !((current.uid ?? USER) === wanted.uid && current.gid === wanted.gid);
   // Only root may give files away, but anyone may choose among their own groups.
   const setOwner = (): void => target.setOwner(USER === 0 ? wanted.uid : KEEP_OWNER, wanted.gid);
-  const hasOwner = !touched || attempt("set the owner", setOwner, USER === 0 ? "incomplete" : "normal");
+  const isOwned = !touched || attempt("set the owner", setOwner, USER === 0 ? "incomplete" : "normal");
   if (USER !== null && current.kind === "file" && mode & (SETUID | SETGID)) {
     // With another owner, these bits would lend the rights of the wrong user.
     const { uid, gid } = current.examine();
@@ -95,10 +96,14 @@ export function setMetadata(target: MetadataTarget, wanted: Metadata, current: C
   const hasTime = attempt("set the time", () => target.setMtime(wanted.mtime));
   return {
     remarks,
-    owner: hasOwner ? wanted : undefined,
+    owner: isOwned ? wanted : undefined,
     mode: hasMode ? mode : undefined,
     mtime: hasTime ? wanted.mtime : undefined,
   };
+}
+
+function hasOwner(stat: FileStat, { uid, gid }: Pick<Metadata, "uid" | "gid">): boolean {
+  return (uid === stat.uid || uid === KEEP_OWNER) && (gid === stat.gid || gid === KEEP_OWNER);
 }
 
 function lacksTime(stat: FileStat, mtime: Timestamp | undefined): boolean {
@@ -108,7 +113,7 @@ function lacksTime(stat: FileStat, mtime: Timestamp | undefined): boolean {
 /** Some file systems accept any owner, mode and time, and keep others. */
 export function silentLosses(stat: FileStat, { owner, mode, mtime }: Omit<Attempted, "remarks">): Remark[] {
   const lost: string[] = [];
-  if (USER === 0 && owner && (stat.uid !== owner.uid || stat.gid !== owner.gid)) lost.push("owner");
+  if (USER === 0 && owner && !hasOwner(stat, owner)) lost.push("owner");
   if (USER !== null && mode !== undefined && stat.mode !== mode) lost.push("mode");
   if (lacksTime(stat, mtime)) lost.push("time");
   return lost.map((what) => ({ kind: "incomplete", message: `this file system does not keep the ${what}` }));
@@ -157,7 +162,7 @@ export function opensWider(stat: FileStat, wanted: Metadata): boolean {
 export function hasMetadata(path: string, stat: FileStat, wanted: Metadata, overwrite: boolean): boolean {
   if (!holdsTime(stat.mtime, wanted.mtime)) return false;
   if (USER !== null && stat.kind !== "symlink" && stat.mode !== wanted.mode) return false;
-  if (USER === 0 && (stat.uid !== wanted.uid || stat.gid !== wanted.gid)) return false;
+  if (USER === 0 && !hasOwner(stat, wanted)) return false;
   const present = presentAttributes(path);
   return unwantedAttributes(present, wanted, overwrite).length === 0 &&
     (wanted.attributes ?? []).every(([name, value]) => present.some(([a, b]) => a === name && b === value));

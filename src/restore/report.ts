@@ -17,6 +17,8 @@ export type RestoreEvent =
   | { kind: "changing"; path: RelativePath }
   /** Worth the user's attention, though the restore did all that it should. */
   | { kind: "notice"; path: RelativePath; message: string }
+  /** The snapshot lacks it, and `--delete` is about to ask. A folder goes with all its `files`. */
+  | { kind: "to-delete"; path: RelativePath; isFolder: boolean; files: number }
   /** Only with `listFiles`. */
   | { kind: "restored"; path: RelativePath };
 
@@ -39,6 +41,12 @@ export interface RestoreCounts {
   substituted: number;
   unreadable: number;
   changing: number;
+  /** Files in the target that the snapshot lacks, though its backup would have taken them. */
+  extra: number;
+  /** Of those. */
+  deleted: number;
+  /** With `--delete`: the files and whole folders that it must leave alone. */
+  spared: number;
   bytes: number;
   bytesDownloaded: number;
 }
@@ -57,9 +65,14 @@ export class RestoreReport {
     substituted: 0,
     unreadable: 0,
     changing: 0,
+    extra: 0,
+    deleted: 0,
+    spared: 0,
     bytes: 0,
     bytesDownloaded: 0,
   };
+  /** How many things in the target the plan is to replace. */
+  replacing = 0;
 
   constructor(
     private readonly context: Pick<Context<RestoreEvent>, "progress" | "emit">,

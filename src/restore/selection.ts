@@ -139,6 +139,11 @@ export class Selection {
     return this.#include.selects(full, isFolder, above === "included") ? "included" : "not-included";
   }
 
+  /** For a target on which letter case does not count. */
+  excludesInAnyCase(path: RelativePath, isFolder: boolean): boolean {
+    return this.#exclude.inAnyCase.match(this.inSnapshot(path), isFolder) !== undefined;
+  }
+
   /**
    * Streams the chosen paths with all below them, and the folders that lead to them, each once. It fails at its
    * end if the patterns leave nothing.

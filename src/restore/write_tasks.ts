@@ -48,6 +48,8 @@ export interface WriteSetup {
   token: string;
   snapshotId: string;
   overwrite: boolean;
+  /** A folder that gives way to a file is only renamed, so that the guards of `--delete` hold for what is in it. */
+  deletes?: boolean;
   listFiles?: boolean;
   /** See `Target.blocked`. */
   blocked: Map<string, string>;
@@ -292,8 +294,13 @@ class TaskWriter implements Disposable {
   /** Renames a whole file to `path`, which is in the same folder. */
   #name({ folder, isSyncedWhole }: FolderWriter, temporary: string, file: PlannedFile): Remark[] {
     const path = destination(file);
-    const { snapshotId, namingLock } = this.setup;
-    if (file.replace) return replaceWith(folder, temporary, path, { snapshotId, cursor: this.#sideCursor });
+    const { snapshotId, namingLock, deletes } = this.setup;
+    if (file.replace) {
+      return replaceWith(folder, temporary, path, {
+        snapshotId,
+        cursor: deletes ? undefined : this.#sideCursor,
+      });
+    }
     const rename = (): void => folder.files.renameIfAbsent(temporary, pathIn(folder, path));
     // Off a local disk, the name may be looked at first and taken later. Two threads could then merge two files.
     if (isSyncedWhole) rename();

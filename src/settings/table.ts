@@ -146,7 +146,10 @@ export const RETRIEVAL = group("Archived data", {
   ),
   "yes": setting(TOGGLE, "agree to the price without being asked", {
     short: "y",
-    helpFor: { purge: "agree to the plan and its price without being asked" },
+    helpFor: {
+      restore: "agree to the price, and to --delete, without being asked",
+      purge: "agree to the plan and its price without being asked",
+    },
   }),
   "wait": setting(TOGGLE, "stay until the data is online, and finish"),
   "keep-rehydrated": setting(TOGGLE, "keep the rehydrated copies for other commands"),
@@ -486,6 +489,16 @@ export const RESTORING = group("Options", {
     oneOf("policy", ["skip", "overwrite", "keep-both"]),
     "for a file that is there and differs: skip (the default), overwrite or keep-both",
     { only: "flag", default: "skip" },
+  ),
+  "delete": setting(
+    TOGGLE,
+    "make <dir> match the snapshot: replace what differs, and delete extra files; asks first",
+    FLAG_ONLY,
+  ),
+  "owners": setting(
+    oneOf("how", ["name", "number", "none"]),
+    "set owners by name or by number, or none; by default, stop if the two disagree",
+    FLAG_ONLY,
   ),
   "substitute": setting(
     TOGGLE,

@@ -37,6 +37,7 @@ export async function inProcess(tree = {}, storeOptions = {}) {
     store,
     repository,
     target,
+    latest: () => latest,
     dataPacks: () => box.names("data/"),
 
     async archive(options = {}) {
@@ -45,7 +46,7 @@ export async function inProcess(tree = {}, storeOptions = {}) {
     },
 
     async forge(nodes) {
-      latest = { id: randomId(), name: "forged", source: "/forged", root: listing(nodes) };
+      latest = { id: randomId(), name: "forged", source: "/forged", counts: {}, root: listing(nodes) };
       await bench.store();
     },
 

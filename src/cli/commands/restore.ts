@@ -25,7 +25,7 @@ async function restoreCommand(session: Session, flags: RestoreFlags, target: str
       (context, connection) => restoreSnapshot(context, connection, request),
       { onEvent },
     );
-    const facts = { substitute: flags.substitute, milliseconds: output.clock() - started };
+    const facts = { ...flags, milliseconds: output.clock() - started };
     output.summary(restoreJson(result), restoreLines(result, facts));
     return EXIT_CODES[result.outcome];
   } finally {
@@ -43,6 +43,9 @@ export const define: Define = (command, session) => {
     "firn restore . --name photos --snapshot 2026-06 --path 2019/italy",
     "# Put back the snapshot's version of every file that has changed:",
     "firn restore /srv --conflict overwrite",
+    "# The same, and delete what the snapshot lacks. It asks first:",
+    "firn restore /srv --delete",
+    "firn restore ~/pictures --subfolder photos/2019 --include '*.jpg'",
     "# From the Archive tier: see the price, then agree to it:",
     "firn restore /srv --dry-run",
     "firn restore /srv --max-cost 20 --wait",

@@ -12,10 +12,14 @@ import { offerLines, pendingLines } from "../../retrieval/price_text.ts";
 
 interface RestoreFacts {
   substitute?: boolean;
+  delete?: boolean;
   milliseconds: number;
 }
 
-function countLines(result: RestoreResult, { substitute, milliseconds }: RestoreFacts): string[] {
+function countLines(
+  result: RestoreResult,
+  { substitute, milliseconds, delete: deletes }: RestoreFacts,
+): string[] {
   const { snapshot, target, counts, isRefused, dryRun } = result;
   const { restored, identical, metadataOnly, kept, failed, lost, pending, incomplete, substituted } = counts;
   const line = (count: number, text: string): string[] =>
@@ -38,6 +42,12 @@ function countLines(result: RestoreResult, { substitute, milliseconds }: Restore
     ...line(failed, "failed"),
     ...line(lost, `of those damaged or lost; see \`firn check\`${substitute ? "" : ", or try --substitute"}`),
     ...line(pending, "still to come"),
+    ...line(counts.deleted, `extra, and ${dryRun ? "would be deleted" : "deleted"}`),
+    ...line(
+      counts.extra - counts.deleted,
+      deletes ? "extra, and not deleted" : "extra: in the folder, but not in the snapshot; see --delete",
+    ),
+    ...line(counts.spared, "left alone by --delete; -v says why"),
   ];
 }
 
