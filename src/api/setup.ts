@@ -30,23 +30,23 @@ function hasCode(error: unknown, ...codes: string[]): boolean {
   return error instanceof FirnError && codes.includes(error.code);
 }
 
-/** Returns the first containers of an Azure storage account. The connection's own location is not used. */
+/** Returns the first containers or buckets below `parent`. The connection's own location is not used. */
 export async function surveyContainers(
   context: JobContext,
   connection: Connection,
-  { account }: { account: string },
+  { parent }: { parent: string },
 ): Promise<ContainerContent[]> {
   const options = connection.storeOptions(context);
   const survey = async (name: string): Promise<ContainerContent> => {
     try {
-      const stored = await findRepository(await openStore(`azure://${account}/${name}`, options));
+      const stored = await findRepository(await openStore(parent + name, options));
       return { name, holds: stored ? "repository" : "nothing" };
     } catch (error) {
       context.signal.throwIfAborted();
       return { name, holds: hasCode(error, "not-a-repository") ? "other" : "unreadable" };
     }
   };
-  const names = (await listContainers(account, options)).slice(0, MAX_CONTAINERS);
+  const names = (await listContainers(parent, options)).slice(0, MAX_CONTAINERS);
   return await Array.fromAsync(mapEach(names, CONTAINERS_AT_ONCE, survey));
 }
 
@@ -55,21 +55,29 @@ export async function inspectLocation(context: JobContext, connection: Connectio
   const { env } = connection.caller;
   using cleanUp = new DisposableStack();
   const store = cleanUp.adopt(await connection.openStore(context), (store) => store.close?.());
-  const place = { location: store.location, hasTiers: store.tiers !== undefined };
+  // Some stores learn of their tiers from the first request.
+  const place = (): { location: string; hasTiers: boolean } => ({
+    location: store.location,
+    hasTiers: store.tiers !== undefined,
+  });
   try {
     const stored = await findRepository(store);
     if (stored) {
       const keys = await readKeys(store, stored.config.id);
-      return { ...place, holds: "repository", needsPassphrase: !keys.some(({ file }) => file && !file.kdf) };
+      return {
+        ...place(),
+        holds: "repository",
+        needsPassphrase: !keys.some(({ file }) => file && !file.kdf),
+      };
     }
     const folders = {
       cacheDirectory: cacheDirectory(env, connection.settings.cacheDir),
       stateDirectory: stateDirectory(env),
     };
-    return { ...place, holds: "nothing", wasKnown: acceptedRepositories({ store, ...folders }).size > 0 };
+    return { ...place(), holds: "nothing", wasKnown: acceptedRepositories({ store, ...folders }).size > 0 };
   } catch (error) {
     if (context.signal.aborted || hasCode(error, "not-a-repository")) throw error;
-    return { ...place, holds: "unreadable", error };
+    return { ...place(), holds: "unreadable", error };
   }
 }
 

@@ -124,8 +124,16 @@ export function tariffOf({ tiers }: Store, region?: string): Tariff {
   return tiers ? tiers.tariff(region) : azureTariff(region);
 }
 
-/** Returns the names of a storage account's containers. A container SAS is not enough for this. */
-export async function listContainers(account: string, options: StoreOptions): Promise<string[]> {
+/** For a location that stops before its container or bucket, returns what goes before that name. */
+export function parentOfContainers(text: string): string | undefined {
+  if (/^s3:\/\/$/i.test(text)) return "s3://";
+  const account = /^azure:\/\/([^/?]+)\/?$/i.exec(text)?.[1];
+  return account && `azure://${account}/`;
+}
+
+/** Returns the names that may follow such a parent. A container SAS is not enough for this. */
+export async function listContainers(parent: string, options: StoreOptions): Promise<string[]> {
+  if (parent === "s3://") return await (await import("./s3/s3_store.ts")).listBuckets(options);
   const { listAzureContainers } = await import("./azure/azure_store.ts");
-  return await listAzureContainers(checkAccount(account, FORMS), options);
+  return await listAzureContainers(checkAccount(parent.split("/")[2], FORMS), options);
 }

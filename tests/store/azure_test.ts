@@ -342,6 +342,9 @@ Deno.test("cancelling ends transfers, waits and queued requests", async () => {
 Deno.test("an account's containers are listed", async () => {
   await using t = await setUp();
   const { account } = await sharedAzurite();
-  const containers = await listContainers(account, { env: t.container.env, signal: t.cancel.signal });
+  const containers = await listContainers(`azure://${account}/`, {
+    env: t.container.env,
+    signal: t.cancel.signal,
+  });
   assert.ok(containers.includes(t.container.name));
 });

@@ -4,7 +4,7 @@
  *     await using proxy = await startS3Proxy({ glacier: true });
  *     const { location, env, name } = await proxy.bucket();
  *     proxy.reclass(name, "data/0f3a", "GLACIER");   // as a lifecycle rule would
- *     proxy.advance(12 * HOUR);                      // restores arrive, and later expire
+ *     proxy.advance(12 * HOUR);                      // restores arrive and expire, and blobs grow older
  */
 import { Buffer } from "node:buffer";
 import { createHash, createHmac } from "node:crypto";
@@ -115,9 +115,13 @@ export class S3Proxy extends FaultyProxy<S3Settings> {
     if (request.operation === "list" && settings.pageSize) {
       message.url.searchParams.set("max-keys", String(settings.pageSize));
     }
-    if (settings.glacier) return await this.#withClasses(request, message);
     // Wherever the request is as firn sent it, the gateway checks firn's own signature.
-    return await this.#forward(settings.conditions || settings.pageSize ? signed(message) : message);
+    const reply = settings.glacier
+      ? await this.#withClasses(request, message)
+      : await this.#forward(settings.conditions || settings.pageSize ? signed(message) : message);
+    if (request.operation !== "list") return reply;
+    const aged = (_, time) => `<LastModified>${new Date(Date.parse(time) - this.#clock).toISOString()}`;
+    return { ...reply, body: Buffer.from(reply.body.toString().replace(/<LastModified>([^<]+)/g, aged)) };
   }
 
   #forward({ url, ...message }: Message) {

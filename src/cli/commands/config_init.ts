@@ -30,6 +30,7 @@ import {
 import { configPath } from "../../settings/directories.ts";
 import { parseCount } from "../../settings/parsers.ts";
 import type { ConfigFlags } from "../../settings/table.ts";
+import { parentOfContainers } from "../../store/open_store.ts";
 import { type Tier, TIERS } from "../../store/tariff.ts";
 import { runJob } from "../job.ts";
 import type { Session } from "../command.ts";
@@ -94,18 +95,20 @@ function sayTrouble(session: Session, what: string, error: unknown): void {
   say(session, `${what} ${messageOf(error).replaceAll("\n", " ")}`);
 }
 
-async function askContainer(session: Session, account: string): Promise<string> {
-  const containers = await briefly(session, {}, surveyContainers, { account }).catch((error) => {
-    sayTrouble(session, "Its containers cannot be listed.", error);
+async function askContainer(session: Session, parent: string): Promise<string> {
+  const isBucket = parent === "s3://";
+  const containers = await briefly(session, {}, surveyContainers, { parent }).catch((error) => {
+    sayTrouble(session, `${isBucket ? "The buckets" : "Its containers"} cannot be listed.`, error);
     return [];
   });
   const names = containers.map(({ name }) => name);
   const rows = containers.map(({ name, holds }, index) => [`  ${index + 1}`, name, CONTENT_WORDS[holds]]);
   for (const line of formatTable(rows, "rll")) session.output.prompt(`${printable(line)}\n`);
-  const question = names.length > 0 ? "Container, by number or name (a new name is fine)" : "Container";
-  return await askUntilValid(session, question, "backups", (answer) => {
+  const question = (isBucket ? "Bucket" : "Container") +
+    (names.length === 0 ? "" : `, by number or name${isBucket ? "" : " (a new name is fine)"}`);
+  return await askUntilValid(session, question, isBucket ? undefined : "backups", (answer) => {
     const isNumber = /^\d+$/.test(answer) && !names.includes(answer);
-    return location(`azure://${account}/${isNumber && names[Number(answer) - 1] || answer}`, here(session));
+    return location(parent + (isNumber && names[Number(answer) - 1] || answer), here(session));
   });
 }
 
@@ -129,8 +132,8 @@ async function create(session: Session, { repo }: Place, keys: Written): Promise
 }
 
 async function findPlace(session: Session, answer: string): Promise<Place> {
-  const account = /^azure:\/\/([^/?]+)\/?$/i.exec(answer)?.[1];
-  const repo = account ? await askContainer(session, account) : location(answer, here(session));
+  const parent = parentOfContainers(answer);
+  const repo = parent ? await askContainer(session, parent) : location(answer, here(session));
   const state = await briefly(session, { repo }, inspectLocation, {});
   if (state.holds === "repository") say(session, "A repository is there already.");
   else if (state.holds === "unreadable") {
@@ -184,7 +187,8 @@ async function askRepository(session: Session, config: Config): Promise<Written>
   const { settings } = config.defaults;
   say(
     session,
-    "Backups go to a folder, or to azure://ACCOUNT/CONTAINER. Give only azure://ACCOUNT to list its containers.",
+    "Backups go to a folder, azure://ACCOUNT/CONTAINER, s3://BUCKET or sftp://HOST/PATH. Give only " +
+      "azure://ACCOUNT to list its containers, or s3:// to list your buckets.",
   );
   const known = settings.repo &&
     (await briefly(
