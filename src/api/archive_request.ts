@@ -9,11 +9,12 @@ import { commandSource } from "../archive/command_source.ts";
 import type { Treatments } from "../archive/folder/folder_rules.ts";
 import { checkSource, findSource, folderSource } from "../archive/folder/folder_source.ts";
 import type { Source } from "../archive/source.ts";
-import { UsageError } from "../base/errors.ts";
+import { SkippedError, UsageError } from "../base/errors.ts";
 import { unlessFileError } from "../files/file_system.ts";
 import { parseRule, type Rule } from "../files/ignore_rules.ts";
 import type { RelativePath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
+import type { RecordedSettings } from "../format/backup_rules.ts";
 import type { PathSelection } from "../local/path_filter.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { configPath, resolveWritten, stateDirectory } from "../settings/directories.ts";
@@ -26,16 +27,22 @@ import {
   ruleInSource,
   scopeInSource,
 } from "../settings/selection.ts";
+import type { ByteReader } from "../settings/path_list.ts";
+import { locateSource, type SourcePaths } from "../settings/source_paths.ts";
 import type { Environment } from "../store/store_options.ts";
 import type { Watcher } from "./job.ts";
 import type { Connection } from "./open.ts";
 import { madeSnapshot, stateDatabasePath, withStateDatabase } from "./runs/history.ts";
 
 export interface ArchiveRequest extends SettingsOf<"archive"> {
-  /** The folder as it was typed or, with `as`, the command and its arguments. */
+  /** The files and folders as they were typed or, with `as`, the command and its arguments. */
   operands: readonly string[];
-  /** Where that command runs, if not here. */
+  /** Where that command runs, and where the relative paths of a list start, if not here. */
   commandDirectory?: string;
+  /** What `--files-from -` reads. */
+  input?: ByteReader;
+  /** What snapshots record of the backup's entry in the config file. Without it, they keep what they have. */
+  recordedSettings?: RecordedSettings;
   /** How long that command may print nothing, in milliseconds. */
   commandTimeout?: number;
   /** Whether to send an event for each path that is changed, excluded or removed. */
@@ -44,11 +51,9 @@ export interface ArchiveRequest extends SettingsOf<"archive"> {
   totalsAfter?: number;
 }
 
-/** What is to be archived. A run needs this for its lock and its record, also where the folder is missing. */
-export interface ArchiveSubject {
+/** What is to be archived. A run needs this for its lock and its record, also where the folder is missing. A command has only a name. */
+export interface ArchiveSubject extends Partial<SourcePaths> {
   name: string;
-  /** Absolute, with no symlink in it. Absent for a command. */
-  folder?: string;
 }
 
 const STATE_NAMES = /^(history\.db.*|logs|locks|repositories)$/;
@@ -64,13 +69,13 @@ function checkRequest(request: ArchiveRequest): void {
   if (request.as !== undefined) {
     if (operands.length === 0) refuse("--as needs a command after --.");
     if (request.name === undefined) refuse("--as needs --name.");
-  } else if (operands.length === 0 || operands[0] === "") refuse("Give the folder to archive.");
-  else if (operands.length > 1) {
-    refuse(
-      "Give one folder, or --as with a command. The repository goes after --repo. Quote a path or pattern " +
-        "that has spaces or *.",
-    );
+    if (request.filesFrom || request.root) refuse("--as takes a command, and no --files-from or --root.");
+  } else if (operands.length === 0 && !request.filesFrom) refuse("Give the files or folders to archive.");
+  else if (operands.includes("") || request.root === "") {
+    refuse("A path is empty. Give the folder to archive.");
   }
+  // A pointer says that the latest snapshot has the file.
+  if (request.time && request.writePointers) refuse("--time cannot be used with --write-pointers.");
 }
 
 function realPathIfFound(path: string): string | undefined {
@@ -80,11 +85,11 @@ function realPathIfFound(path: string): string | undefined {
 /** Fails if the request contradicts itself. */
 export function subjectOf(env: Environment, request: ArchiveRequest): ArchiveSubject {
   checkRequest(request);
-  const { name, host, operands: [given] } = request;
+  const { name, host, operands: paths, filesFrom, root, input, commandDirectory: directory } = request;
   if (request.as !== undefined) return { name: name! };
-  const folder = realPathIfFound(given) ?? resolve(given);
-  const runnerName = host === undefined ? runnerBackupName(env, folder) : undefined;
-  return { name: name ?? runnerName ?? `${host ?? hostname()}:${folder}`, folder };
+  const source = locateSource({ paths, filesFrom, root, input, directory }, env);
+  const runnerName = host === undefined ? runnerBackupName(env, source.label) : undefined;
+  return { ...source, name: name ?? runnerName ?? `${host ?? hostname()}:${source.label}` };
 }
 
 type Rules = Pick<PathSelection, "exclude" | "scope"> & Treatments;
@@ -146,14 +151,14 @@ function isInHistory(env: Environment, warn: (message: string) => void, snapshot
 /** The files that the next run needs, and that `--remove-local` must leave. */
 function neededFiles({ settings, caller: { env } }: Connection, request: ArchiveRequest): string[] {
   const { passphraseFile, passphraseCommand, workingDirectory = ".", caFile } = settings;
-  const { scope, config, envFile } = request;
+  const { scope, config, envFile, filesFrom = [] } = request;
   const ruleFiles = (request.exclusions ?? []).filter(({ flag }) => flag === "exclude-file").map((
     { value },
   ) => value);
   const commandWords = [...passphraseCommand?.matchAll(/"([^"]+)"|'([^']+)'|([^\s<>|;&=()]+)/g) ?? []]
     .map((word) => resolveWritten(word[1] ?? word[2] ?? word[3], workingDirectory, env));
   const own = [configPath(config, env), stateDirectory(env), Deno.execPath(), fileURLToPath(Deno.mainModule)];
-  return [passphraseFile, envFile, scope, caFile, ...ruleFiles, ...commandWords, ...own]
+  return [passphraseFile, envFile, scope, caFile, ...ruleFiles, ...filesFrom, ...commandWords, ...own]
     .flatMap((path) => (path && realPathIfFound(path)) || []);
 }
 
@@ -161,10 +166,10 @@ function sourceOf(
   warn: (message: string) => void,
   connection: Connection,
   request: ArchiveRequest,
-  folder: string | undefined,
+  { folder, typedFolder, paths, allMissing }: ArchiveSubject,
 ): Source {
   const { settings, caller: { env } } = connection;
-  const roots = folder ? [folder, resolve(request.operands[0])] : [];
+  const roots = folder ? [folder, typedFolder!] : [];
   const { warnings, exclude, scope, ...treatments } = rulesOf(request, roots, env);
   if (folder === undefined) {
     const { operands: args, commandDirectory: cwd, commandTimeout: timeout = Infinity } = request;
@@ -173,12 +178,19 @@ function sourceOf(
   }
   const sentinels = request.sentinel?.map((text) => sentinelPath(text, roots)) ?? [];
   const root = findSource(openFileSystem(), folder);
+  if (allMissing !== undefined) {
+    throw new SkippedError(
+      "source-missing",
+      `Cannot archive ${allMissing}: neither it nor any other listed path exists. Check the paths, and that ` +
+        "their disk is mounted.",
+    );
+  }
   if (!request.force) checkSource(openFileSystem(), folder, sentinels);
   for (const warning of warnings) warn(warning);
   const { smallFileSize, downloadPlaceholders, writePointers, totalsAfter } = request;
   return folderSource(root, {
     ...{ ...treatments, smallFileSize, downloadPlaceholders, writePointers, totalsAfter },
-    selection: { ...plainSelection(request), exclude, scope, stateFolder: stateFolderOf(env) },
+    selection: { ...plainSelection(request), paths, exclude, scope, stateFolder: stateFolderOf(env) },
     trust: request.rehash ? "nothing" : request.fastHash ? "fingerprint" : "metadata",
     keepLocal: treatments.removeLocal &&
       [...neededFiles(connection, request), ...sentinels.map((path) => join(folder, path))],
@@ -192,15 +204,18 @@ export function archiveOptionsOf(
   { emit }: Pick<Watcher, "emit">,
   connection: Connection,
   request: ArchiveRequest,
-  { name, folder }: ArchiveSubject,
+  subject: ArchiveSubject,
 ): ArchiveOptions {
+  const { name } = subject;
   const { env } = connection.caller;
   const warn = (message: string): void => emit({ kind: "warning", message });
   const { tag: tags, tier, packSize, compression, parity, partialEvery, dryRun, force, host, perHost } =
     request;
   return {
     ...{ name, tags, tier, packSize, compression, parity, partialEvery, dryRun, force, host, perHost },
-    source: sourceOf(warn, connection, request, folder),
+    source: sourceOf(warn, connection, request, subject),
+    time: request.time,
+    settings: request.recordedSettings,
     inCi: runsInCi(env),
     isInHistory: (id) => isInHistory(env, warn, id),
     namedAfterSource: request.name === undefined,

@@ -1,8 +1,9 @@
 // The jobs on the config file: checking it, explaining a backup's settings, and adding a repository's backups.
 import { existsSync } from "node:fs";
 import { hostname } from "node:os";
-import { isAbsolute, resolve } from "node:path";
-import { FirnError } from "../base/errors.ts";
+import { resolve } from "node:path";
+import { FirnError, SkippedError, UsageError } from "../base/errors.ts";
+import { plural } from "../base/text.ts";
 import { SECOND } from "../base/time.ts";
 import { shortId } from "../format/ids.ts";
 import { isFromHost, type Snapshot } from "../format/snapshot.ts";
@@ -10,7 +11,7 @@ import { hasRules } from "../maintain/forget/policy.ts";
 import { filterSnapshots } from "../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
 import type { SettingsOf } from "../settings/commands.ts";
-import { type Backup, backupNamed, type Config, placeOf } from "../settings/config/config.ts";
+import { type Backup, backupNamed, type Config, parseConfig, placeOf } from "../settings/config/config.ts";
 import {
   hasEntry,
   type NewBackup,
@@ -23,9 +24,12 @@ import { effectiveValues } from "../settings/config/effective_values.ts";
 import { environmentOf } from "../settings/config/env_file.ts";
 import { fatesAfterNextRun } from "../settings/config/next_retention.ts";
 import { type Finding, probeBackup } from "../settings/config/probe.ts";
+import { type RecordedBackup, recordedBackup } from "../settings/config/recorded.ts";
 import { configPath } from "../settings/directories.ts";
 import { mergeSettings, repositorySection } from "../settings/merge.ts";
+import { readScopeFile } from "../settings/selection.ts";
 import { valuesOf } from "../settings/setting.ts";
+import { pathsOf } from "../settings/source_paths.ts";
 import { RETENTION } from "../settings/table.ts";
 import { type Watcher, withContext } from "./job.ts";
 import { type Caller, Connection, type ConnectionSettings } from "./open.ts";
@@ -58,6 +62,11 @@ export interface ConfigImport {
   /** The backups that the file had already. */
   present: string[];
   addedText: string;
+}
+
+export interface ImportRequest extends SettingsOf<"config import"> {
+  /** Is shown all that would be written, before it is. Nothing is written if it returns false. */
+  approve?(text: string): Promise<boolean>;
 }
 
 /** Finding a line takes a parse of the whole file. */
@@ -95,16 +104,20 @@ function snapshotsOf(watcher: Watcher, connection: Connection): Promise<Snapshot
     })));
 }
 
+function inheritsRetention({ origins }: Backup): boolean {
+  return origins.entries().some(([key, { path }]) => key in RETENTION.rows && path[0] === "defaults");
+}
+
 async function forecastRetention(
   context: Watcher,
   caller: Caller,
   config: Config,
   backup: Backup,
 ): Promise<BackupExplanation["retention"]> {
-  const { name, settings, origins } = backup;
+  const { name, settings } = backup;
   const policy = valuesOf(settings, RETENTION);
   if (!hasRules(policy)) return "none";
-  if (![...origins].some(([key, { path }]) => key in RETENTION.rows && path[0] === "defaults")) return "own";
+  if (!inheritsRetention(backup)) return "own";
   const { values, env } = mergeSettings("config", { retryFor: FORECAST_RETRY_MS }, {
     env: caller.env,
     config,
@@ -137,14 +150,26 @@ export async function explainBackup(
   };
 }
 
-function entryFor({ name, source, command, perHost }: Snapshot): NewBackup {
-  if (command) {
-    const unfinished = "Fill in the command, which snapshots do not record, and remove the # signs.";
-    return { name, keys: { command: ["PROGRAM", "ARGUMENT"], as: source, "per-host": perHost }, unfinished };
+/** Returns the entry for a snapshot's backup. One that cannot be used as it is, is marked as unfinished. */
+function entryFor({ env }: Caller, config: Config, latest: Snapshot): RecordedBackup {
+  const entry = recordedBackup(latest, config.directory);
+  const { scope } = entry;
+  if (entry.unfinished) return entry;
+  try {
+    // A later version may have recorded a value that this one does not take.
+    withBackups(parseConfig("", config.path, env), {}, [entry], env);
+    if (!scope || !existsSync(scope.file) || readScopeFile(scope.file).toText() === scope.text) return entry;
+    return {
+      ...entry,
+      unfinished: "Its scope file exists here with other rules. Check it, and remove the # signs.",
+    };
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    return {
+      ...entry,
+      unfinished: "It has a value that firn cannot use. Correct it, and remove the # signs.",
+    };
   }
-  const isUsable = isAbsolute(source) && !/[\p{Cc}\p{Cs}]/u.test(name + source);
-  const unfinished = isUsable ? undefined : "Give the folder's path on this machine, and remove the # signs.";
-  return { name, keys: { path: source, "per-host": perHost }, unfinished };
 }
 
 function repositoryKeys(flags: ConnectionSettings, location: string, hasPassphrase: boolean): Written {
@@ -164,15 +189,19 @@ function repositoryKeys(flags: ConnectionSettings, location: string, hasPassphra
 function adviseOn(context: Watcher, config: Config, { name, unfinished }: NewBackup, latest: Snapshot): void {
   const warn = (message: string): void => context.emit({ kind: "warning", message });
   const note = (message: string): void => context.emit({ kind: "note", message });
-  const settings = config.backups.get(name)?.settings;
-  if (!settings) return warn(`"${name}" is written as comments. ${unfinished}`);
-  if (!existsSync(settings.path!)) {
-    note(`${settings.path} is not on this machine: restore it, or change the path.`);
+  const backup = config.backups.get(name);
+  if (!backup) return warn(`"${name}" is written as comments. ${unfinished}`);
+  const { settings } = backup;
+  const [missing, ...others] = pathsOf(settings)!.paths.filter((path) => !existsSync(path));
+  const more = others.length > 0 ? ` The same goes for ${plural(others.length, "more path")}.` : "";
+  if (missing) note(`${missing} is not on this machine: restore it, or change the path.${more}`);
+  if (!latest.rules) {
+    note(`"${name}" was archived by an older firn. Add its excludes, retention and schedule.`);
   }
   if (!latest.perHost && !isFromHost(latest, settings.host ?? hostname())) {
     note(`"${name}" was last archived on ${latest.host}. To take it over here, run it once with --force.`);
   }
-  if (hasRules(valuesOf(settings, RETENTION))) {
+  if (hasRules(valuesOf(settings, RETENTION)) && inheritsRetention(backup)) {
     warn(`"${name}" inherits retention from [defaults]. \`firn config show\` tells what it would forget.`);
   }
 }
@@ -181,7 +210,7 @@ function adviseOn(context: Watcher, config: Config, { name, unfinished }: NewBac
 export async function importBackups(
   context: Watcher,
   caller: Caller,
-  request: SettingsOf<"config import">,
+  request: ImportRequest,
 ): Promise<ConfigImport> {
   const old = readConfigOrEmpty(configPath(request.config, caller.env), caller.env);
   const repo = request.repo ?? (caller.env.FIRN_REPO || undefined);
@@ -205,20 +234,31 @@ export async function importBackups(
     );
   }
   const present = [...latest.keys()].filter((name) => hasEntry(old, name));
-  const entries = [...latest.values()].filter(({ name }) => !present.includes(name)).map(entryFor);
+  const entries = [...latest.values()].filter(({ name }) => !present.includes(name))
+    .map((snapshot) => entryFor({ ...caller, env }, old, snapshot));
   const config = withBackups(
     old,
     repositoryKeys(values, location, connection.passphrase !== undefined),
     entries,
     env,
   );
-  if (entries.length > 0 && !request.dryRun) replaceFile(config.path, config.text);
+  const addedText = config.text.slice(old.text.trimEnd().length).trim();
+  const scopes = entries.flatMap(({ scope }) => scope && !existsSync(scope.file) ? [scope] : []);
+  const shown = [addedText, ...scopes.map(({ file, text }) => `# ${file}\n${text.trimEnd()}`)].join("\n\n");
+  if (entries.length > 0 && await request.approve?.(shown) === false) {
+    throw new SkippedError("declined", `Nothing was added to ${config.path}.`);
+  }
+  if (entries.length > 0 && !request.dryRun) {
+    // An entry must never run without its scope.
+    for (const { file, text } of scopes) replaceFile(file, text);
+    replaceFile(config.path, config.text);
+  }
   for (const entry of entries) adviseOn(context, config, entry, latest.get(entry.name)!);
   return {
     outcome: unreadable.length > 0 ? "partial" : "success",
     path: config.path,
     imported: entries.map(({ name }) => name),
     present,
-    addedText: config.text.slice(old.text.trimEnd().length).trim(),
+    addedText,
   };
 }

@@ -3,10 +3,13 @@
 import type { ArchiveOptions } from "../archive/archive.ts";
 import { FirnError } from "../base/errors.ts";
 import { plural } from "../base/text.ts";
+import { ListedPaths } from "../files/listed_paths.ts";
+import type { RelativePath } from "../files/names.ts";
 import type { AffectedFile } from "../maintain/check/damage.ts";
 import type { Problem } from "../maintain/check/problems.ts";
 import type { SourceFolder } from "../maintain/check/source_folder.ts";
 import type { Repository } from "../repository/repository.ts";
+import { listSnapshots } from "../repository/snapshots.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { plainSelection } from "../settings/selection.ts";
 import type { SelectionSettings } from "../settings/table.ts";
@@ -64,7 +67,11 @@ export function warnOfProblems(
 }
 
 /** A folder, and how it is archived. */
-export type ArchivedFolder = ArchiveOptions & { folder: string };
+export interface ArchivedFolder extends ArchiveOptions {
+  folder: string;
+  /** The same, for a backup of only these paths of the folder. */
+  narrowedTo(paths: ListedPaths): ArchiveOptions;
+}
 
 /** How the source was archived, which rebuilding its listings has to repeat. */
 export type SourceSettings =
@@ -85,12 +92,14 @@ export async function describeSource(
     ...plainSelection(settings),
     ...{ name, host, smallFileSize, exclusions, scope, sentinel, force },
     operands: [folder],
+    root: folder,
     rehash: true,
   };
   const subject = subjectOf(connection.caller.env, request);
   return {
     ...archiveOptionsOf(context, connection, request, subject),
     folder: subject.folder!,
+    narrowedTo: (paths) => archiveOptionsOf({ emit(): void {} }, connection, request, { ...subject, paths }),
   };
 }
 
@@ -108,15 +117,24 @@ export function openSourceFolder(
       if (!(error instanceof FirnError) || error instanceof StoreError) throw error;
       emit({ kind: "warning", message: `Cannot ${what} ${folder}: ${error.message}` });
     });
+  /** The paths that were listed are not settings that a check is given, so they come from the last snapshot. */
+  const asArchived = async (): Promise<ArchiveOptions> => {
+    const { snapshots } = await listSnapshots(repository);
+    const paths = snapshots.findLast(({ name }) => name === request.name)?.rules?.paths;
+    return paths ? request.narrowedTo(new ListedPaths(paths as RelativePath[])) : request;
+  };
   return {
     folder,
     async rebuildListings(onChunk): Promise<void> {
       const { rebuildListings } = await import("../archive/archive.ts");
-      await orWarn("rebuild listings from", rebuildListings(context, repository, request, onChunk));
+      await orWarn(
+        "rebuild listings from",
+        rebuildListings(context, repository, await asArchived(), onChunk),
+      );
     },
     async findExcluded(onPath): Promise<void> {
       const { listExclusions } = await import("../archive/archive.ts");
-      await orWarn("apply the rules to", listExclusions(context, repository, request, onPath));
+      await orWarn("apply the rules to", listExclusions(context, repository, await asArchived(), onPath));
     },
     onUnreadable: ({ message }) =>
       emit({ kind: ++warnings <= MOST_SOURCE_WARNINGS ? "warning" : "detail", message }),

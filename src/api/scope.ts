@@ -18,6 +18,7 @@ import { backupNamed, type Config, defaultScopePath, placeOf } from "../settings
 import { replaceFile } from "../settings/config/edit.ts";
 import { realPath } from "../settings/directories.ts";
 import { pathInSource, readScopeFile, scopeInSource } from "../settings/selection.ts";
+import { rootOf } from "../settings/source_paths.ts";
 import type { Watcher } from "./job.ts";
 import type { Caller } from "./open.ts";
 
@@ -41,9 +42,9 @@ export interface ScopeEdit {
   after: Scope;
 }
 
-function sourceOf(config: Config, name: string): string {
-  const { path } = backupNamed(config, name).settings;
-  if (path !== undefined) return path;
+function sourceOf({ env }: Caller, config: Config, name: string): string {
+  const root = rootOf(backupNamed(config, name).settings, config.directory, env);
+  if (root !== undefined) return root;
   throw new UsageError("usage", `"${name}" stores a command's output, which has no scope.`);
 }
 
@@ -92,7 +93,7 @@ export function readScopeLevel(
   caller: Caller,
   { config, name, path: typed = "." }: { config: Config; name: string; path?: string },
 ): ScopeLevel {
-  const source = sourceOf(config, name);
+  const source = sourceOf(caller, config, name);
   const parent = checkedPath(source, typed);
   const scope = savedScope(caller, source, backupNamed(config, name).settings.scope);
   const row = (path: RelativePath): ScopeRow => ({ path, state: scope.coverage(path) });
@@ -109,7 +110,7 @@ export function editScope(
 ): ScopeEdit {
   const { config, name, include } = request;
   const warn = (message: string): void => context.emit({ kind: "warning", message });
-  const source = sourceOf(config, name);
+  const source = sourceOf(caller, config, name);
   const { settings: { scope: named }, origins } = backupNamed(config, name);
   const paths = request.paths.map((path) => checkedPath(source, path));
   const before = savedScope(caller, source, named && existsSync(named) ? named : undefined);

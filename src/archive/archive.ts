@@ -12,6 +12,7 @@ import { FirnError } from "../base/errors.ts";
 import type { Scratch } from "../base/scratch.ts";
 import type { RelativePath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
+import type { RecordedSettings } from "../format/backup_rules.ts";
 import type { ChunkId, PackName } from "../format/ids.ts";
 import { machineOf, type Snapshot } from "../format/snapshot.ts";
 import type { PackSettings } from "../format/table_of_contents.ts";
@@ -38,16 +39,25 @@ import { planPointers, verifyRemovable } from "./pointers/pointer_plan.ts";
 import { addCheckpoints, type ArchivedTree, offlineBytes, Publisher, repeats } from "./publish.ts";
 import { readTasks } from "./read/read_tasks.ts";
 import { cutStreams, hashSegments, joinSegments } from "./read/segments.ts";
-import { type ArchiveCounts, type ArchiveEvent, Reporter, type SkippedMount } from "./report.ts";
+import {
+  type ArchiveCounts,
+  type ArchiveEvent,
+  type LargeFiles,
+  Reporter,
+  type SkippedMount,
+} from "./report.ts";
 import type { Attempt, Source, SourceReading } from "./source.ts";
 import { classifyChanges, countEntries } from "./tree/changes.ts";
 import { keepPrevious, markLost } from "./tree/keep_previous.ts";
+import { followRoot } from "./tree/moved_root.ts";
 
 const MAX_ATTEMPTS = 3;
 
 export interface ArchiveOptions extends GuardOptions, Partial<PackSettings> {
   source: Source;
   tags?: readonly string[];
+  /** The retention and schedule that snapshots record. Without it, those of the last snapshot stand. */
+  settings?: RecordedSettings;
   tier?: Tier;
   /** Milliseconds between partial snapshots. */
   partialEvery?: number;
@@ -57,6 +67,7 @@ export interface ArchiveOptions extends GuardOptions, Partial<PackSettings> {
 
 export interface ArchiveResult extends Pick<Snapshot, "massChange" | "wholeVersions"> {
   skippedMounts: SkippedMount[];
+  tooLarge?: LargeFiles;
   /** Set by a dry run: the machine whose history the snapshot would join. */
   machine?: string;
   status: "created" | "unchanged";
@@ -87,8 +98,10 @@ class ArchiveRun implements Disposable {
   ): Promise<ArchiveRun> {
     const scratch = repository.local.newScratch();
     const report = new Reporter(context, scratch, options.listPaths);
-    const history = await findHistory(repository, options, report);
-    return new ArchiveRun(context, options, await repository.view(), history, report, scratch);
+    const found = await findHistory(repository, options, report);
+    const view = await repository.view();
+    const history = await followRoot(view, options.source.describe(), found, options);
+    return new ArchiveRun(context, options, view, history, report, scratch);
   }
 
   attempt(checksIndex: boolean): Attempt & Disposable {
@@ -193,7 +206,7 @@ export async function archive(
       using attempt = run.attempt(tried > 0 || !trustsCache);
       const before = { bytesUploaded: view.blobs.bytesUploaded, losses: view.index.losses };
       const tree = await readTree(run, attempt, (chunks) => chunks.pipeTo(writePacks(view, packOptions)));
-      const { pointers, counts, skippedMounts = [] } = tree;
+      const { pointers, counts, skippedMounts = [], tooLarge } = tree;
       if (pointers && !await verifyRemovable(context, view, pointers, soundPacks, report)) continue;
       startPhase(context, "Committing");
       const verdict = await classifyChanges(attempt, tree, view.metadata);
@@ -206,7 +219,7 @@ export async function archive(
       if (pointers) await leavePointers(context, view, pointers, report);
       counts.bytesUploaded = view.blobs.bytesUploaded - uploadedBefore;
       counts.bytesOffline = await offlineBytes(view, snapshot);
-      return { status, snapshot, counts, skippedMounts, massChange: verdict.massChange };
+      return { status, snapshot, counts, skippedMounts, tooLarge, massChange: verdict.massChange };
     }
   } finally {
     if (!signal.aborted) await publisher.finish();
@@ -253,7 +266,8 @@ async function dryRun(run: ArchiveRun): Promise<ArchiveResult> {
   const verdict = await classifyChanges(attempt, tree, { read });
   if (tree.pointers) forecastPointers(tree.pointers, report);
   const draft = publisher.draft(tree, verdict);
-  const result = { counts: tree.counts, skippedMounts: tree.skippedMounts ?? [], machine: machineOf(origin) };
+  const { counts, skippedMounts = [], tooLarge } = tree;
+  const result = { counts, skippedMounts, tooLarge, machine: machineOf(origin) };
   if (repeats(draft, run.history)) return { ...result, status: "unchanged", snapshot: parent };
   if (verdict?.warning) report.warn(verdict.warning);
   return { ...result, status: "created", massChange: draft.massChange, wholeVersions: draft.wholeVersions };

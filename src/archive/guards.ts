@@ -7,7 +7,7 @@ import { DamageError, FirnError, SkippedError } from "../base/errors.ts";
 import { lockstepStage, type Stage } from "../base/stages.ts";
 import { formatCount } from "../base/text.ts";
 import { type FileSystem, isFileError } from "../files/file_system.ts";
-import { localPath } from "../files/names.ts";
+import { localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Entry } from "../format/entry.ts";
 import { pointerPath } from "../format/pointer.ts";
@@ -18,6 +18,7 @@ import { Hashcache } from "./hashcache/hashcache.ts";
 import type { BackupHistory, BackupIdentity } from "./history.ts";
 import type { ArchiveCounts, Reporter } from "./report.ts";
 import type { SourceInfo } from "./source.ts";
+import { keepsAPath } from "./tree/moved_root.ts";
 
 export interface GuardOptions extends BackupIdentity {
   /** Whether the name was made from the path, and so cannot stand for another tree. */
@@ -53,11 +54,17 @@ async function sampleOf(trees: TreeReader, root: Entry): Promise<Visit[]> {
 
 const NEEDED_RATE = 0.95;
 const SHOWN_MISMATCHES = 10;
+const SHOWN_PATHS = 3;
 /** Each comparison reads a snapshot's whole tree. */
 const COMPARED_BACKUPS = 3;
 
 /** Files grow from night to night, so a size says nothing. */
-function mismatch(files: FileSystem, root: string, { path, entry }: Visit): string | undefined {
+function mismatch(
+  files: FileSystem,
+  { path: root, paths }: SourceInfo,
+  { path, entry }: Visit,
+): string | undefined {
+  if (paths?.covers(path) === false) return "not among the listed paths";
   try {
     const stat = files.find(localPath(root, path));
     if (!stat) return files.find(pointerPath(localPath(root, path))) ? undefined : "missing";
@@ -75,10 +82,10 @@ interface Likeness {
   rate: number;
 }
 
-async function compare(trees: TreeReader, { root }: Snapshot, folder: string): Promise<Likeness> {
+async function compare(trees: TreeReader, { root }: Snapshot, source: SourceInfo): Promise<Likeness> {
   const sample = await sampleOf(trees, root);
   const mismatches = sample.flatMap((visit) => {
-    const reason = mismatch(openFileSystem(), folder, visit);
+    const reason = mismatch(openFileSystem(), source, visit);
     return reason ? [`${visit.path}: ${reason}`] : [];
   });
   const sampled = sample.length;
@@ -90,6 +97,13 @@ function refusal(message: string, details: readonly string[] = []): SkippedError
   return new SkippedError("different-source", `${message}${lines}\n${FORCE_ADVICE}`);
 }
 
+/** Names a source by its root, or by the first of its listed paths. */
+function placeOf(root: string, paths: Iterable<string> = [ROOT]): string {
+  const first = Iterator.from(paths).take(SHOWN_PATHS + 1).toArray();
+  const shown = first.slice(0, SHOWN_PATHS).map((path) => localPath(root, path as RelativePath));
+  return shown.join(", ") + (first.length > SHOWN_PATHS ? " and more" : "");
+}
+
 /** Fails unless the source is, as far as can be told, the one that this name has stood for. */
 export async function checkSameSource(
   trees: TreeReader,
@@ -98,9 +112,10 @@ export async function checkSameSource(
   { name, force, namedAfterSource }: GuardOptions,
   report: Reporter,
 ): Promise<void> {
-  const place = source.kind === "command" ? "a command" : source.path;
-  const earlierPlace = parent && (parent.command ? "a command" : parent.source);
-  const isKnown = force || namedAfterSource || place === earlierPlace;
+  const place = source.kind === "command" ? "a command" : placeOf(source.path, source.paths?.values());
+  const earlierPlace = parent && (parent.command ? "a command" : placeOf(parent.source, parent.rules?.paths));
+  const isSamePlace = parent && (keepsAPath(source, parent) || (!source.paths && place === earlierPlace));
+  const isKnown = force || namedAfterSource || isSamePlace;
   if (unreadableLast && isKnown) report.warn(`${unreadableLast} \`firn check\` tells what is damaged.`);
   if (isKnown) return;
   const cannotTell = `So firn cannot tell whether ${place} is what "${name}" stands for.`;
@@ -108,7 +123,7 @@ export async function checkSameSource(
   if (!parent) return;
   const moved = `The source of "${name}" was ${earlierPlace}, and is now ${place}`;
   if (source.kind !== "folder") throw refusal(`${moved}.`);
-  const { sampled, mismatches, rate } = await compare(trees, parent, source.path).catch(
+  const { sampled, mismatches, rate } = await compare(trees, parent, source).catch(
     (error) => {
       throw error instanceof DamageError
         ? refusal(`Its last snapshot cannot be read: ${error.message} ${cannotTell}`)
@@ -157,7 +172,7 @@ export async function lookForEarlierName(
   const { snapshots, origin } = history;
   if (source.kind !== "folder" || snapshots.snapshots.some((snapshot) => snapshot.name === name)) return;
   for (const last of relatedBackups(history, source.path)) {
-    const likeness = await compare(trees, last, source.path).catch((error) => {
+    const likeness = await compare(trees, last, source).catch((error) => {
       // Trouble with another backup must not stop this one.
       if (!(error instanceof FirnError)) throw error;
     });

@@ -2,6 +2,8 @@
 // use one name.
 import { hostname } from "node:os";
 import { SkippedError } from "../base/errors.ts";
+import type { RelativePath } from "../files/names.ts";
+import type { Entry } from "../format/entry.ts";
 import { randomId, shortId } from "../format/ids.ts";
 import { CI_MACHINE, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
 import { digestOf } from "../repository/local_state.ts";
@@ -32,6 +34,8 @@ export interface BackupHistory {
   origin: MachineHistory["origin"];
   /** The last snapshot of this name or, for a dated run, the last one up to its time. */
   parent?: Snapshot;
+  /** Set where the source's root has moved `down` in the last snapshot's. `parent` then has only that part of `root`. */
+  outside?: { root: Entry; down: RelativePath };
   /** That of the snapshots that this run makes. */
   sequence: number;
   /** Why a snapshot that may be later than `parent` cannot be read. */

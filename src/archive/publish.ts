@@ -1,12 +1,15 @@
 // From a tree to a snapshot: its draft, its commit, and the partial snapshots of a long run. The steps of the
 // commit itself are in repository/commit.ts.
+import { isDeepStrictEqual } from "node:util";
 import { lockstepStage, type Stage } from "../base/stages.ts";
 import { plural } from "../base/text.ts";
 import { MINUTE } from "../base/time.ts";
 import { ROOT } from "../files/names.ts";
+import type { RecordedSettings } from "../format/backup_rules.ts";
 import { encodeEntry, type Entry } from "../format/entry.ts";
 import { shortId } from "../format/ids.ts";
 import { machineOf, type Snapshot, type SnapshotDraft } from "../format/snapshot.ts";
+import { isPlain } from "../local/path_filter.ts";
 import { Commit, stillStored } from "../repository/commit.ts";
 import { isOffline } from "../repository/index/chunk_index.ts";
 import { digestOf } from "../repository/local_state.ts";
@@ -35,6 +38,15 @@ export interface ArchivedTree {
   wholeVersions: ReadonlyMap<number, string>;
 }
 
+function isSameRecord(a: object = {}, b: object = {}): boolean {
+  return isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
+}
+
+/** A snapshot that records no rules is not worth replacing by one that has none to speak of. */
+function hasSameRules({ rules }: SnapshotDraft, last: Snapshot): boolean {
+  return last.rules ? isSameRecord(rules, last.rules) : !rules || isPlain(rules);
+}
+
 /** Whether the last snapshot says all that this one would. */
 export function repeats(draft: SnapshotDraft, { parent: last, isDated }: BackupHistory): boolean {
   return last !== undefined && (!isDated || Date.parse(draft.time) === Date.parse(last.time)) &&
@@ -42,6 +54,7 @@ export function repeats(draft: SnapshotDraft, { parent: last, isDated }: BackupH
     draft.command === last.command && machineOf(draft) === machineOf(last) &&
     draft.counts.unreadable === last.counts.unreadable &&
     draft.mounts.join("\0") === last.mounts.join("\0") &&
+    hasSameRules(draft, last) && isSameRecord(draft.settings, last.settings) &&
     draft.tags.every((tag) => last.tags.includes(tag));
 }
 
@@ -55,7 +68,7 @@ export class Publisher {
     private readonly view: View,
     private readonly source: SourceInfo,
     private readonly history: BackupHistory,
-    private readonly labels: { name: string; tags?: readonly string[] },
+    private readonly labels: { name: string; tags?: readonly string[]; settings?: RecordedSettings },
   ) {
     this.#commit = new Commit(view);
     this.#partials = new Set(history.partials);
@@ -91,6 +104,7 @@ export class Publisher {
         : undefined,
       rules: source.rules,
       owners: source.owners?.(),
+      settings: labels.settings ?? history.parent?.settings,
       root,
     };
   }

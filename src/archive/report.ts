@@ -58,6 +58,14 @@ export interface SkippedMount {
   reason: "one-file-system" | "kernel";
 }
 
+/** The files that `--exclude-larger-than` has left out. */
+export interface LargeFiles {
+  files: number;
+  bytes: number;
+  /** Only a few, the largest first. */
+  largest: { path: RelativePath; size: number }[];
+}
+
 function noCounts(): ArchiveCounts {
   return {
     files: 0,

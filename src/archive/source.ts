@@ -4,6 +4,7 @@ import type { Context } from "../base/context.ts";
 import type { Scratch } from "../base/scratch.ts";
 import type { Stage } from "../base/stages.ts";
 import type { TaskRunner } from "../base/workers.ts";
+import type { ListedPaths } from "../files/listed_paths.ts";
 import type { OwnerNames, RecordedRules } from "../format/backup_rules.ts";
 import type { LocalState } from "../repository/local_state.ts";
 import type { View } from "../repository/repository.ts";
@@ -14,13 +15,15 @@ import type { BackupHistory } from "./history.ts";
 import type { CompleteBatch, ContentBatch, SourceBatch } from "./items.ts";
 import type { PointerPlan } from "./pointers/pointer_plan.ts";
 import type { ReadTasks } from "./read/read_tasks.ts";
-import type { ArchiveCounts, Reporter, SkippedMount } from "./report.ts";
+import type { ArchiveCounts, LargeFiles, Reporter, SkippedMount } from "./report.ts";
 
 export interface SourceInfo {
   /** What snapshots name as their source. */
   path: string;
   /** A "folder" is at `path` on this machine, so guards may look at it. A "command" printed the file `path`. */
   kind?: "folder" | "command";
+  /** The paths of a folder that were listed, unless it is taken whole. */
+  paths?: ListedPaths;
   /** What snapshots record as the rules that chose their files. */
   rules?: RecordedRules;
   /** The names of the users and groups that own its files. It is asked once they have been read. */
@@ -68,6 +71,7 @@ export interface SourceReading {
   onListed?(items: CompleteBatch["items"]): void;
   mounts?: MountVolumes;
   skippedMounts?: SkippedMount[];
+  tooLarge?: LargeFiles;
   pointers?: PointerPlan;
   /** Throws if the tree that was read must not become a snapshot. */
   checkTree?(counts: ArchiveCounts): Promise<void>;

@@ -1,6 +1,8 @@
-// The names of this machine's users and groups. On Linux they come from libc, so that LDAP and the like count.
+// The names of this machine's users and groups. On Linux they come from glibc, so that LDAP and the like count.
 // Other systems give none.
 import { Buffer } from "node:buffer";
+import { LinuxFileSystem } from "./linux/linux_file_system.ts";
+import { openFileSystem } from "./open_file_system.ts";
 
 export type AccountKind = "user" | "group";
 
@@ -18,7 +20,8 @@ let library: Deno.DynamicLibrary<typeof SYMBOLS> | undefined;
 
 /** These calls share one buffer, so only the main thread may make them. */
 function libc(): Deno.DynamicLibrary<typeof SYMBOLS>["symbols"] | undefined {
-  return Deno.build.os === "linux" ? (library ??= Deno.dlopen("libc.so.6", SYMBOLS)).symbols : undefined;
+  if (!(openFileSystem() instanceof LinuxFileSystem)) return undefined;
+  return (library ??= Deno.dlopen("libc.so.6", SYMBOLS)).symbols;
 }
 
 /** Returns undefined for a number that has no name here. */

@@ -1,4 +1,4 @@
-import { baseName, childPath, compareNames, parentPath, type RelativePath, ROOT } from "./names.ts";
+import { baseName, childPath, compareNames, isWithin, parentPath, type RelativePath, ROOT } from "./names.ts";
 
 /** The files and folders of a source that were named one by one. A folder stands for all that is in it. */
 export class ListedPaths {
@@ -39,6 +39,27 @@ export class ListedPaths {
   /** The names in a folder that are listed or lead to a listed path. Undefined if there is none. */
   namesIn(folder: RelativePath): Iterable<string> | undefined {
     return this.#ways.get(folder)?.keys();
+  }
+
+  /** Returns the deepest path that is, or holds, every listed one. */
+  common(): RelativePath {
+    let path = ROOT;
+    for (let names; !this.has(path) && (names = this.#ways.get(path))?.size === 1;) {
+      path = childPath(path, names!.keys().next().value!);
+    }
+    return path;
+  }
+
+  /** Returns those in a folder, relative to it. The two share their memory, so add to neither afterwards. */
+  below(folder: RelativePath): ListedPaths {
+    const below = new ListedPaths();
+    below.#listsRoot = this.has(folder);
+    for (const [way, names] of this.#ways) {
+      if (isWithin(way, folder)) {
+        below.#ways.set(way.slice(folder === ROOT ? 0 : folder.length + 1) as RelativePath, names);
+      }
+    }
+    return below;
   }
 
   /** The listed paths, in the order of a walk. */

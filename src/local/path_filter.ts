@@ -50,7 +50,7 @@ export type ReadRuleFile = (path: RelativePath) => Uint8Array;
 export const MAX_RULE_FILE_BYTES = 4 * MiB;
 
 /** Raise it when a subtree's record has to hold more, or the same rules come to mean something else. */
-const CONTEXT_VERSION = 3;
+const CONTEXT_VERSION = 4;
 const FAULTS_SHOWN = 5;
 /** Every command loads every snapshot, so a list that takes more than this is not recorded. */
 const MAX_RECORDED_BYTES = 128 * KiB;
@@ -114,6 +114,11 @@ export function rootContext(selection: PathSelection): string {
     )
     .sort(([a], [b]) => compareNames(a, b));
   return digestOf(JSON.stringify([CONTEXT_VERSION, DEFAULT_EXCLUDES, MAX_FILE_BYTES, settings]));
+}
+
+/** Whether the record says no more than that the whole folder was taken, with this version's defaults. */
+export function isPlain(record: RecordedRules): boolean {
+  return JSON.stringify(record) === JSON.stringify(recordOf({}));
 }
 
 export function byRule({ written, pattern, origin }: Rule): Exclusion {

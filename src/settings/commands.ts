@@ -16,6 +16,19 @@ function under<Groups extends SettingGroup[]>(heading: string, ...groups: Groups
   return groups.map(({ rows }) => ({ heading, rows })) as Groups;
 }
 
+/** Returns the same rows, with the `common` ones moved to a group of their own at the top. */
+function leadingWith<Group extends SettingGroup>(common: string[], groups: Group[]): Group[] {
+  const all: SettingRows = Object.assign({}, ...groups.map(({ rows }) => rows));
+  const others = groups.map(({ heading, rows }) => ({
+    heading,
+    rows: Object.fromEntries(Object.entries(rows).filter(([name]) => !common.includes(name))),
+  }));
+  return [
+    { ...pickRows({ heading: "", rows: all }, ...common), heading: "Common options" },
+    ...others,
+  ] as Group[];
+}
+
 const CONNECTION = [table.REPOSITORY, table.NETWORK] as const;
 const WHOLE_REPOSITORY = [table.REPOSITORY_OF_BACKUP, ...CONNECTION] as const;
 const SNAPSHOT = [table.SNAPSHOT_FILTER, table.ONE_SNAPSHOT] as const;
@@ -35,19 +48,20 @@ export const COMMAND_GROUPS = {
     table.NO_PASSPHRASE,
     ...WHOLE_REPOSITORY,
   ],
-  "archive": [
+  "archive": leadingWith(["repo", "passphrase-file", "name", "tag", "exclude", "tier", "dry-run"], [
     table.BACKUP,
-    pickRows(table.SOURCE, "as"),
     table.DRY_RUN,
+    ...under(table.SELECTION.heading, pickRows(table.SOURCE, "files-from", "root"), table.SELECTION),
+    pickRows(table.SOURCE, "as"),
     table.FORCE,
     table.CREATING,
     table.NO_PASSPHRASE,
     table.ARCHIVING,
-    table.SELECTION,
+    table.DATING,
     ...under(table.STORING.heading, table.STORING, table.WORKERS),
     table.POINTERS,
     ...CONNECTION,
-  ],
+  ]),
   "restore": [...SNAPSHOT, table.RESTORING, table.DRY_RUN, table.WORKERS, ...RETRIEVAL, ...CONNECTION],
   "snapshots": [table.SNAPSHOT_FILTER, ...CONNECTION],
   "ls": [table.LISTING, ...SNAPSHOT, ...CONNECTION],
@@ -142,7 +156,12 @@ export const COMMAND_GROUPS = {
   "config check": [table.CONFIG_FILE],
   "config show": [table.CONFIG_FILE],
   "config test-notify": [table.CONFIG_FILE],
-  "config import": [pickRows(table.SNAPSHOT_FILTER, "name", "host"), table.DRY_RUN, ...CONNECTION],
+  "config import": [
+    pickRows(table.SNAPSHOT_FILTER, "name", "host"),
+    table.ADOPTING,
+    table.DRY_RUN,
+    ...CONNECTION,
+  ],
   "scope": [table.CONFIG_FILE],
   "schedule run": [table.CONFIG_FILE],
   "schedule list": [table.CONFIG_FILE],

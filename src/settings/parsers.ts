@@ -3,7 +3,7 @@ import { KNOWN_TARIFFS } from "../store/open_store.ts";
 import type { Currency, Tariff } from "../store/tariff.ts";
 import { GiB, KiB, MiB } from "../base/buffers.ts";
 import { UsageError } from "../base/errors.ts";
-import { DAY, HOUR, MINUTE, SECOND } from "../base/time.ts";
+import { DAY, HOUR, MINUTE, SECOND, whenClockShows } from "../base/time.ts";
 import { parseVersion } from "../base/version.ts";
 import { isEntryName } from "../format/entry.ts";
 
@@ -174,6 +174,41 @@ export function parseCompression(text: string): number {
 
 export function parsePartialEvery(text: string): number {
   return parseDuration(text) || refuse(text, "is no time at all. Write it like 6h");
+}
+
+const TIME = new RegExp(
+  String.raw`^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:(?:t|,? +|_)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)?` +
+    String.raw` *(z|utc|gmt|([+-])(\d\d):?(\d\d)?)?$`,
+);
+
+/** A moment that has passed, in ISO form. Without a zone, it is in this machine's. */
+export function parseTime(text: string): string {
+  const match = TIME.exec(text.trim().toLowerCase());
+  if (!match) {
+    refuse(text, 'is not a time. Write it like 2024-06-30, "2024-06-30 22:15" or 2024-06-30T22:15:00Z');
+  }
+  const [year, month, day, hour, minute, second] = match.slice(1, 7).map((part) => Number(part ?? 0));
+  const [fraction = "", zone, sign, zoneHours = "0", zoneMinutes = "0"] = match.slice(7);
+  const shown = new Date(Date.UTC(year, month - 1, day, hour, minute, second));
+  const offset = (sign === "-" ? -1 : 1) * (Number(zoneHours) * HOUR + Number(zoneMinutes) * MINUTE);
+  const exists = year >= 1970 && shown.getUTCMonth() === month - 1 && shown.getUTCDate() === day &&
+    minute < 60 && second < 60 && Math.abs(offset) < DAY;
+  if (!exists) refuse(text, "is not a time that exists. The order is year, month, day");
+  const moment = zone ? shown.getTime() - offset : whenClockShows(shown, -Infinity);
+  if (moment > Date.now() + MINUTE) refuse(text, "is in the future");
+  return new Date(moment + Number(fraction.padEnd(3, "0").slice(0, 3))).toISOString();
+}
+
+/** A limit of nothing would leave out every file. */
+export function parseSizeLimit(text: string): number {
+  const size = parseSize(text);
+  return size > 0 && Number.isSafeInteger(size)
+    ? size
+    : refuse(text, "is not a usable limit. Write it like 2GB");
+}
+
+export function parseMarkerName(text: string): string {
+  return isEntryName(text) ? text : refuse(text, "is not a plain file name, such as .nobackup");
 }
 
 /** A backup's name, or a tag. */

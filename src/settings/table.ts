@@ -21,6 +21,7 @@ import {
   parseFileName,
   parseLabel,
   parseLongDuration,
+  parseMarkerName,
   parsePackSize,
   parsePartialEvery,
   parsePercent,
@@ -29,7 +30,9 @@ import {
   parseRelease,
   parseShare,
   parseSize,
+  parseSizeLimit,
   parseSmallFileSize,
+  parseTime,
   parseVariableName,
 } from "./parsers.ts";
 import {
@@ -251,15 +254,28 @@ export const BACKUP = group("Options", {
 });
 
 export const SOURCE = group("Options", {
-  "path": setting(FOLDER, "the folder to back up", {
+  "path": setting(FOLDER, "the folder or file to back up", {
     only: "config",
     ownOnly: true,
     guesses: ["source", "dir", "directory", "folder"],
   }),
-  "command": setting(PROGRAM, "back up what this program prints", {
+  "paths": setting(many(FOLDER), "several folders or files to back up together", {
     only: "config",
     ownOnly: true,
     excludes: ["path"],
+    guesses: ["sources", "dirs", "directories", "folders"],
+  }),
+  "files-from": setting(many(FILE), "also back up the paths that this file lists; - is standard input", {
+    ownOnly: true,
+  }),
+  "root": setting(FOLDER, "the folder that paths in the snapshot start from", {
+    ownOnly: true,
+    default: "the deepest that holds them all",
+  }),
+  "command": setting(PROGRAM, "back up what this program prints", {
+    only: "config",
+    ownOnly: true,
+    excludes: ["path", "paths", "files-from", "root"],
     secret: true,
   }),
   "as": setting(
@@ -285,6 +301,13 @@ export const ARCHIVING = group("Options", {
   "per-host": setting(TOGGLE, "keep a separate history for each host that uses the backup's name"),
 });
 
+export const DATING = group("Options", {
+  "time": setting(valueType("text", "time", parseTime), 'date the snapshot, as in "2024-06-30 22:15"', {
+    only: "flag",
+    default: "now",
+  }),
+});
+
 /** All that decides which files a snapshot holds. The subtree cache hashes the whole group. */
 export const SELECTION = group("Choosing files", {
   "exclude": setting(PATTERNS, "leave out what matches, in gitignore syntax; ! undoes", {
@@ -295,6 +318,11 @@ export const SELECTION = group("Choosing files", {
   "exclude-file": setting(many(FILE), "read patterns from a file", { joins: "exclusions" }),
   "gitignore": setting(TOGGLE, "also obey .gitignore files (.firnignore always counts)"),
   "exclude-caches": setting(TOGGLE, "leave out folders tagged with CACHEDIR.TAG"),
+  "exclude-if-present": setting(
+    many(valueType("text", "name", parseMarkerName)),
+    "leave out folders that hold a file of this name; may be repeated",
+  ),
+  "exclude-larger-than": setting(valueType("size", "size", parseSizeLimit), "leave out files over this size"),
   "one-file-system": setting(TOGGLE, "do not enter other file systems"),
   "skip-symlinks": setting(TOGGLE, "leave out symlinks"),
   "scope": setting(FILE, 'keep only what its "+ path" and "- path" lines include'),
@@ -549,6 +577,10 @@ export const NEW_PASSPHRASE = group("Options", {
 
 export const NEW_KEY = group("Options", {
   "write-only": setting(TOGGLE, "a key that can archive, but cannot decrypt file content", FLAG_ONLY),
+});
+
+export const ADOPTING = group("Options", {
+  "yes": setting(TOGGLE, "add the entries without being asked", { only: "flag", short: "y" }),
 });
 
 export const HISTORY = group("Options", {

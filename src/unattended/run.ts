@@ -24,7 +24,9 @@ import type { Backup, Config } from "../settings/config/config.ts";
 import { environmentOf } from "../settings/config/env_file.ts";
 import type { Action } from "../settings/config/schedule.ts";
 import { createFromEnvironment } from "../settings/environment.ts";
+import { settingsToRecord } from "../settings/config/recorded.ts";
 import { type MergedValues, mergeSettings } from "../settings/merge.ts";
+import { pathsOf } from "../settings/source_paths.ts";
 import { messageFor } from "./notify/message.ts";
 import { Notifier } from "./notify/notifier.ts";
 
@@ -153,7 +155,10 @@ class StepRunner {
     this.record.phase("Archiving");
     const request: ArchiveRequest = {
       ...{ ...values, ...detail, name, as: settings.as },
-      operands: settings.command ?? [settings.path!],
+      filesFrom: settings["files-from"],
+      root: settings.root,
+      operands: settings.command ?? pathsOf(settings)!.paths,
+      recordedSettings: settingsToRecord(config, this.request.backup),
       create: values.create ?? createFromEnvironment(connection.caller.env) ?? false,
       commandDirectory: config.directory,
       commandTimeout: this.#hookTimeout,
@@ -303,7 +308,7 @@ export async function runBackup(
   const plan = {
     command: action,
     name,
-    folder: settings.path,
+    folder: settings.root ?? settings.path,
     dryRun,
     isConfigured: true,
     onFinished: notify,

@@ -1,9 +1,11 @@
 // What the walk leaves out, and what it has to say about rules that left nothing out.
+import { plural } from "../../base/text.ts";
+import type { FileStat } from "../../files/file_system.ts";
 import { type Rule, ruleKey, type RuleSet } from "../../files/ignore_rules.ts";
 import { type RelativePath, ROOT } from "../../files/names.ts";
 import { Scope } from "../../files/scope.ts";
 import { pointerPath } from "../../format/pointer.ts";
-import { byRule, type Exclusion } from "../../local/path_filter.ts";
+import { byRule, type Exclusion, type PathSelection } from "../../local/path_filter.ts";
 import type { FolderFindings } from "../hashcache/subtree_cache.ts";
 import type { Reporter } from "../report.ts";
 import type { FolderRules } from "./folder_rules.ts";
@@ -11,6 +13,7 @@ import type { SourceFiles } from "./source_files.ts";
 
 /** Each folder above repeats a warning in its record, so a folder with more is walked on every run. */
 const MAX_WARNINGS_KEPT = 10_000;
+const LARGE_FILES_NAMED = 10;
 
 function unusedRuleWarning(
   { pattern, written = pattern, origin, ignoreCase }: Rule,
@@ -85,11 +88,14 @@ export interface RuledFolder {
 
 /** Decides what the walk leaves out, and counts it. */
 export class Exclusions {
-  readonly #scope: Scope;
+  /** The listed paths that were left out all the same. */
+  #listed?: { count: number; example: string };
 
-  constructor(private readonly source: SourceFiles, private readonly report: Reporter, scope?: Scope) {
-    this.#scope = scope ?? Scope.EVERYTHING;
-  }
+  constructor(
+    private readonly source: SourceFiles,
+    private readonly report: Reporter,
+    private readonly selection: PathSelection,
+  ) {}
 
   /** Whether the scope or a rule leaves the path out. */
   drop({ rules, findings }: RuledFolder, path: RelativePath, isDirectory: boolean): boolean {
@@ -104,6 +110,13 @@ export class Exclusions {
     return rule !== undefined && /pointer|firn/i.test(rule.pattern) && this.dropFor(byRule(rule), path);
   }
 
+  /** Whether anything but a folder is left out for what it is. */
+  dropByStat({ rules }: RuledFolder, path: RelativePath, stat: FileStat): Exclusion | undefined {
+    const exclusion = rules.filter.byStat(stat);
+    if (this.dropFor(exclusion, path) && exclusion!.by === "size") this.#noteLarge(path, stat.size);
+    return exclusion;
+  }
+
   /** Returns whether there is an exclusion. */
   dropFor(exclusion: Exclusion | undefined, path: RelativePath): boolean {
     if (!exclusion) return false;
@@ -113,11 +126,30 @@ export class Exclusions {
   }
 
   isPassedThrough(folder: RelativePath): boolean {
-    return this.#scope.verdict(folder).state !== "included";
+    const { scope = Scope.EVERYTHING } = this.selection;
+    return scope.verdict(folder).state !== "included";
   }
 
   add(path: RelativePath, reason: string): void {
     this.report.counts.excluded++;
     this.report.list({ kind: "excluded", path, reason });
+    if (!this.selection.paths?.leadsTo(path)) return;
+    (this.#listed ??= { count: 0, example: `${this.source.locate(path)}: ${reason}` }).count++;
+  }
+
+  /** Whoever lists a path expects it in the backup. */
+  finish(): void {
+    if (!this.#listed) return;
+    const { count, example } = this.#listed;
+    const such = count === 1 ? "" : " The first is";
+    this.report.warn(`${plural(count, "listed path is", "listed paths are")} left out.${such} ${example}.`);
+  }
+
+  #noteLarge(path: RelativePath, size: number): void {
+    const { tooLarge, tooLarge: { largest } } = this.source;
+    tooLarge.files++;
+    tooLarge.bytes += size;
+    largest.push({ path, size });
+    largest.sort((a, b) => b.size - a.size).splice(LARGE_FILES_NAMED);
   }
 }

@@ -10,6 +10,7 @@ import { MARKER_NAME } from "../../local/restore_marker.ts";
 import { rootVisit, type TreeReader } from "../../repository/tree/tree_reader.ts";
 import { compareWithHashcache, type Trust } from "../hashcache/backup_cache.ts";
 import type { Batch, Item } from "../items.ts";
+import { Owners } from "../owners.ts";
 import { PointerPlan } from "../pointers/pointer_plan.ts";
 import { confirmFingerprints, FileReader, readLargeFiles, readSmallFiles } from "../read/read_files.ts";
 import type { ArchiveCounts } from "../report.ts";
@@ -35,6 +36,8 @@ export function folderSource(root: string, options: FolderOptions): Source {
   const { selection, trust = "metadata", writePointers = false, smallFileSize, totalsAfter } = options;
   const removesFiles = options.removeLocal !== undefined;
   const rules = recordOf(selection);
+  const { paths } = selection;
+  let owners: Owners | undefined;
   let earlyScan: EarlyScan | undefined;
 
   function walk(attempt: Attempt, source: SourceFiles): ReadableStream<Batch<Item<"unread">>> {
@@ -47,6 +50,7 @@ export function folderSource(root: string, options: FolderOptions): Source {
     const { view, checksIndex, cache, tasks, report, progress, scratch } = attempt;
     const source = new SourceFiles(root, view.keys, options.keepLocal);
     const reader = new FileReader(source, tasks, cache.hardLinks, report);
+    const seen = owners = new Owners();
     return {
       items: walk(attempt, source)
         .pipeThrough(compareWithHashcache(cache.files, trust, report.counts, checksIndex ? view : undefined))
@@ -54,6 +58,13 @@ export function folderSource(root: string, options: FolderOptions): Source {
         .pipeThrough(confirmFingerprints(source, tasks))
         .pipeThrough(readSmallFiles(reader, removesFiles, smallFileSize))
         .pipeThrough(readLargeFiles(reader)),
+      onListed(items): void {
+        for (const item of items) {
+          if (item.type === "subtree") seen.addAll(item.record!);
+          else if (item.type !== "leave") seen.add(item.entry);
+        }
+      },
+      tooLarge: selection.excludeLargerThan === undefined ? undefined : source.tooLarge,
       mounts: source.mounts,
       skippedMounts: source.skippedMounts,
       pointers: new PointerPlan(source, scratch, writePointers, removesFiles),
@@ -67,11 +78,20 @@ export function folderSource(root: string, options: FolderOptions): Source {
   }
 
   return {
-    describe: () => ({ kind: "folder", path: root, rules, removesFiles }),
+    describe: () => ({
+      kind: "folder",
+      path: root,
+      paths,
+      rules,
+      owners: () => owners?.names(),
+      removesFiles,
+    }),
     read,
     walk: (attempt) => walk(attempt, new SourceFiles(root, attempt.view.keys)),
-    scanEarly: (local, backup, onChange) =>
-      earlyScan = new EarlyScan(local, root, backup, selection, onChange),
+    // A folder with listed paths in it has no record that a scan could start from.
+    scanEarly: paths
+      ? undefined
+      : (local, backup, onChange) => earlyScan = new EarlyScan(local, root, backup, selection, onChange),
   };
 }
 

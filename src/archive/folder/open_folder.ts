@@ -1,12 +1,12 @@
 // A folder that the walk has entered: its names, its rules, and how far its file system can be trusted.
 import { DamageError } from "../../base/errors.ts";
 import { MAX_NAMES } from "../../files/file_operations.ts";
-import { FileError, type FileStat, type FileSystem } from "../../files/file_system.ts";
+import { FileError, type FileStat, type FileSystem, unlessFileError } from "../../files/file_system.ts";
 import { baseName, childPath, compareNames, type RelativePath } from "../../files/names.ts";
 import { FAT_TYPES, volumeType } from "../../files/remote_types.ts";
 import type { Entry } from "../../format/entry.ts";
 import { MAX_TREE_DEPTH } from "../../format/listing.ts";
-import { pointedName } from "../../format/pointer.ts";
+import { pointedName, pointerPath } from "../../format/pointer.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { PathSelection } from "../../local/path_filter.ts";
 import { MARKER_NAME } from "../../local/restore_marker.ts";
@@ -59,6 +59,15 @@ function sorted(names: string[]): FolderNames {
   return repeated === undefined ? { names } : { names: [...new Set(names)], repeated };
 }
 
+/** Stands in for the listing of a folder that is only on the way to listed paths. Its other names do not matter. */
+function namesOnTheWay(source: SourceFiles, folder: RelativePath, listed: Iterable<string>): string[] {
+  const isThere = (name: string): boolean =>
+    unlessFileError(() => source.files.find(source.locate(childPath(folder, name)))) !== undefined;
+  const names = new Set(listed);
+  for (const name of [...names].map(pointerPath).concat(MARKER_NAME)) if (isThere(name)) names.add(name);
+  return [...names];
+}
+
 /** Fails with a `FileError` if the folder has to count as unreadable. */
 export function listFolder(
   source: SourceFiles,
@@ -66,13 +75,15 @@ export function listFolder(
   path: RelativePath,
   { signature }: SubtreeScan,
   force: boolean,
+  only?: Iterable<string>,
 ): FolderNames {
   const location = source.locate(path);
   if (parent?.depth === MAX_TREE_DEPTH) {
     throw new FileError("ELOOP", `Folders nest over ${MAX_TREE_DEPTH} deep`, "list", location);
   }
   const stats = signature?.stats;
-  let listing = sorted(stats ? [...stats.keys()] : source.files.names(location, MAX_NAMES));
+  const known = only ? namesOnTheWay(source, path, only) : stats && [...stats.keys()];
+  let listing = sorted(known ?? source.files.names(location, MAX_NAMES));
   // A sound file system may repeat a name that is replaced while its folder is listed.
   if (listing.repeated !== undefined) listing = sorted(source.files.names(location, MAX_NAMES));
   // A folder that may be listed but not searched fails here once, not for each name in it.

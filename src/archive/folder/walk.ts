@@ -1,13 +1,13 @@
 // The walk: turns the names in a folder into items, each folder's in the order of their bytes. It reads no content.
 import { UsageError } from "../../base/errors.ts";
 import { checkFileSize, tryAttributes } from "../../files/file_operations.ts";
-import { type FileStat, isFileError, unlessFileError } from "../../files/file_system.ts";
+import { FileError, type FileStat, isFileError, unlessFileError } from "../../files/file_system.ts";
 import { baseName, childPath, type RelativePath, ROOT } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { pointerLine, pointerPath } from "../../format/pointer.ts";
 import type { PointerReading } from "../../local/local.ts";
 import { OwnFolders } from "../../local/own_folders.ts";
-import { type PathSelection, rootContext, RULE_FILES } from "../../local/path_filter.ts";
+import { type Exclusion, type PathSelection, rootContext, RULE_FILES } from "../../local/path_filter.ts";
 import { MARKER_NAME } from "../../local/restore_marker.ts";
 import type { Subtree } from "../hashcache/subtree_cache.ts";
 import { type Batch, entryOf, type FileItem, type Item, ITEMS_PER_BATCH } from "../items.ts";
@@ -38,6 +38,8 @@ const SKIPPED_BECAUSE = {
   "one-file-system": "what is in it is on another file system (--one-file-system)",
   "kernel": "what is in it is made up by the kernel",
 };
+
+const LISTED_PATH_MISSING = "It is among the paths to back up, but does not exist";
 
 export interface WalkOptions extends Treatments {
   selection: PathSelection;
@@ -76,8 +78,8 @@ class Walk {
     private readonly attempt: WalkAttempt,
     private readonly options: WalkOptions,
   ) {
-    const { scope, stateFolder } = options.selection;
-    this.#exclusions = new Exclusions(source, attempt.report, scope);
+    const { stateFolder } = options.selection;
+    this.#exclusions = new Exclusions(source, attempt.report, options.selection);
     this.#mounts = new Mounts(source, attempt.force ? [] : attempt.history.earlier);
     this.#ownFolders = new OwnFolders(attempt.view, stateFolder);
     const own = this.#ownFolders.around(source.root);
@@ -109,6 +111,13 @@ class Walk {
           if (doubt) {
             if (!this.#exclusions.drop(folder, path, true)) throw doubted(doubt, path);
             folder.evidence = undefined;
+          } else if (stat && stat.kind !== "directory" && this.options.selection.paths?.namesIn(path)) {
+            throw new FileError(
+              "ENOTDIR",
+              "A listed path leads through it, but it is not a folder",
+              "list",
+              path,
+            );
           } else if (stat?.kind !== "directory") this.#visit(folder, path, name, stat);
           else if (!this.#exclusions.drop(folder, path, true)) {
             // `yield*` would wait a turn for each folder.
@@ -125,6 +134,7 @@ class Walk {
       }
       if (++this.#steps % ITEMS_PER_BATCH === 0) yield { items: this.#items.splice(0) };
     }
+    this.#exclusions.finish();
     yield { items: this.#items };
   }
 
@@ -132,7 +142,9 @@ class Walk {
   #visitMissing(folder: OpenFolder, path: RelativePath, name: string): void {
     const { source } = this;
     source.sawVanishing = true;
-    const reason = source.isStillListed(path)
+    const reason = this.options.selection.paths?.leadsTo(path)
+      ? LISTED_PATH_MISSING
+      : source.isStillListed(path)
       ? LISTED_BUT_MISSING
       : folder.earlier?.has(name) && !this.attempt.force
       ? doubted("It is missing from a mount that lists names wrongly", path).reason
@@ -151,6 +163,7 @@ class Walk {
   #visit(folder: OpenFolder, path: RelativePath, name: string, stat: FileStat | undefined): void {
     const { source } = this;
     const exclusions = this.#exclusions;
+    let unwanted: Exclusion | undefined;
     // Another run may have swapped the file for a pointer since the folder was listed.
     const pointer = !stat || (stat.kind === "file" && folder.pointed.has(name))
       ? source.readPointer(path)
@@ -169,8 +182,10 @@ class Walk {
     } else if (exclusions.drop(folder, path, false)) return;
     else if (name === MARKER_NAME) exclusions.add(path, "it marks an unfinished restore");
     else if (isUnfinishedPointer(name)) this.#dropUnfinishedPointer(path);
-    else if (exclusions.dropFor(folder.rules.filter.byStat(stat), path)) return;
-    else if (stat.placeholder && !this.options.downloadPlaceholders) {
+    else if ((unwanted = exclusions.dropByStat(folder, path, stat))) {
+      // The summary names large files in every run, so their folder is always walked.
+      if (unwanted.by === "size") folder.evidence = undefined;
+    } else if (stat.placeholder && !this.options.downloadPlaceholders) {
       const reason = "its content is only in the cloud (--download-placeholders)";
       this.#emit(folder, { type: "unreadable", path, reason, placeholder: entryOf(name, stat) });
     } else if (stat.kind === "file") {
@@ -195,11 +210,15 @@ class Walk {
       return this.#skip(parent, path, SKIPPED_BECAUSE[reason]);
     }
     this.#mounts.note(parent, path, stat);
-    const expected = this.#mounts.namesExpectedIn(path);
-    let scanned = parent?.scanned?.get(entry.name) ?? (yield* this.#scan(parent, path));
+    const { paths } = options.selection;
+    const listed = paths?.namesIn(path);
+    const isOnTheWay = parent ? parent.rules.filter.passesThrough(path) : paths?.has(ROOT) === false;
+    const expected = isOnTheWay ? undefined : this.#mounts.namesExpectedIn(path);
+    // What a folder with listed paths in it comes to depends on the list, so it has no record.
+    let scanned = listed ? {} : parent?.scanned?.get(entry.name) ?? (yield* this.#scan(parent, path));
     if (!isScanOf(scanned, stat)) scanned = {};
     if (scanned.unchanged && !expected) return this.#takeWhole(parent, scanned.unchanged);
-    const listing = listFolder(source, parent, path, scanned, force);
+    const listing = listFolder(source, parent, path, scanned, force, isOnTheWay ? listed : undefined);
     const marked = parent?.rules.filter.byContent(path, listing.names, source.readRuleFile);
     if (parent && this.#exclusions.dropFor(marked, path)) {
       parent.evidence = undefined;
@@ -207,7 +226,8 @@ class Walk {
     }
     const folder = openFolder(source, report, options, parent, path, stat, listing, scanned);
     if (expected) expectNames(folder, expected);
-    const passedThrough = this.#exclusions.isPassedThrough(path);
+    if (listed && !isOnTheWay) expectNames(folder, paths!.namesIn(path)!);
+    const passedThrough = isOnTheWay || this.#exclusions.isPassedThrough(path);
     const item = this.#addAttributes(folder, { type: "enter", path, entry, passedThrough });
     this.#open.push(folder);
     this.#emit(parent, item);

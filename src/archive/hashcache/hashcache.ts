@@ -3,7 +3,7 @@
 import { crc32 } from "node:zlib";
 import type { Database } from "../../base/sqlite.ts";
 import type { Attributes, Timestamp } from "../../files/file_system.ts";
-import { compareNames, nameFromBytes, nameToBytes, type RelativePath } from "../../files/names.ts";
+import { compareNames, nameFromBytes, nameToBytes, type RelativePath, ROOT } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 
@@ -130,6 +130,25 @@ export class Hashcache {
       this.backup,
       other,
     );
+  }
+
+  /** Gives the records in and below one folder to another. Each still counts only where all stats match. */
+  move(from: RelativePath, to: RelativePath): void {
+    const below = (folder: RelativePath): Uint8Array => nameToBytes(folder === ROOT ? "" : `${folder}/`);
+    // They go by way of another name, because a new place may be the old place of another record.
+    const [{ database, backup }, aside] = [this, `\n${this.backup}`];
+    database.transaction(() => {
+      database.run(
+        `UPDATE OR REPLACE hashcache SET backup = ?2, folder =
+           CASE WHEN folder = ?3 THEN ?4 ELSE CAST(?6 || substr(folder, length(?5) + 1) AS BLOB) END
+         WHERE backup = ?1 AND (folder = ?3 OR length(?5) = 0 OR substr(folder, 1, length(?5)) = ?5)`,
+        backup,
+        aside,
+        ...[nameToBytes(from), nameToBytes(to), below(from), below(to)],
+      );
+      database.run("DELETE FROM hashcache WHERE backup = ?", backup);
+      database.run("UPDATE hashcache SET backup = ? WHERE backup = ?", backup, aside);
+    });
   }
 
   forget(folder: RelativePath): void {

@@ -4,6 +4,7 @@ import type { Database } from "../../base/sqlite.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { randomId } from "../../format/ids.ts";
+import { type OwnerIds, Owners } from "../owners.ts";
 import { type CachedFile, sameCtimeAndInode } from "./hashcache.ts";
 
 /** What a run has to say about a folder, also when it does not walk it. */
@@ -29,7 +30,7 @@ export interface SubtreeTotals {
   bytes: number;
 }
 
-export interface Subtree extends FolderEvidence, SubtreeTotals {
+export interface Subtree extends FolderEvidence, SubtreeTotals, OwnerIds {
   entry: Entry;
   /** New each time that the folder is walked. */
   stamp: string;
@@ -95,6 +96,7 @@ const MAX_SUBFOLDERS = 10_000;
 export class SubtreeRecorder {
   readonly #totals = { files: 0, regularFiles: 0, directories: 0, bytes: 0 };
   readonly #subfolders: Subtree["subfolders"] = [];
+  readonly #owners = new Owners();
   #sound = 0;
 
   constructor(private readonly cache: SubtreeCache, private readonly folder: RelativePath) {
@@ -108,14 +110,18 @@ export class SubtreeRecorder {
     this.addEntry(item.entry);
   }
 
-  addEntry({ size, unreadableSince, cloudOnly }: Entry): void {
+  addEntry(entry: Entry): void {
+    const { size, unreadableSince, cloudOnly } = entry;
+    this.#owners.add(entry);
     if (!unreadableSince && !cloudOnly) this.#sound++;
     this.#totals.files++;
     this.#totals.bytes += size;
   }
 
-  addSubtree({ entry, stamp, files, regularFiles, directories, bytes }: Subtree): void {
+  addSubtree(subtree: Subtree): void {
+    const { entry, stamp, files, regularFiles, directories, bytes } = subtree;
     if (this.#subfolders.length === MAX_SUBFOLDERS) return;
+    this.#owners.addAll(subtree);
     this.#sound++;
     this.#subfolders.push([entry.name, stamp]);
     this.#totals.files += files;
@@ -126,7 +132,15 @@ export class SubtreeRecorder {
 
   finish(entry: Entry, evidence: FolderEvidence | undefined, items: number | undefined): Subtree | undefined {
     if (!evidence || items !== this.#sound) return undefined;
-    const subtree = { ...evidence, ...this.#totals, entry, stamp: randomId(), subfolders: this.#subfolders };
+    this.#owners.add(entry);
+    const subtree = {
+      ...evidence,
+      ...this.#totals,
+      ...this.#owners.ids(),
+      entry,
+      stamp: randomId(),
+      subfolders: this.#subfolders,
+    };
     this.cache.write(this.folder, subtree);
     return subtree;
   }

@@ -11,13 +11,14 @@ import { type Entry, sameContent } from "../../format/entry.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { contentIsStored, treeIsStored } from "../../repository/tree/needed_chunks.ts";
-import { type Difference, diffTrees } from "../../repository/tree/tree_diff.ts";
+import type { Difference } from "../../repository/tree/tree_diff.ts";
 import { type MetadataSource, TreeReader, type Visit } from "../../repository/tree/tree_reader.ts";
 import type { ChunkBatch } from "../../repository/write/chunk_stream.ts";
 import type { CompleteBatch } from "../items.ts";
 import type { ArchiveCounts, Reporter } from "../report.ts";
 import type { Attempt, SourceReading } from "../source.ts";
 import { type ChangeVerdict, Turnover } from "./mass_change.ts";
+import { changesSince } from "./moved_root.ts";
 
 /** Adds up what the tree holds, and keeps the progress. `wholeVersions` is as in `ArchivedTree`. */
 export function countEntries(
@@ -116,7 +117,7 @@ type NewTree = { root: Entry } & Pick<SourceReading, "stillHas">;
 
 /** Returns false as soon as it meets new content that has no good copy. */
 async function compareTrees(
-  { view, history: { parent }, checksIndex, report, cache, scratch, signal }: Attempt,
+  { view, history, history: { parent }, checksIndex, report, cache, scratch, signal }: Attempt,
   tree: NewTree,
   metadata: MetadataSource,
   turnover: Turnover,
@@ -133,7 +134,7 @@ async function compareTrees(
   });
   const byDefault = new DroppedByDefault();
   let gone: { top: Visit; dropped: boolean } | undefined;
-  for await (const differences of diffTrees(trees, parent?.root, tree.root)) {
+  for await (const differences of changesSince(trees, history, tree.root)) {
     signal.throwIfAborted();
     for (const difference of differences) {
       const { path, change, before, after } = difference;

@@ -10,7 +10,7 @@ import { archiveLines, showArchivedPath, shownOn } from "./archive_report.ts";
 async function archive(session: Session, flags: SettingsOf<"archive">, operands: string[]): Promise<number> {
   const { output } = session;
   const started = output.clock();
-  const request = { ...flags, ...shownOn(output), operands };
+  const request = { ...flags, ...shownOn(output), operands, input: Deno.stdin };
   const result = await runJob<ArchivedBackup, PathEvent>(
     session,
     flags,
@@ -24,15 +24,17 @@ async function archive(session: Session, flags: SettingsOf<"archive">, operands:
 export const define: Define = (command, session) => {
   command
     .description(
-      "Store a snapshot of a folder's contents, or of a command's output. Only what the repository lacks is " +
+      "Store a snapshot of files and folders, or of a command's output. Only what the repository lacks is " +
         "uploaded. The first archive into an empty location creates the repository.",
     )
-    .usage("<dir> [options]\n       firn archive --name <name> --as <file> [options] -- <command…>")
-    .argument("[dir...]");
+    .usage("<path…> [options]\n       firn archive --name <name> --as <file> [options] -- <command…>")
+    .argument("[path...]");
   addFlags(command, "archive");
   setAction<SettingsOf<"archive">>(command, session, [
     "firn archive ~/photos --repo /mnt/backup/firn",
     "firn archive /srv --repo azure://acme/backups --name srv --exclude '*.tmp'",
+    "firn archive /etc /home /root/notes.txt --name server",
+    "find /srv -name '*.pdf' -print0 | firn archive --files-from - --name documents",
     "firn archive --name db --as shop.sql -- pg_dump shop",
     "# Keep one folder only in the repository:",
     "firn archive ~/photos --write-pointers --remove-local --remove-only /2019",

@@ -1,7 +1,7 @@
 // What `archive` and `run` print of an archive: a line for each path with -v, and the summary.
 import type { ArchivedBackup } from "../../api/archive.ts";
 import type { ArchiveRequest } from "../../api/archive_request.ts";
-import type { ArchiveCounts, PathEvent, SkippedMount } from "../../archive/report.ts";
+import type { ArchiveCounts, LargeFiles, PathEvent, SkippedMount } from "../../archive/report.ts";
 import {
   formatBytes,
   formatCount,
@@ -69,14 +69,14 @@ function rows(
   };
 }
 
-function remarks({ counts, rehydrationWait }: ArchivedBackup): string[] {
+function remarks({ status, counts, rehydrationWait }: ArchivedBackup): string[] {
   const { dropped, bytesOffline, bytes, problems } = counts;
   const wait = plural(Math.ceil(rehydrationWait / HOUR), "hour");
   const share = bytesOffline >= bytes ? "All" : formatBytes(bytesOffline);
   return [
     dropped > 0 &&
     `The rules have changed: they dropped ${plural(dropped, "file")} that the last snapshot had.`,
-    bytesOffline > 0 &&
+    status === "created" && bytesOffline > 0 &&
     `${share} of this snapshot's content is in the Archive tier. A restore has to rehydrate it first, which takes ` +
       `up to ${wait} and is charged for; \`firn restore --dry-run\` shows the price.`,
     problems > 0 && `${plural(problems, "path needs", "paths need")} attention: see the warnings.`,
@@ -103,12 +103,26 @@ function mountLines(skipped: readonly SkippedMount[]): string[] {
   });
 }
 
+function largeFileLines({ excludeLargerThan }: ArchiveRequest, tooLarge?: LargeFiles): string[] {
+  if (!tooLarge?.files) return [];
+  const { files, bytes, largest } = tooLarge;
+  const more = files - largest.length;
+  return [
+    `Left out ${plural(files, "file")} larger than ${formatBytes(excludeLargerThan!)} (${
+      formatBytes(bytes)
+    }):`,
+    ...largest.map(({ path, size }) => `  ${formatBytes(size).padStart(9)}  ${printablePath(path)}`),
+    ...more > 0 ? [`  and ${formatCount(more)} more (-v lists them)`] : [],
+  ];
+}
+
 export function archiveLines(request: ArchiveRequest, result: ArchivedBackup, elapsed: number): string[] {
   return [
     heading(result),
     ...Object.entries(rows(request, result, elapsed)).filter(([, text]) => text !== "")
       .map(([label, text]) => `  ${label.padEnd(9)} ${text}`),
     ...mountLines(result.skippedMounts),
+    ...largeFileLines(request, result.tooLarge),
     ...whyReread(result.counts),
     ...remarks(result).flatMap((remark) => wrap(remark)),
   ];

@@ -1,6 +1,6 @@
 import { type BackupExplanation, explainBackup, importBackups, probeConfig } from "../../api/config.ts";
 import { EXIT, EXIT_CODES } from "../../api/outcome.ts";
-import { plural, wrap } from "../../base/text.ts";
+import { plural, printable, wrap } from "../../base/text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { loadConfig } from "../../settings/config/config.ts";
 import { formatValue } from "../../settings/config/edit_toml.ts";
@@ -9,6 +9,7 @@ import { testWebhooks } from "../../unattended/notify/notifier.ts";
 import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runLocalJob } from "../job.ts";
+import { canAsk, confirm } from "../terminal/prompts.ts";
 import { initConfig } from "./config_init.ts";
 
 const VALUE_COLUMNS = 52;
@@ -108,10 +109,20 @@ async function testNotify(session: Session, flags: ConfigFlags, names: string[])
 }
 
 async function importAll(session: Session, flags: SettingsOf<"config import">): Promise<number> {
-  const { dryRun } = flags;
+  const { output } = session;
+  const { dryRun, yes } = flags;
+  async function approve(text: string): Promise<boolean> {
+    const asks = !dryRun && !yes && canAsk();
+    for (const line of [...text.split(/\r?\n/), ""]) {
+      if (!output.flags.json && !output.flags.quiet) output.line(line);
+      else if (asks) output.prompt(`${printable(line)}\n`);
+    }
+    output.flush();
+    return !asks || await confirm(session, "Add this to the config file?");
+  }
   const { outcome, path, imported, present, addedText } = await runLocalJob(
     session,
-    (context, caller) => importBackups(context, caller, flags),
+    (context, caller) => importBackups(context, caller, { ...flags, approve }),
   );
   const added = `${plural(imported.length, "entry", "entries")} ${
     dryRun ? "would be added" : "added"
@@ -122,10 +133,10 @@ async function importAll(session: Session, flags: SettingsOf<"config import">): 
     imported,
     present,
     dryRun,
+    addedText,
   }, [
-    ...imported.length > 0 ? [...addedText.split(/\r?\n/), ""] : [],
     ...present.map((name) => `"${name}" is there already.`),
-    ...wrap(`${added} Snapshots do not record excludes, retention or schedules: add those yourself.`),
+    ...wrap(`${added} Snapshots never record before, after or notify: add those yourself.`),
   ]);
   return EXIT_CODES[outcome];
 }
@@ -159,7 +170,9 @@ export const define: Define = (command, session) => {
     "firn config test-notify photos",
   ], (flags, names) => testNotify(session, flags, names));
 
-  const imports = command.command("import").description("add an entry for each backup in a repository");
+  const imports = command.command("import").description(
+    "bring back the paths, rules, retention and schedule of a repository's backups",
+  );
   setAction<SettingsOf<"config import">>(addFlags(imports, "config import"), session, [
     "firn config import --repo azure://acme/backups --passphrase-file ~/.firn-pass",
   ], (flags) => importAll(session, flags));

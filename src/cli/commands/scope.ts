@@ -57,8 +57,8 @@ async function scopeCommand(
 ): Promise<number> {
   const config = loadConfig(session, flags);
   // A mistake in the name comes first: it may have shifted the other words.
-  const { path: source } = backupNamed(config, name).settings;
-  if (source !== undefined && (verb === "show" ? paths.length > 1 : paths.length === 0)) {
+  const { command } = backupNamed(config, name).settings;
+  if (!command && (verb === "show" ? paths.length > 1 : paths.length === 0)) {
     throw new UsageError("usage", `Write: firn scope NAME ${verb} ${verb === "show" ? "[PATH]" : "PATH…"}`);
   }
   const include = verb === "add";

@@ -4,6 +4,7 @@ import { pauser } from "../../base/concurrency.ts";
 import type { Context } from "../../base/context.ts";
 import type { DiskSet, Scratch } from "../../base/scratch.ts";
 import { isFileError, unlessFileError } from "../../files/file_system.ts";
+import { ListedPaths } from "../../files/listed_paths.ts";
 import { localPath, type RelativePath, ROOT } from "../../files/names.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
 import type { ChunkId } from "../../format/ids.ts";
@@ -87,6 +88,8 @@ function stateByContent(file: LocalFile, verdict: ContentVerdict): FoundState {
 
 class FolderComparer {
   readonly #ownFolders: OwnFolders;
+  /** What lies beside the listed paths is no part of the backup. */
+  readonly #listed?: ListedPaths;
   #excluded?: DiskSet;
 
   constructor(
@@ -95,6 +98,8 @@ class FolderComparer {
     private readonly options: LocalComparison,
   ) {
     this.#ownFolders = new OwnFolders(repository);
+    const paths = options.snapshot.rules?.paths;
+    this.#listed = paths && new ListedPaths(paths as RelativePath[]);
   }
 
   /** Returns how a place differs, or the file whose content has to tell. Most folders give nothing. */
@@ -105,6 +110,7 @@ class FolderComparer {
     if (!stored) {
       const isOwn = stat?.kind === "directory" && this.#ownFolders.nameOf(location, stat);
       if (isOwn || (!stat && !place.pointer)) return [];
+      if (this.#listed && !this.#listed.covers(path) && !this.#listed.leadsTo(path)) return [];
       const own = stat ? path : pointerPath(path) as RelativePath;
       return await this.#isExcluded(own) ? [] : [{ path: own, state: "onlyLocal" }];
     }

@@ -31,6 +31,16 @@ export function childVisit(parent: Visit, entry: Entry): Visit {
   return { path: childPath(parent.path, entry.name), entry, unreadableSince };
 }
 
+/** In place of a stored listing. */
+type MadeUpListing = NonNullable<Entry["content"]> & { only?: Entry };
+
+/** Returns a folder that is in no snapshot and holds just this entry. It can be read and compared, but not stored. */
+export function folderHolding(only: Entry): Entry {
+  const { mode, uid, gid, mtime } = only;
+  const content: MadeUpListing = { id: "made up" as ChunkId, depth: 0, only };
+  return { name: "", kind: "directory", mode, uid, gid, mtime, size: 1, content };
+}
+
 export function checkDepth(depth: number): void {
   if (depth > MAX_TREE_DEPTH) throw new DamageError(`Folders nest over ${MAX_TREE_DEPTH} deep.`);
 }
@@ -98,6 +108,8 @@ export class TreeReader {
 
   /** A directory's entries, sorted by the bytes of their names. */
   async *listing(directory: Entry): AsyncGenerator<Entry[]> {
+    const { only }: Partial<MadeUpListing> = directory.content ?? {};
+    if (only) return yield [only];
     const parser = new ListingParser();
     let left = directory.size;
     for await (const pieces of this.pieces(directory)) {

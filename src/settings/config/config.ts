@@ -154,7 +154,7 @@ export function parseConfig(text: string, path: string, env: Environment): Confi
   for (const [name, fields] of namedTables(document, "backup", attempt)) {
     const backup = { name, ...inherit(defaults, readSection(fields, ["backup", name], around, attempt)) };
     const scope = defaultScopePath(directory, name);
-    if (backup.settings.path && !backup.origins.has("scope") && existsSync(scope)) {
+    if (!backup.settings.command && !backup.origins.has("scope") && existsSync(scope)) {
       backup.settings.scope = scope;
     }
     backups.set(name, backup);

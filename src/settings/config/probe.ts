@@ -10,6 +10,7 @@ import type { Environment } from "../../store/store_options.ts";
 import { realPath } from "../directories.ts";
 import { pathInSource, readExcludeFile, readScopeFile } from "../selection.ts";
 import type { Setting } from "../setting.ts";
+import { rootOf } from "../source_paths.ts";
 import { configRows, type Key } from "../table.ts";
 import type { Backup, Config } from "./config.ts";
 import { environmentOf } from "./env_file.ts";
@@ -40,13 +41,32 @@ function canRun(program: string, directory: string, env: Environment): boolean {
     .some((path) => !complaint(() => accessSync(path, constants.X_OK)) && statSync(path).isFile());
 }
 
-function* probeSource({ settings: { path, sentinel = [], before } }: Backup): Generator<Finding> {
-  if (path === undefined) return;
-  const reason = complaint(() => Deno.readDirSync(path)[Symbol.iterator]().next(), systemReason);
-  if (reason) {
-    // A sentinel says that the source comes and goes, and a before command may be what brings it.
-    const mayAppear = !existsSync(path) && (sentinel.length > 0 || before !== undefined);
-    yield { level: mayAppear ? "note" : "error", key: "path", message: `Cannot read ${path}: ${reason}.` };
+function readPath(path: string): void {
+  if (statSync(path).isDirectory()) Deno.readDirSync(path)[Symbol.iterator]().next();
+  else accessSync(path, constants.R_OK);
+}
+
+function* probeSource({ directory }: Config, { settings }: Backup, env: Environment): Generator<Finding> {
+  const { sentinel = [], before } = settings;
+  if (settings.command) return;
+  // A sentinel says that the source comes and goes, and a before command may be what brings it.
+  const levelOf = (path: string): Finding["level"] =>
+    !existsSync(path) && (sentinel.length > 0 || before !== undefined) ? "note" : "error";
+  let hasLists = true;
+  for (const key of ["path", "paths", "files-from"] as const) {
+    for (const path of [settings[key] ?? []].flat()) {
+      const reason = complaint(() => readPath(path), systemReason);
+      if (!reason) continue;
+      hasLists &&= key !== "files-from";
+      yield { level: levelOf(path), key, message: `Cannot read ${path}: ${reason}.` };
+    }
+  }
+  if (!hasLists) return;
+  let path = "";
+  const fault = complaint(() => path = rootOf(settings, directory, env)!);
+  if (fault) {
+    const key = (["root", "files-from"] as const).find((key) => settings[key]) ?? "paths";
+    return yield { level: "error", key, message: fault };
   }
   for (const full of sentinel.map((name) => resolve(path, name))) {
     if (!pathInSource(full, [path, realPath(path)])) {
@@ -92,7 +112,7 @@ export function* probeBackup(
   const { settings } = backup;
   const badEnvFile = complaint(() => env = environmentOf(settings, env));
   if (badEnvFile) yield { level: "error", key: "env-file", message: badEnvFile };
-  yield* probeSource(backup);
+  yield* probeSource(config, backup, env);
   yield* probeRepository(backup, env);
 
   const readers: Partial<Record<Key, (path: string) => unknown>> = {
@@ -104,7 +124,8 @@ export function* probeBackup(
   const readAnyFile = (path: string): string => readTextFile(path, "the file", MAX_RULE_FILE_BYTES);
   const rows = Object.entries(configRows()) as [Key, Setting][];
   for (const [key, { kind }] of rows) {
-    const read = readers[key] ?? (kind === "file" && key !== "env-file" ? readAnyFile : undefined);
+    const read = readers[key] ??
+      (kind === "file" && key !== "env-file" && key !== "files-from" ? readAnyFile : undefined);
     for (const path of read ? [settings[key] ?? []].flat() : []) {
       const message = complaint(() => read!(path as string));
       if (message) yield { level: "error", key, message };

@@ -149,7 +149,9 @@ export function inherit(defaults: Section, own: Section): Section {
 
 /** What is wrong only with a backup's keys taken together. */
 export function checkBackup(settings: Settings): void {
-  if (!settings.path && !settings.command) throw new BadValue("a backup needs a path, or a command with as.");
+  if (!settings.path && !settings.paths && !settings["files-from"] && !settings.command) {
+    throw new BadValue("a backup needs a path, a list of paths, or a command with as.");
+  }
   if (settings.command && !settings.as) {
     throw new BadValue('it needs as, the name to store its output under, such as as = "dump.sql".', [
       "command",

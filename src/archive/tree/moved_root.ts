@@ -1,0 +1,127 @@
+// A backup's root is the folder that its paths have in common, so adding a path can move it up, and dropping one can
+// move it down. The files stay where they are. Here the earlier snapshots are seen as if they had the new root, so
+// that unreadable files are kept, and changes are counted, as in any other run.
+import { isAbsolute, relative, resolve, sep } from "node:path";
+import { DamageError } from "../../base/errors.ts";
+import { baseName, parentPath, type RelativePath, ROOT, splitPath } from "../../files/names.ts";
+import type { Entry } from "../../format/entry.ts";
+import type { Snapshot } from "../../format/snapshot.ts";
+import type { View } from "../../repository/repository.ts";
+import { type Difference, diffTrees } from "../../repository/tree/tree_diff.ts";
+import { folderHolding, type TreeReader } from "../../repository/tree/tree_reader.ts";
+import { Hashcache } from "../hashcache/hashcache.ts";
+import type { BackupHistory, BackupIdentity } from "../history.ts";
+import type { SourceInfo } from "../source.ts";
+
+/** The way from one folder to a path, with `/` between its names. It may start with `..`. */
+function wayBetween(folder: string, path: string): RelativePath {
+  return relative(folder, path).replaceAll(sep, "/") as RelativePath;
+}
+
+function leadsOut(way: string): boolean {
+  return way === ".." || way.startsWith("../") || isAbsolute(way);
+}
+
+/** Whether one of the two roots holds the other, and the difference comes from listed paths. */
+function sharesGround(source: SourceInfo, last: Snapshot): boolean {
+  const hasList = source.paths || last.rules?.paths || last.rules?.omitted?.includes("paths");
+  return source.kind === "folder" && !last.command && isAbsolute(last.source) && Boolean(hasList) &&
+    !(leadsOut(wayBetween(source.path, last.source)) && leadsOut(wayBetween(last.source, source.path)));
+}
+
+/** Whether the source still takes all of some path that the snapshot took. Then it is the same backup. */
+export function keepsAPath(source: SourceInfo, last: Snapshot): boolean {
+  if (!sharesGround(source, last)) return false;
+  // A list that was too long to record cannot be compared.
+  if (last.rules?.omitted?.includes("paths")) return true;
+  return (last.rules?.paths ?? [ROOT]).some((path) => {
+    const way = wayBetween(source.path, resolve(last.source, path));
+    return !leadsOut(way) && (source.paths?.covers(way) ?? true);
+  });
+}
+
+/** Returns a root that has `entry` at `path`, and nothing else. */
+function rootAbove(entry: Entry, path: RelativePath): Entry {
+  return splitPath(path).reduceRight((inner, name) => folderHolding({ ...inner, name }), entry);
+}
+
+async function folderAt(trees: TreeReader, root: Entry, path: RelativePath): Promise<Entry> {
+  const found = await trees.find(root, path).catch((error) => {
+    // The comparison of the two trees meets the same damage, and reports it.
+    if (!(error instanceof DamageError)) throw error;
+  });
+  return found?.entry.kind === "directory"
+    ? { ...found.entry, name: root.name, unreadableSince: found.unreadableSince }
+    : { ...root, size: 0, content: undefined };
+}
+
+/** The mount points as a snapshot of `root` would name them. Of those that hold the root, the nearest is first. */
+function mountsFrom(root: string, { source, mounts }: Snapshot): string[] {
+  return mounts.map((mount) => wayBetween(root, resolve(source, mount)) || ".")
+    .filter((way) => !leadsOut(way) || baseName(way) === "..")
+    .sort((a, b) => a.length - b.length);
+}
+
+async function seenFrom(trees: TreeReader, root: string, snapshot: Snapshot): Promise<Snapshot> {
+  const way = wayBetween(root, snapshot.source);
+  return {
+    ...snapshot,
+    root: leadsOut(way)
+      ? await folderAt(trees, snapshot.root, wayBetween(snapshot.source, root))
+      : rootAbove(snapshot.root, way),
+    mounts: mountsFrom(root, snapshot),
+  };
+}
+
+/** Spares reading every file again. It happens once, even if the run is stopped and started again. */
+function moveHashcache({ local }: View, name: string, last: Snapshot, root: string): void {
+  const [key, move] = [`moved ${name}`, JSON.stringify([last.id, root])];
+  if (local.recall(key) === move) return;
+  const [up, down] = [wayBetween(root, last.source), wayBetween(last.source, root)];
+  const cache = new Hashcache(local.database, name, false);
+  if (leadsOut(up)) cache.move(down, ROOT);
+  else cache.move(ROOT, up);
+  local.remember(key, move);
+}
+
+/** Returns the history with each earlier tree at its place under the source's root. */
+export async function followRoot(
+  view: View,
+  source: SourceInfo,
+  history: BackupHistory,
+  { name, force, dryRun }: BackupIdentity,
+): Promise<BackupHistory> {
+  const hasMoved = (snapshot: Snapshot): boolean =>
+    snapshot.source !== source.path && (force ? sharesGround : keepsAPath)(source, snapshot);
+  if (!history.earlier.some(hasMoved)) return history;
+  const earlier = await Promise.all(
+    history.earlier.map((one) => hasMoved(one) ? seenFrom(view.trees, source.path, one) : one),
+  );
+  const { parent } = history;
+  if (!parent || !hasMoved(parent)) return { ...history, earlier };
+  if (!dryRun) moveHashcache(view, name, parent, source.path);
+  const down = wayBetween(parent.source, source.path);
+  const outside = leadsOut(down) ? undefined : { root: parent.root, down };
+  return { ...history, earlier, parent: earlier.at(-1), outside };
+}
+
+/** How a new tree differs from the last snapshot. What is left outside a root that moved down counts as deleted. */
+export async function* changesSince(
+  trees: TreeReader,
+  { parent, outside }: BackupHistory,
+  root: Entry,
+): AsyncGenerator<Difference[]> {
+  yield* diffTrees(trees, parent?.root, root);
+  if (!outside) return;
+  const fromNewRoot = (path: RelativePath): RelativePath => {
+    let [up, shared] = ["", outside.down];
+    for (; shared !== ROOT && !path.startsWith(`${shared}/`); shared = parentPath(shared)) up += "../";
+    return up + path.slice(shared === ROOT ? 0 : shared.length + 1) as RelativePath;
+  };
+  for await (const differences of diffTrees(trees, outside.root, rootAbove(parent!.root, outside.down))) {
+    yield differences.filter(({ after }) => !after).map(({ change, before }) => {
+      const path = fromNewRoot(before!.path);
+      return { path, change, before: { ...before!, path } };
+    });
+  }
+}
