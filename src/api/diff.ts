@@ -1,6 +1,6 @@
 // The paths that differ between two snapshots.
 import { type Entry, sameContent } from "../format/entry.ts";
-import type { Snapshot } from "../format/snapshot.ts";
+import { answersTo, type Snapshot } from "../format/snapshot.ts";
 import { selectSnapshot, type SnapshotFilter } from "../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
 import { type Difference, diffTrees } from "../repository/tree/tree_diff.ts";
@@ -42,8 +42,8 @@ function isEcho({ before, after, aspects }: PathChange): boolean {
 
 /** An id on one side says which backup `latest` or a date means on the other. */
 function choosePair(list: SnapshotList, filter: SnapshotFilter, wanted: readonly string[]): Snapshot[] {
-  const identified = list.snapshots.filter(({ id }) =>
-    wanted.some((text) => text.length > "YYYY".length && id.startsWith(text.toLowerCase()))
+  const identified = list.snapshots.filter((snapshot) =>
+    wanted.some((text) => text.length > "YYYY".length && answersTo(snapshot, text.toLowerCase()))
   );
   const name = filter.name ?? (identified.length === 1 ? identified[0].name : undefined);
   return wanted.map((text) => selectSnapshot(list, { ...filter, name }, text));

@@ -1,6 +1,8 @@
 // The distinct versions of the paths that match a pattern, across all snapshots.
+import { UsageError } from "../base/errors.ts";
 import { pathPattern } from "../browse/find_pattern.ts";
 import { findVersions, type Version } from "../browse/find_versions.ts";
+import { toMilliseconds } from "../files/file_system.ts";
 import { shortId } from "../format/ids.ts";
 import { filterSnapshots, historiesOf, selectSnapshot } from "../repository/select_snapshot.ts";
 import { listSnapshots } from "../repository/snapshots.ts";
@@ -26,12 +28,29 @@ export interface FindBatch {
   searched: SearchedBackup[];
 }
 
+/** A size limit is for files only. */
+function isWithinLimits({ entry: { kind, size, mtime } }: Version, request: FindRequest): boolean {
+  const { newerThan = -Infinity, olderThan = Infinity, largerThan, smallerThan } = request;
+  const modified = toMilliseconds(mtime);
+  if (modified < newerThan || modified >= olderThan) return false;
+  if (largerThan === undefined && smallerThan === undefined) return true;
+  return kind === "file" && size > (largerThan ?? -1) && size < (smallerThan ?? Infinity);
+}
+
+function checkLimits({ newerThan, olderThan, largerThan, smallerThan }: FindRequest): void {
+  const clash = (newerThan ?? -Infinity) >= (olderThan ?? Infinity)
+    ? "--newer-than and --older-than"
+    : (largerThan ?? -1) >= (smallerThan ?? Infinity) && "--larger-than and --smaller-than";
+  if (clash) throw new UsageError("usage", `Nothing can match both ${clash}. Are they swapped?`);
+}
+
 /** Yields the versions of one backup after another. It reads no file content. */
 export function find(
   context: JobContext<LeftOut>,
   connection: Connection,
   request: FindRequest,
 ): AsyncGenerator<FindBatch> {
+  checkLimits(request);
   const leftOut = (what: string, reason: string): void =>
     context.emit({ kind: "left-out", message: `${what} cannot be read, and was not searched: ${reason}` });
   return connection.stream(context, {}, async function* (repository) {
@@ -49,7 +68,10 @@ export function find(
         signal: context.signal,
         onDamage: ({ id }, { message }) => leftOut(`A folder in snapshot ${shortId(id)}`, message),
       });
-      for await (const versions of found) yield { versions, backup: searched[at], searched };
+      for await (const all of found) {
+        const versions = all.filter((version) => isWithinLimits(version, request));
+        yield { versions, backup: searched[at], searched };
+      }
     }
   });
 }

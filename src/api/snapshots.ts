@@ -47,7 +47,7 @@ export async function viewSnapshot(
   return { snapshot, view: await repository.view() };
 }
 
-export interface SnapshotsResult extends Pick<SnapshotList, "unreadable"> {
+export interface SnapshotsResult extends Pick<SnapshotList, "unreadable" | "replaced"> {
   /** Those that match, by name and oldest first. */
   snapshots: Snapshot[];
   /** How many the repository has. */
@@ -59,7 +59,7 @@ export async function snapshots(
   connection: Connection,
   request: FilterRequest,
 ): Promise<SnapshotsResult> {
-  const { snapshots: all, unreadable } = await connection.withRepository(
+  const { snapshots: all, unreadable, replaced } = await connection.withRepository(
     context,
     {},
     (repository) => listSnapshots(repository),
@@ -68,5 +68,6 @@ export async function snapshots(
     snapshots: filterSnapshots(all, snapshotFilter(connection, request)),
     total: all.length,
     unreadable,
+    replaced,
   };
 }

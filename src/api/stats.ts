@@ -18,6 +18,8 @@ export interface StatsResult extends Stats {
   snapshots: number;
   /** False if the figures leave out something that is damaged or missing. */
   complete: boolean;
+  /** Whether those are all, and whole. Only then is `unneeded` what no snapshot needs. */
+  coversAll: boolean;
   /** Whether the store has tiers, and so prices. */
   tiered: boolean;
 }
@@ -51,6 +53,13 @@ export function stats(
     }
     const { archivedMetadata } = measured.store;
     if (archivedMetadata > 0) warn(archivedMetadataText(view.store, archivedMetadata));
-    return { ...measured, snapshots: snapshots.length, complete, tiered: view.store.tiers !== undefined };
+    const coversAll = complete && snapshots.length === list.snapshots.length;
+    return {
+      ...measured,
+      snapshots: snapshots.length,
+      complete,
+      coversAll,
+      tiered: view.store.tiers !== undefined,
+    };
   });
 }

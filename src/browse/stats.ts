@@ -1,12 +1,15 @@
 // What snapshots and their store take up, from listings and metadata alone.
 import { totalLength } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
+import type { Database } from "../base/sqlite.ts";
+import type { ChunkId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Frame } from "../format/table_of_contents.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import { isFirnBlob, parseBlobName } from "../repository/layout.ts";
 import { framesIn, idsIn, needOf, type PackNeed } from "../repository/read/frame_runs.ts";
 import type { View } from "../repository/repository.ts";
+import { historiesOf } from "../repository/select_snapshot.ts";
 import { NeededChunks } from "../repository/tree/needed_chunks.ts";
 import type { Quote } from "../retrieval/estimate.ts";
 import { isArchivedMetadata } from "../retrieval/metadata.ts";
@@ -60,6 +63,30 @@ export async function measureStore(store: Store, prices: Tariff): Promise<StoreU
   return usage;
 }
 
+/** One backup as one machine has made it. */
+export interface BackupSize {
+  name: string;
+  host: string;
+  snapshots: number;
+  /** Of its latest snapshot. */
+  files: number;
+  bytes: number;
+  /** What its snapshots need in the packs, */
+  storedBytes: number;
+  /** and the part of that which no other measured backup needs. */
+  ownBytes: number;
+  /** Of `storedBytes`. */
+  monthlyCost: number;
+}
+
+/** The file content in the store that the measured snapshots do not need. */
+export interface Unneeded {
+  /** In packs that hold nothing else. */
+  wholePackBytes: number;
+  /** In packs that also hold needed content. */
+  insidePackBytes: number;
+}
+
 export interface Stats {
   /** The sizes of all files in all the snapshots. */
   logicalBytes: number;
@@ -70,6 +97,8 @@ export interface Stats {
   /** Listings that cannot be read and chunks that no pack holds. With any, the figures are too low. */
   gaps: number;
   store: StoreUsage;
+  backups: BackupSize[];
+  unneeded: Unneeded;
   /** Each backup's latest snapshot, and the price of restoring them all. */
   latest: Snapshot[];
   restore: Quote;
@@ -80,11 +109,15 @@ interface Share {
   frames: Frame[];
   /** A bundle counts by the part of it that is needed. */
   storedBytes: number;
+  /** The same for each chunk. */
+  chunks: Map<ChunkId, number>;
+  /** Of all its frames, needed or not. */
+  packBytes: number;
 }
 
 function shareOf(view: View, needed: NeededChunks, pack: Pack, holder: number): Share {
-  const share: Share = { frames: [], storedBytes: 0 };
   const frames = framesIn(view, pack);
+  const share: Share = { frames: [], storedBytes: 0, chunks: new Map(), packBytes: totalLength(frames) };
   const ids = idsIn(frames);
   if (needed.claim(ids, holder) === 0) return share;
   const holders = needed.holders(ids);
@@ -92,9 +125,74 @@ function shareOf(view: View, needed: NeededChunks, pack: Pack, holder: number): 
     const held = frame.chunks.filter(({ id }) => holders.get(id) === holder);
     if (held.length === 0) continue;
     share.frames.push(frame);
-    share.storedBytes += frame.length * totalLength(held) / totalLength(frame.chunks);
+    const ratio = frame.length / totalLength(frame.chunks);
+    share.storedBytes += totalLength(held) * ratio;
+    for (const { id, length } of held) share.chunks.set(id, length * ratio);
   }
   return share;
+}
+
+/** Splits what the packs hold among the backups that need it. */
+class BackupSizes implements Disposable {
+  readonly rows: BackupSize[];
+  readonly #uses: Database;
+
+  constructor(private readonly view: View, private readonly histories: readonly Snapshot[][]) {
+    this.#uses = view.local.scratch(
+      "CREATE TABLE uses (id BLOB, backup INTEGER, PRIMARY KEY (id, backup)) WITHOUT ROWID",
+    );
+    this.rows = histories.map((history) => {
+      const { name, host, counts: { files, bytes } } = history.findLast(({ partial }) => !partial) ??
+        history.at(-1)!;
+      return {
+        name,
+        host,
+        snapshots: history.length,
+        files,
+        bytes,
+        storedBytes: 0,
+        ownBytes: 0,
+        monthlyCost: 0,
+      };
+    });
+  }
+
+  /** Notes which backups need each chunk. A backup that is alone needs them all. */
+  async mark(signal?: AbortSignal): Promise<void> {
+    for (const [backup, history] of this.histories.length > 1 ? this.histories.entries() : []) {
+      const needed = new NeededChunks(this.view, signal);
+      using _closing = { [Symbol.dispose]: () => needed.close() };
+      // The gaps are counted where all backups are marked together.
+      for (const { root } of history) await needed.mark(root, () => {});
+      for (const { id, kind } of needed) {
+        if (kind === "data") this.#uses.run("INSERT INTO uses VALUES (unhex(?), ?)", id, backup);
+      }
+    }
+  }
+
+  /** `price` is what a byte of this pack costs a month. */
+  add({ chunks }: Share, price: number): void {
+    const sizes = [...chunks.values()];
+    const users = this.histories.length === 1
+      ? sizes.map((_, key) => ({ key, backups: "[0]" }))
+      : this.#uses.all<{ key: number; backups: string }>(
+        `SELECT key, json_group_array(backup) AS backups
+       FROM json_each(?) AS wanted CROSS JOIN uses ON uses.id = unhex(wanted.value) GROUP BY key`,
+        JSON.stringify([...chunks.keys()]),
+      );
+    for (const { key, backups } of users) {
+      const rows: BackupSize[] = JSON.parse(backups).map((backup: number) => this.rows[backup]);
+      for (const row of rows) {
+        row.storedBytes += sizes[key];
+        row.monthlyCost += sizes[key] * price;
+        if (rows.length === 1) row.ownBytes += sizes[key];
+      }
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#uses.close();
+  }
 }
 
 /** From listings and metadata alone. `snapshots` are oldest first within a name. */
@@ -112,6 +210,10 @@ export async function gatherStats(
     ...new Map((whole.length > 0 ? whole : snapshots).map((snapshot) => [snapshot.name, snapshot])).values(),
   ];
   const needed = new NeededChunks(view, signal);
+  using backups = new BackupSizes(view, historiesOf(snapshots));
+  await backups.mark(signal);
+  /** For each pack with needed content, the bytes of the rest. */
+  const unneededIn = new Map<Pack, number>();
   const pause = pauser(signal);
   let gaps = 0, compressedBytes = 0, uniqueBytes = 0, holders = 0;
 
@@ -120,9 +222,13 @@ export async function gatherStats(
     for (const { root } of some) await needed.mark(root, () => gaps++);
     const needs: PackNeed[] = [];
     for (const pack of some.length > 0 ? packs : []) {
-      const { frames, storedBytes } = shareOf(view, needed, pack, ++holders);
-      compressedBytes += storedBytes;
-      if (frames.length > 0) needs.push(needOf(pack, frames));
+      const share = shareOf(view, needed, pack, ++holders);
+      if (share.frames.length > 0) {
+        compressedBytes += share.storedBytes;
+        needs.push(needOf(pack, share.frames));
+        backups.add(share, monthlyCost(prices, pack.blob, 1));
+        unneededIn.set(pack, (unneededIn.get(pack) ?? share.packBytes) - share.storedBytes);
+      }
       await pause();
     }
     return needs;
@@ -138,6 +244,13 @@ export async function gatherStats(
       uniqueBytes,
       compressedBytes: Math.round(compressedBytes),
       gaps,
+      backups: backups.rows.map((row) => (
+        { ...row, storedBytes: Math.round(row.storedBytes), ownBytes: Math.round(row.ownBytes) }
+      )),
+      unneeded: {
+        wholePackBytes: packs.reduce((sum, pack) => sum + (unneededIn.has(pack) ? 0 : pack.blob.size), 0),
+        insidePackBytes: Math.max(0, Math.round(unneededIn.values().reduce((sum, bytes) => sum + bytes, 0))),
+      },
       store: await measureStore(view.store, prices),
       latest,
       restore: quote,

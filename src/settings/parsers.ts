@@ -233,3 +233,13 @@ export function parseRelease(text: string): string {
   if (version) return version;
   throw bad(text, "is not a version, such as 1.2.0.");
 }
+
+/** Milliseconds since 1970: the start of a date such as `2026-06` or `2026-06-30 14:00`, or an age such as `7d`. */
+export function parseDateOrAge(text: string): number {
+  const written = text.trim().replace(/\s+ago$/i, "");
+  if (/^[\d.]+\s*[a-z]/i.test(written) && !/^\d{4}\.\d+\./.test(written)) {
+    return Date.now() - parseLongDuration(written);
+  }
+  const [, year, month = "1"] = /^(\d{4})(?:[-/.](\d\d?))?$/.exec(written) ?? [];
+  return Date.parse(parseTime(year ? `${year}-${month}-1` : written));
+}

@@ -17,6 +17,7 @@ import {
   parseConcurrency,
   parseCost,
   parseCount,
+  parseDateOrAge,
   parseDuration,
   parseFileName,
   parseLabel,
@@ -60,6 +61,7 @@ const COUNT = valueType("number", "n", (text) => parseCount(text));
 const CONCURRENCY = valueType("number", "n", parseConcurrency);
 const DURATION = valueType("duration", "duration", parseDuration);
 const LONG_DURATION = valueType("duration", "duration", parseLongDuration);
+const MOMENT = valueType("text", "when", parseDateOrAge);
 const RATE = valueType("rate", "rate", parseRate);
 const TIER = oneOf("tier", TIERS);
 const PROGRAM: ValueType<string[]> = { kind: "program" };
@@ -387,7 +389,8 @@ export const POINTERS = group("Keeping files only in the repository", {
 export const RETENTION = group("Policy", {
   "keep-last": setting(COUNT, "the newest snapshots", { guesses: ["keep"] }),
   "keep-within": setting(LONG_DURATION, "every state of the last 30d, 6mo or so, up to the latest snapshot"),
-  "keep-daily": setting(COUNT, "the last of each day, for the newest days that have one"),
+  "keep-hourly": setting(COUNT, "the last of each hour, for the newest hours that have one"),
+  "keep-daily": setting(COUNT, "the same for days"),
   "keep-weekly": setting(COUNT, "the same for weeks, from Monday"),
   "keep-monthly": setting(COUNT, "the same for months"),
   "keep-yearly": setting(COUNT, "the same for years"),
@@ -552,6 +555,14 @@ export const LISTING = group("Options", {
 
 export const FINDING = group("Options", {
   "ignore-case": setting(TOGGLE, "match without regard to letter case", { only: "flag", short: "i" }),
+  "newer-than": setting(
+    MOMENT,
+    "only what was modified since then: a date such as 2026-06, or an age such as 7d",
+    FLAG_ONLY,
+  ),
+  "older-than": setting(MOMENT, "only what was modified before then", FLAG_ONLY),
+  "larger-than": setting(valueType("size", "size", parseSize), "only files over this size", FLAG_ONLY),
+  "smaller-than": setting(valueType("size", "size", parseSize), "only files under this size", FLAG_ONLY),
 });
 
 export const MEASURING = group("Options", {

@@ -1,4 +1,5 @@
 import { find, type FindBatch, type SearchedBackup } from "../../api/find.ts";
+import { UsageError } from "../../base/errors.ts";
 import { formatBytes, formatDay, formatMinute, plural } from "../../base/text.ts";
 import type { Version } from "../../browse/find_versions.ts";
 import { toMilliseconds } from "../../files/file_system.ts";
@@ -36,8 +37,17 @@ function toText({ entry, last, snapshots, current }: Version): string {
   );
 }
 
-async function printVersions(session: Session, flags: SettingsOf<"find">, pattern: string): Promise<number> {
+async function printVersions(session: Session, flags: SettingsOf<"find">, typed?: string): Promise<number> {
   const { output } = session;
+  const hasLimits =
+    (flags.newerThan ?? flags.olderThan ?? flags.largerThan ?? flags.smallerThan) !== undefined;
+  if (typed === undefined && !hasLimits) {
+    throw new UsageError(
+      "usage",
+      "Say what to find, as in `firn find '*.pdf'` or `firn find --larger-than 1GB`.",
+    );
+  }
+  const pattern = typed ?? "*";
   let heading: { backup: SearchedBackup; path: string } | undefined;
   const print = ({ versions, backup, searched }: FindBatch): void => {
     const isShared = searched.some((other) => other !== backup && other.name === backup.name);
@@ -52,7 +62,8 @@ async function printVersions(session: Session, flags: SettingsOf<"find">, patter
     }
   };
   const exitCode = await printJob(session, flags, (...job) => find(...job, { ...flags, pattern }), print);
-  if (!heading) {
+  if (!heading && hasLimits) output.note("No version matches within those limits.");
+  else if (!heading) {
     output.note(`No path matches "${pattern}". Put * around part of a name; -i ignores letter case.`);
   }
   return exitCode;
@@ -64,12 +75,17 @@ export const define: Define = (command, session) => {
       "List the distinct versions of each matching path, across all snapshots. Each line has the newest " +
         "snapshot that holds the version, then its size and modification time.",
     )
-    .argument("<pattern>", "a name, the end of a path, or a glob with *, ? and [a-z]");
+    .argument("[pattern]", "a name, the end of a path, or a glob with *, ? and [a-z]");
   addFlags(command, "find");
   setAction<SettingsOf<"find">>(
     command,
     session,
-    ["firn find report.odt", "firn find 'taxes/*.pdf' --name documents", "firn find -i '*invoice*'"],
+    [
+      "firn find report.odt",
+      "firn find 'taxes/*.pdf' --name documents",
+      "firn find -i '*invoice*'",
+      "firn find '*.mov' --larger-than 1GB --newer-than 2026-06",
+    ],
     (flags, [pattern]) => printVersions(session, flags, pattern),
   );
 };

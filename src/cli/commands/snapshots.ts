@@ -50,15 +50,16 @@ function toLines(snapshots: readonly Snapshot[]): string[] {
       ...showsHost ? [snapshot.host] : [],
       plural(snapshot.counts.files, "file"),
       formatBytes(snapshot.counts.bytes),
+      snapshot.counts.added === undefined ? "" : `${formatBytes(snapshot.counts.added)} new`,
       notes(snapshot),
     ]);
-    return [...at > 0 ? [""] : [], name, ...formatTable(rows, showsHost ? "lllrrl" : "llrrl")];
+    return [...at > 0 ? [""] : [], name, ...formatTable(rows, showsHost ? "lllrrrl" : "llrrrl")];
   });
 }
 
 async function printSnapshots(session: Session, flags: SettingsOf<"snapshots">): Promise<number> {
   const { output } = session;
-  const { snapshots: shown, total, unreadable } = await runJob(
+  const { snapshots: shown, total, unreadable, replaced } = await runJob(
     session,
     flags,
     (...job) => snapshots(...job, flags),
@@ -66,12 +67,22 @@ async function printSnapshots(session: Session, flags: SettingsOf<"snapshots">):
   output.listing(shown.map(toJson), toLines(shown));
   if (shown.length === 0) output.note(total === 0 ? "No snapshots yet." : "No snapshot matches.");
   for (const warning of futureWarnings(shown, Date.now())) output.warn(warning);
+  for (const { id } of replaced) {
+    const successor = shown.find(({ replaces }) => replaces?.includes(id));
+    if (!successor) continue;
+    output.warn(
+      `Snapshot ${shortId(successor.id)} replaces ${shortId(id)}, which is still stored. ` +
+        "If `firn tag` or `firn purge` was cut off, run it again.",
+    );
+  }
   for (const { id, reason } of unreadable) output.warn(`Snapshot ${shortId(id)} cannot be read: ${reason}`);
   return unreadable.length > 0 ? EXIT.partial : EXIT.ok;
 }
 
 export const define: Define = (command, session) => {
-  command.description("List the snapshots of each backup, oldest first.");
+  command.description(
+    "List the snapshots of each backup, oldest first, with how much new data each one added.",
+  );
   addFlags(command, "snapshots");
   setAction<SettingsOf<"snapshots">>(command, session, [
     "firn snapshots --repo /mnt/backup/firn",

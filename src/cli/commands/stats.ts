@@ -30,6 +30,8 @@ function toJson(stats: StatsResult): object {
     saved: savings(stats),
     storedBytes: store.total.bytes,
     metadataBytes: store.metadata.bytes,
+    unneeded: stats.coversAll ? stats.unneeded : undefined,
+    backups: stats.backups,
     tiers: store.tiers,
     rehydrated: store.rehydrated,
     rehydrating: store.rehydrating,
@@ -50,6 +52,40 @@ function sizeLines(stats: StatsResult): string[] {
     ["After compression", formatBytes(compressedBytes), saved(byCompression, uniqueBytes)],
     ["Whole repository", formatBytes(total.bytes), `with ${formatBytes(metadata.bytes)} of metadata`],
   ], "lrl");
+}
+
+/** Explains why the repository is larger than what its snapshots need. */
+function unneededLines({ coversAll, unneeded: { wholePackBytes, insidePackBytes } }: StatsResult): string[] {
+  if (!coversAll) return [];
+  const sentences = [
+    wholePackBytes > 0 &&
+    `${
+      formatBytes(wholePackBytes)
+    } is in packs that no snapshot needs. \`firn prune\` deletes them once they are old enough.`,
+    insidePackBytes > 0 &&
+    `${
+        formatBytes(insidePackBytes)
+      } is dead: no snapshot needs it, but it shares packs with data that is needed. ` +
+      "`firn prune` rewrites a pack once more of it is dead than --max-dead allows.",
+  ].filter((sentence) => sentence !== false);
+  return sentences.length > 0 ? ["", ...sentences.flatMap((sentence) => wrap(sentence))] : [];
+}
+
+function backupLines({ backups, tiered, restore }: StatsResult): string[] {
+  if (backups.length === 0) return [];
+  const rows = backups.map(({ name, host, snapshots, files, bytes, storedBytes, ownBytes, monthlyCost }) => [
+    backups.some((other) => other.name === name && other.host !== host) ? `${name} on ${host}` : name,
+    ...[
+      formatCount(snapshots),
+      formatCount(files),
+      formatBytes(bytes),
+      formatBytes(storedBytes),
+      formatBytes(ownBytes),
+    ],
+    tiered ? formatMoney(monthlyCost, restore.prices) : "",
+  ]);
+  const heading = ["Backup", "Snapshots", "Files", "Latest", "Stored", "Not shared", tiered ? "A month" : ""];
+  return ["", ...formatTable([heading, ...rows], "lrrrrrr")];
 }
 
 function costLines({ store: { tiers, total, rehydrated, rehydrating }, latest, restore }: Stats): string[] {
@@ -85,7 +121,12 @@ function costLines({ store: { tiers, total, rehydrated, rehydrating }, latest, r
 
 async function printStats(session: Session, flags: SettingsOf<"stats">): Promise<number> {
   const result = await runJob(session, flags, (...job) => stats(...job, flags));
-  session.output.summary(toJson(result), [...sizeLines(result), ...result.tiered ? costLines(result) : []]);
+  session.output.summary(toJson(result), [
+    ...sizeLines(result),
+    ...unneededLines(result),
+    ...backupLines(result),
+    ...result.tiered ? costLines(result) : [],
+  ]);
   return result.complete ? EXIT.ok : EXIT.partial;
 }
 

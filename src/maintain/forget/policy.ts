@@ -5,6 +5,7 @@ export interface RetentionPolicy {
   keepLast?: number;
   /** Milliseconds before now. */
   keepWithin?: number;
+  keepHourly?: number;
   keepDaily?: number;
   keepWeekly?: number;
   keepMonthly?: number;
@@ -15,7 +16,7 @@ export interface RetentionPolicy {
 }
 
 function calendarCounts(policy: RetentionPolicy): (number | undefined)[] {
-  return [policy.keepDaily, policy.keepWeekly, policy.keepMonthly, policy.keepYearly];
+  return [policy.keepHourly, policy.keepDaily, policy.keepWeekly, policy.keepMonthly, policy.keepYearly];
 }
 
 /** Whether any rule is given, even one that keeps nothing. */

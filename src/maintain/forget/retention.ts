@@ -21,6 +21,7 @@ function monday(date: Date): Date {
 
 /** Periods are in local time, as output shows times. */
 const CALENDAR_RULES = [
+  ["keepHourly", "hourly", (date: Date): string => date.toISOString().slice(0, 13)],
   ["keepDaily", "daily", (date: Date): string => date.toISOString().slice(0, 10)],
   ["keepWeekly", "weekly", (date: Date): string => monday(date).toISOString().slice(0, 10)],
   ["keepMonthly", "monthly", (date: Date): string => date.toISOString().slice(0, 7)],
