@@ -11,31 +11,44 @@ import type { View } from "../repository/repository.ts";
 import type { Visit } from "../repository/tree/tree_reader.ts";
 import { PACK_STATES, type PackState, type PackStates } from "../retrieval/pack_states.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
+import { type Tier, TIERS } from "../store/tariff.ts";
 
 export type FileState = PackState | "missing";
 
-/** Returns the state of the file's farthest chunk, from listings alone. */
-export async function fileState(
+export interface FilePlace {
+  state: FileState;
+  /** Absent for an empty file, and in a store without tiers. */
+  tier?: Tier;
+}
+
+/** Returns the state of the file's farthest chunk and the tier of its coldest, from listings alone. */
+export async function filePlace(
   { trees, index }: View,
   states: PackStates,
   entry: Pick<Entry, "content" | "size">,
-): Promise<FileState> {
-  let farthest = 0;
+): Promise<FilePlace> {
+  let [farthest, coldest] = [0, -1];
   try {
     for await (const pieces of trees.pieces(entry)) {
       for (const { id } of pieces) {
         if (!id) continue;
         const copy = states.copiesOf(id).at(0) ??
           await index.reloadOnce().then(() => states.copiesOf(id).at(0));
-        if (!copy) return "missing";
+        if (!copy) return { state: "missing" };
         farthest = Math.max(farthest, PACK_STATES.indexOf(states.of(copy.pack)));
+        const { tier } = copy.pack.blob;
+        if (tier) coldest = Math.max(coldest, TIERS.indexOf(tier));
       }
     }
   } catch (error) {
-    if (error instanceof DamageError) return "missing";
+    if (error instanceof DamageError) return { state: "missing" };
     throw error;
   }
-  return PACK_STATES[farthest];
+  return { state: PACK_STATES[farthest], tier: TIERS[coldest] };
+}
+
+export async function fileState(...file: Parameters<typeof filePlace>): Promise<FileState> {
+  return (await filePlace(...file)).state;
 }
 
 /** Some of one file. */

@@ -76,6 +76,7 @@ export class Consent {
 
   charge(cost: Cost): void {
     this.#spent += totalOf(cost);
+    if (this.#cap !== undefined) this.options.onSpent?.(this.capLeft!);
   }
 
   chargeDownload({ name }: PricedBlob, cost: Cost): void {

@@ -1,7 +1,7 @@
 // The price and the wait for a set of blobs, from the store's tariff and from listings alone.
 import { GiB, totalSize } from "../base/buffers.ts";
 import { HOUR } from "../base/time.ts";
-import { type Fee, monthlyCost, type Priority, type Tariff } from "../store/tariff.ts";
+import { type Fee, monthlyCost, type Priority, type Tariff, type Tier } from "../store/tariff.ts";
 import { isReadable, PACK_STATES, type PackLocation, type PackState } from "./pack_states.ts";
 
 /** How long a rehydrated copy is asked for, or is taken to stay. */
@@ -102,6 +102,12 @@ export function readCost(tariff: Tariff, { state, source, bytes, reads }: Priced
   if (!source.tier) return NO_COST;
   const { read } = tariff.storage(state === "online" || source.tier !== "archive" ? source : HOT);
   return { ...charge(read, reads, bytes), egress: tariff.egress * bytes / GiB };
+}
+
+/** Returns what it costs to read this much of packs that are online, leaving out the requests. */
+export function downloadCost(tariff: Tariff, tier: Tier | undefined, bytes: number): number {
+  if (!tier) return 0;
+  return (tariff.storage(tier === "archive" ? HOT : { tier }).read.perGiB + tariff.egress) * bytes / GiB;
 }
 
 /** Returns the milliseconds until all are online, if what is not yet requested goes at `priority`. */

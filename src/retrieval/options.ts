@@ -24,6 +24,8 @@ export interface RetrievalOptions {
   region?: string;
   /** Asked when neither `yes` nor `maxCost` is set. */
   ask?(quote: Quote): Promise<boolean>;
+  /** Told what is left of `maxCost` after each charge, for a job that carries on after a restart. */
+  onSpent?(capLeft: number): void;
   /** The job that hears of prices and waits, and whose signal ends a wait. */
   context?: Pick<Context<RetrievalNotice>, "signal" | "emit">;
 }

@@ -11,7 +11,7 @@ import { type Price, priceOf, type Terms, termsOf } from "./price.ts";
 import { HttpError } from "./http_error.ts";
 
 export interface JobPlan {
-  command: RunCommand;
+  command: RunCommand | "download";
   /** The backup's name, if the job is about one. */
   name?: string;
   repository: string;
@@ -22,8 +22,8 @@ export interface JobPlan {
 export interface JobView extends JobPlan {
   id: string;
   started: number;
-  /** A job is "waiting" for the Archive tier, and "asking" for a decision. */
-  state: "running" | "waiting" | "asking" | "stopping" | "failed";
+  /** A job is "waiting" for the Archive tier, "asking" for a decision, and "locked" for a passphrase. */
+  state: "running" | "waiting" | "asking" | "locked" | "stopping" | "failed";
   progress: Progress;
   /** The latest few of `noticeCount`. */
   notices: Notice[];
@@ -41,6 +41,8 @@ export class Job {
   /** What the job reports to. Its signal aborts when the job is cancelled, and when firn stops. */
   readonly watcher: Watcher<{ kind: string }>;
   readonly #own = new AbortController();
+  /** The progress when the job last said that it waits. It is at work again once that has changed. */
+  #waitingAt?: string;
   #question?: { pending: Pending; answer(terms: Terms): void };
 
   constructor(plan: JobPlan, stopping: AbortSignal, progress: Progress = { phase: "" }) {
@@ -61,6 +63,11 @@ export class Job {
   /** Whether somebody has cancelled this job. A stop of firn does not count. */
   get isCancelled(): boolean {
     return this.#own.signal.aborted;
+  }
+
+  look(): JobView {
+    const isWaiting = this.view.state === "running" && this.#waitingAt === JSON.stringify(this.view.progress);
+    return isWaiting ? { ...this.view, state: "waiting" } : this.view;
   }
 
   cancel(): void {
@@ -92,8 +99,9 @@ export class Job {
   #hear(event: CommonEvent | Notice): void {
     const { view } = this;
     if (event.kind === "retrieval") {
-      if (event.event.kind === "waiting") view.readyAt = event.event.pending.readyAt;
-      else if (event.event.kind !== "priced") this.#hear(retrievalNotice(event.event));
+      if (event.event.kind === "waiting") {
+        [view.readyAt, this.#waitingAt] = [event.event.pending.readyAt, JSON.stringify(view.progress)];
+      } else if (event.event.kind !== "priced") this.#hear(retrievalNotice(event.event));
     } else if (event.kind === "warning" || event.kind === "note" || event.kind === "announcement") {
       view.notices.push({ kind: event.kind === "warning" ? "warning" : "note", message: event.message });
       if (++view.noticeCount > KEPT_NOTICES) view.notices.shift();
@@ -110,16 +118,29 @@ export class Jobs {
   constructor(private readonly signal: AbortSignal, private readonly env: Environment) {}
 
   /** Starts `work`, and returns at once. It refuses a job that is on the list already. */
-  start(plan: JobPlan, work: (job: Job) => Promise<unknown>, progress?: Progress): Job {
+  start(plan: JobPlan, work: (job: Job) => Promise<unknown>): Job {
     const keyOf = ({ command, name, repository, target }: JobPlan): string =>
       JSON.stringify(target ?? [command, repository, name]);
     const twin = this.#jobs.values().find(({ view }) => keyOf(view) === keyOf(plan));
     if (twin?.view.state === "failed") this.#jobs.delete(twin.view.id);
-    else if (twin && !progress) {
+    else if (twin) {
       const what = plan.target ? `A restore into ${plan.target}` : "This job";
       throw new HttpError(409, "busy", `${what} is already under way. You can follow it under Jobs.`);
     }
-    const job = new Job(plan, this.signal, progress);
+    return this.#add(new Job(plan, this.signal), work);
+  }
+
+  /** Lists a job that something else runs, until `ended` settles. */
+  show(plan: JobPlan, progress: Progress, ended: Promise<void>): Job {
+    return this.#add(new Job(plan, this.signal, progress), () => ended);
+  }
+
+  /** Lists a failure that has no other way to reach the page. */
+  tellFailure(plan: JobPlan, error: unknown): void {
+    this.#add(new Job(plan, this.signal), () => Promise.reject(error));
+  }
+
+  #add(job: Job, work: (job: Job) => Promise<unknown>): Job {
     const { view, watcher: { signal } } = job;
     this.#jobs.set(view.id, job);
     const running = work(job).catch((thrown) => {
@@ -152,8 +173,9 @@ export class Jobs {
 
   /** Whatever awaits a decision comes first. */
   list(): JobView[] {
-    const views = [...this.#jobs.values()].map(({ view }) => view);
-    return views.sort((a, b) => Number(b.state === "asking") - Number(a.state === "asking"));
+    const views = [...this.#jobs.values()].map((job) => job.look());
+    const rank = ({ state }: JobView): number => ["failed", "locked", "asking"].indexOf(state);
+    return views.sort((a, b) => rank(b) - rank(a));
   }
 
   async settle(): Promise<void> {

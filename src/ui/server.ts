@@ -3,7 +3,8 @@
 //
 //   site.ts        what routes work with; machine.ts is its config file and its repositories
 //   listening.ts   where the server listens, and under which names
-//   jobs.ts        work that outlives a request
+//   jobs.ts        work that outlives a request; restores.ts and schedule.ts add to it
+//   browsers.ts    the repositories that are kept open; links.ts has the addresses of downloads
 //   page/          what runs in the browser; page_files.ts builds it
 import type { Watcher } from "../api/job.ts";
 import { failureOf } from "../api/outcome.ts";

@@ -29,7 +29,10 @@ async function restoreCommand(session: Session, flags: RestoreFlags, target: str
     output.summary(restoreJson(result), restoreLines(result, facts));
     return EXIT_CODES[result.outcome];
   } finally {
-    if (waited) await (await import("./restore_notify.ts")).notifyOfRestore(session, flags, waited);
+    if (waited) {
+      const { notifyOfRestore } = await import("../../unattended/notify/restore_notice.ts");
+      await notifyOfRestore(session, (message) => output.warn(message), flags, waited);
+    }
   }
 }
 

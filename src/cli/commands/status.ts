@@ -1,6 +1,7 @@
 import { withContext } from "../../api/job.ts";
 import { EXIT } from "../../api/outcome.ts";
 import { repositoryStatus, type Status, status } from "../../api/status.ts";
+import { statusJson } from "../../api/status_json.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { loadConfig } from "../../settings/config/config.ts";
 import { configInUse } from "../../settings/directories.ts";
@@ -9,7 +10,7 @@ import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runJob, runLocalJob } from "../job.ts";
 import { ClosedPipe } from "../terminal/output.ts";
-import { prometheusLines, statusJson, statusLines } from "./status_report.ts";
+import { prometheusLines, statusLines } from "./status_report.ts";
 
 type StatusFlags = SettingsOf<"status">;
 

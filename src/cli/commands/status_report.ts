@@ -1,4 +1,4 @@
-// The status as text, as JSON and as metrics for Prometheus.
+// The status as text, and as metrics for Prometheus.
 import type { BackupStatus, RepositoryStatus, Status } from "../../api/status.ts";
 import { PROBLEM_KINDS } from "../../api/status_verdict.ts";
 import {
@@ -11,8 +11,7 @@ import {
   wrap,
 } from "../../base/text.ts";
 import { MINUTE } from "../../base/time.ts";
-import type { LastCheck } from "../../format/records.ts";
-import { formatMoney, pricesJson } from "../../retrieval/price_text.ts";
+import { formatMoney } from "../../retrieval/price_text.ts";
 
 function when(time: number, now: number): string {
   const span = formatDuration(Math.round(Math.abs(now - time) / MINUTE) * MINUTE);
@@ -96,49 +95,6 @@ export function statusLines(status: Status, now: number, quiet = false): string[
     ...repositories.map(repositoryLine),
     ...verdictLines(status),
   ];
-}
-
-function isoTime(time: number | undefined): string | null {
-  return time === undefined ? null : new Date(time).toISOString();
-}
-
-function checkJson(check: LastCheck | undefined): object | null {
-  return check ? { ...check, time: isoTime(check.time) } : null;
-}
-
-function backupJson(backup: BackupStatus): object {
-  const { name, host, repository, problems, running, overdue, latest, sizes, monthlyCost = null } = backup;
-  return {
-    ...{
-      name,
-      host,
-      repository,
-      status: problems.length > 0 ? "attention" : "ok",
-      problems,
-      running,
-      overdue,
-    },
-    lastGood: isoTime(backup.lastGood),
-    nextRun: isoTime(backup.nextRun),
-    snapshot: latest?.id ?? null,
-    snapshots: sizes.length,
-    files: latest?.counts.files ?? null,
-    bytes: latest?.counts.bytes ?? null,
-    unreadable: latest?.counts.unreadable ?? null,
-    massChange: backup.massChange !== undefined,
-    lastCheck: checkJson(backup.lastCheck),
-    monthlyCost,
-  };
-}
-
-export function statusJson({ needsAttention, backups, repositories }: Status): object {
-  return {
-    status: needsAttention ? "attention" : "ok",
-    backups: backups.map(backupJson),
-    repositories: repositories.map(({ prices, lastCheck, ...repository }) => (
-      { ...repository, lastCheck: checkJson(lastCheck), ...prices && pricesJson(prices) }
-    )),
-  };
 }
 
 type Sample = [labels: Record<string, string>, value: number | boolean | undefined];

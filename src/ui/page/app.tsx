@@ -8,28 +8,33 @@
 /// <reference path="./browser.d.ts" />
 import { render, type VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import type { Session } from "../routes/session.ts";
 import { linkTo, useAddress } from "./address.ts";
 import { adoptToken, type ApiError, post, setToken, useGet } from "./api.ts";
 import { Icon } from "./components/icon.tsx";
 import { Banner, Loaded } from "./components/states.tsx";
-import { SCREENS } from "./screens.ts";
+import { type Screen, SCREENS } from "./screens.ts";
 import { SignIn } from "./screens/sign_in.tsx";
 import { SharedContext, useShared } from "./shared.ts";
 
 const BUSY_POLL_MS = 700;
 const IDLE_POLL_MS = 4000;
 
+function offeredIn(session: Session): Screen[] {
+  return SCREENS.filter(({ isOffered }) => isOffered?.(session) ?? true);
+}
+
 function JobCount(): VNode | null {
   const { jobs } = useShared();
   if (jobs.length === 0) return null;
-  const needsYou = jobs.some(({ state }) => state === "asking" || state === "failed");
+  const needsYou = jobs.some(({ state }) => ["asking", "locked", "failed"].includes(state));
   return <span class={needsYou ? "count warn" : "count"}>{jobs.length}</span>;
 }
 
 function Shell({ trouble }: { trouble?: ApiError }): VNode {
   const { session, refresh } = useShared();
   const address = useAddress();
-  const offered = SCREENS.filter(({ isOffered }) => isOffered?.(session) ?? true);
+  const offered = offeredIn(session);
   const screen = offered.find(({ name }) => name === address.screen) ?? offered[0];
   const main = useRef<HTMLElement>(null);
   useEffect(() => {
@@ -101,7 +106,15 @@ function App(): VNode {
     );
   }
   return (
-    <SharedContext.Provider value={{ session: session.data, jobs, version, refresh }}>
+    <SharedContext.Provider
+      value={{
+        session: session.data,
+        canSetUp: offeredIn(session.data).some(({ name }) => name === "setup"),
+        jobs,
+        version,
+        refresh,
+      }}
+    >
       <Shell trouble={live.error?.code === "no-answer" ? live.error : undefined} />
     </SharedContext.Provider>
   );

@@ -3,7 +3,9 @@ import type { FunctionComponent } from "preact";
 import type { Session } from "../routes/session.ts";
 import type { Params } from "./address.ts";
 import type { IconName } from "./components/icon.tsx";
+import { BrowseScreen } from "./screens/browse/browse.tsx";
 import { JobsScreen } from "./screens/jobs.tsx";
+import { OverviewScreen } from "./screens/overview/overview.tsx";
 
 export interface Screen {
   /** As in `#/jobs`. */
@@ -16,5 +18,13 @@ export interface Screen {
 }
 
 export const SCREENS: Screen[] = [
+  { name: "overview", title: "Overview", icon: "overview", View: OverviewScreen },
+  {
+    name: "browse",
+    title: "Browse",
+    icon: "folder",
+    View: BrowseScreen,
+    isOffered: ({ repositories }) => repositories.length > 0,
+  },
   { name: "jobs", title: "Jobs", icon: "jobs", View: JobsScreen },
 ];

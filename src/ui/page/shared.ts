@@ -6,6 +6,8 @@ import type { Session } from "../routes/session.ts";
 
 export interface Shared {
   session: Session;
+  /** Whether the Set up screen is offered. */
+  canSetUp: boolean;
   jobs: JobView[];
   /** Changes when a job has ended, and on `refresh`. Pass it to `useGet` to stay up to date. */
   version: string;

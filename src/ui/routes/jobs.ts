@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { listRuns } from "../../api/history.ts";
 import { achievement, type Run } from "../../api/runs/history.ts";
+import { formatBytes } from "../../base/text.ts";
 import { Count, get, post, Text } from "../route.ts";
 
 export interface ShownRun extends Run {
@@ -11,7 +12,13 @@ export interface ShownRun extends Run {
 const MAX_RUNS = 1000;
 
 export function shownRun(run: Run): ShownRun {
-  return { ...run, achievement: achievement(run) };
+  const { command, result, summary: { bytesFreed } } = run;
+  if (command === "check" && result === "success") return { ...run, achievement: "no damage found" };
+  if (bytesFreed === undefined) return { ...run, achievement: achievement(run) };
+  return {
+    ...run,
+    achievement: Number(bytesFreed) > 0 ? `${formatBytes(Number(bytesFreed))} freed` : "nothing to free yet",
+  };
 }
 
 export const JOB_ROUTES = {

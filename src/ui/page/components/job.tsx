@@ -7,6 +7,7 @@ import { useShared } from "../shared.ts";
 import { capitalized, dateAndTime, formatBytes, formatCount, fromNow, plural } from "../words.ts";
 import { PriceQuestion } from "./price.tsx";
 import { Badge, Banner, Message, Problem, type Tone } from "./states.tsx";
+import { Unlock } from "./unlock.tsx";
 
 const COMMANDS: Partial<Record<string, string>> = {
   archive: "Backup",
@@ -77,7 +78,11 @@ export function JobCard({ job }: { job: JobView }): VNode {
             </button>
           )}
       </header>
-      {state === "failed" ? <Banner tone="bad">{job.error}</Banner> : state === "asking"
+      {state === "failed"
+        ? <Banner tone="bad">{job.error}</Banner>
+        : state === "locked"
+        ? <Unlock repository={job.repository} />
+        : state === "asking"
         ? (
           <PriceQuestion
             price={price!}

@@ -74,7 +74,7 @@ function RunRow({ run, isOpen }: { run: ShownRun; isOpen: boolean }): VNode {
   );
 }
 
-export function JobsScreen({ params: { name, run: opened } }: { params: Params }): VNode {
+export function JobsScreen({ params: { name } }: { params: Params }): VNode {
   const { jobs, version } = useShared();
   const [limit, setLimit] = useState(FIRST_RUNS);
   const history = useLoad(
@@ -100,7 +100,13 @@ export function JobsScreen({ params: { name, run: opened } }: { params: Params }
           return (
             <>
               <div class="card flush">
-                {past.map((run) => <RunRow key={run.id} run={run} isOpen={run.id === opened} />)}
+                {past.map((run) => (
+                  <RunRow
+                    key={run.id}
+                    run={run}
+                    isOpen={run.id === runs[0].id && run.result !== "success" && run.result !== "offline"}
+                  />
+                ))}
                 {past.length === 0 && (
                   <Empty icon="jobs" title="Nothing has run yet">
                     <p>Backups, restores, checks and prunes on this machine will be listed here.</p>

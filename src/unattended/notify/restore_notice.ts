@@ -1,16 +1,17 @@
+import type { Caller } from "../../api/open.ts";
 import { achievement, type Run } from "../../api/runs/history.ts";
 import { messageOf } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { readConfig } from "../../settings/config/config.ts";
 import { configInUse } from "../../settings/directories.ts";
-import { messageFor } from "../../unattended/notify/message.ts";
-import { Notifier } from "../../unattended/notify/notifier.ts";
-import type { Session } from "../command.ts";
+import { messageFor } from "./message.ts";
+import { Notifier } from "./notifier.ts";
 
 /** Tells the webhooks how a restore ended, since nobody watches one that has waited for hours. */
 export async function notifyOfRestore(
-  { env, output }: Session,
+  { env }: Caller,
+  warn: (message: string) => void,
   flags: SettingsOf<"restore">,
   run: Run,
 ): Promise<void> {
@@ -22,12 +23,12 @@ export async function notifyOfRestore(
     // A name from elsewhere may be HOST:/path.
     const message = messageFor({ ...run, name: backup?.name ?? "(unlisted)" }, achievement(run), printable);
     const notifier = new Notifier();
-    notifier.send((backup ?? defaults).settings.notify ?? [], message, (text) => output.warn(text), {
+    notifier.send((backup ?? defaults).settings.notify ?? [], message, warn, {
       env,
       caFile: flags.caFile,
     });
     await notifier.settle();
   } catch (error) {
-    output.warn(`No webhook was told of this restore. ${messageOf(error)}`);
+    warn(`No webhook was told of this restore. ${messageOf(error)}`);
   }
 }

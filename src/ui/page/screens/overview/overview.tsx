@@ -1,0 +1,96 @@
+// The first screen: are my backups all right?
+import type { VNode } from "preact";
+import { useEffect } from "preact/hooks";
+import { MINUTE } from "../../../../base/time.ts";
+import { linkTo } from "../../address.ts";
+import { type Result, useGet } from "../../api.ts";
+import { Icon } from "../../components/icon.tsx";
+import { jobTitle } from "../../components/job.tsx";
+import { Banner, Empty, Loaded, type Tone } from "../../components/states.tsx";
+import { useShared } from "../../shared.ts";
+import { plural } from "../../words.ts";
+import { Backup } from "./backup.tsx";
+import { isLocked, Repository } from "./repository.tsx";
+
+/** Each look lists the repositories, and a cloud charges for that. */
+const REFRESH_MS = 10 * MINUTE;
+
+function verdictOf({ needsAttention, backups, repositories }: Result<"overview">): [Tone, string] {
+  const troubled = backups.filter(({ problems }) => problems.length > 0).length;
+  if (repositories.every(isLocked)) return ["info", "Enter the passphrase to see your backups"];
+  if (troubled > 0) {
+    const some = backups.length === 1 ? "Your backup" : `${troubled} of ${backups.length} backups`;
+    return ["warn", `${some} ${troubled === 1 ? "needs" : "need"} attention`];
+  }
+  if (needsAttention) return ["warn", "A repository needs attention"];
+  if (backups.length === 0) return ["info", "There are no backups yet"];
+  return [
+    "good",
+    backups.length === 1
+      ? "Your backup is all right"
+      : `All ${plural(backups.length, "backup")} are all right`,
+  ];
+}
+
+function Cards({ overview }: { overview: Result<"overview"> }): VNode {
+  const { session, canSetUp } = useShared();
+  const { backups, repositories } = overview;
+  if (repositories.length === 0) {
+    return (
+      <div class="card">
+        <Empty icon="store" title="No backup is set up yet">
+          {canSetUp ? <a class="button primary" href={linkTo("setup")}>Set up a backup</a> : (
+            <p>
+              Write {session.configPath} with <code>firn config init</code>, or start firn with{" "}
+              <code>--repo</code>.
+            </p>
+          )}
+        </Empty>
+      </div>
+    );
+  }
+  const [tone, verdict] = verdictOf(overview);
+  const locked = repositories.filter(isLocked).map(({ location }) => location);
+  const shown = backups.filter(({ repository }) => !locked.includes(repository))
+    .sort((a, b) => Number(b.problems.length > 0) - Number(a.problems.length > 0));
+  return (
+    <>
+      <h1 class={`verdict ${tone}`}>
+        <Icon name={tone} />
+        {verdict}
+      </h1>
+      {shown.length > 0 && (
+        <div class="cards">
+          {shown.map((backup) => <Backup key={`${backup.name} ${backup.host}`} backup={backup} />)}
+        </div>
+      )}
+      <h2>{repositories.length === 1 ? "Repository" : "Repositories"}</h2>
+      <div class="cards">
+        {repositories.map((each) => <Repository key={each.location} repository={each} />)}
+      </div>
+    </>
+  );
+}
+
+export function OverviewScreen(): VNode | null {
+  const { session, jobs, version } = useShared();
+  const overview = useGet("overview", {}, version);
+  useEffect(() => {
+    const timer = setInterval(() => document.hidden || overview.reload(), REFRESH_MS);
+    return () => clearInterval(timer);
+  }, []);
+  if (session.configProblem) return null;
+  return (
+    <>
+      {jobs.filter(({ state }) => state === "asking" || state === "locked").map((job) => (
+        <Banner
+          key={job.id}
+          tone="warn"
+          title={`${jobTitle(job)} waits for you`}
+          action={<a class="button" href={linkTo("jobs")}>Show</a>}
+        />
+      ))}
+      <Loaded from={overview} label="Reading the repositories…">{(data) => <Cards overview={data} />}</Loaded>
+    </>
+  );
+}
