@@ -159,3 +159,16 @@ Deno.test("a region is shown as AWS spells it, and one without prices is said to
     assert.equal(awsTariff(named.replaceAll("-", "")).assumed.named, named);
   }
 });
+
+testWith(RADOSGW, "an upload that meets no fault sends each request once", async () => {
+  await using t = await setUp();
+  await t.store.create("a", ONE);
+  t.proxy.requests.length = 0;
+  await (await putBlocks(t.store.upload("data/a"), new Uint8Array(5 * MiB))).commit();
+  assert.deepEqual(t.proxy.requests.map(({ operation }) => operation), [
+    "uploads",
+    "block",
+    "properties",
+    "commit",
+  ]);
+});

@@ -66,9 +66,9 @@ export class MultipartUpload implements Upload {
     // Ceph, for one, obeys the condition on a single write and ignores it here. Packs have random names, so a
     // look first is enough.
     const result = await bucket.create(name, this.#mark, async (call, IfNoneMatch) => {
-      const { ETag } = await call(new CompleteMultipartUploadCommand({ ...request, IfNoneMatch }));
-      // The status comes before the work is done, so only the body tells of success.
-      if (!ETag) throw new NetworkFailure("the reply was cut short");
+      const { Key, ETag } = await call(new CompleteMultipartUploadCommand({ ...request, IfNoneMatch }));
+      // The status comes before the work is done, so only the body tells of success. Ceph leaves its ETag empty.
+      if (!Key && !ETag) throw new NetworkFailure("the reply was cut short");
     }, true);
     if (result === "exists") {
       this.#mayBeCommitted = false;
