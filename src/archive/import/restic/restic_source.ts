@@ -1,0 +1,242 @@
+// One restic snapshot as a source: walk its trees → download the blobs of new files → join them into files.
+// A damaged blob costs the file or folder that needs it, as an unreadable file does in an archive.
+import { type Bytes, KiB, MiB, release } from "../../../base/buffers.ts";
+import { pauser } from "../../../base/concurrency.ts";
+import { DamageError } from "../../../base/errors.ts";
+import { mapEach } from "../../../base/stages.ts";
+import { modeFromWindows } from "../../../files/file_system.ts";
+import { childPath, type RelativePath, ROOT } from "../../../files/names.ts";
+import { type Entry, isEntryName } from "../../../format/entry.ts";
+import {
+  type BlobPlace,
+  entryOfNode,
+  nodesOf,
+  type ResticNode,
+  type ResticSnapshot,
+  sizeOfBlob,
+} from "../../../format/restic.ts";
+import { checkDepth } from "../../../repository/tree/tree_reader.ts";
+import type { SubtreeTotals } from "../../hashcache/subtree_cache.ts";
+import { type Item, ITEMS_PER_BATCH, type Known, type SourceBatch } from "../../items.ts";
+import type { Attempt, Source } from "../../source.ts";
+import { ItemBatches } from "../item_batches.ts";
+import type { ResticRoot } from "./find_root.ts";
+import { contentKey, type KnownContent } from "./known_content.ts";
+import { asDamage, type ResticBlobs } from "./restic_repository.ts";
+
+/** How much content is downloaded together, and how many such windows are under way. */
+const WINDOW_BYTES = 4 * MiB;
+const WINDOWS_AHEAD = 4;
+/** A smaller buffer may be part of a pool. */
+const MIN_RELEASED_BYTES = 64 * KiB;
+
+/** What all snapshots of one import share. */
+export interface ResticImport {
+  blobs: ResticBlobs;
+  known: KnownContent;
+  smallFileSize?: number;
+}
+
+/** A `read` is followed by that many `blob` steps. */
+type Step =
+  | Item<Known>
+  | { type: "read"; path: RelativePath; entry: Entry; blobs: number }
+  | { type: "blob"; place: BlobPlace; bytes?: Uint8Array | DamageError };
+
+interface FolderTally extends SubtreeTotals {
+  /** A hard link's group is named after a path, so a folder that has one depends on what is around it. */
+  hasLinks: boolean;
+}
+
+function topEntry({ time, uid, gid }: ResticSnapshot, { folder }: ResticRoot): Entry {
+  // As private as restic's own restore makes it. No system works with a private /.
+  return { name: "", kind: "directory", mode: folder === "/" ? 0o755 : 0o700, uid, gid, mtime: time, size: 0 };
+}
+
+class ResticWalk {
+  readonly #steps: Step[] = [];
+  #bytes = 0;
+
+  constructor(
+    private readonly attempt: Attempt,
+    private readonly shared: ResticImport,
+    private readonly root: ResticRoot,
+  ) {}
+
+  async *windows(snapshot: ResticSnapshot): AsyncGenerator<Step[]> {
+    const { root } = this;
+    const entry = root.node ? { ...this.#entryOf(root.node), name: "" } : topEntry(snapshot, root);
+    yield* this.#folder(ROOT, entry, root.tree, 0);
+    yield this.#take();
+  }
+
+  get #isFull(): boolean {
+    return this.#steps.length >= 2 * ITEMS_PER_BATCH || this.#bytes >= WINDOW_BYTES;
+  }
+
+  #take(): Step[] {
+    this.#bytes = 0;
+    return this.#steps.splice(0);
+  }
+
+  #entryOf(node: ResticNode): Entry {
+    const entry = entryOfNode(node);
+    if (this.root.isFromWindows) entry.mode = modeFromWindows(entry.kind, entry.mode);
+    if (node.generic_attributes) {
+      this.attempt.report.warn("firn does not keep Windows access rights, or flags such as hidden.");
+    }
+    return entry;
+  }
+
+  /** Fails with a `DamageError` before it adds any step, or not at all. */
+  async *#folder(path: RelativePath, entry: Entry, id: string, depth: number): AsyncGenerator<Step[], FolderTally> {
+    const { shared: { blobs, known }, attempt: { report } } = this;
+    checkDepth(depth);
+    const stored = known.tree(id);
+    if (stored) {
+      const { size, content, totals } = stored;
+      this.#steps.push({ type: "subtree", entry: { ...entry, size, content }, totals });
+      return { ...totals, hasLinks: false };
+    }
+    const tree = await blobs.readTree(id);
+    const tally: FolderTally = { files: 0, directories: 0, bytes: 0, hasLinks: false };
+    this.#steps.push({ type: "enter", path, entry });
+    for (const node of nodesIn(tree, path)) {
+      const child = childPath(path, node.name);
+      if (node.type === "socket") report.counts.excluded++;
+      else if (!isEntryName(node.name)) {
+        report.counts.unreadable++;
+        report.problem(path, `it holds the forbidden name ${JSON.stringify(node.name)}, which is left out`);
+      } else {
+        try {
+          yield* this.#visit(child, node, tally, depth);
+        } catch (error) {
+          this.#steps.push({ type: "unreadable", path: child, reason: asDamage(error).message.replace(/\.$/, "") });
+        }
+      }
+      if (this.#isFull) yield this.#take();
+    }
+    const { hasLinks, ...totals } = tally;
+    if (!hasLinks) known.expect(entry, id, totals);
+    this.#steps.push({ type: "leave" });
+    return tally;
+  }
+
+  async *#visit(path: RelativePath, node: ResticNode, tally: FolderTally, depth: number): AsyncGenerator<Step[]> {
+    const entry = this.#entryOf(node);
+    if (entry.kind === "directory") {
+      const inner = yield* this.#folder(path, entry, node.subtree ?? "", depth + 1);
+      tally.files += inner.files;
+      tally.directories += inner.directories + 1;
+      tally.bytes += inner.bytes;
+      tally.hasLinks ||= inner.hasLinks;
+      return;
+    }
+    const key = contentKey(node);
+    if (node.links! > 1 && node.inode) {
+      // Names that restic read with different content cannot be one file.
+      const inode = `${node.device_id} ${node.inode} ${key}`;
+      entry.hardLink = this.attempt.cache.hardLinks.groupOf(path, { volume: 0, inode });
+      tally.hasLinks = true;
+    }
+    if (entry.kind === "file" && node.content?.length) yield* this.#file(path, entry, node.content, key);
+    else this.#steps.push({ type: "entry", path, entry });
+    tally.files++;
+    tally.bytes += entry.size;
+  }
+
+  async *#file(path: RelativePath, entry: Entry, ids: string[], key: string): AsyncGenerator<Step[]> {
+    const { shared: { blobs, known }, attempt: { view, report } } = this;
+    const stored = await known.file(view, key);
+    if (stored) {
+      Object.assign(entry, { size: stored.size, content: stored.content });
+      report.counts.reused++;
+      return void this.#steps.push({ type: "entry", path, entry, justRead: stored.justRead });
+    }
+    const places = ids.map((id) => blobs.locate(id)[0]);
+    // The node's own size is from before the file was read, and the file may have grown meanwhile.
+    entry.size = places.reduce((sum, place) => sum + sizeOfBlob(place), 0);
+    known.expect(entry, key);
+    this.#steps.push({ type: "read", path, entry, blobs: places.length });
+    for (const place of places) {
+      this.#steps.push({ type: "blob", place });
+      this.#bytes += sizeOfBlob(place);
+      if (this.#isFull) yield this.#take();
+    }
+  }
+}
+
+/** A tree that matches its id and is malformed all the same. It ends the snapshot, as part of it is listed by then. */
+export class MalformedTree extends Error {}
+
+function* nodesIn(tree: Uint8Array, path: RelativePath): Generator<ResticNode> {
+  try {
+    yield* nodesOf(tree);
+  } catch (error) {
+    throw new MalformedTree(`${path || "its top folder"}: ${asDamage(error).message}`);
+  }
+}
+
+/** Yields the steps one by one, each blob with its bytes. They are good until the next step is asked for. */
+async function* download(blobs: ResticBlobs, windows: AsyncIterable<Step[]>): AsyncGenerator<Step, void> {
+  const filled = mapEach(windows, WINDOWS_AHEAD, async (steps) => {
+    const places = steps.flatMap((step) => step.type === "blob" ? [step.place] : []);
+    return { steps, content: await blobs.readAll(places) };
+  });
+  for await (const { steps, content } of filled) {
+    for (const step of steps) yield step.type === "blob" ? { ...step, bytes: content.get(step.place.id) } : step;
+    for (const bytes of content.values()) {
+      if (bytes instanceof Uint8Array && bytes.length >= MIN_RELEASED_BYTES) release(bytes as Bytes);
+    }
+  }
+}
+
+async function* partsOf(steps: AsyncIterator<Step, void>, count: number): AsyncGenerator<Uint8Array> {
+  while (count-- > 0) {
+    const { bytes } = (await steps.next()).value as Extract<Step, { type: "blob" }>;
+    if (bytes instanceof DamageError) throw bytes;
+    yield bytes!;
+  }
+}
+
+async function* joinFiles(
+  steps: AsyncGenerator<Step, void>,
+  batches: ItemBatches,
+  signal: AbortSignal,
+): AsyncGenerator<SourceBatch> {
+  const pause = pauser(signal);
+  for await (const step of steps) {
+    // The blobs that come here are the rest of a damaged file.
+    if (step.type === "blob") continue;
+    if (step.type !== "read") batches.add(step);
+    else {
+      try {
+        yield* batches.addFile({ ...step, parts: partsOf(steps, step.blobs) });
+      } catch (error) {
+        batches.add({ type: "unreadable", path: step.path, reason: asDamage(error).message });
+      }
+    }
+    if (!batches.isFull) continue;
+    yield batches.take();
+    await pause();
+  }
+  yield batches.take();
+}
+
+export function resticSource(shared: ResticImport, snapshot: ResticSnapshot, root: ResticRoot): Source {
+  const { blobs, known, smallFileSize } = shared;
+  let attempts = 0;
+  return {
+    describe: () => root.stdin ? { kind: "command", path: root.stdin } : { path: root.folder },
+    read(attempt) {
+      const { signal, report: { counts } } = attempt;
+      if (attempts++ > 0) known.forgetTrees();
+      known.startRound();
+      const steps = download(blobs, new ResticWalk(attempt, shared, root).windows(snapshot));
+      return {
+        items: ReadableStream.from(joinFiles(steps, new ItemBatches(attempt, smallFileSize), signal)),
+        onListed: (items) => known.record(items, counts.unreadable + counts.lost === 0),
+      };
+    },
+  };
+}

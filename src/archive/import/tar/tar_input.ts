@@ -1,0 +1,115 @@
+// The bytes of a tar file, decompressed if need be, read a block or a stretch at a time.
+import { pipeline, Readable } from "node:stream";
+import { createGunzip, createZstdDecompress } from "node:zlib";
+import { concat, KiB } from "../../../base/buffers.ts";
+import { FirnError, messageOf } from "../../../base/errors.ts";
+import { isTarHeader, TAR_BLOCK, TarError } from "../../../format/tar.ts";
+
+const ZLIB_OPTIONS = { chunkSize: 256 * KiB };
+
+/** By the hex digits that they start with. Those that firn cannot read name the program that can. */
+const COMPRESSIONS = [
+  { name: "gzip", magic: /^1f8b/, open: () => createGunzip(ZLIB_OPTIONS) },
+  { name: "zstd", magic: /^(28b52ffd|5.2a4d18)/, open: () => createZstdDecompress(ZLIB_OPTIONS) },
+  { name: "xz", magic: /^fd377a585a00/ },
+  { name: "bzip2", magic: /^425a68/ },
+  { name: "lz4", magic: /^04224d18/ },
+  { name: "lzip", magic: /^4c5a4950/ },
+];
+
+export function cutOff(): TarError {
+  return new TarError("it is cut off. Check that the program that wrote or sent it has finished");
+}
+
+export class TarInput {
+  /** How many bytes have been taken. */
+  position = 0;
+  #rest: Uint8Array = new Uint8Array();
+
+  private constructor(private readonly parts: AsyncIterator<Uint8Array>) {}
+
+  static async open(stream: AsyncIterable<Uint8Array>): Promise<TarInput> {
+    const raw = new TarInput(stream[Symbol.asyncIterator]());
+    const start = await raw.#peek(TAR_BLOCK);
+    if (start.length === 0) throw new TarError("it is empty");
+    // A member's name may start like a compressed file.
+    const digits = isTarHeader(start) ? "" : start.subarray(0, 6).toHex();
+    const compression = COMPRESSIONS.find(({ magic }) => magic.test(digits));
+    if (!compression) return raw;
+    const { name, open } = compression;
+    if (!open) {
+      throw new TarError(
+        `it is compressed with ${name}. Pipe it in, as in \`${name} -dc FILE | firn import tar - --name NAME\``,
+      );
+    }
+    async function* plain(): AsyncGenerator<Uint8Array> {
+      try {
+        // An error on either side ends the last stream with it.
+        yield* pipeline(Readable.from(raw.remainder(), { highWaterMark: 2 }), open!(), () => {});
+      } catch (error) {
+        if (error instanceof FirnError) throw error;
+        throw new TarError(`its ${name} data is damaged or cut off (${messageOf(error)})`);
+      }
+    }
+    return new TarInput(plain());
+  }
+
+  /** Returns fewer bytes only at the end. */
+  async readUpTo(length: number): Promise<Uint8Array> {
+    if (this.#rest.length < length) await this.#peek(length);
+    return this.#take(length);
+  }
+
+  async read(length: number): Promise<Uint8Array> {
+    const bytes = await this.readUpTo(length);
+    if (bytes.length < length) throw cutOff();
+    return bytes;
+  }
+
+  /** Yields the next `length` bytes as they come. */
+  async *stream(length: number): AsyncGenerator<Uint8Array> {
+    for (const end = this.position + length; this.position < end;) {
+      if (this.#rest.length === 0 && !await this.#fill()) throw cutOff();
+      yield this.#take(end - this.position);
+    }
+  }
+
+  async skipTo(position: number): Promise<void> {
+    if (position - this.position <= this.#rest.length) this.#take(position - this.position);
+    else for await (const _ of this.stream(position - this.position));
+  }
+
+  async *remainder(): AsyncGenerator<Uint8Array> {
+    try {
+      while (this.#rest.length > 0 || await this.#fill()) yield this.#take(Infinity);
+    } finally {
+      await this.close();
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.parts.return?.();
+  }
+
+  #take(length: number): Uint8Array {
+    const bytes = this.#rest.subarray(0, length);
+    this.#rest = this.#rest.subarray(bytes.length);
+    this.position += bytes.length;
+    return bytes;
+  }
+
+  async #fill(): Promise<boolean> {
+    const { done, value } = await this.parts.next();
+    this.#rest = done ? new Uint8Array() : value;
+    return !done;
+  }
+
+  async #peek(length: number): Promise<Uint8Array> {
+    const parts = this.#rest.length > 0 ? [this.#rest] : [];
+    for (let have = this.#rest.length; have < length && await this.#fill(); have += this.#rest.length) {
+      parts.push(this.#rest);
+    }
+    this.#rest = parts.length === 1 ? parts[0] : concat(parts);
+    return this.#rest.subarray(0, length);
+  }
+}
