@@ -1,6 +1,7 @@
 // What restic's files and trees have become in firn. With it, a snapshot costs only what differs from those before.
 import { hash } from "node:crypto";
 import type { DiskMap, Scratch } from "../../../base/scratch.ts";
+import type { OwnerNames } from "../../../format/backup_rules.ts";
 import type { Entry } from "../../../format/entry.ts";
 import { nodesOf, type ResticNode } from "../../../format/restic.ts";
 import type { View } from "../../../repository/repository.ts";
@@ -11,6 +12,7 @@ import type { CompleteBatch } from "../../items.ts";
 import type { ResticBlobs } from "./restic_repository.ts";
 
 type Stored = Pick<Entry, "size" | "content">;
+type TreeTotals = SubtreeTotals & { owners: OwnerNames };
 
 /** Stands for a file's content. */
 export function contentKey({ content }: ResticNode): string {
@@ -19,9 +21,9 @@ export function contentKey({ content }: ResticNode): string {
 
 export class KnownContent {
   readonly #files: DiskMap<Stored & { round: number }>;
-  readonly #trees: DiskMap<Stored & { round: number; totals: SubtreeTotals }>;
+  readonly #trees: DiskMap<Stored & { round: number; totals: TreeTotals }>;
   /** The entries that are on their way down the chain, with restic's key for each. */
-  readonly #awaited = new WeakMap<Entry, { key: string; totals?: SubtreeTotals }>();
+  readonly #awaited = new WeakMap<Entry, { key: string; totals?: TreeTotals }>();
   /** Each attempt at a snapshot is a round. A round that fails may never have stored its chunks. */
   #round = 0;
   readonly #committed = new Set<number>();
@@ -51,13 +53,13 @@ export class KnownContent {
     return known && await contentIsStored(view, known) ? known : undefined;
   }
 
-  tree(id: string): Stored & { totals: SubtreeTotals } | undefined {
+  tree(id: string): Stored & { totals: TreeTotals } | undefined {
     const known = this.#trees.get(id);
     return known && this.#committed.has(known.round) ? known : undefined;
   }
 
   /** Notes the entry's content once it has one. `totals` is for a folder. */
-  expect(entry: Entry, key: string, totals?: SubtreeTotals): void {
+  expect(entry: Entry, key: string, totals?: TreeTotals): void {
     this.#awaited.set(entry, { key, totals });
   }
 

@@ -18,8 +18,10 @@ import {
 import { checkDepth } from "../../../repository/tree/tree_reader.ts";
 import type { SubtreeTotals } from "../../hashcache/subtree_cache.ts";
 import { type Item, ITEMS_PER_BATCH, type Known, type SourceBatch } from "../../items.ts";
-import type { Attempt, Source } from "../../source.ts";
+import type { ArchiveCounts } from "../../report.ts";
+import type { Attempt, Source, SourceInfo } from "../../source.ts";
 import { ItemBatches } from "../item_batches.ts";
+import { OwnerList } from "../owner_list.ts";
 import type { ResticRoot } from "./find_root.ts";
 import { contentKey, type KnownContent } from "./known_content.ts";
 import { asDamage, type ResticBlobs } from "./restic_repository.ts";
@@ -29,6 +31,7 @@ const WINDOW_BYTES = 4 * MiB;
 const WINDOWS_AHEAD = 4;
 /** A smaller buffer may be part of a pool. */
 const MIN_RELEASED_BYTES = 64 * KiB;
+const MAX_PATHS_LENGTH = 128 * KiB;
 
 /** What all snapshots of one import share. */
 export interface ResticImport {
@@ -46,6 +49,7 @@ type Step =
 interface FolderTally extends SubtreeTotals {
   /** A hard link's group is named after a path, so a folder that has one depends on what is around it. */
   hasLinks: boolean;
+  owners: OwnerList;
 }
 
 function topEntry({ time, uid, gid }: ResticSnapshot, { folder }: ResticRoot): Entry {
@@ -61,12 +65,15 @@ class ResticWalk {
     private readonly attempt: Attempt,
     private readonly shared: ResticImport,
     private readonly root: ResticRoot,
+    private readonly owners: OwnerList,
   ) {}
 
   async *windows(snapshot: ResticSnapshot): AsyncGenerator<Step[]> {
     const { root } = this;
     const entry = root.node ? { ...this.#entryOf(root.node), name: "" } : topEntry(snapshot, root);
-    yield* this.#folder(ROOT, entry, root.tree, 0);
+    const tally = yield* this.#folder(ROOT, entry, root.tree, 0);
+    if (root.node) tally.owners.add(root.node);
+    this.owners.addAll(tally.owners.names());
     yield this.#take();
   }
 
@@ -93,13 +100,15 @@ class ResticWalk {
     const { shared: { blobs, known }, attempt: { report } } = this;
     checkDepth(depth);
     const stored = known.tree(id);
+    const owners = new OwnerList();
     if (stored) {
       const { size, content, totals } = stored;
       this.#steps.push({ type: "subtree", entry: { ...entry, size, content }, totals });
-      return { ...totals, hasLinks: false };
+      owners.addAll(totals.owners);
+      return { ...totals, hasLinks: false, owners };
     }
     const tree = await blobs.readTree(id);
-    const tally: FolderTally = { files: 0, directories: 0, bytes: 0, hasLinks: false };
+    const tally: FolderTally = { files: 0, directories: 0, bytes: 0, hasLinks: false, owners };
     this.#steps.push({ type: "enter", path, entry });
     for (const node of nodesIn(tree, path)) {
       const child = childPath(path, node.name);
@@ -117,19 +126,21 @@ class ResticWalk {
       if (this.#isFull) yield this.#take();
     }
     const { hasLinks, ...totals } = tally;
-    if (!hasLinks) known.expect(entry, id, totals);
+    if (!hasLinks) known.expect(entry, id, { ...totals, owners: owners.names() });
     this.#steps.push({ type: "leave" });
     return tally;
   }
 
   async *#visit(path: RelativePath, node: ResticNode, tally: FolderTally, depth: number): AsyncGenerator<Step[]> {
     const entry = this.#entryOf(node);
+    tally.owners.add(node);
     if (entry.kind === "directory") {
       const inner = yield* this.#folder(path, entry, node.subtree ?? "", depth + 1);
       tally.files += inner.files;
       tally.directories += inner.directories + 1;
       tally.bytes += inner.bytes;
       tally.hasLinks ||= inner.hasLinks;
+      tally.owners.addAll(inner.owners.names());
       return;
     }
     const key = contentKey(node);
@@ -223,19 +234,36 @@ async function* joinFiles(
   yield batches.take();
 }
 
-export function resticSource(shared: ResticImport, snapshot: ResticSnapshot, root: ResticRoot): Source {
+function describe({ stdin, folder, paths }: ResticRoot): SourceInfo {
+  if (stdin) return { kind: "command", path: stdin };
+  // restic does not record all that it left out. Saying so keeps `restore --delete` off what lies beside the paths.
+  const listed = JSON.stringify(paths).length > MAX_PATHS_LENGTH ? { omitted: ["paths", "exclude"] } : { paths };
+  return { path: folder, rules: paths.length > 0 ? { defaults: [], omitted: ["exclude"], ...listed } : undefined };
+}
+
+/** `checkTree` may throw to keep the tree from becoming a snapshot. */
+export function resticSource(
+  shared: ResticImport,
+  snapshot: ResticSnapshot,
+  root: ResticRoot,
+  { phase, checkTree }: { phase: string; checkTree(counts: ArchiveCounts): void },
+): Source {
   const { blobs, known, smallFileSize } = shared;
-  let attempts = 0;
+  let attempts = 0, owners = new OwnerList();
   return {
-    describe: () => root.stdin ? { kind: "command", path: root.stdin } : { path: root.folder },
+    describe: () => ({ ...describe(root), owners: () => owners.names() }),
     read(attempt) {
-      const { signal, report: { counts } } = attempt;
+      const { signal, progress, report, report: { counts } } = attempt;
+      progress.phase = phase;
+      owners = new OwnerList();
+      if (root.isUnplaced) report.note("Its paths were given to restic in mixed forms. They stay as restic shows them");
       if (attempts++ > 0) known.forgetTrees();
       known.startRound();
-      const steps = download(blobs, new ResticWalk(attempt, shared, root).windows(snapshot));
+      const steps = download(blobs, new ResticWalk(attempt, shared, root, owners).windows(snapshot));
       return {
         items: ReadableStream.from(joinFiles(steps, new ItemBatches(attempt, smallFileSize), signal)),
         onListed: (items) => known.record(items, counts.unreadable + counts.lost === 0),
+        checkTree: (counts) => Promise.try(checkTree, counts),
       };
     },
   };

@@ -44,7 +44,7 @@ interface SparseMap {
 }
 
 function damagedAt(position: number): TarError {
-  return new TarError(position === 0 ? "it is not a tar file" : `it is damaged at byte ${formatCount(position)}`);
+  return new TarError(`it is damaged at byte ${formatCount(position)}`);
 }
 
 function blockEnd(position: number): number {
@@ -130,7 +130,7 @@ async function nextHeader(input: TarInput, onTrailingData: () => void): Promise<
     // One empty block and then more is a header that was wiped.
     if (isHeader && emptyBlocks !== 1) return block;
     if (!isZero(block)) {
-      if (emptyBlocks < 2) throw block.length < TAR_BLOCK && position > 0 ? cutOff() : damagedAt(position);
+      if (emptyBlocks < 2) throw block.length < TAR_BLOCK ? cutOff() : damagedAt(position);
       onTrailingData();
       // A compressed file's checksum comes last.
       for await (const _ of input.remainder());

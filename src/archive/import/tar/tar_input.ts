@@ -3,7 +3,7 @@ import { pipeline, Readable } from "node:stream";
 import { createGunzip, createZstdDecompress } from "node:zlib";
 import { concat, KiB } from "../../../base/buffers.ts";
 import { FirnError, messageOf } from "../../../base/errors.ts";
-import { isTarHeader, TAR_BLOCK, TarError } from "../../../format/tar.ts";
+import { isTarHeader, isZero, TAR_BLOCK, TarError } from "../../../format/tar.ts";
 
 const ZLIB_OPTIONS = { chunkSize: 256 * KiB };
 
@@ -28,10 +28,18 @@ export class TarInput {
 
   private constructor(private readonly parts: AsyncIterator<Uint8Array>) {}
 
+  /** Fails unless the stream starts as a tar file does. */
   static async open(stream: AsyncIterable<Uint8Array>): Promise<TarInput> {
+    const input = await TarInput.#decompressed(stream);
+    const start = await input.#peek(TAR_BLOCK);
+    if (isTarHeader(start) || (start.length > 0 && isZero(start))) return input;
+    await input.close();
+    throw new TarError(start.length === 0 ? "it is empty" : "it is not a tar file");
+  }
+
+  static async #decompressed(stream: AsyncIterable<Uint8Array>): Promise<TarInput> {
     const raw = new TarInput(stream[Symbol.asyncIterator]());
     const start = await raw.#peek(TAR_BLOCK);
-    if (start.length === 0) throw new TarError("it is empty");
     // A member's name may start like a compressed file.
     const digits = isTarHeader(start) ? "" : start.subarray(0, 6).toHex();
     const compression = COMPRESSIONS.find(({ magic }) => magic.test(digits));

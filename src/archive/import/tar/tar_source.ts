@@ -61,11 +61,10 @@ class TarReading {
   }
 
   /** Yields the files that have content, in the order of the tar file. */
-  async *files(stream: AsyncIterable<Uint8Array>): AsyncGenerator<SourceBatch> {
+  async *files(input: TarInput): AsyncGenerator<SourceBatch> {
     const { report, signal, progress } = this.attempt;
     const pause = pauser(signal);
     progress.phase = "Importing";
-    const input = await TarInput.open(stream);
     const onTrailingData = (): void =>
       report.problem(ROOT, "other data follows the end of the tar file, and is left out. The file may be damaged");
     try {
@@ -163,14 +162,15 @@ function madeUpFolder({ uid = 0, gid = 0, mtime = [0, 0] }: Partial<Entry> = {})
   return { name: "", kind: "directory", mode: 0o755, uid, gid, mtime, size: 0 };
 }
 
-/** Reading it fails with a `TarError` if the file is damaged or cut off. */
-export function tarSource(stream: AsyncIterable<Uint8Array>, options: TarOptions): Source {
+/** This, or reading the source later, fails with a `TarError` if the file is damaged or cut off. */
+export async function tarSource(stream: AsyncIterable<Uint8Array>, options: TarOptions): Promise<Source> {
+  const input = await TarInput.open(stream);
   const owners = new OwnerList();
   return {
     describe: () => ({ path: options.root ?? TAR_SOURCE, readsOnce: true, owners: () => owners.names() }),
     read(attempt) {
       const reading = new TarReading(attempt, options, owners);
-      return { items: ReadableStream.from(reading.files(stream)), sort: reading.sort() };
+      return { items: ReadableStream.from(reading.files(input)), sort: reading.sort() };
     },
   };
 }
