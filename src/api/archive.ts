@@ -1,6 +1,6 @@
 // The archive job: it takes the backup's lock, opens or creates the repository, and archives the source.
 // The guards that need no repository are in archive_request.ts.
-import { archive, type ArchiveResult } from "../archive/archive.ts";
+import { archive, type ArchiveOptions, type ArchiveResult } from "../archive/archive.ts";
 import { readTasks } from "../archive/read/read_tasks.ts";
 import type { ArchiveEvent, PathEvent } from "../archive/report.ts";
 import { type Notice, startPhase } from "../base/context.ts";
@@ -8,10 +8,9 @@ import { FirnError } from "../base/errors.ts";
 import { printablePath } from "../base/text.ts";
 import { isMassChange } from "../format/snapshot.ts";
 import { LocalState } from "../repository/local_state.ts";
-import type { Repository } from "../repository/repository.ts";
 import { frameTasks } from "../repository/write/frame_tasks.ts";
-import { createFromEnvironment } from "../settings/environment.ts";
-import { archiveOptionsOf, type ArchiveRequest, type ArchiveSubject, subjectOf } from "./archive_request.ts";
+import { archiveOptionsOf, type ArchiveRequest, subjectOf } from "./archive_request.ts";
+import { Creation, type CreationRequest } from "./creation.ts";
 import { countUpload, type JobContext } from "./job.ts";
 import type { Connection, JobAccess } from "./open.ts";
 import { recorded, type RunRecord } from "./runs/runs.ts";
@@ -62,56 +61,21 @@ function relay(
   };
 }
 
-/** Fails where a new repository at an empty location could be a mistake. */
-function checkMayCreate({ caller }: Connection, request: ArchiveRequest, location: string): void {
-  if (request.removeLocal) {
-    throw new FirnError(
-      "no-repository",
-      `There is no repository at ${location}, and a run that deletes files never creates one. ` +
-        "Check the location, or run `firn init` first.",
-    );
-  }
-  if (!(request.create ?? createFromEnvironment(caller.env) ?? true)) {
-    throw new FirnError(
-      "no-repository",
-      `There is no repository at ${location}. Check the location, and that its disk is mounted. ` +
-        "To create one, run `firn init`, or set `create` to true.",
-    );
-  }
-}
-
-async function openAndArchive(
+/** Opens or creates the repository, and archives any source. It takes no lock and leaves no record. */
+export async function archiveSource(
   context: JobContext<PathEvent>,
   connection: Connection,
-  request: ArchiveRequest,
-  subject: ArchiveSubject,
-  record: RunRecord,
+  request: CreationRequest,
+  options: ArchiveOptions,
+  fileLog?: Pick<RunRecord, "logFile">,
 ): Promise<ArchivedBackup> {
   const { workers, progress } = context;
-  const { name } = subject;
-  const { dryRun = false } = request;
-  const options = archiveOptionsOf(context, connection, request, subject);
-  const emit = relay(context, request.logFiles ? record : undefined);
-  let repositoryCreated = false;
+  const { name, dryRun = false } = options;
+  const emit = relay(context, fileLog);
+  const creation = new Creation(context, connection, request);
+  const { whenEmpty } = creation;
   let rehydrationWait = 0;
   let isScanning = false;
-
-  async function whenEmpty(access: JobAccess): Promise<Repository> {
-    const { location } = access.store;
-    checkMayCreate(connection, request, location);
-    if (dryRun) {
-      emit({
-        kind: "note",
-        message: `There is no repository at ${location} yet. A real run would create it.`,
-      });
-      return await connection.standIn(context, access);
-    }
-    const { repository, note } = await connection.create(access, request.passphrase !== false);
-    // A mistyped location must show in a quiet job's mail too.
-    if (note) context.emit({ kind: "announcement", message: note });
-    repositoryCreated ||= note !== undefined;
-    return repository;
-  }
 
   /** Uses the time that the key takes: scans the source and, if there is work for them, starts the workers. */
   function onUnlocking(
@@ -132,7 +96,7 @@ async function openAndArchive(
     if (options.source.describe().readsOnce && hasBegun) {
       throw new FirnError(
         "cache-failed",
-        "No snapshot was made, because firn does not start a command twice. Run the archive again.",
+        "No snapshot was made, because this source can be read only once. Run the same command again.",
       );
     }
     const tariff = repository.store.tiers?.tariff();
@@ -143,7 +107,7 @@ async function openAndArchive(
       .finally(() => hasBegun = progress.phase !== FIRST_PHASE);
   });
   const outcome = result.counts.problems > 0 ? "partial" : "success";
-  return { ...result, outcome, name, dryRun, repositoryCreated, rehydrationWait };
+  return { ...result, outcome, name, dryRun, repositoryCreated: creation.hasCreated, rehydrationWait };
 }
 
 /** Stores a snapshot of a folder or of a command's output, unless the last snapshot still holds. */
@@ -158,6 +122,9 @@ export async function archiveBackup(
     context,
     connection,
     { command: "archive", ...subject, dryRun: request.dryRun, account },
-    (context, record) => openAndArchive(context, connection, request, subject, record),
+    (context, record) => {
+      const options = archiveOptionsOf(context, connection, request, subject);
+      return archiveSource(context, connection, request, options, request.logFiles ? record : undefined);
+    },
   );
 }

@@ -135,7 +135,7 @@ class Importer {
   #relay({ id }: ResticSnapshot): (event: ArchiveEvent | Notice) => void {
     return (event) => {
       if (!("message" in event)) return;
-      const place = event.kind === "problem" ? `${printablePath(event.path || ".")}: ` : "";
+      const place = event.kind === "problem" ? `${printablePath(event.path)}: ` : "";
       const message = `restic snapshot ${shortId(id)}: ${place}${event.message.replace(/\.?$/, ".")}`;
       this.context.emit({ kind: event.kind === "problem" ? "warning" : event.kind, message });
     };
