@@ -104,7 +104,11 @@ class Importer {
   }
 
   /** `incomplete` is what an earlier run has made of it. Returns its snapshot, unless this is a dry run. */
-  async import(from: ResticSnapshot, phase: string, incomplete?: Snapshot): Promise<{ name: string; snapshot?: Snapshot }> {
+  async import(
+    from: ResticSnapshot,
+    phase: string,
+    incomplete?: Snapshot,
+  ): Promise<{ name: string; snapshot?: Snapshot }> {
     const { context, repository, request, shared } = this;
     const root = await findRoot(shared.blobs, from);
     const name = incomplete?.name ?? request.name ?? backupName(from, root);
@@ -154,7 +158,9 @@ class Importer {
   async #forget({ id }: Snapshot, better: Snapshot): Promise<void> {
     await deleteSnapshots(this.repository, [id], better.id).catch((error) => {
       if (!isStoreError(error, "denied", "immutable")) throw error;
-      this.repository.warn(`Snapshot ${shortId(better.id)} is more complete than ${shortId(id)}, which you can forget.`);
+      this.repository.warn(
+        `Snapshot ${shortId(better.id)} is more complete than ${shortId(id)}, which you can forget.`,
+      );
     });
   }
 }
@@ -238,7 +244,9 @@ export async function importRestic(
   if (chosen.length === 0 && all.length > 0) {
     throw new SkippedError(
       "no-snapshot",
-      `None of restic's ${formatCount(all.length)} snapshots has that host, path and tag. \`restic snapshots\` lists them.`,
+      `None of restic's ${
+        formatCount(all.length)
+      } snapshots has that host, path and tag. \`restic snapshots\` lists them.`,
     );
   }
   for (const result of unreadable) context.emit({ kind: "snapshot", ...result });
@@ -251,5 +259,11 @@ export async function importRestic(
   const snapshots = [...unreadable, ...done.snapshots];
   const [, outcome] = OUTCOMES.find(([status]) => snapshots.some((one) => one.status === status)) ?? [];
   const { dryRun = false } = request;
-  return { ...done, snapshots, outcome: outcome ?? "success", dryRun, repositoryCreated: creation.hasCreated };
+  return {
+    ...done,
+    snapshots,
+    outcome: outcome ?? "success",
+    dryRun,
+    repositoryCreated: creation.hasCreated,
+  };
 }

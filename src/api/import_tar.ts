@@ -22,7 +22,8 @@ export async function importTar(
   connection: Connection,
   request: TarRequest,
 ): Promise<ArchivedBackup> {
-  const { name, host, time, tag: tags, tier, packSize, compression, parity, dryRun, force, listPaths } = request;
+  const { name, host, time, tag: tags, tier, packSize, compression, parity, dryRun, force, listPaths } =
+    request;
   if (name === undefined) throw new UsageError("usage", "Give the backup's name with --name.");
   const root = request.root === undefined ? undefined : posix.resolve("/", request.root);
   try {
@@ -31,6 +32,9 @@ export async function importTar(
     return await archiveSource(context, connection, request, { ...options, source });
   } catch (error) {
     if (!(error instanceof TarError)) throw error;
-    throw new FirnError(error.code, `Cannot import ${request.label}: ${error.message}. No snapshot was made.`);
+    throw new FirnError(
+      error.code,
+      `Cannot import ${request.label}: ${error.message}. No snapshot was made.`,
+    );
   }
 }

@@ -48,8 +48,15 @@ export function fromResticLocation(text: string, env: Environment): { location: 
   if (scheme === "azure") {
     const { AZURE_ACCOUNT_NAME: account, AZURE_ACCOUNT_KEY: key, AZURE_ACCOUNT_SAS: token } = env;
     if (!account) refuse("Set AZURE_ACCOUNT_NAME, as for restic, or give azure://ACCOUNT/CONTAINER/PREFIX.");
-    const own = { AZURE_STORAGE_KEY: key, AZURE_STORAGE_SAS_TOKEN: token, AZURE_STORAGE_CONNECTION_STRING: undefined };
-    return { location: `azure://${account}/${escaped(rest.replace(":", "/"))}`, env: key || token ? { ...env, ...own } : env };
+    const own = {
+      AZURE_STORAGE_KEY: key,
+      AZURE_STORAGE_SAS_TOKEN: token,
+      AZURE_STORAGE_CONNECTION_STRING: undefined,
+    };
+    return {
+      location: `azure://${account}/${escaped(rest.replace(":", "/"))}`,
+      env: key || token ? { ...env, ...own } : env,
+    };
   }
   if (["rest", "b2", "gs", "swift", "rclone"].includes(scheme)) {
     refuse(
@@ -62,7 +69,8 @@ export function fromResticLocation(text: string, env: Environment): { location: 
 
 function givenLocation({ repository }: ResticAccess, env: Environment): string {
   const file = env.RESTIC_REPOSITORY_FILE;
-  return repository ?? (file ? readTextFile(file, "RESTIC_REPOSITORY_FILE", MAX_TEXT_BYTES).trim() : undefined) ??
+  return repository ??
+    (file ? readTextFile(file, "RESTIC_REPOSITORY_FILE", MAX_TEXT_BYTES).trim() : undefined) ??
     (env.RESTIC_REPOSITORY || refuse("Give the restic repository, as in `firn import restic /srv/restic`."));
 }
 
@@ -73,13 +81,19 @@ async function givenPassword(
 ): Promise<{ password: string; variable: string } | undefined> {
   const { RESTIC_PASSWORD_COMMAND: command, RESTIC_PASSWORD_FILE: file, RESTIC_PASSWORD: password } = env;
   if (command) {
-    const printed = await givenPassphrase({ env, signal }, { passphraseCommand: command, passEnv }).catch((error) => {
-      throw error instanceof UsageError ? new UsageError(error.code, `RESTIC_PASSWORD_COMMAND: ${error.message}`) : error;
-    });
+    const printed = await givenPassphrase({ env, signal }, { passphraseCommand: command, passEnv }).catch(
+      (error) => {
+        throw error instanceof UsageError
+          ? new UsageError(error.code, `RESTIC_PASSWORD_COMMAND: ${error.message}`)
+          : error;
+      },
+    );
     return { password: printed!, variable: "RESTIC_PASSWORD_COMMAND" };
   }
   const variable = file ? "RESTIC_PASSWORD_FILE" : "RESTIC_PASSWORD";
-  if (file) return { password: readTextFile(file, "restic's password file", MAX_TEXT_BYTES).trim(), variable };
+  if (file) {
+    return { password: readTextFile(file, "restic's password file", MAX_TEXT_BYTES).trim(), variable };
+  }
   return password ? { password, variable } : undefined;
 }
 
@@ -93,7 +107,9 @@ export async function openRestic(
   const store = await openStore(location, { ...options, env });
   const own = (await connection.openStore(context)).location;
   if (`${own}/`.replaceAll("\\", "/").startsWith(`${store.location}/`.replaceAll("\\", "/"))) {
-    refuse(`firn's repository must lie outside restic's, which is ${store.location}. Choose another with --repo.`);
+    refuse(
+      `firn's repository must lie outside restic's, which is ${store.location}. Choose another with --repo.`,
+    );
   }
   const unlock = await findResticKeys(store);
   const given = await givenPassword(context, connection);
@@ -112,6 +128,8 @@ export async function openRestic(
   }
   throw new FirnError(
     "wrong-passphrase",
-    `${given ? `The password from ${given.variable}` : "That password"} does not open the restic repository at ${store.location}.`,
+    `${
+      given ? `The password from ${given.variable}` : "That password"
+    } does not open the restic repository at ${store.location}.`,
   );
 }

@@ -56,6 +56,8 @@ const MAX_ATTEMPTS = 3;
 export interface ArchiveOptions extends GuardOptions, Partial<PackSettings> {
   source: Source;
   tags?: readonly string[];
+  /** For an import: what the finished snapshot is known again by. */
+  original?: string;
   /** The retention and schedule that snapshots record. Without it, those of the last snapshot stand. */
   settings?: RecordedSettings;
   tier?: Tier;

@@ -68,7 +68,12 @@ export class Publisher {
     private readonly view: View,
     private readonly source: SourceInfo,
     private readonly history: BackupHistory,
-    private readonly labels: { name: string; tags?: readonly string[]; settings?: RecordedSettings },
+    private readonly labels: {
+      name: string;
+      tags?: readonly string[];
+      settings?: RecordedSettings;
+      original?: string;
+    },
   ) {
     this.#commit = new Commit(view);
     this.#partials = new Set(history.partials);
@@ -88,6 +93,7 @@ export class Publisher {
       sequence: history.sequence,
       parent: history.parent?.id,
       parentHasSpare: history.parent && history.snapshots.spares.has(history.parent.id),
+      original: labels.original,
       ...history.origin,
       source: source.path,
       command: source.kind === "command",
@@ -131,7 +137,10 @@ export class Publisher {
    */
   async publishPartial(tree: ArchivedTree, overtaken?: string): Promise<Snapshot | undefined> {
     const commit = new Commit(this.view);
-    const snapshot = await commit.attempt({ ...this.draft(tree), partial: true }, NEVER_CHECKED);
+    const snapshot = await commit.attempt(
+      { ...this.draft(tree), partial: true, original: undefined },
+      NEVER_CHECKED,
+    );
     await commit.finish();
     if (!snapshot) return undefined;
     // An earlier run may have got further, so its partial snapshot stays until this run finishes.

@@ -14,6 +14,7 @@ export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["diff", "compare two snapshots", () => import("./commands/diff.ts")],
   ["du", "show what takes the space in a snapshot", () => import("./commands/du.ts")],
   ["cat", "print one file", () => import("./commands/cat.ts")],
+  ["import", "bring in old backups from restic or tar", () => import("./commands/import.ts")],
   ["export", "write a snapshot as a tar stream", () => import("./commands/export.ts")],
   ["mount", "show the snapshots as folders", () => import("./commands/mount.ts")],
   ["stats", "show sizes and costs", () => import("./commands/stats.ts")],

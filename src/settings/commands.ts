@@ -39,6 +39,18 @@ const AS_ARCHIVED = under(
   table.SELECTION,
   pickRows(table.STORING, "small-file-size"),
 );
+const IMPORTING = [
+  table.DRY_RUN,
+  table.FORCE,
+  table.CREATING,
+  table.NO_PASSPHRASE,
+  ...under(
+    "Storing",
+    pickRows(table.STORING, "tier", "compression", "pack-size", "parity", "small-file-size"),
+    table.WORKERS,
+  ),
+  ...CONNECTION,
+] as const;
 
 export const COMMAND_GROUPS = {
   "init": [
@@ -70,6 +82,14 @@ export const COMMAND_GROUPS = {
   "du": [table.MEASURING, ...SNAPSHOT, ...CONNECTION],
   "tag": [table.TAGGING, table.SNAPSHOT_FILTER, table.DRY_RUN, ...CONNECTION],
   "cat": [...SNAPSHOT, ...RETRIEVAL, ...CONNECTION],
+  "import restic": [table.FROM_RESTIC, pickRows(table.SNAPSHOT_FILTER, "host", "tag"), ...IMPORTING],
+  "import tar": [
+    table.FROM_TAR,
+    table.DATING,
+    pickRows(table.ARCHIVING, "host"),
+    pickRows(table.BACKUP, "tag"),
+    ...IMPORTING,
+  ],
   "export": [...SNAPSHOT, ...RETRIEVAL, ...CONNECTION],
   "mount": [...SNAPSHOT, table.MOUNTING, ...CONNECTION],
   "stats": [...SNAPSHOT, table.REGION, ...CONNECTION],

@@ -303,6 +303,27 @@ export const ARCHIVING = group("Options", {
   "per-host": setting(TOGGLE, "keep a separate history for each host that uses the backup's name"),
 });
 
+export const FROM_RESTIC = group("Options", {
+  "name": setting(valueType("text", "name", parseLabel), "the backup that the snapshots join", {
+    only: "flag",
+    default: "HOST:/path of each",
+  }),
+  "path": setting(valueType("text", "path"), "only restic's snapshots of this path", FLAG_ONLY),
+});
+
+export const FROM_TAR = group("Options", {
+  "name": setting(
+    valueType("text", "name", parseLabel),
+    "the backup that the snapshot joins (required)",
+    FLAG_ONLY,
+  ),
+  "root": setting(
+    valueType("text", "dir"),
+    "the folder in the tar file that becomes the snapshot's top",
+    FLAG_ONLY,
+  ),
+});
+
 export const DATING = group("Options", {
   "time": setting(valueType("text", "time", parseTime), 'date the snapshot, as in "2024-06-30 22:15"', {
     only: "flag",

@@ -32,96 +32,128 @@ function withRestic(box, version = 2) {
 const statuses = ({ snapshots }) => snapshots.map(({ status }) => status);
 const pathsOf = async (box, snapshot) => Object.keys(await entriesOf(box, snapshot)).filter(Boolean);
 
-testWith(["root", "restic", "setfacl", "python3"], "a restic snapshot becomes the archive of its folder", async () => {
-  using box = await new MemoryBox().init();
-  writeEverything(box);
-  box.write({ "same/inner/file": "same" });
-  const restic = withRestic(box);
-  restic(`restic backup "$PWD" --tag one --tag two --time '2020-01-02 03:04:05'
+testWith(
+  ["root", "restic", "setfacl", "python3"],
+  "a restic snapshot becomes the archive of its folder",
+  async () => {
+    using box = await new MemoryBox().init();
+    writeEverything(box);
+    box.write({ "same/inner/file": "same" });
+    const restic = withRestic(box);
+    restic(`restic backup "$PWD" --tag one --tag two --time '2020-01-02 03:04:05'
           echo more >> a/b; cd ..; restic backup source`);
-  const before = describeTree(box.path("restic"));
-  const result = await box.call(importRestic, {});
-  assert.deepEqual([result.outcome, ...statuses(result), ...box.warnings], ["success", "imported", "imported"]);
-  const [first, second] = await snapshotsIn(box);
-  assert.deepEqual([first.time, first.host, first.tags], ["2020-01-02T03:04:05.000Z", hostname(), ["one", "two"]]);
-  assert.deepEqual(second.owners, { ...first.owners, users: { 0: "root" } });
-  assert.deepEqual(describeTree(box.path("restic")), before);
-
-  const next = await archiveFolder(box);
-  assert.deepEqual(await entriesOf(box, second), await entriesOf(box, next.snapshot));
-  assert.equal(encodeEntry(second.root), encodeEntry(next.snapshot.root));
-  assert.deepEqual([next.name, next.counts.bytesNew, next.counts.unchanged], [second.name, 0, second.counts.files]);
-  assert.deepEqual(second.counts, next.snapshot.counts);
-
-  // A later run reads only the file that is new.
-  restic(`echo new > new; restic backup "$PWD"`);
-  const rerun = await box.call(importRestic, {});
-  assert.deepEqual([...statuses(rerun), rerun.bytesRead], ["present", "present", "imported", 4]);
-});
-
-testWith(["restic"], "several paths, the current folder, one file and standard input, in format 1", async () => {
-  using box = await new MemoryBox({ "a/b/file": "1", "a/other": "2", "c": "3" }).init();
-  withRestic(box, 1)(
-    `restic backup --host several "$PWD/a/b" "$PWD/c"; restic backup --host dot .; restic backup --host file a/other
-     echo dump | restic backup --host stdin --stdin --stdin-filename db.sql`,
-  );
-  assert.equal((await box.call(importRestic, {})).outcome, "success");
-  const by = Object.fromEntries((await snapshotsIn(box)).map((snapshot) => [snapshot.host, snapshot]));
-  assert.deepEqual(await pathsOf(box, by.dot), ["a", "a/b", "a/b/file", "a/other", "c"]);
-  assert.equal(by.dot.name, `dot:${box.source}`);
-  assert.deepEqual([by.stdin.command, by.stdin.source, await pathsOf(box, by.stdin)], [true, "db.sql", ["db.sql"]]);
-  for (const [host, ...paths] of [["several", "a/b", "c"], ["file", "a/other"]]) {
-    const next = await archiveFolder(box, { host, operands: paths.map((path) => `${box.source}/${path}`) });
-    assert.deepEqual([next.name, next.snapshot.source], [by[host].name, by[host].source]);
-    assert.equal(encodeEntry(next.snapshot.root), encodeEntry(by[host].root));
-  }
-});
-
-testWith(["restic"], "damage costs the files that it touches, on every run until restic is repaired", async () => {
-  using box = await new MemoryBox({ "d/large": seededBytes(12 << 20), "small": "small" }).init();
-  withRestic(box)(`restic backup "$PWD"; echo new > new; restic backup "$PWD"`);
-  const [restic, sound] = [box.path("restic"), box.path("sound")];
-  cpSync(restic, sound, { recursive: true });
-  const filesIn = (folder) =>
-    readdirSync(`${restic}/${folder}`, { recursive: true }).map((name) => `${restic}/${folder}/${name}`)
-      .filter((path) => Deno.statSync(path).isFile).sort((a, b) => Deno.statSync(b).size - Deno.statSync(a).size);
-  const run = async () => {
+    const before = describeTree(box.path("restic"));
     const result = await box.call(importRestic, {});
-    return [result.outcome, ...statuses(result)];
-  };
-  const [pack] = filesIn("data");
-  filesIn("index").forEach((path) => flipBit(path));
-  assert.deepEqual(await run(), ["failure", "failed", "failed"]);
-  cpSync(`${sound}/index`, `${restic}/index`, { recursive: true, force: true });
+    assert.deepEqual([result.outcome, ...statuses(result), ...box.warnings], [
+      "success",
+      "imported",
+      "imported",
+    ]);
+    const [first, second] = await snapshotsIn(box);
+    assert.deepEqual([first.time, first.host, first.tags], ["2020-01-02T03:04:05.000Z", hostname(), [
+      "one",
+      "two",
+    ]]);
+    assert.deepEqual(second.owners, { ...first.owners, users: { 0: "root" } });
+    assert.deepEqual(describeTree(box.path("restic")), before);
 
-  flipBit(pack, 11 << 20);
-  assert.deepEqual(await run(), ["partial", "incomplete", "incomplete"]);
-  assert.match(box.warnings.at(-1), /d\/large: cannot be read: restic's pack \w+ is damaged/);
-  const incomplete = await snapshotsIn(box);
-  assert.deepEqual(await pathsOf(box, incomplete[1]), ["d", "new", "small"]);
-  Deno.removeSync(pack);
-  assert.deepEqual(await run(), ["partial", "incomplete", "incomplete"]);
-  assert.deepEqual(await snapshotsIn(box), incomplete);
+    const next = await archiveFolder(box);
+    assert.deepEqual(await entriesOf(box, second), await entriesOf(box, next.snapshot));
+    assert.equal(encodeEntry(second.root), encodeEntry(next.snapshot.root));
+    assert.deepEqual([next.name, next.counts.bytesNew, next.counts.unchanged], [
+      second.name,
+      0,
+      second.counts.files,
+    ]);
+    assert.deepEqual(second.counts, next.snapshot.counts);
 
-  Deno.copyFileSync(pack.replace(restic, sound), pack);
-  assert.deepEqual(await run(), ["success", "imported", "imported"]);
-  const [older, ...newer] = await snapshotsIn(box);
-  assert.equal(newer.length, 1);
-  assertSameTree((await box.restoreCold()).target, box.source);
+    // A later run reads only the file that is new.
+    restic(`echo new > new; restic backup "$PWD"`);
+    const rerun = await box.call(importRestic, {});
+    assert.deepEqual([...statuses(rerun), rerun.bytesRead], ["present", "present", "imported", 4]);
+  },
+);
 
-  await box.open((repository) => deleteSnapshots(repository, [older.id], newer[0].id));
-  assert.deepEqual(await run(), ["success", "forgotten", "present"]);
-  flipBit(filesIn("snapshots")[0]);
-  assert.deepEqual((await run()).slice(0, 2), ["failure", "failed"]);
-});
+testWith(
+  ["restic"],
+  "several paths, the current folder, one file and standard input, in format 1",
+  async () => {
+    using box = await new MemoryBox({ "a/b/file": "1", "a/other": "2", "c": "3" }).init();
+    withRestic(box, 1)(
+      `restic backup --host several "$PWD/a/b" "$PWD/c"; restic backup --host dot .; restic backup --host file a/other
+     echo dump | restic backup --host stdin --stdin --stdin-filename db.sql`,
+    );
+    assert.equal((await box.call(importRestic, {})).outcome, "success");
+    const by = Object.fromEntries((await snapshotsIn(box)).map((snapshot) => [snapshot.host, snapshot]));
+    assert.deepEqual(await pathsOf(box, by.dot), ["a", "a/b", "a/b/file", "a/other", "c"]);
+    assert.equal(by.dot.name, `dot:${box.source}`);
+    assert.deepEqual([by.stdin.command, by.stdin.source, await pathsOf(box, by.stdin)], [true, "db.sql", [
+      "db.sql",
+    ]]);
+    for (const [host, ...paths] of [["several", "a/b", "c"], ["file", "a/other"]]) {
+      const next = await archiveFolder(box, { host, operands: paths.map((path) => `${box.source}/${path}`) });
+      assert.deepEqual([next.name, next.snapshot.source], [by[host].name, by[host].source]);
+      assert.equal(encodeEntry(next.snapshot.root), encodeEntry(by[host].root));
+    }
+  },
+);
+
+testWith(
+  ["restic"],
+  "damage costs the files that it touches, on every run until restic is repaired",
+  async () => {
+    using box = await new MemoryBox({ "d/large": seededBytes(12 << 20), "small": "small" }).init();
+    withRestic(box)(`restic backup "$PWD"; echo new > new; restic backup "$PWD"`);
+    const [restic, sound] = [box.path("restic"), box.path("sound")];
+    cpSync(restic, sound, { recursive: true });
+    const filesIn = (folder) =>
+      readdirSync(`${restic}/${folder}`, { recursive: true }).map((name) => `${restic}/${folder}/${name}`)
+        .filter((path) => Deno.statSync(path).isFile).sort((a, b) =>
+          Deno.statSync(b).size - Deno.statSync(a).size
+        );
+    const run = async () => {
+      const result = await box.call(importRestic, {});
+      return [result.outcome, ...statuses(result)];
+    };
+    const [pack] = filesIn("data");
+    filesIn("index").forEach((path) => flipBit(path));
+    assert.deepEqual(await run(), ["failure", "failed", "failed"]);
+    cpSync(`${sound}/index`, `${restic}/index`, { recursive: true, force: true });
+
+    flipBit(pack, 11 << 20);
+    assert.deepEqual(await run(), ["partial", "incomplete", "incomplete"]);
+    assert.match(box.warnings.at(-1), /d\/large: cannot be read: restic's pack \w+ is damaged/);
+    const incomplete = await snapshotsIn(box);
+    assert.deepEqual(await pathsOf(box, incomplete[1]), ["d", "new", "small"]);
+    Deno.removeSync(pack);
+    assert.deepEqual(await run(), ["partial", "incomplete", "incomplete"]);
+    assert.deepEqual(await snapshotsIn(box), incomplete);
+
+    Deno.copyFileSync(pack.replace(restic, sound), pack);
+    assert.deepEqual(await run(), ["success", "imported", "imported"]);
+    const [older, ...newer] = await snapshotsIn(box);
+    assert.equal(newer.length, 1);
+    assertSameTree((await box.restoreCold()).target, box.source);
+
+    await box.open((repository) => deleteSnapshots(repository, [older.id], newer[0].id));
+    assert.deepEqual(await run(), ["success", "forgotten", "present"]);
+    flipBit(filesIn("snapshots")[0]);
+    assert.deepEqual((await run()).slice(0, 2), ["failure", "failed"]);
+  },
+);
 
 testWith(["restic"], "an import joins a backup that firn has already begun", async () => {
   using box = new Sandbox({ "file": "old" });
   const restic = withRestic(box);
-  restic(`restic backup "$PWD" --time '2020-01-01 00:00:00'; restic backup "$PWD" --time '2020-01-02 00:00:00'`);
+  restic(
+    `restic backup "$PWD" --time '2020-01-01 00:00:00'; restic backup "$PWD" --time '2020-01-02 00:00:00'`,
+  );
   const wrong = await box.firn(["import", "restic"], { code: 1, env: { RESTIC_PASSWORD: "wrong" } });
   assert.match(wrong.stderr, /The password from RESTIC_PASSWORD does not open/);
-  assert.match((await box.firn(["import", "restic", "-r", "restic/firn"], { code: 2 })).stderr, /outside restic's/);
+  assert.match(
+    (await box.firn(["import", "restic", "-r", "restic/firn"], { code: 2 })).stderr,
+    /outside restic's/,
+  );
   assert.match((await box.firn(["import", "restic", "typo"], { code: 1 })).stderr, /no restic repository/);
   assert.deepEqual(readdirSync(box.root).filter((name) => /typo|repo/.test(name)), []);
 
@@ -132,7 +164,10 @@ testWith(["restic"], "an import joins a backup that firn has already begun", asy
   assert.match((await box.firn(["import", "restic", "--dry-run"], { env })).stdout, /Would import 2 of 2/);
   assert.equal((await box.json(["import", "restic"])).imported, 2);
   restic("restic tag --add later");
-  assert.match((await box.firn(["import", "restic"])).stdout, /^Imported 0 of 2 snapshots \(2 already here\)/);
+  assert.match(
+    (await box.firn(["import", "restic"])).stdout,
+    /^Imported 0 of 2 snapshots \(2 already here\)/,
+  );
   assertSameTree(await box.restore(), box.source);
   const next = await box.archive();
   assert.deepEqual([next.status, next.rehashed], ["unchanged", 0]);
@@ -187,7 +222,11 @@ Deno.test("a node keeps large inodes, raw link targets and braces in its name", 
 });
 
 Deno.test("restic's own spellings of a location lead to the same place", () => {
-  const env = { AZURE_ACCOUNT_NAME: "acme", AZURE_ACCOUNT_KEY: "key", AWS_ENDPOINT_URL: "http://firn.invalid" };
+  const env = {
+    AZURE_ACCOUNT_NAME: "acme",
+    AZURE_ACCOUNT_KEY: "key",
+    AWS_ENDPOINT_URL: "http://firn.invalid",
+  };
   for (
     const [text, location, variable, value] of [
       ["local:old", "./old"],
@@ -201,5 +240,8 @@ Deno.test("restic's own spellings of a location lead to the same place", () => {
     const result = fromResticLocation(text, env);
     assert.deepEqual([result.location, result.env[variable]], [location, value]);
   }
-  assert.throws(() => fromResticLocation("rest:https://anna:secret@host.invalid/", env), /^(?!.*secret).*rclone copy/);
+  assert.throws(
+    () => fromResticLocation("rest:https://anna:secret@host.invalid/", env),
+    /^(?!.*secret).*rclone copy/,
+  );
 });

@@ -31,7 +31,8 @@ export function writeEverything(box) {
 export const archiveFolder = (box, request = {}) =>
   box.call(archiveBackup, { operands: [box.source], ...request });
 
-export const snapshotsIn = (box) => box.open(async (repository) => (await listSnapshots(repository)).snapshots);
+export const snapshotsIn = (box) =>
+  box.open(async (repository) => (await listSnapshots(repository)).snapshots);
 
 /** A snapshot's entries by path. */
 export function entriesOf(box, { root }) {

@@ -17,7 +17,12 @@ function* inPieces(bytes, size) {
 }
 
 const importBytes = (box, bytes, { piece = 100_003, ...request } = {}) =>
-  box.call(importTar, { name: "tar", label: "it", content: ReadableStream.from(inPieces(bytes, piece)), ...request });
+  box.call(importTar, {
+    name: "tar",
+    label: "it",
+    content: ReadableStream.from(inPieces(bytes, piece)),
+    ...request,
+  });
 
 function gnuTar(box, options) {
   shell(`tar -cf "$1" -C "$2" ${options} .`, box.path("made.tar"), box.source);
@@ -29,36 +34,44 @@ function member(path, content, form = {}) {
   const bytes = Buffer.from(typeof content === "string" ? content : "");
   const entry = { kind: "file", mode: 0o644, uid: 1, gid: 2, mtime: [3, 0], size: bytes.length };
   const fields = typeof content === "string" ? {} : content;
-  return Buffer.concat([memberHeader(path, { ...entry, ...fields }, form), bytes, paddingAfter(bytes.length)]);
+  return Buffer.concat([
+    memberHeader(path, { ...entry, ...fields }, form),
+    bytes,
+    paddingAfter(bytes.length),
+  ]);
 }
 
 const hardLink = (path, sameAs) => member(path, {}, { sameAs });
 const tarOf = (...members) => Buffer.concat([...members, END_OF_ARCHIVE]);
 
-testWith(["root", "tar", "setfacl", "python3"], "a pax file gives the tree of its folder's archive", async () => {
-  using box = await new MemoryBox().init();
-  writeEverything(box);
-  // Without the attribute that holds it, an ACL has to be read from its text.
-  for (const [name, options] of [["raw", ""], ["text", "--xattrs-exclude='system.*'"]]) {
-    const tar = gnuTar(box, `--format=pax --acls --xattrs ${options}`);
-    const imported = await importBytes(box, tar, { name });
-    assert.equal(imported.outcome, "success");
-    const { snapshot, counts } = await archiveFolder(box);
-    assert.equal(counts.bytesNew, 0);
-    assert.deepEqual(await entriesOf(box, imported.snapshot), await entriesOf(box, snapshot));
-    assert.equal(encodeEntry(imported.snapshot.root), encodeEntry(snapshot.root));
-    assert.equal(imported.snapshot.owners.users[0], "root");
-  }
-  const withoutExtras = (entries) =>
-    Object.values(entries).map(({ attributes: _, mtime, content, size, ...entry }) => (
-      { ...entry, mtime: mtime[0], ...entry.kind === "file" && { content, size } }
-    ));
-  const gnu = await importBytes(box, gnuTar(box, "--format=gnu --label=label"));
-  assert.deepEqual(
-    withoutExtras(await entriesOf(box, gnu.snapshot)),
-    withoutExtras(await entriesOf(box, (await archiveFolder(box)).snapshot)),
-  );
-});
+testWith(
+  ["root", "tar", "setfacl", "python3"],
+  "a pax file gives the tree of its folder's archive",
+  async () => {
+    using box = await new MemoryBox().init();
+    writeEverything(box);
+    // Without the attribute that holds it, an ACL has to be read from its text.
+    for (const [name, options] of [["raw", ""], ["text", "--xattrs-exclude='system.*'"]]) {
+      const tar = gnuTar(box, `--format=pax --acls --xattrs ${options}`);
+      const imported = await importBytes(box, tar, { name });
+      assert.equal(imported.outcome, "success");
+      const { snapshot, counts } = await archiveFolder(box);
+      assert.equal(counts.bytesNew, 0);
+      assert.deepEqual(await entriesOf(box, imported.snapshot), await entriesOf(box, snapshot));
+      assert.equal(encodeEntry(imported.snapshot.root), encodeEntry(snapshot.root));
+      assert.equal(imported.snapshot.owners.users[0], "root");
+    }
+    const withoutExtras = (entries) =>
+      Object.values(entries).map(({ attributes: _, mtime, content, size, ...entry }) => (
+        { ...entry, mtime: mtime[0], ...entry.kind === "file" && { content, size } }
+      ));
+    const gnu = await importBytes(box, gnuTar(box, "--format=gnu --label=label"));
+    assert.deepEqual(
+      withoutExtras(await entriesOf(box, gnu.snapshot)),
+      withoutExtras(await entriesOf(box, (await archiveFolder(box)).snapshot)),
+    );
+  },
+);
 
 testWith(["Linux", "tar"], "each form of a sparse member keeps its holes", async () => {
   using box = await new MemoryBox().init();
@@ -72,7 +85,12 @@ testWith(["Linux", "tar"], "each form of a sparse member keeps its holes", async
     Object.entries(await entriesOf(box, snapshot)).filter(([path]) => path)
       .map(([path, { size, content }]) => [path, size, content]);
   const expected = await contents((await archiveFolder(box)).snapshot);
-  for (const form of ["--format=gnu", ...["0.0", "0.1", "1.0"].map((one) => `--format=pax --sparse-version=${one}`)]) {
+  for (
+    const form of [
+      "--format=gnu",
+      ...["0.0", "0.1", "1.0"].map((one) => `--format=pax --sparse-version=${one}`),
+    ]
+  ) {
     const { snapshot } = await importBytes(box, gnuTar(box, `--sparse ${form}`), { piece: 333 });
     assert.deepEqual(await contents(snapshot), expected, form);
   }
@@ -160,7 +178,9 @@ Deno.test("compressed files are read to their end, through every frame", async (
   const skippable = Buffer.from("502a4d180400000000000000", "hex");
   for (const [pack, ...between] of [[gzipSync], [zstdCompressSync], [zstdCompressSync, skippable]]) {
     const frames = Buffer.concat([...inPieces(tar, 300_000)].flatMap((part) => [...between, pack(part)]));
-    for (const piece of [999, 1 << 20]) assert.deepEqual((await importBytes(box, frames, { piece })).snapshot.root, root);
+    for (const piece of [999, 1 << 20]) {
+      assert.deepEqual((await importBytes(box, frames, { piece })).snapshot.root, root);
+    }
   }
 });
 
@@ -172,7 +192,10 @@ Deno.test("any bytes in a header give a clear error or a snapshot that can be re
     member("device", { kind: "block", device: [1, 2] }),
   );
   const used = [...tar.keys()].filter((at) => tar[at] !== 0);
-  const change = fc.tuple(fc.constantFrom(...used), fc.constantFrom(...Buffer.from("\0\xff\x80 -./019LSgx\n=", "latin1")));
+  const change = fc.tuple(
+    fc.constantFrom(...used),
+    fc.constantFrom(...Buffer.from("\0\xff\x80 -./019LSgx\n=", "latin1")),
+  );
   const property = fc.asyncProperty(fc.array(change, { minLength: 1, maxLength: 3 }), async (changes) => {
     const bytes = Buffer.from(tar);
     for (const [at, byte] of changes) bytes[at] = byte;
@@ -188,23 +211,32 @@ Deno.test("any bytes in a header give a clear error or a snapshot that can be re
   await fc.assert(property, { seed: 1, numRuns: 80 });
 });
 
-testWith(["Linux", "tar"], "old tar files join a backup's history, and the next archive continues it", async () => {
-  using box = new Sandbox({ "docs/a.txt": "old" });
-  shell(`tar -czf "$1" --format=pax "$2" 2>/dev/null`, box.path("old.tgz"), box.source);
-  const flags = ["--name", "data", "--root", box.source, "--no-passphrase"];
-  const old = ["import", "tar", "old.tgz", "--time", "2019-06-30", ...flags];
-  assert.match((await box.firn([...old, "--dry-run"])).stdout, /Would create a snapshot of data/);
-  assert.deepEqual(box.blobs("snapshots"), []);
+testWith(
+  ["Linux", "tar"],
+  "old tar files join a backup's history, and the next archive continues it",
+  async () => {
+    using box = new Sandbox({ "docs/a.txt": "old" });
+    shell(`tar -czf "$1" --format=pax "$2" 2>/dev/null`, box.path("old.tgz"), box.source);
+    const flags = ["--name", "data", "--root", box.source, "--no-passphrase"];
+    const old = ["import", "tar", "old.tgz", "--time", "2019-06-30", ...flags];
+    assert.match((await box.firn([...old, "--dry-run"])).stdout, /Would create a snapshot of data/);
+    assert.deepEqual(box.blobs("snapshots"), []);
 
-  box.write({ "docs/a.txt": "newer" });
-  const command = box.commandLine(["import", "tar", "-", "--time", "2020-01-01", ...flags]);
-  const variables = Object.entries(box.variables()).map((pair) => pair.join("="));
-  shell(`set -o pipefail; tar -c --format=pax "$1" 2>/dev/null | env "\${@:2}" 2>&1`, box.source, ...variables, ...command);
-  assert.equal((await box.json(old)).status, "created");
-  assert.equal((await box.json(old)).status, "unchanged");
-  assertSameTree(await box.restore(), box.source);
-  const next = await box.archive(["--name", "data"]);
-  assert.deepEqual([next.unchanged, next.bytesNew], [1, 0]);
-  const outside = await box.firn([...old, "--root", "/other", "--force"], { code: 2 });
-  assert.match(outside.stderr, /not in \/other/);
-});
+    box.write({ "docs/a.txt": "newer" });
+    const command = box.commandLine(["import", "tar", "-", "--time", "2020-01-01", ...flags]);
+    const variables = Object.entries(box.variables()).map((pair) => pair.join("="));
+    shell(
+      `set -o pipefail; tar -c --format=pax "$1" 2>/dev/null | env "\${@:2}" 2>&1`,
+      box.source,
+      ...variables,
+      ...command,
+    );
+    assert.equal((await box.json(old)).status, "created");
+    assert.equal((await box.json(old)).status, "unchanged");
+    assertSameTree(await box.restore(), box.source);
+    const next = await box.archive(["--name", "data"]);
+    assert.deepEqual([next.unchanged, next.bytesNew], [1, 0]);
+    const outside = await box.firn([...old, "--root", "/other", "--force"], { code: 2 });
+    assert.match(outside.stderr, /not in \/other/);
+  },
+);

@@ -9,7 +9,9 @@ const MAX_NAME_LENGTH = 256;
 export class OwnerList {
   readonly #names = { user: new Map<number, string>(), group: new Map<number, string>() };
 
-  add({ uid = 0, gid = 0, user, group }: { uid?: number; gid?: number; user?: string; group?: string }): void {
+  add(
+    { uid = 0, gid = 0, user, group }: { uid?: number; gid?: number; user?: string; group?: string },
+  ): void {
     this.#add("user", uid, user);
     this.#add("group", gid, group);
   }

@@ -1,12 +1,25 @@
 import { type ArchivedBackup, archiveJson } from "../../api/archive.ts";
-import { type ImportEvent, importRestic, type ResticImported, type SnapshotImport } from "../../api/import_restic.ts";
+import {
+  type ImportEvent,
+  importRestic,
+  type ResticImported,
+  type SnapshotImport,
+} from "../../api/import_restic.ts";
 import { importTar } from "../../api/import_tar.ts";
 import { EXIT_CODES } from "../../api/outcome.ts";
 import type { PathEvent } from "../../archive/report.ts";
 import { KiB } from "../../base/buffers.ts";
 import { interruptible } from "../../base/concurrency.ts";
 import { FirnError, UsageError } from "../../base/errors.ts";
-import { formatBytes, formatDuration, formatTally, formatTime, plural, printable, wrap } from "../../base/text.ts";
+import {
+  formatBytes,
+  formatDuration,
+  formatTally,
+  formatTime,
+  plural,
+  printable,
+  wrap,
+} from "../../base/text.ts";
 import { systemReason } from "../../files/file_system.ts";
 import { requireUtf8 } from "../../files/names.ts";
 import { shortId } from "../../format/ids.ts";
@@ -20,11 +33,19 @@ import { archiveLines, showArchivedPath } from "./archive_report.ts";
 
 const READ_BYTES = 256 * KiB;
 
-function showSnapshot(output: Output, { status, resticId, time, name, snapshot, files, bytes, error }: SnapshotImport): void {
-  if (error) return output.warn(`restic snapshot ${shortId(resticId)} was not imported: ${error.replace(/\.?$/, ".")}`);
+function showSnapshot(
+  output: Output,
+  { status, resticId, time, name, snapshot, files, bytes, error }: SnapshotImport,
+): void {
+  if (error) {
+    return output.warn(
+      `restic snapshot ${shortId(resticId)} was not imported: ${error.replace(/\.?$/, ".")}`,
+    );
+  }
   const holds = snapshot && `${plural(files!, "file")}, ${formatBytes(bytes!)}`;
   const ids = `${shortId(resticId)}${snapshot ? ` -> ${shortId(snapshot)}` : ""}`;
-  const state = { present: "(already here)", forgotten: "(forgotten)", incomplete: "(incomplete)" }[status as string];
+  const state =
+    { present: "(already here)", forgotten: "(forgotten)", incomplete: "(incomplete)" }[status as string];
   const line = printable([ids, formatTime(time!), name, holds, state].filter(Boolean).join("  "));
   if (status === "present" || status === "forgotten" || output.flags.json) output.detail(line);
   else if (!output.flags.quiet) output.line(line);
@@ -39,9 +60,17 @@ function countsOf({ snapshots }: ResticImported): Record<SnapshotImport["status"
 function resticLines(result: ResticImported, elapsed: number): string[] {
   const { imported, incomplete, present, forgotten, refused, failed } = countsOf(result);
   const { dryRun, snapshots, bytesRead, bytesUploaded } = result;
-  const others = formatTally({ "already here": present, "forgotten in firn": forgotten, incomplete, refused, failed });
+  const others = formatTally({
+    "already here": present,
+    "forgotten in firn": forgotten,
+    incomplete,
+    refused,
+    failed,
+  });
   return [
-    `${dryRun ? "Would import" : "Imported"} ${imported} of ${plural(snapshots.length, "snapshot")}${others && ` (${others})`}`,
+    `${dryRun ? "Would import" : "Imported"} ${imported} of ${plural(snapshots.length, "snapshot")}${
+      others && ` (${others})`
+    }`,
     ...bytesUploaded === 0 ? [] : [
       `  Read      ${formatBytes(bytesRead)}`,
       `  Uploaded  ${formatBytes(bytesUploaded)} in ${formatDuration(elapsed)}`,
@@ -53,7 +82,11 @@ function resticLines(result: ResticImported, elapsed: number): string[] {
   ];
 }
 
-async function fromRestic(session: Session, flags: SettingsOf<"import restic">, repository?: string): Promise<number> {
+async function fromRestic(
+  session: Session,
+  flags: SettingsOf<"import restic">,
+  repository?: string,
+): Promise<number> {
   const { output } = session;
   const started = output.clock();
   const askPassword = (wasWrong: boolean): Promise<string> =>
@@ -92,7 +125,10 @@ async function* bytesOf(path: string, label: string, signal: AbortSignal): Async
 async function fromTar(session: Session, flags: SettingsOf<"import tar">, path: string): Promise<number> {
   const { output, signal } = session;
   if (path === "-" && Deno.stdin.isTerminal()) {
-    throw new UsageError("usage", "Pipe a tar file into this command, or give its path in place of the dash.");
+    throw new UsageError(
+      "usage",
+      "Pipe a tar file into this command, or give its path in place of the dash.",
+    );
   }
   const started = output.clock();
   const label = path === "-" ? "standard input" : requireUtf8(path, "a tar file");

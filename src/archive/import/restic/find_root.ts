@@ -24,14 +24,18 @@ const WINDOWS_VOLUME = /^(?:\\\\\?\\)?(?:([a-z]):|(\\\\[^\\]+\\[^\\]+))(?:\\|$)/
 
 function namesOf(path: string): string[] {
   const volume = WINDOWS_VOLUME.exec(path);
-  const names = volume ? [volume[1] ?? volume[2], ...path.slice(volume[0].length).split("\\")] : path.split("/");
+  const names = volume
+    ? [volume[1] ?? volume[2], ...path.slice(volume[0].length).split("\\")]
+    : path.split("/");
   return names.filter((name) => name !== "");
 }
 
 function pathOf([first, ...rest]: readonly string[], isFromWindows: boolean): string {
   if (first === undefined) return "/";
   if (!isFromWindows) return ["", first, ...rest].join("/");
-  return first.length === 1 ? `${first}:/${rest.join("/")}` : [first.replaceAll("\\", "/"), ...rest].join("/");
+  return first.length === 1
+    ? `${first}:/${rest.join("/")}`
+    : [first.replaceAll("\\", "/"), ...rest].join("/");
 }
 
 function sharedStart([first = [], ...others]: readonly string[][]): string[] {
@@ -66,7 +70,9 @@ export async function findRoot(blobs: ResticBlobs, snapshot: ResticSnapshot): Pr
     const file = nodes.at(-1)?.subtree ? undefined : nodes.pop();
     const node = nodes.at(-1);
     const tree = node?.subtree ?? snapshot.tree;
-    if (!isWhole && !nodesOf(await blobs.readTree(tree)).every(({ name }) => expected.has(name.toWellFormed()))) {
+    if (
+      !isWhole && !nodesOf(await blobs.readTree(tree)).every(({ name }) => expected.has(name.toWellFormed()))
+    ) {
       continue;
     }
     return {
@@ -77,5 +83,11 @@ export async function findRoot(blobs: ResticBlobs, snapshot: ResticSnapshot): Pr
     };
   }
   const folder = pathOf(shared, isFromWindows);
-  return { folder, paths: below.map((names) => names.join("/")), tree: snapshot.tree, isFromWindows, isUnplaced: true };
+  return {
+    folder,
+    paths: below.map((names) => names.join("/")),
+    tree: snapshot.tree,
+    isFromWindows,
+    isUnplaced: true,
+  };
 }

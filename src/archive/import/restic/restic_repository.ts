@@ -56,7 +56,11 @@ async function idsIn(store: ReadOnlyStore, folder: string): Promise<string[]> {
 /** Groups blobs into stretches of one pack each. */
 function runsOf(places: Iterable<BlobPlace>): (ByteRange & { pack: string; places: BlobPlace[] })[] {
   const runs: ReturnType<typeof runsOf> = [];
-  for (const place of [...places].sort((a, b) => a.pack === b.pack ? a.offset - b.offset : a.pack < b.pack ? -1 : 1)) {
+  for (
+    const place of [...places].sort((a, b) =>
+      a.pack === b.pack ? a.offset - b.offset : a.pack < b.pack ? -1 : 1
+    )
+  ) {
     const { pack, offset, length } = place;
     const run = runs.at(-1);
     if (run?.pack === pack && offset <= run.offset + run.length + MAX_GAP_BYTES) {
@@ -112,7 +116,9 @@ export class ResticRepository {
 
   /** Loads restic's index into `scratch`. */
   async blobs(scratch: Scratch, onDamage: (id: string, error: DamageError) => void): Promise<ResticBlobs> {
-    const index = scratch.sql("CREATE TABLE restic (id BLOB, pack BLOB, offset INT, length INT, plainLength INT)");
+    const index = scratch.sql(
+      "CREATE TABLE restic (id BLOB, pack BLOB, offset INT, length INT, plainLength INT)",
+    );
     await this.#readEach("index", 2, onDamage, (sealed, name) => {
       for (const place of openIndex(this.key, sealed, `index/${name}`)) {
         const { id, pack, offset, length, plainLength = null } = place;
@@ -165,7 +171,8 @@ export class ResticBlobs {
 
   async readTree(id: string): Promise<Uint8Array> {
     const [place] = this.locate(id);
-    const sealed = place.length < PAGE_BYTES && await this.#readPages(place).catch((error) => void asDamage(error));
+    const sealed = place.length < PAGE_BYTES &&
+      await this.#readPages(place).catch((error) => void asDamage(error));
     return (sealed && openBlob(this.key, sealed, place)) || await this.#readAnyCopy(id);
   }
 
@@ -188,7 +195,9 @@ export class ResticBlobs {
   async #readAnyCopy(id: string): Promise<Uint8Array> {
     let fault: DamageError | undefined;
     for (const place of this.locate(id)) {
-      const sealed = await this.#readRange(place.pack, place).catch((error) => void (fault = asDamage(error)));
+      const sealed = await this.#readRange(place.pack, place).catch((error) =>
+        void (fault = asDamage(error))
+      );
       const plain = sealed && openBlob(this.key, sealed, place);
       if (plain) return plain;
       if (sealed) fault = new DamageError(`restic's pack ${shortId(place.pack)} is damaged`);

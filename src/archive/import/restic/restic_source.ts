@@ -54,7 +54,15 @@ interface FolderTally extends SubtreeTotals {
 
 function topEntry({ time, uid, gid }: ResticSnapshot, { folder }: ResticRoot): Entry {
   // As private as restic's own restore makes it. No system works with a private /.
-  return { name: "", kind: "directory", mode: folder === "/" ? 0o755 : 0o700, uid, gid, mtime: time, size: 0 };
+  return {
+    name: "",
+    kind: "directory",
+    mode: folder === "/" ? 0o755 : 0o700,
+    uid,
+    gid,
+    mtime: time,
+    size: 0,
+  };
 }
 
 class ResticWalk {
@@ -96,7 +104,12 @@ class ResticWalk {
   }
 
   /** Fails with a `DamageError` before it adds any step, or not at all. */
-  async *#folder(path: RelativePath, entry: Entry, id: string, depth: number): AsyncGenerator<Step[], FolderTally> {
+  async *#folder(
+    path: RelativePath,
+    entry: Entry,
+    id: string,
+    depth: number,
+  ): AsyncGenerator<Step[], FolderTally> {
     const { shared: { blobs, known }, attempt: { report } } = this;
     checkDepth(depth);
     const stored = known.tree(id);
@@ -120,7 +133,11 @@ class ResticWalk {
         try {
           yield* this.#visit(child, node, tally, depth);
         } catch (error) {
-          this.#steps.push({ type: "unreadable", path: child, reason: asDamage(error).message.replace(/\.$/, "") });
+          this.#steps.push({
+            type: "unreadable",
+            path: child,
+            reason: asDamage(error).message.replace(/\.$/, ""),
+          });
         }
       }
       if (this.#isFull) yield this.#take();
@@ -131,7 +148,12 @@ class ResticWalk {
     return tally;
   }
 
-  async *#visit(path: RelativePath, node: ResticNode, tally: FolderTally, depth: number): AsyncGenerator<Step[]> {
+  async *#visit(
+    path: RelativePath,
+    node: ResticNode,
+    tally: FolderTally,
+    depth: number,
+  ): AsyncGenerator<Step[]> {
     const entry = this.#entryOf(node);
     tally.owners.add(node);
     if (entry.kind === "directory") {
@@ -195,7 +217,9 @@ async function* download(blobs: ResticBlobs, windows: AsyncIterable<Step[]>): As
     return { steps, content: await blobs.readAll(places) };
   });
   for await (const { steps, content } of filled) {
-    for (const step of steps) yield step.type === "blob" ? { ...step, bytes: content.get(step.place.id) } : step;
+    for (const step of steps) {
+      yield step.type === "blob" ? { ...step, bytes: content.get(step.place.id) } : step;
+    }
     for (const bytes of content.values()) {
       if (bytes instanceof Uint8Array && bytes.length >= MIN_RELEASED_BYTES) release(bytes as Bytes);
     }
@@ -237,8 +261,13 @@ async function* joinFiles(
 function describe({ stdin, folder, paths }: ResticRoot): SourceInfo {
   if (stdin) return { kind: "command", path: stdin };
   // restic does not record all that it left out. Saying so keeps `restore --delete` off what lies beside the paths.
-  const listed = JSON.stringify(paths).length > MAX_PATHS_LENGTH ? { omitted: ["paths", "exclude"] } : { paths };
-  return { path: folder, rules: paths.length > 0 ? { defaults: [], omitted: ["exclude"], ...listed } : undefined };
+  const listed = JSON.stringify(paths).length > MAX_PATHS_LENGTH
+    ? { omitted: ["paths", "exclude"] }
+    : { paths };
+  return {
+    path: folder,
+    rules: paths.length > 0 ? { defaults: [], omitted: ["exclude"], ...listed } : undefined,
+  };
 }
 
 /** `checkTree` may throw to keep the tree from becoming a snapshot. */
@@ -256,7 +285,9 @@ export function resticSource(
       const { signal, progress, report, report: { counts } } = attempt;
       progress.phase = phase;
       owners = new OwnerList();
-      if (root.isUnplaced) report.note("Its paths were given to restic in mixed forms. They stay as restic shows them");
+      if (root.isUnplaced) {
+        report.note("Its paths were given to restic in mixed forms. They stay as restic shows them");
+      }
       if (attempts++ > 0) known.forgetTrees();
       known.startRound();
       const steps = download(blobs, new ResticWalk(attempt, shared, root, owners).windows(snapshot));

@@ -33,7 +33,9 @@ function parseAcl(text: string, findAccount: FindAccount): AclRule[] | string {
     const kind = word[0] === "u" ? "user" : "group";
     const given = decimalOf(number ?? name ?? "");
     const id = !name ? NO_ID : given < NO_ID ? given : findAccount(kind, name);
-    if (id === undefined) return `it names the ${kind} ${JSON.stringify(name)}, who is unknown on this machine`;
+    if (id === undefined) {
+      return `it names the ${kind} ${JSON.stringify(name)}, who is unknown on this machine`;
+    }
     const rights = [...letters].reduce((bits, letter) => bits << 1 | Number(letter !== "-"), 0);
     rules.push({ tag: TAGS[word[0]] * (name ? 2 : 1), rights, id });
   }
@@ -51,7 +53,10 @@ function encodeAcl(rules: readonly AclRule[]): string {
 }
 
 function withoutPercents(name: string): string {
-  return name.replace(/(%[0-9a-f]{2})+/gi, (run) => nameFromBytes(Uint8Array.fromHex(run.replaceAll("%", ""))));
+  return name.replace(
+    /(%[0-9a-f]{2})+/gi,
+    (run) => nameFromBytes(Uint8Array.fromHex(run.replaceAll("%", ""))),
+  );
 }
 
 /** `onFault` is told why an ACL is left out. */

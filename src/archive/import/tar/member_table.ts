@@ -46,12 +46,19 @@ export class MemberTable {
   }
 
   complete(entry: Entry): void {
-    this.#database.run("INSERT INTO tar_files VALUES (?, ?)", this.#awaited.get(entry)!, JSON.stringify(entry));
+    this.#database.run(
+      "INSERT INTO tar_files VALUES (?, ?)",
+      this.#awaited.get(entry)!,
+      JSON.stringify(entry),
+    );
   }
 
   /** Returns false if no earlier member is at `target`. */
   link(path: RelativePath, target: RelativePath): boolean {
-    const found = this.#database.get<{ file: number }>("SELECT file FROM tar_names WHERE key = ?", keyOf(target));
+    const found = this.#database.get<{ file: number }>(
+      "SELECT file FROM tar_names WHERE key = ?",
+      keyOf(target),
+    );
     if (found) this.#name(path, found.file);
     return found !== undefined;
   }
@@ -74,7 +81,9 @@ export class MemberTable {
         after,
       );
     for (let rows = page(Uint8Array.of(0)); rows.length > 0; rows = page(rows.at(-1)!.key)) {
-      for (const { key, entry, ...row } of rows) yield { ...row, path: pathOf(key), entry: JSON.parse(entry) };
+      for (const { key, entry, ...row } of rows) {
+        yield { ...row, path: pathOf(key), entry: JSON.parse(entry) };
+      }
     }
   }
 
@@ -101,7 +110,10 @@ export class MemberTable {
       next = members.next().value;
       if (entry.kind !== "directory" && (path === ROOT || (next && isWithin(next.path, path)))) {
         // Unpacking would fail here, or write through a symlink.
-        report.problem(path, `it is left out, because it is a ${entry.kind} where other members need a folder`);
+        report.problem(
+          path,
+          `it is left out, because it is a ${entry.kind} where other members need a folder`,
+        );
         continue;
       }
       if (path !== ROOT) yield* goTo(parentPath(path), entry);

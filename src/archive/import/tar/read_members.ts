@@ -78,7 +78,10 @@ async function readMapInContent(input: TarInput): Promise<number[]> {
   return numbers.slice(1, 2 * numbers[0] + 1);
 }
 
-async function readPaxSparseMap(input: TarInput, records: readonly PaxRecord[]): Promise<SparseMap | undefined> {
+async function readPaxSparseMap(
+  input: TarInput,
+  records: readonly PaxRecord[],
+): Promise<SparseMap | undefined> {
   const values = (...keys: string[]): string[] =>
     records.filter(([key]) => keys.includes(key)).map(([, value]) => textOf(value));
   const [size] = values("GNU.sparse.realsize", "GNU.sparse.size");

@@ -41,11 +41,15 @@ const KINDS: Record<string, EntryKind> = {
 
 /** Drops a leading slash, as tar does. Fails with a `DamageError` for a name that a snapshot must not hold. */
 function safePath(text: string): RelativePath {
-  if (text.length > MAX_PATH_LENGTH) throw new DamageError(`Its path is over ${formatBytes(MAX_PATH_LENGTH)} long.`);
+  if (text.length > MAX_PATH_LENGTH) {
+    throw new DamageError(`Its path is over ${formatBytes(MAX_PATH_LENGTH)} long.`);
+  }
   const names = text.split("/").filter((name) => name !== "" && name !== ".");
   if (names.includes("..")) throw new DamageError('Its path has "..", which could lead out of the folder.');
   if (text.includes("\0")) throw new DamageError("Its path has a NUL byte.");
-  if (names.length > MAX_TREE_DEPTH) throw new DamageError(`It is over ${formatCount(MAX_TREE_DEPTH)} folders deep.`);
+  if (names.length > MAX_TREE_DEPTH) {
+    throw new DamageError(`It is over ${formatCount(MAX_TREE_DEPTH)} folders deep.`);
+  }
   return names.join("/") as RelativePath;
 }
 
@@ -66,7 +70,10 @@ class TarReading {
     const pause = pauser(signal);
     progress.phase = "Importing";
     const onTrailingData = (): void =>
-      report.problem(ROOT, "other data follows the end of the tar file, and is left out. The file may be damaged");
+      report.problem(
+        ROOT,
+        "other data follows the end of the tar file, and is left out. The file may be damaged",
+      );
     try {
       for await (const member of readMembers(input, onTrailingData)) {
         const file = this.#add(member);
@@ -112,7 +119,9 @@ class TarReading {
       if (path === undefined) return undefined;
       if (member.type === "1") {
         if (this.#table.link(path, this.#inRoot(safePath(member.link)) ?? ROOT)) return undefined;
-        throw new DamageError(`It is a hard link to ${JSON.stringify(member.link)}, which no earlier member has.`);
+        throw new DamageError(
+          `It is a hard link to ${JSON.stringify(member.link)}, which no earlier member has.`,
+        );
       }
       const entry = this.#entryOf(path, member);
       this.#table.add(path, entry);
@@ -121,7 +130,10 @@ class TarReading {
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
       report.counts.unreadable++;
-      report.problem(member.path.slice(0, SHOWN_PATH_LENGTH) as RelativePath, `it is left out. ${error.message}`);
+      report.problem(
+        member.path.slice(0, SHOWN_PATH_LENGTH) as RelativePath,
+        `it is left out. ${error.message}`,
+      );
     }
   }
 
