@@ -1,3 +1,4 @@
+import { UPKEEP_MEMORY } from "../../api/job.ts";
 import { mount, type Mounted } from "../../api/mount.ts";
 import { EXIT } from "../../api/outcome.ts";
 import { formatTime, printablePath } from "../../base/text.ts";
@@ -24,7 +25,7 @@ export const define: Define = (command, session) => {
     "firn mount ~/backups --repo /mnt/backup/firn",
     "firn mount /mnt/june --name photos --snapshot 2026-06",
   ], async (flags, [folder]) => {
-    await runJob(session, flags, (...job) => mount(...job, { ...flags, folder }), { onEvent });
+    await runJob(session, { ...flags, workers: 1 }, (...job) => mount(...job, { ...flags, folder }), { onEvent, baseMemory: UPKEEP_MEMORY });
     return EXIT.ok;
   });
 };
