@@ -1,6 +1,7 @@
 // Entries name their owners by number, and a number may mean someone else on another machine. So a snapshot also
 // records the names of the numbers that occur in it.
 import { type AccountKind, accountName } from "../files/accounts.ts";
+import { mapAclIds } from "../files/acl.ts";
 import type { OwnerNames } from "../format/backup_rules.ts";
 import type { Entry } from "../format/entry.ts";
 
@@ -17,14 +18,17 @@ function namesOf(kind: AccountKind, ids: ReadonlySet<number>): Record<string, st
   return Object.fromEntries(named.take(MAX_NAMES));
 }
 
-/** The users and groups that own something in a tree. */
+/** The users and groups that own something in a tree, or stand in one of its ACLs. */
 export class Owners {
   readonly #uids = new Set<number>();
   readonly #gids = new Set<number>();
 
-  add({ uid, gid }: Entry): void {
+  add({ uid, gid, attributes }: Entry): void {
     this.#uids.add(uid);
     this.#gids.add(gid);
+    if (attributes) {
+      mapAclIds(attributes, (kind, id) => void (kind === "user" ? this.#uids : this.#gids).add(id));
+    }
   }
 
   addAll({ uids, gids }: OwnerIds): void {

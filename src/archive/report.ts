@@ -55,7 +55,7 @@ export interface ArchiveCounts {
 /** A mount point that the snapshot holds as an empty folder. */
 export interface SkippedMount {
   path: RelativePath;
-  reason: "one-file-system" | "kernel";
+  reason: "one-file-system" | "kernel" | "firn";
 }
 
 /** The files that `--exclude-larger-than` has left out. */

@@ -1,4 +1,6 @@
-import { statfsSync } from "node:fs";
+import { readFileSync, statfsSync } from "node:fs";
+
+const FUSE = 0x65735546;
 
 /** The numbers by which Linux's `statfs` names network, cluster and FUSE file systems. */
 export const REMOTE_TYPES: ReadonlySet<number> = new Set(Object.values({
@@ -7,7 +9,7 @@ export const REMOTE_TYPES: ReadonlySet<number> = new Set(Object.values({
   ceph: 0x00c36400,
   cifs: 0xff534d42,
   coda: 0x73757245,
-  fuse: 0x65735546,
+  fuse: FUSE,
   gfs2: 0x01161970,
   gpfs: 0x47504653,
   lustre: 0x0bd00bd0,
@@ -56,5 +58,17 @@ export function volumeType(path: string): number | undefined {
   } catch {
     // Whatever reads the path next will meet the same fault, and name it.
     return undefined;
+  }
+}
+
+/** Whether `firn mount` serves this mount point. To `statfs`, all FUSE file systems look the same. */
+export function isFirnMount(path: string): boolean {
+  if (volumeType(path) !== FUSE) return false;
+  const listed = path.replace(/[ \t\n\\]/g, (sign) => `\\${sign.charCodeAt(0).toString(8).padStart(3, "0")}`);
+  try {
+    return readFileSync("/proc/self/mounts", "utf8").includes(` ${listed} fuse.firn `);
+  } catch {
+    // Without /proc it is archived like any other mount.
+    return false;
   }
 }

@@ -1,5 +1,6 @@
 // Makes the files of one folder, on a worker, and learns what its file system does to them.
 import { MiB } from "../base/buffers.ts";
+import { ACCESS_ACL, DEFAULT_ACL } from "../files/acl.ts";
 import {
   type FileStat,
   type FolderFiles,
@@ -11,15 +12,7 @@ import {
   type WritableFile,
 } from "../files/file_system.ts";
 import { pathIn } from "./folder_cursor.ts";
-import {
-  ACCESS_ACL,
-  type Attempted,
-  confirmMetadata,
-  DEFAULT_ACL,
-  GROUP,
-  holdAlone,
-  setMetadata,
-} from "./metadata.ts";
+import { type Attempted, confirmMetadata, GROUP, holdAlone, setMetadata } from "./metadata.ts";
 import type { PlannedFile, Remark } from "./planned_file.ts";
 import { isSyncedWhole, trySync } from "./syncing.ts";
 

@@ -1,5 +1,6 @@
 // Owners, modes, times and attributes: setting them, and telling what a file system did not keep.
 import { Buffer } from "node:buffer";
+import { ACCESS_ACL, DEFAULT_ACL } from "../files/acl.ts";
 import {
   type Attributes,
   FileError,
@@ -18,9 +19,6 @@ import { holdsTime } from "../local/compare.ts";
 import type { Remark } from "./planned_file.ts";
 
 export type Metadata = Pick<Entry, "mode" | "uid" | "gid" | "mtime" | "attributes">;
-
-export const ACCESS_ACL = "system.posix_acl_access";
-export const DEFAULT_ACL = "system.posix_acl_default";
 
 /** Both are null on Windows. */
 export const USER = Deno.uid();

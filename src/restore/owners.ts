@@ -1,19 +1,15 @@
 // Entries hold owners by number, and on another machine the same number may be someone else.
-import { Buffer } from "node:buffer";
 import { UsageError } from "../base/errors.ts";
 import { formatCount, printable } from "../base/text.ts";
 import { accountId, type AccountKind, accountName } from "../files/accounts.ts";
+import { mapAclIds } from "../files/acl.ts";
 import type { OwnerNames } from "../format/backup_rules.ts";
 import type { Entry } from "../format/entry.ts";
-import { ACCESS_ACL, DEFAULT_ACL, KEEP_OWNER, USER } from "./metadata.ts";
+import { KEEP_OWNER, USER } from "./metadata.ts";
 import type { RestoreReport } from "./report.ts";
 
 export type OwnerPolicy = "name" | "number" | "none";
 
-const ACL_HEADER_BYTES = 4;
-const ACL_ENTRY_BYTES = 8;
-/** By the tag of an ACL's entry. The other tags name nobody. */
-const ACL_KINDS: Record<number, AccountKind | undefined> = { 2: "user", 8: "group" };
 const DISAGREEMENTS_SHOWN = 10;
 
 /** A user or group of the snapshot, as this machine sees it. */
@@ -34,21 +30,6 @@ function disagrees({ id, idHere = id, otherHere }: Account): boolean {
 function describe({ kind, id, name, idHere, otherHere }: Account): string {
   const here = idHere === undefined ? `unknown here, where ${id} is ${otherHere}` : `${idHere} here`;
   return printable(`${kind} ${name} is ${id} in the snapshot, but ${here}`);
-}
-
-/** Returns the ACL with other numbers in it. An entry whose number becomes `KEEP_OWNER` is dropped. */
-function mapAcl(value: string, map: (kind: AccountKind, id: number) => number): string {
-  const bytes = Buffer.from(value, "base64");
-  if (bytes.length % ACL_ENTRY_BYTES !== ACL_HEADER_BYTES) return value;
-  const entries: Buffer[] = [];
-  for (let at = ACL_HEADER_BYTES; at < bytes.length; at += ACL_ENTRY_BYTES) {
-    const entry = bytes.subarray(at, at + ACL_ENTRY_BYTES);
-    const kind = ACL_KINDS[entry.readUInt16LE(0)];
-    if (kind) entry.writeUInt32LE(map(kind, entry.readUInt32LE(4)), 4);
-    if (!kind || entry.readUInt32LE(4) !== KEEP_OWNER) entries.push(entry);
-  }
-  entries.sort((a, b) => a.readUInt16LE(0) - b.readUInt16LE(0) || a.readUInt32LE(4) - b.readUInt32LE(4));
-  return Buffer.concat([bytes.subarray(0, ACL_HEADER_BYTES), ...entries]).toString("base64");
 }
 
 /** Gives entries the owners that they are to have on this machine. */
@@ -101,9 +82,10 @@ export class Owners {
   #map(entry: Entry, map: (kind: AccountKind, id: number) => number): Entry {
     const [uid, gid] = [map("user", entry.uid), map("group", entry.gid)];
     if (!entry.attributes) return uid === entry.uid && gid === entry.gid ? entry : { ...entry, uid, gid };
-    const attributes = entry.attributes.map(([name, value]) =>
-      [name, name === ACCESS_ACL || name === DEFAULT_ACL ? mapAcl(value, map) : value] as const
-    );
+    const attributes = mapAclIds(entry.attributes, (kind, id) => {
+      const mapped = map(kind, id);
+      return mapped === KEEP_OWNER ? undefined : mapped;
+    });
     return { ...entry, uid, gid, attributes };
   }
 

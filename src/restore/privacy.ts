@@ -1,8 +1,9 @@
 // A file of mode 644 is private if a folder above it has mode 700. Where the target has that folder already, more
 // open and with a mode of its own, what is restored into it has to keep the other users out by itself.
+import { ACCESS_ACL } from "../files/acl.ts";
 import type { FileStat } from "../files/file_system.ts";
 import type { Entry } from "../format/entry.ts";
-import { ACCESS_ACL, USER } from "./metadata.ts";
+import { USER } from "./metadata.ts";
 import type { Audience } from "./planned_file.ts";
 
 type Permissions = Pick<FileStat, "mode" | "gid">;

@@ -52,47 +52,57 @@ async function served(box, request = {}, options = {}) {
 
 const archive = (box, name = "n") => box.call(archiveBackup, { name, operands: [box.source], force: true });
 
-testWith([...NEEDS, "setfacl", "getfattr"], "a mounted snapshot is the source, and a signal unmounts it", async () => {
-  const many = Array.from({ length: 300 }, (_, at) => [`many/${at}`, `${at}`]);
-  using box = new Sandbox({
-    ...Object.fromEntries(many),
-    ...{ large: seededBytes(5 << 20), "d/a": "a", empty: "", none: null, link: { link: "d/é" } },
-  });
-  shell(
-    `cd "$1"; ln d/a second; echo x > $'byte\\xff'; mkfifo pipe; mknod device c 300 70000; truncate -s 5G holes
+testWith(
+  [...NEEDS, "setfacl", "getfattr"],
+  "a mounted snapshot is the source, and a signal unmounts it",
+  async () => {
+    const many = Array.from({ length: 300 }, (_, at) => [`many/${at}`, `${at}`]);
+    using box = new Sandbox({
+      ...Object.fromEntries(many),
+      ...{ large: seededBytes(5 << 20), "d/a": "a", empty: "", none: null, link: { link: "d/é" } },
+    });
+    shell(
+      `cd "$1"; ln d/a second; echo x > $'byte\\xff'; mkfifo pipe; mknod device c 300 70000; truncate -s 5G holes
     echo end >> holes; chown 12:34 d/a; chmod 4751 large; setfattr -n user.note -v 0x00ff large
     setfacl -m u:12:r empty; touch -d '1960-01-01 01:02:03.123456789' d; touch -d 2200-01-01 empty`,
-    box.source,
-  );
-  await box.archive(["--name", "nas:/srv/data"]);
-  await using mounted = await started(box);
-  const latest = `${mounted.folder}/nas_srv_data/latest`;
-  const details = (root) =>
-    shell(
-      `cd "$1"; find . -printf '%p %y %m %U:%G %T@ %l\\n' ! -type d -printf '%p %s %n\\n' | sort
-      getfattr -dm - large empty; stat -c %t:%T device; tail -c 9 holes; [ d/a -ef second ]`,
-      root,
+      box.source,
     );
-  assert.equal(details(latest), details(box.source));
-  shell('diff -r --no-dereference -x holes -x pipe -x device "$1/" "$2" >&2', latest, box.source);
-  assert.match(shell('touch "$1/new" 2>&1 || true', latest), /Read-only/);
-  using _busy = Deno.openSync(`${latest}/large`);
-  assert.equal(await mounted.end("SIGINT"), 0);
-  assert.ok(!isMounted(mounted.folder));
-});
+    await box.archive(["--name", "nas:/srv/data"]);
+    await using mounted = await started(box);
+    const latest = `${mounted.folder}/nas_srv_data/latest`;
+    const details = (root) =>
+      shell(
+        `cd "$1"; find . -printf '%p %y %m %U:%G %T@ %l\\n' ! -type d -printf '%p %s %n\\n' | sort
+      getfattr -dm - large empty; stat -c %t:%T device; tail -c 9 holes; [ d/a -ef second ]`,
+        root,
+      );
+    assert.equal(details(latest), details(box.source));
+    shell('diff -r --no-dereference -x holes -x pipe -x device "$1/" "$2" >&2', latest, box.source);
+    assert.match(shell('touch "$1/new" 2>&1 || true', latest), /Read-only/);
+    const { stdout } = await box.firn(["archive", box.root, "--dry-run", "--exclude", "/source"]);
+    assert.match(stdout, /`firn mount` shows backups there:\s+mnt/);
+    using _busy = Deno.openSync(`${latest}/large`);
+    assert.equal(await mounted.end("SIGINT"), 0);
+    assert.ok(!isMounted(mounted.folder));
+  },
+);
 
-testWith([...NEEDS, "setpriv"], "only --allow-other lets others in, and kill -9 leaves no dead mount", async () => {
-  using box = new Sandbox({ open: "open", closed: "closed" });
-  shell('chmod 755 "$1" "$2"; chmod 600 "$2/closed"', box.root, box.source);
-  await box.archive();
-  for (const [flags, seen] of [[[], ""], [["--allow-other"], "open"]]) {
-    await using mounted = await started(box, "--snapshot", "latest", ...flags);
-    assert.deepEqual(describeTree(mounted.folder), describeTree(box.source));
-    assert.equal(shell(`${AS_NOBODY} cat "$1/open" "$1/closed" || true`, mounted.folder), seen);
-    await mounted.end("SIGKILL");
-    for (let tries = 0; isMounted(mounted.folder); await sleep(10)) assert.ok(++tries < 500);
-  }
-});
+testWith(
+  [...NEEDS, "setpriv"],
+  "only --allow-other lets others in, and kill -9 leaves no dead mount",
+  async () => {
+    using box = new Sandbox({ open: "open", closed: "closed" });
+    shell('chmod 755 "$1" "$2"; chmod 600 "$2/closed"', box.root, box.source);
+    await box.archive();
+    for (const [flags, seen] of [[[], ""], [["--allow-other"], "open"]]) {
+      await using mounted = await started(box, "--snapshot", "latest", ...flags);
+      assert.deepEqual(describeTree(mounted.folder), describeTree(box.source));
+      assert.equal(shell(`${AS_NOBODY} cat "$1/open" "$1/closed" || true`, mounted.folder), seen);
+      await mounted.end("SIGKILL");
+      for (let tries = 0; isMounted(mounted.folder); await sleep(10)) assert.ok(++tries < 500);
+    }
+  },
+);
 
 testWith(NEEDS, "each backup has a folder, with its snapshots by date", async () => {
   using box = await new MemoryBox({ file: "1" }).init();
@@ -107,30 +117,39 @@ testWith(NEEDS, "each backup has a folder, with its snapshots by date", async ()
   assert.equal(await mounted.run("cat a_b/latest/file a_b_*/latest/file"), "221");
 });
 
-testWith(NEEDS, "a file that is lost or in the Archive tier fails with its reason, and nothing is requested", async () => {
-  using box = await new MemoryBox({ lost: "lost" }).init({ hasTiers: true }, "archive");
-  await archive(box);
-  const [first] = box.names("data/");
-  box.write({ cold: "cold" });
-  await archive(box);
-  box.lose(first);
-  const operations = new Set();
-  await using mounted = await served(box, { snapshot: "latest" }, { hook: ({ operation }) => void operations.add(operation) });
-  assert.equal((await mounted.run("cat cold lost cold")).match(/Input\/output error/g).length, 3);
-  assert.deepEqual(box.warnings.map((line) => /^Cannot read (\w+):.*?(Archive tier|No pack)/i.exec(line)?.[1]), ["cold", "lost"]);
-  assert.deepEqual([...operations].filter((operation) => !/^(list|read)/.test(operation)), []);
-});
+testWith(
+  NEEDS,
+  "a file that is lost or in the Archive tier fails with its reason, and nothing is requested",
+  async () => {
+    using box = await new MemoryBox({ lost: "lost" }).init({ hasTiers: true }, "archive");
+    await archive(box);
+    const [first] = box.names("data/");
+    box.write({ cold: "cold" });
+    await archive(box);
+    box.lose(first);
+    const operations = new Set();
+    await using mounted = await served(box, { snapshot: "latest" }, {
+      hook: ({ operation }) => void operations.add(operation),
+    });
+    assert.equal((await mounted.run("cat cold lost cold")).match(/Input\/output error/g).length, 3);
+    assert.deepEqual(
+      box.warnings.map((line) => /^Cannot read (\w+):.*?(Archive tier|No pack)/i.exec(line)?.[1]),
+      ["cold", "lost"],
+    );
+    assert.deepEqual([...operations].filter((operation) => !/^(list|read)/.test(operation)), []);
+  },
+);
 
 testWith(NEEDS, "a mount outlasts an outage and a prune, and then shows the new snapshot", async () => {
-  using box = await new MemoryBox({ stays: "stays", goes: seededBytes(50_000) }).init();
-  await archive(box);
+  using box = await new MemoryBox({ stays: "stays", more: "more", goes: seededBytes(50_000) }).init();
+  const { snapshot } = await archive(box);
   let isDown = false;
   const hook = () => {
     if (isDown) throw new StoreError("unreachable", "The store is down.");
   };
   await using mounted = await served(box, {}, { hook });
   const first = await mounted.run("readlink n/latest");
-  assert.equal(await mounted.run("ls n/latest/"), "goes\nstays");
+  assert.equal(await mounted.run("ls n/latest/"), "goes\nmore\nstays");
   isDown = true;
   assert.match(await mounted.run("cat n/latest/stays"), /Input\/output error/);
   assert.match(box.warnings[0], /stays: The store is down/);
@@ -139,7 +158,7 @@ testWith(NEEDS, "a mount outlasts an outage and a prune, and then shows the new 
   const packs = box.names("data/");
   Deno.removeSync(`${box.source}/goes`);
   await archive(box);
-  await box.call(forget, { keepLast: 1 });
+  await box.call(forget, { snapshots: [snapshot.id] });
   await box.call(prune, { grace: 0, nothingRunning: true });
   assert.deepEqual(box.names("data/").filter((name) => packs.includes(name)), []);
   assert.equal(await mounted.run(`cat n/${first}/stays`), "stays");

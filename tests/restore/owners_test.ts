@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { existsSync } from "node:fs";
+import { archiveBackup } from "../../src/api/archive.ts";
 import { accountId } from "../../src/files/accounts.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { testWith } from "../support/needs.ts";
@@ -57,4 +58,12 @@ testWith(["root"], "root has to choose when names and numbers disagree", async (
     const again = await t.restore({ snapshot, target, owners, paths: ["free", "shared"] });
     assert.deepEqual([again.identical, again.metadataOnly], [2, 0], owners);
   }
+});
+
+testWith(["root"], "a snapshot names the users that only an ACL mentions", async () => {
+  using t = await inProcess({ file: "x" });
+  const user = accountId("user", "daemon");
+  openFileSystem().metadata(`${t.box.source}/file`).setAttribute(ACL, Buffer.from(acl(user), "base64"));
+  const { snapshot } = await t.box.call(archiveBackup, { name: "n", operands: [t.box.source] });
+  assert.equal(snapshot.owners.users[user], "daemon");
 });

@@ -1,7 +1,7 @@
 // Where file systems are mounted in the source, and where they were. A disk that has gone is not a deletion.
 import { type FileStat, type FileSystem, unlessFileError } from "../../files/file_system.ts";
 import { baseName, foldersUpFrom, parentPath, type RelativePath, ROOT } from "../../files/names.ts";
-import { KERNEL_TYPES, volumeType } from "../../files/remote_types.ts";
+import { isFirnMount, KERNEL_TYPES, volumeType } from "../../files/remote_types.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { SkippedMount } from "../report.ts";
 import type { RuledFolder } from "./exclusions.ts";
@@ -73,6 +73,7 @@ export class Mounts {
   ): SkippedMount["reason"] | undefined {
     if (!isMountPoint(parent, stat)) return undefined;
     if (stat.volume !== parent.volume && parent.rules.filter.stopsAtMount(path)) return "one-file-system";
+    if (isFirnMount(this.source.locate(path))) return "firn";
     return KERNEL_TYPES.has(volumeType(this.source.locate(path))) ? "kernel" : undefined;
   }
 

@@ -37,6 +37,7 @@ import {
 const SKIPPED_BECAUSE = {
   "one-file-system": "what is in it is on another file system (--one-file-system)",
   "kernel": "what is in it is made up by the kernel",
+  "firn": "what is in it is a backup already (firn mount)",
 };
 
 const LISTED_PATH_MISSING = "It is among the paths to back up, but does not exist";

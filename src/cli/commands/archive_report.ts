@@ -22,6 +22,7 @@ const MOUNTS_SHOWN = 20;
 const SKIPPED_MOUNTS = {
   "one-file-system": "Skipped because of --one-file-system:",
   "kernel": "Skipped because the kernel makes up their files:",
+  "firn": "Skipped because `firn mount` shows backups there:",
 };
 
 function heading({ name, dryRun, status, snapshot }: ArchivedBackup): string {

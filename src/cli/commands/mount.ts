@@ -25,7 +25,10 @@ export const define: Define = (command, session) => {
     "firn mount ~/backups --repo /mnt/backup/firn",
     "firn mount /mnt/june --name photos --snapshot 2026-06",
   ], async (flags, [folder]) => {
-    await runJob(session, { ...flags, workers: 1 }, (...job) => mount(...job, { ...flags, folder }), { onEvent, baseMemory: UPKEEP_MEMORY });
+    await runJob(session, { ...flags, workers: 1 }, (...job) => mount(...job, { ...flags, folder }), {
+      onEvent,
+      baseMemory: UPKEEP_MEMORY,
+    });
     return EXIT.ok;
   });
 };
