@@ -5,8 +5,10 @@ import { noDamage } from "../maintain/check/damage.ts";
 import { PackHealth } from "../maintain/check/pack_health.ts";
 import type { Problem } from "../maintain/check/problems.ts";
 import { withFreshRepository } from "../maintain/fresh_repository.ts";
+import type { SecondCopy } from "../maintain/repair/from_copy.ts";
 import { repairDamage, type Repairs } from "../maintain/repair/repair.ts";
 import type { View } from "../repository/repository.ts";
+import { listSnapshots } from "../repository/snapshots.ts";
 import type { Retrieval } from "../retrieval/retrieval.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import {
@@ -20,6 +22,7 @@ import {
 } from "./damage.ts";
 import type { JobContext } from "./job.ts";
 import type { Connection } from "./open.ts";
+import { besideRepository, withOtherRepository } from "./other_repository.ts";
 import type { Outcome } from "./outcome.ts";
 import { type RetrievalState, retrievalState, retrieving } from "./retrieval.ts";
 
@@ -68,13 +71,38 @@ function resultOf(
   const isPartial = !remaining.every(isLostSnapshot) || (hasLoss && !accepted && !mayYetFind) ||
     (left["at-risk"] > 0 && !waits && !dryRun);
   const outcome = isPartial ? "partial" : waits ? "offline" : "success";
-  const hasActed = accepted || mends.length + replaced.salvaged + replaced.cache + replaced.source > 0;
+  const hasActed = accepted ||
+    mends.length + replaced.salvaged + replaced.cache + replaced.source + replaced.copy > 0;
   return {
     ...{ ...repairs, outcome, dryRun, repairedFiles, lostFiles, hasLostSnapshots, retrieval },
     status: outcome !== "success" ? outcome : hasActed ? "repaired" : "unchanged",
     hadSource: request.from !== undefined,
     counts: { lost: left.lost, atRisk: left["at-risk"], accepted: left.accepted },
   };
+}
+
+/** Opens the copy that `--from-repo` names, if any. */
+async function withCopy<Result>(
+  context: JobContext,
+  connection: Connection,
+  request: RepairRequest,
+  job: (copy?: SecondCopy) => Promise<Result>,
+): Promise<Result> {
+  const { fromRepo: repo, fromPassphraseFile: passphraseFile, fromEnvFile: envFile, smallFileSize } = request;
+  if (repo === undefined) return await job();
+  const passphrase = !request.fromNoPassphrase;
+  const other = besideRepository(connection, { repo, passphraseFile, envFile, passphrase });
+  return await withOtherRepository(context, other, { retrieval: request }, async (repository, terms) => {
+    repository.keys.requireFullKey("repair from this copy");
+    const { snapshots } = await listSnapshots(repository);
+    const view = await repository.view();
+    return await retrieving(
+      view,
+      terms,
+      ["repair-from"],
+      (retrieval) => job({ view, snapshots, retrieval, smallFileSize }),
+    );
+  });
 }
 
 /** Mends a repository. It deletes no snapshot and no pack. */
@@ -88,24 +116,35 @@ export async function repair(
     folder: existingFolder("--from", folder),
     force: true,
   });
-  const run = async (cached: View, fresh: View, retrieval: Retrieval): Promise<RepairResult> => {
+  const run = async (
+    cached: View,
+    fresh: View,
+    retrieval: Retrieval,
+    copy?: SecondCopy,
+  ): Promise<RepairResult> => {
     using scratch = fresh.local.newScratch();
     const history = readData ? await readCheckHistory(fresh) : undefined;
     const repairs = await repairDamage(fresh, cached, {
-      ...{ ...context, scratch, retrieval, tier, acceptLoss, dryRun },
+      ...{ ...context, scratch, retrieval, copy, tier, acceptLoss, dryRun },
       health: new PackHealth(fresh, context.workers, !dryRun),
       source: from && openSourceFolder(context, fresh, from),
       reading: history && { share: percentToRead(readData), lastRead: history.lastRead, retrieval, dryRun },
     });
     if (history && !dryRun) await recordCheck(fresh, history);
     warnOfProblems((message) => context.emit({ kind: "warning", message }), repairs.remaining, listLimit);
-    return resultOf(repairs, retrievalState(retrieval), request);
+    return resultOf(
+      repairs,
+      retrievalState(copy?.retrieval.quote.bytes && !retrieval.pending ? copy.retrieval : retrieval),
+      request,
+    );
   };
   return await connection.withRepository(context, { retrieval: request }, (repository, terms) => {
     repository.keys.requireFullKey("repair");
-    return withFreshRepository(
-      repository,
-      (fresh, cached) => retrieving(fresh, terms, ["repair"], (retrieval) => run(cached, fresh, retrieval)),
-    );
+    return withCopy(context, connection, request, (copy) =>
+      withFreshRepository(
+        repository,
+        (fresh, cached) =>
+          retrieving(fresh, terms, ["repair"], (retrieval) => run(cached, fresh, retrieval, copy)),
+      ));
   });
 }

@@ -156,9 +156,9 @@ export const COMMAND_GROUPS = {
     ...CONNECTION,
   ],
   "key list": WHOLE_REPOSITORY,
-  "key add": [table.NEW_PASSPHRASE, table.NEW_KEY, ...WHOLE_REPOSITORY],
+  "key add": [table.NEW_PASSPHRASE, table.KEY_LABEL, table.NEW_KEY, ...WHOLE_REPOSITORY],
   "key remove": WHOLE_REPOSITORY,
-  "key passwd": [table.NEW_PASSPHRASE, ...WHOLE_REPOSITORY],
+  "key passwd": [table.NEW_PASSPHRASE, table.KEY_LABEL, ...WHOLE_REPOSITORY],
   "key export": WHOLE_REPOSITORY,
   "key import": [table.NEW_PASSPHRASE, table.NO_PASSPHRASE, ...WHOLE_REPOSITORY],
   "run": [

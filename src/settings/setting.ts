@@ -27,7 +27,9 @@ export type ValueKind =
   /** A line that firn has the shell run. */
   | "shell"
   | "schedule"
-  | "webhook";
+  | "webhook"
+  /** A location, or a table of settings for one. It may hold a passphrase command. */
+  | "destination";
 
 export interface ValueType<Value> {
   kind: ValueKind;
@@ -124,7 +126,7 @@ export function isPathSetting({ kind }: Setting): boolean {
 
 /** Returns whether the value is a command that firn runs. A form must never set such a setting. */
 export function isCommandSetting({ kind }: Setting): boolean {
-  return kind === "program" || kind === "shell";
+  return kind === "program" || kind === "shell" || kind === "destination";
 }
 
 export function helpOf(row: Setting, command: string): string {

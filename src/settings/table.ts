@@ -468,6 +468,24 @@ export const COMPARING = group("Comparing with the source", {
 });
 
 export const REPAIRING = group("Options", {
+  "from-repo": setting(
+    valueType("location", "location"),
+    "take what is lost from this copy of the repository",
+    {
+      only: "flag",
+      secret: true,
+    },
+  ),
+  "from-passphrase-file": setting(
+    FILE,
+    "read the copy's passphrase from a file (default: this repository's)",
+    FLAG_ONLY,
+  ),
+  "from-no-passphrase": setting(TOGGLE, "the copy has no passphrase", {
+    only: "flag",
+    excludes: ["from-passphrase-file"],
+  }),
+  "from-env-file": setting(FILE, "read the copy's credentials from this file of variables", FLAG_ONLY),
   "accept-loss": setting(
     TOGGLE,
     "give up what stays lost, so that check passes and prune may run",
@@ -495,7 +513,43 @@ export const COPYING = group("Destination", {
 
 // Unattended runs
 
+const { "cache-dir": _cache, config: _config, ...REACHING } = REPOSITORY.rows;
+
+/** Their rows are the keys of one destination of `copy-to`. */
+export const DESTINATION_GROUPS = [
+  group("Destination", REACHING),
+  NO_PASSPHRASE,
+  NETWORK,
+  CREATING,
+  group("Destination", {
+    "new-secrets": COPYING.rows["new-secrets"],
+    "tier": STORING.rows.tier,
+    "parity": STORING.rows.parity,
+    "max-cost": RETRIEVAL.rows["max-cost"],
+    "grace": PRUNING.rows.grace,
+    "max-dead": PRUNING.rows["max-dead"],
+  }),
+  RETENTION,
+  FORGETTING,
+] as const;
+
+type DestinationRows = AllOf<typeof DESTINATION_GROUPS[number]["rows"]>;
+
+/** The values of one destination, by key. */
+export type Destination = { [Name in keyof DestinationRows]?: ValueOf<DestinationRows[Name]> } & {
+  repo: string;
+};
+
 export const UNATTENDED = group("Unattended runs", {
+  "copy-to": setting(
+    many<Destination>({ kind: "destination" }),
+    "repositories to copy the backup to after each run",
+    {
+      only: "config",
+      secret: true,
+      guesses: ["copy", "mirror", "replicate"],
+    },
+  ),
   "before": setting(PROGRAM, "run this before each archive", { only: "config", secret: true }),
   "after": setting(PROGRAM, "run this after each archive", { only: "config", secret: true }),
   "hook-timeout": setting(DURATION, "how long before and after may take", { only: "config", default: "4h" }),
@@ -603,6 +657,14 @@ export const NEW_PASSPHRASE = group("Options", {
   "new-passphrase-file": setting(
     FILE,
     "read the new passphrase from a file (FIRN_NEW_PASSPHRASE holds it directly)",
+    FLAG_ONLY,
+  ),
+});
+
+export const KEY_LABEL = group("Options", {
+  "label": setting(
+    valueType("text", "text", parseLabel),
+    "whose key it is, as `firn key list` will show",
     FLAG_ONLY,
   ),
 });

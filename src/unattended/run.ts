@@ -1,5 +1,5 @@
 // What firn does by itself, from the config file. This file runs one job of a backup with all that the file puts
-// around it: the before and after commands, retention and the webhooks (notify/). schedule/ decides when, and
+// around it: the before and after commands, copies, retention and the webhooks (notify/). schedule/ decides when, and
 // update/ replaces the program.
 import { archiveBackup, type ArchivedBackup } from "../api/archive.ts";
 import type { ArchiveRequest } from "../api/archive_request.ts";
@@ -27,6 +27,7 @@ import { createFromEnvironment } from "../settings/environment.ts";
 import { settingsToRecord } from "../settings/config/recorded.ts";
 import { type MergedValues, mergeSettings } from "../settings/merge.ts";
 import { pathsOf } from "../settings/source_paths.ts";
+import type { CopyStep } from "./copy_to.ts";
 import { messageFor } from "./notify/message.ts";
 import { Notifier } from "./notify/notifier.ts";
 
@@ -53,6 +54,7 @@ export interface BackupRequest {
 /** The results of the steps that came to an end. */
 interface Steps {
   archive?: { request: ArchiveRequest; result: ArchivedBackup; milliseconds: number };
+  copies?: CopyStep[];
   retention?: ForgetResult;
   check?: CheckResult;
   prune?: PruneResult;
@@ -103,13 +105,19 @@ class StepRunner {
   ) {}
 
   get account(): RunAccount {
-    const { archive, retention, check, prune } = this.steps;
+    const { archive, copies = [], retention, check, prune } = this.steps;
     const error = this.failures.at(-1)?.error;
     if (error) {
       const problem = this.failures.map(({ error }) => error.message).join("\n");
       return { outcome: "failure", summary: { status: "failed", error }, problem };
     }
-    const outcomes = [archive?.result, retention, check, prune].map((result) => result?.outcome);
+    const outcomes = [
+      archive?.result,
+      ...copies.flatMap((step) => [step.copy, step.retention]),
+      retention,
+      check,
+      prune,
+    ].map((result) => result?.outcome);
     return { outcome: WORST_FIRST.find((outcome) => outcomes.includes(outcome)) ?? "success", summary: {} };
   }
 
@@ -144,6 +152,8 @@ class StepRunner {
     }
     // A step that fails once the snapshot is safe fails the run, but must not hide that snapshot.
     const failLate = (thrown: unknown): void => this.#fail(this.#failureOf(thrown));
+    // Before retention, so that the destinations get the snapshots that this repository is about to forget.
+    await this.#copy().catch(failLate);
     await this.#retain().catch(failLate);
     const interrupt = this.watcher.signal.aborted ? this.failures.at(-1) : undefined;
     await this.#hook("after", interrupt?.exitCode ?? EXIT_CODES[this.account.outcome]).catch(failLate);
@@ -166,6 +176,22 @@ class StepRunner {
     const started = clock();
     const result = await this.#job((context) => archiveBackup(context, connection, request));
     this.steps.archive = { request, result, milliseconds: clock() - started };
+  }
+
+  async #copy(): Promise<void> {
+    const { request: { config: { directory }, backup }, values, connection, steps } = this;
+    const { snapshot, machine } = steps.archive!.result;
+    const subject = { backup, values, directory, machine: snapshot ? machineOf(snapshot) : machine };
+    for (const destination of backup.settings["copy-to"] ?? []) {
+      const { copyTo } = await import("./copy_to.ts");
+      const step = await this.#job(
+        (context) => copyTo(context, connection, destination, subject),
+        UPKEEP_MEMORY,
+      );
+      (steps.copies ??= []).push(step);
+      if (step.failure) this.#fail(step.failure);
+      if (this.watcher.signal.aborted) return;
+    }
   }
 
   async #retain(): Promise<void> {

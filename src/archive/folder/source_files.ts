@@ -78,9 +78,14 @@ export class SourceFiles {
 }
 
 /** Returns what a pointer makes of a path that has no file. */
-export function standIn(path: RelativePath, { entry, fault }: PointerReading): Item<never> | undefined {
+export function standIn(
+  path: RelativePath,
+  { entry, fault, claim }: PointerReading,
+): Item<never> | undefined {
   if (entry) return { type: "entry", path, entry: { ...entry, name: baseName(path), cloudOnly: true } };
-  return fault === undefined ? undefined : { type: "unreadable", path, reason: `Its pointer ${fault}` };
+  return fault === undefined
+    ? undefined
+    : { type: "unreadable", path, reason: `Its pointer ${fault}`, claim };
 }
 
 // Arius, another archiver, leaves NAME.pointer.arius in place of a file that it has moved to its own store.

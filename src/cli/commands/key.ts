@@ -22,15 +22,16 @@ import { ask, canAsk } from "../terminal/prompts.ts";
 
 const MAX_SHEET_BYTES = 64 * KiB;
 const SAME_SECRETS =
-  "The repository's secrets stay the same: whoever kept a copy of the old key can still use it.";
+  "The repository's secrets stay the same: whoever kept a copy of the old key can still use it. If it has " +
+  "leaked, move your history to new secrets with `firn copy --to NEW --new-secrets`.";
 
 async function list(session: Session, flags: SettingsOf<"key list">): Promise<number> {
   const keys = await runJob(session, flags, listKeys);
-  const rows = keys.map(({ id, access, created, passphrase, current }) => [
+  const rows = keys.map(({ id, access, created, passphrase, current, label }) => [
     shortId(id),
     access,
     created ? formatTime(created) : "",
-    [passphrase === false && "no passphrase", current && "in use"].filter(Boolean).join(", "),
+    [label, passphrase === false && "no passphrase", current && "in use"].filter(Boolean).join(", "),
   ]);
   session.output.listing([{ status: "ok", keys }], formatTable(rows, "llll"));
   return EXIT.ok;
@@ -150,7 +151,10 @@ export const define: Define = (command, session) => {
   setAction<SettingsOf<"key add">>(
     subcommand("add", "Add a key with a passphrase of its own."),
     session,
-    ["firn key add", "firn key add --write-only --new-passphrase-file ci-passphrase.txt"],
+    [
+      'firn key add --label "office laptop"',
+      "firn key add --write-only --label ci --new-passphrase-file ci-passphrase.txt",
+    ],
     (flags) => add(session, flags),
   );
   setAction<SettingsOf<"key remove">>(
@@ -160,7 +164,11 @@ export const define: Define = (command, session) => {
     (flags, [id]) => remove(session, flags, id),
   );
   setAction<SettingsOf<"key passwd">>(
-    subcommand("passwd", "Change the passphrase of the key in use, or set one."),
+    subcommand(
+      "passwd",
+      "Change the passphrase of the key in use, or set one. The secrets stay the same: after a leak, use " +
+        "`firn copy --new-secrets`.",
+    ),
     session,
     ["firn key passwd", "firn key passwd --passphrase-file old.txt --new-passphrase-file new.txt"],
     (flags) => passwd(session, flags),

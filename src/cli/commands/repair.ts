@@ -21,6 +21,7 @@ export const define: Define = (command, session) => {
   setAction<RepairRequest>(command, session, [
     "firn repair --dry-run",
     "firn repair --from ~/photos",
+    "firn repair --from-repo /mnt/usb/firn",
     "# When no copy is left anywhere:",
     "firn repair --accept-loss",
   ], async (flags) => printReport(session, await repairAndReport(session, flags)));

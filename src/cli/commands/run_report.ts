@@ -3,11 +3,13 @@ import { archiveJson } from "../../api/archive.ts";
 import type { Caller } from "../../api/open.ts";
 import type { Failure } from "../../api/outcome.ts";
 import type { PathEvent } from "../../archive/report.ts";
+import type { CopyStep } from "../../unattended/copy_to.ts";
 import type { BackupRun, Runner } from "../../unattended/run.ts";
 import type { Session } from "../command.ts";
 import type { Output } from "../terminal/output.ts";
 import { archiveLines, showArchivedPath, shownOn } from "./archive_report.ts";
 import { checkReport, listLimit } from "./check_report.ts";
+import { copyReport } from "./copy_report.ts";
 import { forgetReport } from "./forget_report.ts";
 import { pruneReport } from "./prune_report.ts";
 
@@ -35,7 +37,7 @@ export function showBackupEvent(
 
 function stepsReport(
   { flags }: Output,
-  { archive, retention, check, prune, failure }: BackupRun,
+  { archive, copies, retention, check, prune, failure }: BackupRun,
 ): StepsReport {
   if (check) return checkReport(check, flags);
   if (prune) return pruneReport(prune);
@@ -44,9 +46,28 @@ function stepsReport(
     archiveJson(archive.result),
     archiveLines(archive.request, archive.result, archive.milliseconds),
   ];
-  if (!retention) return { json, lines };
-  const forgot = forgetReport(retention, !flags.verbose);
-  return { json: { ...json, retention: forgot.json }, lines: [...lines, "", ...forgot.lines] };
+  const forgot = retention && forgetReport(retention, !flags.verbose);
+  const copied = copies?.map((step) => copyStepReport(step, flags));
+  return {
+    json: { ...json, retention: forgot?.json, copies: copied?.map(({ json }) => json) },
+    lines: [
+      ...lines,
+      ...[forgot ?? [], copied ?? []].flat().flatMap(({ lines }) => lines.length > 0 ? ["", ...lines] : []),
+    ],
+  };
+}
+
+function copyStepReport(
+  { destination, copy, retention, failure }: CopyStep,
+  flags: Output["flags"],
+): StepsReport {
+  const copied = copy && copyReport(copy, flags);
+  const forgot = retention && forgetReport(retention, !flags.verbose);
+  const failed = failure && { status: failure.status, error: failure.error };
+  return {
+    json: { destination, ...copied?.json, retention: forgot?.json, ...failed },
+    lines: [...copied?.lines ?? [], ...forgot?.lines ?? []],
+  };
 }
 
 export function backupReport(

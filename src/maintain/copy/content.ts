@@ -1,44 +1,23 @@
 // Brings the file content of trees to the destination: first a plan of what it lacks, then the price, then the bytes.
-import { MiB, totalLength } from "../../base/buffers.ts";
+import { totalLength } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
-import { type Context, startPhase } from "../../base/context.ts";
-import { DamageError } from "../../base/errors.ts";
-import type { DiskList, DiskMap, DiskSet, Scratch } from "../../base/scratch.ts";
+import { startPhase } from "../../base/context.ts";
+import type { DiskList, DiskMap, DiskSet } from "../../base/scratch.ts";
 import type { ChunkRef } from "../../format/bundle.ts";
-import { MIN_CHUNK_BYTES } from "../../format/chunker.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { LocalChunks } from "../../local/find_chunks.ts";
 import { isOffline } from "../../repository/index/chunk_index.ts";
-import { ChunkCache } from "../../repository/read/chunk_cache.ts";
 import { FetchPlan, plannedPackReader } from "../../repository/read/fetch_plan.ts";
 import type { PackNeed } from "../../repository/read/frame_runs.ts";
-import type { View } from "../../repository/repository.ts";
 import type { Lane } from "../../repository/write/chunk_stream.ts";
-import { PendingError } from "../../retrieval/options.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
-import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";
 import { copyTasks } from "./frame_tasks.ts";
 import { moveFrames } from "./move_frames.ts";
-import type { Output } from "./output.ts";
-import { type Recutter, type Translation, unlessDamage } from "./translation.ts";
-
-const OPEN_FRAME_BYTES = 24 * MiB;
-const NOT_STORED = "No pack holds its content.";
-
-export interface Route extends Context {
-  source: View;
-  destination: View;
-  /** The source's. */
-  retrieval: Retrieval;
-  translation: Translation;
-  output: Output;
-  scratch: Scratch;
-  /** A folder that may hold what the source has only in the Archive tier, or has lost. */
-  from?: string;
-  dryRun?: boolean;
-}
+import { recutFiles } from "./recut_files.ts";
+import { type Loss, NOT_STORED, type Route } from "./route.ts";
+import { unlessDamage } from "./translation.ts";
 
 /** Of the content that the destination lacked, before compression. */
 export interface ContentCounts {
@@ -46,12 +25,6 @@ export interface ContentCounts {
   bytes: number;
   /** The part that came from the folder. */
   localBytes: number;
-}
-
-/** A chunk that the source cannot give. */
-export interface Loss {
-  id: ChunkId;
-  reason: string;
 }
 
 export class ContentCopy {
@@ -93,7 +66,13 @@ export class ContentCopy {
     if (!dryRun) {
       await retrieval.agree();
       if (local) await this.#takeWholeChunks(local);
-      const isRecut = await this.#recutLargeFiles(local);
+      const isRecut = this.#largeFiles.isEmpty || await recutFiles(route, {
+        files: this.#largeFiles.drain().flatMap((files) => files),
+        needs: this.#packsOfPieces,
+        local,
+        laneOf: (id) => this.#laneOf(id),
+        onLoss: ({ content }, loss) => this.losses.set(content!.id, loss),
+      });
       await this.#fetchWholeChunks((name) => isRecut || !this.#packsOfPieces.has(name));
       if (isRecut) { for (const { pack } of this.#packsOfPieces.values()) await retrieval.done(pack); }
     }
@@ -225,71 +204,6 @@ export class ContentCopy {
       const small = this.#fetches.locate(sourceId)?.frame.plainLength !== length;
       await output.write({ chunks: [{ id, bytes, small, lane: this.#laneOf(sourceId) }], spent: [bytes] });
       await pause();
-    }
-  }
-
-  /** A file is cut from start to end, so its packs must all be online. Returns false if they are not yet. */
-  async #recutLargeFiles(local?: LocalChunks): Promise<boolean> {
-    const { source, retrieval, translation, output, scratch, signal, progress } = this.route;
-    if (this.#largeFiles.isEmpty) return true;
-    const readers = new Map<PackName, Promise<PackReader>>();
-    using chunks = new ChunkCache(source, {
-      capacity: OPEN_FRAME_BYTES,
-      copiesOf: (id) => retrieval.states.copiesOf(id),
-      notStored: () => NOT_STORED,
-      // After damage or a prune, a chunk's next copy may lie in a pack that was not priced.
-      sourceOf: (pack) => ({
-        pack,
-        read: async (range) =>
-          (await readers.getOrInsertComputed(
-            pack.name,
-            async () =>
-              retrieval.bringOnline(await retrieval.plan([{ pack, bytes: range.length, reads: 1 }])),
-          ))(pack, range),
-      }),
-    });
-    const sent = scratch.set<ChunkId>();
-    let reading: ChunkId | undefined;
-    const recutter: Recutter = {
-      wasSent: (id) => sent.has(id),
-      read: async (chunk, next) => {
-        signal.throwIfAborted();
-        for (const { id } of [chunk, ...next]) if (!local?.has(id)) chunks.prefetch(id);
-        const bytes = local?.read(chunk.id) ?? await chunks.read(reading = chunk.id);
-        if (bytes.length !== chunk.length) throw new DamageError("A chunk has the wrong length.");
-        reading = undefined;
-        progress.bytes! += bytes.length;
-        return bytes;
-      },
-      store: (id, bytes, origin) => {
-        sent.add(id);
-        const chunk = { id, bytes, lane: this.#laneOf(origin), small: bytes.length < MIN_CHUNK_BYTES };
-        return output.write({ chunks: [chunk], spent: [bytes] });
-      },
-    };
-    try {
-      const packs = [...this.#packsOfPieces.values()];
-      const reader = Promise.resolve(await retrieval.bringOnline({ packs, quote: retrieval.quote }));
-      for (const { pack } of packs) readers.set(pack.name, reader);
-      const pause = pauser(signal);
-      for (const files of this.#largeFiles.drain()) {
-        for (const file of files) {
-          const { id } = file.content!;
-          try {
-            for await (const _ of translation.recut(file, recutter)) await pause();
-          } catch (error) {
-            if (!(error instanceof DamageError)) throw error;
-            this.losses.set(id, { id: reading ?? id, reason: error.message });
-            reading = undefined;
-          }
-        }
-      }
-      return true;
-    } catch (error) {
-      if (error instanceof PendingError) return false;
-      throw error;
-    } finally {
-      await output.flush();
     }
   }
 

@@ -5,8 +5,8 @@
 //   rebuild.ts   builds the listings and chunk lists for it, and finds what could not be brought
 //   place.ts     fits a snapshot into the destination's history; the usual commit then publishes it
 //
-// move_frames.ts and frame_tasks.ts verify each frame on the way, output.ts writes the packs, and translation.ts knows
-// what content is called under other secrets.
+// move_frames.ts and frame_tasks.ts verify each frame on the way, output.ts writes the packs, and under other secrets
+// translation.ts knows what content is called, and recut_files.ts cuts large files anew.
 import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { FirnError } from "../../base/errors.ts";
@@ -20,10 +20,11 @@ import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { WriteOptions } from "../../repository/write/write_packs.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { readAcceptedLoss, recordLoss } from "../accepted_loss.ts";
-import { ContentCopy, type ContentCounts, type Route } from "./content.ts";
+import { ContentCopy, type ContentCounts } from "./content.ts";
 import { Output } from "./output.ts";
 import { Placement } from "./place.ts";
 import { type Rebuilt, TreeRebuilder } from "./rebuild.ts";
+import type { Route } from "./route.ts";
 import { Translation } from "./translation.ts";
 
 /** Each further round means that a prune has deleted what this copy was building on. */

@@ -10,7 +10,7 @@ import { ListingBuilder } from "../../format/listing.ts";
 import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
-import type { Loss, Route } from "./content.ts";
+import type { Loss, Route } from "./route.ts";
 
 const CHUNKS_PER_WRITE = 64;
 

@@ -3,8 +3,8 @@ import { parseLocation } from "../../store/open_store.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { cacheDirectory, canonicalLocation } from "../directories.ts";
 import { mergeSettings } from "../merge.ts";
-import { isPathSetting, type Setting } from "../setting.ts";
-import { configRows, rivalsOf } from "../table.ts";
+import { isPathSetting, type Setting, type SettingRows } from "../setting.ts";
+import { configRows, type Destination, DESTINATION_GROUPS, rivalsOf } from "../table.ts";
 import type { Backup, Config } from "./config.ts";
 import { lineOf, quoteKey } from "./toml.ts";
 import type { Webhook } from "./webhook.ts";
@@ -36,6 +36,15 @@ function shown(row: Setting, value: unknown, written: unknown): unknown {
     }
     case "webhook":
       return (value as Webhook[]).map(({ host, on }) => ({ url: `${host}/${HIDDEN}`, on }));
+    case "destination": {
+      const rows: SettingRows = Object.assign({}, ...DESTINATION_GROUPS.map(({ rows }) => rows));
+      const tables = [written].flat() as Record<string, unknown>[];
+      return (value as Destination[]).map((destination, at) =>
+        Object.fromEntries(
+          Object.entries(destination).map(([key, item]) => [key, shown(rows[key], item, tables[at][key])]),
+        )
+      );
+    }
     case "shell":
       return String([written].flat().join(" ")).trim().replace(/[\s=].*/s, ` ${HIDDEN}`);
     case "program":

@@ -7,7 +7,7 @@ import { systemReason } from "../../files/file_system.ts";
 import { readTextFile } from "../../files/text_file.ts";
 import { parseLocation } from "../../store/open_store.ts";
 import type { Environment } from "../../store/store_options.ts";
-import { realPath } from "../directories.ts";
+import { canonicalLocation, realPath } from "../directories.ts";
 import { pathInSource, readExcludeFile, readScopeFile } from "../selection.ts";
 import type { Setting } from "../setting.ts";
 import { rootOf } from "../source_paths.ts";
@@ -114,6 +114,15 @@ export function* probeBackup(
   if (badEnvFile) yield { level: "error", key: "env-file", message: badEnvFile };
   yield* probeSource(config, backup, env);
   yield* probeRepository(backup, env);
+
+  for (const destination of settings["copy-to"] ?? []) {
+    const { repo, "passphrase-file": file } = destination;
+    const isSource = settings.repo && canonicalLocation(repo, env) === canonicalLocation(settings.repo, env);
+    const message = isSource
+      ? "It names the backup's own repository."
+      : complaint(() => [environmentOf(destination, env), file && readPassphraseFile(file)]);
+    if (message) yield { level: "error", key: "copy-to", message };
+  }
 
   const readers: Partial<Record<Key, (path: string) => unknown>> = {
     "passphrase-file": readPassphraseFile,

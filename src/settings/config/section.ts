@@ -5,9 +5,18 @@ import { parseRelativePath } from "../../files/names.ts";
 import { checkPolicy, hasRules } from "../../maintain/forget/policy.ts";
 import { parseShare } from "../parsers.ts";
 import { type Setting, type SettingGroup, valuesOf } from "../setting.ts";
-import { CONFIG_GROUPS, configRows, type Key, RETENTION, rivalsOf, type Settings } from "../table.ts";
+import {
+  CONFIG_GROUPS,
+  configRows,
+  type Destination,
+  DESTINATION_GROUPS,
+  type Key,
+  RETENTION,
+  rivalsOf,
+  type Settings,
+} from "../table.ts";
 import { readSchedule } from "./schedule.ts";
-import type { KeyPath, Table } from "./toml.ts";
+import { isTable, type KeyPath, type Table } from "./toml.ts";
 import {
   argumentList,
   BadValue,
@@ -20,6 +29,7 @@ import {
   plainText,
   type Reader,
   type Surroundings,
+  table,
   text,
   unknownKey,
 } from "./values.ts";
@@ -80,9 +90,38 @@ function itemReader({ kind, parse, choices }: Setting): Reader<unknown> {
       return readSchedule;
     case "webhook":
       return readWebhook;
+    case "destination":
+      return readDestination;
     default:
       return parse ? parsed(parse) : plainText;
   }
+}
+
+/** Reads one destination of `copy-to`: a location, or a table with `repo`. */
+function readDestination(value: unknown, surroundings: Surroundings): Destination {
+  if (!isTable(value)) return { repo: location(value, surroundings) };
+  const rows = DESTINATION_GROUPS.flatMap(({ rows }: SettingGroup) => Object.entries(rows));
+  const readers = rows.map(([key, row]) =>
+    [key, row.many ? list(itemReader(row)) : itemReader(row)] as const
+  );
+  const guesses = rows.flatMap(([key, { guesses = [] }]) => guesses.map((word) => [word, key]));
+  const given = Object.entries(value).filter(([, written]) => !Array.isArray(written) || written.length > 0);
+  for (const [key] of given.filter(([key]) => /^pass(phrase|word)$/i.test(key))) {
+    throw new BadValue(reasonForNoKey("passphrase")!, [key]);
+  }
+  const read = table(Object.fromEntries(readers), "", {
+    ...Object.fromEntries(guesses),
+    to: "repo",
+    location: "repo",
+  });
+  const destination = read(Object.fromEntries(given), surroundings);
+  if (!destination.repo) throw new BadValue('a destination needs repo, as in repo = "/mnt/usb/firn".');
+  for (const [key, { excludes = [] }] of rows) {
+    const rival = destination[key] && excludes.find((other) => destination[other]);
+    if (rival) throw new BadValue(`it cannot be set together with ${rival}.`, [key]);
+  }
+  checkRetention(destination);
+  return destination as Destination;
 }
 
 /** Returns why there is no such key, for those that people expect. */
@@ -108,7 +147,7 @@ function checkKey(name: string, path: KeyPath, rows: Record<string, Setting>): K
 
 /** Reads [defaults] or one [backup.NAME], without what it inherits. */
 export function readSection(
-  table: Table,
+  fields: Table,
   path: KeyPath,
   surroundings: Surroundings,
   attempt: Attempt,
@@ -116,7 +155,7 @@ export function readSection(
   const rows = configRows();
   const settings: Record<string, unknown> = {};
   const origins: Section["origins"] = new Map();
-  for (const [name, written] of Object.entries(table)) {
+  for (const [name, written] of Object.entries(fields)) {
     const key = attempt(path, () => checkKey(name, path, rows));
     if (key === undefined) continue;
     origins.set(key, { path: [...path, key], written });
@@ -158,6 +197,10 @@ export function checkBackup(settings: Settings): void {
     ]);
   }
   if (settings.as && !settings.command) throw new BadValue("it names the output of a command.", ["as"]);
+  checkRetention(settings);
+}
+
+function checkRetention(settings: Readonly<Record<string, unknown>>): void {
   const policy = valuesOf(settings, RETENTION);
   try {
     if (hasRules(policy)) checkPolicy(policy);
