@@ -29,7 +29,7 @@ const FIRST_PHASE = "Reading the index";
 
 /** Returns the fields that the history keeps, and that `--json` prints. */
 export function archiveJson(result: ArchivedBackup): object {
-  const { status, snapshot, name, dryRun, repositoryCreated, counts, skippedMounts } = result;
+  const { status, snapshot, name, dryRun, repositoryCreated, counts, skippedMounts, tooLarge } = result;
   const massChange = isMassChange(result);
   return {
     status,
@@ -40,6 +40,7 @@ export function archiveJson(result: ArchivedBackup): object {
     massChange,
     ...counts,
     skippedMounts,
+    tooLarge,
   };
 }
 

@@ -18,7 +18,7 @@ import { Hashcache } from "./hashcache/hashcache.ts";
 import type { BackupHistory, BackupIdentity } from "./history.ts";
 import type { ArchiveCounts, Reporter } from "./report.ts";
 import type { SourceInfo } from "./source.ts";
-import { keepsAPath } from "./tree/moved_root.ts";
+import { keepsAPath, ruleLeftBehind } from "./tree/moved_root.ts";
 
 export interface GuardOptions extends BackupIdentity {
   /** Whether the name was made from the path, and so cannot stand for another tree. */
@@ -112,6 +112,13 @@ export async function checkSameSource(
   { name, force, namedAfterSource }: GuardOptions,
   report: Reporter,
 ): Promise<void> {
+  const stale = parent && !force && ruleLeftBehind(source, parent);
+  if (stale) {
+    throw refusal(
+      `The root of "${name}" has moved from ${parent.source} to ${source.path}, so the rule "${stale}" now means ` +
+        "another place. Write its path in full.",
+    );
+  }
   const place = source.kind === "command" ? "a command" : placeOf(source.path, source.paths?.values());
   const earlierPlace = parent && (parent.command ? "a command" : placeOf(parent.source, parent.rules?.paths));
   const isSamePlace = parent && (keepsAPath(source, parent) || (!source.paths && place === earlierPlace));

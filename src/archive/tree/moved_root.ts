@@ -4,6 +4,8 @@
 import { isAbsolute, relative, resolve, sep } from "node:path";
 import { DamageError } from "../../base/errors.ts";
 import { baseName, parentPath, type RelativePath, ROOT, splitPath } from "../../files/names.ts";
+import { formatScopeLine } from "../../files/scope.ts";
+import type { RecordedRules } from "../../format/backup_rules.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { View } from "../../repository/repository.ts";
@@ -38,6 +40,22 @@ export function keepsAPath(source: SourceInfo, last: Snapshot): boolean {
     const way = wayBetween(source.path, resolve(last.source, path));
     return !leadsOut(way) && (source.paths?.covers(way) ?? true);
   });
+}
+
+/**
+ * Returns a rule whose path starts at the root, and that has stayed as it was though the root has moved. It would
+ * now leave out other files. A rule that is written in full follows the root by itself.
+ */
+export function ruleLeftBehind(source: SourceInfo, last: Snapshot): string | undefined {
+  if (source.path === last.source || !keepsAPath(source, last)) return undefined;
+  const placesOf = ({ exclude = [], scope = [] }: Partial<RecordedRules> = {}): Set<string> =>
+    new Set([
+      ...exclude.map(({ pattern }) => pattern).filter((pattern) => /^(?!!?\*\*\/).*\/./s.test(pattern)),
+      ...scope.filter(({ path }) => path !== ROOT).map(({ path, include }) =>
+        formatScopeLine(path as RelativePath, include)
+      ),
+    ]);
+  return placesOf(source.rules).intersection(placesOf(last.rules)).values().next().value;
 }
 
 /** Returns a root that has `entry` at `path`, and nothing else. */
