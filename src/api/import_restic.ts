@@ -10,6 +10,7 @@ import type { ArchiveEvent } from "../archive/report.ts";
 import { type Notice, startPhase } from "../base/context.ts";
 import { DamageError, SkippedError } from "../base/errors.ts";
 import { formatCount, printablePath } from "../base/text.ts";
+import { localPath } from "../files/names.ts";
 import { foreignId, shortId } from "../format/ids.ts";
 import type { ResticSnapshot } from "../format/restic.ts";
 import type { Snapshot } from "../format/snapshot.ts";
@@ -17,6 +18,7 @@ import type { Repository } from "../repository/repository.ts";
 import { deleteSnapshots, findOriginals, listSnapshots } from "../repository/snapshots.ts";
 import { frameTasks } from "../repository/write/frame_tasks.ts";
 import type { SettingsOf } from "../settings/commands.ts";
+import { labelOf } from "../settings/source_paths.ts";
 import { isStoreError } from "../store/store.ts";
 import { Creation } from "./creation.ts";
 import { countUpload, type JobContext } from "./job.ts";
@@ -167,7 +169,7 @@ class Importer {
 
 /** The name that `firn archive` gives the same paths on that host. */
 function backupName(from: ResticSnapshot, { folder, paths }: ResticRoot): string {
-  return `${hostOf(from)}:${paths.length === 1 ? `${folder.replace(/\/$/, "")}/${paths[0]}` : folder}`;
+  return `${hostOf(from)}:${labelOf(paths.map((path) => localPath(folder, path)))}`;
 }
 
 async function importAll(

@@ -59,6 +59,8 @@ function groupsTakenBy(command: string, namesSnapshots: boolean): SettingGroup[]
   switch (command) {
     case "archive":
       return [table.BACKUP, table.DRY_RUN, table.CREATING, table.ARCHIVING, ...source, table.POINTERS];
+    case "import":
+      return [table.CREATING, table.STORING];
     case "check":
     case "repair":
       // These read the source again as it was archived. To them, a tag or a host would be a filter.

@@ -119,7 +119,8 @@ class Gathered {
   }
 }
 
-function labelOf(names: readonly string[]): string {
+/** Returns what stands for these absolute paths in a backup's default name. */
+export function labelOf(names: readonly string[]): string {
   const sorted = [...new Set(names)].sort();
   if (sorted.length <= PATHS_IN_NAME) return sorted.join("+");
   return `${sorted[0]}+${sorted.length - 1}-more-${digestOf(sorted.join("\0")).slice(0, 8)}`;

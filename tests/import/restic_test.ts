@@ -191,14 +191,14 @@ function treesOf(shape) {
 Deno.test("the root is found however the paths were typed, also on Windows", async () => {
   for (
     const [paths, shape, ...expected] of [
-      [["C:\\Users\\anna"], { C: { Users: { anna: { f: 1 } } } }, "C:/Users/anna", [], ["f"]],
-      [["C:\\"], { C: { f: 1 } }, "C:/", [], ["f"]],
+      [["C:\\Users\\anna"], { C: { Users: { anna: { f: 1 } } } }, "C:/Users/anna", [""], ["f"]],
+      [["C:\\"], { C: { f: 1 } }, "C:/", [""], ["f"]],
       [["C:\\a\\f"], { C: { a: { f: 1 } } }, "C:/a", ["f"], ["f"]],
       [["C:\\a", "D:\\b"], { C: { a: {} }, D: { b: {} } }, "/", ["C/a", "D/b"], ["C", "D"]],
-      [["\\\\nas\\share\\a"], { "\\\\nas\\share": { a: { f: 1 } } }, "//nas/share/a", [], ["f"]],
-      [["/"], { etc: {} }, "/", [], ["etc"]],
-      [["/srv/data"], { data: {}, f: 1 }, "/srv/data", [], ["data", "f"]],
-      [["/srv/a", "/srv/a/b"], { srv: { a: { b: {}, f: 1 } } }, "/srv/a", [], ["b", "f"]],
+      [["\\\\nas\\share\\a"], { "\\\\nas\\share": { a: { f: 1 } } }, "//nas/share/a", [""], ["f"]],
+      [["/"], { etc: {} }, "/", [""], ["etc"]],
+      [["/srv/data"], { data: {}, f: 1 }, "/srv/data", [""], ["data", "f"]],
+      [["/srv/a", "/srv/a/b"], { srv: { a: { b: {}, f: 1 } } }, "/srv/a", ["", "b"], ["b", "f"]],
       [["/srv/a", "/srv/b"], { a: {}, b: 1 }, "/srv", ["a", "b"], ["a", "b"]],
       [["/etc", "/srv/data"], { data: {}, etc: {} }, "/", ["etc", "srv/data"], ["data", "etc"]],
     ]

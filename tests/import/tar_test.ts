@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { gzipSync, zstdCompressSync } from "node:zlib";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { importTar } from "../../src/api/import_tar.ts";
 import { FirnError } from "../../src/base/errors.ts";
 import { END_OF_ARCHIVE, memberHeader, paddingAfter } from "../../src/browse/tar/pax.ts";

@@ -2,14 +2,15 @@
 //
 // restic records absolute paths, but its tree has them as they were typed. So /srv/data may be at srv/data, at
 // data, or at the very top. On Windows, C:\Users is at C/Users.
+import type { RelativePath } from "../../../files/names.ts";
 import { nodesOf, type ResticNode, type ResticSnapshot } from "../../../format/restic.ts";
 import type { ResticBlobs } from "./restic_repository.ts";
 
 export interface ResticRoot {
   /** The folder's absolute path, as firn spells it. */
   folder: string;
-  /** What was backed up, relative to the folder. Empty if that is all of it. */
-  paths: string[];
+  /** What was backed up, relative to the folder. "" stands for all of it. */
+  paths: RelativePath[];
   tree: string;
   /** Absent for the top of the tree, whose metadata restic does not keep. */
   node?: ResticNode;
@@ -61,8 +62,8 @@ export async function findRoot(blobs: ResticBlobs, snapshot: ResticSnapshot): Pr
   const paths = snapshot.paths.map(namesOf);
   const shared = sharedStart(paths);
   const isWhole = paths.some(({ length }) => length === shared.length);
-  const below = isWhole ? [] : paths.map((names) => names.slice(shared.length));
-  const expected = new Set(below.map(([name]) => name));
+  const below = paths.map((names) => names.slice(shared.length).join("/") as RelativePath);
+  const expected = new Set(paths.map((names) => names[shared.length]));
 
   for (let skipped = 0; skipped <= shared.length; skipped++) {
     const nodes = await follow(blobs, snapshot.tree, shared.slice(skipped));
@@ -78,14 +79,14 @@ export async function findRoot(blobs: ResticBlobs, snapshot: ResticSnapshot): Pr
     return {
       ...{ tree, node, isFromWindows },
       folder: pathOf([...shared.slice(0, skipped), ...nodes.map(({ name }) => name)], isFromWindows),
-      paths: file ? [file.name] : below.map((names) => names.join("/")),
+      paths: file ? [file.name as RelativePath] : below,
       stdin: file?.type === "file" && !file.inode && !isFromWindows ? file.name : undefined,
     };
   }
   const folder = pathOf(shared, isFromWindows);
   return {
     folder,
-    paths: below.map((names) => names.join("/")),
+    paths: below,
     tree: snapshot.tree,
     isFromWindows,
     isUnplaced: true,

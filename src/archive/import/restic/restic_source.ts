@@ -5,6 +5,7 @@ import { pauser } from "../../../base/concurrency.ts";
 import { DamageError } from "../../../base/errors.ts";
 import { mapEach } from "../../../base/stages.ts";
 import { modeFromWindows } from "../../../files/file_system.ts";
+import { ListedPaths } from "../../../files/listed_paths.ts";
 import { childPath, type RelativePath, ROOT } from "../../../files/names.ts";
 import { type Entry, isEntryName } from "../../../format/entry.ts";
 import {
@@ -15,6 +16,7 @@ import {
   type ResticSnapshot,
   sizeOfBlob,
 } from "../../../format/restic.ts";
+import { recordOf } from "../../../local/path_filter.ts";
 import { checkDepth } from "../../../repository/tree/tree_reader.ts";
 import type { SubtreeTotals } from "../../hashcache/subtree_cache.ts";
 import { type Item, ITEMS_PER_BATCH, type Known, type SourceBatch } from "../../items.ts";
@@ -31,7 +33,6 @@ const WINDOW_BYTES = 4 * MiB;
 const WINDOWS_AHEAD = 4;
 /** A smaller buffer may be part of a pool. */
 const MIN_RELEASED_BYTES = 64 * KiB;
-const MAX_PATHS_LENGTH = 128 * KiB;
 
 /** What all snapshots of one import share. */
 export interface ResticImport {
@@ -260,14 +261,11 @@ async function* joinFiles(
 
 function describe({ stdin, folder, paths }: ResticRoot): SourceInfo {
   if (stdin) return { kind: "command", path: stdin };
+  if (paths.length === 0 || paths.includes(ROOT)) return { path: folder };
+  const listed = new ListedPaths(paths);
+  const rules = recordOf({ paths: listed, defaults: [] });
   // restic does not record all that it left out. Saying so keeps `restore --delete` off what lies beside the paths.
-  const listed = JSON.stringify(paths).length > MAX_PATHS_LENGTH
-    ? { omitted: ["paths", "exclude"] }
-    : { paths };
-  return {
-    path: folder,
-    rules: paths.length > 0 ? { defaults: [], omitted: ["exclude"], ...listed } : undefined,
-  };
+  return { path: folder, paths: listed, rules: { ...rules, omitted: [...rules.omitted ?? [], "exclude"] } };
 }
 
 /** `checkTree` may throw to keep the tree from becoming a snapshot. */
@@ -278,9 +276,10 @@ export function resticSource(
   { phase, checkTree }: { phase: string; checkTree(counts: ArchiveCounts): void },
 ): Source {
   const { blobs, known, smallFileSize } = shared;
+  const info = describe(root);
   let attempts = 0, owners = new OwnerList();
   return {
-    describe: () => ({ ...describe(root), owners: () => owners.names() }),
+    describe: () => ({ ...info, owners: () => owners.names() }),
     read(attempt) {
       const { signal, progress, report, report: { counts } } = attempt;
       progress.phase = phase;
