@@ -1,5 +1,5 @@
 // Runs the bundle against Azurite through the tests' proxy. Both share the machine's cores with firn, and
-// Azurite holds the repository in memory.
+// Azurite holds the repository in memory. `sftp` runs it beside restic, against the tests' sshd.
 import { join, resolve } from "node:path";
 import { parsedBy } from "../src/cli/flags.ts";
 import { parseCount, parseSize } from "../src/settings/parsers.ts";
@@ -8,11 +8,13 @@ import { openStore } from "../src/store/open_store.ts";
 import { release } from "../src/base/buffers.ts";
 import { type AzureProxy, startAzureProxy } from "../tests/support/azure_proxy.ts";
 import { startAzurite } from "../tests/support/azurite.ts";
+import { startSshd } from "../tests/support/sshd.ts";
+import { startDelayProxy } from "./measure/delay_proxy.ts";
 import { measuringCommand } from "./measure/flags.ts";
-import { measure, type Measurement } from "./measure/process.ts";
+import { type Invocation, measure, type Measurement, run } from "./measure/process.ts";
 import { hardware, markdownTable, mebibytes, seconds } from "./measure/report.ts";
 import { expectRestored, fingerprint, sizeOf, writeRandom } from "./measure/trees.ts";
-import { inWorkspace, remove, type Workspace } from "./measure/workspace.ts";
+import { inWorkspace, PASSPHRASE, remove, type Workspace } from "./measure/workspace.ts";
 
 const MB = 1e6;
 const FILE_SIZE = 5 * MB;
@@ -55,7 +57,7 @@ function transferRow(work: string, bytes: number, time: number, peak = ""): stri
 
 const TRANSFER_HEADER = ["Work", "Rate", "Time", "Peak memory"];
 
-function randomFiles({ workspace }: Bench, size: number): string {
+function randomFiles({ workspace }: Pick<Bench, "workspace">, size: number): string {
   const source = workspace.folder("source");
   workspace.needRoom(size);
   for (let offset = 0; offset < size; offset += FILE_SIZE) {
@@ -93,6 +95,45 @@ async function bareTransfers({ env, connections }: Bench, size: number): Promise
     await row("Bare upload", (name) => store.create(name, block)),
     await row("Bare download", (name) => store.read(name, block.length).then(release)),
   ];
+}
+
+async function besideRestic(workspace: Workspace, source: string, restic: string): Promise<string> {
+  await using sshd = await startSshd();
+  using link = await startDelayProxy(sshd.port, 50);
+  const [home, target] = [workspace.folder("home"), workspace.folder("target")];
+  const size = sizeOf(source).bytes;
+  workspace.needRoom(3 * size);
+  const firn = (...args: string[]): Invocation =>
+    workspace.firn(
+      home,
+      ...args,
+      `--repo=${sshd.location(`${home}/firn`, link.port)}`,
+      `--ssh-command=${sshd.command()}`,
+    );
+  const rival = (...args: string[]): Invocation => ({
+    args: [restic, ...args, "-o", `sftp.command=${sshd.command()} -p ${link.port} -s 127.0.0.1 sftp`],
+    cwd: source,
+    env: {
+      RESTIC_REPOSITORY: `sftp:127.0.0.1:${home}/restic`,
+      RESTIC_PASSWORD: PASSPHRASE,
+      RESTIC_CACHE_DIR: `${home}/restic-cache`,
+    },
+  });
+  const tools = {
+    firn: [firn("init"), firn("archive", source), firn("restore", target)],
+    restic: [rival("init"), rival("backup", "."), rival("restore", "latest", "--target", target)],
+  };
+  const rows: string[][] = [];
+  for (const [name, [init, archive, restore]] of Object.entries(tools)) {
+    await run(init);
+    for (const [work, invocation] of Object.entries({ archive, "no change": archive, restore })) {
+      const { seconds, peakBytes } = await measure(invocation);
+      rows.push(transferRow(`${name}, ${work}`, size, seconds, mebibytes(peakBytes)));
+    }
+    expectRestored(target, fingerprint(source));
+    remove(target);
+  }
+  return markdownTable(TRANSFER_HEADER, rows);
 }
 
 const program = measuringCommand("bench:network", "Measure firn's use of the network.")
@@ -141,6 +182,17 @@ program.command("memory").description("move data to and from a store that takes 
       bench.proxy.settings.bytesPerSecond = 5 * MB / bench.connections;
       const source = tree === undefined ? randomFiles(bench, size) : typedPath(tree);
       return markdownTable(TRANSFER_HEADER, await upAndDown(bench, source));
+    })
+  );
+
+program.command("sftp").description("move data over SFTP with a round trip of 50 ms, beside restic")
+  .argument("[size]", "how much random data", parsedBy(parseSize), 400 * MB)
+  .option("--tree <dir>", "this folder instead")
+  .option("--restic <program>", "the restic to run", "restic")
+  .action((size: number, { tree, restic }: { tree?: string; restic: string }) =>
+    inWorkspace(program.opts().dir, async (workspace) => {
+      const source = tree === undefined ? randomFiles({ workspace }, size) : typedPath(tree);
+      console.log(`${await besideRestic(workspace, source, restic)}\n${await hardware(workspace.root)}`);
     })
   );
 

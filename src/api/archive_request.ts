@@ -29,6 +29,7 @@ import {
 } from "../settings/selection.ts";
 import type { ByteReader } from "../settings/path_list.ts";
 import { locateSource, type SourcePaths } from "../settings/source_paths.ts";
+import { parseLocation } from "../store/open_store.ts";
 import type { Environment } from "../store/store_options.ts";
 import type { Watcher } from "./job.ts";
 import type { Connection } from "./open.ts";
@@ -149,14 +150,22 @@ function isInHistory(env: Environment, warn: (message: string) => void, snapshot
 }
 
 /** The files that the next run needs, and that `--remove-local` must leave. */
-function neededFiles({ settings, caller: { env } }: Connection, request: ArchiveRequest): string[] {
-  const { passphraseFile, passphraseCommand, workingDirectory = ".", caFile } = settings;
+function neededFiles({ settings, location, caller: { env } }: Connection, request: ArchiveRequest): string[] {
+  const { passphraseFile, passphraseCommand, workingDirectory, caFile } = settings;
   const { scope, config, envFile, filesFrom = [] } = request;
   const ruleFiles = (request.exclusions ?? []).filter(({ flag }) => flag === "exclude-file").map((
     { value },
   ) => value);
-  const commandWords = [...passphraseCommand?.matchAll(/"([^"]+)"|'([^']+)'|([^\s<>|;&=()]+)/g) ?? []]
-    .map((word) => resolveWritten(word[1] ?? word[2] ?? word[3], workingDirectory, env));
+  const wordsOf = (command = "", directory = "."): string[] =>
+    [...command.matchAll(/"([^"]+)"|'([^']+)'|([^\s<>|;&=()]+)/g)]
+      .map((word) => resolveWritten(word[1] ?? word[2] ?? word[3], directory, env));
+  const commandWords = wordsOf(passphraseCommand, workingDirectory);
+  // Without ssh's keys, nobody could reach the only copy of those keys.
+  if (parseLocation(location ?? ".").kind === "sftp") {
+    commandWords.push(
+      ...wordsOf(`~/.ssh ${settings.sshCommand ?? env.FIRN_SSH_COMMAND ?? ""}`, settings.sshDirectory),
+    );
+  }
   const own = [configPath(config, env), stateDirectory(env), Deno.execPath(), fileURLToPath(Deno.mainModule)];
   return [passphraseFile, envFile, scope, caFile, ...ruleFiles, ...filesFrom, ...commandWords, ...own]
     .flatMap((path) => (path && realPathIfFound(path)) || []);

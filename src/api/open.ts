@@ -311,7 +311,7 @@ export class Connection {
     if (location === undefined) {
       throw new UsageError(
         "no-location",
-        "No repository was given. Pass --repo with a directory or azure://ACCOUNT/CONTAINER, or set FIRN_REPO.",
+        "No repository was given. Pass --repo with a directory or a URL such as azure://ACCOUNT/CONTAINER, or set FIRN_REPO.",
       );
     }
     return await (this.caller.openStore ?? openStore)(location, this.storeOptions(context));

@@ -73,7 +73,7 @@ const FLAG_ONLY = { only: "flag" } as const;
 export const REPOSITORY = group("Repository", {
   "repo": setting(
     valueType("location", "location"),
-    "a directory, azure://ACCOUNT/CONTAINER or a container's URL (FIRN_REPO)",
+    "a directory, or an azure://, https://, s3:// or sftp:// URL (FIRN_REPO)",
     { short: "r", variable: "FIRN_REPO", secret: true, guesses: ["destination"] },
   ),
   "passphrase-file": setting(FILE, "read the passphrase from a file (FIRN_PASSPHRASE holds it directly)", {

@@ -83,6 +83,19 @@ test("a server that cannot sync takes backups, but no file is deleted for it", a
   assert.equal(Deno.readTextFileSync(join(box.source, "a/one.txt")), "one");
 });
 
+test("--remove-local deletes files, but not those that ssh needs", async () => {
+  using box = setUp();
+  box.write({ ".ssh/id": "a key", "key": Deno.readFileSync(`${sshd.folder}/key`) });
+  Deno.chmodSync(join(box.source, "key"), 0o600);
+  Object.assign(box.env, {
+    HOME: box.source,
+    FIRN_SSH_COMMAND: `${sshd.command({ key: "stranger" })} -i ~/key`,
+  });
+  await box.firn(["init", "--no-passphrase"]);
+  await box.archive(["--write-pointers", "--remove-local"], { code: null });
+  assert.deepEqual(pathsIn(box.source).filter((path) => /(id|key|txt)$/.test(path)), [".ssh/id", "key"]);
+});
+
 test("each way in which ssh cannot get there has one clear message", async () => {
   using box = setUp();
   shell('cd "$1"; echo "firn-test $(cat stranger.pub)" > other_hosts', sshd.folder);
@@ -137,13 +150,13 @@ test("no secret reaches ssh, the output or a file, and a config's ssh-command ru
   const spy = `TOKEN=hidden-in-command sh spy`;
   box.write({
     "etc/spy": `(echo "$@"; env) > seen; exec ${sshd.command()} "$@"`,
-    "etc/firn.toml": `[defaults]\nssh-command = "${spy}"\n`,
+    "etc/firn.toml": `[backup.a]\npath = "${box.source}"\n[defaults]\nssh-command = "${spy}"\n`,
   }, box.root);
   const env = { FIRN_PASSPHRASE: "hidden-passphrase", AWS_SECRET_ACCESS_KEY: "hidden-key", FIRN_DEBUG: "1" };
   const config = ["--config", box.path("etc/firn.toml")];
   const runs = [
     await box.firn(["archive", box.source, "-v", ...config], { env }),
-    await box.firn(["config", "show", ...config]),
+    await box.firn(["config", "show", "a", ...config]),
     await box.firn(["snapshots", "--repo", "sftp://ann:hidden@127.0.0.1/a"], { code: 2 }),
   ];
   const seen = Deno.readTextFileSync(box.path("etc/seen"));
@@ -165,7 +178,7 @@ test("on a terminal ssh asks its own questions, and Ctrl-C ends it there and in 
   assert.equal(atPrompt.code, 130, atPrompt.screen);
   box.write({ large: seededBytes(8_000_000) });
   const slowly = box.spawnOnTerminal([...archive, "--limit-upload", "500kB/s"]);
-  const inUpload = await converse(slowly, [unlock(), [/Uploading/, "\x03"]]);
+  const inUpload = await converse(slowly, [unlock(), [/KiB uploaded/, "\x03"]]);
   assert.equal(inUpload.code, 130, inUpload.screen);
   assert.doesNotMatch(inUpload.screen, /Cannot|Trying again/);
   assert.deepEqual(leftovers(box), []);

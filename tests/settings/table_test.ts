@@ -128,7 +128,13 @@ Deno.test("each row that is not only a flag is a config key, and the names that 
 
 Deno.test("the commands that firn runs are marked, so that no form can set them", () => {
   const commands = Object.entries(table.configRows()).filter(([, row]) => isCommandSetting(row));
-  assert.deepEqual(commands.map(([key]) => key), ["command", "passphrase-command", "before", "after"]);
+  assert.deepEqual(commands.map(([key]) => key), [
+    "command",
+    "passphrase-command",
+    "ssh-command",
+    "before",
+    "after",
+  ]);
   assert.ok(commands.every(([, row]) => row.secret));
 });
 

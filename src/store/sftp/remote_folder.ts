@@ -35,6 +35,7 @@ export class RemoteFolder {
   /** Set once the folder has been seen. */
   #seen?: { disk?: bigint };
   #access?: { access?: Access };
+  #staysPrivate = false;
   #hasLinks?: boolean;
   #probe?: { session: Session; result: Promise<boolean> };
   /** Folders that this store may have made, and has not yet given their access. */
@@ -80,15 +81,13 @@ export class RemoteFolder {
     await this.exists(session);
   }
 
-  /** Makes a folder below the root. Never makes the root. Call `settle` before relying on it. */
+  /** Makes a folder below the root, but never the root. Call `exists` before, and `settle` after. */
   async ensure(session: Session, folder: string): Promise<void> {
-    if (folder === this.path) {
-      if (!await this.exists(session)) throw folderMissing(this.location.display, "does not exist");
-      return;
-    }
-    await this.ensure(session, dirname(folder));
+    if (folder === this.path) throw folderMissing(this.location.display, "does not exist");
     this.#made.add(folder);
     this.#settled.delete(folder);
+    if (await unlessRefused(makeFolder(session, folder).then(() => true), STATUS.missing)) return;
+    await this.ensure(session, dirname(folder));
     await makeFolder(session, folder);
   }
 
@@ -119,6 +118,7 @@ export class RemoteFolder {
 
   /** Gives a new open file, or a new folder, the repository's owner and group, as far as this user can. */
   async grantAccess(session: Session, made: Handle | string): Promise<void> {
+    if (this.#staysPrivate) return;
     const isFolder = typeof made === "string";
     const [access, found] = await Promise.all([
       this.#accessOf(session),
@@ -126,6 +126,8 @@ export class RemoteFolder {
     ]);
     if (!access || !hasOwnership(found) || kindOf(found) === "symlink") return;
     const grant = grantFor(access, found.uid, isFolder);
+    // A folder may be another user's, but a new file shows who this user is.
+    if (!grant && !isFolder) this.#staysPrivate = true;
     if (!grant) return;
     // The owner may change the folder meanwhile, and root must not give away what a link leads to.
     const change = (attributes: Attributes): Promise<void> =>
@@ -145,14 +147,15 @@ export class RemoteFolder {
 
   /** Returns nothing for a folder that does not exist. Symlinks are followed, and a broken one is a file. */
   async entries(session: Session, folder: string): Promise<Entry[]> {
-    const [handle] = await Promise.all([
+    const [handle, , itself] = await Promise.all([
       unlessRefused(session.openFolder(folder), STATUS.missing),
       // OpenSSH leaves out the names that it may not look at, so a folder without its x bit would seem empty.
       session.stat(`${folder}/.`),
+      session.stat(folder, "lstat"),
+      this.exists(session),
     ]);
     if (!handle) {
-      await this.exists(session);
-      if (kindOf(await session.stat(folder, "lstat")) !== "symlink") return [];
+      if (kindOf(itself) !== "symlink") return [];
       throw new StoreError(
         "store-failed",
         `Cannot list ${folder} on ${this.location.host}: it is a broken link.`,

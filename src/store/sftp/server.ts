@@ -35,6 +35,10 @@ export class Server {
     );
   }
 
+  get signal(): AbortSignal {
+    return this.options.signal;
+  }
+
   /** `action` completes "Cannot …". After a break, `work` is called again with a new session. */
   run<T>(action: string, work: (session: Session, advance: () => void) => Promise<T>): Promise<T> {
     const subject = `${action} in ${this.location.display}`;
@@ -49,7 +53,7 @@ export class Server {
         } catch (error) {
           throw isRefusal(error) ? await this.#explain(session, subject, error) : error;
         }
-      }, this.options.signal).finally(() => this.#attempts.delete(attempt));
+      }, this.signal).finally(() => this.#attempts.delete(attempt));
     }).catch((error) => {
       if (!(error instanceof BadReply)) throw error;
       throw new StoreError("store-failed", `Cannot ${subject}: the server ${error.message}.`);
@@ -60,7 +64,7 @@ export class Server {
   async tidy(work: (session: Session) => Promise<unknown>): Promise<void> {
     if (!this.#ready || this.#session?.hasEnded) return;
     const done = this.#ready.then(work);
-    await interruptible(() => done, this.options.signal)
+    await interruptible(() => done, this.signal)
       .catch(() => interruptible(() => done, AbortSignal.timeout(TIDY_MS)))
       .catch(() => {});
   }
@@ -78,8 +82,8 @@ export class Server {
         session.window.run(async () => {
           if (failure) return;
           const [start, end] = [index * size, Math.min(length, (index + 1) * size)];
-          await limit.take(end - start, this.options.signal);
-          this.options.signal.throwIfAborted();
+          await limit.take(end - start, this.signal);
+          this.signal.throwIfAborted();
           await move(start, end);
         }).catch((error) => void (failure ??= { error }))),
     );
@@ -100,7 +104,7 @@ export class Server {
   }
 
   async #logIn(limitMs: number): Promise<Session> {
-    const { signal } = this.options;
+    const { signal } = this;
     this.#session = undefined;
     let session: Session | undefined;
     try {

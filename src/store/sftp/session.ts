@@ -31,7 +31,7 @@ export interface Disk {
 }
 
 /** Every server takes reads and writes of this size. */
-const SAFE_PIECE_BYTES = 32 * KiB;
+export const SAFE_PIECE_BYTES = 32 * KiB;
 const MAX_PIECE_BYTES = 128 * KiB;
 /** A little over the 2 MiB that ssh has under way. More would only make small requests wait behind it. */
 const WINDOW_BYTES = 3 * MiB;
@@ -77,7 +77,7 @@ export class Session {
       limits.uint64();
       // A limit of 0 means that there is none.
       const sizes = [limits.uint64(), limits.uint64()].map((size) => Number(size) || Infinity);
-      this.pieceSize = Math.max(KiB, Math.min(MAX_PIECE_BYTES, ...sizes));
+      this.pieceSize = Math.max(SAFE_PIECE_BYTES, Math.min(MAX_PIECE_BYTES, ...sizes));
     }
     this.window = new Slots(Math.ceil(WINDOW_BYTES / this.pieceSize));
   }

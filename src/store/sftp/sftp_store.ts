@@ -15,14 +15,13 @@ import {
   type CreateResult,
   type Store,
   StoreError,
-  type Upload,
 } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
 import type { SftpLocation } from "./location.ts";
 import { BadReply, kindOf, STATUS, unlessRefused } from "./packets.ts";
 import { RemoteFolder } from "./remote_folder.ts";
 import { Server } from "./server.ts";
-import { OPEN, type Session } from "./session.ts";
+import { OPEN, SAFE_PIECE_BYTES, type Session } from "./session.ts";
 import { SftpUpload } from "./sftp_upload.ts";
 
 const PAGE_SIZE = 2000;
@@ -79,6 +78,9 @@ export class SftpStore implements Store {
 
   async create(name: string, bytes: Uint8Array): Promise<CreateResult> {
     const upload = this.upload(name);
+    if (bytes.length <= Math.min(SAFE_PIECE_BYTES, this.traffic.upload.sliceSize)) {
+      return await upload.commit(bytes);
+    }
     const { blockSize } = this;
     await runForEach(Array(Math.ceil(bytes.length / blockSize)).keys(), BLOCKS_AT_ONCE, (index) => {
       const offset = index * blockSize;
@@ -87,7 +89,7 @@ export class SftpStore implements Store {
     return await upload.commit();
   }
 
-  upload(name: string): Upload {
+  upload(name: string): SftpUpload {
     return new SftpUpload(this.#server, this.#root, name);
   }
 

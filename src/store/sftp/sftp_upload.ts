@@ -70,14 +70,15 @@ export class SftpUpload implements Upload {
     });
   }
 
-  async commit(): Promise<CreateResult> {
+  /** `whole` is all of a blob that fits in one write. That saves it a round trip. */
+  async commit(whole?: Uint8Array): Promise<CreateResult> {
     const { root } = this;
     const result = await this.#step(async (session, advance) => {
       const opened: Promise<unknown> = this.#isWhole ? Promise.resolve() : this.#file(session);
       const [hasLinks] = await Promise.all([
         opened.then(() => root.hasLinks(session)),
         opened.then(() => root.settle(session, this.#folder)),
-        this.#finishFile(session, advance),
+        this.#finishFile(session, advance, whole),
       ]);
       const [result, folder] = await Promise.all([
         this.#result ?? (hasLinks ? this.#link(session) : this.#rename(session)),
@@ -149,7 +150,7 @@ export class SftpUpload implements Upload {
     const exists = mayExist && kindOf(await session.stat(this.#path, "lstat")) === "file";
     const open = (): Promise<Handle> =>
       exists ? session.open(this.#path, OPEN.write) : session.open(this.#path, OPEN.create, PRIVATE_FILE);
-    const [opened] = await Promise.all([unlessRefused(open(), STATUS.missing), this.root.notice(session)]);
+    const [opened] = await Promise.all([unlessRefused(open(), STATUS.missing), this.root.exists(session)]);
     if (!opened) await this.root.ensure(session, this.#folder);
     const handle = opened ?? await open();
     const granted = this.root.grantAccess(session, handle);
@@ -157,15 +158,20 @@ export class SftpUpload implements Upload {
     return { handle, granted };
   }
 
-  async #finishFile(session: Session, advance: () => void): Promise<void> {
+  async #finishFile(session: Session, advance: () => void, whole?: Uint8Array): Promise<void> {
     if (this.#isWhole) return;
     const { handle, granted } = await this.#file(session);
     await granted;
-    if (!await session.sync(handle)) this.root.hasSyncedAll = false;
+    if (whole) await this.server.network.traffic.upload.take(whole.length, this.server.signal);
     if (this.#ended) throw this.#ended.error;
     this.#isClosed = true;
-    // Some file systems report a failed write only here.
-    await session.close(handle);
+    // A server takes the requests for one file in order. Some file systems report a failed write only at the close.
+    const [, isSynced] = await Promise.all([
+      whole?.length && session.write(handle, 0, whole),
+      session.sync(handle),
+      session.close(handle),
+    ]);
+    if (!isSynced) this.root.hasSyncedAll = false;
     for (const block of this.#unsynced) if (block.session === session) this.#unsynced.delete(block);
     if (this.#unsynced.size > 0) await this.#readBack(session, advance);
     this.#isWhole = true;
