@@ -7,7 +7,7 @@ import { FirnError } from "../base/errors.ts";
 import { mapEach } from "../base/stages.ts";
 import { SECOND } from "../base/time.ts";
 import { measureStore, type StoreUsage, type Usage } from "../browse/stats.ts";
-import type { LastCheck, UnchangedRun } from "../format/records.ts";
+import type { UnchangedRun } from "../format/records.ts";
 import { answersTo, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
 import { readCheckHistory } from "../maintain/check/check_record.ts";
 import { filterSnapshots, historiesOf, selectSnapshot } from "../repository/select_snapshot.ts";
@@ -19,7 +19,7 @@ import { environmentOf } from "../settings/config/env_file.ts";
 import { canonicalLocation } from "../settings/directories.ts";
 import { mergeSettings } from "../settings/merge.ts";
 import { tariffOf } from "../store/open_store.ts";
-import type { Tariff, Tier } from "../store/tariff.ts";
+import type { Tier } from "../store/tariff.ts";
 import { readRuns } from "./history.ts";
 import type { JobContext } from "./job.ts";
 import { type Caller, Connection } from "./open.ts";
@@ -96,9 +96,9 @@ async function readRepository(
   return await connection.withRepository(context, { retrieval: { dryRun: true } }, async (repository) => {
     onOpen();
     const { store, config } = repository;
-    const prices: Tariff = tariffOf(store, region ?? config.region);
+    const prices = tariffOf(store, region ?? config.region);
     const list = await listSnapshots(repository);
-    const lastCheck: LastCheck | undefined = (await readCheckHistory(repository)).lastCheck;
+    const { lastCheck } = await readCheckHistory(repository);
     const usage = await measureStore(store, prices);
     const unchangedRuns = await UnchangedRuns.list(repository, now);
     const all = historiesOf(list.snapshots);
@@ -290,7 +290,8 @@ export async function status(
     const groupSchedules = config.groups.values().filter(({ backups }) => backups.includes(backup))
       .map(({ schedule }) => schedule);
     const schedules = [settings.schedule, ...groupSchedules].filter((schedule) => schedule !== undefined);
-    const facts = { name, repository, snapshots: [], ...history, runs, schedules, settings };
+    const destinations = (settings["copy-to"] ?? []).map(({ repo }) => canonicalLocation(repo, caller.env));
+    const facts = { name, repository, snapshots: [], ...history, runs, schedules, destinations };
     return judgeBackup({ ...facts, host: history?.snapshots.at(-1)?.host ?? host }, { now, stale });
   });
   return statusOf(judged, [...surveys.values()]);

@@ -32,6 +32,7 @@ function backupJson(backup: BackupStatus): object {
     unreadable: latest?.counts.unreadable ?? null,
     massChange: backup.massChange !== undefined,
     lastCheck: checkJson(backup.lastCheck),
+    copies: backup.copies.map((copy) => ({ ...copy, lastGood: isoTime(copy.lastGood) })),
     monthlyCost,
   };
 }

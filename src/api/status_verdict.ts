@@ -1,4 +1,5 @@
 // What the facts about one backup come to: its last good run, its next one, and all that needs attention.
+import { UsageError } from "../base/errors.ts";
 import { formatDuration, formatMinute, plural } from "../base/text.ts";
 import { DAY, HOUR } from "../base/time.ts";
 import type { StoreUsage } from "../browse/stats.ts";
@@ -6,8 +7,7 @@ import { shortId } from "../format/ids.ts";
 import type { LastCheck, UnchangedRun } from "../format/records.ts";
 import { isMassChange, type Snapshot } from "../format/snapshot.ts";
 import { tracelessUntil } from "../repository/unchanged_runs.ts";
-import { nextTime, type Schedule } from "../settings/config/schedule.ts";
-import type { Settings } from "../settings/table.ts";
+import { nextTime, readSchedule, type Schedule } from "../settings/config/schedule.ts";
 import type { Tariff } from "../store/tariff.ts";
 import type { Run } from "./runs/history.ts";
 
@@ -44,6 +44,14 @@ export interface Problem {
   message: string;
 }
 
+/** How far this machine has got with copying a backup to one destination. */
+export interface CopyStatus {
+  location: string;
+  /** "behind" if there is a snapshot that is newer than the last whole copy. */
+  state: "current" | "behind" | "failed" | "never";
+  lastGood?: number;
+}
+
 /** Times are in milliseconds since 1970. */
 export interface BackupStatus {
   name: string;
@@ -62,6 +70,7 @@ export interface BackupStatus {
   /** The latest snapshot with a mass change, while that is news. */
   massChange?: Snapshot;
   lastCheck?: LastCheck;
+  copies: CopyStatus[];
   /** Its share of the repository's cost, in a store with tiers. */
   monthlyCost?: number;
   /** Its finished snapshots, oldest first. */
@@ -82,7 +91,7 @@ export interface BackupFacts {
   runs: readonly Run[];
   /** These two are from the config file. */
   schedules?: readonly Schedule[];
-  settings?: Settings;
+  destinations?: readonly string[];
 }
 
 /** A scheduled run may wait behind others, and takes time itself. */
@@ -116,6 +125,17 @@ function usualLimit(finished: readonly Snapshot[], good: readonly Run[], unchang
   const times = [...finished.map(({ time }) => Date.parse(time)), ...good.map(({ started }) => started)];
   const isYoung = !unchanged && times.every((time) => Math.abs(time - times[0]) < DAY / 2);
   return isYoung ? UNKNOWN_RHYTHM_LIMIT : 2 * Math.max(0, ...gaps) + 2 * DAY;
+}
+
+/** The schedule that the snapshot's machine had. Another version may have written one that this one cannot read. */
+function recordedSchedules(snapshot: Snapshot | undefined): Schedule[] {
+  const written = snapshot?.settings?.schedule;
+  try {
+    return written ? [readSchedule(written, { directory: "", env: {} })] : [];
+  } catch (error) {
+    if (error instanceof UsageError) return [];
+    throw error;
+  }
 }
 
 function firstLine({ error, result }: Run): string {
@@ -163,6 +183,30 @@ function* contentProblems({ latest, massChange }: BackupStatus): Generator<Probl
   }
 }
 
+/** Without a config file, the destinations are those that the backup was once copied to. */
+function* judgeCopies(facts: BackupFacts, now: number): Generator<[CopyStatus, problem?: string]> {
+  const copies = facts.runs.filter(({ command }) => command === "copy");
+  const known = copies.filter(({ committed }) => committed).map(({ repository }) => repository);
+  for (const location of new Set(facts.destinations ?? known)) {
+    const runs = copies.filter(({ repository }) => repository === location);
+    const good = runs.findLast(({ committed }) => committed);
+    const [failure] = failures(runs);
+    const missing = facts.snapshots.find(({ partial, finished }) =>
+      !partial && Date.parse(finished) > (good?.started ?? 0)
+    );
+    const state = failure ? "failed" : !good ? "never" : missing ? "behind" : "current";
+    // A copy that somebody makes by hand now and then is meant to be behind.
+    const isLate = facts.destinations && missing && now - Date.parse(missing.finished) > DAY &&
+      runs.at(-1)?.result !== "running";
+    const problem = failure
+      ? `The copy to ${location} failed on ${formatMinute(failure.started)}. ${firstLine(failure)}`
+      : isLate
+      ? `The copy at ${location} lacks the snapshots since ${formatMinute(missing.time)}.`
+      : undefined;
+    yield [{ location, state, lastGood: good?.finished ?? undefined }, problem];
+  }
+}
+
 /** `stale` takes the place of the schedule: it is how old the last good run may be. */
 export function judgeBackup(
   facts: BackupFacts,
@@ -173,7 +217,10 @@ export function judgeBackup(
   const latest = finished.at(-1);
   const runs = facts.runs.filter(({ command }) => command === "archive");
   const good = runs.filter(({ committed }) => committed);
-  const schedules = facts.schedules ?? [];
+  const schedules = facts.schedules ?? recordedSchedules(latest);
+  // Another machine's three o'clock may be any hour here.
+  const isZoneUnknown = !facts.schedules && runs.length === 0 && schedules.some(({ timezone }) => !timezone);
+  const copies = [...judgeCopies(facts, now)];
 
   const traced = latest && Math.max(Date.parse(latest.finished), unchanged?.time ?? 0);
   const recorded = good.at(-1)?.finished ?? good.at(-1)?.started;
@@ -188,7 +235,7 @@ export function judgeBackup(
     due = stale !== undefined
       ? lastGood + stale
       : scheduled !== undefined
-      ? scheduled + GRACE
+      ? scheduled + GRACE + (isZoneUnknown ? DAY : 0)
       : lastGood + usualLimit(finished, good, unchanged);
   }
   const partialTime = snapshots.at(-1)?.partial ? Date.parse(snapshots.at(-1)!.finished) : -Infinity;
@@ -213,6 +260,7 @@ export function judgeBackup(
       isMassChange(one) && now - Date.parse(one.time) < MASS_CHANGE_IS_NEWS
     ),
     lastCheck: repository.lastCheck,
+    copies: copies.map(([copy]) => copy),
     sizes: finished.map(({ id, time, counts: { files, bytes, added } }) => (
       { id, time: Date.parse(time), files, bytes, added }
     )),
@@ -244,6 +292,7 @@ export function judgeBackup(
   if (lastGood !== undefined && lastGood > now + HOUR) {
     add("clock", `Its last run is dated in the future (${formatMinute(lastGood)}). Check the clocks.`);
   }
+  for (const [, problem] of copies) if (problem) add("copy", problem);
   problems.sort((a, b) => PROBLEM_KINDS.indexOf(a.kind) - PROBLEM_KINDS.indexOf(b.kind));
   return status;
 }

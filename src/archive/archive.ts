@@ -20,6 +20,7 @@ import { mendKeysAndConfig } from "../repository/key_copies.ts";
 import type { Repository, View } from "../repository/repository.ts";
 import { completeSpares } from "../repository/spares.ts";
 import { buildListings } from "../repository/tree/build_listings.ts";
+import { recordUnchangedRun } from "../repository/unchanged_runs.ts";
 import type { ChunkBatch, Flush, NewChunk } from "../repository/write/chunk_stream.ts";
 import type { WrittenPack } from "../repository/write/upload_packs.ts";
 import { writePacks } from "../repository/write/write_packs.ts";
@@ -218,6 +219,7 @@ export async function archive(
       const status = snapshot === history.parent ? "unchanged" : "created";
       if (verdict.warning) report.warn(verdict.warning);
       if (status === "created") await publisher.forgetPartials(snapshot.id);
+      else await recordUnchangedRun(view, snapshot);
       if (pointers) await leavePointers(context, view, pointers, report);
       counts.bytesUploaded = view.blobs.bytesUploaded - uploadedBefore;
       counts.bytesOffline = await offlineBytes(view, snapshot);
@@ -309,4 +311,22 @@ export async function listExclusions(
   });
   using attempt = run.attempt(false);
   await options.source.walk?.(attempt).pipeTo(new WritableStream({ write: pauser(signal) }));
+}
+
+/**
+ * Asks only the guard against another tree. It fails as a run would. If the source has moved and is still the same
+ * tree, it returns the guard's words for that.
+ */
+export async function judgeSource(
+  { signal, workers }: Pick<Context, "signal" | "workers">,
+  repository: Repository,
+  options: ArchiveOptions,
+): Promise<string | undefined> {
+  let verdict: string | undefined;
+  const emit = (event: ArchiveEvent | Notice): void =>
+    void (event.kind === "note" && (verdict = event.message));
+  const context = { signal, workers, progress: { phase: "" }, emit };
+  using run = await ArchiveRun.start(context, repository, { ...options, dryRun: true });
+  await checkSameSource(run.view.trees, options.source.describe(), run.history, options, run.report);
+  return verdict;
 }

@@ -71,6 +71,7 @@ export class Publisher {
     private readonly labels: {
       name: string;
       tags?: readonly string[];
+      tier?: string;
       settings?: RecordedSettings;
       original?: string;
     },
@@ -102,7 +103,18 @@ export class Publisher {
       tags: [...new Set(labels.tags)],
       partial: false,
       mounts: [...mounts.keys()].filter((path) => path !== ROOT).sort(),
-      counts: { files, directories, bytes, unreadable, cloudOnly, lost, deleted, changing },
+      counts: {
+        files,
+        directories,
+        bytes,
+        unreadable,
+        cloudOnly,
+        lost,
+        deleted,
+        changing,
+        added: counts.bytesNew,
+      },
+      tier: labels.tier,
       massChange: verdict.massChange,
       largeChanges: verdict.largeChanges,
       wholeVersions: wholeVersions.size > 0

@@ -129,15 +129,15 @@ Deno.test("diff classes each path, and leaves out a folder's mtime that only ech
   await bench.commit({}, { name: "work" });
   const run = await box.firn(["diff", first.id.slice(0, 8), "latest"]);
   assert.deepEqual(run.stdout.split("\n"), [
-    "added     busy/new",
-    "modified  edited",
+    "added     busy/new  (1 B)",
+    "modified  edited  (1 B)",
     "deleted   gone/",
-    "deleted   gone/a",
+    "deleted   gone/a  (1 B)",
     "metadata  mode  (mode)",
     "metadata  shut/  (owner)",
-    "deleted   swap",
+    "deleted   swap  (1 B)",
     "added     swap/",
-    "added     swap/b",
+    "added     swap/b  (1 B)",
     "",
   ]);
   assert.match(run.stderr, /3 added, 1 modified, 2 metadata, 3 deleted/);

@@ -112,8 +112,8 @@ export function recentRuns(database: Database, name: string | undefined, limit: 
 }
 
 /**
- * A backup's archives into a repository, the checks and prunes of that repository, and the copies that may hold
- * the backup. Of each job it gives the latest `limit` runs and the last that committed, oldest first.
+ * A backup's archives into a repository, its copies, and the checks and prunes of that repository.
+ * Of each job it gives the latest `limit` runs and the last that committed, oldest first.
  */
 export function runsOfBackup(database: Database, repository: string, name: string, limit: number): Run[] {
   return database.all<Row>(
@@ -123,7 +123,7 @@ export function runsOfBackup(database: Database, repository: string, name: strin
                row_number() OVER (PARTITION BY command, repository, committed ORDER BY rowid DESC) AS ageAmongLike
         FROM runs WHERE CASE command
           WHEN 'archive' THEN repository = ?1 AND name = ?2
-          WHEN 'copy' THEN coalesce(name, ?2) = ?2
+          WHEN 'copy' THEN name = ?2
           ELSE repository = ?1 AND command IN ('check', 'prune') END)
      WHERE age <= ?3 OR (committed AND ageAmongLike = 1)) ORDER BY rowid`,
     repository,

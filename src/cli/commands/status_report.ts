@@ -13,6 +13,8 @@ import {
 import { MINUTE } from "../../base/time.ts";
 import { formatMoney } from "../../retrieval/price_text.ts";
 
+const COPY_WORDS = { current: "up to date", behind: "behind", failed: "failed", never: "not made yet" };
+
 function when(time: number, now: number): string {
   const span = formatDuration(Math.round(Math.abs(now - time) / MINUTE) * MINUTE);
   const distance = Math.abs(now - time) < MINUTE ? "now" : time > now ? `in ${span}` : `${span} ago`;
@@ -44,6 +46,7 @@ function backupLines(
         ? `${when(lastCheck.time, now)}, ${lastCheck.damaged ? "found damage" : "no damage"}`
         : "never",
     ],
+    ...backup.copies.map(({ location, state }) => ["Copy", `${COPY_WORDS[state]} at ${location}`]),
   ].filter((row) => Array.isArray(row));
   const state = `${problems.length > 0 ? "NEEDS ATTENTION" : "ok"}${running ? ", running now" : ""}`;
   return [
@@ -166,6 +169,15 @@ export function prometheusLines({ needsAttention, backups, repositories }: Statu
       ({ latest }) => latest?.counts.unreadable,
     ),
     ...ofBackup("monthly_cost", "Its estimated share of the monthly cost.", ({ monthlyCost }) => monthlyCost),
+    ...gauge(
+      "backup_copy_current",
+      "1 if the copy at this destination has the latest snapshot.",
+      backups.flatMap((backup) =>
+        backup.copies.map((
+          { location, state },
+        ): Sample => [{ ...labels(backup), destination: location }, state === "current"])
+      ),
+    ),
     ...ofRepository("up", "1 if the repository could be read.", ({ error }) => !error),
     ...ofRepository("size_bytes", "What the repository holds.", ({ storedBytes }) => storedBytes),
     ...ofRepository(

@@ -8,6 +8,7 @@ import { deleteAll, readsAtOnce } from "../../repository/sealed_blobs.ts";
 import type { View } from "../../repository/repository.ts";
 import { INDEX_TARGET_BYTES, tableRecords, writeIndexBlobs } from "../../repository/save_index.ts";
 import { cachedSnapshot, type SnapshotList } from "../../repository/snapshots.ts";
+import { UnchangedRuns } from "../../repository/unchanged_runs.ts";
 import { COPY_LIFETIME } from "../../retrieval/claims.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { WORTH_MERGING } from "./plan.ts";
@@ -41,6 +42,7 @@ export async function tidy(
     ...[...tables, ...marks].filter(([pack]) => isGone(pack)).map(([, blob]) => blob),
     ...index.notices.filter(({ packs }) => packs?.every(isGone)).map(({ blob }) => blob),
     ...claims.values().filter((blob) => isExpired(blob, now)),
+    ...(await UnchangedRuns.list(repository, now)).outdated(snapshots.snapshots),
   ];
   await deleteAll(store, useless.map(({ name }) => name));
   const sound = new Map(snapshots.blobs.entries().filter(([id]) => snapshots.sound.has(id)));
