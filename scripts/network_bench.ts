@@ -11,7 +11,7 @@ import { startAzurite } from "../tests/support/azurite.ts";
 import { startSshd } from "../tests/support/sshd.ts";
 import { startDelayProxy } from "./measure/delay_proxy.ts";
 import { measuringCommand } from "./measure/flags.ts";
-import { type Invocation, measure, type Measurement, run } from "./measure/process.ts";
+import { type Invocation, measure, type Measurement, pipeline, run } from "./measure/process.ts";
 import { hardware, markdownTable, mebibytes, seconds } from "./measure/report.ts";
 import { expectRestored, fingerprint, sizeOf, writeRandom } from "./measure/trees.ts";
 import { inWorkspace, PASSPHRASE, remove, type Workspace } from "./measure/workspace.ts";
@@ -79,6 +79,28 @@ async function upAndDown(bench: Bench, source: string): Promise<string[][]> {
   }
   expectRestored(target, fingerprint(source));
   return rows;
+}
+
+/** Reads one large file from its start to its end, through a mount. */
+async function streamMounted(bench: Bench, size: number): Promise<string[]> {
+  const [source, folder] = ["source", "mount"].map((name) => bench.workspace.folder(name));
+  bench.workspace.needRoom(size);
+  using file = Deno.createSync(join(source, "large"));
+  writeRandom(file, size);
+  await firn(bench, "init", "--tier=hot");
+  await firn(bench, "archive", source);
+  bench.proxy.settings.latencyMs = 50;
+  const read = async (): Promise<number> => {
+    await run(pipeline(`timeout 60 sh -c 'until mountpoint -q "$0"; do sleep 0.1; done' "$1"`, folder));
+    const { seconds } = await measure({ args: ["cmp", join(folder, "large"), join(source, "large")] })
+      .finally(() => run({ args: ["fusermount3", "-u", folder] }));
+    return seconds;
+  };
+  const [{ peakBytes }, time] = await Promise.all([
+    firn(bench, "mount", folder, "--snapshot=latest"),
+    read(),
+  ]);
+  return transferRow("`mount`", size, time, mebibytes(peakBytes));
 }
 
 /** What the machine allows: ready blocks through the store alone, with no file read, hashed or sealed. */
@@ -172,6 +194,12 @@ program.command("throughput").description("move random data at 50 ms a request a
         ...await bareTransfers(bench, size / 2),
       ]);
     })
+  );
+
+program.command("mount").description("read a large file through a mount, at 50 ms a request")
+  .argument("[size]", "how large", parsedBy(parseSize), 500 * MB)
+  .action((size: number) =>
+    report(async (bench) => markdownTable(TRANSFER_HEADER, [await streamMounted(bench, size)]))
   );
 
 program.command("memory").description("move data to and from a store that takes 5 MB/s in all")

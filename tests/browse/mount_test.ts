@@ -79,6 +79,7 @@ testWith(
     assert.equal(details(latest), details(box.source));
     shell('diff -r --no-dereference -x holes -x pipe -x device "$1/" "$2" >&2', latest, box.source);
     assert.match(shell('touch "$1/new" 2>&1 || true', latest), /Read-only/);
+    box.write({ other: "x" }, box.root);
     const { stdout } = await box.firn(["archive", box.root, "--dry-run", "--exclude", "/source"]);
     assert.match(stdout, /`firn mount` shows backups there:\s+mnt/);
     using _busy = Deno.openSync(`${latest}/large`);
