@@ -62,7 +62,7 @@ export class Browser {
     }
     const [rows, wanted, pause] = [[] as FolderPage["rows"], folded(containing), pauser(signal)];
     try {
-      for await (const entries of this.view.trees.listing(folder.entry)) {
+      for await (const entries of this.view.trees.listing(folder.entry, after)) {
         for (const entry of entries) {
           if (after !== undefined && compareNames(entry.name, after) <= 0) continue;
           if (wanted && !folded(entry.name).includes(wanted)) continue;

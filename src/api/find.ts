@@ -1,8 +1,9 @@
 // The distinct versions of the paths that match a pattern, across all snapshots.
 import { UsageError } from "../base/errors.ts";
-import { pathPattern } from "../browse/find_pattern.ts";
+import { exactPattern, pathPattern } from "../browse/find_pattern.ts";
 import { findVersions, type Version } from "../browse/find_versions.ts";
 import { toMilliseconds } from "../files/file_system.ts";
+import type { RelativePath } from "../files/names.ts";
 import { shortId } from "../format/ids.ts";
 import { filterSnapshots, historiesOf, selectSnapshot } from "../repository/select_snapshot.ts";
 import { listSnapshots } from "../repository/snapshots.ts";
@@ -12,7 +13,11 @@ import type { JobContext } from "./job.ts";
 import type { Connection } from "./open.ts";
 import { type FilterRequest, type LeftOut, snapshotFilter } from "./snapshots.ts";
 
-export type FindRequest = FilterRequest & Values<typeof FINDING> & { pattern: string };
+export type FindRequest = FilterRequest & Values<typeof FINDING> & {
+  pattern: string;
+  /** The pattern is one path, just as the snapshots spell it. */
+  isExact?: boolean;
+};
 
 /** One backup as one machine has made it. */
 export interface SearchedBackup {
@@ -63,7 +68,9 @@ export function find(
     for (const { id, reason } of list.unreadable) leftOut(`Snapshot ${shortId(id)}`, reason);
     const searched = histories.map((history) => ({ name: history[0].name, host: history.at(-1)!.host }));
     for (const [at, history] of histories.entries()) {
-      const pattern = pathPattern(request.pattern, history.at(-1)!, request.ignoreCase === true);
+      const pattern = request.isExact
+        ? exactPattern(request.pattern as RelativePath)
+        : pathPattern(request.pattern, history.at(-1)!, request.ignoreCase === true);
       const found = findVersions(view, history, pattern, {
         signal: context.signal,
         onDamage: ({ id }, { message }) => leftOut(`A folder in snapshot ${shortId(id)}`, message),

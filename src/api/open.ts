@@ -362,10 +362,11 @@ export class Connection {
       },
       onUnlocked: (key) => void ([this.#key, this.#passphrase] = [key, access.passphrase]),
     };
-    const { priority, yes, maxCost, wait, keepRehydrated, waveSize, region, dryRun } = options.retrieval ??
-      {};
+    const { priority, yes, maxCost, wait, keepRehydrated, waveSize, region, onSpent, dryRun } =
+      options.retrieval ??
+        {};
     const terms: JobTerms = {
-      ...{ priority, yes, maxCost, wait, keepRehydrated, waveSize, region, dryRun, context },
+      ...{ priority, yes, maxCost, wait, keepRehydrated, waveSize, region, onSpent, dryRun, context },
       ask: ask && ((quote) => ask.consent(quote)),
     };
     return { access, recovery: new Recovery(context, access, terms) };

@@ -1,13 +1,31 @@
 import { UsageError } from "../base/errors.ts";
 import { parseRule, RuleSet } from "../files/ignore_rules.ts";
-import { baseName, parseRelativePath, type RelativePath, ROOT } from "../files/names.ts";
+import {
+  baseName,
+  compareNames,
+  parseRelativePath,
+  type RelativePath,
+  ROOT,
+  splitPath,
+} from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { belowSource, unescapePath } from "../repository/tree/locate_path.ts";
 
 export interface PathPattern {
+  /** If set, only these names can be on the way to a match. They are in the order of a listing. */
+  names?: readonly string[];
   /** Whether a path that ends in this name could match. */
   mayEndIn(name: string): boolean;
   matches(path: RelativePath, isDirectory: boolean): boolean;
+}
+
+/** Matches one path and no other spelling of it, which spares reading the rest of the tree. */
+export function exactPattern(wanted: RelativePath): PathPattern {
+  return {
+    names: [...new Set(splitPath(wanted))].sort(compareNames),
+    mayEndIn: (name) => name === baseName(wanted),
+    matches: (path) => path === wanted,
+  };
 }
 
 /** Undefined for text that is no glob, such as `a[1.txt`, which can still be a name. */

@@ -6,7 +6,7 @@ import type { Snapshot } from "../format/snapshot.ts";
 import type { View } from "../repository/repository.ts";
 import type { Database } from "../base/sqlite.ts";
 import { type Difference, diffTrees } from "../repository/tree/tree_diff.ts";
-import { TreeReader } from "../repository/tree/tree_reader.ts";
+import { ListingCursor, TreeReader } from "../repository/tree/tree_reader.ts";
 import { yieldToEvents } from "../base/stages.ts";
 import type { PathPattern } from "./find_pattern.ts";
 
@@ -57,6 +57,12 @@ class NarrowedTrees extends TreeReader {
 
   override async *listing(directory: Entry): AsyncGenerator<Entry[]> {
     try {
+      for (const name of this.pattern.names ?? []) {
+        this.signal.throwIfAborted();
+        const entry = await new ListingCursor(super.listing(directory, name)).seek(name);
+        if (entry) yield [entry];
+      }
+      if (this.pattern.names) return;
       for await (const entries of super.listing(directory)) {
         this.signal.throwIfAborted();
         yield entries.filter(({ kind, name }) => kind === "directory" || this.pattern.mayEndIn(name));

@@ -7,6 +7,7 @@ import { decodeEntry, encodeEntry, type Entry, isEntryName } from "./entry.ts";
 import type { ChunkId } from "./ids.ts";
 
 export const MAX_ENTRY_BYTES = 16 * MiB;
+const LINE_END = 0x0a;
 
 /** How deep folders may nest. A path of 4,096 bytes, the most that Linux takes, has at most 2,048 names. */
 export const MAX_TREE_DEPTH = 2048;
@@ -75,6 +76,15 @@ export class ListingBuilder {
 
 function follows(previous: string | undefined, name: string): boolean {
   return isEntryName(name) && (previous === undefined || compareNames(previous, name) < 0);
+}
+
+/** Returns where the first line starts that lies wholly in a chunk from the middle of a listing, and its name. */
+export function firstWholeLine(chunk: Uint8Array): { start: number; name: string } | undefined {
+  const start = chunk.indexOf(LINE_END) + 1;
+  const end = chunk.indexOf(LINE_END, start);
+  return end < 0
+    ? undefined
+    : { start, name: decodeEntry(new TextDecoder().decode(chunk.subarray(start, end))).name };
 }
 
 /** Reads a listing chunk by chunk. */

@@ -4,6 +4,7 @@ import type { CommonEvent, Watcher } from "../api/job.ts";
 import { failureOf, Interrupted } from "../api/outcome.ts";
 import type { RunCommand } from "../api/runs/history.ts";
 import type { Notice, Progress } from "../base/context.ts";
+import { SECOND } from "../base/time.ts";
 import type { Pending } from "../retrieval/options.ts";
 import { retrievalNotice } from "../retrieval/price_text.ts";
 import type { Environment } from "../store/store_options.ts";
@@ -35,14 +36,16 @@ export interface JobView extends JobPlan {
 }
 
 const KEPT_NOTICES = 20;
+/** A job says only once an hour that it waits. In between, it is taken to wait when its progress rests this long. */
+const AT_REST_MS = 10 * SECOND;
 
 export class Job {
   readonly view: JobView;
   /** What the job reports to. Its signal aborts when the job is cancelled, and when firn stops. */
   readonly watcher: Watcher<{ kind: string }>;
   readonly #own = new AbortController();
-  /** The progress when the job last said that it waits. It is at work again once that has changed. */
-  #waitingAt?: string;
+  /** The progress as it was last seen, and when it had changed. */
+  #seen = { progress: "", at: 0 };
   #question?: { pending: Pending; answer(terms: Terms): void };
 
   constructor(plan: JobPlan, stopping: AbortSignal, progress: Progress = { phase: "" }) {
@@ -66,8 +69,12 @@ export class Job {
   }
 
   look(): JobView {
-    const isWaiting = this.view.state === "running" && this.#waitingAt === JSON.stringify(this.view.progress);
-    return isWaiting ? { ...this.view, state: "waiting" } : this.view;
+    const { view } = this;
+    const progress = JSON.stringify(view.progress);
+    if (progress !== this.#seen.progress) this.#seen = { progress, at: Date.now() };
+    const isWaiting = view.state === "running" && view.readyAt !== undefined &&
+      Date.now() - this.#seen.at > AT_REST_MS;
+    return isWaiting ? { ...view, state: "waiting" } : view;
   }
 
   cancel(): void {
@@ -100,7 +107,8 @@ export class Job {
     const { view } = this;
     if (event.kind === "retrieval") {
       if (event.event.kind === "waiting") {
-        [view.readyAt, this.#waitingAt] = [event.event.pending.readyAt, JSON.stringify(view.progress)];
+        view.readyAt = event.event.pending.readyAt;
+        this.#seen = { progress: JSON.stringify(view.progress), at: 0 };
       } else if (event.event.kind !== "priced") this.#hear(retrievalNotice(event.event));
     } else if (event.kind === "warning" || event.kind === "note" || event.kind === "announcement") {
       view.notices.push({ kind: event.kind === "warning" ? "warning" : "note", message: event.message });

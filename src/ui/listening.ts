@@ -1,5 +1,5 @@
 // Where the server listens, and what that takes: a page that other machines can reach needs a password and TLS.
-import { X509Certificate } from "node:crypto";
+import { createPrivateKey, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { hostname as ownName } from "node:os";
 import { KiB } from "../base/buffers.ts";
@@ -66,10 +66,15 @@ function readTls(certPath: string, keyPath: string): { cert: string; key: string
   const [cert, key] = [[certPath, "the certificate"], [keyPath, "the TLS key"]]
     .map(([path, what]) => splitLines(readTextFile(path, what, MAX_FILE_BYTES)).join("\n"));
   try {
-    return { cert, key, parsed: new X509Certificate(cert) };
+    const parsed = new X509Certificate(cert);
+    if (parsed.checkPrivateKey(createPrivateKey(key))) return { cert, key, parsed };
   } catch {
-    throw new UsageError("bad-value", `${certPath} is not a certificate in PEM form.`);
+    // The message below says all that the library's would.
   }
+  throw new UsageError(
+    "bad-value",
+    `${certPath} and ${keyPath} must be a certificate and its private key, in PEM form and with no passphrase.`,
+  );
 }
 
 export function listeningFor(settings: Values<typeof SERVING>): Listening {

@@ -108,7 +108,7 @@ export class Restores {
       } catch (error) {
         // A NAS may start before its network does, and what was paid for must not lapse over that.
         const isAway = error instanceof FirnError &&
-          missedStore({ summary: { errorCode: error.code } } as never);
+          missedStore({ summary: { errorCode: error.code } });
         if (!isAway || signal.aborted || !(isResumed || order.terms)) throw error;
         job.watcher.emit({ kind: "warning", message: `${error.message} Trying again in 5 minutes.` });
         Object.assign(job.view.progress, { phase: "Waiting for the repository" });

@@ -6,31 +6,21 @@ import type { Progress } from "../base/context.ts";
 import { FirnError, messageOf } from "../base/errors.ts";
 import { formatTime } from "../base/text.ts";
 import { SECOND } from "../base/time.ts";
-import type { Config } from "../settings/config/config.ts";
 import { runScheduler, type SchedulerEvent } from "../unattended/schedule/scheduler.ts";
 import type { Job, Jobs } from "./jobs.ts";
 import type { Machine } from "./machine.ts";
 
 const RETRY_MS = 5 * SECOND;
 
-function watcherFor(machine: Machine, jobs: Jobs, config: Config): Watcher<SchedulerEvent> {
+function watcherFor(machine: Machine, jobs: Jobs): Watcher<SchedulerEvent> {
   const progress: Progress = { phase: "" };
   let current: { job: Job; end(): void } | undefined;
   const log = (kind: "note" | "warning", text: string): void =>
     machine.watcher.emit({ kind, message: `${formatTime(Date.now())} ${text}` });
-  const locationOf = (name: string): string => {
-    try {
-      config = machine.config() ?? config;
-    } catch {
-      // The scheduler too goes on with the last good config.
-    }
-    const backup = config.backups.get(name);
-    return backup ? machine.locationOf(backup) : "";
-  };
   const emit: Watcher<SchedulerEvent>["emit"] = (event) => {
     if (event.kind === "run-started") {
       const { promise, resolve: end } = Promise.withResolvers<void>();
-      const plan = { command: event.action, name: event.name, repository: locationOf(event.name) };
+      const plan = { command: event.action, name: event.name, repository: machine.locationOf(event.backup) };
       current = { job: jobs.show(plan, progress, promise), end };
       current.job.watcher.signal.addEventListener("abort", event.cancel);
     } else if (event.kind === "run-finished") {
@@ -58,7 +48,7 @@ export async function keepSchedule(machine: Machine, jobs: Jobs): Promise<void> 
   for (let told: string | undefined; !signal.aborted; await sleep(RETRY_MS, signal).catch(() => {})) {
     try {
       const config = machine.config();
-      if (config) await runScheduler(watcherFor(machine, jobs, config), machine.runner, { config });
+      if (config) await runScheduler(watcherFor(machine, jobs), machine.runner, { config });
     } catch (error) {
       const kind = error instanceof FirnError && error.code === "no-schedule" ? "note" : "warning";
       if (told !== messageOf(error)) machine.watcher.emit({ kind, message: told = messageOf(error) });

@@ -72,7 +72,7 @@ export interface BackupRun extends Steps {
 export type BackupEvent =
   | PathEvent
   /** `cancel` stops this run only. */
-  | { kind: "run-started"; action: Action; name: string; cancel(): void }
+  | { kind: "run-started"; action: Action; name: string; backup: Backup; cancel(): void }
   | { kind: "step-failed"; failure: Failure }
   | { kind: "run-finished"; result: BackupRun };
 
@@ -85,7 +85,7 @@ const WORST_FIRST: Outcome[] = ["failure", "partial", "skipped", "offline"];
 const STORE_IS_AWAY = ["unreachable", "no-repository", "repository-changed"];
 
 /** Whether the run failed because it could not reach its store. */
-export function missedStore({ summary }: Run): boolean {
+export function missedStore({ summary }: Pick<Run, "summary">): boolean {
   return STORE_IS_AWAY.includes(String(summary.errorCode));
 }
 
@@ -314,7 +314,7 @@ export async function runBackup(
   const passOn = (): void => own.abort(outer.signal.reason);
   if (outer.signal.aborted) passOn();
   outer.signal.addEventListener("abort", passOn);
-  outer.emit({ kind: "run-started", action, name, cancel: () => own.abort(new Interrupted()) });
+  outer.emit({ kind: "run-started", action, name, backup, cancel: () => own.abort(new Interrupted()) });
 
   let run!: Run, failure: Failure | undefined, steps: Steps = {};
   const notify = (record: RunRecord): void => {

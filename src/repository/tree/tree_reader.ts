@@ -6,7 +6,7 @@ import { childPath, compareNames, type RelativePath, ROOT, splitPath } from "../
 import { decodeChunkList, type Piece } from "../../format/content.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
-import { ListingParser, MAX_TREE_DEPTH } from "../../format/listing.ts";
+import { firstWholeLine, ListingParser, MAX_TREE_DEPTH } from "../../format/listing.ts";
 
 /** Where listings and chunk lists come from. */
 export interface MetadataSource {
@@ -106,19 +106,39 @@ export class TreeReader {
     }
   }
 
-  /** A directory's entries, sorted by the bytes of their names. */
-  async *listing(directory: Entry): AsyncGenerator<Entry[]> {
+  /** A directory's entries, sorted by the bytes of their names. With `from`, most of those before it are skipped. */
+  async *listing(directory: Entry, from?: string): AsyncGenerator<Entry[]> {
     const { only }: Partial<MadeUpListing> = directory.content ?? {};
     if (only) return yield [only];
-    const parser = new ListingParser();
+    let parser = new ListingParser();
     let left = directory.size;
     for await (const pieces of this.pieces(directory)) {
-      for (const { id, length } of pieces) {
+      const first = from === undefined ? undefined : await this.#lastLineUpTo(from, pieces);
+      if (first) parser = new ListingParser();
+      for (const [at, { id, length }] of pieces.entries()) {
+        left -= length;
+        if (first && at < first.piece) continue;
         const chunk = id && await this.metadata.read(id);
         if (chunk?.length !== length) throw new DamageError("A listing has a hole or the wrong length.");
-        yield parser.parse(chunk, (left -= length) === 0);
+        yield parser.parse(at === first?.piece ? chunk.subarray(first.start) : chunk, left === 0);
       }
     }
+  }
+
+  /** Searches by halves for the last chunk whose first whole line is not past `name`. Undefined for the first. */
+  async #lastLineUpTo(name: string, pieces: Piece[]): Promise<{ piece: number; start: number } | undefined> {
+    let found;
+    for (let [low, high] = [1, pieces.length]; low < high;) {
+      const piece = (low + high) >> 1;
+      const { id } = pieces[piece];
+      // Damage that lies past the name must not keep it from being found.
+      const line = id && await this.metadata.read(id).then(firstWholeLine)
+        .catch((error) => error instanceof DamageError ? undefined : Promise.reject(error));
+      if (line && compareNames(line.name, name) <= 0) {
+        [found, low] = [{ piece, start: line.start }, piece + 1];
+      } else high = piece;
+    }
+    return found;
   }
 
   cursor(directory: Entry): ListingCursor {
@@ -128,7 +148,8 @@ export class TreeReader {
   async find(root: Entry, path: RelativePath): Promise<Visit | undefined> {
     let visit = rootVisit(root);
     for (const name of splitPath(path)) {
-      const entry = visit.entry.kind === "directory" && await this.cursor(visit.entry).seek(name);
+      const entry = visit.entry.kind === "directory" &&
+        await new ListingCursor(this.listing(visit.entry, name)).seek(name);
       if (!entry) return undefined;
       visit = childVisit(visit, entry);
     }

@@ -80,8 +80,8 @@ function Shell({ trouble }: { trouble?: ApiError }): VNode {
 function App(): VNode {
   const [changes, setChanges] = useState(0);
   const live = useGet("jobs", {}, changes);
-  const { jobs = [], ended = 0 } = live.data ?? {};
-  const version = `${changes} ${ended} ${live.error?.code}`;
+  const { jobs = [], news } = live.data ?? {};
+  const version = `${changes} ${news} ${live.error?.code}`;
   const session = useGet("session", {}, version);
   useEffect(() => {
     const isBusy = jobs.some(({ state }) => state === "running" || state === "stopping");
@@ -98,7 +98,8 @@ function App(): VNode {
   if (refusal === "needs-token" || refusal === "needs-password") {
     return <SignIn hasPassword={refusal === "needs-password"} onDone={refresh} />;
   }
-  if (!session.data) {
+  // Until the news is in, each screen would load twice.
+  if (!session.data || !(live.data || live.error)) {
     return (
       <main class="alone">
         <Loaded from={session}>{() => null}</Loaded>

@@ -9,7 +9,7 @@ export interface Shared {
   /** Whether the Set up screen is offered. */
   canSetUp: boolean;
   jobs: JobView[];
-  /** Changes when a job has ended, and on `refresh`. Pass it to `useGet` to stay up to date. */
+  /** Changes when a run starts or ends, and on `refresh`. Pass it to `useGet` to stay up to date. */
   version: string;
   /** Call it after a change, such as a job that was started or a config file that was saved. */
   refresh(): void;

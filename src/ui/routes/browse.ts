@@ -103,15 +103,15 @@ export function entryView({ path, entry, unreadableSince, place }: FolderPage["r
   };
 }
 
-/** Finds the versions in the backup that `snapshot` belongs to. With `only`, it finds just those of that path. */
+/** Finds the versions in the backup that `snapshot` belongs to.  */
 async function versionsOf(
   site: Site,
   { repository, snapshot }: { repository: string; snapshot: string },
-  { pattern, only, signal }: { pattern: string; only?: RelativePath; signal: AbortSignal },
+  { pattern, isExact, signal }: { pattern: string; isExact?: boolean; signal: AbortSignal },
 ): Promise<{ versions: VersionView[]; hasMore: boolean; leftOut: string[] }> {
   const chosen = await site.browsers.use(repository, (browser) => browser.snapshot(snapshot));
   const [versions, leftOut] = [[] as VersionView[], [] as string[]];
-  const request = { pattern, name: chosen.name, ignoreCase: only === undefined };
+  const request = { pattern, name: chosen.name, ignoreCase: true, isExact };
   const context = site.context<LeftOut>({
     signal,
     emit: (event) =>
@@ -119,14 +119,14 @@ async function versionsOf(
   });
   for await (const batch of find(context, site.connection(repository), request)) {
     for (const { path, entry, first, last, current } of batch.versions) {
-      if (machineOf(last) !== machineOf(chosen) || (only ?? path) !== path) continue;
+      if (machineOf(last) !== machineOf(chosen)) continue;
       const times = { snapshot: last.id, first: first.time, last: last.time, isCurrent: current };
       versions.push({ ...entryView({ path, entry }), ...times });
     }
     // Of one file's versions, the newest matter most, and they come last.
-    if (only === undefined && versions.length > MAX_VERSIONS) break;
+    if (!isExact && versions.length > MAX_VERSIONS) break;
   }
-  const shown = only === undefined ? versions.slice(0, MAX_VERSIONS) : versions.slice(-MAX_VERSIONS);
+  const shown = isExact ? versions.slice(-MAX_VERSIONS) : versions.slice(0, MAX_VERSIONS);
   return { versions: shown, hasMore: versions.length > MAX_VERSIONS, leftOut };
 }
 
@@ -190,7 +190,7 @@ export const BROWSE_ROUTES = {
   "versions": get(
     PLACE,
     (site, input, { signal }) =>
-      versionsOf(site, input, { pattern: `./${input.path}`, only: pathFrom(input.path), signal }),
+      versionsOf(site, input, { pattern: pathFrom(input.path), isExact: true, signal }),
   ),
 
   /** Counts all changes, and lists a page of them. `only` leaves the other kinds out of that list. */

@@ -15,6 +15,8 @@ export interface BackupCard
   isConfigured: boolean;
   latest?: { id: string; source: string; files: number; bytes: number };
   snapshots: number;
+  /** The snapshot that brought a mass change, while that is news. */
+  massChange?: string;
   /** Oldest first. */
   sizes: { time: number; bytes: number }[];
   runs: Pick<ShownRun, "id" | "started" | "result" | "achievement">[];
@@ -72,6 +74,7 @@ function backupCard(backup: BackupStatus, prices: Tariff | undefined, isConfigur
     latest: latest &&
       { id: latest.id, source: latest.source, files: latest.counts.files, bytes: latest.counts.bytes },
     snapshots: sizes.length,
+    massChange: backup.massChange?.id,
     sizes: thinned(sizes),
     runs: backup.runs.map(shownRun).map(({ id, started, result, achievement }) => ({
       id,

@@ -49,7 +49,9 @@ export const UPKEEP_ROUTES = {
   /** Does what `firn run NAME` does. */
   "backup": post({ name: Text }, (site, { name }) => {
     const config = site.config();
-    if (!config) throw new UsageError("no-config", "Only a backup of the config file can be started here.");
+    if (!config || site.request.repo !== undefined) {
+      throw new UsageError("no-config", "Only a backup of the config file can be started here.");
+    }
     const backup = backupNamed(config, name);
     const repository = site.locationOf(backup);
     const { view } = site.jobs.start(

@@ -17,7 +17,7 @@ function RunRow({ run, isOpen }: { run: ShownRun; isOpen: boolean }): VNode {
   const { started, finished, error, warnings, warningCount, achievement, summary } = run;
   const [words, tone] = RESULTS[run.result];
   const gist = [
-    capitalized(achievement) || (tone === "bad" && error),
+    capitalized(achievement) || (run.result !== "interrupted" && error),
     warningCount > 0 && plural(warningCount, "warning"),
   ];
   return (

@@ -17,7 +17,7 @@ import { SearchBox, SearchResults } from "./search.tsx";
 import { Timeline } from "./timeline.tsx";
 
 function SnapshotView({ place }: { place: Place }): VNode {
-  const { backup: { snapshots }, snapshot, params: { since } } = place;
+  const { snapshot, params: { since } } = place;
   const [isChoosing, setChoosing] = useState(false);
   const tab = (title: string, isCurrent: boolean, since?: string): VNode => (
     <a href={linkFrom(place, { since })} aria-current={isCurrent ? "page" : undefined}>{title}</a>
@@ -37,7 +37,7 @@ function SnapshotView({ place }: { place: Place }): VNode {
           </button>
           <nav aria-label="View">
             {tab("Files", since === undefined)}
-            {snapshots.length > 1 && tab("Changes", since !== undefined, "previous")}
+            {tab("Changes", since !== undefined, "previous")}
           </nav>
         </header>
         {snapshot.partial && (

@@ -45,7 +45,7 @@ function RestoreDialog(
     goTo("jobs");
   };
   const more = paths.length > NAMED_PATHS ? ` and ${formatCount(paths.length - NAMED_PATHS)} more` : "";
-  const example = paths[0] === "." ? undefined : `${target.trim().replace(/\/$/, "") || "…"}/${paths[0]}`;
+  const example = paths[0] === "." ? undefined : `${target.trim().replace(/\/$/, "")}/${paths[0]}`;
   return (
     <Dialog title="Restore" onClose={onClose}>
       <Form action={action} submit="Restore" onSubmit={start} onCancel={onClose}>
@@ -73,7 +73,7 @@ function RestoreDialog(
         {where === "other" && (
           <FolderField
             label={`Folder on ${host}`}
-            hint={`firn makes it if need be.${example ? ` You get ${example}` : ""}`}
+            hint={`firn makes it if need be.${example && target ? ` You get ${example}` : ""}`}
             value={target}
             onChange={setTarget}
           />

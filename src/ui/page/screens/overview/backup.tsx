@@ -17,6 +17,7 @@ const PROBLEMS: Partial<Record<BackupCard["problems"][number]["kind"], [words: s
   "failed": ["Failed", "bad"],
   "no-snapshot": ["No backup yet", "warn"],
   "overdue": ["Overdue", "warn"],
+  "mass-change": ["Mass change", "warn"],
 };
 
 function RecentRuns({ backup: { name, runs } }: { backup: BackupCard }): VNode {
@@ -62,7 +63,20 @@ export function Backup({ backup }: { backup: BackupCard }): VNode {
         <Badge tone={tone}>{words}</Badge>
       </header>
       {problems.map(({ kind, message }) => (
-        <Banner key={message} tone={PROBLEMS[kind]?.[1] ?? "warn"}>{message}</Banner>
+        <Banner
+          key={message}
+          tone={PROBLEMS[kind]?.[1] ?? "warn"}
+          action={kind === "mass-change" && (
+            <a
+              class="button"
+              href={linkTo("browse", { repository, snapshot: backup.massChange, since: "previous" })}
+            >
+              Show
+            </a>
+          )}
+        >
+          {message}
+        </Banner>
       ))}
       <dl class="facts">
         <div>

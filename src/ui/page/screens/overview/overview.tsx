@@ -72,6 +72,9 @@ function Cards({ overview }: { overview: Result<"overview"> }): VNode {
   );
 }
 
+/** Shown at once on a return to this screen, while the repositories are read again. */
+let lastSeen: Result<"overview"> | undefined;
+
 export function OverviewScreen(): VNode | null {
   const { session, jobs, version } = useShared();
   const overview = useGet("overview", {}, version);
@@ -79,6 +82,7 @@ export function OverviewScreen(): VNode | null {
     const timer = setInterval(() => document.hidden || overview.reload(), REFRESH_MS);
     return () => clearInterval(timer);
   }, []);
+  lastSeen = overview.data ?? lastSeen;
   if (session.configProblem) return null;
   return (
     <>
@@ -90,7 +94,9 @@ export function OverviewScreen(): VNode | null {
           action={<a class="button" href={linkTo("jobs")}>Show</a>}
         />
       ))}
-      <Loaded from={overview} label="Reading the repositories…">{(data) => <Cards overview={data} />}</Loaded>
+      <Loaded from={{ ...overview, data: lastSeen }} label="Reading the repositories…">
+        {(data) => <Cards overview={data} />}
+      </Loaded>
     </>
   );
 }
