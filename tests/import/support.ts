@@ -1,4 +1,5 @@
 import { archiveBackup } from "../../src/api/archive.ts";
+import { encodeEntry } from "../../src/format/entry.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { rootVisit } from "../../src/repository/tree/tree_reader.ts";
 import { shell } from "../support/sandbox.ts";
@@ -38,6 +39,6 @@ export const snapshotsIn = (box) =>
 export function entriesOf(box, { root }) {
   return box.open(async (repository) => {
     const visits = await Array.fromAsync((await repository.view()).trees.walk(rootVisit(root)));
-    return Object.fromEntries(visits.flat().map(({ path, entry }) => [path, entry]));
+    return Object.fromEntries(visits.flat().map(({ path, entry }) => [path, JSON.parse(encodeEntry(entry))]));
   });
 }

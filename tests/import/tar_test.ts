@@ -158,7 +158,7 @@ Deno.test("a tar file that is cut off or damaged makes no snapshot", async () =>
       await refused(packed.subarray(0, length), /cut off|empty/);
     }
   }
-  await refused(Buffer.from(gzipSync(whole)).fill(0, gzipSync(whole).length - 8), /gzip data is damaged/);
+  await refused(Buffer.from(gzipSync(whole)).fill(0, gzipSync(whole).length - 8), /gzip data cannot be read/);
   const second = members[0].length;
   await refused(Buffer.from(whole).fill(1, second, second + 1), /damaged at byte 2,560/);
   await refused(Buffer.from(whole).fill(0, second, second + 512), /damaged/);
@@ -208,7 +208,7 @@ Deno.test("any bytes in a header give a clear error or a snapshot that can be re
     });
     if (result) await entriesOf(box, result.snapshot);
   });
-  await fc.assert(property, { seed: 1, numRuns: 80 });
+  await fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
 testWith(

@@ -27,7 +27,8 @@ function leadsOut(way: string): boolean {
 /** Whether one of the two roots holds the other, and the difference comes from listed paths. */
 function sharesGround(source: SourceInfo, last: Snapshot): boolean {
   const hasList = source.paths || last.rules?.paths || last.rules?.omitted?.includes("paths");
-  return source.kind === "folder" && !last.command && isAbsolute(last.source) && Boolean(hasList) &&
+  return source.kind !== "command" && !last.command && isAbsolute(source.path) && isAbsolute(last.source) &&
+    Boolean(hasList) &&
     !(leadsOut(wayBetween(source.path, last.source)) && leadsOut(wayBetween(last.source, source.path)));
 }
 
@@ -117,7 +118,7 @@ export async function followRoot(
   );
   const { parent } = history;
   if (!parent || !hasMoved(parent)) return { ...history, earlier };
-  if (!dryRun) moveHashcache(view, name, parent, source.path);
+  if (!dryRun && source.kind === "folder") moveHashcache(view, name, parent, source.path);
   const down = wayBetween(parent.source, source.path);
   const outside = leadsOut(down) ? undefined : { root: parent.root, down };
   return { ...history, earlier, parent: earlier.at(-1), outside };

@@ -1,16 +1,59 @@
 // The bytes of a tar file, decompressed if need be, read a block or a stretch at a time.
-import { pipeline, Readable } from "node:stream";
+import { pipeline, Readable, type Transform } from "node:stream";
 import { createGunzip, createZstdDecompress } from "node:zlib";
-import { concat, KiB } from "../../../base/buffers.ts";
+import { concat, KiB, viewOf } from "../../../base/buffers.ts";
 import { FirnError, messageOf } from "../../../base/errors.ts";
 import { isTarHeader, isZero, TAR_BLOCK, TarError } from "../../../format/tar.ts";
 
 const ZLIB_OPTIONS = { chunkSize: 256 * KiB };
 
+const ZSTD_FRAME = 0xfd2fb528;
+const ZSTD_SKIPPABLE = 0x184d2a5;
+const ZSTD_REPEAT_BLOCK = 1;
+
+/** An error on either side comes out of the result. */
+function through(bytes: AsyncIterable<Uint8Array>, decoder: Transform): AsyncIterable<Uint8Array> {
+  return pipeline(Readable.from(bytes, { highWaterMark: 2 }), decoder, () => {});
+}
+
+/** Yields one frame (RFC 8878) as it is, a block at a time. */
+async function* zstdFrame(raw: TarInput, magic: Uint8Array): AsyncGenerator<Uint8Array> {
+  const descriptor = await raw.read(1), [flags] = descriptor;
+  const isOneSegment = flags >> 5 & 1;
+  const headerBytes = 1 - isOneSegment + [0, 1, 2, 4][flags & 3] + [isOneSegment, 2, 4, 8][flags >> 6];
+  yield concat([magic, descriptor, await raw.read(headerBytes)]);
+  for (let isLast = 0; !isLast;) {
+    const header = await raw.read(3);
+    const fields = header[0] | header[1] << 8 | header[2] << 16;
+    isLast = fields & 1;
+    const checksumBytes = isLast && flags & 4;
+    yield concat([
+      header,
+      await raw.read(((fields >> 1 & 3) === ZSTD_REPEAT_BLOCK ? 1 : fields >> 3) + checksumBytes),
+    ]);
+  }
+}
+
+/** Deno's decoder stops after one frame, and takes a frame that is cut off for a whole one. pzstd writes many. */
+async function* zstdFrames(raw: TarInput): AsyncGenerator<Uint8Array> {
+  for (let magic; (magic = await raw.readUpTo(4)).length > 0;) {
+    const kind = magic.length === 4 ? viewOf(magic).getUint32(0, true) : 0;
+    if (kind === ZSTD_FRAME) yield* through(zstdFrame(raw, magic), createZstdDecompress(ZLIB_OPTIONS));
+    else if (kind >>> 4 === ZSTD_SKIPPABLE) {
+      const length = viewOf(await raw.read(4)).getUint32(0, true);
+      await raw.skipTo(raw.position + length);
+    } else if (!isZero(magic)) throw new Error("other data follows a frame");
+  }
+}
+
 /** By the hex digits that they start with. Those that firn cannot read name the program that can. */
 const COMPRESSIONS = [
-  { name: "gzip", magic: /^1f8b/, open: () => createGunzip(ZLIB_OPTIONS) },
-  { name: "zstd", magic: /^(28b52ffd|5.2a4d18)/, open: () => createZstdDecompress(ZLIB_OPTIONS) },
+  {
+    name: "gzip",
+    magic: /^1f8b/,
+    open: (raw: TarInput) => through(raw.remainder(), createGunzip(ZLIB_OPTIONS)),
+  },
+  { name: "zstd", magic: /^(28b52ffd|5.2a4d18)/, open: zstdFrames },
   { name: "xz", magic: /^fd377a585a00/ },
   { name: "bzip2", magic: /^425a68/ },
   { name: "lz4", magic: /^04224d18/ },
@@ -52,11 +95,14 @@ export class TarInput {
     }
     async function* plain(): AsyncGenerator<Uint8Array> {
       try {
-        // An error on either side ends the last stream with it.
-        yield* pipeline(Readable.from(raw.remainder(), { highWaterMark: 2 }), open!(), () => {});
+        yield* open!(raw);
       } catch (error) {
         if (error instanceof FirnError) throw error;
-        throw new TarError(`its ${name} data is damaged or cut off (${messageOf(error)})`);
+        throw new TarError(
+          `its ${name} data cannot be read: ${messageOf(error)}. It may be damaged or cut off`,
+        );
+      } finally {
+        await raw.close();
       }
     }
     return new TarInput(plain());
@@ -88,11 +134,7 @@ export class TarInput {
   }
 
   async *remainder(): AsyncGenerator<Uint8Array> {
-    try {
-      while (this.#rest.length > 0 || await this.#fill()) yield this.#take(Infinity);
-    } finally {
-      await this.close();
-    }
+    while (this.#rest.length > 0 || await this.#fill()) yield this.#take(Infinity);
   }
 
   async close(): Promise<void> {
