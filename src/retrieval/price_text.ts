@@ -58,9 +58,8 @@ export function costJson({ prices, estimate }: Quote): object {
 }
 
 /** In whole hours, unless the tariff has a priority that takes minutes. */
-export function formatWait(prices: Tariff, wait: number): string {
-  const fastest = prices.rehydration({ tier: "archive" }, prices.priorities.at(-1)!).wait;
-  const unit = fastest < HOUR && wait < HOUR ? MINUTE : HOUR;
+export function formatWait(wait: number): string {
+  const unit = wait < HOUR ? MINUTE : HOUR;
   return wait === 0 ? "none" : formatDuration(Math.ceil(wait / unit) * unit);
 }
 
@@ -89,7 +88,7 @@ export function priceTable({ subject, prices, priority, choices, estimate }: Quo
     ...prices.assumed
       ? [row("In any region, at most", ({ total }) => formatTotal(atMost(prices, total), prices))]
       : [],
-    ...choices.length > 0 ? [row("Wait, about", ({ wait }) => formatWait(prices, wait))] : [],
+    ...choices.length > 0 ? [row("Wait, about", ({ wait }) => formatWait(wait))] : [],
   ], "l".padEnd(offers.length + 1, "r"));
 }
 
@@ -127,9 +126,7 @@ export function offerLines({ plain, prices, priority, choices, estimate }: Quote
   if (choices.length === 0) return [`It would cost about ${formatTotal(estimate[priority].total, prices)}.`];
   const offers = choices.map((each, at) => {
     const { total, wait } = estimate[each];
-    return `${formatTotal(total, prices)} and ${formatWait(prices, wait)} at ${each}${
-      at === 0 ? " priority" : ""
-    }`;
+    return `${formatTotal(total, prices)} and ${formatWait(wait)} at ${each}${at === 0 ? " priority" : ""}`;
   });
   return wrap(`About ${offers.join(", or ")}.`);
 }
@@ -168,7 +165,7 @@ function underWayText(
   const later = offline.count > 0 && !refusal
     ? ` ${formatCount(offline.count)} more (${
       formatBytes(offline.size)
-    }) will follow in waves, which takes about ${formatWait(prices, estimate[priority].wait)} in all.`
+    }) will follow in waves, which takes about ${formatWait(estimate[priority].wait)} in all.`
     : "";
   return `Rehydration of ${countOf(subject, count)} (${
     formatBytes(size)

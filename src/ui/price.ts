@@ -33,7 +33,7 @@ export function priceOf(quote: Quote): Price {
     const [{ total, wait }, cap] = [estimate[priority], termsOf(quote, priority)!.maxCost];
     return {
       ...{ priority, cap, total: formatTotal(total, prices) },
-      wait: wait > 0 ? formatWait(prices, wait) : undefined,
+      wait: wait > 0 ? formatWait(wait) : undefined,
       limit: prices.assumed && formatTotal(cap, prices),
     };
   });

@@ -132,7 +132,7 @@ export async function findLeftovers(
 }
 
 export const ASK_FOR_QUIET =
-  "This server has no create-only writes, so firn cannot cancel a run that may only be asleep. " +
+  "firn has found no create-only writes here, so it cannot cancel a run that may only be asleep. " +
   "When no other firn is using the repository, run `firn prune --nothing-running`.";
 
 /** Where the snapshot is there already, that stands, and the pending blob has served its purpose. */

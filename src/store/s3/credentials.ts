@@ -9,7 +9,7 @@ import { askGitHub, type Send } from "../net/github_token.ts";
 import { NetworkFailure } from "../net/pacing.ts";
 import { isLoopback } from "../net/proxy.ts";
 import { isBusy, isRefusal, Refusal } from "../net/refusal.ts";
-import { expandHome, type SIGN_INS, type StoreOptions } from "../store_options.ts";
+import { type Environment, expandHome, type SIGN_INS, type StoreOptions } from "../store_options.ts";
 import { CLIENT_SETTINGS, type Sending } from "./sdk_client.ts";
 import { type AwsSettings, type Profile, signInError } from "./settings.ts";
 
@@ -121,7 +121,9 @@ export class SignIn {
     if (profile.mfa_serial || profile.sso_session || profile.sso_start_url || profile.login_session) {
       // The CLI keeps the session that the user has opened with it.
       const command = ["aws", "configure", "export-credentials", `--profile=${name}`, "--format=process"];
-      return await this.#fromProgram(command, `the AWS CLI, which the profile "${name}" needs,`);
+      // It would ask the instance metadata address for a region.
+      const env = profile.credential_source ? {} : { AWS_EC2_METADATA_DISABLED: "true" };
+      return await this.#fromProgram(command, `the AWS CLI, which the profile "${name}" needs,`, env);
     }
     if (profile.role_arn) {
       return await this.#assume(profile, await this.#sourceOf(profile, [...through, name]));
@@ -146,8 +148,9 @@ export class SignIn {
     );
   }
 
-  async #fromProgram(command: string[], subject: string): Promise<Credentials> {
-    const { env, passEnv, signal } = this.options;
+  async #fromProgram(command: string[], subject: string, more: Environment = {}): Promise<Credentials> {
+    const { passEnv, signal } = this.options;
+    const env = { ...this.options.env, ...more };
     const output = await readChild(command, {
       ...{ env, passEnv, signal, timeout: MINUTE, maxBytes: MAX_TOKEN_BYTES, keepsStderr: true },
       rawArguments: command[0] === "cmd",
