@@ -158,7 +158,7 @@ function refusalText({ quote: { subject, estimate, prices, priority }, refusal, 
 
 /** What is under way, and until when. */
 function underWayText(
-  { quote: { subject, states, estimate, prices, priority }, readyAt, refusal }: Pending,
+  { quote: { subject, states, estimate, priority }, readyAt, refusal }: Pending,
 ): string {
   if (readyAt === undefined) return "";
   const { rehydrating: { count, size }, offline } = states;

@@ -134,7 +134,7 @@ export const WORKERS = group("Options", {
 export const REGION = group("Options", {
   "region": setting(valueType("text", "region", parseRegion), `the ${CLOUDS} region whose prices apply`, {
     default: "the one given to init",
-    helpFor: { init: `the storage account's ${CLOUDS} region, for prices` },
+    helpFor: { init: `the store's ${CLOUDS} region, for prices` },
   }),
 });
 

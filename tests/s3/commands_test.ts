@@ -38,8 +38,11 @@ testWith(
     t.proxy.settings.silentListings = true;
     t.box.dropCache();
     await restore(5, "--yes");
-    t.proxy.advance(HOUR);
-    await restore(0);
+    let looks = 0;
+    t.proxy.settings.onRequest = ({ operation, name }) => {
+      if (operation === "list" && name === "data/" && ++looks === 3) t.proxy.advance(HOUR);
+    };
+    await restore(0, "--wait");
     assertSameTree(t.box.path("restored"), t.box.source);
     assert.deepEqual(t.proxy.restores, [{ name: pack, tier: "Bulk" }]);
     assert.equal(t.proxy.requests.filter(({ operation }) => operation === "tier").length, 1);

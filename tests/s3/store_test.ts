@@ -100,7 +100,7 @@ testWith(
 );
 
 testWith(RADOSGW, "a commit that is answered 200 and then fails is not taken for done", async () => {
-  const bodies = ["  ", errorReply(500, "InternalError", "Try again.").body.toString()];
+  const bodies = ["", "  ", errorReply(500, "InternalError", "Try again.").body.toString()];
   const replies = ({ operation }) =>
     operation === "commit" && bodies.length > 0
       ? { status: 200, headers: {}, body: Buffer.from(bodies.pop()) }
