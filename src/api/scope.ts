@@ -34,6 +34,12 @@ export interface ScopeLevel extends ScopeRow {
   children: (ScopeRow & { name: string; isFolder: boolean })[];
 }
 
+export interface ScopeChange {
+  /** Relative to the backup's folder, or in full. */
+  path: string;
+  include: boolean;
+}
+
 export interface ScopeEdit {
   file: string;
   isChanged: boolean;
@@ -87,39 +93,51 @@ function childrenOf(
   return children;
 }
 
-/** `path` is relative to the backup's folder, or in full. */
+function withChanges(scope: Scope, source: string, changes: readonly ScopeChange[]): Scope {
+  return changes.reduce(
+    (changed, { path, include }) => changed.with(checkedPath(source, path), include),
+    scope,
+  );
+}
+
+/** `path` is relative to the backup's folder, or in full. `changes` count as made, and are not saved. */
 export function readScopeLevel(
   context: Watcher,
   caller: Caller,
-  { config, name, path: typed = "." }: { config: Config; name: string; path?: string },
+  request: { config: Config; name: string; path?: string; changes?: readonly ScopeChange[] },
 ): ScopeLevel {
+  const { config, name, path: typed = ".", changes = [] } = request;
   const source = sourceOf(caller, config, name);
   const parent = checkedPath(source, typed);
-  const scope = savedScope(caller, source, backupNamed(config, name).settings.scope);
+  const scope = withChanges(
+    savedScope(caller, source, backupNamed(config, name).settings.scope),
+    source,
+    changes,
+  );
   const row = (path: RelativePath): ScopeRow => ({ path, state: scope.coverage(path) });
   const children = [...childrenOf(context, source, scope, parent)].sort(([a], [b]) => compareNames(a, b))
     .map(([name, isFolder]) => ({ ...row(childPath(parent, name)), name, isFolder }));
   return { ...row(parent), folder: localPath(source, parent), children };
 }
 
-/** Includes or excludes the paths, and saves the scope. */
+/** Includes or excludes the paths, in order, and saves the scope. */
 export function editScope(
   context: Watcher,
   caller: Caller,
-  request: { config: Config; name: string; paths: readonly string[]; include: boolean },
+  request: { config: Config; name: string; changes: readonly ScopeChange[] },
 ): ScopeEdit {
-  const { config, name, include } = request;
+  const { config, name, changes } = request;
   const warn = (message: string): void => context.emit({ kind: "warning", message });
   const source = sourceOf(caller, config, name);
   const { settings: { scope: named }, origins } = backupNamed(config, name);
-  const paths = request.paths.map((path) => checkedPath(source, path));
+  const paths = changes.map(({ path }) => checkedPath(source, path));
   const before = savedScope(caller, source, named && existsSync(named) ? named : undefined);
   const origin = origins.get("scope");
   if (origin && named === undefined) {
     throw new UsageError("usage", `${placeOf(config, origin.path)}: it says none. Name a file there first.`);
   }
   const file = named ?? defaultScopePath(config.directory, name);
-  const after = paths.reduce((scope, path) => scope.with(path, include), before);
+  const after = withChanges(before, source, changes);
   const isChanged = after.toText() !== before.toText() || !existsSync(file);
   if (isChanged) replaceFile(file, after.toText());
   for (const path of paths.map((path) => localPath(source, path)).filter((path) => !existsSync(path))) {

@@ -5,6 +5,7 @@ import { JOB_ROUTES } from "./routes/jobs.ts";
 import { OVERVIEW_ROUTES } from "./routes/overview.ts";
 import { RESTORE_ROUTES } from "./routes/restore.ts";
 import { SESSION_ROUTES } from "./routes/session.ts";
+import { SETUP_ROUTES } from "./routes/setup.ts";
 import { UPKEEP_ROUTES } from "./routes/upkeep.ts";
 
 export const ROUTES = {
@@ -15,4 +16,5 @@ export const ROUTES = {
   ...CONTENT_ROUTES,
   ...RESTORE_ROUTES,
   ...JOB_ROUTES,
+  ...SETUP_ROUTES,
 };

@@ -140,7 +140,7 @@ Deno.test("diff classes each path, and leaves out a folder's mtime that only ech
     "added     swap/b  (1 B)",
     "",
   ]);
-  assert.match(run.stderr, /3 added, 1 modified, 2 metadata, 3 deleted/);
+  assert.match(run.stderr, /3 added \(2 B\), 1 modified \(1 B\), 2 metadata, 3 deleted \(2 B\)/);
   const rows = await box.rows(["diff", "latest", "latest~1", "--name", "photos"]);
   assert.deepEqual([rows[0].path, rows[0].change, rows[0].before.size], ["busy/new", "deleted", 1]);
   assert.deepEqual([rows[4].change, rows[4].metadata], ["metadataOnly", ["mode"]]);

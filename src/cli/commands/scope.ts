@@ -67,7 +67,12 @@ async function scopeCommand(
     (context, caller) =>
       verb === "show"
         ? printLevel(session, readScopeLevel(context, caller, { config, name, path: paths[0] }))
-        : printEdit(session, name, include, editScope(context, caller, { config, name, paths, include })),
+        : printEdit(
+          session,
+          name,
+          include,
+          editScope(context, caller, { config, name, changes: paths.map((path) => ({ path, include })) }),
+        ),
   );
   return EXIT.ok;
 }

@@ -27,7 +27,7 @@ function withoutSecrets(argument: string): string {
     .replace(/((?:password|pwd|token|secret)=)\S+/gi, `$1${HIDDEN}`);
 }
 
-function shown(row: Setting, value: unknown, written: unknown): unknown {
+export function shownValue(row: Setting, value: unknown, written: unknown): unknown {
   if (value === undefined) return [];
   switch (row.kind) {
     case "location": {
@@ -41,7 +41,9 @@ function shown(row: Setting, value: unknown, written: unknown): unknown {
       const tables = [written].flat() as Record<string, unknown>[];
       return (value as Destination[]).map((destination, at) =>
         Object.fromEntries(
-          Object.entries(destination).map(([key, item]) => [key, shown(rows[key], item, tables[at][key])]),
+          Object.entries(destination).map((
+            [key, item],
+          ) => [key, shownValue(rows[key], item, tables[at][key])]),
         )
       );
     }
@@ -76,7 +78,7 @@ export function effectiveValues(config: Config, backup: Backup, env: Environment
   const rows = configRows();
   const inFile = [...backup.origins].map(([key, { path, written }]) => ({
     key,
-    value: shown(rows[key], backup.settings[key], written),
+    value: shownValue(rows[key], backup.settings[key], written),
     from: path.slice(0, -1).map((step) => quoteKey(String(step))).join("."),
     line: lineOf(config.text, path),
   }));

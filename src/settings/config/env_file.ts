@@ -50,8 +50,10 @@ function readEnvFile(path: string): Environment {
 
 /** The environment of a backup. The file is read each time, so that a new key needs no restart. */
 export function environmentOf({ "env-file": path }: Settings, inherited: Environment): Environment {
-  if (path === undefined) return inherited;
-  const own = readEnvFile(path);
+  return path === undefined ? inherited : withVariables(inherited, readEnvFile(path));
+}
+
+export function withVariables(inherited: Environment, own: Environment): Environment {
   const hidden = ALTERNATIVES.filter((names) => names.some((name) => own[name])).flat();
   return { ...inherited, ...Object.fromEntries(hidden.map((name) => [name, undefined])), ...own };
 }

@@ -6,6 +6,7 @@ import type { IconName } from "./components/icon.tsx";
 import { BrowseScreen } from "./screens/browse/browse.tsx";
 import { JobsScreen } from "./screens/jobs.tsx";
 import { OverviewScreen } from "./screens/overview/overview.tsx";
+import { SetupScreen } from "./screens/setup/setup.tsx";
 
 export interface Screen {
   /** As in `#/jobs`. */
@@ -17,8 +18,13 @@ export interface Screen {
   isOffered?(session: Session): boolean;
 }
 
+/** Until then there is nothing to show, and the page opens at Set up. */
+function isSetUp({ hasConfig, repositories }: Session): boolean {
+  return hasConfig || repositories.length > 0;
+}
+
 export const SCREENS: Screen[] = [
-  { name: "overview", title: "Overview", icon: "overview", View: OverviewScreen },
+  { name: "overview", title: "Overview", icon: "overview", View: OverviewScreen, isOffered: isSetUp },
   {
     name: "browse",
     title: "Browse",
@@ -26,5 +32,12 @@ export const SCREENS: Screen[] = [
     View: BrowseScreen,
     isOffered: ({ repositories }) => repositories.length > 0,
   },
-  { name: "jobs", title: "Jobs", icon: "jobs", View: JobsScreen },
+  { name: "jobs", title: "Jobs", icon: "jobs", View: JobsScreen, isOffered: isSetUp },
+  {
+    name: "setup",
+    title: "Set up",
+    icon: "settings",
+    View: SetupScreen,
+    isOffered: ({ configPath }) => configPath !== undefined,
+  },
 ];
