@@ -70,11 +70,12 @@ export class Session {
     command: unknown,
     attempt: RequestAttempt,
     sink?: BodySink,
-    mayMove = true,
+    isFirstTry = true,
   ): Promise<Output> {
     const credentials = await this.#signIn(attempt);
     const { region } = this;
     let bucketRegion: string | undefined;
+    let status = Infinity;
     const send: Send = async (request) => {
       const reply = await this.#http.send({
         ...request,
@@ -83,8 +84,9 @@ export class Session {
         // A gateway's error page is not an answer from the store.
         onHeaders: (headers) => this.network.hasAnswered ||= "x-amz-request-id" in headers,
       });
-      this.network.hasAnswered ||= reply.status < 500;
-      if ([301, 307, 400].includes(reply.status)) {
+      status = reply.status;
+      this.network.hasAnswered ||= status < 500;
+      if ([301, 307, 400].includes(status)) {
         bucketRegion = reply.headers["x-amz-bucket-region"] ?? /<Region>([^<]+)</.exec(reply.text)?.[1];
       }
       return reply;
@@ -92,17 +94,17 @@ export class Session {
     try {
       return await this.#clientFor(region, credentials).send(command as never, { send } as Sending) as Output;
     } catch (error) {
-      if (mayMove && bucketRegion && bucketRegion !== region && isRegion(bucketRegion)) {
+      if (isFirstTry && bucketRegion && bucketRegion !== region && isRegion(bucketRegion)) {
         this.region = bucketRegion;
         return await this.#call(command, attempt, sink, false);
       }
       // They ran out on the way, or this machine's clock is behind.
-      if (isRefusal(error, "ExpiredToken") && credentials.expiration && mayMove) {
+      if (isRefusal(error, "ExpiredToken") && credentials.expiration && isFirstTry) {
         if (this.#credentials === credentials) this.#credentials = undefined;
         return await this.#call(command, attempt, sink, false);
       }
-      throw error instanceof Error && "$response" in error &&
-          !(error instanceof Refusal || error instanceof NetworkFailure)
+      // Once a good status has come, what the SDK throws is about the body.
+      throw status < 300 && !(error instanceof Refusal)
         ? new NetworkFailure("the reply is not one of S3, or was cut short")
         : error;
     }
