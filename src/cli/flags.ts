@@ -33,19 +33,28 @@ function optionFor(name: string, row: Setting, help: string): Option {
   return option.argParser(Object.assign(read, { choices: row.choices }));
 }
 
-/** Gives a command all its flags. */
-export function addFlags(command: Command, commandName: CommandName): Command {
+/** Gives a command all its flags. Its help starts with the `common` ones. */
+export function addFlags(
+  command: Command,
+  commandName: CommandName,
+  common: readonly string[] = [],
+): Command {
   const groups: SettingGroup[] = [...COMMAND_GROUPS[commandName], OUTPUT];
-  for (const { heading, rows } of groups) {
+  const flags = groups.flatMap(({ heading, rows }) =>
+    Object.entries(rows).map(([name, row]) => ({ heading, name, row }))
+  );
+  const first = common.map((name) => ({
+    ...flags.find((flag) => flag.name === name)!,
+    heading: "Common options",
+  }));
+  for (const { heading, name, row } of [...first, ...flags.filter(({ name }) => !common.includes(name))]) {
+    if (row.only === "config") continue;
     command.optionsGroup(`${heading}:`);
-    for (const [name, row] of Object.entries(rows)) {
-      if (row.only === "config") continue;
-      const option = optionFor(name, row, helpOf(row, commandName));
-      // The job explains a clash with --no-passphrase, since a variable can cause the same one.
-      if (row.excludes && !row.turnsOff) option.conflicts(row.excludes.map((other) => fieldOf(other, row)));
-      command.addOption(option);
-      if (row.undo?.[commandName]) command.option(`--no-${name}`, row.undo[commandName]);
-    }
+    const option = optionFor(name, row, helpOf(row, commandName));
+    // The job explains a clash with --no-passphrase, since a variable can cause the same one.
+    if (row.excludes && !row.turnsOff) option.conflicts(row.excludes.map((other) => fieldOf(other, row)));
+    command.addOption(option);
+    if (row.undo?.[commandName]) command.option(`--no-${name}`, row.undo[commandName]);
   }
   return command;
 }

@@ -16,19 +16,6 @@ function under<Groups extends SettingGroup[]>(heading: string, ...groups: Groups
   return groups.map(({ rows }) => ({ heading, rows })) as Groups;
 }
 
-/** Returns the same rows, with the `common` ones moved to a group of their own at the top. */
-function leadingWith<Group extends SettingGroup>(common: string[], groups: Group[]): Group[] {
-  const all: SettingRows = Object.assign({}, ...groups.map(({ rows }) => rows));
-  const others = groups.map(({ heading, rows }) => ({
-    heading,
-    rows: Object.fromEntries(Object.entries(rows).filter(([name]) => !common.includes(name))),
-  }));
-  return [
-    { ...pickRows({ heading: "", rows: all }, ...common), heading: "Common options" },
-    ...others,
-  ] as Group[];
-}
-
 const CONNECTION = [table.REPOSITORY, table.NETWORK] as const;
 const WHOLE_REPOSITORY = [table.REPOSITORY_OF_BACKUP, ...CONNECTION] as const;
 const SNAPSHOT = [table.SNAPSHOT_FILTER, table.ONE_SNAPSHOT] as const;
@@ -60,7 +47,7 @@ export const COMMAND_GROUPS = {
     table.NO_PASSPHRASE,
     ...WHOLE_REPOSITORY,
   ],
-  "archive": leadingWith(["repo", "passphrase-file", "name", "tag", "exclude", "tier", "dry-run"], [
+  "archive": [
     table.BACKUP,
     table.DRY_RUN,
     ...under(table.SELECTION.heading, pickRows(table.SOURCE, "files-from", "root"), table.SELECTION),
@@ -73,7 +60,7 @@ export const COMMAND_GROUPS = {
     ...under(table.STORING.heading, table.STORING, table.WORKERS),
     table.POINTERS,
     ...CONNECTION,
-  ]),
+  ],
   "restore": [...SNAPSHOT, table.RESTORING, table.DRY_RUN, table.WORKERS, ...RETRIEVAL, ...CONNECTION],
   "snapshots": [table.SNAPSHOT_FILTER, ...CONNECTION],
   "ls": [table.LISTING, ...SNAPSHOT, ...CONNECTION],

@@ -337,7 +337,7 @@ export const SELECTION = group("Choosing files", {
     joins: "exclusions",
     guesses: ["ignore"],
   }),
-  "iexclude": setting(PATTERNS, "the same, in any letter case", { joins: "exclusions" }),
+  "iexclude": setting(PATTERNS, "like --exclude, in any letter case", { joins: "exclusions" }),
   "exclude-file": setting(many(FILE), "read patterns from a file", { joins: "exclusions" }),
   "gitignore": setting(TOGGLE, "also obey .gitignore files (.firnignore always counts)"),
   "exclude-caches": setting(TOGGLE, "leave out folders tagged with CACHEDIR.TAG"),

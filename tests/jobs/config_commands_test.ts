@@ -13,7 +13,7 @@ Deno.test("config check fails on what would stop a backup, and only notes an abs
   box.write({
     "bad.scope": "+ a\nwhat\n",
     "config.toml": `[defaults]\nexclude-file = "missing"\n[backup.a]\npath = "gone"\nscope = "bad.scope"
-      before = ["no such program"]\n[backup.b]\npath = "config.toml"\nrepo = "repo"\npassphrase-file = "none"`,
+      before = ["no such program"]\n[backup.b]\npaths = ["config.toml", "gone"]\nrepo = "repo"\npassphrase-file = "none"`,
   }, box.root);
   const { findings, status } = await box.json(["config", "check"], { code: 2 });
   assert.equal(status, "failed");
@@ -23,7 +23,7 @@ Deno.test("config check fails on what would stop a backup, and only notes an abs
     "a,b exclude-file",
     "a scope",
     "a before",
-    "b path",
+    "b paths",
     "b passphrase-file",
   ]);
   assert.match(errors[2].message, /bad\.scope:2/);

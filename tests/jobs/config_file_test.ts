@@ -26,10 +26,11 @@ const SAMPLES = {
   "7":
     "connections workers compression keep-last keep-daily keep-weekly keep-monthly keep-yearly max-dead max-cost",
   "36 hours": "retry-for partial-every keep-within grace",
-  "2MiB": "limit-upload limit-download pack-size small-file-size wave-size",
+  "2MiB": "limit-upload limit-download pack-size small-file-size wave-size exclude-larger-than",
   "word":
     "tag host keep-tag exclude iexclude sentinel no-compress no-group remove-only passphrase-command pass-env region as",
   [resolve(".")]: "repo passphrase-file cache-dir ca-file exclude-file scope from",
+  ".nobackup": "exclude-if-present",
   "sas": "auth",
   "None": "parity",
   "Cool": "tier",
@@ -40,7 +41,17 @@ Deno.test("every option of archive and forget has a key that means the same", as
   using box = configured("");
   const session = sessionIn(box);
   // The key for --no-create is create = false.
-  const without = ["no-create", "remove-local", "force", "name", "config", "json", "quiet", "verbose"];
+  const without = [
+    "no-create",
+    "remove-local",
+    "force",
+    "time",
+    "name",
+    "config",
+    "json",
+    "quiet",
+    "verbose",
+  ];
   for (const name of ["archive", "forget"]) {
     const commandOf = async () =>
       (await buildProgram(session, (one) => one === name)).commands.find((one) => one.name() === name);
@@ -49,8 +60,10 @@ Deno.test("every option of archive and forget has a key that means the same", as
     for (const option of options) {
       const key = option.long.slice(2);
       assert.ok(key in configRows(), `${name} --${key} has no key`);
-      // Only `run` takes as; and to forget, a tag or a host would be a filter.
-      if (key === "as" || (name === "forget" && ["tag", "host"].includes(key))) continue;
+      // Only `run` takes the source from the file; and to forget, a tag or a host would be a filter.
+      if (
+        ["as", "files-from", "root"].includes(key) || (name === "forget" && ["tag", "host"].includes(key))
+      ) continue;
       const sample = Object.keys(SAMPLES).find((value) => SAMPLES[value].split(" ").includes(key));
       const command = await commandOf();
       command.parseOptions(sample ? [option.long, sample] : [option.long]);

@@ -61,6 +61,7 @@ Deno.test("one new row gives a flag, its help, a completion, a config key and a 
 /** What is typed, and the value that has to arrive: by the flag's name, or else by its kind. */
 const SAMPLES = {
   to: ["v1.2.3", "1.2.3"],
+  time: ["2024-06-30 22:15Z", "2024-06-30T22:15:00.000Z"],
   text: ["word", "word"],
   number: ["7", 7],
   size: ["2MiB", 2 ** 21],

@@ -29,7 +29,7 @@ export const define: Define = (command, session) => {
     )
     .usage("<path…> [options]\n       firn archive --name <name> --as <file> [options] -- <command…>")
     .argument("[path...]");
-  addFlags(command, "archive");
+  addFlags(command, "archive", ["repo", "passphrase-file", "name", "tag", "exclude", "tier", "dry-run"]);
   setAction<SettingsOf<"archive">>(command, session, [
     "firn archive ~/photos --repo /mnt/backup/firn",
     "firn archive /srv --repo azure://acme/backups --name srv --exclude '*.tmp'",
