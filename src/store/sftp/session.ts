@@ -1,5 +1,6 @@
 // One SFTP session, through one ssh process. Requests do not wait for each other, which hides the link's delay.
-import { type Bytes, KiB, MiB, release } from "../../base/buffers.ts";
+import { setImmediate } from "node:timers";
+import { type Bytes, concat, KiB, MiB, release } from "../../base/buffers.ts";
 import type { Conversation } from "../../base/child_process.ts";
 import { Slots } from "../../base/concurrency.ts";
 import { printable } from "../../base/text.ts";
@@ -51,6 +52,7 @@ export class Session {
   window = new Slots(1);
   readonly #extensions = new Set<string>();
   readonly #waiting = new Map<number, PromiseWithResolvers<Packet>>();
+  readonly #outbox: Bytes[] = [];
   #nextId = 1;
   #hasGreeted = false;
   #watchdog?: Watchdog;
@@ -229,9 +231,17 @@ export class Session {
       const watchdog = this.#watchdog = new Watchdog(this.stallMs, NEVER);
       watchdog.fired.catch((reason) => reason instanceof NetworkFailure ? this.end(reason) : undefined);
     }
-    // If ssh has gone, the end of its output tells why.
-    this.ssh.write(packet).then(() => release(packet), () => {});
+    if (this.#outbox.push(packet) === 1) setImmediate(() => this.#flush());
     return reply.promise;
+  }
+
+  /** Requests go out together, because ssh's socket holds a small write back until the last one is answered. */
+  #flush(): void {
+    const packets = this.#outbox.splice(0);
+    const bytes = concat(packets);
+    packets.forEach(release);
+    // If ssh has gone, the end of its output tells why.
+    this.ssh.write(bytes).then(() => release(bytes), () => {});
   }
 
   async #receive(): Promise<void> {
