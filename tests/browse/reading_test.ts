@@ -124,6 +124,20 @@ Deno.test("readAt fetches one chunk for a lone read, and reads ahead for reads i
   }, { hook: (request) => void (isRead(request, "data/") && reads++) });
 });
 
+Deno.test("reading ahead goes on past the chunks that are open already", async () => {
+  using box = await newBox();
+  await box.bench.commit({ a: box.bench.file(Array.from({ length: 12 }, () => randomBytes(64 * KiB))) });
+  let reads = 0;
+  await withFiles(box, async (files) => {
+    const file = await files.open("a");
+    for (let at = 0; reads < 12 && at < 1000; at++) {
+      await file.readAt(at, 1);
+      await new Promise((resolve) => setImmediate(resolve));
+    }
+  }, { hook: (request) => void (isRead(request, "data/") && reads++) });
+  assert.equal(reads, 12);
+});
+
 Deno.test("readAt refuses archived content without requesting it, and reads a copy that is there", async () => {
   using box = await newBox();
   const { packs } = await box.bench.commit({ a: box.bench.file("text") });

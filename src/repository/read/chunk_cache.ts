@@ -42,6 +42,10 @@ export interface ChunkCacheOptions {
   onOpened?(pack: Pack): void;
 }
 
+function keyOf({ pack, frame: { offset, length, plainLength, codec, runKey } }: ChunkCopy): string {
+  return `${pack.blob.name} ${offset} ${length} ${plainLength} ${codec} ${runKey}`;
+}
+
 export class ChunkCache implements Disposable {
   /** In order of last use. */
   readonly #frames = new Map<string, CachedFrame>();
@@ -85,10 +89,10 @@ export class ChunkCache implements Disposable {
     throw error ?? new DamageError(notStored(id));
   }
 
-  /** Starts to open the chunk's frame. A failure is left for `read` to meet. */
+  /** Starts to open the chunk's frame, unless it is open or on its way. A failure is left for `read` to meet. */
   prefetch(id: ChunkId): Promise<unknown> | undefined {
     const copy = this.#locator.locate(id);
-    return copy && this.#frameOf(copy).opened.catch(() => {});
+    return copy && !this.#frames.has(keyOf(copy)) ? this.#frameOf(copy).opened.catch(() => {}) : undefined;
   }
 
   [Symbol.dispose](): void {
@@ -104,8 +108,7 @@ export class ChunkCache implements Disposable {
   }
 
   #frameOf(copy: ChunkCopy): CachedFrame {
-    const { offset, length, plainLength, codec, runKey } = copy.frame;
-    const key = `${copy.pack.blob.name} ${offset} ${length} ${plainLength} ${codec} ${runKey}`;
+    const key = keyOf(copy);
     const known = this.#frames.get(key);
     if (known && (known.expires === Infinity || performance.now() < known.expires)) {
       this.#frames.delete(key);
@@ -113,7 +116,11 @@ export class ChunkCache implements Disposable {
       return known;
     }
     if (known) this.#evict(key, known);
-    const frame = { opened: this.#open(copy), size: plainLength + FRAME_OVERHEAD_BYTES, expires: Infinity };
+    const frame = {
+      opened: this.#open(copy),
+      size: copy.frame.plainLength + FRAME_OVERHEAD_BYTES,
+      expires: Infinity,
+    };
     frame.opened.then((opened) => {
       if (opened instanceof Uint8Array) return;
       frame.expires = opened.cause === "damaged" ? performance.now() + DAMAGE_STANDS_MS : 0;
