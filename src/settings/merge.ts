@@ -150,23 +150,6 @@ export function mergeSettings<Given extends object>(
   };
 }
 
-/** Returns how to reach a destination of `copy-to`. It has the backup's passphrase, unless it names its own. */
-function copySection(config: Config, location: string, env: Environment): Section | undefined {
-  for (const { settings } of config.backups.values()) {
-    const own = settings["copy-to"]?.find(({ repo }) => canonicalLocation(repo, env) === location);
-    if (!own) continue;
-    const replaced = (Object.keys(own) as Key[]).flatMap((key) => key in configRows() ? rivalsOf(key) : []);
-    const isShared = ([key]: [string, unknown]): boolean =>
-      !replaced.includes(key as Key) &&
-      [table.REPOSITORY, table.NETWORK, table.NO_PASSPHRASE].some(({ rows }) => key in rows);
-    return {
-      settings: { ...Object.fromEntries(Object.entries(settings).filter(isShared)), ...own },
-      origins: new Map(),
-    };
-  }
-  return undefined;
-}
-
 /**
  * For a command that names no backup. Returns how to reach the repository that it gives, or else the one that
  * the file means. `note` is told which one that is, if there was a choice.
@@ -194,9 +177,10 @@ export function repositorySection(
   if (given === undefined && locations.length > 1) {
     note(`Using ${location}, the default of the ${locations.length} repositories in ${config.path}.`);
   }
-  const found = location === undefined
-    ? config.defaults
-    : byLocation.get(location) ?? copySection(config, location, env);
+  return repositoryKeysOf(location === undefined ? config.defaults : byLocation.get(location));
+}
+
+function repositoryKeysOf(found: Section | undefined): Section {
   const isOfRepository = ([key]: [string, unknown]): boolean =>
     [...TAKEN_BY_ALL, table.PRUNING, table.RETRIEVAL].some(({ rows }) => key in rows);
   return {
@@ -230,6 +214,12 @@ export async function findSettings<Given extends object>(
   }
   const backup = name === undefined ? undefined : config.backups.get(name);
   if (!backup && !needsRepository) return mergeSettings(command, given, { env });
+  const { copySection } = await import("./config/copy_section.ts");
+  const copy = repo === undefined ? undefined : copySection(config, backup, repo, env);
+  if (copy) {
+    const section = backup ? copy.section : repositoryKeysOf(copy.section);
+    return mergeSettings(command, given, { env: copy.env, config, section, operands });
+  }
   const section = backup ?? repositorySection(config, repo, env, note);
   return mergeSettings(command, given, {
     env: environmentOf(section.settings, env),

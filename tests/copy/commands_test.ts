@@ -63,6 +63,7 @@ Deno.test("copy-to gives each destination its own passphrase and retention, and 
   ]);
   const far = ["--repo", box.path("far"), "--config", box.env.FIRN_CONFIG];
   assert.equal((await box.firn(["cat", "a.txt", ...far])).stdout, "333");
+  assert.equal((await box.json(["forget", "--name", "docs", "--repo", "far"])).forgotten, 0);
 });
 
 Deno.test("a destination may be a location or a table, and its mistakes have their line", () => {

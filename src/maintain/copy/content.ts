@@ -19,6 +19,8 @@ import { recutFiles } from "./recut_files.ts";
 import { type Loss, NOT_STORED, type Route } from "./route.ts";
 import { unlessDamage } from "./translation.ts";
 
+const LOCAL_READS = 2;
+
 /** Of the content that the destination lacked, before compression. */
 export interface ContentCounts {
   chunks: number;
@@ -222,7 +224,10 @@ export class ContentCopy {
           progress.bytes! += totalLength("chunks" in input ? loose : whole.flatMap(({ chunks }) => chunks));
           return output.write(input);
         }),
-      tasks.size,
+      // A run is many tasks in a row, so one for each worker keeps them busy.
+      Math.ceil(tasks.size / 2),
+      // Reading ahead only hides a network's delay, and each run that waits takes 4 MiB.
+      source.store.directory === undefined ? undefined : LOCAL_READS,
     );
     do {
       await retrieval.readEach(this.#fetches.needs(), async (delivery) => {

@@ -229,8 +229,8 @@ export function plannedPackReader<Use>(
   plan: FetchPlan<Use>,
   open: OpenPlannedRun<Use>,
   threads: number,
+  connections = plan.view.store.connections,
 ): (source: PackSource) => Promise<void> {
-  const { connections } = plan.view.store;
   // One for each run that is in memory, whether it is on its way or waits for a worker.
   const inMemory = new Slots(Math.max(connections, threads * 2) + threads);
   const downloads = new Slots(connections);
