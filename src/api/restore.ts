@@ -263,8 +263,8 @@ function deletionTerms(
 function ownFiles(
   { settings, caller: { env } }: Connection,
 ): { stateFolder: string; settingsFiles: string[] } {
-  const { config, passphraseFile, caFile } = settings;
-  const files = [platformDirectory("config", env), configPath(config, env), passphraseFile, caFile];
+  const { config, passphraseFile, envFile, caFile } = settings;
+  const files = [platformDirectory("config", env), configPath(config, env), passphraseFile, envFile, caFile];
   return { stateFolder: stateDirectory(env), settingsFiles: files.filter((path) => path !== undefined) };
 }
 
