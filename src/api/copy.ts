@@ -16,6 +16,7 @@ import {
   type SnapshotFault,
   type SnapshotList,
 } from "../repository/snapshots.ts";
+import { copyUnchangedRuns } from "../repository/unchanged_runs.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { canonicalLocation } from "../settings/directories.ts";
 import { countUpload, type JobContext, type JobTerms } from "./job.ts";
@@ -226,6 +227,7 @@ class CopyJob {
       unreadable: await unreadableToReport(source, destination, list, request),
       bytesUploaded: destination.blobs.bytesUploaded,
     };
+    if (!dryRun) await copyUnchangedRuns(source, destination, wanted);
     for (const message of warningsOf(result)) context.emit({ kind: "warning", message });
     if (countOf(result, "waiting") > 0) result.outcome = "offline";
     if (countOf(result, "failed") > 0) result.outcome = "failure";

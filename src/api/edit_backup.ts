@@ -56,7 +56,7 @@ export interface DraftForecast {
 }
 
 const RETRY_MS = 5 * SECOND;
-const PASSPHRASE_KEYS = ["passphrase-file", "passphrase-command", "no-passphrase"] as const;
+export const PASSPHRASE_KEYS = ["passphrase-file", "passphrase-command", "no-passphrase"] as const;
 const REPOSITORY_KEYS = ["repo", ...PASSPHRASE_KEYS, "env-file"] as const;
 const NETWORK_KEYS = ["auth", "ca-file", "ssh-command", "pass-env", "region"] as const;
 

@@ -13,6 +13,7 @@ import { type BlobInfo, StoreError } from "../store/store.ts";
 import { blobName, listFolder } from "./layout.ts";
 import type { Repository } from "./repository.ts";
 import { deleteIfAllowed } from "./sealed_blobs.ts";
+import { historiesOf } from "./select_snapshot.ts";
 
 /** A snapshot that is younger than this is sign enough of life. */
 const FRESH = 12 * HOUR;
@@ -51,8 +52,7 @@ export class UnchangedRuns {
 
   /** All but the newest record of each backup that one of `snapshots` belongs to. */
   outdated(snapshots: readonly Snapshot[]): BlobInfo[] {
-    const oneOfEach = new Map(snapshots.map((one) => [JSON.stringify([one.name, machineOf(one)]), one]));
-    const newest = new Set(oneOfEach.values().map((snapshot) => this.#newest(snapshot)));
+    const newest = new Set(historiesOf(snapshots).map(([snapshot]) => this.#newest(snapshot)));
     return [...this.blobs.values().filter((blob) => !newest.has(blob))];
   }
 
@@ -94,6 +94,24 @@ export async function recordUnchangedRun(
     const runs = await UnchangedRuns.list(repository, now);
     const previous = (await runs.lastOf(snapshot))?.time ?? finished;
     await runs.add(snapshot, { snapshot: originalId(snapshot), time: now, previous: Math.max(0, previous) });
+  } catch (error) {
+    if (!(error instanceof StoreError)) throw error;
+  }
+}
+
+/** Brings the records for these snapshots to a copy, where an idle backup would otherwise look overdue. */
+export async function copyUnchangedRuns(
+  from: Repository,
+  to: Repository,
+  snapshots: readonly Snapshot[],
+): Promise<void> {
+  try {
+    const source = await UnchangedRuns.list(from, Date.now());
+    let destination: UnchangedRuns | undefined;
+    for (const latest of historiesOf(snapshots).map((history) => history.at(-1)!)) {
+      const run = await source.lastOf(latest);
+      if (run) await (destination ??= await UnchangedRuns.list(to, Date.now())).add(latest, run);
+    }
   } catch (error) {
     if (!(error instanceof StoreError)) throw error;
   }

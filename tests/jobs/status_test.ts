@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { archiveBackup } from "../../src/api/archive.ts";
+import { copy } from "../../src/api/copy.ts";
 import { forget } from "../../src/api/forget.ts";
+import { Connection } from "../../src/api/open.ts";
 import { prune } from "../../src/api/prune.ts";
 import { repositoryStatus } from "../../src/api/status.ts";
 import { tag } from "../../src/api/tag.ts";
@@ -56,6 +58,13 @@ Deno.test("a repository alone tells an idle host from a dead one", async () => {
   assert.equal(new Date(found.backups[0].nextRun).getUTCHours(), 3);
   assert.deepEqual(kindsOf(await observe(box, 6 * DAY)), { idle: "overdue", dead: "overdue" });
   assert.deepEqual(kindsOf(await observe(box, 6 * DAY, { stale: 4 * DAY })), { idle: "", dead: "overdue" });
+
+  const mirror = new Connection({ repo: box.path("mirror") }, { env: box.env });
+  await later(3 * DAY, () => copy(...box.caller(), mirror, { toNoPassphrase: true }));
+  const inCopy = await box.call(repositoryStatus, { now: Date.now() + 3 * DAY + HOUR }, {
+    connection: mirror,
+  });
+  assert.deepEqual(kindsOf(inCopy), kindsOf(found));
 
   // The record outlasts a new id of its snapshot, and goes with its backup.
   await box.call(tag, { snapshots: ["latest"], host: "idle", add: ["kept"] });

@@ -36,7 +36,7 @@ const OPEN_KINDS: readonly ValueKind[] = [
 /** These decide what a command sees, or whether one runs. */
 const LOCKED_KEYS: readonly Key[] = ["pass-env", "no-passphrase", "as"];
 
-export const RETENTION_HEADING = "Retention";
+const RETENTION_HEADING = "Retention";
 
 function isLocked(key: Key, { kind, secret }: Setting): boolean {
   return !OPEN_KINDS.includes(kind) || secret === true || LOCKED_KEYS.includes(key);
@@ -48,13 +48,17 @@ function valueIn({ settings, origins }: Section, key: Key, row: Setting): FormVa
   const { written } = origin;
   if (settings[key] === undefined) return [];
   if (row.kind === "toggle") return flag(written);
+  // Any argument may be a password.
+  if (row.kind === "program") return `${(settings[key] as string[])[0]} …`;
   if (isLocked(key, row)) {
     return [shownValue(row, settings[key], written)].flat()
       .map((item) => typeof item === "object" ? Object.values(item!)[0] : item).join(" ");
   }
   if (row.kind === "schedule") return readSchedule(written, { directory: "", env: {} });
   if (row.kind === "share") return `${settings[key]}%`;
-  return row.many ? [written].flat().map(String) : String(written);
+  // A path in the file may be relative to it, which a folder browser would not know.
+  const shown = row.kind === "folder" ? settings[key] : written;
+  return row.many ? [shown].flat().map(String) : String(shown);
 }
 
 /** `name` is left out for a backup that is not in the file yet. */

@@ -4,6 +4,7 @@ import { addRepository, CREDENTIAL_VARIABLES, testPlace } from "../../api/add_re
 import {
   type BackupDraft,
   forecastDraft,
+  PASSPHRASE_KEYS,
   removeBackup,
   repositoryKeys,
   saveDraft,
@@ -57,7 +58,12 @@ function repositoriesOf(site: Site, config: Config): Map<string, Written> {
   const known = new Map<string, Written>();
   for (const section of [config.defaults, ...config.backups.values()]) {
     const { repo } = section.settings;
-    if (repo) known.getOrInsert(canonicalLocation(repo, site.runner.env), repositoryKeys(section));
+    if (!repo) continue;
+    const location = canonicalLocation(repo, site.runner.env);
+    // [defaults] may name a repository, and leave its passphrase to each backup.
+    if (!PASSPHRASE_KEYS.some((key) => known.get(location)?.[key])) {
+      known.set(location, repositoryKeys(section));
+    }
   }
   return new Map([...known, ...added.get(site) ?? []]);
 }

@@ -47,7 +47,7 @@ function startUpkeep(
 
 export const UPKEEP_ROUTES = {
   /** Does what `firn run NAME` does. */
-  "backup": post({ name: Text }, (site, { name }) => {
+  "backup": post({ name: Text, force: v.optional(v.boolean()) }, (site, { name, force }) => {
     const config = site.config();
     if (!config || site.request.repo !== undefined) {
       throw new UsageError("no-config", "Only a backup of the config file can be started here.");
@@ -57,7 +57,11 @@ export const UPKEEP_ROUTES = {
     const { view } = site.jobs.start(
       { command: "archive", name, repository },
       ({ watcher }) =>
-        runBackups(watcher, site.runnerFor(repository), { config, backups: [backup], given: site.request }),
+        runBackups(watcher, site.runnerFor(repository), {
+          config,
+          backups: [backup],
+          given: { ...site.request, force },
+        }),
     );
     return { job: view.id };
   }),

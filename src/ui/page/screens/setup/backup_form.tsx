@@ -32,6 +32,12 @@ const ACTIONS = [["archive", "Back up", 3], ["check", "Check for damage", 5], [
 ]] as const;
 const BROWSER_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
+/** For a new backup, unless [defaults] says otherwise. */
+const SUGGESTED: Values = {
+  schedule: { archive: "0 3 * * *", check: "0 5 * * 0", timezone: BROWSER_ZONE },
+  prune: true,
+};
+
 function Section(
   { title, hint, children }: { title: string; hint?: string; children: ComponentChildren },
 ): VNode {
@@ -46,7 +52,7 @@ function Section(
   );
 }
 
-function ScheduleFields(props: SettingProps): VNode {
+function ScheduleFields({ isScheduling, ...props }: SettingProps & { isScheduling: boolean }): VNode {
   const { field: { inherited }, value, onChange } = props;
   const current = value ?? inherited?.value;
   const schedule = current && !isNone(current) ? current as Schedule : { timezone: BROWSER_ZONE };
@@ -72,7 +78,8 @@ function ScheduleFields(props: SettingProps): VNode {
             schedule.timezone ?? "the time zone of firn's machine"
           }. The next times are on your own clock.`}
       </small>
-      {inherited && <Inheritance {...props} />}
+      <Inheritance {...props} />
+      {!isScheduling && ACTIONS.some(([action]) => schedule[action]) && <SchedulerNotice />}
     </>
   );
 }
@@ -112,8 +119,10 @@ function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormFie
   const isNew = name === undefined;
   const byKey = new Map<string, FormField>(fields.map((field) => [field.key, field]));
   const saved = setup.backups.find((backup) => backup.name === name);
-  const nightly = { schedule: { archive: "0 3 * * *", check: "0 5 * * 0", timezone: BROWSER_ZONE } };
-  const [values, setValues] = useState<Values>(isNew && !byKey.get("schedule")!.inherited ? nightly : {});
+  const suggested = Object.entries(SUGGESTED).filter(([key]) =>
+    isNew && byKey.get(key)!.inherited?.from !== "defaults"
+  );
+  const [values, setValues] = useState<Values>(Object.fromEntries(suggested));
   const [scope, setScope] = useState<Draft["scope"]>([]);
   const [typedName, setTypedName] = useState<string>();
   const [repository, setRepository] = useState(isNew ? setup.repositories[0] : undefined);
@@ -146,12 +155,12 @@ function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormFie
     ...{ name: isNamed ? draft.name : "(unnamed)", repository: undefined },
   };
 
-  const save = async (): Promise<void> => {
+  const save = async (force?: boolean): Promise<void> => {
     await post("setup/save", draft);
     // The backup is saved either way, and the overview shows whether it ran.
-    if (isNew) await post("backup", { name: draft.name }).catch(() => {});
+    if (isNew || force) await post("backup", { name: draft.name, force }).catch(() => {});
     refresh();
-    goTo(isNew ? "overview" : "setup");
+    goTo(isNew || force ? "overview" : "setup");
   };
   const submit = async (): Promise<void> => {
     const forecast = await post("setup/forecast", draft);
@@ -223,7 +232,8 @@ function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormFie
                 <Field label="Repository">
                   <select
                     value={repository ?? saved?.repository}
-                    onChange={({ currentTarget: { value } }) => setRepository(value)}
+                    onChange={({ currentTarget: { value } }) =>
+                      setRepository(value === saved?.repository ? undefined : value)}
                   >
                     {locations.map((location) => (
                       <option key={location} value={location}>{location || "None"}</option>
@@ -243,8 +253,7 @@ function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormFie
               ? `It also runs with the group ${saved.groups.join(", ")}.`
               : undefined}
           >
-            <ScheduleFields {...propsOf(byKey.get("schedule")!)} />
-            {!setup.isScheduling && <SchedulerNotice />}
+            <ScheduleFields {...propsOf(byKey.get("schedule")!)} isScheduling={setup.isScheduling} />
           </Section>
           <Section
             title="Which snapshots to keep"
@@ -252,7 +261,10 @@ function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormFie
           >
             <div class="settings">{show(retention.filter(isMainRule))}</div>
           </Section>
-          <section class="card flush" aria-label="More settings">
+          <details class="card flush more">
+            <summary>
+              <h2>More settings</h2>
+            </summary>
             {[...more].sort(([a], [b]) => Number(a === "Other") - Number(b === "Other")).map(
               ([heading, some]) => {
                 const count = some.filter(({ key }) => valueOf(key) !== null).length;
@@ -271,7 +283,7 @@ function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormFie
               </p>
               <div class="settings">{show(locked)}</div>
             </details>
-          </section>
+          </details>
           {!isNew && (
             <button type="button" class="link wrong" onClick={() => setDialog("remove")}>
               Remove this backup…
@@ -293,9 +305,7 @@ function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormFie
           </div>
         </Dialog>
       )}
-      {typeof dialog === "object" && (
-        <ForecastDialog name={draft.name} forecast={dialog} onSave={save} onClose={close} />
-      )}
+      {typeof dialog === "object" && <ForecastDialog forecast={dialog} onSave={save} onClose={close} />}
     </>
   );
 }

@@ -1,5 +1,6 @@
 // What saving a backup's form would lead to, shown before it is saved.
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import { type Result, useAction } from "../../api.ts";
 import { Dialog, Form } from "../../components/forms.tsx";
 import { Banner } from "../../components/states.tsx";
@@ -7,24 +8,27 @@ import { formatCount, plural } from "../../words.ts";
 
 type Forecast = Result<"setup/forecast">;
 
+/** How a guard that can be overridden ends its message. */
+const FORCE_ADVICE = /\s*If [^.\n]*, pass --force( once)?\.$/;
+
 export function isWorthAsking({ retention, source, problems }: Forecast): boolean {
   return Boolean(retention?.wouldForget || source || problems.length > 0);
 }
 
-export function ForecastDialog({ name, forecast: { retention, source, problems }, onSave, onClose }: {
-  name: string;
+export function ForecastDialog({ forecast: { retention, source, problems }, onSave, onClose }: {
   forecast: Forecast;
-  onSave(): Promise<void>;
+  /** With `force`, a run follows at once that overrides the guard. */
+  onSave(force: boolean): Promise<void>;
   onClose(): void;
 }): VNode {
   const isRisky = Boolean(retention?.wouldForget) || source?.isAccepted === false || problems.length > 0;
-  const typedName = /^[\w.-]+$/.test(name) ? name : `'${name.replaceAll("'", `'\\''`)}'`;
+  const [force, setForce] = useState(false);
   return (
     <Dialog title="Before you save" onClose={onClose}>
       <Form
         action={useAction()}
         submit={isRisky ? "Save anyway" : "Save"}
-        onSubmit={onSave}
+        onSubmit={() => onSave(force)}
         cancel="Back"
         onCancel={onClose}
       >
@@ -35,10 +39,8 @@ export function ForecastDialog({ name, forecast: { retention, source, problems }
               plural(retention.snapshots, "snapshot")
             }`}
           >
-            {`The rules so far would forget ${
-              retention.already ? formatCount(retention.already) : "none"
-            }. ` +
-              "They go when the backup next makes a snapshot, and cannot be brought back."}
+            {"They go when the backup next makes a snapshot, and cannot be brought back. " +
+              `The rules so far would forget ${retention.already ? formatCount(retention.already) : "none"}.`}
           </Banner>
         )}
         {source && (
@@ -46,11 +48,14 @@ export function ForecastDialog({ name, forecast: { retention, source, problems }
             tone={source.isAccepted ? "good" : "warn"}
             title={source.isAccepted ? "It looks like the same folder" : "Its runs would be skipped"}
           >
-            {source.message.replace(
-              /pass --force( once)?/,
-              () => `run \`firn run ${typedName} --force\` once`,
-            )}
+            {source.message.replace(FORCE_ADVICE, "")}
           </Banner>
+        )}
+        {source && FORCE_ADVICE.test(source.message) && (
+          <label class="row">
+            <input type="checkbox" checked={force} onChange={() => setForce(!force)} />
+            This is what I want. Back it up now, as the new state of this backup.
+          </label>
         )}
         {problems.map((problem) => <Banner key={problem} tone="bad">{problem}</Banner>)}
       </Form>

@@ -148,7 +148,7 @@ function PassphraseStep({ place, found, onBack, onDone }: {
   onDone(added: Result<"setup/repository">): void;
 }): VNode {
   const [[passphrase, setPassphrase], [again, setAgain]] = [useState(""), useState("")];
-  const [tier, setTier] = useState<Tier>("cool");
+  const [tier, setTier] = useState<Tier>("archive");
   const action = useAction();
   const isNew = found.holds === "nothing";
   const submit = async (): Promise<void> => {

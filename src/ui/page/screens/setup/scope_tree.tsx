@@ -110,14 +110,17 @@ export function ScopeTree(tree: TreeProps): VNode {
   const level = useLevel(tree.draft, "", limit);
   const state = level.data?.state;
   return (
-    <div class="scope" role="group" aria-label="What to include">
-      {state && (
-        <Box
-          row={{ path: "", name: "Everything", isFolder: true, state }}
-          onChange={tree.onChange}
-        />
-      )}
-      <Rows level={level} onMore={more} {...tree} />
-    </div>
+    <fieldset class="scope-field">
+      <legend>What to include</legend>
+      <div class="scope">
+        {state && (
+          <Box
+            row={{ path: "", name: "Everything", isFolder: true, state }}
+            onChange={tree.onChange}
+          />
+        )}
+        <Rows level={level} onMore={more} {...tree} />
+      </div>
+    </fieldset>
   );
 }

@@ -24,6 +24,19 @@ const LABELS: Partial<Record<string, string>> = {
   "ca-file": "CA file",
 };
 
+/** Where the help of a flag leans on the flags around it. */
+const HINTS: Partial<Record<string, string>> = {
+  "exclude": "Patterns as in .gitignore, such as *.tmp or node_modules/.",
+  "keep-last": "This many of the newest.",
+  "keep-within": "All from this span, such as 30d or 6mo.",
+  "keep-hourly": "One an hour, for this many hours.",
+  "keep-daily": "One a day, for this many days.",
+  "keep-weekly": "One a week, for this many weeks.",
+  "keep-monthly": "One a month, for this many months.",
+  "keep-yearly": "One a year, for this many years.",
+  "prune": "Delete the data that only forgotten snapshots held.",
+};
+
 export function isNone(value: FormValue | null | undefined): boolean {
   return Array.isArray(value) && value.length === 0;
 }
@@ -38,8 +51,9 @@ function wordsFor(value: FormValue): string {
 
 /** Says where the value comes from, and offers the way back. */
 export function Inheritance({ field: { inherited, kind }, value, onChange }: SettingProps): VNode | null {
-  const isBuiltIn = !inherited || inherited.from === "built-in";
-  const words = inherited ? wordsFor(inherited.value) : "none";
+  if (!inherited) return null;
+  const isBuiltIn = inherited.from === "built-in";
+  const words = wordsFor(inherited.value);
   const origin = isBuiltIn
     ? "the default"
     : inherited.from === "defaults"
@@ -75,7 +89,7 @@ function Control(
   if (kind === "choice") {
     return (
       <select {...common} value={text} onChange={(event) => onChange(event.currentTarget.value || null)}>
-        <option value="">{fallback ? `Inherited: ${fallback}` : "Not set"}</option>
+        <option value="">{fallback ? `(${fallback})` : "Not set"}</option>
         {[...new Set([...choices!, text].filter(Boolean))].map((choice) => (
           <option key={choice}>{choice}</option>
         ))}
@@ -106,7 +120,7 @@ export function SettingField(props: SettingProps): VNode {
   const { field: { key, kind, many, help, inherited, isLocked, own }, value, onChange } = props;
   const id = useId();
   const label = LABELS[key] ?? capitalized(key.replaceAll("-", " "));
-  const hint = `${capitalized(help)}.`;
+  const hint = HINTS[key] ?? `${capitalized(help)}.`;
   if (isLocked) {
     return (
       <div class="field setting">
