@@ -55,6 +55,16 @@ test("SFTP: with one request in five failing, archive and restore finish and the
   await box.firn(["check", "--read-data", "--repo", box.repo]);
 });
 
+test("SFTP: an outage that outlasts --retry-for fails the run, and the rerun works", async () => {
+  await using relay = await startSftpRelay(sshd);
+  using box = setUp(relay.env);
+  relay.faultFor = ({ path }) => path.includes("/pending/") ? "cut-before" : undefined;
+  const { error } = await box.archive(["--retry-for", "0.3s"], { code: 1 });
+  assert.equal(error.code, "unreachable");
+  assert.match(error.message, /Cannot write pending.*--retry-for/);
+  assert.equal((await box.archive([], { env: sshd.env })).status, "created");
+});
+
 test("what goes up over SFTP is a directory repository with parity, and reading it needs no write", async () => {
   using box = setUp();
   box.write({ large: seededBytes(500_000) });
