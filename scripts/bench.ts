@@ -54,7 +54,7 @@ await inWorkspace(flags.dir, async (workspace) => {
   for (const name of flags.corpora) {
     const corpus = await prepareCorpus(name, workspace, flags);
     // Each tool has a repository and a restored copy.
-    workspace.needRoom(corpus.bytes * flags.tools.length * 2.2);
+    workspace.needRoom(corpus.bytes * flags.tools.length * 3.2);
     const samples: Sample[] = [];
     for (let round = 0; round < flags.runs; round++) {
       console.error(`${name}, run ${round + 1} of ${flags.runs}`);

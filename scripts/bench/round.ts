@@ -6,7 +6,7 @@ import { remove, type Workspace } from "../measure/workspace.ts";
 import type { Corpus } from "./corpora.ts";
 import { type Programs, type Tool, toolAt, type ToolName } from "./tools.ts";
 
-export const WORKS = ["archive", "unchanged", "restore", "check", "insert"] as const;
+export const WORKS = ["archive", "unchanged", "restore", "check", "copy", "insert"] as const;
 export type Work = typeof WORKS[number];
 
 export interface Sample extends Measurement {
@@ -26,6 +26,8 @@ function invocationOf(work: Work, tool: Tool, corpus: Corpus, target: string): I
       return tool.restore(corpus.folder, target);
     case "check":
       return tool.check;
+    case "copy":
+      return tool.copy?.run;
     case "insert":
       return corpus.edited ? tool.archiveAgain(corpus.edited) : undefined;
   }
@@ -53,6 +55,7 @@ export async function runRound(
       const invocation = invocationOf(work, tool, corpus, target);
       if (!invocation || (work === "insert" && name === "floor")) continue;
       if (work === "archive") await run(tool.init);
+      if (work === "copy" && tool.copy?.prepare) await run(tool.copy.prepare);
       await warm(repository, work === "insert" ? corpus.edited! : corpus.folder);
       const before = sizeOf(repository).bytes;
       const measurement = await measure(invocation);

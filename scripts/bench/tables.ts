@@ -29,6 +29,7 @@ const FIGURES: Figure[] = [
     field: "seconds",
     ratios: { tree: 0.8, tar: 0.8, random: 1 },
   },
+  { label: "Copy", work: "copy", field: "seconds", ratios: { tree: 0.5, tar: 1, random: 1 } },
   {
     label: "Bytes stored",
     work: "archive",

@@ -14,6 +14,8 @@ export interface Tool {
   archiveAgain(source: string): Invocation;
   restore(source: string, target: string): Invocation;
   check?: Invocation;
+  /** To a second repository. `prepare` is not timed. */
+  copy?: { prepare?: Invocation; run: Invocation };
 }
 
 export interface Programs {
@@ -30,6 +32,7 @@ function firn(home: string, workspace: Workspace): Tool {
     archiveAgain: archive,
     restore: (_, target) => workspace.firn(home, "restore", target),
     check: workspace.firn(home, "check", "--read-data"),
+    copy: { run: workspace.firn(home, "copy", "--to", join(home, "second")) },
   };
 }
 
@@ -37,9 +40,11 @@ function restic(home: string, program: string): Tool {
   const env = {
     RESTIC_REPOSITORY: join(home, "repository"),
     RESTIC_PASSWORD: PASSPHRASE,
+    RESTIC_FROM_PASSWORD: PASSPHRASE,
     RESTIC_CACHE_DIR: join(home, "cache"),
   };
   const command = (args: string[], cwd?: string): Invocation => ({ args: [program, ...args], env, cwd });
+  const second = ["--repo", join(home, "second"), "--from-repo", env.RESTIC_REPOSITORY];
   const archive = (source: string): Invocation => command(["backup", "."], source);
   return {
     version: command(["version"]),
@@ -48,6 +53,10 @@ function restic(home: string, program: string): Tool {
     archiveAgain: archive,
     restore: (_, target) => command(["restore", "latest", "--target", target]),
     check: command(["check", "--read-data"]),
+    copy: {
+      prepare: command(["init", ...second, "--copy-chunker-params"]),
+      run: command(["copy", ...second]),
+    },
   };
 }
 
