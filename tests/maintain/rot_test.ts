@@ -186,6 +186,7 @@ Deno.test("a record that is damaged, or from a clock that ran ahead, vouches for
 Deno.test("a default check reads a tenth, within bounds", () => {
   const GiB = 1024 * MiB;
   assert.deepEqual([3, 500, 8000].map((size) => bytesToRead("routine", size * GiB) / GiB), [1, 50, 100]);
+  assert.deepEqual(["routine", 10].map((share) => bytesToRead(share, 500 * GiB, true) / GiB), [1, 50]);
 });
 
 Deno.test(

@@ -84,6 +84,24 @@ test("what goes up over SFTP is a directory repository with parity, and reading 
   assert.match(healed.stderr, /parity/);
 });
 
+test("a copy to a server that is slower than its source is whole", async () => {
+  using box = setUp();
+  box.write({ large: seededBytes(60_000_000) });
+  const local = ["--repo", box.path("local")];
+  await box.archive(local);
+  await box.firn([
+    "copy",
+    ...local,
+    "--to",
+    box.env.FIRN_REPO,
+    "--limit-upload",
+    "40MB/s",
+    "--connections",
+    "1",
+  ]);
+  assertSameTree(await box.restore(), box.source);
+});
+
 test("a server that cannot sync takes backups, but no file is deleted for it", async () => {
   await using relay = await startSftpRelay(sshd, ["-P", "fsync"]);
   using box = setUp(relay.env);

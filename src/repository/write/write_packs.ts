@@ -57,6 +57,11 @@ class UploadForecast {
   }
 }
 
+/** The caller may release its bytes once its write resolves, and with a slow store they wait in the chain for longer. */
+function ownCopy({ lane, frames }: MovedFrames): MovedFrames {
+  return { lane, frames: frames.map(({ record, sealed }) => ({ record, sealed: new Uint8Array(sealed) })) };
+}
+
 function dropKnownChunks(
   areStored: (ids: ChunkId[]) => boolean[],
   inFlight: Set<ChunkId>,
@@ -66,10 +71,10 @@ function dropKnownChunks(
     transform(batch, output): void {
       if ("onDurable" in batch) return output.enqueue(batch);
       if ("frames" in batch) {
-        const frames = batch.frames.map(({ record, sealed }) => ({ record, sealed: new Uint8Array(sealed) }));
+        const { frames } = batch;
         for (const { record } of frames) for (const { id } of record.chunks) inFlight.add(id);
         forecast.take(totalLength(frames.map(({ sealed }) => sealed)));
-        return output.enqueue({ lane: batch.lane, frames });
+        return output.enqueue(batch);
       }
       const stored = areStored(batch.chunks.map(({ id }) => id));
       const chunks = batch.chunks.filter(({ id }, at) =>
@@ -155,7 +160,7 @@ export function writePacks(view: WriteAccess, options: WriteOptions): WritableSt
         readable.cancel(error).catch(() => {});
       });
     },
-    write: (item) => input.write(item).catch(failed),
+    write: (item) => input.write("frames" in item ? ownCopy(item) : item).catch(failed),
     close: () => input.close().then(() => stored, failed),
     abort: async (reason) => void await Promise.allSettled([input.abort(reason), stored]),
   });
