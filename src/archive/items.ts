@@ -3,6 +3,7 @@
 import type { Bytes } from "../base/buffers.ts";
 import type { FileStat } from "../files/file_system.ts";
 import type { RelativePath } from "../files/names.ts";
+import type { Piece } from "../format/content.ts";
 import type { Entry, EntryKind } from "../format/entry.ts";
 import type { LeaveFolder } from "../repository/tree/build_listings.ts";
 import type { ChunkBatch, Lane, NewChunk } from "../repository/write/chunk_stream.ts";
@@ -62,15 +63,15 @@ export type Item<State extends FileState = FileState> =
   | (LeaveFolder & { evidence?: FolderEvidence; items?: number })
   /** A folder that the repository already holds, with all below it. `record` is set if the cache said so. */
   | { type: "subtree"; entry: Entry; totals: SubtreeTotals; record?: Subtree }
-  /** An entry that needs no reading. Unless it was `streamed` or `justRead`, its content should be stored already. */
+  /** An entry that needs no reading. Unless it was `streamed` or `trusted`, its content should be stored already. */
   | {
     type: "entry";
     path: RelativePath;
     entry: Entry;
     attributeFault?: string;
     streamed?: Pick<StreamItem, "earlier">;
-    /** Set where this attempt has read its content, under this name or another. */
-    justRead?: true;
+    /** Set where the source answers for its content, as a folder does for what it has read or taken from the cache. */
+    trusted?: true;
     /** All its bytes, if it is small. */
     chunk?: NewChunk;
   }
@@ -101,8 +102,14 @@ export interface FileSegment {
   lane: Lane;
 }
 
+/** A segment whose chunks have their ids. A piece with no chunk beside it is a hole, or is stored already. */
+export interface HashedSegment extends ChunkBatch {
+  first: boolean;
+  pieces: Piece[];
+}
+
 /** What a source gives. */
-export type SourceBatch = Batch<Item<Known> | StreamItem> | FileSegment;
+export type SourceBatch = Batch<Item<Known> | StreamItem> | FileSegment | HashedSegment;
 
 /** Every file in it has its content. The chunks that may be new travel beside the items. */
 export interface ContentBatch<Member = Item<Known>> extends Batch<Member>, ChunkBatch {

@@ -5,6 +5,12 @@ import { hostname } from "node:os";
 import { importRestic } from "../../src/api/import_restic.ts";
 import { fromResticLocation } from "../../src/api/restic_access.ts";
 import { findRoot } from "../../src/archive/import/restic/find_root.ts";
+import { KnownContent } from "../../src/archive/import/restic/known_content.ts";
+import { chunksOfLargeFile } from "../../src/archive/import/restic/large_file.ts";
+import { readTasks } from "../../src/archive/read/read_tasks.ts";
+import { concat } from "../../src/base/buffers.ts";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
+import { cutChunks } from "../../src/format/chunker.ts";
 import { encodeEntry } from "../../src/format/entry.ts";
 import { entryOfNode, nodesOf } from "../../src/format/restic.ts";
 import { deleteSnapshots } from "../../src/repository/snapshots.ts";
@@ -33,7 +39,7 @@ const statuses = ({ snapshots }) => snapshots.map(({ status }) => status);
 const pathsOf = async (box, snapshot) => Object.keys(await entriesOf(box, snapshot)).filter(Boolean);
 
 testWith(
-  ["root", "restic", "setfacl", "python3"],
+  ["root", "restic", "setfacl", "setfattr"],
   "a restic snapshot becomes the archive of its folder",
   async () => {
     using box = await new MemoryBox().init();
@@ -187,6 +193,36 @@ function treesOf(shape) {
   };
   return { tree: store(shape), readTree: (id) => Promise.resolve(trees.get(id)) };
 }
+
+Deno.test("a large file is cut as an archive cuts it, and read again only where it differs", async () => {
+  using box = await new MemoryBox().init();
+  const { keys } = box.repository;
+  const attempt = { tasks: INLINE_WORKERS.use(readTasks, keys.secrets), report: { counts: {} } };
+  using scratch = box.repository.local.newScratch();
+  const known = new KnownContent(scratch).chunksIn(box.repository);
+  const blob = (seed) => seed === 0 ? new Uint8Array(1 << 19) : seededBytes(seed * 77_777 % 1_500_000, seed);
+  async function bytesRead(seeds) {
+    const blobs = seeds.map(blob);
+    const places = blobs.map(({ length }, at) => ({ id: `blob ${seeds[at]}`, plainLength: length }));
+    attempt.report.counts.bytesRead = 0;
+    const segments = await Array.fromAsync(
+      chunksOfLargeFile(attempt, known, places, (at) => Promise.resolve(blobs[at])),
+    );
+    const whole = concat(blobs);
+    let at = 0;
+    const expected = cutChunks(keys.gearTable(), whole, true)
+      .map((length) => ({ id: keys.chunkId("data", whole.subarray(at, at += length)), length }));
+    assert.deepEqual(segments.flatMap(({ pieces }) => pieces), expected);
+    return attempt.report.counts.bytesRead / whole.length;
+  }
+  const seeds = Array.from({ length: 50 }, (_, at) => at + 1);
+  assert.equal(await bytesRead(seeds), 1);
+  assert.equal(await bytesRead(seeds), 0);
+  for (const changed of [seeds.with(20, 99), [...seeds, 98], seeds.slice(0, -1), seeds.slice(1)]) {
+    assert.ok(await bytesRead(changed) < 0.9);
+  }
+  assert.ok(await bytesRead(Array(80).fill(0)) < 0.5);
+});
 
 Deno.test("the root is found however the paths were typed, also on Windows", async () => {
   for (

@@ -5,7 +5,7 @@ import { rootVisit } from "../../src/repository/tree/tree_reader.ts";
 import { shell } from "../support/sandbox.ts";
 import { seededBytes } from "../support/trees.ts";
 
-/** One of everything that a folder can hold. It takes root and setfacl. */
+/** One of everything that a folder can hold. It takes root, setfacl and setfattr. */
 export function writeEverything(box) {
   box.write({
     "large": seededBytes(9 << 20),
@@ -23,7 +23,7 @@ export function writeEverything(box) {
     `cd "$1"; ln z/first a/second; ln large z/large; echo bytes > $'bad\\xff\\xfe'; mkfifo fifo
      mknod block b 259 70000; mknod character c 1 3; chown 3000000:4000000 empty; chmod 6751 a-b; chmod 1777 a
      setfacl -m u:1234:rw,g:daemon:r a/b; setfacl -dm u:daemon:rx z
-     python3 -c 'import os; os.setxattr("a-b", "user.b=%", b"\\0\\xff\\n"); os.setxattr("a-b", "user.a", b"")'
+     setfattr -n 'user.b=%' -v 0x00ff0a a-b; setfattr -n user.a a-b
      touch -d '1960-01-01 00:00:00.25' empty`,
     box.source,
   );

@@ -45,7 +45,7 @@ const hardLink = (path, sameAs) => member(path, {}, { sameAs });
 const tarOf = (...members) => Buffer.concat([...members, END_OF_ARCHIVE]);
 
 testWith(
-  ["root", "tar", "setfacl", "python3"],
+  ["root", "tar", "setfacl", "setfattr"],
   "a pax file gives the tree of its folder's archive",
   async () => {
     using box = await new MemoryBox().init();

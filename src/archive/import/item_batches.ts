@@ -41,15 +41,25 @@ export class ItemBatches {
     return { items: this.#items.splice(0), spent };
   }
 
+  /** Like `addFile`, for a large file that is already cut. */
+  async *addSegments(
+    path: RelativePath,
+    entry: Entry,
+    segments: AsyncIterable<SourceBatch>,
+  ): AsyncGenerator<SourceBatch> {
+    this.attempt.report.counts.rehashed++;
+    yield this.take();
+    yield* segments;
+    this.add({ type: "entry", path, entry, streamed: {} });
+  }
+
   /** Reads a file to its end, and yields the batches that this fills. If `parts` fails, the file is not added. */
   async *addFile({ path, entry, parts, hasHoles }: ImportedFile): AsyncGenerator<SourceBatch> {
     const { tasks, view: { keys }, report: { counts } } = this.attempt;
-    counts.rehashed++;
     if (hasHoles || entry.size >= this.smallFileSize) {
-      yield this.take();
-      yield* segmentsOf(tasks, parts, DATA_LANE, entry.size);
-      return this.add({ type: "entry", path, entry, streamed: {} });
+      return yield* this.addSegments(path, entry, segmentsOf(tasks, parts, DATA_LANE, entry.size));
     }
+    counts.rehashed++;
     if (this.#room && this.#used + entry.size > this.#room.length) yield this.take();
     this.#room ??= new Uint8Array(Math.max(ROOM_BYTES, entry.size));
     const bytes = this.#room.subarray(this.#used, this.#used += entry.size);
@@ -67,7 +77,7 @@ export class ItemBatches {
       type: "entry",
       path,
       entry,
-      justRead: true,
+      trusted: true,
       chunk: { id, bytes, lane: DATA_LANE, small: true },
     });
   }

@@ -1,26 +1,21 @@
 // Content of any length becomes chunks in three stages: streams are cut into segments, as large files already are,
 // the segments are hashed on workers, and their chunks are joined into each file's content.
-import type { Bytes } from "../../base/buffers.ts";
+import { type Bytes, totalLength } from "../../base/buffers.ts";
 import { lockstepStage, mapInOrder, mapStage, type Stage } from "../../base/stages.ts";
 import type { TaskRunner } from "../../base/workers.ts";
 import { MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../../format/chunker.ts";
 import { ContentBuilder, type Piece } from "../../format/content.ts";
 import { sameContent } from "../../format/entry.ts";
+import type { ChunkId } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import { metaChunksInto } from "../../repository/tree/build_listings.ts";
-import { type ChunkBatch, DATA_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
-import type { Batch, ContentBatch, FileSegment, Item, Known, SourceBatch } from "../items.ts";
+import { DATA_LANE, type NewChunk } from "../../repository/write/chunk_stream.ts";
+import type { Batch, ContentBatch, FileSegment, HashedSegment, Item, Known, SourceBatch } from "../items.ts";
 import type { ArchiveCounts } from "../report.ts";
 import type { ReadTasks } from "./read_tasks.ts";
 import { SEGMENT_BYTES } from "./source_file.ts";
 
-type Segmented = Batch<Item<Known>> | FileSegment;
-
-/** A segment whose chunks have their ids. */
-interface HashedSegment extends ChunkBatch {
-  first: boolean;
-  pieces: Piece[];
-}
+type Segmented = Batch<Item<Known>> | FileSegment | HashedSegment;
 
 /** Bytes, or the length of a hole. */
 export type ContentPart = Uint8Array | number;
@@ -93,23 +88,31 @@ export function cutStreams(
   });
 }
 
+/** Returns the chunks that lie end to end in `bytes`, as a segment. */
+export function hashedSegment(
+  { ids, bytes }: { ids: readonly ChunkId[]; bytes: Bytes },
+  { segment: { hole, lengths }, first, lane }: FileSegment,
+): HashedSegment {
+  let at = 0;
+  const chunks = lengths.map((length, index) => (
+    { id: ids[index], bytes: bytes.subarray(at, at += length), lane, small: length < MIN_CHUNK_BYTES }
+  ));
+  const pieces: Piece[] = chunks.map(({ id, bytes }) => ({ id, length: bytes.length }));
+  if (hole > 0) pieces.unshift({ length: hole });
+  return { first, pieces, chunks, spent: [bytes] };
+}
+
 /** Gives the chunks of large files their ids. */
 export function hashSegments(
   tasks: TaskRunner<ReadTasks>,
   counts: ArchiveCounts,
 ): Stage<Segmented, Batch<Item<Known>> | HashedSegment> {
   return mapInOrder(tasks.size, async (input: Segmented) => {
-    if ("items" in input) return input;
-    const { segment, segment: { hole, lengths }, first, lane } = input;
-    const { ids, bytes } = await tasks.run("hash", segment, [segment.bytes.buffer]);
-    let at = 0;
-    const chunks = lengths.map((length, index) => (
-      { id: ids[index], bytes: bytes.subarray(at, at += length), lane, small: length < MIN_CHUNK_BYTES }
-    ));
-    counts.bytesRead += at;
-    const pieces: Piece[] = chunks.map(({ id, bytes }) => ({ id, length: bytes.length }));
-    if (hole > 0) pieces.unshift({ length: hole });
-    return { first, pieces, chunks, spent: [bytes] };
+    if (!("segment" in input)) return input;
+    const { segment } = input;
+    const hashed = hashedSegment(await tasks.run("hash", segment, [segment.bytes.buffer]), input);
+    counts.bytesRead += totalLength(hashed.chunks.map(({ bytes }) => bytes));
+    return hashed;
   });
 }
 

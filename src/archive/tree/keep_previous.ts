@@ -262,7 +262,7 @@ export function markLost(
             "Run `firn check`.",
         );
       }
-      if (item.type !== "entry" || item.streamed || item.justRead || !item.entry.content) continue;
+      if (item.type !== "entry" || item.streamed || item.trusted || !item.entry.content) continue;
       item.entry.lost = await isStored(item.entry) ? undefined : true;
       if (!item.entry.lost) continue;
       const only = item.entry.cloudOnly ? "only its pointer is here" : "it cannot be read here";

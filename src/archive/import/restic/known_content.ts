@@ -1,7 +1,8 @@
 // What restic's files and trees have become in firn. With it, a snapshot costs only what differs from those before.
 import { hash } from "node:crypto";
-import type { DiskMap, Scratch } from "../../../base/scratch.ts";
+import type { DiskMap, DiskSet, Scratch } from "../../../base/scratch.ts";
 import type { OwnerNames } from "../../../format/backup_rules.ts";
+import type { Piece } from "../../../format/content.ts";
 import type { Entry } from "../../../format/entry.ts";
 import { nodesOf, type ResticNode } from "../../../format/restic.ts";
 import type { View } from "../../../repository/repository.ts";
@@ -9,10 +10,14 @@ import { contentIsStored } from "../../../repository/tree/needed_chunks.ts";
 import type { TreeReader } from "../../../repository/tree/tree_reader.ts";
 import type { SubtreeTotals } from "../../hashcache/subtree_cache.ts";
 import type { CompleteBatch } from "../../items.ts";
+import type { Attempt } from "../../source.ts";
+import { BlobCursor, type KnownChunks, LARGE_FILE_BYTES } from "./large_file.ts";
 import type { ResticBlobs } from "./restic_repository.ts";
 
 type Stored = Pick<Entry, "size" | "content">;
 type TreeTotals = SubtreeTotals & { owners: OwnerNames };
+
+const EARLIER_RUN = -1;
 
 /** Stands for a file's content. */
 export function contentKey({ content }: ResticNode): string {
@@ -22,6 +27,9 @@ export function contentKey({ content }: ResticNode): string {
 export class KnownContent {
   readonly #files: DiskMap<Stored & { round: number }>;
   readonly #trees: DiskMap<Stored & { round: number; totals: TreeTotals }>;
+  /** The chunks of large files, by where they start. */
+  readonly #chunks: DiskMap<{ piece: Piece; digest: string; round: number }>;
+  readonly #chunked: DiskSet;
   /** The entries that are on their way down the chain, with restic's key for each. */
   readonly #awaited = new WeakMap<Entry, { key: string; totals?: TreeTotals }>();
   /** Each attempt at a snapshot is a round. A round that fails may never have stored its chunks. */
@@ -31,6 +39,8 @@ export class KnownContent {
   constructor(scratch: Scratch) {
     this.#files = scratch.map();
     this.#trees = scratch.map();
+    this.#chunks = scratch.map();
+    this.#chunked = scratch.set();
   }
 
   startRound(): void {
@@ -47,10 +57,34 @@ export class KnownContent {
     this.#trees.clear();
   }
 
-  async file(view: View, key: string): Promise<Stored & { justRead?: true } | undefined> {
+  /** An attempt that does not check the index has all that differs from the last snapshot looked up afterwards. */
+  async file({ view, checksIndex }: Attempt, key: string): Promise<Stored | undefined> {
     const known = this.#files.get(key);
-    if (known?.round === this.#round) return { ...known, justRead: true };
-    return known && await contentIsStored(view, known) ? known : undefined;
+    return known && (known.round === this.#round || !checksIndex || await contentIsStored(view, known))
+      ? known
+      : undefined;
+  }
+
+  /** Whether a blob has been part of a large file. It is then unlikely to be needed again. */
+  hasChunked(id: string): boolean {
+    return this.#chunked.has(id);
+  }
+
+  chunksIn({ index }: View): KnownChunks {
+    return {
+      find: (cursor) => {
+        const known = this.#chunks.get(cursor.start);
+        if (!known || known.digest !== cursor.span(known.piece.length).digest) return undefined;
+        return known.round === this.#round || index.hasGoodCopy(known.piece.id!) ? known.piece : undefined;
+      },
+      note: (cursor, piece) => this.#noteChunk(cursor, piece, this.#round),
+    };
+  }
+
+  #noteChunk(cursor: BlobCursor, piece: Piece, round: number): void {
+    const { blobs, digest } = cursor.span(piece.length);
+    this.#chunks.set(cursor.start, { piece, digest, round });
+    for (const id of blobs) this.#chunked.add(id);
   }
 
   tree(id: string): Stored & { totals: TreeTotals } | undefined {
@@ -83,7 +117,15 @@ export class KnownContent {
       if (!entry?.content || entry.unreadableSince || entry.lost) continue;
       if (entry.kind === "directory" && node.subtree) await this.learn(blobs, trees, node.subtree, entry);
       else if (entry.kind === "file" && node.type === "file") {
-        this.#files.add(contentKey(node), { size: entry.size, content: entry.content, round: -1 });
+        this.#files.add(contentKey(node), { size: entry.size, content: entry.content, round: EARLIER_RUN });
+        if (entry.size < LARGE_FILE_BYTES) continue;
+        const position = new BlobCursor(node.content!.map((id) => blobs.locate(id)[0]));
+        for await (const pieces of trees.pieces(entry)) {
+          for (const piece of pieces) {
+            this.#noteChunk(position, piece, EARLIER_RUN);
+            position.advance(piece.length);
+          }
+        }
       }
     }
   }

@@ -173,7 +173,7 @@ export class ResticBlobs {
     const [place] = this.locate(id);
     const sealed = place.length < PAGE_BYTES &&
       await this.#readPages(place).catch((error) => void asDamage(error));
-    return (sealed && openBlob(this.key, sealed, place)) || await this.#readAnyCopy(id);
+    return (sealed && openBlob(this.key, sealed, place)) || await this.read(id);
   }
 
   /** Reads many blobs with few requests. Returns them by their ids. */
@@ -185,14 +185,15 @@ export class ResticBlobs {
       for (const place of run.places) {
         const start = place.offset - run.offset;
         const plain = bytes && openBlob(this.key, bytes.subarray(start, start + place.length), place);
-        blobs.set(place.id, plain ?? await this.#readAnyCopy(place.id).catch(asDamage));
+        blobs.set(place.id, plain ?? await this.read(place.id).catch(asDamage));
       }
       if (bytes) release(bytes);
     });
     return blobs;
   }
 
-  async #readAnyCopy(id: string): Promise<Uint8Array> {
+  /** Tries each copy of a blob in turn. */
+  async read(id: string): Promise<Uint8Array> {
     let fault: DamageError | undefined;
     for (const place of this.locate(id)) {
       const sealed = await this.#readRange(place.pack, place).catch((error) =>

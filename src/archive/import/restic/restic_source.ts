@@ -26,6 +26,7 @@ import { ItemBatches } from "../item_batches.ts";
 import { OwnerList } from "../owner_list.ts";
 import type { ResticRoot } from "./find_root.ts";
 import { contentKey, type KnownContent } from "./known_content.ts";
+import { chunksOfLargeFile, LARGE_FILE_BYTES } from "./large_file.ts";
 import { asDamage, type ResticBlobs } from "./restic_repository.ts";
 
 /** How much content is downloaded together, and how many such windows are under way. */
@@ -41,11 +42,11 @@ export interface ResticImport {
   smallFileSize?: number;
 }
 
-/** A `read` is followed by that many `blob` steps. */
+/** A `read` is followed by a `blob` step for each of its places. Those with a `place` are downloaded ahead. */
 type Step =
   | Item<Known>
-  | { type: "read"; path: RelativePath; entry: Entry; blobs: number }
-  | { type: "blob"; place: BlobPlace; bytes?: Uint8Array | DamageError };
+  | { type: "read"; path: RelativePath; entry: Entry; places: BlobPlace[] }
+  | { type: "blob"; place?: BlobPlace; bytes?: Uint8Array | DamageError };
 
 interface FolderTally extends SubtreeTotals {
   /** A hard link's group is named after a path, so a folder that has one depends on what is around it. */
@@ -180,21 +181,22 @@ class ResticWalk {
   }
 
   async *#file(path: RelativePath, entry: Entry, ids: string[], key: string): AsyncGenerator<Step[]> {
-    const { shared: { blobs, known }, attempt: { view, report } } = this;
-    const stored = await known.file(view, key);
+    const { shared: { blobs, known }, attempt } = this;
+    const stored = await known.file(attempt, key);
     if (stored) {
       Object.assign(entry, { size: stored.size, content: stored.content });
-      report.counts.reused++;
-      return void this.#steps.push({ type: "entry", path, entry, justRead: stored.justRead });
+      attempt.report.counts.reused++;
+      return void this.#steps.push({ type: "entry", path, entry, trusted: true });
     }
     const places = ids.map((id) => blobs.locate(id)[0]);
     // The node's own size is from before the file was read, and the file may have grown meanwhile.
     entry.size = places.reduce((sum, place) => sum + sizeOfBlob(place), 0);
     known.expect(entry, key);
-    this.#steps.push({ type: "read", path, entry, blobs: places.length });
+    this.#steps.push({ type: "read", path, entry, places });
     for (const place of places) {
-      this.#steps.push({ type: "blob", place });
-      this.#bytes += sizeOfBlob(place);
+      const isNeeded = entry.size < LARGE_FILE_BYTES || !known.hasChunked(place.id);
+      this.#steps.push({ type: "blob", place: isNeeded ? place : undefined });
+      if (isNeeded) this.#bytes += sizeOfBlob(place);
       if (this.#isFull) yield this.#take();
     }
   }
@@ -214,12 +216,12 @@ function* nodesIn(tree: Uint8Array, path: RelativePath): Generator<ResticNode> {
 /** Yields the steps one by one, each blob with its bytes. They are good until the next step is asked for. */
 async function* download(blobs: ResticBlobs, windows: AsyncIterable<Step[]>): AsyncGenerator<Step, void> {
   const filled = mapEach(windows, WINDOWS_AHEAD, async (steps) => {
-    const places = steps.flatMap((step) => step.type === "blob" ? [step.place] : []);
+    const places = steps.flatMap((step) => step.type === "blob" && step.place ? [step.place] : []);
     return { steps, content: await blobs.readAll(places) };
   });
   for await (const { steps, content } of filled) {
     for (const step of steps) {
-      yield step.type === "blob" ? { ...step, bytes: content.get(step.place.id) } : step;
+      yield step.type === "blob" && step.place ? { ...step, bytes: content.get(step.place.id) } : step;
     }
     for (const bytes of content.values()) {
       if (bytes instanceof Uint8Array && bytes.length >= MIN_RELEASED_BYTES) release(bytes as Bytes);
@@ -227,27 +229,50 @@ async function* download(blobs: ResticBlobs, windows: AsyncIterable<Step[]>): As
   }
 }
 
-async function* partsOf(steps: AsyncIterator<Step, void>, count: number): AsyncGenerator<Uint8Array> {
-  while (count-- > 0) {
-    const { bytes } = (await steps.next()).value as Extract<Step, { type: "blob" }>;
+/** Returns a reader of one file's blobs. Those that were not downloaded ahead are read when they are asked for. */
+function blobReader(
+  blobs: ResticBlobs,
+  steps: AsyncIterator<Step, void>,
+  places: readonly BlobPlace[],
+): (index: number) => Promise<Uint8Array> {
+  let taken = 0;
+  return async (index) => {
+    let step;
+    for (; taken <= index; taken++) step = (await steps.next()).value as Extract<Step, { type: "blob" }>;
+    const bytes = step?.bytes ?? await blobs.read(places[index].id);
     if (bytes instanceof DamageError) throw bytes;
-    yield bytes!;
-  }
+    return bytes;
+  };
 }
 
 async function* joinFiles(
+  attempt: Attempt,
+  { blobs, known, smallFileSize }: ResticImport,
   steps: AsyncGenerator<Step, void>,
-  batches: ItemBatches,
-  signal: AbortSignal,
 ): AsyncGenerator<SourceBatch> {
-  const pause = pauser(signal);
+  const batches = new ItemBatches(attempt, smallFileSize);
+  const pause = pauser(attempt.signal);
+  function addFile({ path, entry, places }: Extract<Step, { type: "read" }>): AsyncGenerator<SourceBatch> {
+    const read = blobReader(blobs, steps, places);
+    if (entry.size >= LARGE_FILE_BYTES) {
+      return batches.addSegments(
+        path,
+        entry,
+        chunksOfLargeFile(attempt, known.chunksIn(attempt.view), places, read),
+      );
+    }
+    async function* parts(): AsyncGenerator<Uint8Array> {
+      for (const index of places.keys()) yield await read(index);
+    }
+    return batches.addFile({ path, entry, parts: parts() });
+  }
   for await (const step of steps) {
-    // The blobs that come here are the rest of a damaged file.
+    // The blobs that come here were not needed, or are the rest of a damaged file.
     if (step.type === "blob") continue;
     if (step.type !== "read") batches.add(step);
     else {
       try {
-        yield* batches.addFile({ ...step, parts: partsOf(steps, step.blobs) });
+        yield* addFile(step);
       } catch (error) {
         batches.add({ type: "unreadable", path: step.path, reason: asDamage(error).message });
       }
@@ -275,13 +300,13 @@ export function resticSource(
   root: ResticRoot,
   { phase, checkTree }: { phase: string; checkTree(counts: ArchiveCounts): void },
 ): Source {
-  const { blobs, known, smallFileSize } = shared;
+  const { blobs, known } = shared;
   const info = describe(root);
   let attempts = 0, owners = new OwnerList();
   return {
     describe: () => ({ ...info, owners: () => owners.names() }),
     read(attempt) {
-      const { signal, progress, report, report: { counts } } = attempt;
+      const { progress, report, report: { counts } } = attempt;
       progress.phase = phase;
       owners = new OwnerList();
       if (root.isUnplaced) {
@@ -291,7 +316,7 @@ export function resticSource(
       known.startRound();
       const steps = download(blobs, new ResticWalk(attempt, shared, root, owners).windows(snapshot));
       return {
-        items: ReadableStream.from(joinFiles(steps, new ItemBatches(attempt, smallFileSize), signal)),
+        items: ReadableStream.from(joinFiles(attempt, shared, steps)),
         onListed: (items) => known.record(items, counts.unreadable + counts.lost === 0),
         checkTree: (counts) => Promise.try(checkTree, counts),
       };

@@ -120,7 +120,7 @@ export class MemberTable {
       if (entry.kind === "directory") yield* enter(path, entry);
       else {
         if (links > 1) entry.hardLink = hardLinks.groupOf(path, { volume: 0, inode: String(file) });
-        yield { type: "entry", path, entry: { ...entry, name: baseName(path) }, justRead: true };
+        yield { type: "entry", path, entry: { ...entry, name: baseName(path) }, trusted: true };
       }
     }
     yield* goTo(ROOT);
