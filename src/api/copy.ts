@@ -60,7 +60,8 @@ export function copyProblem(result: CopyResult): { code: string; message: string
     code: "damaged",
     message:
       `${failed === 1 ? "A snapshot was" : `${failed} snapshots were`} not copied, because the source is ` +
-      "damaged. Run `firn check --read-data` and `firn repair` on the source, and then copy again.",
+      "damaged. Run `firn check --read-data` and `firn repair` on the source, and then copy again. " +
+      "Forget a snapshot that cannot be mended.",
   };
 }
 

@@ -508,7 +508,7 @@ export const COPYING = group("Destination", {
     excludes: ["to-passphrase-file"],
   }),
   "to-env-file": setting(FILE, "read its credentials from this file of variables", FLAG_ONLY),
-  "new-secrets": setting(TOGGLE, "create it with secrets of its own, and encrypt everything anew"),
+  "new-secrets": setting(TOGGLE, "create it with secrets of its own, and encrypt everything anew", FLAG_ONLY),
 });
 
 // Unattended runs
@@ -522,7 +522,7 @@ export const DESTINATION_GROUPS = [
   NETWORK,
   CREATING,
   group("Destination", {
-    "new-secrets": COPYING.rows["new-secrets"],
+    "new-secrets": setting(TOGGLE, COPYING.rows["new-secrets"].help),
     "tier": STORING.rows.tier,
     "parity": STORING.rows.parity,
     "max-cost": RETRIEVAL.rows["max-cost"],

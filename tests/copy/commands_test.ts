@@ -2,7 +2,9 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { parseConfig } from "../../src/settings/config/config.ts";
 import { configured, DEFAULTS, webhookServer } from "../jobs/setup.ts";
+import { Cloud } from "../retrieval/cloud.ts";
 import { Sandbox } from "../support/sandbox.ts";
+import { assertSameTree } from "../support/trees.ts";
 
 Deno.test("after a leak, --new-secrets keeps the history and the files that only pointers stand for", async () => {
   using box = new Sandbox({ "a.txt": "a", "old.txt": "old" });
@@ -100,4 +102,23 @@ Deno.test("a key's label is listed, outlives a new passphrase, and is hidden fro
   for (const { name } of Deno.readDirSync(box.path("repo/keys"))) {
     assert.doesNotMatch(Deno.readTextFileSync(box.path("repo/keys", name)), /build server/);
   }
+});
+
+Deno.test("history goes to Azure's Archive tier and, at a price, back to a directory", async () => {
+  await using cloud = await Cloud.create("--tier", "hot");
+  const [azure, disk] = [cloud.env.FIRN_REPO, cloud.path("disk")];
+  await cloud.firn(["copy", "--to", disk]);
+  await cloud.firn(["tag", "latest", "--add", "kept"]);
+  await cloud.firn(["tag", "latest", "--add", "other", "--repo", disk]);
+  assert.equal((await cloud.json(["copy", "--to", disk])).status, "unchanged");
+
+  const second = `${azure}/second`;
+  await cloud.firn(["copy", "--repo", disk, "--to", second, "--tier", "archive"]);
+  const back = ["copy", "--repo", second, "--to", cloud.path("back")];
+  const { awaiting, packsOffline, cost } = await cloud.json(back, { code: 5 });
+  assert.ok(awaiting === "consent" && packsOffline > 1 && cost);
+  assert.equal((await cloud.json([...back, "--from", cloud.source])).status, "copied");
+  assert.deepEqual(cloud.copied(), []);
+  await cloud.firn(["restore", cloud.target, "--repo", cloud.path("back")]);
+  assertSameTree(cloud.target, cloud.source);
 });

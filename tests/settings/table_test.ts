@@ -133,6 +133,7 @@ Deno.test("the commands that firn runs are marked, so that no form can set them"
     "command",
     "passphrase-command",
     "ssh-command",
+    "copy-to",
     "before",
     "after",
   ]);
