@@ -3,6 +3,7 @@ import { type Entry, sameContent } from "../format/entry.ts";
 import { answersTo, type Snapshot } from "../format/snapshot.ts";
 import { selectSnapshot, type SnapshotFilter } from "../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
+import { rootBeside } from "../repository/tree/align_roots.ts";
 import { type Difference, diffTrees } from "../repository/tree/tree_diff.ts";
 import type { JobContext } from "./job.ts";
 import { Connection } from "./open.ts";
@@ -71,7 +72,7 @@ export function diff(
       wanted,
     );
     const { trees } = await repository.view();
-    for await (const differences of diffTrees(trees, before.root, after.root)) {
+    for await (const differences of diffTrees(trees, rootBeside(before, after), rootBeside(after, before))) {
       context.signal.throwIfAborted();
       const changes = differences.map((difference) => ({ ...difference, aspects: aspectsOf(difference) }));
       yield { before, after, changes: changes.filter((change) => !isEcho(change)) };

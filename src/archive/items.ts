@@ -5,7 +5,7 @@ import type { FileStat } from "../files/file_system.ts";
 import type { RelativePath } from "../files/names.ts";
 import type { Piece } from "../format/content.ts";
 import type { Entry, EntryKind } from "../format/entry.ts";
-import type { LeaveFolder } from "../repository/tree/build_listings.ts";
+import type { FolderTerms, LeaveFolder } from "../repository/tree/build_listings.ts";
 import type { ChunkBatch, Lane, NewChunk } from "../repository/write/chunk_stream.ts";
 import type { CachedFile } from "./hashcache/hashcache.ts";
 import type { FolderEvidence, Subtree, SubtreeTotals } from "./hashcache/subtree_cache.ts";
@@ -57,8 +57,11 @@ export interface StreamItem {
 
 export type Item<State extends FileState = FileState> =
   | FileItem<State>
-  /** A folder that is only `passedThrough` is left out if it ends up empty. */
-  | { type: "enter"; path: RelativePath; entry: Entry; passedThrough?: boolean; attributeFault?: string }
+  /** A folder that is only `passedThrough` is left out if it ends up empty. One `onTheWay` only leads to listed paths. */
+  | (
+    & { type: "enter"; path: RelativePath; entry: Entry; onTheWay?: boolean; attributeFault?: string }
+    & FolderTerms
+  )
   /** With `evidence`, the folder may be taken whole next time, provided that all its `items` come through. */
   | (LeaveFolder & { evidence?: FolderEvidence; items?: number })
   /** A folder that the repository already holds, with all below it. `record` is set if the cache said so. */

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { archiveBackup } from "../../src/api/archive.ts";
+import { diff } from "../../src/api/diff.ts";
+import { archiveLines } from "../../src/cli/commands/archive_report.ts";
 import { ROOT } from "../../src/files/names.ts";
 import { PathFilter, selectionOf } from "../../src/local/path_filter.ts";
 import { readPathList } from "../../src/settings/path_list.ts";
@@ -111,6 +113,9 @@ Deno.test("adding and dropping paths keeps the history and reads nothing again",
     0,
     1,
   ]]);
+  const batches = await Array.fromAsync(box.call(diff, { from: first.snapshot.id }));
+  assert.deepEqual(batches.flatMap(({ changes }) => changes.map(({ path }) => path)), ["etc", "etc/hosts"]);
+  box.write({ "beside": "", "srv/beside": "" });
   assert.equal((await archive(box, ["etc", "srv/data"])).status, "unchanged");
   const down = await archive(box, ["srv/data"]);
   assert.deepEqual([down.counts.dropped, tally(down)], [1, [0, 2, 1, 0]]);
@@ -206,6 +211,13 @@ Deno.test({
     const name = /^([^:]+):[^:]*:1:/m.exec(Deno.readTextFileSync("/etc/passwd"))[1];
     assert.deepEqual(snapshot.owners, { users: { 0: "root", 1: name }, groups: { 0: "root" } });
   },
+});
+
+Deno.test("the summary speaks of the Archive tier only when it makes a snapshot", async () => {
+  using box = await new MemoryBox(TREE).init({ hasTiers: true }, "archive");
+  const summary = async () => archiveLines({ operands: [] }, await archive(box, ["etc"]), 0).join(" ");
+  assert.match(await summary(), /in the Archive tier/);
+  assert.doesNotMatch(await summary(), /Archive tier/);
 });
 
 Deno.test("config import brings back paths, rules, retention and schedule, and nothing secret", async () => {

@@ -229,7 +229,13 @@ class Walk {
     if (expected) expectNames(folder, expected);
     if (listed && !isOnTheWay) expectNames(folder, paths!.namesIn(path)!);
     const passedThrough = isOnTheWay || this.#exclusions.isPassedThrough(path);
-    const item = this.#addAttributes(folder, { type: "enter", path, entry, passedThrough });
+    const item = this.#addAttributes(folder, {
+      type: "enter",
+      path,
+      entry,
+      passedThrough,
+      onTheWay: isOnTheWay,
+    });
     this.#open.push(folder);
     this.#emit(parent, item);
   }

@@ -111,6 +111,10 @@ function isChanging(item: Item): item is FileItem<"changing"> {
   return item.type === "file" && item.state === "changing";
 }
 
+function isOnTheWay(item: Item): item is Extract<Item, { type: "enter" }> & { onTheWay: true } {
+  return item.type === "enter" && item.onTheWay === true;
+}
+
 /** Marks a file that was stored while it changed, and notes which snapshot has its last whole version. */
 function markChanging(history: BackupHistory, entry: Entry, previous: Entry | undefined): void {
   entry.changingSince = previous?.changingSince ?? history.started;
@@ -170,7 +174,9 @@ export function keepPrevious(
   return lockstepStage(async function* (batches) {
     for await (const batch of batches) {
       if (
-        !batch.items.some((item) => item.type === "unreadable" || isChanging(item) || lacksAttributes(item))
+        !batch.items.some((item) =>
+          item.type === "unreadable" || isChanging(item) || lacksAttributes(item) || isOnTheWay(item)
+        )
       ) {
         yield batch as CompleteBatch;
         continue;
@@ -180,6 +186,8 @@ export function keepPrevious(
         if (isChanging(item)) {
           markChanging(history, item.entry, history.parent && await finders.get(history.parent)!(item.path));
         }
+        // Such a folder's mtime moves with names that are no part of the backup, which is no reason for a snapshot.
+        if (isOnTheWay(item) && history.parent) item.earlier = await finders.get(history.parent)!(item.path);
         if (item.type !== "unreadable" && !lacksAttributes(item)) {
           items.push(item);
           continue;

@@ -1,35 +1,22 @@
-// A backup's root is the folder that its paths have in common, so adding a path can move it up, and dropping one can
-// move it down. The files stay where they are. Here the earlier snapshots are seen as if they had the new root, so
-// that unreadable files are kept, and changes are counted, as in any other run.
-import { isAbsolute, relative, resolve, sep } from "node:path";
+// Where a backup's root has moved (see repository/tree/align_roots.ts), an archive sees the earlier snapshots as if
+// they had the new one. So unreadable files are kept, and changes are counted, as in any other run.
+import { resolve } from "node:path";
 import { DamageError } from "../../base/errors.ts";
-import { baseName, parentPath, type RelativePath, ROOT, splitPath } from "../../files/names.ts";
+import { baseName, parentPath, type RelativePath, ROOT } from "../../files/names.ts";
 import { formatScopeLine } from "../../files/scope.ts";
 import type { RecordedRules } from "../../format/backup_rules.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { View } from "../../repository/repository.ts";
+import { haveNestedRoots, leadsOut, rootAbove, wayBetween } from "../../repository/tree/align_roots.ts";
 import { type Difference, diffTrees } from "../../repository/tree/tree_diff.ts";
-import { folderHolding, type TreeReader } from "../../repository/tree/tree_reader.ts";
+import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import { Hashcache } from "../hashcache/hashcache.ts";
 import type { BackupHistory, BackupIdentity } from "../history.ts";
 import type { SourceInfo } from "../source.ts";
 
-/** The way from one folder to a path, with `/` between its names. It may start with `..`. */
-function wayBetween(folder: string, path: string): RelativePath {
-  return relative(folder, path).replaceAll(sep, "/") as RelativePath;
-}
-
-function leadsOut(way: string): boolean {
-  return way === ".." || way.startsWith("../") || isAbsolute(way);
-}
-
-/** Whether one of the two roots holds the other, and the difference comes from listed paths. */
-function sharesGround(source: SourceInfo, last: Snapshot): boolean {
-  const hasList = source.paths || last.rules?.paths || last.rules?.omitted?.includes("paths");
-  return source.kind !== "command" && !last.command && isAbsolute(source.path) && isAbsolute(last.source) &&
-    Boolean(hasList) &&
-    !(leadsOut(wayBetween(source.path, last.source)) && leadsOut(wayBetween(last.source, source.path)));
+function sharesGround({ kind, path, rules }: SourceInfo, last: Snapshot): boolean {
+  return kind === "folder" && haveNestedRoots({ source: path, command: false, rules }, last);
 }
 
 /** Whether the source still takes all of some path that the snapshot took. Then it is the same backup. */
@@ -57,11 +44,6 @@ export function ruleLeftBehind(source: SourceInfo, last: Snapshot): string | und
       ),
     ]);
   return placesOf(source.rules).intersection(placesOf(last.rules)).values().next().value;
-}
-
-/** Returns a root that has `entry` at `path`, and nothing else. */
-function rootAbove(entry: Entry, path: RelativePath): Entry {
-  return splitPath(path).reduceRight((inner, name) => folderHolding({ ...inner, name }), entry);
 }
 
 async function folderAt(trees: TreeReader, root: Entry, path: RelativePath): Promise<Entry> {

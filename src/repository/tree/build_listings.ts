@@ -2,7 +2,7 @@
 // tree can use it: an archive, or a job that rewrites a snapshot.
 import type { Bytes } from "../../base/buffers.ts";
 import { lockstepStage, type Stage } from "../../base/stages.ts";
-import type { Entry } from "../../format/entry.ts";
+import { type Entry, sameContent } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import { ListingBuilder } from "../../format/listing.ts";
@@ -14,10 +14,16 @@ export interface LeaveFolder {
   listed?: Entry;
 }
 
+export interface FolderTerms {
+  passedThrough?: boolean;
+  /** The folder's last entry, whose mtime stands as long as its listing does. */
+  earlier?: Entry;
+}
+
 /** A folder's items lie between its `enter` and its `leave`, in the order of their names' bytes. */
 export type TreeItem =
   /** The entry gets its listing at the `leave`. A folder that is only `passedThrough` is left out if it is empty. */
-  | { type: "enter"; entry: Entry; passedThrough?: boolean }
+  | ({ type: "enter"; entry: Entry } & FolderTerms)
   | LeaveFolder
   /** An entry that is complete. A `subtree` is a folder that already has its listing. */
   | { type: "file" | "entry" | "subtree"; entry: Entry };
@@ -48,7 +54,7 @@ export function buildListings<Batch extends TreeBatch>(keys: Keyring): Listings<
   const gear = keys.gearTable();
   const chunks: NewChunk[] = [];
   const store = metaChunksInto(chunks, keys);
-  const open: { entry: Entry; listing: ListingBuilder; isWanted: boolean }[] = [];
+  const open: { entry: Entry; listing: ListingBuilder; isWanted: boolean; earlier?: Entry }[] = [];
   const root = Promise.withResolvers<Entry>();
   let isFinished = false;
 
@@ -70,10 +76,14 @@ export function buildListings<Batch extends TreeBatch>(keys: Keyring): Listings<
         entry: item.entry,
         listing: new ListingBuilder(gear, store),
         isWanted: !item.passedThrough,
+        earlier: item.earlier,
       });
     } else if (item.type === "leave") {
-      const { entry, listing, isWanted } = open.pop()!;
-      if (isWanted || open.length === 0) list(item.listed = Object.assign(entry, listing.build()));
+      const { entry, listing, isWanted, earlier } = open.pop()!;
+      if (!isWanted && open.length > 0) return;
+      item.listed = Object.assign(entry, listing.build());
+      if (earlier && sameContent(earlier, entry)) entry.mtime = earlier.mtime;
+      list(entry);
     } else list(item.entry);
   }
 

@@ -3,6 +3,7 @@ import { encodeEntry, type Entry, sameContent } from "../../format/entry.ts";
 import {
   checkDepth,
   childVisit,
+  isMadeUp,
   type ListingCursor,
   rootVisit,
   type TreeReader,
@@ -31,6 +32,7 @@ function isDirectory(visit: Visit | undefined): boolean {
 
 function changeOf(before: Entry | undefined, after: Entry | undefined): Change | undefined {
   if (!before || !after) return before ? "deleted" : "added";
+  if (isMadeUp(before) || isMadeUp(after)) return undefined;
   // A directory has not changed itself just because something in it has.
   if (after.kind === "directory") before = { ...before, size: after.size, content: after.content };
   if (!sameContent(before, after)) return "modified";

@@ -41,6 +41,10 @@ export function folderHolding(only: Entry): Entry {
   return { name: "", kind: "directory", mode, uid, gid, mtime, size: 1, content };
 }
 
+export function isMadeUp({ content }: Entry): boolean {
+  return content !== undefined && "only" in content;
+}
+
 export function checkDepth(depth: number): void {
   if (depth > MAX_TREE_DEPTH) throw new DamageError(`Folders nest over ${MAX_TREE_DEPTH} deep.`);
 }
