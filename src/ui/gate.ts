@@ -65,9 +65,9 @@ export class Gate {
   }
 
   /** Refuses a request that is meant for another server, or that another site has made. */
-  checkOrigin({ headers, url }: Request): void {
+  checkOrigin({ headers }: Request): void {
     const { tls, proxy, answersTo } = this.listening;
-    const own = URL.parse(`${tls ? "https" : "http"}://${headers.get("host") ?? URL.parse(url)?.host ?? ""}`);
+    const own = URL.parse(`${tls ? "https" : "http"}://${headers.get("host") ?? ""}`);
     if (!own || !answersTo(own.hostname.replace(/^\[|\]$/g, ""))) {
       throw new HttpError(
         403,

@@ -127,11 +127,7 @@ export class Jobs {
 
   /** Starts `work`, and returns at once. It refuses a job that is on the list already. */
   start(plan: JobPlan, work: (job: Job) => Promise<unknown>): Job {
-    const keyOf = ({ command, name, repository, target }: JobPlan): string =>
-      JSON.stringify(target ?? [command, repository, name]);
-    const twin = this.#jobs.values().find(({ view }) => keyOf(view) === keyOf(plan));
-    if (twin?.view.state === "failed") this.#jobs.delete(twin.view.id);
-    else if (twin) {
+    if (this.#twinsOf(plan).some(({ state }) => state !== "failed")) {
       const what = plan.target ? `A restore into ${plan.target}` : "This job";
       throw new HttpError(409, "busy", `${what} is already under way. You can follow it under Jobs.`);
     }
@@ -146,24 +142,6 @@ export class Jobs {
   /** Lists a failure that has no other way to reach the page. */
   tellFailure(plan: JobPlan, error: unknown): void {
     this.#add(new Job(plan, this.signal), () => Promise.reject(error));
-  }
-
-  #add(job: Job, work: (job: Job) => Promise<unknown>): Job {
-    const { view, watcher: { signal } } = job;
-    this.#jobs.set(view.id, job);
-    const running = work(job).catch((thrown) => {
-      if (signal.aborted) return;
-      Object.assign(view, {
-        state: "failed",
-        error: failureOf({ signal, env: this.env }, thrown).error.message,
-      });
-    }).finally(() => {
-      if (view.state !== "failed") this.#jobs.delete(view.id);
-      this.#running.delete(running);
-      this.ended++;
-    });
-    this.#running.add(running);
-    return job;
   }
 
   find(id: string): Job {
@@ -188,5 +166,30 @@ export class Jobs {
 
   async settle(): Promise<void> {
     await Promise.all(this.#running);
+  }
+
+  #add(job: Job, work: (job: Job) => Promise<unknown>): Job {
+    const { view, watcher: { signal } } = job;
+    for (const { id, state } of this.#twinsOf(view)) if (state === "failed") this.#jobs.delete(id);
+    this.#jobs.set(view.id, job);
+    const running = work(job).catch((thrown) => {
+      if (signal.aborted) return;
+      Object.assign(view, {
+        state: "failed",
+        error: failureOf({ signal, env: this.env }, thrown).error.message,
+      });
+    }).finally(() => {
+      if (view.state !== "failed") this.#jobs.delete(view.id);
+      this.#running.delete(running);
+      this.ended++;
+    });
+    this.#running.add(running);
+    return job;
+  }
+
+  #twinsOf(plan: JobPlan): JobView[] {
+    const keyOf = ({ command, name, repository, target }: JobPlan): string =>
+      JSON.stringify(target ?? [command, repository, name]);
+    return [...this.#jobs.values()].map(({ view }) => view).filter((view) => keyOf(view) === keyOf(plan));
   }
 }

@@ -1,6 +1,7 @@
 // What firn was started with: the flags, the config file as it is now, and the repositories that they name.
 import { type JobContext, type Watcher, withContext } from "../api/job.ts";
 import { Connection } from "../api/open.ts";
+import { FirnError } from "../base/errors.ts";
 import { SECOND } from "../base/time.ts";
 import { INLINE_WORKERS } from "../base/workers.ts";
 import type { SettingsOf } from "../settings/commands.ts";
@@ -88,12 +89,21 @@ export class Machine {
     return this.#connections.get(key)!.connection;
   }
 
+  /** For long work, which outlasts an outage as a command would. */
+  jobConnection(command: string, location: string): Connection {
+    const { values, env } = this.settings(command, location);
+    return new Connection(values, { ...this.runner, env });
+  }
+
   /** Keeps a passphrase for a repository that firn was given none for, if it opens that repository. */
   async unlock(location: string, passphrase: string): Promise<void> {
     const { settings, caller } = this.connection(location);
     const typed = { ...settings, passphraseFile: undefined, passphraseCommand: undefined };
     await new Connection(typed, { ...caller, env: { ...caller.env, FIRN_PASSPHRASE: passphrase } })
-      .withRepository(this.context(), {}, () => {});
+      .withRepository(this.context(), {}, () => {}).catch((error) => {
+        if (!(error instanceof FirnError) || error.code !== "wrong-passphrase") throw error;
+        throw new FirnError(error.code, `That passphrase does not open ${location}.`);
+      });
     this.#typed.set(location, passphrase);
   }
 

@@ -3,7 +3,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as v from "valibot";
-import { Connection } from "../api/open.ts";
 import { type RestoreMilestone, type RestoreResult, restoreSnapshot } from "../api/restore.ts";
 import { Locks } from "../api/runs/locks.ts";
 import { sleep } from "../base/concurrency.ts";
@@ -134,7 +133,7 @@ export class Restores {
   async #attempt(job: Job, order: Order, save: () => void): Promise<RestoreResult> {
     const { machine } = this;
     const { repository, snapshot, paths, target, conflict, terms } = order;
-    const { values, env } = machine.settings("restore", repository);
+    const { values } = machine.settings("restore", repository);
     const onSpent = (capLeft: number): void => {
       order.terms = { ...terms!, maxCost: Math.max(0, capLeft) };
       save();
@@ -165,7 +164,7 @@ export class Restores {
         };
         return restoreSnapshot(
           { ...context, emit },
-          new Connection(values, { ...machine.runner, env }),
+          machine.jobConnection("restore", repository),
           request,
         );
       });

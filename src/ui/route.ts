@@ -2,15 +2,8 @@
 import * as v from "valibot";
 import { MiB } from "../base/buffers.ts";
 import { HttpError } from "./http_error.ts";
+import type { Exchange } from "./http_server.ts";
 import type { Site } from "./site.ts";
-
-export interface Exchange {
-  request: Request;
-  /** The address that the request came from. */
-  client: string;
-  /** Aborts when the browser no longer waits for the answer. */
-  signal: AbortSignal;
-}
 
 export interface Route<
   Method = "GET" | "POST",

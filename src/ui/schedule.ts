@@ -10,7 +10,7 @@ import { runScheduler, type SchedulerEvent } from "../unattended/schedule/schedu
 import type { Job, Jobs } from "./jobs.ts";
 import type { Machine } from "./machine.ts";
 
-const RETRY_MS = 5 * SECOND;
+const RETRY_MS = 2 * SECOND;
 
 function watcherFor(machine: Machine, jobs: Jobs): Watcher<SchedulerEvent> {
   const progress: Progress = { phase: "" };

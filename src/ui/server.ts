@@ -2,17 +2,18 @@
 // route table (routes.ts), and is answered by a function of src/api, so that every guard holds here too.
 //
 //   site.ts        what routes work with; machine.ts is its config file and its repositories
-//   listening.ts   where the server listens, and under which names
+//   listening.ts   where the server listens, and under which names; http_server.ts does the listening
 //   jobs.ts        work that outlives a request; restores.ts and schedule.ts add to it
 //   browsers.ts    the repositories that are kept open; links.ts has the addresses of downloads
 //   page/          what runs in the browser; page_files.ts builds it
+import { once } from "node:events";
 import type { Watcher } from "../api/job.ts";
 import { failureOf } from "../api/outcome.ts";
 import { FirnError, UsageError } from "../base/errors.ts";
-import { systemReason } from "../files/file_system.ts";
 import type { Runner } from "../unattended/run.ts";
 import { Gate } from "./gate.ts";
 import { HttpError } from "./http_error.ts";
+import { type Exchange, startServer } from "./http_server.ts";
 import { listeningFor } from "./listening.ts";
 import type { UiRequest } from "./machine.ts";
 import { loadPageFiles, type PageFiles } from "./page_files.ts";
@@ -25,8 +26,6 @@ export interface UiListening {
   kind: "listening";
   address: string;
 }
-
-const MAX_URL_LENGTH = 32_768;
 
 /** A route's own headers win, so that archived content can have a stricter policy. */
 const HEADERS = {
@@ -52,10 +51,8 @@ function failureResponse(site: Site, thrown: unknown): Response {
   return Response.json({ status: "failed", error }, { status });
 }
 
-async function answer(site: Site, files: PageFiles, request: Request, client: string): Promise<Response> {
-  if (request.url.length > MAX_URL_LENGTH) {
-    throw new HttpError(414, "too-large", `An address may have up to ${MAX_URL_LENGTH} characters.`);
-  }
+async function answer(site: Site, files: PageFiles, exchange: Exchange): Promise<Response> {
+  const { request } = exchange;
   site.gate.checkOrigin(request);
   const { pathname } = new URL(request.url);
   if (Object.hasOwn(files, pathname) && ["GET", "HEAD"].includes(request.method)) {
@@ -70,11 +67,7 @@ async function answer(site: Site, files: PageFiles, request: Request, client: st
   if (request.method !== route.method) {
     throw new HttpError(405, "wrong-method", `${pathname} takes only ${route.method}.`);
   }
-  const result = await route.handle(site, await readInput(route, request), {
-    request,
-    client,
-    signal: request.signal,
-  });
+  const result = await route.handle(site, await readInput(route, request), exchange);
   return result instanceof Response ? result : Response.json(result ?? {});
 }
 
@@ -88,30 +81,14 @@ export async function serveUi(
   const gate = new Gate(listening);
   await using site = new Site(watcher, runner, request, gate);
   const files = await loadPageFiles(runner);
-  const { hostname, port, tls } = listening;
-  let server: Deno.HttpServer<Deno.NetAddr>;
-  try {
-    server = Deno.serve({ hostname, port, ...tls, onListen() {} }, async (request, { remoteAddr }) => {
-      const response = await answer(site, files, request, remoteAddr.hostname)
-        .catch((thrown) => failureResponse(site, thrown));
-      for (const [name, value] of Object.entries(HEADERS)) {
-        if (!response.headers.has(name)) response.headers.set(name, value);
-      }
-      return response;
-    });
-  } catch (error) {
-    const reason = error instanceof Deno.errors.AddrInUse ? "another program uses it" : systemReason(error);
-    throw new FirnError(
-      "listen-failed",
-      `Cannot listen on ${hostname}, port ${port}: ${reason}. Choose another address with --listen.`,
-    );
-  }
-  watcher.emit({ kind: "listening", address: gate.address(server.addr.port) });
-  site.start();
-  await new Promise((resolve) => {
-    if (watcher.signal.aborted) resolve(undefined);
-    watcher.signal.addEventListener("abort", resolve);
+  using server = await startServer(listening, async (exchange) => {
+    const response = await answer(site, files, exchange).catch((thrown) => failureResponse(site, thrown));
+    for (const [name, value] of Object.entries(HEADERS)) {
+      if (!response.headers.has(name)) response.headers.set(name, value);
+    }
+    return response;
   });
-  // Not awaited: a browser that has paused a download would keep firn from stopping.
-  server.shutdown();
+  watcher.emit({ kind: "listening", address: gate.address(server.port) });
+  site.start();
+  if (!watcher.signal.aborted) await once(watcher.signal, "abort");
 }

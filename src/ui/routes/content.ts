@@ -109,7 +109,7 @@ async function* tarParts(
     emit: (event) => event.kind === "left-out" && (leftOut ??= event.message),
   });
   for await (
-    const part of exportSnapshot(context, site.connection(repository), {
+    const part of exportSnapshot(context, site.jobConnection("export", repository), {
       snapshot,
       path,
       keepRehydrated: true,

@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { check } from "../../api/check.ts";
 import { type JobContext, UPKEEP_MEMORY } from "../../api/job.ts";
-import { Connection } from "../../api/open.ts";
+import type { Connection } from "../../api/open.ts";
 import { prune } from "../../api/prune.ts";
 import type { RetrievalState } from "../../api/retrieval.ts";
 import { UsageError } from "../../base/errors.ts";
@@ -26,8 +26,10 @@ function startUpkeep(
   repository: string,
   upkeep: Upkeep,
 ): { job: string } {
-  const { values, env } = site.settings(command, repository);
-  const connection = new Connection(values, { ...site.runner, env });
+  const [{ values }, connection] = [
+    site.settings(command, repository),
+    site.jobConnection(command, repository),
+  ];
   const { view } = site.jobs.start({ command, repository }, async (job) => {
     let terms: Terms | undefined;
     for (;;) {
