@@ -88,7 +88,8 @@ class Gathered {
     return join(this.#folder.real, basename(path));
   }
 
-  add(real: string, typed: string): void {
+  /** `find` names all that is in a folder, so an entry of a list is dropped where its folder brings it anyway. */
+  add(real: string, typed: string, isFromList = false): void {
     if (this.root !== undefined && !isInside(real, this.root)) {
       const what = real === typed ? typed : `${typed}, which leads to ${real},`;
       throw new UsageError(
@@ -105,9 +106,8 @@ class Gathered {
       if (isMissing(real)) this.firstMissing ??= typed;
       else this.anyExists = true;
     }
-    if (path === ROOT || !this.paths.covers(parentPath(path)) || !this.#comesWithItsFolder(real)) {
-      this.paths.add(path);
-    }
+    const isInListedFolder = isFromList && path !== ROOT && this.paths.covers(parentPath(path));
+    if (!isInListedFolder || !this.#comesWithItsFolder(real)) this.paths.add(path);
   }
 
   /** Inside a listed folder, a path matters only if it is missing, or if `--one-file-system` could leave it out. */
@@ -147,7 +147,7 @@ export function locateSource(named: NamedPaths, env: Environment): SourcePaths {
     const isLiteral = !text.startsWith("~") || exists(text);
     const path = isLiteral ? resolve(directory, text) : resolveWritten(text, directory, env);
     // A last slash means the folder that a symlink leads to, as it does to `find`.
-    gathered.add(/\/\.?$/.test(text) ? followed(path) : gathered.placeOf(path), path);
+    gathered.add(/\/\.?$/.test(text) ? followed(path) : gathered.placeOf(path), path, true);
   }
   const { paths, top, anyExists, firstMissing } = gathered;
   if (top === undefined) {

@@ -48,7 +48,7 @@ Deno.test("several paths make one snapshot below their common folder, or below t
   using box = await new MemoryBox({ ...TREE, ".firnignore": "hosts" }).init();
   const { snapshot, counts } = await archive(box, ["etc", "home/ann/notes", "srv/data/", "srv/data/sub"]);
   assert.equal(snapshot.source, box.source);
-  assert.deepEqual(snapshot.rules.paths, ["etc", "home/ann/notes", "srv/data"]);
+  assert.deepEqual(snapshot.rules.paths, ["etc", "home/ann/notes", "srv/data", "srv/data/sub"]);
   assert.deepEqual(await filesOf(box, snapshot), [
     "etc/hosts",
     "home/ann/notes",
