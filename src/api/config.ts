@@ -196,7 +196,7 @@ function adviseOn(context: Watcher, config: Config, { name, unfinished }: NewBac
   const more = others.length > 0 ? ` The same goes for ${plural(others.length, "more path")}.` : "";
   if (missing) note(`${missing} is not on this machine: restore it, or change the path.${more}`);
   if (!latest.rules) {
-    note(`"${name}" was archived by an older firn. Add its excludes, retention and schedule.`);
+    note(`"${name}" was imported, or archived by an older firn. Add its excludes, retention and schedule.`);
   }
   if (!latest.perHost && !isFromHost(latest, settings.host ?? hostname())) {
     note(`"${name}" was last archived on ${latest.host}. To take it over here, run it once with --force.`);

@@ -154,7 +154,7 @@ class Importer {
     const { trees } = await repository.view();
     // What cannot be learned is read again.
     await findRoot(blobs, earlier!.from)
-      .then(({ tree }) => known.learn(blobs, trees, tree, earlier!.snapshot.root)).catch(asDamage);
+      .then((root) => known.learn(blobs, trees, root, earlier!.snapshot.root)).catch(asDamage);
   }
 
   async #forget({ id }: Snapshot, better: Snapshot): Promise<void> {

@@ -33,11 +33,13 @@ export function fromResticLocation(text: string, env: Environment): { location: 
   if (scheme === "s3") {
     const [, protocol = "https://", host, path] = /^(https?:\/\/)?([^/]*)(.*)/s.exec(rest)!;
     const amazon = AMAZON.exec(host);
-    const endpoint = amazon ? undefined : protocol + host;
+    const endpoint = amazon
+      ? { AWS_ENDPOINT_URL: undefined, AWS_ENDPOINT_URL_S3: undefined }
+      : { AWS_ENDPOINT_URL_S3: protocol + host };
     const region = amazon?.[1] ? { AWS_REGION: amazon[1] } : {};
     return {
       location: `s3://${escaped(path)}`,
-      env: { ...env, ...region, AWS_ENDPOINT_URL: endpoint, AWS_ENDPOINT_URL_S3: undefined },
+      env: { ...env, ...region, ...endpoint },
     };
   }
   if (scheme === "sftp") {

@@ -4,7 +4,7 @@ import { cpSync, readdirSync } from "node:fs";
 import { hostname } from "node:os";
 import { importRestic } from "../../src/api/import_restic.ts";
 import { fromResticLocation } from "../../src/api/restic_access.ts";
-import { findRoot } from "../../src/archive/import/restic/find_root.ts";
+import { findRoot, readNodes } from "../../src/archive/import/restic/find_root.ts";
 import { KnownContent } from "../../src/archive/import/restic/known_content.ts";
 import { chunksOfLargeFile } from "../../src/archive/import/restic/large_file.ts";
 import { readTasks } from "../../src/archive/read/read_tasks.ts";
@@ -86,7 +86,7 @@ testWith(
   async () => {
     using box = await new MemoryBox({ "a/b/file": "1", "a/other": "2", "c": "3" }).init();
     withRestic(box, 1)(
-      `restic backup --host several "$PWD/a/b" "$PWD/c"; restic backup --host dot .; restic backup --host file a/other
+      `restic backup --host several a/b "$PWD/c"; restic backup --host dot .; restic backup --host file a/other
      echo dump | restic backup --host stdin --stdin --stdin-filename db.sql`,
     );
     assert.equal((await box.call(importRestic, {})).outcome, "success");
@@ -236,12 +236,14 @@ Deno.test("the root is found however the paths were typed, also on Windows", asy
       [["/srv/data"], { data: {}, f: 1 }, "/srv/data", [""], ["data", "f"]],
       [["/srv/a", "/srv/a/b"], { srv: { a: { b: {}, f: 1 } } }, "/srv/a", ["", "b"], ["b", "f"]],
       [["/srv/a", "/srv/b"], { a: {}, b: 1 }, "/srv", ["a", "b"], ["a", "b"]],
-      [["/etc", "/srv/data"], { data: {}, etc: {} }, "/", ["etc", "srv/data"], ["data", "etc"]],
+      [["/etc", "/srv/data"], { data: {}, etc: {} }, "/", ["etc", "srv/data"], ["etc", "srv"]],
+      [["/etc", "/srv/etc"], { "etc": {}, "etc-1": {} }, "/", ["etc", "srv/etc"], ["etc", "etc-1"]],
+      [["/a/b", "/c"], { c: {}, f: 1 }, "/", ["a/b", "c"], ["c", "f"]],
     ]
   ) {
     const trees = treesOf(shape);
     const root = await findRoot(trees, { paths, tree: trees.tree });
-    const names = Array.from(nodesOf(await trees.readTree(root.tree)), ({ name }) => name);
+    const names = Array.from(await readNodes(trees, root, root.tree), ({ name }) => name);
     assert.deepEqual([root.folder, root.paths, names, root.stdin], [...expected, undefined]);
   }
 });
@@ -268,7 +270,12 @@ Deno.test("restic's own spellings of a location lead to the same place", () => {
       ["local:old", "./old"],
       ["sftp:anna@nas:/old backups", "sftp://anna@nas/old%20backups"],
       ["s3://bucket/old", "s3://bucket/old", "AWS_ENDPOINT_URL", "http://firn.invalid"],
-      ["s3:http://127.0.0.1:9000/bucket/old", "s3://bucket/old", "AWS_ENDPOINT_URL", "http://127.0.0.1:9000"],
+      [
+        "s3:http://127.0.0.1:9000/bucket/old",
+        "s3://bucket/old",
+        "AWS_ENDPOINT_URL_S3",
+        "http://127.0.0.1:9000",
+      ],
       ["s3:s3.eu-west-1.amazonaws.com/bucket", "s3://bucket", "AWS_ENDPOINT_URL", undefined],
       ["azure:backups:/old", "azure://acme/backups/old", "AZURE_STORAGE_KEY", "key"],
     ]

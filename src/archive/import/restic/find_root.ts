@@ -4,9 +4,10 @@
 // data, or at the very top. On Windows, C:\Users is at C/Users.
 import type { RelativePath } from "../../../files/names.ts";
 import { nodesOf, type ResticNode, type ResticSnapshot } from "../../../format/restic.ts";
+import { regroup, type Regrouped } from "./regroup.ts";
 import type { ResticBlobs } from "./restic_repository.ts";
 
-export interface ResticRoot {
+export interface ResticRoot extends Partial<Regrouped> {
   /** The folder's absolute path, as firn spells it. */
   folder: string;
   /** What was backed up, relative to the folder. "" stands for all of it. */
@@ -83,12 +84,19 @@ export async function findRoot(blobs: ResticBlobs, snapshot: ResticSnapshot): Pr
       stdin: file?.type === "file" && !file.inode && !isFromWindows ? file.name : undefined,
     };
   }
-  const folder = pathOf(shared, isFromWindows);
+  const joined = (names: string[]): RelativePath => names.join("/") as RelativePath;
   return {
-    folder,
-    paths: below,
-    tree: snapshot.tree,
-    isFromWindows,
-    isUnplaced: true,
+    ...{ folder: pathOf(shared, isFromWindows), paths: below, isFromWindows },
+    ...await regroup(blobs, snapshot.tree, paths.map(joined), joined(shared)) ??
+      { tree: snapshot.tree, isUnplaced: true },
   };
+}
+
+/** Returns the nodes of the root's tree, or of one below it. */
+export async function readNodes(
+  blobs: ResticBlobs,
+  { newTrees }: ResticRoot,
+  id: string,
+): Promise<Iterable<ResticNode>> {
+  return newTrees?.get(id) ?? nodesOf(await blobs.readTree(id));
 }

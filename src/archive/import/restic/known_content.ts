@@ -4,13 +4,14 @@ import type { DiskMap, DiskSet, Scratch } from "../../../base/scratch.ts";
 import type { OwnerNames } from "../../../format/backup_rules.ts";
 import type { Piece } from "../../../format/content.ts";
 import type { Entry } from "../../../format/entry.ts";
-import { nodesOf, type ResticNode } from "../../../format/restic.ts";
+import type { ResticNode } from "../../../format/restic.ts";
 import type { View } from "../../../repository/repository.ts";
 import { contentIsStored } from "../../../repository/tree/needed_chunks.ts";
 import type { TreeReader } from "../../../repository/tree/tree_reader.ts";
 import type { SubtreeTotals } from "../../hashcache/subtree_cache.ts";
 import type { CompleteBatch } from "../../items.ts";
 import type { Attempt } from "../../source.ts";
+import { readNodes, type ResticRoot } from "./find_root.ts";
 import { BlobCursor, type KnownChunks, LARGE_FILE_BYTES } from "./large_file.ts";
 import type { ResticBlobs } from "./restic_repository.ts";
 
@@ -110,13 +111,20 @@ export class KnownContent {
   }
 
   /** Learns the files of a restic tree from the folder that an earlier run has made of it. */
-  async learn(blobs: ResticBlobs, trees: TreeReader, tree: string, folder: Entry): Promise<void> {
+  async learn(
+    blobs: ResticBlobs,
+    trees: TreeReader,
+    root: ResticRoot,
+    folder: Entry,
+    tree = root.tree,
+  ): Promise<void> {
     const cursor = trees.cursor(folder);
-    for (const node of nodesOf(await blobs.readTree(tree))) {
+    for (const node of await readNodes(blobs, root, tree)) {
       const entry = await cursor.seek(node.name);
       if (!entry?.content || entry.unreadableSince || entry.lost) continue;
-      if (entry.kind === "directory" && node.subtree) await this.learn(blobs, trees, node.subtree, entry);
-      else if (entry.kind === "file" && node.type === "file") {
+      if (entry.kind === "directory" && node.subtree) {
+        await this.learn(blobs, trees, root, entry, node.subtree);
+      } else if (entry.kind === "file" && node.type === "file") {
         this.#files.add(contentKey(node), { size: entry.size, content: entry.content, round: EARLIER_RUN });
         if (entry.size < LARGE_FILE_BYTES) continue;
         const position = new BlobCursor(node.content!.map((id) => blobs.locate(id)[0]));

@@ -11,7 +11,6 @@ import { type Entry, isEntryName } from "../../../format/entry.ts";
 import {
   type BlobPlace,
   entryOfNode,
-  nodesOf,
   type ResticNode,
   type ResticSnapshot,
   sizeOfBlob,
@@ -24,7 +23,7 @@ import type { ArchiveCounts } from "../../report.ts";
 import type { Attempt, Source, SourceInfo } from "../../source.ts";
 import { ItemBatches } from "../item_batches.ts";
 import { OwnerList } from "../owner_list.ts";
-import type { ResticRoot } from "./find_root.ts";
+import { readNodes, type ResticRoot } from "./find_root.ts";
 import { contentKey, type KnownContent } from "./known_content.ts";
 import { chunksOfLargeFile, LARGE_FILE_BYTES } from "./large_file.ts";
 import { asDamage, type ResticBlobs } from "./restic_repository.ts";
@@ -122,10 +121,10 @@ class ResticWalk {
       owners.addAll(totals.owners);
       return { ...totals, hasLinks: false, owners };
     }
-    const tree = await blobs.readTree(id);
+    const nodes = await readNodes(blobs, this.root, id);
     const tally: FolderTally = { files: 0, directories: 0, bytes: 0, hasLinks: false, owners };
     this.#steps.push({ type: "enter", path, entry });
-    for (const node of nodesIn(tree, path)) {
+    for (const node of nodesIn(nodes, path)) {
       const child = childPath(path, node.name);
       if (node.type === "socket") report.counts.excluded++;
       else if (!isEntryName(node.name)) {
@@ -205,9 +204,9 @@ class ResticWalk {
 /** A tree that matches its id and is malformed all the same. It ends the snapshot, as part of it is listed by then. */
 export class MalformedTree extends Error {}
 
-function* nodesIn(tree: Uint8Array, path: RelativePath): Generator<ResticNode> {
+function* nodesIn(nodes: Iterable<ResticNode>, path: RelativePath): Generator<ResticNode> {
   try {
-    yield* nodesOf(tree);
+    yield* nodes;
   } catch (error) {
     throw new MalformedTree(`${path || "its top folder"}: ${asDamage(error).message}`);
   }
@@ -310,7 +309,9 @@ export function resticSource(
       progress.phase = phase;
       owners = new OwnerList();
       if (root.isUnplaced) {
-        report.note("Its paths were given to restic in mixed forms. They stay as restic shows them");
+        report.warn(
+          "firn cannot tell which of its folders is which path, so they stay as `restic ls` shows them",
+        );
       }
       if (attempts++ > 0) known.forgetTrees();
       known.startRound();
