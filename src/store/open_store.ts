@@ -5,7 +5,6 @@ import { UsageError } from "../base/errors.ts";
 import { requireUtf8 } from "../files/names.ts";
 import { type AzureLocation, checkAccount, parseAzureUrl } from "./azure/location.ts";
 import { azureTariff } from "./azure/prices.ts";
-import { DirectoryStore } from "./directory/directory_store.ts";
 import { parseS3Url, type S3Location } from "./s3/location.ts";
 import { awsTariff } from "./s3/prices.ts";
 import { parseSftpUrl, SFTP_FORM, type SftpLocation } from "./sftp/location.ts";
@@ -112,6 +111,7 @@ export async function openStore(location: string, options: StoreOptions): Promis
     const kind: StoreKind<RemoteLocation> = STORE_KINDS[parsed.kind];
     return await kind.open(parsed, options);
   }
+  const { DirectoryStore } = await import("./directory/directory_store.ts");
   // No shell expands the tilde in `--repo=~/backup` or in a quoted variable.
   return new DirectoryStore(
     requireUtf8(resolve(expandHome(parsed.path, options.env)), "a repository"),

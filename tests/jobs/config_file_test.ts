@@ -24,11 +24,11 @@ function complaint(text) {
 /** What each key is set to, in the file and on the command line alike. Any other is a switch. */
 const SAMPLES = {
   "7":
-    "connections workers compression keep-last keep-daily keep-weekly keep-monthly keep-yearly max-dead max-cost",
+    "connections workers compression keep-last keep-hourly keep-daily keep-weekly keep-monthly keep-yearly max-dead max-cost",
   "36 hours": "retry-for partial-every keep-within grace",
   "2MiB": "limit-upload limit-download pack-size small-file-size wave-size exclude-larger-than",
   "word":
-    "tag host keep-tag exclude iexclude sentinel no-compress no-group remove-only passphrase-command pass-env region as",
+    "tag host keep-tag exclude iexclude sentinel no-compress no-group remove-only passphrase-command ssh-command pass-env region as",
   [resolve(".")]: "repo passphrase-file cache-dir ca-file exclude-file scope from",
   ".nobackup": "exclude-if-present",
   "sas": "auth",
@@ -45,6 +45,7 @@ Deno.test("every option of archive and forget has a key that means the same", as
     "no-create",
     "remove-local",
     "force",
+    "nothing-running",
     "time",
     "name",
     "config",

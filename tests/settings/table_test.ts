@@ -60,8 +60,10 @@ Deno.test("one new row gives a flag, its help, a completion, a config key and a 
 
 /** What is typed, and the value that has to arrive: by the flag's name, or else by its kind. */
 const SAMPLES = {
-  to: ["v1.2.3", "1.2.3"],
+  "update to": ["v1.2.3", "1.2.3"],
   time: ["2024-06-30 22:15Z", "2024-06-30T22:15:00.000Z"],
+  "newer-than": ["2024-06-30 22:15Z", Date.parse("2024-06-30T22:15Z")],
+  "older-than": ["2024-06-30 22:15Z", Date.parse("2024-06-30T22:15Z")],
   text: ["word", "word"],
   number: ["7", 7],
   size: ["2MiB", 2 ** 21],
@@ -72,9 +74,9 @@ const SAMPLES = {
   cost: ["€2,50", "2.5 EUR"],
 };
 
-function sampleFor(name, { kind, choices }) {
+function sampleFor(command, name, { kind, choices }) {
   if (choices) return [choices.at(-1).toUpperCase(), choices.at(-1)];
-  return SAMPLES[name] ?? SAMPLES[kind] ?? SAMPLES.text;
+  return SAMPLES[`${command} ${name}`] ?? SAMPLES[name] ?? SAMPLES[kind] ?? SAMPLES.text;
 }
 
 Deno.test("every flag of every command arrives under its own name, and nothing else does", () => {
@@ -86,7 +88,7 @@ Deno.test("every flag of every command arrives under its own name, and nothing e
       const field = name.split("-").map((word, at) => at ? word[0].toUpperCase() + word.slice(1) : word).join(
         "",
       );
-      const [text, value] = row.kind === "toggle" ? [undefined, true] : sampleFor(name, row);
+      const [text, value] = row.kind === "toggle" ? [undefined, true] : sampleFor(command, name, row);
       for (const flag of [`--${name}`, ...row.short ? [`-${row.short}`] : []]) {
         const once = text === undefined ? [flag] : [flag, text];
         const given = typed(command, row.many ? [...once, ...once] : once);
@@ -109,7 +111,10 @@ Deno.test("every flag of every command arrives under its own name, and nothing e
 Deno.test("every command takes its flags from the table alone", async () => {
   const leaves = modelCommands(await buildProgram({}, () => true)).filter(({ flags }) => flags.length > 2);
   const names = (flags) => flags.map(({ names }) => names.join()).toSorted();
-  assert.deepEqual(leaves.map(({ path }) => path.slice("firn ".length)), Object.keys(COMMAND_GROUPS));
+  assert.deepEqual(
+    leaves.map(({ path }) => path.slice("firn ".length)).sort(),
+    Object.keys(COMMAND_GROUPS).sort(),
+  );
   for (const { path, flags } of leaves) {
     const [bare] = modelCommands(addFlags(new Command("bare"), path.slice("firn ".length)));
     assert.deepEqual(names(flags), names(bare.flags), path);
@@ -167,8 +172,7 @@ Deno.test("the table and the merge load no package", () => {
       if (specifier.startsWith(".")) loaded.add(new URL(specifier, url).href);
     }
   }
-  assert.deepEqual(
-    [...loaded].filter((url) => /\/(config|azure|net|directory)\//.test(url.split("/src/").at(-1))),
-    [],
-  );
+  // Of each store, the table needs only the form of its locations and its prices.
+  const isHeavy = (path) => /\/(config|azure|s3|sftp|net|directory)\/(?!location|prices)/.test(path);
+  assert.deepEqual([...loaded].filter((url) => isHeavy(url.split("/src/").at(-1))), []);
 });
