@@ -98,8 +98,15 @@ export interface BackupFacts {
 const GRACE = 6 * HOUR;
 /** For a backup with no schedule that has run on one day only. */
 const UNKNOWN_RHYTHM_LIMIT = 8 * DAY;
+const LONGEST_USUAL_RUN = 2 * DAY;
 const GAPS_COUNTED = 6;
 const MASS_CHANGE_IS_NEWS = 7 * DAY;
+
+/** An imported snapshot was finished by its import, which says nothing of when the files were last read. */
+function endOfRun({ original, time, finished }: Snapshot): number {
+  const [start, end] = [Date.parse(time), Date.parse(finished)];
+  return original !== undefined && end - start > LONGEST_USUAL_RUN ? start : end;
+}
 
 function nextArchive(schedules: readonly Schedule[], after: number): number | undefined {
   const times = schedules.flatMap(({ archive, timezone }) =>
@@ -222,7 +229,7 @@ export function judgeBackup(
   const isZoneUnknown = !facts.schedules && runs.length === 0 && schedules.some(({ timezone }) => !timezone);
   const copies = [...judgeCopies(facts, now)];
 
-  const traced = latest && Math.max(Date.parse(latest.finished), unchanged?.time ?? 0);
+  const traced = latest && Math.max(endOfRun(latest), unchanged?.time ?? 0);
   const recorded = good.at(-1)?.finished ?? good.at(-1)?.started;
   const lastGood = traced === undefined ? recorded : Math.max(traced, recorded ?? 0);
   const running = runs.some(({ result }) => result === "running");
