@@ -134,6 +134,8 @@ class Importer {
       return { name, snapshot };
     } catch (error) {
       if (error instanceof NoBetter) return { name, snapshot: incomplete };
+      // The damage may be in a folder that firn has stored, which the next snapshot must not count on.
+      if (error instanceof DamageError) shared.known.forgetTrees();
       throw error;
     }
   }

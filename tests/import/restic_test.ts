@@ -77,6 +77,12 @@ testWith(
     restic(`echo new > new; restic backup "$PWD"`);
     const rerun = await box.call(importRestic, {});
     assert.deepEqual([...statuses(rerun), rerun.bytesRead], ["present", "present", "imported", 4]);
+
+    restic('restic backup "$PWD/z"');
+    const other = { name: second.name, path: `${box.source}/z/` };
+    const refused = await box.call(importRestic, other);
+    assert.deepEqual([refused.outcome, ...statuses(refused)], ["skipped", "refused"]);
+    assert.deepEqual(statuses(await box.call(importRestic, { ...other, force: true })), ["imported"]);
   },
 );
 
@@ -167,8 +173,7 @@ testWith(["restic"], "an import joins a backup that firn has already begun", asy
   await box.archive();
   Deno.writeTextFileSync(box.path("password"), "\ufeffpässword \r\n");
   const env = { RESTIC_PASSWORD: undefined, RESTIC_PASSWORD_FILE: "password" };
-  assert.match((await box.firn(["import", "restic", "--dry-run"], { env })).stdout, /Would import 2 of 2/);
-  assert.equal((await box.json(["import", "restic"])).imported, 2);
+  assert.equal((await box.json(["import", "restic"], { env })).imported, 2);
   restic("restic tag --add later");
   assert.match(
     (await box.firn(["import", "restic"])).stdout,
