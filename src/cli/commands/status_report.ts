@@ -30,7 +30,7 @@ function backupLines(
   const { name, host, problems, running, lastGood, nextRun, latest, lastCheck, monthlyCost, sizes } = backup;
   const cost = monthlyCost === undefined
     ? ""
-    : `, about ${formatMoney(monthlyCost, repository.prices!)} a month`;
+    : `, about ${formatMoney(monthlyCost, repository.prices!)} a month`.replace("about <", "under ");
   const rows = [
     ["Last good run", lastGood === undefined ? repository.error ? "unknown" : "never" : when(lastGood, now)],
     nextRun !== undefined && ["Next run", when(nextRun, now)],

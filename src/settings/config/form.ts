@@ -96,7 +96,9 @@ export function formFields(
 /** Turns a form's values into changes of the backup's table. Null goes back to what is inherited. */
 export function formChanges(name: string, values: Readonly<Record<string, FormValue | null>>): KeyChange[] {
   const rows: Record<string, Setting> = configRows();
-  return Object.entries(values).map(([key, value]) => {
+  // New keys are written in the order of the table, which starts with the path.
+  const placeOf = ([key]: [string, unknown]): number => Object.keys(rows).indexOf(key);
+  return Object.entries(values).sort((a, b) => placeOf(a) - placeOf(b)).map(([key, value]) => {
     if (!Object.hasOwn(rows, key) || isLocked(key as Key, rows[key])) {
       throw new UsageError("locked-setting", `The page cannot change "${key}". Only the config file can.`);
     }
