@@ -1,6 +1,6 @@
 // The distinct versions of the paths that match a pattern, across all snapshots.
 import { UsageError } from "../base/errors.ts";
-import { exactPattern, pathPattern } from "../browse/find_pattern.ts";
+import { exactPattern, firstMatches, pathPattern } from "../browse/find_pattern.ts";
 import { findVersions, type Version } from "../browse/find_versions.ts";
 import { toMilliseconds } from "../files/file_system.ts";
 import type { RelativePath } from "../files/names.ts";
@@ -17,6 +17,8 @@ export type FindRequest = FilterRequest & Values<typeof FINDING> & {
   pattern: string;
   /** The pattern is one path, just as the snapshots spell it. */
   isExact?: boolean;
+  /** Looks for no more than this many paths in each backup. */
+  maxPaths?: number;
 };
 
 /** One backup as one machine has made it. */
@@ -71,10 +73,15 @@ export function find(
       const pattern = request.isExact
         ? exactPattern(request.pattern as RelativePath)
         : pathPattern(request.pattern, history.at(-1)!, request.ignoreCase === true);
-      const found = findVersions(view, history, pattern, {
-        signal: context.signal,
-        onDamage: ({ id }, { message }) => leftOut(`A folder in snapshot ${shortId(id)}`, message),
-      });
+      const found = findVersions(
+        view,
+        history,
+        request.maxPaths ? firstMatches(pattern, request.maxPaths) : pattern,
+        {
+          signal: context.signal,
+          onDamage: ({ id }, { message }) => leftOut(`A folder in snapshot ${shortId(id)}`, message),
+        },
+      );
       for await (const all of found) {
         const versions = all.filter((version) => isWithinLimits(version, request));
         yield { versions, backup: searched[at], searched };

@@ -28,6 +28,20 @@ export function exactPattern(wanted: RelativePath): PathPattern {
   };
 }
 
+/** Matches only the first `limit` paths that `pattern` does, so that a loose search of a million files stays short. */
+export function firstMatches(pattern: PathPattern, limit: number): PathPattern {
+  const [paths, names] = [new Set<RelativePath>(), new Set<string>()];
+  return {
+    mayEndIn: (name) => paths.size < limit ? pattern.mayEndIn(name) : names.has(name),
+    matches(path, isDirectory): boolean {
+      if ((paths.size === limit && !paths.has(path)) || !pattern.matches(path, isDirectory)) return false;
+      paths.add(path);
+      names.add(baseName(path));
+      return true;
+    },
+  };
+}
+
 /** Undefined for text that is no glob, such as `a[1.txt`, which can still be a name. */
 function glob(pattern: string, ignoreCase: boolean): RuleSet | undefined {
   try {

@@ -39,6 +39,11 @@ const KEPT_NOTICES = 20;
 /** A job says only once an hour that it waits. In between, it is taken to wait when its progress rests this long. */
 const AT_REST_MS = 10 * SECOND;
 
+/** Leaves out the transfer, which also counts each look at the store. */
+function workDone({ phase, files, bytes }: Progress): string {
+  return `${phase} ${files} ${bytes}`;
+}
+
 export class Job {
   readonly view: JobView;
   /** What the job reports to. Its signal aborts when the job is cancelled, and when firn stops. */
@@ -70,7 +75,7 @@ export class Job {
 
   look(): JobView {
     const { view } = this;
-    const progress = JSON.stringify(view.progress);
+    const progress = workDone(view.progress);
     if (progress !== this.#seen.progress) this.#seen = { progress, at: Date.now() };
     const isWaiting = view.state === "running" && view.readyAt !== undefined &&
       Date.now() - this.#seen.at > AT_REST_MS;
@@ -108,7 +113,7 @@ export class Job {
     if (event.kind === "retrieval") {
       if (event.event.kind === "waiting") {
         view.readyAt = event.event.pending.readyAt;
-        this.#seen = { progress: JSON.stringify(view.progress), at: 0 };
+        this.#seen = { progress: workDone(view.progress), at: 0 };
       } else if (event.event.kind !== "priced") this.#hear(retrievalNotice(event.event));
     } else if (event.kind === "warning" || event.kind === "note" || event.kind === "announcement") {
       view.notices.push({ kind: event.kind === "warning" ? "warning" : "note", message: event.message });

@@ -67,6 +67,8 @@ Deno.test("the routes list, search and download any name, and change nothing", a
     1,
     7,
   ]);
+  const loose = await ui.get("search", { ...at, text: "many/*" });
+  assert.deepEqual([loose.versions.length, loose.hasMore], [500, true]);
   const { changes } = await ui.get("changes", { repository: box.repo, from: first, to: snapshot, skip: 0 });
   assert.deepEqual(changes.map(({ change, path }) => `${change} ${path}`), [
     "modified *",

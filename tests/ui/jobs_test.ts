@@ -79,8 +79,11 @@ Deno.test("--schedule takes up a config file that comes later, and its runs can 
   const [job] = await ui.jobs((jobs) => jobs.length > 0);
   assert.deepEqual([job.command, job.name, job.repository], ["archive", "slow", box.repo]);
   await ui.post("backup", { name: "slow" }, 409);
+  await using onlooker = await startUi(box);
+  assert.equal((await onlooker.get("overview")).lacksScheduler, false);
   await ui.post("jobs/cancel", { id: job.id });
   await ui.jobs((jobs) => jobs.some(({ id }) => id !== job.id));
   assert.equal((await ui.get("history", { limit: 10 })).runs.at(-1).result, "interrupted");
   assert.equal((await ui.stop()).code, 0);
+  assert.equal((await onlooker.get("overview")).lacksScheduler, true);
 });

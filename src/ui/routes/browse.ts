@@ -1,4 +1,5 @@
 // Looking into snapshots. A path travels as firn prints it, since a URL cannot hold a name that is not UTF-8.
+import { isAbsolute } from "node:path";
 import * as v from "valibot";
 import type { FolderPage } from "../../api/browser.ts";
 import { diff } from "../../api/diff.ts";
@@ -22,7 +23,7 @@ import type { Site } from "../site.ts";
 export interface SnapshotView extends Size {
   id: string;
   time: string;
-  /** The folder that was archived. Absent for a command's output. */
+  /** The folder that was archived. Absent for a command's output, and for a path that this system cannot have. */
   source?: string;
   tags: string[];
   partial: boolean;
@@ -83,7 +84,7 @@ function snapshotView(snapshot: Snapshot): SnapshotView {
     partial,
     files,
     bytes,
-    source: command ? undefined : source,
+    source: !command && isAbsolute(source) ? source : undefined,
     massChange: isMassChange(snapshot),
   };
 }
@@ -111,7 +112,13 @@ async function versionsOf(
 ): Promise<{ versions: VersionView[]; hasMore: boolean; leftOut: string[] }> {
   const chosen = await site.browsers.use(repository, (browser) => browser.snapshot(snapshot));
   const [versions, leftOut] = [[] as VersionView[], [] as string[]];
-  const request = { pattern, name: chosen.name, ignoreCase: true, isExact };
+  const request = {
+    pattern,
+    name: chosen.name,
+    ignoreCase: true,
+    isExact,
+    maxPaths: isExact ? undefined : MAX_VERSIONS + 1,
+  };
   const context = site.context<LeftOut>({
     signal,
     emit: (event) =>

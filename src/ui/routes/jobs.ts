@@ -15,7 +15,8 @@ const MAX_RUNS = 1000;
 const WATCHED_RUNS = 10;
 
 function achievementOf(run: Run): string {
-  const { command, result, summary: { status, bytesFreed, identical } } = run;
+  const { command, result, summary: { status, bytesFreed, identical, awaiting } } = run;
+  if (awaiting === "consent") return "it stopped to ask about the price";
   if (command === "check" && result === "success") return "no damage found";
   if (bytesFreed !== undefined) {
     return Number(bytesFreed) > 0 ? `${formatBytes(Number(bytesFreed))} freed` : "nothing to free yet";

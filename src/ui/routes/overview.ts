@@ -4,17 +4,22 @@ import { statusJson } from "../../api/status_json.ts";
 import type { BackupStatus, RepositoryStatus } from "../../api/status_verdict.ts";
 import { formatMoney, pricesNote } from "../../retrieval/price_text.ts";
 import type { Tariff } from "../../store/tariff.ts";
+import { isScheduling } from "../../unattended/schedule/scheduler.ts";
 import { get } from "../route.ts";
 import type { Site } from "../site.ts";
 import { type ShownRun, shownRun } from "./jobs.ts";
 
-export interface BackupCard
-  extends
-    Pick<BackupStatus, "name" | "host" | "repository" | "problems" | "running" | "lastGood" | "nextRun"> {
+export interface BackupCard extends
+  Pick<
+    BackupStatus,
+    "name" | "host" | "repository" | "problems" | "running" | "lastGood" | "nextRun" | "copies"
+  > {
   /** Whether the config file has it, so that the page can run it. */
   isConfigured: boolean;
   latest?: { id: string; source: string; files: number; bytes: number };
   snapshots: number;
+  /** Why the last run was skipped, if it was. */
+  skipped?: string;
   /** The snapshot that brought a mass change, while that is news. */
   massChange?: string;
   /** Oldest first. */
@@ -69,11 +74,13 @@ function thinned(sizes: BackupStatus["sizes"]): BackupCard["sizes"] {
 
 function backupCard(backup: BackupStatus, prices: Tariff | undefined, isConfigured: boolean): BackupCard {
   const { name, host, repository, problems, running, lastGood, nextRun, latest, sizes } = backup;
+  const last = backup.runs.at(-1);
   return {
-    ...{ name, host, repository, problems, running, lastGood, nextRun, isConfigured },
+    ...{ name, host, repository, problems, running, lastGood, nextRun, copies: backup.copies, isConfigured },
     latest: latest &&
       { id: latest.id, source: latest.source, files: latest.counts.files, bytes: latest.counts.bytes },
     snapshots: sizes.length,
+    skipped: last?.result === "skipped" ? last.error ?? undefined : undefined,
     massChange: backup.massChange?.id,
     sizes: thinned(sizes),
     runs: backup.runs.map(shownRun).map(({ id, started, result, achievement }) => ({
@@ -105,6 +112,8 @@ export const OVERVIEW_ROUTES = {
       repositories.find(({ location }) => location === repository)?.prices;
     return {
       needsAttention,
+      lacksScheduler: backups.some(({ nextRun }) => nextRun !== undefined) && !site.request.schedule &&
+        isScheduling(site.runner, site.config()!) === false,
       backups: backups.map((backup) => backupCard(backup, pricesOf(backup), isConfigured)),
       repositories: repositories.map(repositoryCard),
     };

@@ -116,12 +116,24 @@ function following(watcher: Watcher<SchedulerEvent>, { env }: Runner, config: Co
 
 function claimSchedule(locks: Locks, config: Config): void {
   try {
-    if (locks.take(["schedule", realPath(config.path)])) return;
+    // The second lock is the one to look at, since a look at the first could keep a scheduler from taking it.
+    if (locks.take(["schedule", realPath(config.path)])) {
+      return locks.share(["scheduling", realPath(config.path)]);
+    }
   } catch {
     // The timetable warns of a state folder that cannot be used.
     return;
   }
   throw new SkippedError("busy", `A scheduler for ${config.path} is already running on this machine.`);
+}
+
+/** Whether a scheduler of this user runs the file's schedules now. Undefined if that cannot be told. */
+export function isScheduling({ env }: Runner, config: Config): boolean | undefined {
+  try {
+    return new Locks(stateDirectory(env)).isHeld(["scheduling", realPath(config.path)]);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Runs the config file's schedules until the watcher's signal aborts. It follows edits of the file, and asks nothing. */

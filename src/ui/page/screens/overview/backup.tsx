@@ -8,7 +8,7 @@ import { JobProgress, RESULTS } from "../../components/job.tsx";
 import { SizeChart } from "../../components/size_chart.tsx";
 import { Badge, Banner, Problem, type Tone } from "../../components/states.tsx";
 import { useShared } from "../../shared.ts";
-import { dateAndTime, formatBytes, formatCount, fromNow, plural } from "../../words.ts";
+import { dateAndTime, formatBytes, fromNow, plural } from "../../words.ts";
 
 const PROBLEMS: Partial<Record<BackupCard["problems"][number]["kind"], [words: string, tone: Tone]>> = {
   "unreachable": ["Out of reach", "bad"],
@@ -19,6 +19,8 @@ const PROBLEMS: Partial<Record<BackupCard["problems"][number]["kind"], [words: s
   "overdue": ["Overdue", "warn"],
   "mass-change": ["Mass change", "warn"],
 };
+
+const COPY_STATES = { current: "up to date", behind: "behind", failed: "failed", never: "not made yet" };
 
 function RecentRuns({ backup: { name, runs } }: { backup: BackupCard }): VNode {
   const good = runs.filter(({ result }) => result === "success").length;
@@ -58,7 +60,9 @@ export function Backup({ backup }: { backup: BackupCard }): VNode {
       <header class="row top">
         <div class="grow">
           <h2>{name}</h2>
-          <small>{latest ? `${latest.source} on ${host}` : repository}</small>
+          <small>
+            {latest ? `${latest.source} on ${host} · ${plural(backup.snapshots, "snapshot")}` : repository}
+          </small>
         </div>
         <Badge tone={tone}>{words}</Badge>
       </header>
@@ -78,6 +82,9 @@ export function Backup({ backup }: { backup: BackupCard }): VNode {
           {message}
         </Banner>
       ))}
+      {backup.skipped && !job && (
+        <Banner tone="warn" title="The last run was skipped">{backup.skipped}</Banner>
+      )}
       <dl class="facts">
         <div>
           <dt>Last good run</dt>
@@ -97,18 +104,19 @@ export function Backup({ backup }: { backup: BackupCard }): VNode {
             <dd>{formatBytes(latest.bytes)}</dd>
           </div>
         )}
-        {latest && (
-          <div>
-            <dt>Snapshots</dt>
-            <dd>{formatCount(backup.snapshots)}</dd>
-          </div>
-        )}
+
         {backup.monthlyCost && (
           <div>
             <dt>A month</dt>
             <dd>{backup.monthlyCost}</dd>
           </div>
         )}
+        {backup.copies.map(({ location, state }) => (
+          <div key={location}>
+            <dt>Copy at {location}</dt>
+            <dd>{COPY_STATES[state]}</dd>
+          </div>
+        ))}
       </dl>
       {sizes.length > 1 && <SizeChart sizes={sizes} />}
       {job ? <JobProgress job={job} /> : runs.length > 0 && <RecentRuns backup={backup} />}
@@ -126,7 +134,14 @@ export function Backup({ backup }: { backup: BackupCard }): VNode {
           </a>
         )}
         {isConfigured && canSetUp && (
-          <a class="button quiet" href={linkTo("setup", { backup: name })}>Settings</a>
+          <a
+            class="button quiet"
+            href={linkTo("setup", { backup: name })}
+            aria-label="Settings"
+            title="Settings"
+          >
+            <Icon name="settings" />
+          </a>
         )}
       </footer>
     </article>

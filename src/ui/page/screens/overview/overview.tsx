@@ -1,6 +1,6 @@
 // The first screen: are my backups all right?
 import type { VNode } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { MINUTE } from "../../../../base/time.ts";
 import { linkTo } from "../../address.ts";
 import { type Result, useGet } from "../../api.ts";
@@ -8,7 +8,6 @@ import { Icon } from "../../components/icon.tsx";
 import { jobTitle } from "../../components/job.tsx";
 import { Banner, Empty, Loaded, type Tone } from "../../components/states.tsx";
 import { useShared } from "../../shared.ts";
-import { plural } from "../../words.ts";
 import { Backup } from "./backup.tsx";
 import { isLocked, Repository } from "./repository.tsx";
 
@@ -23,18 +22,21 @@ function verdictOf({ needsAttention, backups, repositories }: Result<"overview">
     return ["warn", `${some} ${troubled === 1 ? "needs" : "need"} attention`];
   }
   if (needsAttention) return ["warn", "A repository needs attention"];
+  if (backups.some(({ latest }) => !latest)) return ["info", "A first backup is running"];
   if (backups.length === 0) return ["info", "There are no backups yet"];
   return [
     "good",
     backups.length === 1
       ? "Your backup is all right"
-      : `All ${plural(backups.length, "backup")} are all right`,
+      : `${backups.length === 2 ? "Both" : `All ${backups.length}`} backups are all right`,
   ];
 }
 
 function Cards({ overview }: { overview: Result<"overview"> }): VNode {
   const { session, canSetUp } = useShared();
-  const { backups, repositories } = overview;
+  const { backups, repositories, lacksScheduler } = overview;
+  // Troubled backups come first, but a card must not move away from under the pointer.
+  const [troubled] = useState(backups.filter(({ problems }) => problems.length > 0).map(({ name }) => name));
   if (repositories.length === 0) {
     return (
       <div class="card">
@@ -52,13 +54,19 @@ function Cards({ overview }: { overview: Result<"overview"> }): VNode {
   const [tone, verdict] = verdictOf(overview);
   const locked = repositories.filter(isLocked).map(({ location }) => location);
   const shown = backups.filter(({ repository }) => !locked.includes(repository))
-    .sort((a, b) => Number(b.problems.length > 0) - Number(a.problems.length > 0));
+    .sort((a, b) => Number(troubled.includes(b.name)) - Number(troubled.includes(a.name)));
   return (
     <>
       <h1 class={`verdict ${tone}`}>
         <Icon name={tone} />
         {verdict}
       </h1>
+      {lacksScheduler && (
+        <Banner tone="warn">
+          No scheduler is running, so no backup starts by itself. Use `firn ui --schedule` or `firn schedule
+          run`.
+        </Banner>
+      )}
       {shown.length > 0 && (
         <div class="cards">
           {shown.map((backup) => <Backup key={`${backup.name} ${backup.host}`} backup={backup} />)}
