@@ -50,6 +50,7 @@ import {
 import type { Attempt, Source, SourceReading } from "./source.ts";
 import { classifyChanges, countEntries } from "./tree/changes.ts";
 import { keepPrevious, markLost } from "./tree/keep_previous.ts";
+import { Turnover } from "./tree/mass_change.ts";
 import { followRoot } from "./tree/moved_root.ts";
 
 const MAX_ATTEMPTS = 3;
@@ -133,10 +134,11 @@ async function readTree(
   { options, publisher }: ArchiveRun,
   attempt: Attempt,
   store: (chunks: ReadableStream<ChunkBatch | Flush>) => Promise<void>,
-): Promise<ArchivedTree & Omit<SourceReading, "items">> {
+): Promise<ArchivedTree & Omit<SourceReading, "items"> & { turnover: Turnover }> {
   const { view, history, checksIndex, report, report: { counts }, cache, tasks, progress } = attempt;
   const { items, sort, onListed, mounts = new Map(), ...reading } = options.source.read(attempt);
   const wholeVersions = new Map<number, string>();
+  const turnover = new Turnover();
   const listings = buildListings<CompleteBatch>(view.keys);
   const growing = {
     isFinished: listings.isFinished,
@@ -157,7 +159,7 @@ async function readTree(
     .pipeThrough(planPointers(reading.pointers))
     .pipeThrough(listings)
     .pipeThrough(writeHashcache(cache, onListed))
-    .pipeThrough(countEntries(counts, wholeVersions, progress))
+    .pipeThrough(countEntries(counts, wholeVersions, turnover, progress))
     .pipeThrough(guardTree<ChunkBatch>(checkTree));
   try {
     await store(
@@ -169,7 +171,7 @@ async function readTree(
     // A rerun need not read again what this attempt has read.
     cache.save();
   }
-  return { ...reading, root: await listings.root, counts, mounts, wholeVersions };
+  return { ...reading, root: await listings.root, counts, mounts, wholeVersions, turnover };
 }
 
 /** Stores the source and commits a snapshot of it, unless the last one still holds. */

@@ -13,7 +13,7 @@ const MONTH = 30 * DAY;
 const YEAR = 365 * DAY;
 /** A gap between two snapshots is a pause if it is this many times the usual one. */
 const PAUSE_FACTOR = 10;
-/** With fewer gaps than this, a backup has no usual one yet. */
+/** With fewer gaps than this, the jump itself could pass for the usual one. */
 const ENOUGH_GAPS = 4;
 
 function isInFuture({ time }: Snapshot, now: number): boolean {
@@ -70,7 +70,9 @@ export class Timeline {
       (times[at + 1] - times[at]) / Math.max(1, sequence - history[at].sequence)
     );
     const sorted = this.#gaps.filter((gap) => gap > 0).sort((a, b) => a - b);
-    this.#longestUsualGap = sorted.length < ENOUGH_GAPS ? YEAR : PAUSE_FACTOR * sorted[sorted.length >> 1];
+    this.#longestUsualGap = sorted.length < ENOUGH_GAPS
+      ? Math.min(YEAR, PAUSE_FACTOR * (sorted.length > 1 ? sorted[0] : 0))
+      : PAUSE_FACTOR * sorted[sorted.length >> 1];
   }
 
   /**

@@ -34,13 +34,16 @@ async function archiveTwice(box, isDropped) {
 for (const kind of ["tmpfs", "ext4"]) {
   testWith(needsOf(kind), `forget --prune on a full ${kind} deletes, then compacts in steps`, async () => {
     using box = new Sandbox({ ...files("a", 20, 100_000, 1), ...files("b", 80, 100_000, 100) });
-    using disk = new Mount(kind, box.repo, { size: "16M" });
+    using disk = new Mount(kind, box.repo, { size: "48M" });
     box.env.FIRN_REPO = join(disk.path, "firn");
+    box.env.FIRN_CACHE_DIR = join(disk.path, "cache");
+    box.env.FIRN_STATE_DIR = join(disk.path, "state");
+    box.env.TMPDIR = disk.path;
     const first = await archiveTwice(box, (name) => name.startsWith("a") || /[02468]$/.test(name));
     fill(disk);
     const { stdout } = await box.firn(["forget", first, "--prune", "--grace", "0"]);
     assert.ok(Number(shell('du -sb "$1" | cut -f1', join(disk.path, "firn/data"))) < 4_500_000, stdout);
-    box.dropCache();
+    box.env.FIRN_CACHE_DIR = box.path("cold");
     assert.deepEqual((await box.json(["check", "--read-data"])).problems, []);
     assertSameTree(await box.restore(), box.source);
   });

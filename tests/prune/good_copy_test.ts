@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { configured, DEFAULTS, webhookServer } from "../jobs/setup.ts";
 import { testWith } from "../support/needs.ts";
 import { Sandbox } from "../support/sandbox.ts";
+import { seededBytes } from "../support/trees.ts";
 
 const six = (content) => Object.fromEntries([..."abcdef"].map((name) => [name, content && name + content]));
 const fates = ({ snapshots }) => snapshots.map(({ fate }) => fate).join(" ");
@@ -28,7 +29,7 @@ testWith(
       box.write({ ledger: time });
       return at(time, box, ["archive", box.source, "--no-passphrase"]);
     };
-    for (const day of ["01-10", "01-20", "06-01"]) await archiveAt(`2020-${day}`);
+    for (const day of ["01-10", "02-20", "06-01"]) await archiveAt(`2020-${day}`);
     const within = ["forget", "--keep-within", "30d", "--dry-run"];
     assert.equal(fates(await box.json(within)), "forget keep keep");
     assert.equal(fates(await box.json(["forget", "--keep-yearly", "2", "--dry-run"])), "keep forget keep");
@@ -90,4 +91,39 @@ Deno.test("a dump that shrinks by over half is a mass change, and one that only 
   const { massChange, stderr } = await dump("-- no tables");
   assert.deepEqual([massChange, /output shrank by 94%/.test(stderr)], [true, true]);
   assert.equal(fates(await box.json(["forget", "--keep-last", "1"])), "forget keep keep");
+});
+
+Deno.test("a dump that is new every night is no mass change, until garbage of its size replaces it", async () => {
+  using box = new Sandbox();
+  const dump = (content) => {
+    box.write({ dump: content });
+    return box.json([
+      "archive",
+      "--no-passphrase",
+      "--name",
+      "db",
+      "--as",
+      "x",
+      "--",
+      "cat",
+      box.path("source/dump"),
+    ]);
+  };
+  await dump("row 1\n".repeat(1000));
+  assert.equal((await dump("row 2\n".repeat(1000))).massChange, false);
+  assert.match((await dump(seededBytes(6000))).stderr, /Mass change: 100% .* looks encrypted/);
+  assert.equal(fates(await box.json(["forget", "--keep-last", "1"])), "forget keep keep");
+});
+
+Deno.test("a large file that is overwritten is a mass change by its bytes, and one that grows is not", async () => {
+  using box = new Sandbox(six("small"));
+  const text = (mebibytes, seed) => seededBytes(mebibytes << 19, seed).toHex();
+  const archive = (large) => (box.write({ large }), box.archive());
+  const start = text(4, 1);
+  await archive(start);
+  assert.equal((await archive(start + text(17, 2))).massChange, false);
+  assert.match(
+    (await archive(text(21, 3))).stderr,
+    /1 of 7 files was rewritten, with 99% of the backup's bytes/,
+  );
 });

@@ -73,6 +73,10 @@ Deno.test("a backup that stops, or a clock that is wrong, costs no history", () 
     assert.equal(kept(history([...days, -jump, 0]), policy), "3 4 5 6 7 8");
   }
   assert.equal(kept(history([...days, 9000, 0]), policy), "3 4 5 6 7 8");
+  for (const young of [[2, 1], [1.01, 1.005, 1], [1, 1, 1], [3, 2, 1]]) {
+    const snapshots = history([...young, -55]);
+    assert.deepEqual(staying(snapshots, policy, { now: NOW + 55 * DAY }), snapshots);
+  }
   // The days after a pause count again.
   assert.equal(kept(history([...days.map((age) => age + 60), 4, 3, 2, 1, 0]), policy), "7 8 9 10 11");
 });

@@ -17,13 +17,14 @@ import type { ChunkBatch } from "../../repository/write/chunk_stream.ts";
 import type { CompleteBatch } from "../items.ts";
 import type { ArchiveCounts, Reporter } from "../report.ts";
 import type { Attempt, SourceReading } from "../source.ts";
-import { type ChangeVerdict, Turnover } from "./mass_change.ts";
+import { type ChangeVerdict, type Turnover } from "./mass_change.ts";
 import { changesSince } from "./moved_root.ts";
 
 /** Adds up what the tree holds, and keeps the progress. `wholeVersions` is as in `ArchivedTree`. */
 export function countEntries(
   counts: ArchiveCounts,
   wholeVersions: Map<number, string>,
+  turnover: Turnover,
   progress: Progress,
 ): Stage<CompleteBatch, ChunkBatch> {
   // The root is not counted.
@@ -49,6 +50,7 @@ export function countEntries(
         if (changingSince && lastWhole !== undefined) wholeVersions.set(lastWhole, changingSince);
       }
     }
+    turnover.sample(chunks);
     progress.files = counts.files + unfinishedFiles;
     progress.bytes = counts.bytes + unfinishedBytes;
     return { chunks, spent };
@@ -113,14 +115,13 @@ function isOutdatedPointer(before: Entry | undefined, after: Entry): boolean {
     after.mtime[0] < before.mtime[0];
 }
 
-type NewTree = { root: Entry } & Pick<SourceReading, "stillHas">;
+type NewTree = { root: Entry; turnover: Turnover } & Pick<SourceReading, "stillHas">;
 
 /** Returns false as soon as it meets new content that has no good copy. */
 async function compareTrees(
   { view, history, history: { parent }, checksIndex, report, cache, scratch, signal }: Attempt,
   tree: NewTree,
   metadata: MetadataSource,
-  turnover: Turnover,
 ): Promise<boolean> {
   const tally = { added: 0, modified: 0, metadataOnly: 0, deleted: 0, dropped: 0 };
   const losses = parent?.counts.cloudOnly ? new CloudOnlyLosses(scratch, parent) : undefined;
@@ -160,7 +161,7 @@ async function compareTrees(
         );
       }
       losses?.see(difference);
-      turnover.see(difference);
+      tree.turnover.see(difference);
       const unchecked = !checksIndex && after && !after.entry.lost;
       if (unchecked && !await contentIsStored(view, after.entry)) return false;
     }
@@ -184,9 +185,8 @@ export async function classifyChanges(
 ): Promise<ChangeVerdict | undefined> {
   const { view, history: { parent }, report, report: { counts }, dryRun } = attempt;
   counts.added = counts.files - counts.kept;
-  const turnover = new Turnover();
   try {
-    if ((parent || report.listsPaths) && !await compareTrees(attempt, tree, metadata, turnover)) {
+    if ((parent || report.listsPaths) && !await compareTrees(attempt, tree, metadata)) {
       return undefined;
     }
   } catch (error) {
@@ -201,5 +201,5 @@ export async function classifyChanges(
     report.warn(`Every file counts as added, because the last snapshot cannot be read: ${error.message}`);
   }
   counts.unchanged = counts.files - counts.kept - counts.added - counts.modified - counts.metadataOnly;
-  return parent ? turnover.judge(parent, counts) : {};
+  return parent ? tree.turnover.judge(parent, counts) : {};
 }

@@ -1,10 +1,11 @@
 // Tells a run that wiped, emptied or overwrote most of a backup from one that did what this backup always does.
-import { KiB } from "../../base/buffers.ts";
+import { KiB, MiB } from "../../base/buffers.ts";
 import { formatCount, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot, SnapshotDraft } from "../../format/snapshot.ts";
 import { PROTECTED_DAYS } from "../../repository/timeline.ts";
 import type { Difference } from "../../repository/tree/tree_diff.ts";
+import type { NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { ArchiveCounts } from "../report.ts";
 
 /** A kind of change is usual once it has happened this often in the last `REMEMBERED` snapshots. */
@@ -13,6 +14,25 @@ const REMEMBERED = 10;
 /** Editing a few files of a small folder is ordinary work, and so is shortening a note. */
 const MIN_REWRITTEN = { most: 5, all: 3 };
 const MIN_BYTES_LOST = 1 * KiB;
+/** A smaller file has so few chunks that an ordinary edit makes most of them new. */
+const MIN_BYTES_OVERWRITTEN = 16 * MiB;
+
+/** Of 256 random bytes, about 162 differ. Text has under 100. */
+const SAMPLE = { bytes: 256, distinct: 140 };
+const seen = new Uint8Array(256);
+
+/** Judges by the middle, because even an encrypted file may have a plain header. */
+function looksRandom(bytes: Uint8Array): boolean {
+  if (bytes.length < SAMPLE.bytes) return false;
+  const start = (bytes.length - SAMPLE.bytes) >> 1;
+  let distinct = 0;
+  seen.fill(0);
+  for (let at = start; at < start + SAMPLE.bytes; at++) {
+    distinct += 1 - seen[bytes[at]];
+    seen[bytes[at]] = 1;
+  }
+  return distinct >= SAMPLE.distinct;
+}
 
 export interface ChangeVerdict extends Pick<SnapshotDraft, "massChange" | "largeChanges"> {
   /** Set for a mass change. */
@@ -25,11 +45,21 @@ export class Turnover {
   #emptied = 0;
   #bytesRewritten = 0;
   #bytesLost = 0;
+  #bytesAdded = 0;
+  #bytesRandom = 0;
+
+  /** Takes the chunks that the run has read. */
+  sample(chunks: readonly NewChunk[]): void {
+    for (const { bytes, lane } of chunks) {
+      if (lane.kind === "data" && looksRandom(bytes)) this.#bytesRandom += bytes.length;
+    }
+  }
 
   /** Takes a difference in anything but a folder. */
   see({ change, before, after }: Difference): void {
-    if (!before || change === "metadataOnly") return;
-    const [was, is] = [before.entry.size, after?.entry.size ?? 0];
+    if (change === "metadataOnly") return;
+    const [was, is] = [before?.entry.size ?? 0, after?.entry.size ?? 0];
+    this.#bytesAdded += Math.max(0, is - was);
     this.#bytesLost += Math.max(0, was - is);
     if (!after || was === 0) return;
     this.#rewritten++;
@@ -69,21 +99,36 @@ export class Turnover {
     const deleted = Math.max(now.deleted, files - now.files);
     const bytesLost = Math.max(this.#bytesLost, bytes - now.bytes);
     const replaced = deleted + this.#rewritten;
-    const isRewritten = replaced * 2 > files
-      ? replaced >= MIN_REWRITTEN[replaced < files ? "most" : "all"]
-      : this.#bytesRewritten * 2 > bytes && this.#rewritten >= MIN_REWRITTEN.most;
+    const mostFiles = replaced * 2 > files && replaced >= MIN_REWRITTEN[replaced < files ? "most" : "all"];
+    // New content has taken the place of old, as far as new and longer files do not explain it.
+    const overwritten = Math.min(this.#bytesRewritten, now.bytesNew - this.#bytesAdded);
+    const mostBytes = this.#rewritten >= MIN_REWRITTEN.most
+      ? this.#bytesRewritten * 2 > bytes
+      : overwritten * 2 > bytes && overwritten >= MIN_BYTES_OVERWRITTEN;
+    const scrambled = Math.min(overwritten, this.#bytesRandom - this.#bytesAdded);
     const share = (count: number, what: string): string =>
       `${formatCount(count)} of ${plural(files, "file")} ${count === 1 ? "was" : "were"} ${what}`;
-    const percent = `${Math.floor(bytesLost / bytes * 100)}%`;
+    const percent = (part: number): string => `${Math.floor(part / bytes * 100)}%`;
     return {
       deleted: deleted * 2 > files && share(deleted, "deleted or moved"),
       emptied: this.#emptied * 2 > files && share(this.#emptied, "emptied"),
-      rewritten: isRewritten && this.#rewritten > 0 &&
-        share(replaced, deleted > 0 ? "rewritten or deleted" : "rewritten"),
+      rewritten: mostFiles && this.#rewritten > 0
+        ? share(replaced, deleted > 0 ? "rewritten or deleted" : "rewritten")
+        : mostBytes &&
+          (command
+            ? `${percent(overwritten)} of the command's output is new`
+            : `${share(this.#rewritten, "rewritten")}, with ${
+              percent(this.#bytesRewritten)
+            } of the backup's bytes`),
       shrunk: bytesLost * 2 > bytes && (command || bytesLost >= MIN_BYTES_LOST) &&
         (command
-          ? `the command's output shrank by ${percent}`
-          : `files lost ${percent} of the backup's bytes`),
+          ? `the command's output shrank by ${percent(bytesLost)}`
+          : `files lost ${percent(bytesLost)} of the backup's bytes`),
+      // A dump may be all new every night, but it does not turn into noise.
+      scrambled: scrambled * 2 > bytes && scrambled >= MIN_BYTES_LOST &&
+        `${
+          percent(scrambled)
+        } of the backup's bytes were replaced by data that looks encrypted or compressed`,
     };
   }
 }
