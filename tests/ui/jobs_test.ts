@@ -21,6 +21,11 @@ Deno.test("a restore from the Archive tier asks, and after a kill carries on wit
       assert.match((await ui.post(route, { ...at, path }, 409)).error.message, /Archive tier/);
     }
 
+    const { job: check } = await ui.post("check", { repository, readsData: true });
+    await ui.jobs(inState("asking"));
+    await ui.post("jobs/cancel", { id: check });
+    await ui.jobs();
+
     const order = { ...at, paths: ["a", "b/2"], target: cloud.target, conflict: "skip" };
     const { job: id } = await ui.post("restore", order);
     await ui.post("restore", order, 409);

@@ -78,10 +78,13 @@ export function JobCard({ job }: { job: JobView }): VNode {
             </button>
           )}
       </header>
-      {state === "failed"
-        ? <Banner tone="bad">{job.error}</Banner>
-        : state === "locked"
-        ? <Unlock repository={job.repository} />
+      {state === "failed" ? <Banner tone="bad">{job.error}</Banner> : state === "locked"
+        ? (
+          <>
+            <p>firn was restarted, and needs the passphrase again to carry on.</p>
+            <Unlock repository={job.repository} />
+          </>
+        )
         : state === "asking"
         ? (
           <PriceQuestion

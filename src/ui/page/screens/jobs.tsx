@@ -104,7 +104,8 @@ export function JobsScreen({ params: { name } }: { params: Params }): VNode {
                   <RunRow
                     key={run.id}
                     run={run}
-                    isOpen={run.id === runs[0].id && run.result !== "success" && run.result !== "offline"}
+                    isOpen={run.id === runs[0].id && !jobs.some(({ error }) => error === run.error) &&
+                      run.result !== "success" && run.result !== "offline"}
                   />
                 ))}
                 {past.length === 0 && (
