@@ -7,7 +7,7 @@ import type { Piece } from "../format/content.ts";
 import type { Entry, EntryKind } from "../format/entry.ts";
 import type { FolderTerms, LeaveFolder } from "../repository/tree/build_listings.ts";
 import type { ChunkBatch, Lane, NewChunk } from "../repository/write/chunk_stream.ts";
-import type { CachedFile } from "./hashcache/hashcache.ts";
+import type { CachedFile, CacheRecord } from "./hashcache/hashcache.ts";
 import type { FolderEvidence, Subtree, SubtreeTotals } from "./hashcache/subtree_cache.ts";
 
 /** How a read ended. After an `unsettled` one, a later write might leave ctime as it is. */
@@ -31,6 +31,8 @@ export interface FileItem<State extends FileState = FileState> extends CachedFil
   unreliable?: true;
   /** Why its entry may lack some of its extended attributes. */
   attributeFault?: string;
+  /** What the hashcache said of it, if size and mtime are still the same. */
+  earlier?: CacheRecord;
   /** Set once it has been read. */
   fingerprint?: string;
   /** All its bytes, if it is small and has just been read. */

@@ -39,7 +39,7 @@ export interface ArchiveCounts {
   /** Files whose content was taken from the hashcache, and those that were read. */
   reused: number;
   rehashed: number;
-  /** Files that had to be read only because their inode or ctime has changed. */
+  /** Files that had to be read only because their inode or ctime has changed, or they have no ctime. */
   reread: number;
   pointersWritten: number;
   removed: number;

@@ -122,6 +122,11 @@ for (const kind of ["exfat", "sshfs"]) {
         rehashed: 0,
         reread: 0,
       });
+
+      await box.archive();
+      flipBit(join(box.source, "c"), 10_000);
+      shell('touch -d 2020-01-01 "$1"/c', box.source);
+      assert.equal((await box.archive()).modified, 1, "an edit between the samples, while it stays mounted");
     },
   );
 }

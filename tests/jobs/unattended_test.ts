@@ -7,8 +7,10 @@ import { runBackup } from "../../src/unattended/run.ts";
 import { runScheduler } from "../../src/unattended/schedule/scheduler.ts";
 import { Cloud } from "../retrieval/cloud.ts";
 import { sharedAzurite } from "../support/azurite.ts";
+import { testWith } from "../support/needs.ts";
 import { configured, DEFAULTS, until, webhookServer } from "./setup.ts";
 
+const CTRL_C = 3;
 const UNIX = { ignore: Deno.build.os === "windows" };
 const bodies = (server) => server.requests.map(({ body }) => JSON.parse(body));
 
@@ -211,4 +213,23 @@ Deno.test("a scheduler in this process goes on after one of its runs is cancelle
     ["interrupted", undefined],
     ["success", "created"],
   ]);
+});
+
+testWith(["Linux", "script"], "on a terminal, a scheduled job fails rather than ask", async () => {
+  const every = '"* * * * * *"';
+  using box = configured(`[backup.a]\nrepo = "repo"\npath = "source"\nkeep-last = 1\nprune = true
+    schedule = { archive = ${every}, prune = ${every} }`);
+  await box.firn(["init", "--name", "a"], { env: { FIRN_PASSPHRASE: "secret" } });
+  const terminal = box.spawnOnTerminal(["schedule", "run", "--json"]);
+  const keyboard = terminal.stdin.getWriter();
+  let [screen, stopped] = ["", undefined];
+  for await (const text of terminal.stdout.pipeThrough(new TextDecoderStream())) {
+    screen += text;
+    if (/"action":"prune"|Passphrase:/.test(screen)) stopped ??= keyboard.write(Uint8Array.of(CTRL_C));
+  }
+  await Promise.all([stopped, keyboard.close(), terminal.status]);
+  assert.doesNotMatch(screen, /Passphrase:/);
+  for (const action of ["archive", "prune"]) {
+    assert.match(screen, new RegExp(`^(?=.*"action":"${action}").*"no-passphrase"`, "m"));
+  }
 });

@@ -50,10 +50,13 @@ export function folderSource(root: string, options: FolderOptions): Source {
     const { view, checksIndex, cache, tasks, report, progress, scratch } = attempt;
     const source = new SourceFiles(root, view.keys, options.keepLocal);
     const reader = new FileReader(source, tasks, cache.hardLinks, report);
+    const lastBytes = attempt.history.parent?.counts.bytes ?? 0;
     const seen = owners = new Owners();
     return {
       items: walk(attempt, source)
-        .pipeThrough(compareWithHashcache(cache.files, trust, report.counts, checksIndex ? view : undefined))
+        .pipeThrough(
+          compareWithHashcache(cache.files, trust, lastBytes, report.counts, checksIndex ? view : undefined),
+        )
         .pipeThrough(bufferWalk(view.local.newScratch(), progress, totalsAfter))
         .pipeThrough(confirmFingerprints(source, tasks))
         .pipeThrough(readSmallFiles(reader, removesFiles, smallFileSize))

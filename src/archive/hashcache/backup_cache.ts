@@ -19,6 +19,7 @@ import {
   sameCtimeAndInode,
   sameSizeAndMtime,
 } from "./hashcache.ts";
+import { isDueForRead, readTimeOf } from "./no_ctime.ts";
 import { SubtreeCache, SubtreeRecorder } from "./subtree_cache.ts";
 
 /** What makes a file count as unchanged without a read: all its metadata, a fingerprint, or nothing. */
@@ -66,7 +67,7 @@ export class BackupCache {
     const folder = this.#open.at(-1);
     if (item.type === "file") {
       if (item.state === "read") {
-        item.record = recordOf(item, item.fingerprint!);
+        item.record = recordOf(item, item.fingerprint!, readTimeOf(item));
         if (item.entry.hardLink) this.hardLinks.remember(item.entry.hardLink, item.record);
       }
       folder!.records.add(item, item.state !== "reused");
@@ -110,12 +111,20 @@ export function writeHashcache(
   });
 }
 
-function recall(trust: Trust, counts: ArchiveCounts, item: FileItem, record: CacheRecord | undefined): void {
+function recall(
+  trust: Trust,
+  backupBytes: number,
+  counts: ArchiveCounts,
+  item: FileItem,
+  record: CacheRecord | undefined,
+): void {
   // What is about to be deleted is always read in full.
   if (!record || item.remove || item.unreliable || !sameSizeAndMtime(record, item)) return;
+  item.earlier = record;
   const untouched = sameCtimeAndInode(record, item);
   // exFAT and sshfs give the mtime as the ctime, so a new inode cannot be excused by an unchanged ctime.
-  if (!untouched && trust !== "fingerprint") return void counts.reread++;
+  const isDoubtful = !untouched || isDueForRead(item, record, backupBytes);
+  if (isDoubtful && trust !== "fingerprint") return void counts.reread++;
   item.state = untouched && !item.remote ? "reused" : "unconfirmed";
   adopt(record, item);
 }
@@ -137,6 +146,7 @@ async function forgetUnstored(view: View, { items }: Batch<Item>): Promise<void>
 export function compareWithHashcache(
   hashcache: Hashcache,
   trust: Trust,
+  backupBytes: number,
   counts: ArchiveCounts,
   view?: View,
 ): Stage<Batch<Item>, Batch<Item>> {
@@ -147,7 +157,7 @@ export function compareWithHashcache(
         if (item.type === "enter") readers.push(hashcache.reader(item.path));
         else if (item.type === "leave") readers.pop();
         else if (item.type === "file") {
-          recall(trust, counts, item, readers[readers.length - 1](item.entry.name));
+          recall(trust, backupBytes, counts, item, readers[readers.length - 1](item.entry.name));
         }
       }
       if (view) await forgetUnstored(view, batch);

@@ -20,6 +20,8 @@ export type CacheRecord = [
   depth: number,
   fingerprint: string,
   attributes: Attributes,
+  /** Only for a file that has no ctime. */
+  readAt?: number,
 ];
 
 /** A file, as far as the hashcache cares. */
@@ -31,9 +33,13 @@ export interface CachedFile {
   record?: CacheRecord;
 }
 
-export function recordOf({ entry, ctime, inode }: CachedFile, fingerprint: string): CacheRecord {
+export function recordOf(
+  { entry, ctime, inode }: CachedFile,
+  fingerprint: string,
+  readAt?: number,
+): CacheRecord {
   const { name, size, mtime, content, attributes = [] } = entry;
-  return [
+  const record: CacheRecord = [
     name,
     size,
     ...mtime,
@@ -44,6 +50,16 @@ export function recordOf({ entry, ctime, inode }: CachedFile, fingerprint: strin
     fingerprint,
     attributes,
   ];
+  if (readAt !== undefined) record.push(readAt);
+  return record;
+}
+
+export function contentIdIn(record: CacheRecord): ChunkId | undefined {
+  return record[7] || undefined;
+}
+
+export function readAtIn(record: CacheRecord): number | undefined {
+  return record[11];
 }
 
 export function fingerprintIn(record: CacheRecord): string {

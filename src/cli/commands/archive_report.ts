@@ -87,8 +87,10 @@ function remarks({ status, counts, rehydrationWait }: ArchivedBackup): string[] 
 /** Explains a run that read most files though few have changed. */
 function whyReread({ reread, files }: ArchiveCounts): string[] {
   return reread * 2 <= files ? [] : wrap(
-    `${plural(reread, "file was", "files were")} read again because the inode or ctime has changed, though ` +
-      "size and mtime have not. This happens when exFAT or sshfs is mounted again, and after a copy or chown. " +
+    `${
+      plural(reread, "file was", "files were")
+    } read again because the inode or ctime does not rule out an edit, though ` +
+      "size and mtime are the same. This happens on exFAT and sshfs, and after a copy or chown. " +
       "--fast-hash avoids it, but can miss an edit that keeps size and mtime.",
   );
 }
