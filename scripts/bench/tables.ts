@@ -1,42 +1,32 @@
 import { formatCount, plural } from "../../src/base/text.ts";
-import { markdownTable, mebibytes, memoryVerdict, seconds, verdict } from "../measure/report.ts";
+import { markdownTable, mebibytes, seconds } from "../measure/report.ts";
 import type { Corpus, CorpusName } from "./corpora.ts";
 import type { Sample, Work } from "./round.ts";
 import type { ToolName } from "./tools.ts";
 
-interface Figure {
-  label: string;
-  work: Work;
-  field: "seconds" | "storedBytes";
-  /** The most that firn may take, as a ratio to restic. */
-  ratios?: Record<CorpusName, number>;
-  /** The same, as an amount. */
-  limit?: number;
-}
+type Field = Exclude<keyof Sample, "tool" | "work">;
+type Row = [label: string, work: Work, field: Field];
 
-const FIGURES: Figure[] = [
-  {
-    label: "First archive",
-    work: "archive",
-    field: "seconds",
-    ratios: { tree: 0.55, tar: 0.6, random: 0.75 },
-  },
-  { label: "No change", work: "unchanged", field: "seconds", ratios: { tree: 0.3, tar: 0.6, random: 0.6 } },
-  { label: "Restore", work: "restore", field: "seconds", ratios: { tree: 0.5, tar: 0.8, random: 0.9 } },
-  {
-    label: "`check --read-data`",
-    work: "check",
-    field: "seconds",
-    ratios: { tree: 0.8, tar: 0.8, random: 1 },
-  },
-  { label: "Copy", work: "copy", field: "seconds", ratios: { tree: 0.5, tar: 1, random: 1 } },
-  {
-    label: "Bytes stored",
-    work: "archive",
-    field: "storedBytes",
-    ratios: { tree: 0.8, tar: 1, random: 1.01 },
-  },
-  { label: "Stored for 100 bytes inserted", work: "insert", field: "storedBytes", limit: 5_000_000 },
+const LABELS: Record<Exclude<Work, "insert">, string> = {
+  "archive": "First archive",
+  "night": "A night's archive",
+  "unchanged": "No change",
+  "cold": "No change, empty cache",
+  "ls": "`ls` of the whole tree",
+  "cat": "`cat` of one file, empty cache",
+  "restore": "Restore",
+  "check": "`check`, metadata only",
+  "read-data": "`check --read-data`",
+  "prune": "`forget --prune`",
+  "copy": "Copy",
+};
+
+const SIZES: Row[] = [
+  ["Stored by the first archive", "archive", "storedBytes"],
+  ["Stored by a night", "night", "storedBytes"],
+  ["Stored for 100 bytes inserted", "insert", "storedBytes"],
+  ["Cache after the nights", "night", "cacheBytes"],
+  ["Cache after the prune", "prune", "cacheBytes"],
 ];
 
 const TITLES: Record<CorpusName, string> = {
@@ -55,36 +45,43 @@ function median(values: number[]): number | undefined {
   return sorted.length > 0 ? (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2 : undefined;
 }
 
-/** Times and sizes with their targets, then peak memory. */
-export function corpusTables(corpus: Corpus, tools: readonly ToolName[], samples: readonly Sample[]): string {
-  const valueOf = (tool: ToolName, work: Work, field: Figure["field"] | "peakBytes"): number | undefined =>
-    median(samples.filter((sample) => sample.tool === tool && sample.work === work).map((one) => one[field]));
-  const cell = (value: number | undefined, format: (value: number) => string): string =>
-    value === undefined ? "" : format(value);
-  const measured = FIGURES.filter(({ work }) => samples.some((sample) => sample.work === work));
+function cell(value: number | undefined, format: (value: number) => string): string {
+  return value === undefined ? "" : format(value);
+}
 
-  const rows = measured.map(({ label, work, field, ratios, limit }) => {
-    const format = field === "seconds" ? seconds : megabytes;
-    const [firn, restic] = [valueOf("firn", work, field), valueOf("restic", work, field)];
-    const ratio = firn !== undefined && restic ? firn / restic : undefined;
-    return [
-      label,
-      ...tools.map((tool) => cell(valueOf(tool, work, field), format)),
-      cell(ratio, (value) => value.toFixed(2)),
-      ratios
-        ? cell(ratio, (value) => verdict(value, ratios[corpus.name]))
-        : cell(firn, (value) => verdict(value, limit!, format)),
-    ];
-  });
+/** Times and sizes with firn's ratio to the others, then peak memory and CPU time. */
+export function corpusTables(corpus: Corpus, tools: readonly ToolName[], samples: readonly Sample[]): string {
+  const valueOf = (tool: ToolName, work: Work, field: Field): number | undefined =>
+    median(samples.flatMap((one) => one.tool === tool && one.work === work ? one[field] ?? [] : []));
+  const measured = ([, work, field]: Row): boolean =>
+    tools.some((tool) => valueOf(tool, work, field) !== undefined);
+  const timed = Object.entries(LABELS).map(([work, label]): Row => [label, work as Work, "seconds"])
+    .filter(measured);
   const programs = tools.filter((tool) => tool !== "floor");
-  const memoryRows = measured.filter(({ field }) => field === "seconds").map(({ label, work }) => [
+  const builds = tools.filter((tool) => tool === "firn" || tool === "baseline");
+  const rivals = tools.filter((tool) => tools.includes("firn") && (tool === "restic" || tool === "baseline"));
+
+  const figures = [...timed, ...SIZES.filter(measured)].map(([label, work, field]) => [
+    label,
+    ...tools.map((tool) => cell(valueOf(tool, work, field), field === "seconds" ? seconds : megabytes)),
+    ...rivals.map((rival) => {
+      const [ours, theirs] = [valueOf("firn", work, field), valueOf(rival, work, field)];
+      return ours !== undefined && theirs ? (ours / theirs).toFixed(2) : "";
+    }),
+  ]);
+  const memory = timed.map(([label, work]) => [
     label,
     ...programs.map((tool) => cell(valueOf(tool, work, "peakBytes"), mebibytes)),
-    cell(valueOf("firn", work, "peakBytes"), memoryVerdict),
+  ]);
+  const cpu = timed.map(([label, work]) => [
+    label,
+    ...programs.map((tool) => cell(valueOf(tool, work, "cpuSeconds"), seconds)),
+    ...builds.map((tool) => cell(valueOf(tool, work, "mainThreadSeconds"), seconds)),
   ]);
   return [
     `### ${TITLES[corpus.name]}: ${plural(corpus.files, "file")}, ${megabytes(corpus.bytes)}\n`,
-    markdownTable(["", ...tools, "firn ÷ restic", "Target"], rows),
-    markdownTable(["Peak memory", ...programs, "Target"], memoryRows),
+    markdownTable(["", ...tools, ...rivals.map((rival) => `firn ÷ ${rival}`)], figures),
+    markdownTable(["Peak memory", ...programs], memory),
+    markdownTable(["CPU time", ...programs, ...builds.map((tool) => `${tool}'s main thread`)], cpu),
   ].join("\n");
 }

@@ -1,38 +1,58 @@
 import { join } from "node:path";
 import { type Invocation, pipeline } from "../measure/process.ts";
-import { PASSPHRASE, type Workspace } from "../measure/workspace.ts";
+import { firnEnvironment, PASSPHRASE } from "../measure/workspace.ts";
 
 export const TOOLS = ["firn", "restic", "borg", "floor"] as const;
-export type ToolName = typeof TOOLS[number];
+/** The baseline is another build of firn. */
+export type ToolName = typeof TOOLS[number] | "baseline";
 
-/** One tool with its default settings. It keeps what it stores in `repository`, below its home folder. */
+export interface Programs extends Record<Exclude<ToolName, "floor">, string> {
+  /** That one has no `copy`, and its `check` reads no file content unless it is asked to. */
+  baselineIsFirstRelease: boolean;
+}
+
+/** What a tool keeps below its home folder, apart from `repository`, and a new machine would not have. */
+export const LOCAL_FOLDERS = ["cache", "state"] as const;
+
+/** One tool with its default settings. Commands that read take the latest snapshot. */
 export interface Tool {
   version?: Invocation;
   init: Invocation;
   archive(source: string): Invocation;
   /** Archives a source whose content the repository mostly holds. */
-  archiveAgain(source: string): Invocation;
+  archiveAgain?(source: string): Invocation;
+  /** Archives a source that has not changed. The default is `archiveAgain`. */
+  scan?(source: string): Invocation;
   restore(source: string, target: string): Invocation;
-  check?: Invocation;
+  ls?: Invocation;
+  cat?(path: string): Invocation;
+  checkMetadata?: Invocation;
+  checkData?: Invocation;
+  /** Forgets all but the latest snapshot, and frees the space. */
+  prune?: Invocation;
   /** To a second repository. `prepare` is not timed. */
   copy?: { prepare?: Invocation; run: Invocation };
 }
 
-export interface Programs {
-  restic: string;
-  borg: string;
-}
-
-function firn(home: string, workspace: Workspace): Tool {
-  const archive = (source: string): Invocation => workspace.firn(home, "archive", source);
+function firn(home: string, program: string): Tool {
+  const command = (...args: string[]): Invocation => ({
+    args: [program, ...args],
+    env: firnEnvironment(home),
+  });
+  const archive = (source: string): Invocation => command("archive", source);
   return {
-    version: workspace.firn(home, "--version"),
-    init: workspace.firn(home, "init"),
+    version: command("--version"),
+    init: command("init"),
     archive,
     archiveAgain: archive,
-    restore: (_, target) => workspace.firn(home, "restore", target),
-    check: workspace.firn(home, "check", "--read-data"),
-    copy: { run: workspace.firn(home, "copy", "--to", join(home, "second")) },
+    restore: (_, target) => command("restore", target),
+    ls: command("ls"),
+    cat: (path) => command("cat", path),
+    checkMetadata: command("check", "--read-data=none"),
+    checkData: command("check", "--read-data"),
+    // The packs are minutes old. With the usual grace of a week, there would be no work to time.
+    prune: command("forget", "--keep-last=1", "--prune", "--grace=0s"),
+    copy: { run: command("copy", "--to", join(home, "second")) },
   };
 }
 
@@ -52,7 +72,11 @@ function restic(home: string, program: string): Tool {
     archive,
     archiveAgain: archive,
     restore: (_, target) => command(["restore", "latest", "--target", target]),
-    check: command(["check", "--read-data"]),
+    ls: command(["ls", "latest"]),
+    cat: (path) => command(["dump", "latest", `/${path}`]),
+    checkMetadata: command(["check"]),
+    checkData: command(["check", "--read-data"]),
+    prune: command(["forget", "--keep-last=1", "--prune"]),
     copy: {
       prepare: command(["init", ...second, "--copy-chunker-params"]),
       run: command(["copy", ...second]),
@@ -61,15 +85,29 @@ function restic(home: string, program: string): Tool {
 }
 
 function borg(home: string, program: string): Tool {
-  const env = { BORG_REPO: join(home, "repository"), BORG_PASSPHRASE: PASSPHRASE, BORG_BASE_DIR: home };
+  const env = {
+    BORG_REPO: join(home, "repository"),
+    BORG_PASSPHRASE: PASSPHRASE,
+    BORG_BASE_DIR: join(home, "state"),
+    BORG_CACHE_DIR: join(home, "cache"),
+  };
   const command = (args: string[], cwd?: string): Invocation => ({ args: [program, ...args], env, cwd });
+  // borg has no name for the latest archive.
+  let latest = 0;
+  const archive = (source: string): Invocation => command(["create", `::${++latest}`, "."], source);
   return {
     version: command(["--version"]),
     init: command(["init", "--encryption=repokey"]),
-    archive: (source) => command(["create", "::first", "."], source),
-    archiveAgain: (source) => command(["create", `::${crypto.randomUUID()}`, "."], source),
-    restore: (_, target) => command(["extract", "::first"], target),
-    check: command(["check", "--verify-data"]),
+    archive,
+    archiveAgain: archive,
+    restore: (_, target) => command(["extract", `::${latest}`], target),
+    get ls() {
+      return command(["list", "--short", `::${latest}`]);
+    },
+    cat: (path) => command(["extract", "--stdout", `::${latest}`, path]),
+    checkMetadata: command(["check", "--archives-only"]),
+    checkData: command(["check", "--verify-data"]),
+    prune: { ...pipeline('"$1" prune --keep-last=1; "$1" compact', program), env },
   };
 }
 
@@ -79,12 +117,14 @@ function floor(home: string): Tool {
   return {
     init: { args: ["mkdir", repository] },
     archive: (source) => pipeline('tar -C "$1" -cf - . | zstd -q -3 -T2 >"$2/tar.zst"', source, repository),
-    archiveAgain: (source) => pipeline(`find "$1" -printf '%p %s %T@ %C@ %i\\n' >/dev/null`, source),
+    scan: (source) => pipeline(`find "$1" -printf '%p %s %T@ %C@ %i\\n' >/dev/null`, source),
     restore: (source, target) => ({ args: ["cp", "-a", `${source}/.`, target] }),
   };
 }
 
-export function toolAt(name: ToolName, home: string, workspace: Workspace, programs: Programs): Tool {
-  if (name === "firn") return firn(home, workspace);
-  return name === "floor" ? floor(home) : { restic, borg }[name](home, programs[name]);
+export function toolAt(name: ToolName, home: string, programs: Programs): Tool {
+  if (name === "floor") return floor(home);
+  const tool = { firn, baseline: firn, restic, borg }[name](home, programs[name]);
+  if (name !== "baseline" || !programs.baselineIsFirstRelease) return tool;
+  return { ...tool, copy: undefined, checkMetadata: { ...tool.init, args: [programs.baseline, "check"] } };
 }

@@ -36,6 +36,11 @@ export function expectRestored(target: string, sourceFingerprint: string): void 
   if (fingerprint(target) !== sourceFingerprint) throw new Error(`${target} differs from its source.`);
 }
 
+/** The paths of the files below a folder, in a fixed order. */
+export function filesOf(root: string): string[] {
+  return [...walk(root)].filter((path) => lstatSync(join(root, path)).isFile());
+}
+
 /** The number of files below a folder, and the sum of their lengths. */
 export function sizeOf(root: string): { files: number; bytes: number } {
   const size = { files: 0, bytes: 0 };

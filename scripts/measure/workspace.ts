@@ -1,5 +1,5 @@
 import { mkdirSync, rmSync, statfsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { formatBytes } from "../../src/base/text.ts";
 import { messageOf } from "../../src/base/errors.ts";
 import { RUN_FLAGS } from "../build/toolchain.ts";
@@ -7,6 +7,19 @@ import { writeBundle } from "../bundle.ts";
 import { type Invocation, run } from "./process.ts";
 
 export const PASSPHRASE = "a passphrase for measurements";
+
+/** Default settings and a passphrase, with the repository and the local state below `home`. */
+export function firnEnvironment(home: string): Record<string, string> {
+  return {
+    FIRN_REPO: join(home, "repository"),
+    FIRN_PASSPHRASE: PASSPHRASE,
+    FIRN_CACHE_DIR: join(home, "cache"),
+    FIRN_STATE_DIR: join(home, "state"),
+    XDG_CONFIG_HOME: home,
+    // The bundle starts the first `deno` that it finds.
+    PATH: `${dirname(Deno.execPath())}:${Deno.env.get("PATH")}`,
+  };
+}
 
 /** A temporary folder, with a bundle of the checkout as it is now. */
 export class Workspace {
@@ -18,17 +31,15 @@ export class Workspace {
     return path;
   }
 
-  /** firn with its default settings and a passphrase. Its repository and local state are below `home`. */
+  get bundle(): string {
+    return join(this.root, "firn.js");
+  }
+
+  /** The checkout's firn, printing JSON. */
   firn(home: string, ...args: string[]): Invocation {
     return {
-      args: [Deno.execPath(), "run", ...RUN_FLAGS, join(this.root, "firn.js"), ...args, "--json"],
-      env: {
-        FIRN_REPO: join(home, "repository"),
-        FIRN_PASSPHRASE: PASSPHRASE,
-        FIRN_CACHE_DIR: join(home, "cache"),
-        FIRN_STATE_DIR: join(home, "state"),
-        XDG_CONFIG_HOME: home,
-      },
+      args: [Deno.execPath(), "run", ...RUN_FLAGS, this.bundle, ...args, "--json"],
+      env: firnEnvironment(home),
     };
   }
 
@@ -58,8 +69,9 @@ export async function inWorkspace(
     await run({ args: ["time", "--version"] }).catch(() => {
       throw new Error('Peak memory is measured with GNU time. Install the package "time".');
     });
-    await writeBundle(join(root, "firn.js"));
-    await work(new Workspace(root));
+    const workspace = new Workspace(root);
+    await writeBundle(workspace.bundle);
+    await work(workspace);
   } catch (error) {
     console.error(`error: ${messageOf(error)}`);
     Deno.exit(1);
