@@ -64,7 +64,7 @@ function bodyOf(
         throw error;
       });
       if (done) controller.close();
-      else controller.enqueue(value.slice());
+      else controller.enqueue(value);
     },
     cancel: async () => void await parts.return(undefined),
   });
@@ -116,7 +116,8 @@ async function* tarParts(
     })
   ) {
     if (leftOut) break;
-    yield part;
+    // The export fills the same buffer again.
+    yield part.slice();
   }
   if (leftOut) throw new FirnError("damaged", `${leftOut} Restore the folder to get all that is intact.`);
 }
