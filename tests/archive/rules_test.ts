@@ -120,7 +120,7 @@ Deno.test("an Arius pointer is never deleted, and every run says if its file is 
   const hash = "0123456789abcdeF".repeat(4);
   using box = new Sandbox({
     "old/film.pointer.arius": `${hash}\r\n`,
-    "old/song.pointer.arius": `\ufeff{"BinaryHash":"${hash}"}`,
+    "old/song.POINTER.ARIUS": `\ufeff{"BinaryHash":"${hash}"}`,
     "old/notes.pointer.arius": "about pointers",
     "photo.pointer.arius": hash,
     "photo": "here",

@@ -80,6 +80,17 @@ for (const harm of [flip, remove]) {
   });
 }
 
+Deno.test("each of the folders in one damaged frame comes from the spare as itself", async () => {
+  using box = new Sandbox({ "a/1": "one", "b/2": "two", "b/c/3": "three" });
+  await box.archive();
+  flip(box, ...box.blobs("meta"));
+  const env = newMachine(box);
+  await box.firn(["restore", "out"], { env });
+  assertSameTree(box.path("out"), box.source);
+  await box.firn(["repair"], { env });
+  await assertClean(box, newMachine(box));
+});
+
 Deno.test("without snapshots/, check fails, prune and retention delete nothing, and repair puts all back", async () => {
   using box = await withHistory("first", "second");
   const before = box.blobs("snapshots");

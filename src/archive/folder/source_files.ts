@@ -96,7 +96,7 @@ const ARIUS_CONTENT = /^([0-9a-f]{64}|\{.*\})$/is;
 const FILES_NAMED = 10;
 
 export function hasAriusName(path: string): boolean {
-  return path.endsWith(ARIUS_SUFFIX);
+  return path.slice(-ARIUS_SUFFIX.length).toLowerCase() === ARIUS_SUFFIX;
 }
 
 /** If `path` is an Arius pointer, the file that it stands for, unless firn can archive that itself. */

@@ -73,7 +73,7 @@ export class ChunkCache implements Disposable {
         const opened = await frame.opened;
         if (part && part.chunkLength !== copy.length) throw new DamageError("A chunk has the wrong length.");
         if (opened instanceof Uint8Array) {
-          return this.#chunkOf(frame, opened, copy).slice(part?.start, part?.end);
+          return this.#chunkOf(frame, opened, { ...copy, id }).slice(part?.start, part?.end);
         }
         failure = opened;
       } catch (thrown) {
@@ -157,6 +157,7 @@ export class ChunkCache implements Disposable {
       (run) => visitChunks(this.access.keys, run, () => {}, keep),
     );
     if (kept) this.options.onOpened?.(pack);
-    return kept ?? failed;
+    // All chunks of the frame share this result, so it must not name the one that came first.
+    return kept ?? { cause: failed.cause, reason: failed.reason };
   }
 }
