@@ -19,12 +19,17 @@ import { DEFAULT_PACK_SIZE, writePacks } from "../../src/repository/write/write_
 import { openStore } from "../../src/store/open_store.ts";
 import { PASSPHRASE } from "../measure/workspace.ts";
 
-const PACK_CHUNKS = DEFAULT_PACK_SIZE / MiB;
-const FILE_CHUNKS = 16 * PACK_CHUNKS;
+const FILE_PACKS = 16;
 /** One file in this many is in no snapshot, so that prune has something to plan. */
 const DEAD_EVERY = 20;
 const TABLES_AT_ONCE = 2500;
 const METADATA = { mode: 0o700, uid: 0, gid: 0, mtime: [0, 0] } as const;
+
+export interface IndexShape {
+  chunks: number;
+  /** By default as many as fill a pack. */
+  chunksPerPack?: number;
+}
 
 /** Writes files' worth of packs, and gives the chunks of the lists and the listing that name them. */
 class SyntheticTree {
@@ -35,12 +40,13 @@ class SyntheticTree {
   readonly #tables: IndexRecord[] = [];
   readonly #runKey = randomBytes(32).toHex();
 
-  constructor(private readonly repository: Repository) {}
+  constructor(private readonly repository: Repository, private readonly chunksPerPack: number) {}
 
   async *batches(chunks: number): AsyncGenerator<ChunkBatch> {
     const listing = new ListingBuilder(this.repository.keys.gearTable(), this.#store);
-    for (let number = 0; number * FILE_CHUNKS < chunks; number++) {
-      const ids = await this.#writePacks(Math.min(FILE_CHUNKS, chunks - number * FILE_CHUNKS));
+    const fileChunks = FILE_PACKS * this.chunksPerPack;
+    for (let number = 0; number * fileChunks < chunks; number++) {
+      const ids = await this.#writePacks(Math.min(fileChunks, chunks - number * fileChunks));
       if (number % DEAD_EVERY !== 1) listing.add(this.#file(number, ids));
       if (this.#tables.length >= TABLES_AT_ONCE) {
         await writeIndexBlobs(this.repository, this.#tables.splice(0));
@@ -76,9 +82,9 @@ class SyntheticTree {
   async #writePacks(chunks: number): Promise<ChunkId[]> {
     const { keys, store } = this.repository;
     const ids = randomBytes(chunks * 32).toHex().match(/.{64}/g)!.map((id) => id as ChunkId);
-    for (let at = 0; at < chunks; at += PACK_CHUNKS) {
+    for (let at = 0; at < chunks; at += this.chunksPerPack) {
       const pack = randomId() as PackName;
-      const frames = ids.slice(at, at + PACK_CHUNKS).map((id): FrameRecord => (
+      const frames = ids.slice(at, at + this.chunksPerPack).map((id): FrameRecord => (
         { length: MiB, codec: "zstd", layout: "chunk", runKey: this.#runKey, chunks: [{ id, length: MiB }] }
       ));
       // With no padding, whose making would take most of the time here.
@@ -98,7 +104,7 @@ class SyntheticTree {
 export async function addSyntheticSnapshot(
   location: string,
   cacheDirectory: string,
-  chunks: number,
+  { chunks, chunksPerPack = DEFAULT_PACK_SIZE / MiB }: IndexShape,
 ): Promise<void> {
   const store = await openStore(location, { env: {}, signal: new AbortController().signal });
   const repository = await openRepository({
@@ -107,7 +113,7 @@ export async function addSyntheticSnapshot(
     askPassphrase: () => Promise.resolve(PASSPHRASE),
   });
   for (const folder of ["data", "toc"]) Deno.mkdirSync(join(location, folder), { recursive: true });
-  const tree = new SyntheticTree(repository);
+  const tree = new SyntheticTree(repository, chunksPerPack);
   await ReadableStream.from(tree.batches(chunks)).pipeTo(
     writePacks(repository, { workers: INLINE_WORKERS, tier: "hot" }),
   );

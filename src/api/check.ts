@@ -1,5 +1,4 @@
 // Checks a whole repository, and with `local` compares a folder with one of its snapshots.
-import { totalSize } from "../base/buffers.ts";
 import { startPhase } from "../base/context.ts";
 import { DamageError, SkippedError, UsageError } from "../base/errors.ts";
 import { formatBytes, plural, printablePath } from "../base/text.ts";
@@ -197,21 +196,21 @@ async function checkStore(
   const harmful = problems.filter(({ harmless }) => !harmless);
   const isDamaged = files.damagedFiles.count + harmful.length > 0;
   await recordCheck(fresh, history, { damaged: isDamaged });
-  const packs = [...fresh.index.packs.values()];
+  const { packs } = fresh.index;
   const asked = data?.share === "routine" ? undefined : data?.retrieval;
   return {
     isDamaged,
     isHealable: harmful.length > 0 && tally.lost === 0 && harmful.every(({ healable }) => healable),
     hasKnownLoss: found.damagedChunks.size > 0 || problems.some(({ accepted }) => accepted),
-    isUncertain: found.isBlind || packs.some(({ fault }) => fault === "unknown") ||
+    isUncertain: found.isBlind || packs.values().some(({ fault }) => fault === "unknown") ||
       problems.some(({ kind, harmless }) =>
         kind === "no-snapshots" || (kind === "damaged-snapshot" && !harmless)
       ),
     awaitsData: !!asked && awaitsData(asked, read!, request),
     counts: {
       snapshots: found.snapshots.length + found.unreadable.length,
-      packs: packs.length,
-      bytes: totalSize(packs.map(({ blob }) => blob)),
+      packs: packs.size,
+      bytes: packs.values().reduce((sum, { blob }) => sum + blob.size, 0),
       packsRead: read?.packs ?? 0,
       bytesRead: read?.bytes ?? 0,
       packsNotChecked: read?.notChecked.length ?? 0,
@@ -223,7 +222,7 @@ async function checkStore(
     },
     read,
     verified: verifiedShare(
-      packs.filter((pack) => health.isSound(pack) || found.culprits.has(pack.name)),
+      packs.values().filter((pack) => health.isSound(pack) || found.culprits.has(pack.name)),
       history.lastRead,
       (pack) => health.isSound(pack),
     ),

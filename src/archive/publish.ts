@@ -1,5 +1,6 @@
 // From a tree to a snapshot: its draft, its commit, and the partial snapshots of a long run. The steps of the
 // commit itself are in repository/commit.ts.
+import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { lockstepStage, type Stage } from "../base/stages.ts";
 import { plural } from "../base/text.ts";
@@ -12,7 +13,6 @@ import { machineOf, type Snapshot, type SnapshotDraft } from "../format/snapshot
 import { isPlain } from "../local/path_filter.ts";
 import { Commit, stillStored } from "../repository/commit.ts";
 import { isOffline } from "../repository/index/chunk_index.ts";
-import { digestOf } from "../repository/local_state.ts";
 import type { View } from "../repository/repository.ts";
 import { saveIndex } from "../repository/save_index.ts";
 import { deleteSnapshots, readSnapshot } from "../repository/snapshots.ts";
@@ -242,12 +242,19 @@ export function addCheckpoints(
 
 /** How much of a snapshot's content has no online copy. Only a mix of tiers takes a walk, and only once. */
 export async function offlineBytes({ index, local, trees }: View, snapshot: Snapshot): Promise<number> {
-  const packs = [...index.packs.values().filter(({ kind }) => kind === "data")];
-  const offline = packs.filter(isOffline).map(({ name }) => name);
-  if (offline.length === 0) return 0;
-  if (offline.length === packs.length) return snapshot.counts.bytes;
+  if (!index.packs.hasOffline) return 0;
+  const offline = createHash("sha256");
+  let [packs, packsOffline] = [0, 0];
+  for (const pack of index.packs.values().filter(({ kind }) => kind === "data")) {
+    packs++;
+    if (!isOffline(pack)) continue;
+    packsOffline++;
+    offline.update(pack.name);
+  }
+  if (packsOffline === 0) return 0;
+  if (packsOffline === packs) return snapshot.counts.bytes;
   const key = `offline ${snapshot.name}`;
-  const state = `${snapshot.id} ${packs.length} ${digestOf(offline.sort().join())} `;
+  const state = `${snapshot.id} ${packs} ${offline.digest("hex")} `;
   const known = local.recall(key);
   if (known?.startsWith(state)) return Number(known.slice(state.length));
   let bytes = 0;

@@ -129,6 +129,10 @@ export class DiskList<Item> {
     }
   }
 
+  *[Symbol.iterator](): Generator<Item> {
+    for (const items of this.batches()) yield* items;
+  }
+
   /** Takes out the items that it has now. Those added meanwhile stay. */
   *drain(): Generator<Item[]> {
     this.#write();

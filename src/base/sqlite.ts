@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import { MiB } from "./buffers.ts";
 
-const BUSY = 5;
+const BUSY = 5, CORRUPT = 11;
 const WAIT_MS = 120_000;
 const IN_MEMORY = ":memory:";
 /** More than a database writes between two looks at its disk. */
@@ -26,6 +26,12 @@ export function hasRoom(folder: string): boolean {
 export function sqliteCode(error: unknown): number | undefined {
   const { code, errcode } = (error ?? {}) as { code?: string; errcode?: number };
   return code === "ERR_SQLITE_ERROR" ? (errcode ?? 1) & 0xff : undefined;
+}
+
+/** For damage that SQLite itself has not noticed. */
+export function corruptionError(reason: string): Error {
+  const error = new Error(`The database is malformed: ${reason}.`);
+  return Object.assign(error, { code: "ERR_SQLITE_ERROR", errcode: CORRUPT });
 }
 
 /**

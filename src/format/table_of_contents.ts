@@ -116,10 +116,16 @@ function check(holds: boolean): asserts holds {
   if (!holds) throw new DamageError("A table of contents is malformed.");
 }
 
-function decodeHeader(bytes: Uint8Array): v.InferOutput<typeof Header> & { end: number } {
+/** Returns where a table's frames start. */
+export function headerLength(bytes: Uint8Array): number {
   check(bytes.length >= 4);
   const end = 4 + viewOf(bytes).getUint32(0, true);
   check(end <= bytes.length);
+  return end;
+}
+
+function decodeHeader(bytes: Uint8Array): v.InferOutput<typeof Header> & { end: number } {
+  const end = headerLength(bytes);
   return { ...parseJson(Header, bytes.subarray(4, end), "A table of contents"), end };
 }
 

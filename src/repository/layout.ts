@@ -71,11 +71,20 @@ export async function listFolder(
   isWanted: (id: string) => boolean = () => true,
 ): Promise<Map<string, BlobInfo>> {
   const blobs = new Map<string, BlobInfo>();
+  await forEachBlob(store, folder, (id, blob) => isWanted(id) && blobs.set(id, blob));
+  return blobs;
+}
+
+/** As `listFolder`, and holds none of them. */
+export async function forEachBlob(
+  store: Store,
+  folder: Folder,
+  visit: (id: string, blob: BlobInfo) => void,
+): Promise<void> {
   for await (const page of store.list(`${folder}/`)) {
     for (const blob of page) {
       const id = blob.name.slice(folder.length + 1);
-      if (BLOB_ID_PATTERN.test(id) && isWanted(id)) blobs.set(id, blob);
+      if (BLOB_ID_PATTERN.test(id)) visit(id, blob);
     }
   }
-  return blobs;
 }

@@ -2,7 +2,9 @@ import { type PackName, randomId } from "../format/ids.ts";
 import { encodeIndex, type IndexRecord } from "../format/index_blob.ts";
 import { tableBlob } from "../format/pack.ts";
 import { MiB, release } from "../base/buffers.ts";
-import { blobName, parseBlobName } from "./layout.ts";
+import { byName, pairByName, SortedList } from "../base/sorting.ts";
+import type { Pack } from "./index/chunk_index.ts";
+import { blobName, forEachBlob } from "./layout.ts";
 import type { View } from "./repository.ts";
 
 /** Opening a blob takes several copies of it. */
@@ -12,6 +14,7 @@ export const INDEX_TARGET_BYTES = 2 * MiB;
 export async function writeIndexBlobs(
   { blobs, index }: View,
   records: Iterable<IndexRecord>,
+  onWritten?: () => void,
 ): Promise<string[]> {
   const ids: string[] = [];
   let batch: IndexRecord[] = [];
@@ -24,6 +27,7 @@ export async function writeIndexBlobs(
     release(encoded);
     index.loader.markSeen(id);
     ids.push(id);
+    onWritten?.();
     [batch, bytes] = [[], 0];
   };
   for (const record of records) {
@@ -34,31 +38,45 @@ export async function writeIndexBlobs(
   return ids;
 }
 
-/** The cached tables of these packs, one at a time. */
-export function* tableRecords({ index }: View, packs: Iterable<PackName>): Generator<IndexRecord> {
-  for (const pack of packs) {
-    const bytes = index.cache.encoded(pack);
-    if (bytes) yield { kind: "table", bytes };
+/** Copies these packs' tables into `index/`, after the `first` records. */
+export async function indexTables(
+  repository: View,
+  packs: Iterable<PackName>,
+  first: Iterable<IndexRecord> = [],
+): Promise<void> {
+  const { cache } = repository.index;
+  const written: PackName[] = [];
+  function* records(): Generator<IndexRecord> {
+    yield* first;
+    for (const pack of packs) {
+      written.push(pack);
+      const bytes = cache.encoded(pack);
+      if (bytes) yield { kind: "table", bytes };
+    }
   }
+  await writeIndexBlobs(repository, records(), () => cache.markIndexed(written.splice(0)));
+  cache.markIndexed(written);
 }
 
 /** Copies into `index/` the tables that no index blob is known to hold. */
-export async function saveIndex(repository: View): Promise<void> {
-  const { index } = repository;
-  const packs = index.cache.unindexed().filter((name) => index.packs.has(name));
-  await writeIndexBlobs(repository, tableRecords(repository, packs));
-  index.cache.markIndexed(packs);
+export function saveIndex(repository: View): Promise<void> {
+  const { cache, packs } = repository.index;
+  return indexTables(repository, cache.unindexed().filter((name) => packs.has(name)));
+}
+
+/** Lists `toc/`, and yields the packs that have no blob there. */
+export async function* packsWithoutTable({ store, index, local }: View): AsyncGenerator<Pack> {
+  using scratch = local.newScratch();
+  const tables = new SortedList<{ name: string }>(scratch, byName);
+  await forEachBlob(store, "toc", (name) => tables.add({ name }));
+  for (const [pack, table] of pairByName(index.packs.values(), tables)) if (pack && !table) yield pack;
 }
 
 /** Gives each good pack the `toc/` blob that it lacks, as after a crash between the two writes. */
 export async function completeTables(repository: View): Promise<void> {
-  const { store, index, blobs } = repository;
-  const lacking = new Set<string | undefined>(index.packs.keys());
-  for await (const page of store.list("toc/")) {
-    for (const { name } of page) lacking.delete(parseBlobName(name)?.id);
-  }
-  for (const pack of index.packs.values()) {
-    const bytes = !pack.fault && lacking.has(pack.name) && index.cache.encoded(pack.name);
-    if (bytes) await blobs.create(tableBlob(pack.name), bytes);
+  const { index, blobs } = repository;
+  for await (const { name, fault } of packsWithoutTable(repository)) {
+    const bytes = !fault && index.cache.encoded(name);
+    if (bytes) await blobs.create(tableBlob(name), bytes);
   }
 }

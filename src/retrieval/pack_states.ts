@@ -8,7 +8,6 @@ import { deleteAll, deleteIfAllowed } from "../repository/sealed_blobs.ts";
 import {
   type BlobInfo,
   type ByteRange,
-  isArchived,
   isStoreError,
   type Store,
   StoreError,
@@ -55,7 +54,7 @@ export class PackStates {
   }
 
   get hasArchived(): boolean {
-    return this.index.packs.values().some(({ blob }) => isArchived(blob));
+    return this.index.packs.hasOffline;
   }
 
   async refresh(): Promise<void> {
@@ -130,7 +129,8 @@ export class PackStates {
   async deleteOrphanCopies(): Promise<void> {
     if (!this.makesCopies) return;
     this.copies = await listFolder(this.store, "rehydrated");
-    const inUse = new Set(this.index.packs.keys().flatMap((pack) => this.#attempts(pack)));
+    if (this.copies.size === 0) return;
+    const inUse = new Set(this.index.packs.values().flatMap(({ name }) => this.#attempts(name)));
     await deleteAll(
       this.store,
       this.copies.values().filter((copy) => !inUse.has(copy)).map(({ name }) => name),

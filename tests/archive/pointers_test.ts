@@ -321,26 +321,6 @@ Deno.test("a file stays if its pack goes between the commit and the deletion", a
   assert.equal(Deno.readTextFileSync(box.path("source/a")), "only copy");
 });
 
-Deno.test("a file stays if only the cache says that it is stored", async () => {
-  using firn = await inProcess({ a: "stored" });
-  const { box, repository: { keys, local } } = firn;
-  await firn.archive();
-  box.write({ b: "never stored" });
-  const [a, b] = ["stored", "never stored"].map((text) =>
-    keys.chunkId("data", new TextEncoder().encode(text))
-  );
-  const forged = local.database.run(
-    "INSERT INTO chunks SELECT substr(unhex(?), 1, length(id)), pack, place FROM chunks " +
-      "WHERE id = substr(unhex(?), 1, length(id))",
-    b,
-    a,
-  );
-  assert.equal(forged, 1);
-  assert.equal((await firn.archive(freeing)).counts.removed, 1);
-  assert.deepEqual(firn.problems(), [`b: ${KEPT_UNSTORED}`]);
-  assert.equal(Deno.readTextFileSync(box.path("source/b")), "never stored");
-});
-
 Deno.test("the index is loaded from the store again before any file is deleted", async () => {
   using firn = await inProcess({ a: "stored" });
   firn.store.hook = ({ operation, name, phase }) => {

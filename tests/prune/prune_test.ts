@@ -167,9 +167,9 @@ Deno.test("of two copies one goes, and never on the strength of a copy that fail
 Deno.test("wrong rows in the cache change nothing", async () => {
   const harms = [
     "DELETE FROM chunks",
-    "UPDATE OR REPLACE chunks SET pack = (SELECT max(number) FROM packs)",
-    "UPDATE tables SET bytes = zeroblob(50)",
-    "UPDATE tables SET (bytes, checksum) = (SELECT bytes, checksum FROM tables ORDER BY pack DESC)",
+    "UPDATE OR REPLACE chunks SET slice = (SELECT max(id) FROM slices)",
+    "UPDATE slices SET bytes = zeroblob(50)",
+    "UPDATE slices SET (bytes, checksum) = (SELECT bytes, checksum FROM slices ORDER BY id DESC)",
     "UPDATE packs SET size = 1",
     "UPDATE snapshots SET sealed = zeroblob(length(sealed))",
   ];

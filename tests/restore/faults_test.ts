@@ -117,12 +117,7 @@ Deno.test("a chunk is taken from another pack when its first is damaged or has j
 Deno.test("a bad cache is not taken for damage", async () => {
   using t = await inProcess({ a: "a", b: "b" });
   await t.archive();
-  const [pack] = t.dataPacks();
-  const { number } = t.repository.index.packs.get(pack.slice(5));
-  t.repository.local.database.run(
-    "UPDATE chunks SET place = unhex('01' || hex(substr(place, 2))) WHERE pack = ?",
-    number,
-  );
+  t.repository.local.database.run("UPDATE slices SET start = start + 1");
   await t.restore();
   assertSameTree(t.target, t.box.source);
 });

@@ -3,9 +3,6 @@ import { type Context, startPhase } from "../../base/context.ts";
 import { yieldToEvents } from "../../base/stages.ts";
 import { FileError, isFileError, isSyncUnsupported, unlessFileError } from "../../files/file_system.ts";
 import { parentPath, ROOT } from "../../files/names.ts";
-import type { DiskSet, Scratch } from "../../base/scratch.ts";
-import type { Entry } from "../../format/entry.ts";
-import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import { encodePointer, pointerPath } from "../../format/pointer.ts";
 import type { View } from "../../repository/repository.ts";
@@ -59,56 +56,20 @@ function countRemoval(report: Reporter, { path, size }: PlannedPointer): void {
   report.list({ kind: "removed", path, reason: "its pointer stands for it" });
 }
 
-/**
- * Tells whether a file may go. The cache's rows of chunks have no checksum, and a wrong one must not cost a file. So
- * each chunk must also stand in the table of contents of a good pack, which has one.
- */
-class StoredContent {
-  readonly #readPacks = new Set<PackName>();
-  #listed?: DiskSet<ChunkId>;
-
-  constructor(private readonly view: View, private readonly scratch: Scratch) {}
-
-  async has(entry: Entry): Promise<boolean> {
-    if (!await contentIsStored(this.view, entry)) return false;
-    let listsAreListed = true;
-    for await (const pieces of this.view.trees.pieces(entry, (id) => listsAreListed &&= this.#isListed(id))) {
-      if (!pieces.every(({ id }) => !id || this.#isListed(id))) return false;
-    }
-    return listsAreListed;
-  }
-
-  #isListed(id: ChunkId): boolean {
-    const { index } = this.view;
-    const listed = this.#listed ??= this.scratch.set();
-    if (listed.has(id)) return true;
-    for (const { pack } of index.copies(id)) {
-      if (pack.fault || this.#readPacks.has(pack.name)) continue;
-      this.#readPacks.add(pack.name);
-      for (const { chunks } of index.table(pack.name)?.frames ?? []) {
-        for (const chunk of chunks) listed.add(chunk.id);
-      }
-      if (listed.has(id)) return true;
-    }
-    return false;
-  }
-}
-
 /** Returns the reason if it leaves the file. */
 async function removeFile(
-  stored: StoredContent,
+  view: View,
   remover: FileRemover,
   location: string,
   file: PlannedPointer,
 ): Promise<string | undefined> {
   if (!file.entry.cloudOnly) return "it is in use, or was changed a moment ago or by a clock that is ahead";
-  if (!await stored.has(file.entry)) return "the repository has no good copy of it";
+  if (!await contentIsStored(view, file.entry)) return "the repository has no good copy of it";
   return reasonFrom(() => remover.remove(location, file));
 }
 
 async function leaveInFolder(
-  keys: Keyring,
-  stored: StoredContent,
+  view: View,
   { source, removesFiles }: PointerPlan,
   group: PlannedPointer[],
   remover: FileRemover,
@@ -132,17 +93,17 @@ async function leaveInFolder(
   async function removeReady(): Promise<void> {
     if (ready.length > 0) files.syncDirectory(folder);
     for (const file of ready.splice(0)) {
-      const reason = await removeFile(stored, remover, source.locate(file.path), file);
+      const reason = await removeFile(view, remover, source.locate(file.path), file);
       if (reason) report.problem(file.path, `it was not deleted: ${reason}`);
       else countRemoval(report, file);
     }
   }
   try {
     for (const file of group) {
-      let reason = placePointer(source, keys, report.counts, file);
+      let reason = placePointer(source, view.keys, report.counts, file);
       if (reason === DISK_FULL && ready.length > 0) {
         await removeReady();
-        reason = placePointer(source, keys, report.counts, file);
+        reason = placePointer(source, view.keys, report.counts, file);
       }
       if (reason) report.problem(file.path, `no pointer was written, and the file stays: ${reason}`);
       else if (file.remove && !isNeededLocally(source, file.path)) ready.push(file);
@@ -171,14 +132,12 @@ export async function leavePointers(
   const mayRemove = !plan.removesFiles || (await view.store.isDurable?.() ?? true);
   if (!mayRemove) report.problem(ROOT, NOT_DURABLE);
   const remover = new FileRemover(plan.source.files);
-  using scratch = view.local.newScratch();
-  const stored = new StoredContent(view, scratch);
   for (const group of plan.groups()) {
     if (!mayRemove) { for (const file of group) file.remove = undefined; }
     await yieldToEvents();
     signal.throwIfAborted();
     try {
-      await leaveInFolder(view.keys, stored, plan, group, remover, report);
+      await leaveInFolder(view, plan, group, remover, report);
     } catch (error) {
       if (!isFileError(error)) throw error;
       report.problem(parentPath(group[0].path), `its files were left as they are: ${describe(error)}`);

@@ -20,7 +20,7 @@ import { CTIME, parseStatx, STATX_BASIC_STATS } from "./linux_metadata.ts";
 const RECORD_LENGTH = 16, NAME = 19;
 const DOT_NAMES = 2;
 
-const [visited, counted] = [new Uint8Array(32768), new Uint8Array(32768)];
+const [visited, counted, paged] = Array.from({ length: 3 }, () => new Uint8Array(32768));
 
 /** Is given the folder's descriptor, and where a name starts. */
 type Visitor = (descriptor: number, bytes: Uint8Array, start: number) => void;
@@ -59,6 +59,23 @@ export function directoryNames(path: string, limit: number, anchor: Anchor): str
     if (name !== "." && name !== "..") names.push(name);
   }, anchor);
   return names;
+}
+
+export function* directoryPages(path: string, anchor: Anchor): Generator<string[]> {
+  const descriptor = openDescriptor(path, O_DIRECTORY | O_NOFOLLOW | O_NOATIME, 0, "list", anchor);
+  const view = viewOf(paged);
+  try {
+    for (let end; (end = libc.syscall(SYS_GETDENTS64, descriptor, paged, paged.length, 0)) !== 0;) {
+      if (end < 0) failUnlessInterrupted(errno[0], "list", path);
+      const names: string[] = [];
+      for (let at = 0; at < end; at += view.getUint16(at + RECORD_LENGTH, true)) {
+        names.push(nameAt(paged, at + NAME));
+      }
+      yield names.filter((name) => name !== "." && name !== "..");
+    }
+  } finally {
+    libc.close(descriptor);
+  }
 }
 
 /** The words of `struct statx` that count: attributes, links, owner, mode, inode, size, ctime, mtime, devices. */

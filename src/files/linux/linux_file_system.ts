@@ -20,7 +20,7 @@ import { foldersUpFrom, nameFromBytes } from "../names.ts";
 import { REMOTE_TYPES } from "../remote_types.ts";
 import { readAttributes } from "./attributes.ts";
 import { type Anchor, folderAnchor, openDescriptor, WHOLE_PATHS } from "./descriptors.ts";
-import { directoryNames, folderSignature } from "./directory_names.ts";
+import { directoryNames, directoryPages, folderSignature } from "./directory_names.ts";
 import {
   AT_EMPTY_PATH,
   AT_REMOVEDIR,
@@ -94,6 +94,10 @@ export class LinuxFileSystem implements FileSystem {
 
   names(path: string, limit: number): string[] {
     return directoryNames(path, limit, this.anchor);
+  }
+
+  namesInPages(path: string): Iterable<string[]> {
+    return directoryPages(path, this.anchor);
   }
 
   signature(path: string, withStats: boolean): FolderSignature | undefined {

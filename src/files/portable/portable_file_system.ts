@@ -76,6 +76,10 @@ export class PortableFileSystem implements FileSystem {
     });
   }
 
+  namesInPages(path: string): Iterable<string[]> {
+    return [this.names(path, Infinity)];
+  }
+
   signature(): undefined {
     return undefined;
   }

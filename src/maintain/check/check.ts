@@ -103,7 +103,7 @@ export async function findDamage(repository: View, options: ScanOptions): Promis
   const found = await scanUntilStill(repository, firstScan, accepted, options);
   found.needed.close();
   const unneeded = unneededPacks(repository, found);
-  const listing = await checkListedBlobs(repository);
+  const listing = await checkListedBlobs(repository, options.scratch);
   const keys = await readAllKeys(store);
   const problems = [
     ...snapshotProblems(found, accepted),

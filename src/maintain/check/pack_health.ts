@@ -5,7 +5,7 @@ import { plural } from "../../base/text.ts";
 import type { Workers } from "../../base/workers.ts";
 import type { PackName } from "../../format/ids.ts";
 import type { DamageMark } from "../../format/records.ts";
-import { type ChunkCopy, isOffline, type Pack } from "../../repository/index/chunk_index.ts";
+import { type ChunkCopy, isOffline, isSpare, type Pack } from "../../repository/index/chunk_index.ts";
 import { markDamaged, readMark } from "../../repository/index/damage_marks.ts";
 import { MAX_META_PACK_BYTES } from "../../repository/read/metadata_reader.ts";
 import { downloadRange, type ReadRange } from "../../repository/read/read_frames.ts";
@@ -48,7 +48,7 @@ export class PackHealth {
   /** Verifies the online meta packs that are new to it, and reads or writes the marks of faulty packs. */
   async update(): Promise<void> {
     const { store, index } = this.repository;
-    const packs = [...index.packs.values()].filter(({ fault }) => fault !== "unknown");
+    const packs = [...index.packs.values().filter(({ kind, fault }) => fault ? fault !== "unknown" : kind === "meta")];
     const atOnce = packs.some(({ kind, blob }) => kind === "meta" && blob.size > MiB) ? 2 : store.connections;
     const work = new TaskGroup(atOnce);
     try {
@@ -147,8 +147,8 @@ export class PackHealth {
 
   async #verifySpare(pack: Pack, original: Bytes | undefined): Promise<void> {
     const { store } = this.repository;
-    const { name, blob, spare } = pack;
-    if (!spare || spare === blob || isArchived(spare) || !this.wasRead(pack)) return;
+    const { name, spare } = pack;
+    if (!spare || isSpare(pack) || isArchived(spare) || !this.wasRead(pack)) return;
     const read: ReadRange = (range) => store.readRange(spare.name, range);
     try {
       const range = { offset: 0, length: Math.min(spare.size, MAX_META_PACK_BYTES) };

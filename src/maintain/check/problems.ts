@@ -1,10 +1,11 @@
 // What can be wrong with a single blob, and how each kind is found: among the small blobs, and among the packs.
 import { release } from "../../base/buffers.ts";
+import type { DiskSet, Scratch } from "../../base/scratch.ts";
 import { mapEach } from "../../base/stages.ts";
 import type { PackName } from "../../format/ids.ts";
 import { decodeIndex, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
 import { tableBlob } from "../../format/pack.ts";
-import { isOffline, readNotices } from "../../repository/index/chunk_index.ts";
+import { isOffline, isSpare, readNotices } from "../../repository/index/chunk_index.ts";
 import type { CopyFault } from "../../repository/key_copies.ts";
 import {
   blobName,
@@ -70,7 +71,7 @@ const KINDS: Partial<Record<Folder, Problem["kind"]>> = {
 /** What a listing of the whole store shows, apart from the packs. */
 export interface StoreListing {
   /** The packs that have a `toc/` blob. */
-  tables: Set<PackName>;
+  tables: DiskSet<PackName>;
   keysAndMarks: BlobInfo[];
   /** Those with a name that firn never writes. */
   foreign: BlobInfo[];
@@ -116,9 +117,9 @@ async function checkSmallBlobs(
   return (await Array.fromAsync(found)).flat();
 }
 
-export async function checkListedBlobs(repository: View): Promise<StoreListing> {
+export async function checkListedBlobs(repository: View, scratch: Scratch): Promise<StoreListing> {
   const listing: StoreListing = {
-    tables: new Set(),
+    tables: scratch.set(),
     keysAndMarks: [],
     foreign: [],
     lone: new Set(),
@@ -143,7 +144,7 @@ export async function checkListedBlobs(repository: View): Promise<StoreListing> 
 
 function isGone({ index }: View, name: PackName): boolean {
   const pack = index.packs.get(name);
-  return !pack || pack.blob === pack.spare;
+  return !pack || isSpare(pack);
 }
 
 /**
@@ -152,16 +153,17 @@ function isGone({ index }: View, name: PackName): boolean {
  */
 async function loneHalves(
   repository: View,
-  tables: ReadonlySet<PackName>,
-  inUse: ReadonlySet<PackName>,
+  tables: DiskSet<PackName>,
+  inUse: DiskSet<PackName>,
 ): Promise<{ loneTables: PackName[]; lonePacks: PackName[] }> {
   const { store, blobs, index } = repository;
-  const loneTables = [...tables].filter((name) => isGone(repository, name));
-  const lonePacks = [...inUse].filter((name) => !tables.has(name));
+  const loneTables = [...Iterator.from(tables).filter((name) => isGone(repository, name))];
+  const lonePacks = [...Iterator.from(inUse).filter((name) => !tables.has(name))];
   if (loneTables.length + lonePacks.length === 0) return { loneTables, lonePacks };
   await index.refresh();
   const noticed = new Set((await readNotices(store, blobs)).flatMap(({ packs }) => packs ?? []));
-  const tablesNow = await listFolder(store, "toc");
+  const lone = new Set<string>([...loneTables, ...lonePacks]);
+  const tablesNow = await listFolder(store, "toc", (id) => lone.has(id));
   await index.refresh();
   return {
     loneTables: loneTables.filter((name) =>
@@ -176,7 +178,7 @@ export async function packProblems(
   repository: View,
   health: PackHealth,
   resolution: Resolution,
-  tables: ReadonlySet<PackName>,
+  tables: DiskSet<PackName>,
 ): Promise<Problem[]> {
   const { index } = repository;
   const { damagedChunks, inUse, culprits, isBlind } = resolution;
@@ -193,7 +195,7 @@ export async function packProblems(
       problems.push({ kind: "damaged-spare", blob: name, reason: `${name} is damaged.`, harmless: true });
     }
     // A spare that has outlived its pack is also what a prune leaves for a moment, and an older one for good.
-    if (health.isSound(pack) || pack.blob === pack.spare) continue;
+    if (health.isSound(pack) || isSpare(pack)) continue;
     // What the pack holds has been stored again, and it only waits for prune.
     const isReplaced = health.wasMarked(pack) && !culprits.has(pack.name) && !isBlind;
     if (isReplaced && (pack.kind === "meta" || health.isHealable(pack))) continue;

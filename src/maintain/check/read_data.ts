@@ -1,6 +1,8 @@
 // Reading file content: which data packs a check takes, and their way from the store to the verifier.
 import { MiB, totalSize } from "../../base/buffers.ts";
 import { type Progress, startPhase } from "../../base/context.ts";
+import type { Scratch } from "../../base/scratch.ts";
+import { SortedList } from "../../base/sorting.ts";
 import { DAY } from "../../base/time.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { framesIn, idsIn, type PackNeed, RUN_BYTES } from "../../repository/read/frame_runs.ts";
@@ -53,17 +55,30 @@ export function bytesToRead(share: DataShare, total: number, hasSlowReads = fals
 }
 
 /** Takes packs until the share is reached: the lowest rank first, and within a rank the longest unread. */
-function choose(
-  packs: readonly Pack[],
+function* choose(
+  packs: Iterable<Pack>,
   { store }: View,
+  scratch: Scratch,
   { share, lastRead }: DataReading,
   rank: (pack: Pack) => number,
-): Pack[] {
-  const unreadSince = (pack: Pack): number =>
-    lastRead.get(pack.name) ?? Math.min(pack.blob.created, Date.now()) - HEAD_START_OF_UNREAD;
-  let left = share === 100 ? Infinity : bytesToRead(share, bytesIn(packs), store.hasSlowReads);
-  return packs.toSorted((a, b) => rank(a) - rank(b) || unreadSince(a) - unreadSince(b))
-    .filter(({ blob }) => (left -= blob.size) + blob.size > 0);
+): Generator<Pack> {
+  const sorted = new SortedList<{ pack: Pack; rank: number; unreadSince: number }>(
+    scratch,
+    (a, b) => a.rank - b.rank || a.unreadSince - b.unreadSince,
+  );
+  let total = 0;
+  for (const pack of packs) {
+    const { name, blob: { size, created } } = pack;
+    const unreadSince = lastRead.get(name) ?? Math.min(created, Date.now()) - HEAD_START_OF_UNREAD;
+    sorted.add({ pack, rank: rank(pack), unreadSince });
+    total += size;
+  }
+  let left = share === 100 ? Infinity : bytesToRead(share, total, store.hasSlowReads);
+  for (const { pack } of sorted) {
+    if (left <= 0) return;
+    left -= pack.blob.size;
+    yield pack;
+  }
 }
 
 /** Downloads and verifies data packs. Of the offline ones, only those that a snapshot needs are paid for. */
@@ -75,19 +90,19 @@ export async function readData(
   progress: Progress,
 ): Promise<DataRead> {
   const { lastRead, retrieval, dryRun } = reading;
-  const packs = [...repository.index.packs.values()].filter(({ kind, fault }) =>
-    kind === "data" && fault !== "unknown"
-  );
-  const offline: Pack[] = [];
-  for (const pack of packs.filter(isOffline)) {
-    if ((await needed()).holders(idsIn(framesIn(repository, pack))).size > 0) offline.push(pack);
+  using scratch = repository.local.newScratch();
+  const [online, offline] = [scratch.list<Pack>(), scratch.list<Pack>()];
+  for (const pack of repository.index.packs.values()) {
+    if (pack.kind !== "data" || pack.fault === "unknown") continue;
+    if (!isOffline(pack)) online.add(pack);
+    else if ((await needed()).holders(idsIn(framesIn(repository, pack))).size > 0) offline.add(pack);
   }
   await retrieval.states.refresh();
   const { awaited, finished } = await retrieval.earlier();
   // Chosen apart, so that a rerun comes back to what has been paid for and adds nothing to it.
   const chosen = [
-    ...choose(packs.filter((pack) => !isOffline(pack)), repository, reading, () => 0),
-    ...choose(offline, repository, reading, ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2),
+    ...choose(online, repository, scratch, reading, () => 0),
+    ...choose(offline, repository, scratch, reading, ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2),
   ];
   const { done = [], due = [] } = Object.groupBy(chosen, ({ name }) => finished.has(name) ? "done" : "due");
   const plan = await retrieval.plan(due.map(needOfWhole));

@@ -4,9 +4,11 @@ import { createHash } from "node:crypto";
 import { release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { Context } from "../../base/context.ts";
-import { Scratch } from "../../base/scratch.ts";
+import type { DiskSet, Scratch } from "../../base/scratch.ts";
+import { SortedList } from "../../base/sorting.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
+import type { Pack } from "../../repository/index/chunk_index.ts";
 import type { View } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
@@ -34,7 +36,7 @@ export interface Resolution extends Pick<MarkedNeeds, "gaps"> {
   /** Whether a listing is lost and not given up, so that what lies below it may need any pack. */
   isBlind: boolean;
   /** The sound packs that the snapshots rely on. Of two with the same chunks, the older counts. */
-  inUse: Set<PackName>;
+  inUse: DiskSet<PackName>;
   /** The packs, listed or not, that held a damaged chunk, each with whether all of that loss is accepted. */
   culprits: Map<PackName, boolean>;
 }
@@ -62,26 +64,31 @@ async function resolveNeeds(
   const { index } = repository;
   const resolution: Resolution = {
     damagedChunks: new DamagedChunks(scratch),
-    inUse: new Set(),
+    inUse: scratch.set(),
     culprits: new Map(),
     gaps,
     isBlind: false,
   };
   const { damagedChunks, inUse, culprits } = resolution;
   const pause = pauser(signal);
-  const sound = [...index.packs.values()].filter((pack) => health.isSound(pack))
-    .sort((a, b) => Number(!!a.fault) - Number(!!b.fault) || a.blob.created - b.blob.created);
-  for (const [at, pack] of sound.entries()) {
+  const sound = new SortedList<Pack>(
+    scratch,
+    (a, b) => Number(!!a.fault) - Number(!!b.fault) || a.blob.created - b.blob.created,
+  ).addAll(index.packs.values().filter((pack) => health.isSound(pack)));
+  let holder = 0;
+  for (const pack of sound) {
     const table = index.outline(pack.name);
-    needed.offer(table?.frames ?? [], at + 1);
+    needed.offer(table?.frames ?? [], ++holder);
     if (table) release(table.bytes);
     await pause();
   }
-  for (const holder of (await needed.assign()).keys()) if (holder > 0) inUse.add(sound[holder - 1].name);
-  let names: Map<number, PackName> | undefined;
+  const held = await needed.assign();
+  for (const { name } of sound.values().filter((_, at) => held[at + 1] > 0)) {
+    inUse.add(name);
+    await pause();
+  }
   for (const { id, kind, length } of needed.unclaimed()) {
-    names ??= new Map(index.cache.packs().map(({ number, name }) => [number, name]));
-    const holders = index.cache.packsHolding(id).map(({ pack }) => names!.get(pack)!);
+    const holders = index.cache.copies(id).map(({ pack }) => pack);
     const isAccepted = accepted.hasChunk(id) && holders.every(accepted.hasPack);
     const isReadable = index.copies(id).some((copy) => health.isReadable(copy));
     const damage = isAccepted ? "accepted" : isReadable ? "at-risk" : "lost";
@@ -107,9 +114,8 @@ interface Scan extends SnapshotList, Resolution {
 
 function stateOf({ index }: View, health: PackHealth, { snapshots }: SnapshotList): string {
   const state = createHash("sha256").update(snapshots.map(({ id }) => id).join());
-  for (const name of [...index.packs.keys()].sort()) {
-    const pack = index.packs.get(name)!;
-    state.update(`;${name} ${health.isSound(pack)} ${health.badFrames(pack)}`);
+  for (const pack of index.packs.values()) {
+    state.update(`;${pack.name} ${health.isSound(pack)} ${health.badFrames(pack)}`);
   }
   return state.digest("hex");
 }

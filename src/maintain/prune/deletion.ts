@@ -215,22 +215,23 @@ export async function findReplaceable(
   const reliedFrames = (holder: Pack): Frame[] =>
     keepChunks(inventory.table(holder)?.frames ?? [], (id) => relied.has(holder.name + id));
   const pause = pauser(signal);
-  const toVerify = new Map<Pack, Set<Pack>>();
+  const toVerify = new Map<PackName, Set<PackName>>();
+  const toRead = new Map<PackName, Pack>();
   for (const pack of packs) {
     await pause();
     const table = inventory.table(pack);
     const holders = table && inventory.holders(idsIn(table.frames));
     if (!holders?.values().every(canServe)) continue;
-    const unverified = toVerify.getOrInsert(pack, new Set());
+    const unverified = toVerify.getOrInsert(pack.name, new Set());
     for (const [id, holder] of holders as Map<string, Pack>) {
       if (inventory.written.has(holder.name)) continue;
-      unverified.add(holder);
+      unverified.add(holder.name);
+      toRead.set(holder.name, holder);
       relied.add(holder.name + id);
     }
   }
-  const holders = new Set(toVerify.values().flatMap((unverified) => unverified));
   const verified = new Set<PackName>();
-  const downloads = [...holders].map((holder) => needOf(holder, reliedFrames(holder)));
+  const downloads = Array.from(toRead.values(), (holder) => needOf(holder, reliedFrames(holder)));
   await retrieval.readEach(downloads, async (source) => {
     const { pack: { name } } = source;
     const frames = reliedFrames(source.pack);
@@ -238,5 +239,5 @@ export async function findReplaceable(
     // A copy that needed its parity is not good enough to be the only one.
     if (isWhole && frames.length > 0 && !repository.healed.has(name)) verified.add(name);
   }, Math.min(4, repository.store.connections));
-  return packs.filter((pack) => toVerify.get(pack)?.values().every(({ name }) => verified.has(name)));
+  return packs.filter(({ name }) => toVerify.get(name)?.isSubsetOf(verified));
 }

@@ -1,7 +1,9 @@
 import { release, totalLength } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
+import type { DiskList, DiskMap, Scratch } from "../../base/scratch.ts";
+import { SortedList } from "../../base/sorting.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
-import { type Frame, packOfTable, type TableOfContents } from "../../format/table_of_contents.ts";
+import type { Frame, TableOfContents } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { idsIn, keepChunks } from "../../repository/read/frame_runs.ts";
 import type { View } from "../../repository/repository.ts";
@@ -32,15 +34,22 @@ function ifItDescribes<Table extends TableOfContents<unknown>>(
  * Gives each needed chunk one pack as its holder, and so finds how much of each pack is dead. It goes by whole
  * tables of contents, which carry checksums, and never by the cache's rows for single chunks.
  */
-export class Inventory {
-  readonly usages: PackUsage[] = [];
+export class Inventory implements Disposable {
+  /** The best holders first. */
+  readonly usages: DiskList<PackUsage>;
   /** Their tables of contents are nowhere to be found, so they may hold any chunk. */
   readonly unknown: Pack[] = [];
   /** The packs that this prune has written. */
   readonly written = new Map<PackName, Pack>();
-  readonly #holders: (Pack | undefined)[] = [undefined];
+  readonly #scratch: Scratch;
+  /** By their numbers, from 1. */
+  readonly #holders: DiskMap<Pack>;
 
-  private constructor(private readonly repository: View, private readonly needs: Needs) {}
+  private constructor(private readonly repository: View, private readonly needs: Needs) {
+    this.#scratch = repository.local.newScratch();
+    this.usages = this.#scratch.list();
+    this.#holders = this.#scratch.map();
+  }
 
   /** Fails if a snapshot lacks a chunk. */
   static async take(
@@ -48,9 +57,11 @@ export class Inventory {
     needs: Needs,
     signal?: AbortSignal,
   ): Promise<Inventory> {
-    const inventory = new Inventory(repository, needs);
+    using onFailure = new DisposableStack();
+    const inventory = onFailure.use(new Inventory(repository, needs));
     await inventory.#distrustBadCache();
     await inventory.#fill(pauser(signal));
+    onFailure.move();
     return inventory;
   }
 
@@ -70,8 +81,10 @@ export class Inventory {
 
   /** The needed ones among the chunks, each with its holder. One that came to be needed late has none. */
   holders(ids: readonly ChunkId[]): Map<ChunkId, Pack | undefined> {
+    const packs = new Map<number, Pack | undefined>();
+    const packOf = (holder: number): Pack | undefined => this.#holders.get(String(holder));
     return new Map(
-      this.needs.chunks.holders(ids).entries().map(([id, holder]) => [id, this.#holders[holder]]),
+      this.needs.chunks.holders(ids).entries().map(([id, holder]) => [id, packs.getOrInsertComputed(holder, packOf)]),
     );
   }
 
@@ -102,7 +115,7 @@ export class Inventory {
     const pack = this.repository.index.packs.get(name);
     if (!pack) return;
     this.written.set(name, pack);
-    this.needs.chunks.handOver(chunks.map(({ id }) => id), this.#holders.push(pack) - 1);
+    this.needs.chunks.handOver(chunks.map(({ id }) => id), this.#addHolder(pack));
   }
 
   areRewritten(ids: readonly ChunkId[]): boolean[] {
@@ -113,46 +126,58 @@ export class Inventory {
     });
   }
 
+  [Symbol.dispose](): void {
+    this.#scratch[Symbol.dispose]();
+  }
+
+  /** Returns its number. */
+  #addHolder(pack: Pack): number {
+    this.#holders.add(String(this.#holders.size + 1), pack);
+    return this.#holders.size;
+  }
+
   #canStandIn(holder: Pack): boolean {
     return this.written.has(holder.name) || (!holder.fault && this.canRead(holder));
   }
 
   /** The best holders first. Of equals the newest wins, which finishes the work of a compaction that was cut off. */
-  #inOrder(): Pack[] {
+  #inOrder(): Iterable<Pack> {
     const rank = (pack: Pack): number => isDamaged(pack) ? 3 : pack.fault ? 2 : this.canRead(pack) ? 0 : 1;
-    return [...this.repository.index.packs.values()].sort((a, b) =>
-      rank(a) - rank(b) || b.blob.created - a.blob.created || (a.name < b.name ? -1 : 1)
-    );
+    return new SortedList<Pack>(this.#scratch, (a, b) => rank(a) - rank(b) || b.blob.created - a.blob.created)
+      .addAll(this.repository.index.packs.values());
   }
 
   async #distrustBadCache(): Promise<void> {
     const { index } = this.repository;
     const isSuspect = ({ name, fault }: Pack): boolean => {
       if (fault === "unknown") return false;
-      const bytes = index.cache.encoded(name);
-      return fault === "wrong-size" || !bytes || packOfTable(bytes) !== name;
+      return fault === "wrong-size" || !index.cache.encoded(name);
     };
     if (index.packs.values().some(isSuspect)) await index.reloadOnce();
   }
 
   async #fill(pause: () => Promise<void>): Promise<void> {
     const { chunks } = this.needs;
-    const chunkCounts: number[] = [];
+    const offers = this.#scratch.list<[usage: PackUsage, holder: number, chunks: number]>();
+    let lastSound = 0;
     for (const pack of this.#inOrder()) {
       await pause();
       const table = ifItDescribes(pack, this.repository.index.outline(pack.name));
       if (!table) this.unknown.push(pack);
       else {
-        chunkCounts.push(chunks.offer(table.frames, this.#holders.push(pack) - 1));
-        this.usages.push({ pack, frameBytes: totalLength(table.frames), deadBytes: 0, isEmpty: false });
+        const holder = this.#addHolder(pack);
+        if (!isDamaged(pack)) lastSound = holder;
+        const usage = { pack, frameBytes: totalLength(table.frames), deadBytes: 0, isEmpty: false };
+        offers.add([usage, holder, chunks.offer(table.frames, holder)]);
         release(table.bytes);
       }
     }
     const held = await chunks.assign();
-    this.#refuseIfLacking(this.usages.findLastIndex(({ pack }) => !isDamaged(pack)) + 1);
-    for (const [at, usage] of this.usages.entries()) {
+    this.#refuseIfLacking(lastSound);
+    for (const [usage, holder, offered] of offers) {
       await pause();
-      if (held.get(at + 1) !== chunkCounts[at]) this.#measureDead(usage);
+      if (held[holder] !== offered || offered === 0) this.#measureDead(usage);
+      this.usages.add(usage);
     }
   }
 

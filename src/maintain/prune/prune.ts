@@ -112,7 +112,7 @@ class Prune {
     }
     await needs.look(rule.isLeftover);
     needs.chunks.remove(dryRun?.unneeded?.() ?? []);
-    const inventory = await Inventory.take(repository, needs, signal);
+    using inventory = await Inventory.take(repository, needs, signal);
     if (!this.#leftoversCleared && await this.#clearLeftovers(inventory, rule)) return undefined;
     await retrieval.states.refresh();
     const plan = planPacks(inventory, retrieval, {

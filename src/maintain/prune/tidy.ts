@@ -6,7 +6,7 @@ import { packOfTable } from "../../format/table_of_contents.ts";
 import { listFolder } from "../../repository/layout.ts";
 import { deleteAll, readsAtOnce } from "../../repository/sealed_blobs.ts";
 import type { View } from "../../repository/repository.ts";
-import { INDEX_TARGET_BYTES, tableRecords, writeIndexBlobs } from "../../repository/save_index.ts";
+import { INDEX_TARGET_BYTES, indexTables } from "../../repository/save_index.ts";
 import { cachedSnapshot, type SnapshotList } from "../../repository/snapshots.ts";
 import { UnchangedRuns } from "../../repository/unchanged_runs.ts";
 import { COPY_LIFETIME } from "../../retrieval/claims.ts";
@@ -85,35 +85,37 @@ export async function mergeIndex(
 ): Promise<number> {
   const { store, index } = repository;
   const largestFirst = [...listed].sort((a, b) => b.size - a.size || (a.name < b.name ? -1 : 1));
-  const homes = new Map<string, BlobInfo>();
-  const retired = new Set<BlobInfo>();
-  const small: BlobInfo[] = [];
+  using scratch = repository.local.newScratch();
+  /** The name of the blob that holds each record. */
+  const homes = scratch.map<string>();
+  const retired = new Set<string>();
+  const small: string[] = [];
   const atOnce = readsAtOnce(store, largestFirst);
   for await (const read of mapEach(largestFirst, atOnce, (blob) => readIndexBlob(repository, blob))) {
     if (!read) continue;
     let balance = 0;
     for (const [id, bytes] of read.records) {
-      const isUseful = !homes.has(id) && (index.packs.has(id as PackName) || snapshots.has(id));
-      if (isUseful) homes.set(id, read.blob);
+      const isUseful = (snapshots.has(id) || index.packs.has(id as PackName)) && homes.add(id, read.blob.name);
       balance += isUseful ? bytes : isThorough ? -Infinity : -bytes;
     }
-    if (balance <= 0) retired.add(read.blob);
-    if (read.blob.size < SMALL_INDEX_BYTES) small.push(read.blob);
+    if (balance <= 0) retired.add(read.blob.name);
+    if (read.blob.size < SMALL_INDEX_BYTES) small.push(read.blob.name);
   }
-  if (small.length >= WORTH_MERGING) small.forEach((blob) => retired.add(blob));
-  const isHomeless = (id: string): boolean => !homes.has(id) || retired.has(homes.get(id)!);
-  const packs = [...index.packs.values().filter(({ name, fault }) => fault !== "unknown" && isHomeless(name))]
-    .map(({ name }) => name);
+  if (small.length >= WORTH_MERGING) small.forEach((name) => retired.add(name));
+  const isHomeless = (id: string): boolean => {
+    const home = homes.get(id);
+    return home === undefined || retired.has(home);
+  };
+  const packs = scratch.list<PackName>();
+  for (const { name, fault } of index.packs.values()) if (fault !== "unknown" && isHomeless(name)) packs.add(name);
   const loose = [...snapshots].filter(([id]) => isHomeless(id));
   function* records(): Generator<IndexRecord> {
     for (const [id, blob] of loose) {
       const bytes = cachedSnapshot(repository, id, blob);
       if (bytes) yield { kind: "snapshot", id, bytes };
     }
-    yield* tableRecords(repository, packs);
   }
-  if (packs.length > 0 || loose.length >= WORTH_MERGING) await writeIndexBlobs(repository, records());
-  index.cache.markIndexed(packs);
-  await deleteAll(store, retired.values().map(({ name }) => name));
+  if (!packs.isEmpty || loose.length >= WORTH_MERGING) await indexTables(repository, packs, records());
+  await deleteAll(store, retired);
   return retired.size;
 }

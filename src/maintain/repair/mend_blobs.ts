@@ -6,7 +6,7 @@ import { tableBlob } from "../../format/pack.ts";
 import { encodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
 import { outlineTable } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
-import { blobName, listFolder, originalName, spareName, twinOf } from "../../repository/layout.ts";
+import { blobName, forEachBlob, originalName, spareName, twinOf } from "../../repository/layout.ts";
 import type { View } from "../../repository/repository.ts";
 import { saveIndex } from "../../repository/save_index.ts";
 import { deleteIfAllowed, isDamage, readIfPresent } from "../../repository/sealed_blobs.ts";
@@ -42,7 +42,7 @@ export interface Mend {
 }
 
 function unknownPacks({ index }: View): Pack[] {
-  return [...index.packs.values()].filter(({ fault }) => fault === "unknown");
+  return [...index.packs.values().filter(({ fault }) => fault === "unknown")];
 }
 
 /** Takes from this machine's cache the tables that the store cannot give. */
@@ -104,7 +104,9 @@ export async function mendTables(
   if (lacksIndex) mends.push({ action: "index-written", blob: "index/" });
   // First, so that no table is only in this process while its corrupt `toc/` blob is being replaced.
   if (!dryRun) await saveIndex(repository);
-  const tables = await listFolder(store, "toc");
+  using scratch = repository.local.newScratch();
+  const tables = scratch.set();
+  await forEachBlob(store, "toc", (id) => tables.add(id));
   const corrupt = new Set<PackName>(
     found.problems.filter(({ kind }) => kind === "damaged-table").map(blobIdOf),
   );

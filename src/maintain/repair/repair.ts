@@ -60,9 +60,9 @@ async function examineFaultyPacks(
   const { store, index } = repository;
   const mends: Mend[] = [];
   await health.update();
-  const faulty = [...index.packs.values()].filter((pack) =>
+  const faulty = index.packs.values().filter((pack) =>
     !health.isSound(pack) && pack.fault !== "unknown" && !isOffline(pack)
-  );
+  ).toArray();
   const unread = faulty.filter((pack) => !health.wasRead(pack));
   if (unread.length > 0) {
     // Without all of them repair cannot tell what is lost, so a refused price ends it here.

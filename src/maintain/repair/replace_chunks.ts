@@ -47,9 +47,13 @@ type Replace = (
 
 /** Returns a damaged data pack or, if those are gone, the latest one: a run may have overridden the defaults. */
 function modelPack({ index }: View, { culprits }: FoundDamage): Pack | undefined {
-  const packs = [...index.packs.values()].filter(({ kind }) => kind === "data")
-    .sort((a, b) => a.blob.created - b.blob.created);
-  return packs.findLast(({ name }) => culprits.has(name)) ?? packs.at(-1);
+  const compare = (a: Pack, b: Pack): number =>
+    Number(culprits.has(a.name)) - Number(culprits.has(b.name)) || a.blob.created - b.blob.created;
+  let model: Pack | undefined;
+  for (const pack of index.packs.values()) {
+    if (pack.kind === "data" && (!model || compare(pack, model) >= 0)) model = pack;
+  }
+  return model;
 }
 
 /** Stores damaged chunks again, from one place at a time. Each step resolves once what it found is durable. */
@@ -85,12 +89,12 @@ class Replacer {
   /** Gives each damaged pack a successor with all that it can still give, healed where its parity can. */
   async fromDamagedPacks(which: (pack: Pack) => boolean): Promise<void> {
     const { retrieval, health, dryRun } = this.options;
-    const needs = [...this.repository.index.packs.values()].flatMap((pack) => {
+    const needs = this.repository.index.packs.values().flatMap((pack) => {
       const frames = pack.kind === "data" && !health.isSound(pack) && which(pack)
         ? this.#framesToTry(pack)
         : [];
       return frames.length > 0 ? [needOf(pack, frames)] : [];
-    });
+    }).toArray();
     const plan = await retrieval.plan(needs);
     if (dryRun && !plan.quote.plain) return;
     await retrieval.readEach(needs, async (source) => {

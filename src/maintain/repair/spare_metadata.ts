@@ -18,7 +18,6 @@ interface FoundChunk {
 /** Reads listings and chunk lists from the store, else from this machine's cache, else from the source. */
 export class SpareMetadata implements MetadataSource {
   readonly #spares: Database;
-  readonly #packNames = new Map<View, Map<number, PackName>>();
   readonly #openedPacks = new Set<PackName>();
   #rebuilding?: Promise<void>;
 
@@ -62,15 +61,9 @@ export class SpareMetadata implements MetadataSource {
   /** Keeps all of each cached pack that holds the chunk. Either cache may have the table of a pack that is gone. */
   async #keepFromCache(id: ChunkId): Promise<void> {
     const { keys, metaPacks } = this.cached;
-    for (const repository of [this.cached, this.fresh]) {
-      const { index } = repository;
-      const names = this.#packNames.getOrInsertComputed(
-        repository,
-        () => new Map(Array.from(index.cache.packs(), ({ number, name }) => [number, name])),
-      );
-      for (const { pack } of index.cache.packsHolding(id)) {
-        const name = names.get(pack);
-        const table = name && !this.#openedPacks.has(name) && index.table(name);
+    for (const { index } of [this.cached, this.fresh]) {
+      for (const { pack: name } of index.cache.copies(id)) {
+        const table = !this.#openedPacks.has(name) && index.table(name);
         if (!table || table.kind !== "meta") continue;
         this.#openedPacks.add(name);
         for (const frame of table.frames) {

@@ -1,7 +1,9 @@
 // Which chunks are where. The store's listing alone says which packs exist. What each pack holds comes from its table
 // of contents, which table_loader.ts fetches and table_cache.ts keeps in SQLite. So a stale cache only costs time.
-import { hash } from "node:crypto";
 import { release } from "../../base/buffers.ts";
+import { pauser } from "../../base/concurrency.ts";
+import type { Scratch } from "../../base/scratch.ts";
+import { byName, inBatches, pairByName, SortedList } from "../../base/sorting.ts";
 import { MINUTE } from "../../base/time.ts";
 import type { ChunkPlace } from "../../format/bundle.ts";
 import type { FramePlace } from "../../format/frame.ts";
@@ -13,45 +15,32 @@ import {
   type TableOfContents,
   type TableOutline,
 } from "../../format/table_of_contents.ts";
-import { type BlobInfo, isArchived, type Store } from "../../store/store.ts";
-import { listFolder, parseBlobName, spareName } from "../layout.ts";
+import type { BlobInfo, Store } from "../../store/store.ts";
+import { forEachBlob, listFolder, spareName } from "../layout.ts";
 import type { SealedBlobs } from "../sealed_blobs.ts";
+import { isOffline, isSpare, type Pack, type PackFault, PackList, PackListing } from "./pack_list.ts";
 import type { CachedPack, TableCache } from "./table_cache.ts";
 import type { TableLoader } from "./table_loader.ts";
 
+export { isOffline, isSpare, type Pack };
+
 /** A slow reload stands this many times as long as it took, so that reloads never make up most of a job. */
 const RELOAD_STANDS_FACTOR = 20;
-
-/** Why a listed pack does not count for deduplication, the gravest reason first. */
-export type PackFault = "unknown" | "wrong-size" | "only-spare" | "damaged" | "noticed";
-
-export interface Pack {
-  name: PackName;
-  kind: PackKind;
-  /** For a meta pack that is gone, its spare. */
-  blob: BlobInfo;
-  /** The copy of a meta pack that readers fall back on. It never counts as a good copy. */
-  spare?: BlobInfo;
-  /** Its number in the local cache. Absent if no table of contents was found. */
-  number?: number;
-  /** Absent for a good pack. */
-  fault?: PackFault;
-}
+const PACKS_PER_STEP = 1000;
 
 export interface ChunkCopy extends ChunkPlace {
   pack: Pack;
   frame: FramePlace;
 }
 
-/** Returns whether the pack is read through retrieval. That holds too while it is online for some days only. */
-export function isOffline(pack: Pack): boolean {
-  return isArchived(pack.blob);
-}
-
-function isSameBlob(a: BlobInfo, b: BlobInfo): boolean {
-  return a.name === b.name && a.size === b.size && a.created === b.created && a.tier === b.tier &&
-    a.tierChanged === b.tierChanged && a.rehydrating === b.rehydrating && a.access === b.access &&
-    a.onlineUntil === b.onlineUntil;
+/** Makes one pack of a blob and its spare. `blobs` are sorted by name, and a spare comes before its pack. */
+function* withSpares(blobs: Iterable<Pack>): Generator<Pack> {
+  let last: Pack | undefined;
+  for (const pack of blobs) {
+    if (last && last.name !== pack.name) yield last;
+    last = last?.name === pack.name ? { ...pack, spare: last.spare } : pack;
+  }
+  if (last) yield last;
 }
 
 function preference({ pack }: ChunkCopy): number {
@@ -60,11 +49,8 @@ function preference({ pack }: ChunkCopy): number {
 
 /** Which chunks are where: this process's listing of the store, joined to the cached tables of contents. */
 export class ChunkIndex {
-  /** The packs that the store listed at the last refresh, and those written since. */
-  packs = new Map<PackName, Pack>();
+  readonly packs: PackList;
   notices: PruneNotice[] = [];
-  /** With holes. */
-  #byNumber: Pack[] = [];
   #refreshing: Promise<void> = Promise.resolve();
   #reload?: { done: Promise<void>; standsUntil: number };
   #losses = 0;
@@ -75,7 +61,10 @@ export class ChunkIndex {
     readonly cache: TableCache,
     readonly loader: TableLoader,
     private readonly metaPacks: { remove(pack: PackName): void },
-  ) {}
+    private readonly newScratch: () => Scratch,
+  ) {
+    this.packs = new PackList(new PackListing(newScratch()));
+  }
 
   /** Rises whenever a refresh finds that a good pack is no longer good. */
   get losses(): number {
@@ -114,23 +103,23 @@ export class ChunkIndex {
   }
 
   hasGoodCopy(id: ChunkId): boolean {
-    return this.cache.packsHolding(id).some(({ pack }) => this.#isGood(pack));
+    return this.cache.copies(id).some(({ pack }) => this.#isGood(pack));
   }
 
   /** `hasGoodCopy` for each, in a third of the time. */
   haveGoodCopies(ids: readonly ChunkId[]): boolean[] {
     const good = ids.map(() => false);
     if (ids.length === 0) return good;
-    for (const [at, pack] of this.cache.packsHoldingEach(ids)) good[at] ||= this.#isGood(pack);
+    for (const [at, { pack }] of this.cache.copiesOfEach(ids)) good[at] ||= this.#isGood(pack);
     return good;
   }
 
   /** Every copy in a listed pack, the most promising first: sound before damaged, online before offline. */
   copies(id: ChunkId, kind?: PackKind): ChunkCopy[] {
     const copies: ChunkCopy[] = [];
-    for (const { pack: number, frame, offset, length } of this.cache.copies(id, kind)) {
-      const pack = this.#byNumber[number];
-      if (pack) copies.push({ id, pack, frame, offset, length });
+    for (const { pack: name, frame, offset, length } of this.cache.copies(id, kind)) {
+      const pack = this.packs.get(name);
+      if (pack && pack.fault !== "unknown") copies.push({ id, pack, frame, offset, length });
     }
     return copies.sort((a, b) => preference(a) - preference(b));
   }
@@ -151,24 +140,26 @@ export class ChunkIndex {
   /** Takes in a pack that this process has just written. */
   add(table: TableOutline, blob: BlobInfo, spare?: BlobInfo): void {
     const [number] = this.cache.add([table], false);
-    const pack = { name: table.pack, kind: table.kind, blob, spare, number };
-    this.packs.set(pack.name, pack);
-    this.#byNumber[number] = pack;
+    this.packs.add({ name: table.pack, kind: table.kind, blob, spare, number });
   }
 
-  /** Drops what the cache still has of packs that were not in the last listing, and that it knew to be gone. */
-  forgetGone(): void {
-    const gone = [
-      ...this.cache.packs().filter(({ name, goneSince }) => goneSince !== null && !this.packs.has(name)),
-    ];
-    for (const name of this.cache.trackAbsence(gone, [], 0)) this.metaPacks.remove(name);
+  /**
+   * Drops what the cache still has of packs that were not in the last listing, and that it knew to be gone.
+   * With `names`, it drops only those.
+   */
+  forgetGone(names?: Iterable<PackName>): void {
+    const chosen = names && new Set(names);
+    const gone = this.cache.packs().filter(({ name, goneSince }) =>
+      goneSince !== null && (chosen?.has(name) ?? true) && !this.packs.has(name)
+    );
+    for (const some of inBatches(gone, PACKS_PER_STEP)) {
+      for (const name of this.cache.trackAbsence(some, [], 0)) this.metaPacks.remove(name);
+    }
   }
 
   /** Stands for the set of good packs, so that a later run can tell cheaply that none has gone. */
   stamp(upTo = Infinity): string {
-    const good: number[] = [];
-    this.#byNumber.forEach((pack, number) => number <= upTo && !pack.fault && good.push(number));
-    return `${good.at(-1) ?? 0} ${hash("sha256", Uint32Array.from(good), "hex")}`;
+    return this.packs.digest(upTo);
   }
 
   /** Whether all the packs that were good at that stamp still are. */
@@ -176,83 +167,87 @@ export class ChunkIndex {
     return this.stamp(parseInt(stamp)) === stamp;
   }
 
-  #isGood(number: number): boolean {
-    const pack = this.#byNumber[number];
+  #isGood(name: PackName): boolean {
+    const pack = this.packs.get(name);
     return pack !== undefined && pack.fault === undefined;
   }
 
   async #look(distrustCache: boolean): Promise<void> {
     const notices = await readNotices(this.store, this.blobs);
-    const packs = new Map<PackName, Pack>();
+    using scratch = this.newScratch();
+    const listed = new SortedList<Pack>(scratch, (a, b) => byName(a, b) || Number(!a.spare) - Number(!b.spare));
     const [, , damaged] = await Promise.all([
-      this.#listPacks("data", packs),
-      this.#listMetaPacks(packs),
+      this.#listPacks("data", listed),
+      this.#listMetaPacks(listed),
       listFolder(this.store, "damaged"),
     ]);
-    if (distrustCache) this.loader.forgetSeen();
-    else this.#joinCache(packs);
-    const unknown = new Map<PackName, BlobInfo>();
-    for (const { name, blob, number } of packs.values()) if (number === undefined) unknown.set(name, blob);
-    if (unknown.size > 0) {
-      await this.loader.load(unknown);
-      this.#joinCache(packs);
-    }
-    const mark = (fault: PackFault) => (name: string): void => {
-      const pack = packs.get(name as PackName);
-      if (pack) pack.fault ??= fault;
+    const noticed = new Set(notices.flatMap(({ packs }) => packs ?? []));
+    const faultOf = (pack: Pack, cached?: CachedPack): PackFault | undefined => {
+      if (!cached) return "unknown";
+      if (cached.size !== pack.blob.size) return "wrong-size";
+      if (isSpare(pack)) return "only-spare";
+      return damaged.has(pack.name) ? "damaged" : noticed.has(pack.name) ? "noticed" : undefined;
     };
-    for (const { name, blob, spare } of packs.values()) if (blob === spare) mark("only-spare")(name);
-    damaged.keys().forEach(mark("damaged"));
-    for (const notice of notices) notice.packs?.forEach(mark("noticed"));
-    this.#adopt(packs, notices);
+    let listing = distrustCache ? undefined : await this.#joinCache(listed, faultOf, "stop");
+    if (!listing) {
+      if (distrustCache) await this.loader.reload(withSpares(listed), scratch);
+      else await this.loader.load(this.#notCached(listed));
+      listing = (await this.#joinCache(listed, faultOf, "go on"))!;
+    }
+    if (this.packs.replace(listing)) this.#losses++;
+    this.notices = notices;
   }
 
   /** Spares first: each is written after its pack, so one with no pack in a later listing has outlived it. */
-  async #listMetaPacks(packs: Map<PackName, Pack>): Promise<void> {
-    const spares = await listFolder(this.store, spareName("meta")) as Map<PackName, BlobInfo>;
-    await this.#listPacks("meta", packs);
-    for (const [name, spare] of spares) {
-      packs.getOrInsert(name, { name, kind: "meta", blob: spare, number: undefined, fault: "unknown" })
-        .spare = spare;
+  async #listMetaPacks(listed: SortedList<Pack>): Promise<void> {
+    await forEachBlob(
+      this.store,
+      spareName("meta"),
+      (id, spare) => listed.add({ name: id as PackName, kind: "meta", blob: spare, spare }),
+    );
+    await this.#listPacks("meta", listed);
+  }
+
+  #listPacks(kind: PackKind, listed: SortedList<Pack>): Promise<void> {
+    return forEachBlob(this.store, kind, (id, blob) => listed.add({ name: id as PackName, kind, blob }));
+  }
+
+  *#notCached(listed: Iterable<Pack>): Generator<Pack> {
+    for (const [pack, cached] of pairByName(withSpares(listed), this.cache.packs())) {
+      if (pack && !cached) yield pack;
     }
   }
 
-  /** Shares what has not changed with the last listing, as two whole ones of 160,000 packs take 100 MB. */
-  async #listPacks(kind: PackKind, packs: Map<PackName, Pack>): Promise<void> {
-    for await (const page of this.store.list(`${kind}/`)) {
-      for (const listed of page) {
-        const id = parseBlobName(listed.name)?.id as PackName | undefined;
-        if (!id) continue;
-        const old = this.packs.get(id);
-        const { name, blob } = old && isSameBlob(old.blob, listed) ? old : { name: id, blob: listed };
-        packs.set(name, { name, kind, blob, number: undefined, fault: "unknown" });
-      }
-    }
-  }
-
-  #joinCache(packs: Map<PackName, Pack>): void {
+  /** Returns undefined if it stops at a pack whose table the cache lacks. */
+  async #joinCache(
+    listed: Iterable<Pack>,
+    faultOf: (pack: Pack, cached?: CachedPack) => PackFault | undefined,
+    atUnknown: "stop" | "go on",
+  ): Promise<PackListing | undefined> {
+    using unlessReturned = new DisposableStack();
+    const listing = unlessReturned.use(new PackListing(this.newScratch()));
     const gone: CachedPack[] = [];
     const returned: CachedPack[] = [];
-    for (const cached of this.cache.packs()) {
-      const pack = packs.get(cached.name);
-      if (!pack) gone.push(cached);
+    const trackAbsence = (): void => {
+      for (const name of this.cache.trackAbsence(gone.splice(0), returned.splice(0))) this.metaPacks.remove(name);
+    };
+    const pause = pauser();
+    let count = 0;
+    for (const [pack, cached] of pairByName(withSpares(listed), this.cache.packs())) {
+      if (!cached && atUnknown === "stop") return undefined;
+      if (!pack) gone.push(cached!);
       else {
-        pack.number = cached.number;
-        pack.fault = cached.size === pack.blob.size ? undefined : "wrong-size";
-        if (cached.goneSince !== null) returned.push(cached);
+        const { name, kind, blob, spare } = pack;
+        listing.add({ name, kind, blob, spare, number: cached?.number, fault: faultOf(pack, cached) });
+        if (cached && cached.goneSince !== null) returned.push(cached);
       }
+      if (++count % PACKS_PER_STEP > 0) continue;
+      trackAbsence();
+      await pause();
     }
-    for (const name of this.cache.trackAbsence(gone, returned)) this.metaPacks.remove(name);
-  }
-
-  #adopt(packs: Map<PackName, Pack>, notices: PruneNotice[]): void {
-    const isLost = (old: Pack): boolean =>
-      !old.fault && (packs.get(old.name) ?? { fault: true }).fault !== undefined;
-    if (this.packs.values().some(isLost)) this.#losses++;
-    this.packs = packs;
-    this.notices = notices;
-    this.#byNumber = [];
-    for (const pack of packs.values()) if (pack.number !== undefined) this.#byNumber[pack.number] = pack;
+    trackAbsence();
+    unlessReturned.move();
+    return listing;
   }
 }
 

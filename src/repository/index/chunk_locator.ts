@@ -6,11 +6,17 @@ import type { ChunkCopy, ChunkIndex, Pack } from "./chunk_index.ts";
 
 const OPEN_TABLES = 2;
 const FIRST_LOOK_UPS = 64;
+const MOST_COUNTDOWNS = 10_000;
 /** Reading a table costs as much as looking up about one in ten of its chunks. */
 const CHUNKS_PER_LOOK_UP = 10;
 
 /** A small integer makes a much quicker key than a whole id. */
 const KEY_DIGITS = 7;
+
+/** Returns whether no other pack could offer a better copy. */
+function isBest({ fault, blob }: Pack): boolean {
+  return !fault && (blob.tier ?? "hot") === "hot";
+}
 
 /** One pack's table in memory. Of the rare chunks that share a key it finds only one. */
 class OpenTable {
@@ -62,12 +68,12 @@ export class ChunkLocator {
   locate(id: ChunkId): ChunkCopy | undefined {
     for (const table of this.#tables) {
       const copy = table.find(id);
-      // A refresh makes each pack anew, and may have found this one gone.
-      if (copy && table.pack === this.index.packs.get(table.pack.name)) return copy;
+      // A refresh may have found the pack gone, or changed.
+      const pack = copy && this.index.packs.get(copy.pack.name);
+      if (pack && isBest(pack)) return { ...copy, pack };
     }
     const copy = this.copiesOf(id).at(0);
-    // Only where no other pack could offer a better copy.
-    if (copy && !copy.pack.fault && (copy.pack.blob.tier ?? "hot") === "hot") this.#count(copy);
+    if (copy && isBest(copy.pack)) this.#count(copy);
     return copy;
   }
 
@@ -75,6 +81,7 @@ export class ChunkLocator {
     // The table of a pack of large chunks is short, and pays after a few look-ups.
     const likelyChunks = pack.blob.size / frame.length * frame.plainLength / length;
     const first = Math.min(FIRST_LOOK_UPS, 1 + likelyChunks / CHUNKS_PER_LOOK_UP);
+    if (this.#countdowns.size > MOST_COUNTDOWNS) this.#countdowns.clear();
     const left = (this.#countdowns.get(pack.name) ?? first) - 1;
     this.#countdowns.set(pack.name, left);
     if (left > 0) return;

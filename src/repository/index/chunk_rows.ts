@@ -22,7 +22,7 @@ export type RowBatch = [records: Bytes, values: string];
 export class ChunkRows implements Disposable {
   /** How many have been added since the last `take`. */
   size = 0;
-  /** SQL for the rows of a `RowBatch`, with the columns `id`, `value` and `extra`. */
+  /** SQL for the rows of a `RowBatch`, with the columns `id` and `value`. */
   readonly source: string;
   readonly #width: number;
   readonly #id = new Uint8Array(CHUNK_ID_BYTES);
@@ -31,11 +31,10 @@ export class ChunkRows implements Disposable {
   #used = 0;
   #spilled?: Database;
 
-  /** Many rows wait in a scratch of `database`. `extraBytes` is a multiple of 4. */
-  constructor(private readonly database: Database, extraBytes = 0) {
-    const width = this.#width = CHUNK_ID_BYTES + VALUE_BYTES + extraBytes;
-    this.source = `(SELECT substr(?1, key * ${width} + 1, ${CHUNK_ID_BYTES}) AS id, value,
-      substr(?1, key * ${width} + ${width - extraBytes + 1}, ${extraBytes}) AS extra FROM json_each(?2))`;
+  /** Many rows wait in a scratch of `database`. A row keeps the first `idBytes` of its id, a multiple of 4. */
+  constructor(private readonly database: Database, private readonly idBytes = CHUNK_ID_BYTES) {
+    const width = this.#width = idBytes + VALUE_BYTES;
+    this.source = `(SELECT substr(?1, key * ${width} + 1, ${idBytes}) AS id, value FROM json_each(?2))`;
   }
 
   /** `value` is an integer. */
@@ -45,13 +44,12 @@ export class ChunkRows implements Disposable {
   }
 
   /** As `add`, for an id that lies in `bytes`. */
-  addFrom(bytes: Uint8Array, idStart: number, value: number, extra?: Uint8Array): void {
+  addFrom(bytes: Uint8Array, idStart: number, value: number): void {
     if (this.#used + this.#width > BUFFER_BYTES) this.#spill();
     const at = this.#claim(this.#width);
     const records = this.#records;
-    for (let byte = 0; byte < CHUNK_ID_BYTES; byte++) records[at + byte] = bytes[idStart + byte];
-    this.#view.setFloat64(at + CHUNK_ID_BYTES, value);
-    if (extra) records.set(extra, at + CHUNK_ID_BYTES + VALUE_BYTES);
+    for (let byte = 0; byte < this.idBytes; byte++) records[at + byte] = bytes[idStart + byte];
+    this.#view.setFloat64(at + this.idBytes, value);
     this.size++;
   }
 
@@ -96,7 +94,7 @@ export class ChunkRows implements Disposable {
     const records = this.#takeSorted();
     const view = viewOf(records);
     const values: number[] = [];
-    for (let at = CHUNK_ID_BYTES; at < records.length; at += this.#width) values.push(view.getFloat64(at));
+    for (let at = this.idBytes; at < records.length; at += this.#width) values.push(view.getFloat64(at));
     yield [records, JSON.stringify(values)];
     release(records);
   }

@@ -1,57 +1,28 @@
 import { crc32 } from "node:zlib";
-import { type Bytes, release, viewOf } from "../../base/buffers.ts";
+import { type Bytes, MiB, release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
-import type { Database } from "../../base/sqlite.ts";
-import { CODECS, type FramePlace } from "../../format/frame.ts";
-import { chunksOf, placeChunks } from "../../format/bundle.ts";
+import { corruptionError, type Database } from "../../base/sqlite.ts";
+import { type FrameChunks, placeChunks } from "../../format/bundle.ts";
 import type { ChunkId, PackKind, PackName } from "../../format/ids.ts";
 import { outlineTable, type TableOutline } from "../../format/table_of_contents.ts";
 import { ChunkRows, type RowBatch } from "./chunk_rows.ts";
+import {
+  type CachedCopy,
+  isIntact,
+  joinSlices,
+  MOST_SLICES,
+  OpenSlice,
+  sliceTable,
+  type StoredSlice,
+} from "./table_slices.ts";
 
 /** How long rows outlive their pack: until then `repair` can still tell what a lost pack held. */
 const KEEP_GONE_MS = 30 * 24 * 3600 * 1000;
 const PACKS_PER_QUERY = 1000;
 
-/** Where a chunk lies in its pack is one value of this size. */
-const PLACE_BYTES = 28;
-
-export interface CachedCopy {
-  pack: number;
-  frame: FramePlace;
-  offset: number;
-  length: number;
-}
-
-/** Adds a row for each chunk, with its place. `number` stands for the pack. */
-function addRows(rows: ChunkRows, { frames, runKeys }: TableOutline, number: number): void {
-  const place = new Uint8Array(PLACE_BYTES);
-  const view = viewOf(place);
-  for (const frame of frames) {
-    view.setFloat64(8, frame.offset, true);
-    view.setUint32(16, frame.length, true);
-    view.setUint32(20, frame.plainLength, true);
-    view.setUint16(24, CODECS.indexOf(frame.codec), true);
-    view.setUint16(26, runKeys.indexOf(frame.runKey!), true);
-    placeChunks(frame, (idStart, offset, length) => {
-      view.setUint32(0, offset, true);
-      view.setUint32(4, length, true);
-      rows.addFrom(frame.refs, idStart, number, place);
-    });
-  }
-}
-
-/** `runKeys` are those of the pack, end to end. */
-function readPlace(place: DataView, pack: number, runKeys: string): CachedCopy {
-  const keyStart = place.getUint16(26, true) * 64;
-  const frame = {
-    offset: place.getFloat64(8, true),
-    length: place.getUint32(16, true),
-    plainLength: place.getUint32(20, true),
-    codec: CODECS[place.getUint16(24, true)],
-    runKey: runKeys.slice(keyStart, keyStart + 64) || undefined,
-  };
-  return { pack, frame, offset: place.getUint32(0, true), length: place.getUint32(4, true) };
-}
+/** A row in `chunks` has this much of an id. Among 100 million chunks, one look-up in 40 reads a slice in vain. */
+const KEY_BYTES = 4;
+const OPEN_SLICE_BYTES = 8 * MiB;
 
 export interface CachedPack {
   /** Stands for the pack in this database, and is never used again. */
@@ -68,154 +39,153 @@ export interface BulkLoad extends Disposable {
   finish(): Promise<void>;
 }
 
+type Range = [first: number, last: number];
+
+/** Returns the ids that a pack's slices can have. */
+function slicesOf(pack: number): Range {
+  return [pack * MOST_SLICES, (pack + 1) * MOST_SLICES - 1];
+}
+
+function keyOf(id: ChunkId): string {
+  return id.slice(0, 2 * KEY_BYTES);
+}
+
+/** It covers the name, so that one pack's table cannot pass for another's. */
+function checksumOf(pack: PackName, table: Bytes): number {
+  return crc32(table, crc32(pack));
+}
+
+function addRows(rows: ChunkRows, frames: readonly FrameChunks[], slice: number): void {
+  for (const frame of frames) placeChunks(frame, (idStart) => rows.addFrom(frame.refs, idStart, slice));
+}
+
 /**
- * Tables of contents in SQLite. A row says what a pack holds, which never changes, and nothing about
- * whether the pack exists; so a stale row is harmless, and processes can share them.
+ * Tables of contents in SQLite. A table says what a pack holds, which never changes, and nothing about
+ * whether the pack exists; so a stale one is harmless, and processes can share them.
+ *
+ * A row in `chunks` only says which slice to look in. The answer comes from the slice, which has a checksum,
+ * the whole id and the pack's name. So a damaged row can hide a chunk, but cannot make one up.
  */
 export class TableCache {
-  /** The data packs whose chunks have no rows yet. */
-  #deferred?: PackName[];
+  /** Set while data chunks get no rows: the first slice that may lack them. */
+  #deferredFrom?: number;
+  /** The least recently used first. */
+  readonly #open = new Map<number, OpenSlice>();
+  #openBytes = 0;
+  #lastUsed?: OpenSlice;
 
   constructor(private readonly database: Database) {}
 
   /** For a cache that no other process will see: data chunks get their rows only once one is looked up. */
   deferDataChunks(): void {
-    this.#deferred ??= [];
+    this.#deferredFrom ??= Infinity;
   }
 
-  /** A page comes as one JSON text, which is several times as fast as its rows. */
+  /** By name. A page comes as one JSON text, which is several times as fast as its rows. */
   *packs(): Generator<CachedPack> {
     const query = `SELECT json_group_array(json_array(number, name, size, goneSince)) AS page
-      FROM (SELECT * FROM packs WHERE number > ? AND complete ORDER BY number LIMIT ${PACKS_PER_QUERY})`;
-    for (let last = 0, count = PACKS_PER_QUERY; count === PACKS_PER_QUERY;) {
+      FROM (SELECT * FROM packs WHERE name > ? AND complete ORDER BY name LIMIT ${PACKS_PER_QUERY})`;
+    for (let last = "", count = PACKS_PER_QUERY; count === PACKS_PER_QUERY;) {
       const page: [number, PackName, number, number | null][] = JSON.parse(
         this.database.get<{ page: string }>(query, last)!.page,
       );
       for (const [number, name, size, goneSince] of page) {
-        yield { number: last = number, name, size, goneSince };
+        // Whoever pairs these with a listing would take all that follow for missing.
+        if (!(name > last)) throw corruptionError("its packs are out of order");
+        yield { number, name: last = name, size, goneSince };
       }
       count = page.length;
     }
   }
 
+  /** The names of the packs that no index blob is known to hold. They may be marked meanwhile. */
+  *unindexed(): Generator<PackName> {
+    // By number, which reads the table once and in order.
+    const query = `SELECT number, name FROM packs WHERE number > ? AND NOT indexed
+      ORDER BY number LIMIT ${PACKS_PER_QUERY}`;
+    for (let last = 0, count = PACKS_PER_QUERY; count === PACKS_PER_QUERY;) {
+      const page = this.database.all<CachedPack>(query, last);
+      yield* page.map(({ name }) => name);
+      [last, count] = [page.at(-1)?.number ?? last, page.length];
+    }
+  }
+
   /** `indexed` says that an `index/` blob holds them. Gives the number of each table's pack. */
   add(tables: readonly TableOutline[], indexed: boolean): number[] {
-    using rows = new ChunkRows(this.database, PLACE_BYTES);
+    using rows = new ChunkRows(this.database, KEY_BYTES);
     return this.database.transaction(() => {
       const numbers = tables.map((table) => this.#insertTable(table, indexed, rows));
       for (const batch of rows.take()) this.#insertChunks(rows, batch);
-      this.#markComplete(numbers);
+      for (const number of numbers) this.#markComplete([number, number]);
       return numbers;
     });
   }
 
   /** Its transactions are short, so other processes go on meanwhile. */
   bulkLoad(): BulkLoad {
-    const rows = new ChunkRows(this.database, PLACE_BYTES);
-    const numbers: number[] = [];
+    const rows = new ChunkRows(this.database, KEY_BYTES);
+    const added: Range[] = [];
     const pause = pauser();
     return {
       add: (tables, indexed) =>
         this.database.transaction(() => {
-          for (const table of tables) numbers.push(this.#insertTable(table, indexed, rows));
+          for (const table of tables) {
+            const number = this.#insertTable(table, indexed, rows);
+            const range = added.at(-1);
+            if (range?.[1] === number - 1) range[1] = number;
+            else added.push([number, number]);
+          }
         }),
       finish: async () => {
         for (const batch of rows.take()) {
           this.#insertChunks(rows, batch);
           await pause();
         }
-        if (numbers.length > 0) this.#markComplete(numbers);
+        if (added.length > 0) this.database.transaction(() => added.forEach((range) => this.#markComplete(range)));
       },
       [Symbol.dispose]: () => rows[Symbol.dispose](),
     };
   }
 
-  #insertTable(table: TableOutline, indexed: boolean, rows: ChunkRows): number {
-    const { number } = this.database.get<{ number: number }>(
-      `INSERT INTO packs (name, size, indexed, complete) VALUES (?, ?, ?, 0)
-       ON CONFLICT (name) DO UPDATE SET size = excluded.size, indexed = indexed OR excluded.indexed RETURNING number`,
-      table.pack,
-      table.size,
-      Number(indexed),
-    )!;
-    this.database.run(
-      "INSERT OR REPLACE INTO tables VALUES (?, ?, ?, ?)",
-      number,
-      table.runKeys.join(""),
-      crc32(table.bytes),
-      table.bytes,
-    );
-    if (this.#deferred && table.kind === "data") this.#deferred.push(table.pack);
-    else addRows(rows, table, number);
-    return number;
-  }
-
-  #catchUp(): void {
-    if (!this.#deferred?.length) return;
-    using rows = new ChunkRows(this.database, PLACE_BYTES);
-    for (const name of this.#deferred) {
-      const { number, bytes } = this.database.get<{ number: number; bytes: Bytes }>(
-        "SELECT number, bytes FROM packs JOIN tables ON pack = number WHERE name = ?",
-        name,
-      )!;
-      addRows(rows, outlineTable(bytes), number);
-      release(bytes);
-    }
-    for (const batch of rows.take()) this.#insertChunks(rows, batch);
-    this.#deferred = [];
-  }
-
-  #insertChunks({ source }: ChunkRows, batch: RowBatch): void {
-    this.database.run(`INSERT OR REPLACE INTO chunks SELECT id, value, extra FROM ${source}`, ...batch);
-  }
-
-  #markComplete(numbers: readonly number[]): void {
-    this.database.run(
-      "UPDATE packs SET complete = 1 WHERE number IN (SELECT value FROM json_each(?))",
-      JSON.stringify(numbers),
-    );
-  }
-
   /** The encoded table of a pack, unless it is missing or has gone bad on this disk. */
   encoded(pack: PackName): Bytes | undefined {
-    const row = this.database.get<{ checksum: number; bytes: Bytes }>(
-      "SELECT checksum, bytes FROM tables WHERE pack = (SELECT number FROM packs WHERE name = ? AND complete)",
+    const slices = this.database.all<StoredSlice & { whole: number }>(
+      `SELECT start, slices.checksum, bytes, packs.checksum AS whole FROM packs CROSS JOIN slices
+       ON id BETWEEN number * ${MOST_SLICES} AND (number + 1) * ${MOST_SLICES} - 1
+       WHERE name = ? AND complete ORDER BY id`,
       pack,
     );
-    return row?.bytes instanceof Uint8Array && crc32(row.bytes) === row.checksum ? row.bytes : undefined;
+    if (slices.length === 0 || !slices.every(isIntact)) return undefined;
+    const table = joinSlices(slices.map(({ bytes }) => bytes));
+    for (const { bytes } of slices) if (bytes !== table) release(bytes);
+    return checksumOf(pack, table) === slices[0].whole ? table : undefined;
   }
 
-  packsHolding(id: ChunkId): { pack: number }[] {
-    this.#catchUp();
-    return this.database.all("SELECT pack FROM chunks WHERE id = unhex(?)", id);
+  /** Each copy in a cached table, whether or not its pack still exists. */
+  copies(id: ChunkId, kind?: PackKind): CachedCopy[] {
+    if (kind !== "meta") this.#catchUp();
+    return this.database.all<{ slice: number }>("SELECT slice FROM chunks WHERE key = unhex(?)", keyOf(id))
+      .flatMap(({ slice }) => this.#openSlice(slice)?.find(id) ?? []);
   }
 
   /** The same for many chunks in one query. `at` is a chunk's place in `ids`. */
-  packsHoldingEach(ids: readonly ChunkId[]): [at: number, pack: number][] {
+  *copiesOfEach(ids: readonly ChunkId[]): Generator<[at: number, copy: CachedCopy]> {
     this.#catchUp();
-    return JSON.parse(
+    const found: [at: number, slice: number][] = JSON.parse(
       this.database.get<{ found: string }>(
-        `SELECT json_group_array(json_array(key, pack)) AS found
-         FROM json_each(?) AS wanted CROSS JOIN chunks ON chunks.id = unhex(wanted.value)`,
-        JSON.stringify(ids),
+        `SELECT json_group_array(json_array(wanted.key, slice + 0)) AS found
+         FROM json_each(?) AS wanted CROSS JOIN chunks ON chunks.key = unhex(wanted.value)`,
+        JSON.stringify(ids.map(keyOf)),
       )!.found,
     );
-  }
-
-  copies(id: ChunkId, kind?: PackKind): CachedCopy[] {
-    if (kind !== "meta") this.#catchUp();
-    return this.database.all<{ pack: number; place: Bytes; runKeys: string }>(
-      `SELECT pack, place, runKeys FROM chunks JOIN tables USING (pack)
-       WHERE id = unhex(?) AND typeof(place) = 'blob' AND length(place) = ${PLACE_BYTES}`,
-      id,
-    ).map(({ pack, place, runKeys }) => readPlace(viewOf(place), pack, String(runKeys)));
-  }
-
-  unindexed(): PackName[] {
-    return this.database.all<CachedPack>("SELECT name FROM packs WHERE NOT indexed").map((pack) => pack.name);
+    for (const [at, slice] of found) {
+      const copy = this.#openSlice(slice)?.find(ids[at]);
+      if (copy) yield [at, copy];
+    }
   }
 
   markIndexed(packs: readonly PackName[]): void {
+    if (packs.length === 0) return;
     this.database.run(
       "UPDATE packs SET indexed = 1 WHERE name IN (SELECT value FROM json_each(?))",
       JSON.stringify(packs),
@@ -241,12 +211,82 @@ export class TableCache {
     return expired.map((pack) => pack.name);
   }
 
+  #insertTable(table: TableOutline, indexed: boolean, rows: ChunkRows): number {
+    const { number } = this.database.get<{ number: number }>(
+      `INSERT INTO packs (name, size, checksum, indexed, complete) VALUES (?, ?, ?, ?, 0) ON CONFLICT (name)
+       DO UPDATE SET size = excluded.size, checksum = excluded.checksum, indexed = indexed OR excluded.indexed
+       RETURNING number`,
+      ...[table.pack, table.size, checksumOf(table.pack, table.bytes), Number(indexed)],
+    )!;
+    let [id] = slicesOf(number);
+    this.#deleteSlices(number);
+    const isDeferred = this.#deferredFrom !== undefined && table.kind === "data";
+    if (isDeferred) this.#deferredFrom = Math.min(this.#deferredFrom!, id);
+    for (const [{ start, checksum, bytes }, frames] of sliceTable(table)) {
+      this.database.run("INSERT INTO slices VALUES (?, ?, ?, ?)", id, start, checksum, bytes);
+      if (!isDeferred) addRows(rows, frames, id);
+      this.#close(id++);
+    }
+    return number;
+  }
+
+  #catchUp(): void {
+    if ((this.#deferredFrom ?? Infinity) === Infinity) return;
+    using rows = new ChunkRows(this.database, KEY_BYTES);
+    const query = "SELECT * FROM slices WHERE id >= ?";
+    for (const slice of this.database.iterate<StoredSlice & { id: number }>(query, this.#deferredFrom!)) {
+      if (!isIntact(slice)) continue;
+      const { kind, frames } = outlineTable(slice.bytes);
+      if (kind === "data") addRows(rows, frames, slice.id);
+      release(slice.bytes);
+    }
+    for (const batch of rows.take()) this.#insertChunks(rows, batch);
+    this.#deferredFrom = Infinity;
+  }
+
+  #insertChunks({ source }: ChunkRows, batch: RowBatch): void {
+    this.database.run(`INSERT OR IGNORE INTO chunks SELECT id, value FROM ${source}`, ...batch);
+  }
+
+  #markComplete(numbers: Range): void {
+    this.database.run("UPDATE packs SET complete = 1 WHERE number BETWEEN ? AND ?", ...numbers);
+  }
+
+  /** Undefined for a slice that is missing or has gone bad. */
+  #openSlice(id: number): OpenSlice | undefined {
+    let slice = this.#open.get(id);
+    if (slice && slice === this.#lastUsed) return slice;
+    if (slice) this.#open.delete(id);
+    else {
+      const stored = this.database.get<StoredSlice>("SELECT * FROM slices WHERE id = ?", id);
+      if (!stored || !isIntact(stored)) return undefined;
+      slice = new OpenSlice(stored);
+      this.#openBytes += slice.weight;
+      for (const oldest of this.#open.keys()) {
+        if (this.#openBytes <= OPEN_SLICE_BYTES) break;
+        this.#close(oldest);
+      }
+    }
+    this.#open.set(id, slice);
+    return this.#lastUsed = slice;
+  }
+
+  #close(id: number): void {
+    this.#openBytes -= this.#open.get(id)?.weight ?? 0;
+    this.#open.delete(id);
+  }
+
+  #deleteSlices(pack: number): void {
+    this.database.run("DELETE FROM slices WHERE id BETWEEN ? AND ?", ...slicesOf(pack));
+  }
+
   #forget({ name, number }: CachedPack): void {
     const bytes = this.encoded(name);
-    for (const { id } of bytes ? outlineTable(bytes).frames.flatMap(chunksOf) : []) {
-      this.database.run("DELETE FROM chunks WHERE id = unhex(?) AND pack = ?", id, number);
+    const sql = "DELETE FROM chunks WHERE key = ? AND slice BETWEEN ? AND ?";
+    for (const frame of bytes ? outlineTable(bytes).frames : []) {
+      placeChunks(frame, (at) => this.database.run(sql, frame.refs.subarray(at, at + KEY_BYTES), ...slicesOf(number)));
     }
-    this.database.run("DELETE FROM tables WHERE pack = ?", number);
+    this.#deleteSlices(number);
     this.database.run("DELETE FROM packs WHERE number = ?", number);
   }
 }

@@ -1,5 +1,6 @@
 import { type Bytes, release } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
+import type { Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
 import { mapEach } from "../../base/stages.ts";
 import type { PackName } from "../../format/ids.ts";
@@ -15,6 +16,7 @@ import {
 import { type BlobInfo, isStoreError, type Store } from "../../store/store.ts";
 import { blobName, listFolder } from "../layout.ts";
 import { isDamage, readsAtOnce, type SealedBlobs } from "../sealed_blobs.ts";
+import type { Pack } from "./pack_list.ts";
 import type { TableCache } from "./table_cache.ts";
 
 /** Gives undefined for a blob that is missing or damaged: there are other places to look. */
@@ -41,23 +43,22 @@ export class TableLoader {
     private readonly warn: (message: string) => void,
   ) {}
 
-  /** Loads the tables of these packs, as far as they can be found. It takes the map over. */
-  async load(missing: Map<PackName, BlobInfo>): Promise<void> {
-    await this.readNewIndexBlobs(missing);
-    const found = mapEach(
-      missing,
-      this.store.connections,
-      async ([pack, blob]) =>
-        await orNothing(this.fromTableBlob(pack)) ??
-          (blob.access !== "online" ? undefined : await orNothing(this.fromPack(pack, blob))),
-    );
-    using load = this.cache.bulkLoad();
-    for await (const table of found) if (table) load.add([table], false);
-    await load.finish();
+  /** Loads the tables that are new, as far as they can be found. `missing` is asked after `index/` has been read. */
+  async load(missing: Iterable<Pack>): Promise<void> {
+    await this.readNewIndexBlobs();
+    await this.#loadEach(missing);
   }
 
-  /** Takes in the index blobs that this cache has not seen, and strikes the packs in them off `missing`. */
-  async readNewIndexBlobs(missing?: Map<PackName, unknown>): Promise<void> {
+  /** Loads the tables of these packs again, whatever the cache has. */
+  async reload(packs: IteratorObject<Pack>, scratch: Scratch): Promise<void> {
+    const reloaded = scratch.set<PackName>();
+    this.database.run("DELETE FROM indexBlobs");
+    await this.readNewIndexBlobs((pack) => reloaded.add(pack));
+    await this.#loadEach(packs.filter(({ name }) => !reloaded.has(name)));
+  }
+
+  /** Takes in the index blobs that this cache has not seen. `isWanted` picks among their tables. */
+  async readNewIndexBlobs(isWanted = (pack: PackName): boolean => !this.cache.encoded(pack)): Promise<void> {
     const listed = await listFolder(this.store, "index");
     const unseen = [...listed].filter(([id]) =>
       !this.database.get("SELECT 1 FROM indexBlobs WHERE id = ?", id)
@@ -67,7 +68,7 @@ export class TableLoader {
     const read: string[] = [];
     for await (const { id, bytes } of mapEach(unseen, atOnce, ([id]) => this.#readIndexBlob(id))) {
       if (!bytes) continue;
-      load.add(this.#newTables(id, bytes, missing), true);
+      load.add(this.#newTables(id, bytes, isWanted), true);
       read.push(id);
       release(bytes);
     }
@@ -79,11 +80,6 @@ export class TableLoader {
     this.database.run("INSERT OR IGNORE INTO indexBlobs VALUES (?)", indexId);
   }
 
-  /** Has the next `load` read every index blob again. */
-  forgetSeen(): void {
-    this.database.run("DELETE FROM indexBlobs");
-  }
-
   async fromTableBlob(pack: PackName): Promise<TableOutline> {
     return await this.#open(pack, await this.store.read(tableBlob(pack), MAX_TABLE_BYTES));
   }
@@ -93,6 +89,19 @@ export class TableLoader {
     const end = { offset: Math.max(0, size - TABLE_LENGTH_BYTES), length: TABLE_LENGTH_BYTES };
     const range = tableRange(size, await this.store.readRange(name, end));
     return await this.#open(pack, await this.store.readRange(name, range));
+  }
+
+  async #loadEach(packs: Iterable<Pack>): Promise<void> {
+    const found = mapEach(
+      packs,
+      this.store.connections,
+      async ({ name, blob }) =>
+        await orNothing(this.fromTableBlob(name)) ??
+          (blob.access !== "online" ? undefined : await orNothing(this.fromPack(name, blob))),
+    );
+    using load = this.cache.bulkLoad();
+    for await (const table of found) if (table) load.add([table], false);
+    await load.finish();
   }
 
   async #open(pack: PackName, sealed: Bytes): Promise<TableOutline> {
@@ -109,8 +118,8 @@ export class TableLoader {
     return { id };
   }
 
-  /** Takes in the blob's snapshots, and gives the tables that the cache lacks, up to the first malformed record. */
-  *#newTables(id: string, blob: Bytes, missing?: Map<PackName, unknown>): Generator<TableOutline> {
+  /** Takes in the blob's snapshots, and gives the wanted tables, up to the first malformed record. */
+  *#newTables(id: string, blob: Bytes, isWanted: (pack: PackName) => boolean): Generator<TableOutline> {
     const known: PackName[] = [];
     try {
       for (const record of decodeIndex(blob)) {
@@ -120,9 +129,8 @@ export class TableLoader {
           continue;
         }
         const pack = packOfTable(bytes);
-        if (!missing?.has(pack) && this.cache.encoded(pack)) known.push(pack);
-        else yield outlineTable(bytes);
-        missing?.delete(pack);
+        if (isWanted(pack)) yield outlineTable(bytes);
+        else known.push(pack);
       }
       this.soundBlobs.add(blobName("index", id));
     } catch (error) {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { type Bytes, MiB, release } from "../../base/buffers.ts";
 import { type ChunkId, type PackName, randomId, shortId } from "../../format/ids.ts";
 import { type ByteRange, isStoreError } from "../../store/store.ts";
-import { type ChunkCopy, isOffline, type Pack } from "../index/chunk_index.ts";
+import { type ChunkCopy, isOffline, isSpare, type Pack } from "../index/chunk_index.ts";
 import { blobName } from "../layout.ts";
 import { LocalState } from "../local_state.ts";
 import { isDamage } from "../sealed_blobs.ts";
@@ -71,9 +71,10 @@ export class MetadataReader implements MetadataSource {
     );
   }
 
-  #warnOfSpare({ name, blob, spare }: Pack): void {
-    if (blob !== spare) return;
-    const state = this.access.index.packs.get(name)?.blob.name === spare.name ? "missing" : "damaged";
+  #warnOfSpare(pack: Pack): void {
+    if (!isSpare(pack)) return;
+    const { name, blob } = pack;
+    const state = this.access.index.packs.get(name)?.blob.name === blob.name ? "missing" : "damaged";
     this.access.warn(
       `${blobName("meta", name)} is ${state}, so firn uses its spare copy. Run \`firn repair\`.`,
     );
@@ -82,8 +83,8 @@ export class MetadataReader implements MetadataSource {
 
 /** Returns the copy, and then the same place in its pack's spare. */
 function withSpare(copy: ChunkCopy): ChunkCopy[] {
-  const { blob, spare } = copy.pack;
-  const pack = spare && spare !== blob && { ...copy.pack, blob: spare };
+  const { spare } = copy.pack;
+  const pack = spare && !isSpare(copy.pack) && { ...copy.pack, blob: spare };
   return pack && !isOffline(pack) ? [copy, { ...copy, pack }] : [copy];
 }
 

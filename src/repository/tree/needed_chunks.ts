@@ -128,6 +128,7 @@ export class NeededChunks {
   readonly #pause: () => Promise<void>;
   readonly #appended: ChunkRows;
   readonly #offered: ChunkRows;
+  #lastOffered = 0;
 
   constructor({ local, trees }: Pick<View, "local" | "trees">, signal?: AbortSignal) {
     this.#database = local.newScratch().sql(SCHEMA);
@@ -176,6 +177,7 @@ export class NeededChunks {
   /** As `claim`, and much faster, but it takes effect only with `assign`. Gives how many it offered. */
   offer(frames: readonly FrameChunks[], holder: number): number {
     const before = this.#offered.size;
+    this.#lastOffered = Math.max(this.#lastOffered, holder);
     for (const frame of frames) {
       placeChunks(frame, (idStart) => this.#offered.addFrom(frame.refs, idStart, holder));
     }
@@ -183,7 +185,7 @@ export class NeededChunks {
   }
 
   /** Gives each needed chunk the lowest holder that offered it. Gives how many chunks each holder has. */
-  async assign(): Promise<Map<number, number>> {
+  async assign(): Promise<Uint32Array> {
     await this.#sortInWithPauses();
     const stretches = idRanges(this.#offered.size / ROWS_PER_QUERY);
     for (const batch of this.#offered.take()) {
@@ -194,14 +196,14 @@ export class NeededChunks {
       );
       await this.#pause();
     }
-    const counts = new Map<number, number>();
+    const counts = new Uint32Array(this.#lastOffered + 1);
     for (const range of stretches) {
       this.#database.run("DELETE FROM needed WHERE id BETWEEN ? AND ? AND need IS NULL", ...range);
       const { holders } = this.#database.get<{ holders: string }>(
         "SELECT json_group_array(holder) AS holders FROM needed WHERE id BETWEEN ? AND ?",
         ...range,
       )!;
-      for (const holder of JSON.parse(holders)) counts.set(holder, (counts.get(holder) ?? 0) + 1);
+      for (const holder of JSON.parse(holders)) counts[holder]++;
       await this.#pause();
     }
     return counts;

@@ -112,14 +112,19 @@ export class DirectoryStore implements Store {
 
   async *#scan(folder: string, wanted: Wanted): AsyncGenerator<BlobInfo[]> {
     const pages = scanFolder(this.location, folder, wanted);
-    while (true) {
-      const page = await this.#request(`list ${folder || "the files"}`, async () => {
-        const { value } = await pages.next();
-        await this.#root.exists();
-        return value;
-      });
-      if (!page) return;
-      yield page;
+    try {
+      while (true) {
+        const page = await this.#request(`list ${folder || "the files"}`, async () => {
+          const { value } = await pages.next();
+          await this.#root.exists();
+          return value;
+        });
+        if (!page) return;
+        yield page;
+      }
+    } finally {
+      // This closes the folder, where the caller stops early.
+      await pages.return(undefined);
     }
   }
 
@@ -194,11 +199,11 @@ export async function* scanFolder(
   for (const subfolder of subfolders) yield* scanFolder(root, subfolder, wanted);
 }
 
-async function readNames(path: string): Promise<string[]> {
+async function readNames(path: string): Promise<Iterable<string>> {
   // Asking first, and not after a failure, keeps a folder that is made meanwhile from looking like a broken link.
   const present = await unlessMissing(Deno.lstat(path));
   const files = openFileSystem();
-  return present ? files.names(files.realPath(path), Infinity) : [];
+  return present ? Iterator.from(files.namesInPages(files.realPath(path))).flatMap((names) => names) : [];
 }
 
 /** Follows a link, and takes a broken one for a file. */
