@@ -81,7 +81,7 @@ export async function besideIndexOf(chunks: number, workspace: Workspace): Promi
   smallFiles(100, 10).create(trial.source);
   await trial.run("init");
   const cache = join(trial.home, "cache");
-  await addSyntheticSnapshot(join(trial.home, "repository"), cache, chunks);
+  await addSyntheticSnapshot(join(trial.home, "repository"), cache, { chunks });
   remove(cache);
   await trial.measure("Cold start: a first archive of 100 files", "archive", trial.source);
   await trial.measureNoChange("Warm, no change");

@@ -57,7 +57,9 @@ export class SortedList<Item> {
 
   values(): IteratorObject<Item> {
     this.#latest.sort(this.compare);
-    return this.#runs.length === 0 ? this.#latest.values() : merge([...this.#runs, this.#latest], this.compare);
+    return this.#runs.length === 0
+      ? this.#latest.values()
+      : merge([...this.#runs, this.#latest], this.compare);
   }
 
   [Symbol.iterator](): Iterator<Item> {

@@ -56,7 +56,14 @@ export class Repository implements Disposable {
     this.metaPacks = new MetaPackCache(join(this.local.directory, "meta"));
     const tables = new TableCache(this.local.database);
     const loader = new TableLoader(store, keys, this.blobs, this.local.database, tables, this.warn);
-    this.index = new ChunkIndex(store, this.blobs, tables, loader, this.metaPacks, () => this.local.newScratch());
+    this.index = new ChunkIndex(
+      store,
+      this.blobs,
+      tables,
+      loader,
+      this.metaPacks,
+      () => this.local.newScratch(),
+    );
     this.metadata = new MetadataReader(this, this.metaPacks);
     this.trees = new TreeReader(this.metadata);
   }

@@ -5,13 +5,7 @@ import { blobName, listFolder } from "../repository/layout.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { View } from "../repository/repository.ts";
 import { deleteAll, deleteIfAllowed } from "../repository/sealed_blobs.ts";
-import {
-  type BlobInfo,
-  type ByteRange,
-  isStoreError,
-  type Store,
-  StoreError,
-} from "../store/store.ts";
+import { type BlobInfo, type ByteRange, isStoreError, type Store, StoreError } from "../store/store.ts";
 import { type Priority, TIERS } from "../store/tariff.ts";
 
 /** From the nearest at hand to the farthest. */

@@ -45,7 +45,11 @@ for (const [place, mostInMemory] of [["in memory", Infinity], ["on disk", 100]])
     list.add(late);
     list.add(late);
     const all = [late, ...packs].sort(byName);
-    assert.deepEqual([list.size, [...list.values()], all.map(({ name }) => list.get(name))], [2100, all, all]);
+    assert.deepEqual([list.size, [...list.values()], all.map(({ name }) => list.get(name))], [
+      2100,
+      all,
+      all,
+    ]);
     assert.equal(list.digest(parseInt(digest)), digest);
 
     // A reader that is halfway goes on in the new listing.

@@ -16,7 +16,13 @@ function tableOf(seed, counts) {
       id: random.substr((at & ~1) * 64, 8) + random.substr(at * 64 + 8, 56),
       length: 1 + at % 700,
     }));
-    return { length: 100 + frame, codec: "zstd", layout: "bundle", runKey: `${frame % 3}`.repeat(64), chunks };
+    return {
+      length: 100 + frame,
+      codec: "zstd",
+      layout: "bundle",
+      runKey: `${frame % 3}`.repeat(64),
+      chunks,
+    };
   });
   return outlineTable(encodeTable({ pack: `${seed}`.repeat(32), kind: "data", size: 2 ** 20, frames }));
 }
@@ -67,7 +73,12 @@ const FORGERIES = {
     ),
   "its table under another pack's name": (database, { lost, kept }) =>
     database.run("DELETE FROM packs WHERE name = ?", kept.pack.name) &&
-    database.run("UPDATE packs SET name = ?, size = ? WHERE name = ?", kept.pack.name, kept.pack.blob.size, lost.pack.name),
+    database.run(
+      "UPDATE packs SET name = ?, size = ? WHERE name = ?",
+      kept.pack.name,
+      kept.pack.blob.size,
+      lost.pack.name,
+    ),
 };
 
 for (const [forgery, forge] of Object.entries(FORGERIES)) {

@@ -48,7 +48,9 @@ export class PackHealth {
   /** Verifies the online meta packs that are new to it, and reads or writes the marks of faulty packs. */
   async update(): Promise<void> {
     const { store, index } = this.repository;
-    const packs = [...index.packs.values().filter(({ kind, fault }) => fault ? fault !== "unknown" : kind === "meta")];
+    const packs = [
+      ...index.packs.values().filter(({ kind, fault }) => fault ? fault !== "unknown" : kind === "meta"),
+    ];
     const atOnce = packs.some(({ kind, blob }) => kind === "meta" && blob.size > MiB) ? 2 : store.connections;
     const work = new TaskGroup(atOnce);
     try {

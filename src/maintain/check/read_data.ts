@@ -102,7 +102,13 @@ export async function readData(
   // Chosen apart, so that a rerun comes back to what has been paid for and adds nothing to it.
   const chosen = [
     ...choose(online, repository, scratch, reading, () => 0),
-    ...choose(offline, repository, scratch, reading, ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2),
+    ...choose(
+      offline,
+      repository,
+      scratch,
+      reading,
+      ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2,
+    ),
   ];
   const { done = [], due = [] } = Object.groupBy(chosen, ({ name }) => finished.has(name) ? "done" : "due");
   const plan = await retrieval.plan(due.map(needOfWhole));

@@ -84,7 +84,9 @@ export class Inventory implements Disposable {
     const packs = new Map<number, Pack | undefined>();
     const packOf = (holder: number): Pack | undefined => this.#holders.get(String(holder));
     return new Map(
-      this.needs.chunks.holders(ids).entries().map(([id, holder]) => [id, packs.getOrInsertComputed(holder, packOf)]),
+      this.needs.chunks.holders(ids).entries().map((
+        [id, holder],
+      ) => [id, packs.getOrInsertComputed(holder, packOf)]),
     );
   }
 

@@ -95,7 +95,8 @@ export async function mergeIndex(
     if (!read) continue;
     let balance = 0;
     for (const [id, bytes] of read.records) {
-      const isUseful = (snapshots.has(id) || index.packs.has(id as PackName)) && homes.add(id, read.blob.name);
+      const isUseful = (snapshots.has(id) || index.packs.has(id as PackName)) &&
+        homes.add(id, read.blob.name);
       balance += isUseful ? bytes : isThorough ? -Infinity : -bytes;
     }
     if (balance <= 0) retired.add(read.blob.name);
@@ -107,7 +108,9 @@ export async function mergeIndex(
     return home === undefined || retired.has(home);
   };
   const packs = scratch.list<PackName>();
-  for (const { name, fault } of index.packs.values()) if (fault !== "unknown" && isHomeless(name)) packs.add(name);
+  for (const { name, fault } of index.packs.values()) {
+    if (fault !== "unknown" && isHomeless(name)) packs.add(name);
+  }
   const loose = [...snapshots].filter(([id]) => isHomeless(id));
   function* records(): Generator<IndexRecord> {
     for (const [id, blob] of loose) {

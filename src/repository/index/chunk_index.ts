@@ -175,7 +175,10 @@ export class ChunkIndex {
   async #look(distrustCache: boolean): Promise<void> {
     const notices = await readNotices(this.store, this.blobs);
     using scratch = this.newScratch();
-    const listed = new SortedList<Pack>(scratch, (a, b) => byName(a, b) || Number(!a.spare) - Number(!b.spare));
+    const listed = new SortedList<Pack>(
+      scratch,
+      (a, b) => byName(a, b) || Number(!a.spare) - Number(!b.spare),
+    );
     const [, , damaged] = await Promise.all([
       this.#listPacks("data", listed),
       this.#listMetaPacks(listed),
@@ -229,7 +232,9 @@ export class ChunkIndex {
     const gone: CachedPack[] = [];
     const returned: CachedPack[] = [];
     const trackAbsence = (): void => {
-      for (const name of this.cache.trackAbsence(gone.splice(0), returned.splice(0))) this.metaPacks.remove(name);
+      for (const name of this.cache.trackAbsence(gone.splice(0), returned.splice(0))) {
+        this.metaPacks.remove(name);
+      }
     };
     const pause = pauser();
     let count = 0;

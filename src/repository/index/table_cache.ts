@@ -141,7 +141,9 @@ export class TableCache {
           this.#insertChunks(rows, batch);
           await pause();
         }
-        if (added.length > 0) this.database.transaction(() => added.forEach((range) => this.#markComplete(range)));
+        if (added.length > 0) {
+          this.database.transaction(() => added.forEach((range) => this.#markComplete(range)));
+        }
       },
       [Symbol.dispose]: () => rows[Symbol.dispose](),
     };
@@ -284,7 +286,10 @@ export class TableCache {
     const bytes = this.encoded(name);
     const sql = "DELETE FROM chunks WHERE key = ? AND slice BETWEEN ? AND ?";
     for (const frame of bytes ? outlineTable(bytes).frames : []) {
-      placeChunks(frame, (at) => this.database.run(sql, frame.refs.subarray(at, at + KEY_BYTES), ...slicesOf(number)));
+      placeChunks(
+        frame,
+        (at) => this.database.run(sql, frame.refs.subarray(at, at + KEY_BYTES), ...slicesOf(number)),
+      );
     }
     this.#deleteSlices(number);
     this.database.run("DELETE FROM packs WHERE number = ?", number);

@@ -5,7 +5,12 @@ import { type Bytes, concat, KiB, totalLength, viewOf } from "../../base/buffers
 import { type ChunkPlace, idAt, placeChunks, REF_BYTES } from "../../format/bundle.ts";
 import type { FramePlace } from "../../format/frame.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
-import { type FrameOutline, headerLength, outlineTable, type TableOutline } from "../../format/table_of_contents.ts";
+import {
+  type FrameOutline,
+  headerLength,
+  outlineTable,
+  type TableOutline,
+} from "../../format/table_of_contents.ts";
 
 export const MOST_SLICES = 256;
 const SLICE_BYTES = 8 * KiB;
