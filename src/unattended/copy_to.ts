@@ -43,6 +43,8 @@ export async function copyTo(
   const { env } = source.caller;
   const { dryRun, smallFileSize, region, perHost } = values;
   const own = { ...valuesOf(destination, ...DESTINATION_GROUPS), repo: destination.repo };
+  // Nobody would see a mistyped location, or that a disk is not mounted.
+  const create = own.create ?? values.create ?? createFromEnvironment(env) ?? false;
   const step: CopyStep = { destination: canonicalLocation(own.repo, env) };
   const failed = ({ error, ...failure }: Pick<Failure, "error" | "exitCode">, what: string): CopyStep => ({
     ...step,
@@ -58,7 +60,7 @@ export async function copyTo(
     step.copy = await copy(context, source, to, {
       ...{ ...own, name, dryRun, smallFileSize, region, from: settings.path, isConfigured: true },
       host: perHost ? machine : undefined,
-      create: own.create ?? values.create ?? createFromEnvironment(env),
+      create,
       toNoPassphrase: own.passphrase === false,
     });
     const error = copyProblem(step.copy);
@@ -68,9 +70,8 @@ export async function copyTo(
     return step.retention.failure ? failed(step.retention.failure, "retention at") : step;
   } catch (thrown) {
     // A dry run has made neither the repository nor the backup's first snapshot.
-    if (dryRun && thrown instanceof FirnError && ["no-repository", "no-snapshot"].includes(thrown.code)) {
-      return step;
-    }
+    const expected = create ? ["no-repository", "no-snapshot"] : ["no-snapshot"];
+    if (dryRun && thrown instanceof FirnError && expected.includes(thrown.code)) return step;
     return failed(failureOf({ signal, env }, thrown), step.copy ? "retention at" : "copy to");
   }
 }

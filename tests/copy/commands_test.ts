@@ -68,6 +68,19 @@ Deno.test("copy-to gives each destination its own passphrase and retention, and 
   assert.equal((await box.json(["forget", "--name", "docs", "--repo", "far"])).forgotten, 0);
 });
 
+Deno.test("a run creates no destination unless create is set", async () => {
+  using box = configured(`${DEFAULTS}[backup.docs]\npath = "source"
+    copy-to = ["mistyped", { repo = "wanted", create = true }]`);
+  box.env.FIRN_CREATE = undefined;
+  await box.firn(["init"]);
+  for (const flags of [[], ["--dry-run"]]) {
+    const { stderr } = await box.firn(["run", "docs", ...flags], { code: 1 });
+    assert.match(stderr, /no repository at .*mistyped.*`firn copy` by hand/);
+  }
+  await box.firn(["copy", "--to", "mistyped"], { code: 1, env: { FIRN_CREATE: "false" } });
+  assert.deepEqual(["mistyped", "wanted"].map((name) => existsSync(box.path(name))), [false, true]);
+});
+
 Deno.test("a destination may be a location or a table, and its mistakes have their line", () => {
   const read = (text) =>
     parseConfig(`[backup.b]\npath = "p"\n${text}`, "/etc/firn/c.toml", {}).backups.get("b")

@@ -3,6 +3,7 @@ import { UPKEEP_MEMORY } from "../../api/job.ts";
 import { besideRepository } from "../../api/other_repository.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
+import { createFromEnvironment } from "../../settings/environment.ts";
 import { type Define, printReport, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
@@ -13,10 +14,11 @@ async function copyCommand(session: Session, flags: SettingsOf<"copy">): Promise
   const { to: repo, toPassphraseFile: passphraseFile, toEnvFile: envFile, toNoPassphrase } = flags;
   if (!repo) throw new UsageError("usage", "Say where to copy to, as in `firn copy --to /mnt/second/firn`.");
   const settings = { repo, passphraseFile, envFile, passphrase: !toNoPassphrase };
+  const request = { ...flags, create: createFromEnvironment(session.env) };
   const result = await runJob(
     session,
     flags,
-    (context, source) => copy(context, source, besideRepository(source, settings), flags),
+    (context, source) => copy(context, source, besideRepository(source, settings), request),
     { baseMemory: UPKEEP_MEMORY },
   );
   const report = copyReport(result, output.flags);
