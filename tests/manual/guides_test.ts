@@ -17,7 +17,7 @@ function sectionsOf(guide) {
   return Deno.readTextFileSync(`${GUIDES}/${guide}`).split(/^#{2,3} /m).map((text) => ({
     title: text.split("\n")[0],
     script: Array.from(text.matchAll(/```(\w+)\n([^]*?)```/g), ([, kind, block]) => {
-      if (kind === "sh") return block.replace(/^(.*?) +# exits (\d+)$/gm, 'exits $2 $1');
+      if (kind === "sh") return block.replace(/^(.*?) +# exits (\d+)$/gm, "exits $2 $1");
       const file = /^# (\/\S+)\n/.exec(block)?.[1];
       assert.ok(file, `${guide} has a block that is neither run nor saved:\n${block}`);
       return `cat >> ${file} <<'END'\n${block}END\n`;

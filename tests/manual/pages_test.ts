@@ -48,11 +48,14 @@ function codeOf(page) {
 
 function flagsOf(command) {
   const rows = [...COMMAND_GROUPS[command], OUTPUT].flatMap(({ rows }) => Object.entries(rows));
-  return ["--help", ...rows.filter(([, { only }]) => only !== "config").flatMap(([name, { short, undo }]) => [
-    `--${name}`,
-    ...short ? [`-${short}`] : [],
-    ...undo?.[command] ? [`--no-${name}`] : [],
-  ])];
+  return [
+    "--help",
+    ...rows.filter(([, { only }]) => only !== "config").flatMap(([name, { short, undo }]) => [
+      `--${name}`,
+      ...short ? [`-${short}`] : [],
+      ...undo?.[command] ? [`--no-${name}`] : [],
+    ]),
+  ];
 }
 
 const COMMANDS = Object.keys(COMMAND_GROUPS);
@@ -60,9 +63,13 @@ const flagsIn = (code) => code.match(/(?<=^| )(--[a-z][\w-]*|-[a-z])(?=$|[ =])/g
 
 /** Returns what is wrong with each call of firn in a piece of code. */
 function mistakesIn(code) {
-  const calls = code.matchAll(/(?:^|\$ |\| |\(|bin\/|nohup |sudo |=\S+ )firn ([a-z].*?)(?=$| -- | [|>&]|[;)])/g);
+  const calls = code.matchAll(
+    /(?:^|\$ |\| |\(|bin\/|nohup |sudo |=\S+ )firn ([a-z].*?)(?=$| -- | [|>&]|[;)])/g,
+  );
   return Array.from(calls).flatMap(([, call]) => {
-    const commands = COMMANDS.filter((name) => `${call} `.startsWith(`${name} `) || name.startsWith(`${call} `));
+    const commands = COMMANDS.filter((name) =>
+      `${call} `.startsWith(`${name} `) || name.startsWith(`${call} `)
+    );
     if (commands.length === 0) return [`firn ${call}: no such command`];
     const known = commands.flatMap(flagsOf);
     return flagsIn(call).filter((flag) => !known.includes(flag)).map((flag) => `firn ${call}: no ${flag}`);
