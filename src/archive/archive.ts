@@ -19,7 +19,9 @@ import type { PackSettings } from "../format/table_of_contents.ts";
 import { mendKeysAndConfig } from "../repository/key_copies.ts";
 import type { Repository, View } from "../repository/repository.ts";
 import { completeSpares } from "../repository/spares.ts";
+import { tidyCache } from "../repository/tidy_cache.ts";
 import { buildListings } from "../repository/tree/build_listings.ts";
+import { treeIsStored } from "../repository/tree/needed_chunks.ts";
 import { recordUnchangedRun } from "../repository/unchanged_runs.ts";
 import type { ChunkBatch, Flush, NewChunk } from "../repository/write/chunk_stream.ts";
 import type { WrittenPack } from "../repository/write/upload_packs.ts";
@@ -33,6 +35,8 @@ import {
   lookForEarlierName,
 } from "./guards.ts";
 import { BackupCache, writeHashcache } from "./hashcache/backup_cache.ts";
+import { carryOver } from "./hashcache/carry_over.ts";
+import { StatsMirror } from "./hashcache/mirror.ts";
 import { type BackupHistory, findHistory } from "./history.ts";
 import type { CompleteBatch } from "./items.ts";
 import { forecastPointers, leavePointers } from "./pointers/leave_pointers.ts";
@@ -91,6 +95,7 @@ class ArchiveRun implements Disposable {
     readonly history: BackupHistory,
     readonly report: Reporter,
     private readonly scratch: Scratch,
+    readonly mirror: StatsMirror | undefined,
   ) {
     this.publisher = new Publisher(view, options.source.describe(), history, options);
   }
@@ -99,17 +104,26 @@ class ArchiveRun implements Disposable {
     context: Context<ArchiveEvent>,
     repository: Repository,
     options: ArchiveOptions,
+    usesSavedStats = false,
   ): Promise<ArchiveRun> {
     const scratch = repository.local.newScratch();
     const report = new Reporter(context, scratch, options.listPaths);
     const found = await findHistory(repository, options, report);
     const view = await repository.view();
-    const history = await followRoot(view, options.source.describe(), found, options);
-    return new ArchiveRun(context, options, view, history, report, scratch);
+    const source = options.source.describe();
+    const mirror = usesSavedStats && source.kind === "folder"
+      ? new StatsMirror(context, view, { name: options.name, ...found.origin }, found.earlier)
+      : undefined;
+    await mirror?.recover();
+    if (mirror) await carryOver(view.local, context.signal);
+    // The saved stats go by the paths that the files had.
+    if (found.parent && found.parent.source !== source.path) await mirror?.fillAll(found.parent);
+    const history = await followRoot(view, source, found, options);
+    return new ArchiveRun(context, options, view, history, report, scratch, mirror);
   }
 
   attempt(checksIndex: boolean): Attempt & Disposable {
-    const { view, history, report, context: { signal, progress, workers } } = this;
+    const { view, history, report, mirror, context: { signal, progress, workers } } = this;
     const { name, force = false, dryRun = false } = this.options;
     const scratch = view.local.newScratch();
     // An import says nothing of the files on this machine, so it leaves their records alone.
@@ -117,14 +131,15 @@ class ArchiveRun implements Disposable {
     report.startAttempt();
     startPhase(this.context, "Scanning", { files: 0, bytes: 0 });
     return {
-      ...{ signal, progress, view, history, checksIndex, force, dryRun, report, scratch },
-      cache: new BackupCache(view.local.database, name, leavesCache, scratch),
+      ...{ signal, progress, view, history, checksIndex, force, dryRun, report, mirror, scratch },
+      cache: new BackupCache(view.local, name, leavesCache, scratch),
       tasks: workers.use(readTasks, view.keys.secrets),
       [Symbol.dispose]: () => scratch[Symbol.dispose](),
     };
   }
 
   [Symbol.dispose](): void {
+    this.mirror?.[Symbol.dispose]();
     this.scratch[Symbol.dispose]();
   }
 }
@@ -183,8 +198,8 @@ export async function archive(
   const { signal, workers } = context;
   const source = options.source.describe();
   if (source.removesFiles) repository.keys.requireFullKey("use --remove-local");
-  using run = await ArchiveRun.start(context, repository, options);
-  const { view, history, report, publisher } = run;
+  using run = await ArchiveRun.start(context, repository, options, true);
+  const { view, history, report, publisher, mirror } = run;
   await checkSameSource(view.trees, source, history, options, report);
   if (source.kind === "folder" && openFileSystem().lacksAttributes) {
     report.note("On this system firn does not archive ACLs or other extended attributes.");
@@ -195,6 +210,7 @@ export async function archive(
   const uploadedBefore = view.blobs.bytesUploaded;
   if (view.lacksCopies) await mendKeysAndConfig(view);
   await completeSpares(view, history.snapshots);
+  await tidyCache(view, history.snapshots, options.name);
   /** The packs that this run has written or read back. */
   const soundPacks = new Set<PackName>();
   const onPack = ({ pack, kind, chunks }: WrittenPack): void => {
@@ -203,7 +219,10 @@ export async function archive(
   };
   const { packSize, compression, parity, tier = view.config.dataTier } = options;
   const packOptions = { workers, signal, tier, packSize, compression, parity, onPack };
-  const trustsCache = publisher.parentIsStored();
+  const { parent } = history;
+  // A look at the last snapshot is quicker than a walk that takes no subtrees.
+  const trustsCache = publisher.parentIsStored() ||
+    (mirror?.hasRecovered === true && parent !== undefined && await treeIsStored(view, parent.root));
   // An attempt that took the cache on trust does not count.
   const attempts = source.readsOnce ? 1 : MAX_ATTEMPTS + Number(trustsCache);
   try {
@@ -222,6 +241,12 @@ export async function archive(
       if (verdict.warning) report.warn(verdict.warning);
       if (status === "created") await publisher.forgetPartials(snapshot.id);
       else await recordUnchangedRun(view, snapshot);
+      // After a run that took nothing on trust, as with --rehash, no older record must come back.
+      await mirror?.save(
+        snapshot,
+        attempt.cache.files.endRound(),
+        counts.reused === 0 && counts.rehashed > 0,
+      );
       if (pointers) await leavePointers(context, view, pointers, report);
       counts.bytesUploaded = view.blobs.bytesUploaded - uploadedBefore;
       counts.bytesOffline = await offlineBytes(view, snapshot);

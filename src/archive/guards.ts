@@ -185,7 +185,7 @@ export async function lookForEarlierName(
     });
     if (!likeness?.sampled || likeness.rate < NEEDED_RATE) continue;
     const isSameHost = isFromHost(last, origin.host);
-    new Hashcache(local.database, name, dryRun ?? false).copyFrom(last.name);
+    new Hashcache(local, name, dryRun ?? false).copyFrom(last.name);
     const host = isSameHost ? "" : ` --host ${typed(last.host)}`;
     // A name that was typed is most likely meant.
     return report[namedAfterSource ? "warn" : "note"](

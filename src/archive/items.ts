@@ -8,7 +8,7 @@ import type { Entry, EntryKind } from "../format/entry.ts";
 import type { FolderTerms, LeaveFolder } from "../repository/tree/build_listings.ts";
 import type { ChunkBatch, Lane, NewChunk } from "../repository/write/chunk_stream.ts";
 import type { CachedFile, CacheRecord } from "./hashcache/hashcache.ts";
-import type { FolderEvidence, Subtree, SubtreeTotals } from "./hashcache/subtree_cache.ts";
+import type { FolderEvidence, Subtree, SubtreeTotals } from "../format/subtree.ts";
 
 /** How a read ended. After an `unsettled` one, a later write might leave ctime as it is. */
 export type ReadOutcome = "read" | "unsettled" | "changing";

@@ -139,7 +139,9 @@ export class Publisher {
     const snapshot = stillHolds
       ? await this.#confirm(draft, before) ? parent : undefined
       : await this.#commit.attempt(draft, before.losses);
-    if (snapshot) view.local.remember(this.#storedKey, `${snapshot.id}/${view.index.stamp()}`);
+    if (snapshot) {
+      view.local.remember(this.#storedKey, `${snapshot.id}/${view.index.stamp()}`, { backup: draft.name });
+    }
     return snapshot;
   }
 
@@ -202,7 +204,7 @@ export interface StoreState {
  * That ends packs early, so it happens less and less often. Every `partialEvery` it also publishes the tree so far.
  */
 export function addCheckpoints(
-  { view, cache, report }: Pick<Attempt, "view" | "cache" | "report">,
+  { view, cache, mirror, report }: Pick<Attempt, "view" | "cache" | "mirror" | "report">,
   publisher: Publisher,
   tree: { isFinished(): boolean; soFar(): ArchivedTree & ChunkBatch },
   partialEvery = DEFAULT_PARTIAL_EVERY,
@@ -211,10 +213,11 @@ export function addCheckpoints(
   let nextSave = MINUTE, nextPartial = partialEvery;
   let lastPartial: string | undefined;
 
-  async function publish(finished: ArchivedTree): Promise<void> {
+  async function publish(finished: ArchivedTree, round: number): Promise<void> {
     const snapshot = await publisher.publishPartial(finished, lastPartial);
     if (!snapshot) return;
     lastPartial = snapshot.id;
+    await mirror?.save(snapshot, round);
     report.note(
       `Partial snapshot ${shortId(snapshot.id)} holds the ${plural(finished.counts.files, "file")} so far.`,
     );
@@ -234,8 +237,9 @@ export function addCheckpoints(
       }
       nextPartial = elapsed + partialEvery;
       const { chunks, ...finished } = tree.soFar();
+      const round = cache.files.endRound();
       yield { chunks };
-      yield { onDurable: () => publish(finished) };
+      yield { onDurable: () => publish(finished, round) };
     }
   });
 }
@@ -268,6 +272,6 @@ export async function offlineBytes({ index, local, trees }: View, snapshot: Snap
       }
     }
   }
-  local.remember(key, state + bytes);
+  local.remember(key, state + bytes, { backup: snapshot.name });
   return bytes;
 }

@@ -11,6 +11,7 @@ import type { View } from "../repository/repository.ts";
 import type { Visit } from "../repository/tree/tree_reader.ts";
 import type { MountVolumes } from "./folder/source_files.ts";
 import type { BackupCache } from "./hashcache/backup_cache.ts";
+import type { StatsMirror } from "./hashcache/mirror.ts";
 import type { BackupHistory } from "./history.ts";
 import type { CompleteBatch, ContentBatch, SourceBatch } from "./items.ts";
 import type { PointerPlan } from "./pointers/pointer_plan.ts";
@@ -57,6 +58,8 @@ export interface Attempt extends Pick<Context, "signal" | "progress"> {
   readonly dryRun: boolean;
   readonly report: Reporter;
   readonly cache: BackupCache;
+  /** Set for a folder, unless the run only looks at it. */
+  readonly mirror?: StatsMirror;
   readonly tasks: TaskRunner<ReadTasks>;
   /** It goes when the attempt ends. */
   readonly scratch: Scratch;

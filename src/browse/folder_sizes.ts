@@ -54,7 +54,9 @@ export function sizeBelow(
       gaps++;
       onDamage(folder, error);
     }
-    if (gaps === gapsBefore && size.files >= WORTH_REMEMBERING) local.remember(key, JSON.stringify(size));
+    if (gaps === gapsBefore && size.files >= WORTH_REMEMBERING) {
+      local.remember(key, JSON.stringify(size), { chunk: folder.entry.content?.id });
+    }
     return size;
   }
 

@@ -19,6 +19,7 @@ export class Keyring {
   readonly #hashers: Record<PackKind, (bytes: Uint8Array) => string>;
   readonly #metadataKey: Promise<CryptoKey>;
   readonly #runKeys = new Map<string, Promise<CryptoKey>>();
+  #statsMac?: (bytes: Uint8Array) => string;
 
   constructor(readonly secrets: Secrets) {
     this.repositoryId = repositoryIdOf(secrets);
@@ -54,6 +55,15 @@ export class Keyring {
   signer(purpose: "config" | "pointer"): (text: string) => string {
     const mac = hmacWith(this.#derive(purpose));
     return (text) => mac(utf8(text));
+  }
+
+  /**
+   * Authenticates saved stats. A full key has its own, so that a machine with a write-only key cannot make one with a
+   * full key skip a file.
+   */
+  get statsMac(): (bytes: Uint8Array) => string {
+    const { master, privateKey } = this.secrets;
+    return this.#statsMac ??= hmacWith(hkdf(Uint8Array.fromHex(privateKey ?? master), "firn 1 stats", 32));
   }
 
   /** Seals a metadata blob, so that it opens only under this name in this repository. */

@@ -5,7 +5,7 @@ import { type FileStat, identityOf, unlessFileError } from "../files/file_system
 import { foldersUpFrom } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { FOLDERS } from "../repository/layout.ts";
-import { CACHE_FOLDER } from "../repository/local_state.ts";
+import { CACHE_FOLDER, isCacheFolder, RELEASED_CACHE_FOLDER } from "../repository/local_state.ts";
 
 export interface OwnPlaces {
   /** The repository's folder, if it is on this machine. */
@@ -44,11 +44,13 @@ export class OwnFolders {
   ) {
     // The user may have named a folder that holds other things too.
     const isAllOurs = existsSync(cacheDirectory) &&
-      Deno.readDirSync(cacheDirectory).every(({ name }) => name === CACHE_FOLDER);
+      Deno.readDirSync(cacheDirectory).every(({ name }) => isCacheFolder(name));
     const folders = {
       // Any of its folders may be a link to another disk.
       "the repository": directory ? ["", ...FOLDERS].map((folder) => join(directory, folder)) : [],
-      "firn's cache": [join(cacheDirectory, CACHE_FOLDER), ...isAllOurs ? [cacheDirectory] : []],
+      "firn's cache": [CACHE_FOLDER, RELEASED_CACHE_FOLDER, ...isAllOurs ? [""] : []].map((name) =>
+        join(cacheDirectory, name)
+      ),
       "firn's history": stateFolder ? [stateFolder] : [],
       "part of firn's settings": settingsFiles,
     };

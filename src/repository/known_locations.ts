@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { FirnError } from "../base/errors.ts";
 import { BLOB_ID_PATTERN } from "../format/ids.ts";
-import { CACHE_FOLDER, digestOf } from "./local_state.ts";
+import { digestOf, RELEASED_CACHE_FOLDER } from "./local_state.ts";
 import { Memory, MEMORY_FOLDER, memoryOf } from "./memory.ts";
 
 const ACCEPTED = "accepted";
@@ -16,7 +16,7 @@ interface Place {
 
 /** Version 0.1 kept one id for each location in the cache, under the location's digest. */
 function recordsInCache(cacheDirectory: string): Map<string, string> {
-  const folder = join(cacheDirectory, CACHE_FOLDER, "locations");
+  const folder = join(cacheDirectory, RELEASED_CACHE_FOLDER, "locations");
   try {
     const names = Deno.readDirSync(folder).map(({ name }) => name).filter((name) => !name.includes("."));
     const records = names.map((name) => [name, Deno.readTextFileSync(join(folder, name))] as const);

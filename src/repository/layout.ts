@@ -44,6 +44,7 @@ export const FOLDERS = [
   "checks",
   "purges",
   "unchanged",
+  "stats",
   ...SPARED_FOLDERS.map(spareName),
 ] as const;
 export type Folder = typeof FOLDERS[number];

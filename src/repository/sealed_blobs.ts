@@ -27,7 +27,7 @@ export function readWithRetry<Result>(read: () => Promise<Result>): Promise<Resu
 }
 
 /** Blobs that are deleted within minutes or days would pay a cooler tier's minimum stay. */
-const SHORT_LIVED = /^(pending|notices|claims|checks|unchanged)\//;
+const SHORT_LIVED = /^(pending|notices|claims|checks|unchanged|stats)\//;
 
 /** The metadata blobs that are sealed whole: all but `config`, keys and packs. */
 export class SealedBlobs {

@@ -18,7 +18,7 @@ import {
 import { PendingError, reportRetrieval, type RetrievalOptions } from "./options.ts";
 import { Poller, reportRequested } from "./requests.ts";
 
-const MAY_BE_ARCHIVED: readonly Folder[] = ["data", "rehydrated", "claims", "checks"];
+const MAY_BE_ARCHIVED: readonly Folder[] = ["data", "rehydrated", "claims", "checks", "stats"];
 
 export function isArchivedMetadata({ name, access }: BlobInfo): boolean {
   const folder = parseBlobName(name)?.folder;

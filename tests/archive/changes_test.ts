@@ -187,7 +187,7 @@ Deno.test("a cache that is deleted, cut short or overwritten changes no result",
       bytesUploaded: 0,
     });
   }
-  assert.equal(Deno.statSync(join(box.cache, "firn-1")).mode & 0o777, 0o700);
+  assert.equal(Deno.statSync(join(box.cache, "firn-2")).mode & 0o777, 0o700);
 });
 
 Deno.test("two archives at once share a cache and a repository", async () => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { CACHE_FOLDER, digestOf } from "../../src/repository/local_state.ts";
+import { digestOf, RELEASED_CACHE_FOLDER } from "../../src/repository/local_state.ts";
 import { configured, converse, DEFAULTS } from "../jobs/setup.ts";
 import { testWith } from "../support/needs.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
@@ -38,7 +38,10 @@ Deno.test("two disks take turns on one mount point, and every command refuses a 
 
 Deno.test("the locations that version 0.1 noted in the cache stay guarded once it is cleared", async () => {
   using box = new Sandbox({ a: "a" });
-  box.write({ [`${CACHE_FOLDER}/locations/${digestOf(box.path("usb"))}`]: "0".repeat(32) }, box.cache);
+  box.write(
+    { [`${RELEASED_CACHE_FOLDER}/locations/${digestOf(box.path("usb"))}`]: "0".repeat(32) },
+    box.cache,
+  );
   await box.archive();
   box.dropCache();
   assert.equal((await box.archive(["--repo", "usb"], { code: 1 })).error.code, "repository-changed");

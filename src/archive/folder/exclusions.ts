@@ -6,7 +6,7 @@ import { type RelativePath, ROOT } from "../../files/names.ts";
 import { Scope } from "../../files/scope.ts";
 import { pointerPath } from "../../format/pointer.ts";
 import { byRule, type Exclusion, type PathSelection } from "../../local/path_filter.ts";
-import type { FolderFindings } from "../hashcache/subtree_cache.ts";
+import type { FolderFindings } from "../../format/subtree.ts";
 import type { Reporter } from "../report.ts";
 import type { FolderRules } from "./folder_rules.ts";
 import type { SourceFiles } from "./source_files.ts";

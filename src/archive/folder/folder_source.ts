@@ -52,8 +52,10 @@ export function folderSource(root: string, options: FolderOptions): Source {
     const reader = new FileReader(source, tasks, cache.hardLinks, report);
     const lastBytes = attempt.history.parent?.counts.bytes ?? 0;
     const seen = owners = new Owners();
+    const walked = walk(attempt, source);
+    const fill = trust === "nothing" ? undefined : attempt.mirror?.fillAhead<Batch<Item<"unread">>>();
     return {
-      items: walk(attempt, source)
+      items: (fill ? walked.pipeThrough(fill) : walked)
         .pipeThrough(
           compareWithHashcache(cache.files, trust, lastBytes, report.counts, checksIndex ? view : undefined),
         )

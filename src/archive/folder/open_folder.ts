@@ -11,7 +11,7 @@ import type { Snapshot } from "../../format/snapshot.ts";
 import type { PathSelection } from "../../local/path_filter.ts";
 import { MARKER_NAME } from "../../local/restore_marker.ts";
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
-import type { FolderEvidence } from "../hashcache/subtree_cache.ts";
+import type { FolderEvidence } from "../../format/subtree.ts";
 import type { Reporter } from "../report.ts";
 import { Findings, type RuledFolder } from "./exclusions.ts";
 import { FolderRules, type Treatments } from "./folder_rules.ts";

@@ -8,9 +8,10 @@ import {
 } from "../../files/file_system.ts";
 import { childPath, localPath, type RelativePath, ROOT } from "../../files/names.ts";
 import { openFileSystem } from "../../files/open_file_system.ts";
+import type { Subtree } from "../../format/subtree.ts";
 import { type PathSelection, rootContext } from "../../local/path_filter.ts";
 import type { LocalState } from "../../repository/local_state.ts";
-import { type Subtree, SubtreeCache } from "../hashcache/subtree_cache.ts";
+import { SubtreeCache } from "../hashcache/subtree_cache.ts";
 import { isUnchanged, millisecondsUntilSettled } from "../read/source_file.ts";
 
 export interface SubtreeScan {
@@ -87,6 +88,11 @@ export class EarlyScan implements Disposable {
     private readonly onChange?: () => void,
   ) {
     const subtrees = new SubtreeCache(local.database, name, true);
+    // With no record there is nothing to compare yet. The repository may turn out to have one.
+    if (!this.#hasRecord(subtrees)) {
+      onChange?.();
+      return;
+    }
     const context = rootContext(selection);
     this.#steps = compareSubtree(
       { files: openFileSystem(), subtrees, root },
@@ -104,6 +110,15 @@ export class EarlyScan implements Disposable {
     this.#steps = undefined;
     if (!steps || Date.now() - this.#began > FRESH_FOR_MS) return undefined;
     return value ? { next: () => ({ done: true, value }) } : steps;
+  }
+
+  #hasRecord(subtrees: SubtreeCache): boolean {
+    try {
+      return subtrees.row(ROOT) !== undefined;
+    } catch {
+      // The walk will meet the same fault.
+      return false;
+    }
   }
 
   async #advance(): Promise<void> {

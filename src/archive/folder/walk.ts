@@ -9,7 +9,7 @@ import type { PointerReading } from "../../local/local.ts";
 import { OwnFolders } from "../../local/own_folders.ts";
 import { type Exclusion, type PathSelection, rootContext, RULE_FILES } from "../../local/path_filter.ts";
 import { MARKER_NAME } from "../../local/restore_marker.ts";
-import type { Subtree } from "../hashcache/subtree_cache.ts";
+import type { Subtree } from "../../format/subtree.ts";
 import { type Batch, entryOf, type FileItem, type Item, ITEMS_PER_BATCH } from "../items.ts";
 import { isUnfinishedPointer } from "../pointers/pointer_files.ts";
 import { mayBeRemoved } from "../pointers/pointer_plan.ts";

@@ -1,11 +1,10 @@
 // What spares an archive from reading a file again, and the two stages that read and write it. The hashcache knows
 // files, the subtree cache knows whole folders, and the hard links are those that this attempt has met.
 import type { DiskMap, Scratch } from "../../base/scratch.ts";
-import type { Database } from "../../base/sqlite.ts";
 import { mapStage, type Stage } from "../../base/stages.ts";
 import type { FileStat } from "../../files/file_system.ts";
 import { nameToBytes, type RelativePath } from "../../files/names.ts";
-import { digestOf } from "../../repository/local_state.ts";
+import { digestOf, type LocalState } from "../../repository/local_state.ts";
 import type { View } from "../../repository/repository.ts";
 import { contentIsStored } from "../../repository/tree/needed_chunks.ts";
 import type { Batch, CompleteBatch, FileItem, Item } from "../items.ts";
@@ -56,9 +55,9 @@ export class BackupCache {
   /** The folders that have been entered and not yet left. */
   readonly #open: { records: FolderRecords; recorder: SubtreeRecorder }[] = [];
 
-  constructor(database: Database, backup: string, readOnly: boolean, scratch: Scratch) {
-    this.files = new Hashcache(database, backup, readOnly);
-    this.subtrees = new SubtreeCache(database, backup, readOnly);
+  constructor(local: LocalState, backup: string, readOnly: boolean, scratch: Scratch) {
+    this.files = new Hashcache(local, backup, readOnly);
+    this.subtrees = new SubtreeCache(local.database, backup, readOnly);
     this.hardLinks = new HardLinks(scratch);
   }
 
@@ -67,7 +66,13 @@ export class BackupCache {
     const folder = this.#open.at(-1);
     if (item.type === "file") {
       if (item.state === "read") {
-        item.record = recordOf(item, item.fingerprint!, readTimeOf(item));
+        // Stats that prove nothing are not worth saving in the repository every night.
+        item.record = recordOf(
+          item,
+          item.fingerprint!,
+          item.unreliable ? 0 : this.files.round,
+          readTimeOf(item),
+        );
         if (item.entry.hardLink) this.hardLinks.remember(item.entry.hardLink, item.record);
       }
       folder!.records.add(item, item.state !== "reused");
@@ -81,14 +86,15 @@ export class BackupCache {
     } else {
       const { records, recorder } = this.#open.pop()!;
       records.finish();
-      const subtree = item.listed && recorder.finish(item.listed, item.evidence, item.items);
+      const subtree = item.listed &&
+        recorder.finish(item.listed, item.evidence, item.items, this.files.round);
       if (subtree) this.#open.at(-1)?.recorder.addSubtree(subtree);
     }
   }
 
   forget(folder: RelativePath): void {
     this.files.forget(folder);
-    this.subtrees.write(folder, undefined);
+    this.subtrees.forget(folder);
   }
 
   /** Saves what is known so far, also of the folders that are still open. */

@@ -2,27 +2,22 @@
 // because a query for each file would take longer than the walk.
 import { crc32 } from "node:zlib";
 import type { Database } from "../../base/sqlite.ts";
-import type { Attributes, Timestamp } from "../../files/file_system.ts";
-import { compareNames, nameFromBytes, nameToBytes, type RelativePath, ROOT } from "../../files/names.ts";
+import type { Timestamp } from "../../files/file_system.ts";
+import {
+  baseName,
+  compareNames,
+  nameFromBytes,
+  nameToBytes,
+  parentPath,
+  type RelativePath,
+  ROOT,
+} from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
+import type { LocalState } from "../../repository/local_state.ts";
+import { type CacheRecord, decodeRow, type EncodedRow, encodeRow } from "./rows.ts";
 
-/** What one file held when it was last read. A tuple, because a run may parse millions. */
-export type CacheRecord = [
-  name: string,
-  size: number,
-  mtimeSeconds: number,
-  mtimeNanoseconds: number,
-  ctimeSeconds: number,
-  ctimeNanoseconds: number,
-  inode: string,
-  id: ChunkId | "",
-  depth: number,
-  fingerprint: string,
-  attributes: Attributes,
-  /** Only for a file that has no ctime. */
-  readAt?: number,
-];
+export type { CacheRecord };
 
 /** A file, as far as the hashcache cares. */
 export interface CachedFile {
@@ -36,6 +31,7 @@ export interface CachedFile {
 export function recordOf(
   { entry, ctime, inode }: CachedFile,
   fingerprint: string,
+  round: number,
   readAt?: number,
 ): CacheRecord {
   const { name, size, mtime, content, attributes = [] } = entry;
@@ -49,6 +45,7 @@ export function recordOf(
     content?.depth ?? 0,
     fingerprint,
     attributes,
+    round,
   ];
   if (readAt !== undefined) record.push(readAt);
   return record;
@@ -59,7 +56,7 @@ export function contentIdIn(record: CacheRecord): ChunkId | undefined {
 }
 
 export function readAtIn(record: CacheRecord): number | undefined {
-  return record[11];
+  return record[12];
 }
 
 export function fingerprintIn(record: CacheRecord): string {
@@ -81,25 +78,110 @@ export function adopt(record: CacheRecord, item: CachedFile): void {
   item.entry.attributes = record[10];
 }
 
-const UNSAVED_CHARACTERS = 1_000_000;
+const UNSAVED_RECORDS = 8000;
+const ROWS_PER_QUERY = 64;
+/** The `savedRound` of a backup whose records all have yet to be saved. */
+export const NOTHING_SAVED = -1;
 
 interface Row {
   folder: RelativePath;
   /** It covers the names from `first` up to `next`, or to the end. */
   first: string;
   next?: string;
-  records: string;
+  records: readonly CacheRecord[];
+}
+
+/** SQLite may give a blob of no bytes as null. */
+export function nameIn(bytes: unknown): string {
+  return bytes instanceof Uint8Array ? nameFromBytes(bytes) : "";
 }
 
 export class Hashcache {
-  #unsaved: Row[] = [];
-  #unsavedCharacters = 0;
+  private readonly database: Database;
+  #unsaved: (Omit<Row, "records"> & { encoded?: EncodedRow; round: number })[] = [];
+  #unsavedRecords = 0;
+  #goneFiles: RelativePath[] = [];
+  #round?: number;
 
   constructor(
-    private readonly database: Database,
+    private readonly local: LocalState,
     private readonly backup: string,
     private readonly readOnly: boolean,
-  ) {}
+  ) {
+    this.database = local.database;
+  }
+
+  /** That of the files that are read now. It is above all earlier ones, also those of a run that was killed. */
+  get round(): number {
+    const sql = "SELECT max(round) AS last FROM hashcache WHERE backup = ?";
+    return this.#round ??= 1 +
+      Math.max(0, this.savedRound, Number(this.database.get<{ last: number }>(sql, this.backup)!.last) || 0);
+  }
+
+  /** Returns the round that has ended. Call `save` first. */
+  endRound(): number {
+    const { round } = this;
+    this.#round = round + 1;
+    return round;
+  }
+
+  /** The repository has the records up to this round. */
+  get savedRound(): number {
+    return Number(this.local.recall(`saved ${this.backup}`) ?? NOTHING_SAVED);
+  }
+
+  set savedRound(round: number) {
+    this.local.remember(`saved ${this.backup}`, String(round), { backup: this.backup });
+  }
+
+  get isEmpty(): boolean {
+    return !this.hasRecordsAfter(NOTHING_SAVED);
+  }
+
+  knows(folder: RelativePath): boolean {
+    return !!this.database.get(
+      "SELECT 1 FROM hashcache WHERE backup = ? AND folder = ?",
+      this.backup,
+      nameToBytes(folder),
+    );
+  }
+
+  hasRecordsAfter(round: number): boolean {
+    return !!this.database.get("SELECT 1 FROM hashcache WHERE backup = ? AND round > ?", this.backup, round);
+  }
+
+  *recordsAfter(round: number): Generator<Pick<Row, "folder" | "records">> {
+    type Stored = EncodedRow & { rowid: number; round: number; folder: Uint8Array };
+    const page = (condition: string, ...values: number[]): Stored[] =>
+      this.database.all(
+        `SELECT rowid, * FROM hashcache WHERE backup = ? AND ${condition}
+         ORDER BY round, rowid LIMIT ${ROWS_PER_QUERY}`,
+        this.backup,
+        ...values,
+      );
+    for (let rows = page("round > ?", round); rows.length > 0;) {
+      for (const row of rows) {
+        const records = decodeRow(row).filter((record) => record[11] > round);
+        yield { folder: nameIn(row.folder) as RelativePath, records };
+      }
+      const last = rows.at(-1)!;
+      rows = page("round = ? AND rowid > ?", last.round, last.rowid);
+      if (rows.length === 0) rows = page("round > ?", last.round);
+    }
+  }
+
+  /** Those that have records. They may be forgotten meanwhile. */
+  *folders(): Generator<RelativePath> {
+    const next = (condition: string, after: string): { folder: unknown } | undefined =>
+      this.database.get(
+        `SELECT folder FROM hashcache WHERE backup = ? AND folder ${condition} ? ORDER BY folder LIMIT 1`,
+        this.backup,
+        nameToBytes(after),
+      );
+    for (let row = next(">=", ""); row; row = next(">", nameIn(row.folder))) {
+      yield nameIn(row.folder) as RelativePath;
+    }
+  }
 
   /** Returns a function that finds the records of a folder's files, to be asked in walk order. */
   reader(folder: RelativePath): (name: string) => CacheRecord | undefined {
@@ -107,7 +189,7 @@ export class Hashcache {
       "SELECT first FROM hashcache WHERE backup = ? AND folder = ? ORDER BY first DESC",
       this.backup,
       nameToBytes(folder),
-    ).map(({ first }) => first instanceof Uint8Array ? nameFromBytes(first) : "");
+    ).map(({ first }) => nameIn(first));
     let records: CacheRecord[] = [];
     let at = 0;
     return (name) => {
@@ -120,28 +202,27 @@ export class Hashcache {
   }
 
   read(folder: RelativePath, first: string): CacheRecord[] {
-    const row = this.database.get<{ checksum: number; records: string }>(
-      "SELECT checksum, records FROM hashcache WHERE backup = ? AND folder = ? AND first = ?",
+    const row = this.database.get<EncodedRow>(
+      "SELECT checksum, records, ids FROM hashcache WHERE backup = ? AND folder = ? AND first = ?",
       this.backup,
       nameToBytes(folder),
       nameToBytes(first),
     );
-    return typeof row?.records === "string" && crc32(row.records) === row.checksum
-      ? JSON.parse(row.records)
-      : [];
+    return row ? decodeRow(row) : [];
   }
 
-  write(row: Row): void {
+  write({ folder, first, next, records }: Row): void {
     if (this.readOnly) return;
-    this.#unsaved.push(row);
-    if ((this.#unsavedCharacters += row.records.length) > UNSAVED_CHARACTERS) this.save();
+    const encoded = records.length > 0 ? encodeRow(records) : undefined;
+    this.#unsaved.push({ folder, first, next, encoded, round: lastRound(records) });
+    if ((this.#unsavedRecords += records.length + 1) > UNSAVED_RECORDS) this.save();
   }
 
   /** Starts from another backup's records. Each still counts only for a file whose stats all match. */
   copyFrom(other: string): void {
     if (this.readOnly) return;
     this.database.run(
-      `INSERT INTO hashcache SELECT ?1, folder, first, checksum, records FROM hashcache
+      `INSERT INTO hashcache SELECT ?1, folder, first, round, checksum, records, ids FROM hashcache
        WHERE backup = ?2 AND NOT EXISTS (SELECT 1 FROM hashcache WHERE backup = ?1)`,
       this.backup,
       other,
@@ -164,29 +245,68 @@ export class Hashcache {
       );
       database.run("DELETE FROM hashcache WHERE backup = ?", backup);
       database.run("UPDATE hashcache SET backup = ? WHERE backup = ?", backup, aside);
+      // The saved stats go by the old paths.
+      this.savedRound = NOTHING_SAVED;
     });
   }
 
   forget(folder: RelativePath): void {
-    this.write({ folder, first: "", records: "[]" });
+    this.write({ folder, first: "", records: [] });
+  }
+
+  forgetFile(path: RelativePath): void {
+    if (!this.readOnly && this.#goneFiles.push(path) > UNSAVED_RECORDS) this.save();
   }
 
   save(): void {
-    if (this.#unsaved.length === 0) return;
-    this.#unsavedCharacters = 0;
+    if (this.#unsaved.length + this.#goneFiles.length === 0) return;
+    this.#unsavedRecords = 0;
     this.database.transaction(() => {
-      for (const { folder, first, next, records } of this.#unsaved.splice(0)) {
+      for (const { folder, first, next, encoded, round } of this.#unsaved.splice(0)) {
         const key = [this.backup, nameToBytes(folder), nameToBytes(first)];
         this.database.run(
           "DELETE FROM hashcache WHERE backup = ? AND folder = ? AND first >= ? AND (?4 IS NULL OR first < ?4)",
           ...key,
           next === undefined ? null : nameToBytes(next),
         );
-        if (records === "[]") continue;
-        this.database.run("INSERT INTO hashcache VALUES (?, ?, ?, ?, ?)", ...key, crc32(records), records);
+        if (!encoded) continue;
+        const { checksum, records, ids } = encoded;
+        this.database.run(
+          "INSERT INTO hashcache VALUES (?, ?, ?, ?, ?, ?, ?)",
+          ...key,
+          round,
+          checksum,
+          records,
+          ids,
+        );
+      }
+      for (const [folder, paths] of Map.groupBy(this.#goneFiles.splice(0), parentPath)) {
+        this.#dropRecords(folder, new Set(paths.map(baseName)));
       }
     });
+    if (this.#unsaved.length > 0) this.save();
   }
+
+  #dropRecords(folder: RelativePath, names: ReadonlySet<string>): void {
+    const firsts = new Set<string>();
+    for (const name of names) {
+      const row = this.database.get<{ first: unknown }>(
+        "SELECT first FROM hashcache WHERE backup = ? AND folder = ? AND first <= ? ORDER BY first DESC LIMIT 1",
+        this.backup,
+        nameToBytes(folder),
+        nameToBytes(name),
+      );
+      if (row) firsts.add(nameIn(row.first));
+    }
+    for (const first of firsts) {
+      const records = this.read(folder, first).filter(([name]) => !names.has(name));
+      this.write({ folder, first, next: `${first}\x01`, records });
+    }
+  }
+}
+
+function lastRound(records: readonly CacheRecord[]): number {
+  return records.reduce((last, record) => Math.max(last, record[11]), 0);
 }
 
 const MIN_ROW_RECORDS = 256;
@@ -204,7 +324,7 @@ export class FolderRecords {
 
   constructor(private readonly cache: Hashcache, private readonly folder: RelativePath) {}
 
-  add({ entry: { name }, record }: CachedFile, wasRead: boolean): void {
+  add({ entry: { name }, record }: Pick<CachedFile, "entry" | "record">, wasRead: boolean): void {
     if (startsRow(name, this.#records.length)) {
       this.#write(name);
       this.#first = name;
@@ -221,7 +341,7 @@ export class FolderRecords {
     const last = this.#records.at(-1)?.[0];
     if (!this.#changed || last === undefined) return;
     const later = this.cache.read(this.folder, this.#first).filter(([name]) => compareNames(name, last) > 0);
-    const records = JSON.stringify([...this.#records, ...later]);
+    const records = [...this.#records, ...later];
     this.cache.write({ folder: this.folder, first: this.#first, next: `${last}\x01`, records });
   }
 
@@ -231,11 +351,6 @@ export class FolderRecords {
 
   #write(next: string | undefined): void {
     if (!this.#changed) return;
-    this.cache.write({
-      folder: this.folder,
-      first: this.#first,
-      next,
-      records: JSON.stringify(this.#records),
-    });
+    this.cache.write({ folder: this.folder, first: this.#first, next, records: this.#records });
   }
 }

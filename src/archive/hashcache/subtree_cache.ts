@@ -3,47 +3,28 @@ import { crc32 } from "node:zlib";
 import type { Database } from "../../base/sqlite.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
+import type { FolderRecord } from "../../format/file_stats.ts";
 import { randomId } from "../../format/ids.ts";
-import { type OwnerIds, Owners } from "../owners.ts";
+import { decodeSubtree, encodeSubtree, type FolderEvidence, type Subtree } from "../../format/subtree.ts";
+import { Owners } from "../owners.ts";
 import { type CachedFile, sameCtimeAndInode } from "./hashcache.ts";
 
-/** What a run has to say about a folder, also when it does not walk it. */
-export interface FolderFindings {
-  /** The keys of the watched rules from above the folder that match in it. */
-  usedRules?: string[];
-  warnings?: string[];
-}
-
-/** What the walk saw of a folder. */
-export interface FolderEvidence extends FolderFindings {
-  signature: string;
-  /** Stands for the options and the rules above it. */
-  context: string;
-  excluded: number;
-  excludedByRules: number;
-}
-
-/** These count all below a folder. */
-export interface SubtreeTotals {
-  files: number;
-  directories: number;
-  bytes: number;
-}
-
-export interface Subtree extends FolderEvidence, SubtreeTotals, OwnerIds {
-  entry: Entry;
-  /** New each time that the folder is walked. */
-  stamp: string;
-  /** The subfolders that were entered, each with the stamp that it had. */
-  subfolders: [name: string, stamp: string][];
-  /** This, like the exclusions, counts all below the folder. */
-  regularFiles: number;
-}
-
 const UNSAVED_RECORDS = 1000;
+const RECORDS_PER_QUERY = 256;
+const STAMP_DIGITS = 16;
+
+interface Row {
+  record: string;
+  /** As in the hashcache. */
+  round: number;
+}
+
+function isSound({ checksum, record }: Row & { checksum: number }): boolean {
+  return typeof record === "string" && crc32(record) === checksum;
+}
 
 export class SubtreeCache {
-  readonly #unsaved = new Map<RelativePath, string | undefined>();
+  readonly #unsaved = new Map<RelativePath, Row | undefined>();
 
   constructor(
     private readonly database: Database,
@@ -52,35 +33,68 @@ export class SubtreeCache {
   ) {}
 
   read(folder: RelativePath): Subtree | undefined {
-    const row = this.database.get<{ checksum: number; record: string }>(
-      "SELECT checksum, record FROM subtrees WHERE backup = ? AND folder = ?",
+    const row = this.row(folder);
+    return row && decodeSubtree(row.record);
+  }
+
+  row(folder: RelativePath): Row | undefined {
+    const row = this.database.get<Row & { checksum: number }>(
+      "SELECT round, checksum, record FROM subtrees WHERE backup = ? AND folder = ?",
       this.backup,
       JSON.stringify(folder),
     );
-    return typeof row?.record === "string" && crc32(row.record) === row.checksum
-      ? JSON.parse(row.record)
-      : undefined;
+    return row && isSound(row) ? row : undefined;
   }
 
-  /** Undefined forgets the folder. */
-  write(folder: RelativePath, subtree: Subtree | undefined): void {
-    if (this.readOnly) return;
-    if (this.#unsaved.set(folder, JSON.stringify(subtree)).size >= UNSAVED_RECORDS) this.save();
+  put(folder: RelativePath, row: Row | undefined): void {
+    if (!this.readOnly && this.#unsaved.set(folder, row).size >= UNSAVED_RECORDS) this.save();
+  }
+
+  forget(folder: RelativePath): void {
+    this.put(folder, undefined);
+  }
+
+  hasRecordsAfter(round: number): boolean {
+    return !!this.database.get("SELECT 1 FROM subtrees WHERE backup = ? AND round > ?", this.backup, round);
+  }
+
+  *recordsAfter(round: number): Generator<FolderRecord[]> {
+    type Stored = Row & { checksum: number; folder: string };
+    const page = (after: Pick<Stored, "round" | "folder">): Stored[] =>
+      this.database.all(
+        `SELECT * FROM subtrees WHERE backup = ? AND (round, folder) > (?, ?)
+         ORDER BY round, folder LIMIT ${RECORDS_PER_QUERY}`,
+        this.backup,
+        after.round,
+        after.folder,
+      );
+    for (let rows = page({ round: round + 1, folder: "" }); rows.length > 0; rows = page(rows.at(-1)!)) {
+      yield rows.filter(isSound).map(({ folder, record }) => [folderIn(folder), record]);
+    }
+  }
+
+  /** Those that have a record. They may be forgotten meanwhile. */
+  *folders(): Generator<RelativePath> {
+    const sql = "SELECT folder FROM subtrees WHERE backup = ? AND folder > ? ORDER BY folder LIMIT 1";
+    for (let row = { folder: "" }; (row = this.database.get(sql, this.backup, row.folder)!);) {
+      yield folderIn(row.folder);
+    }
   }
 
   save(): void {
     if (this.#unsaved.size === 0) return;
     this.database.transaction(() => {
-      for (const [folder, record] of this.#unsaved) {
+      for (const [folder, row] of this.#unsaved) {
         const key = [this.backup, JSON.stringify(folder)];
-        if (record === undefined) {
+        if (!row) {
           this.database.run("DELETE FROM subtrees WHERE backup = ? AND folder = ?", ...key);
         } else {
           this.database.run(
-            "INSERT OR REPLACE INTO subtrees VALUES (?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO subtrees VALUES (?, ?, ?, ?, ?)",
             ...key,
-            crc32(record),
-            record,
+            row.round,
+            crc32(row.record),
+            row.record,
           );
         }
       }
@@ -97,11 +111,13 @@ export class SubtreeRecorder {
   readonly #totals = { files: 0, regularFiles: 0, directories: 0, bytes: 0 };
   readonly #subfolders: Subtree["subfolders"] = [];
   readonly #owners = new Owners();
+  readonly #before?: Row;
   #sound = 0;
 
   constructor(private readonly cache: SubtreeCache, private readonly folder: RelativePath) {
+    this.#before = cache.row(folder);
     // This walk may learn better, and be cut short before the folder ends.
-    cache.write(folder, undefined);
+    cache.forget(folder);
   }
 
   addFile(item: CachedFile): void {
@@ -130,18 +146,36 @@ export class SubtreeRecorder {
     this.#totals.bytes += bytes;
   }
 
-  finish(entry: Entry, evidence: FolderEvidence | undefined, items: number | undefined): Subtree | undefined {
+  finish(
+    entry: Entry,
+    evidence: FolderEvidence | undefined,
+    items: number | undefined,
+    round: number,
+  ): Subtree | undefined {
     if (!evidence || items !== this.#sound) return undefined;
     this.#owners.add(entry);
+    const before = this.#before;
     const subtree = {
       ...evidence,
       ...this.#totals,
       ...this.#owners.ids(),
       entry,
-      stamp: randomId(),
+      stamp: before ? decodeSubtree(before.record).stamp : "",
       subfolders: this.#subfolders,
     };
-    this.cache.write(this.folder, subtree);
+    // A walk that finds all as it was gives the repository nothing new to save.
+    const isSame = before !== undefined && encodeSubtree(subtree) === before.record;
+    if (!isSame) subtree.stamp = randomId().slice(0, STAMP_DIGITS);
+    this.cache.put(this.folder, isSame ? before : { record: encodeSubtree(subtree), round });
     return subtree;
+  }
+}
+
+/** A key that has gone bad on this disk stays as it is. No folder has that name. */
+function folderIn(key: string): RelativePath {
+  try {
+    return String(JSON.parse(key)) as RelativePath;
+  } catch {
+    return String(key) as RelativePath;
   }
 }

@@ -148,6 +148,7 @@ async function compareTrees(
         cache.forget(path);
         continue;
       }
+      if (!after && gone!.top.entry.kind === "file") cache.files.forgetFile(path);
       if (!after?.unreadableSince) tally[change]++;
       if (!after && gone!.dropped) {
         tally.dropped++;

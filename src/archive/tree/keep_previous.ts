@@ -4,10 +4,11 @@ import { DamageError } from "../../base/errors.ts";
 import { lockstepStage, mapStage, type Stage } from "../../base/stages.ts";
 import { plural } from "../../base/text.ts";
 import { sameTime } from "../../files/file_system.ts";
-import { childPath, compareNames, isWithin, type RelativePath, splitPath } from "../../files/names.ts";
+import { childPath, compareNames, isWithin, type RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { View } from "../../repository/repository.ts";
+import { type Finder, finderIn } from "../../repository/tree/finder.ts";
 import { contentIsStored, treeIsStored } from "../../repository/tree/needed_chunks.ts";
 import { checkDepth, type ListingCursor, type TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { MountVolumes } from "../folder/source_files.ts";
@@ -23,24 +24,8 @@ import type { Reporter } from "../report.ts";
 
 type Complete = CompleteBatch["items"][number];
 
-type Finder = (path: RelativePath) => Promise<Entry | undefined>;
-
-/** Finds entries of a snapshot, with any mark of a folder above. Asked in walk order, it reads no listing twice. */
-function finderIn(trees: TreeReader, report: Reporter, { root }: Snapshot): Finder {
-  const open: { folder: Entry; cursor: ListingCursor }[] = [];
-  const find: Finder = async (path) => {
-    let entry: Entry | undefined = root;
-    let since = entry.unreadableSince;
-    for (const [depth, name] of splitPath(path).entries()) {
-      if (entry?.kind !== "directory") return undefined;
-      if (open[depth]?.folder !== entry) {
-        open[depth] = { folder: entry, cursor: trees.cursor(entry) };
-      }
-      entry = await open[depth].cursor.seek(name);
-      since = entry?.unreadableSince ?? since;
-    }
-    return entry && { ...entry, unreadableSince: since };
-  };
+function reportingFinder(trees: TreeReader, report: Reporter, { root }: Snapshot): Finder {
+  const find = finderIn(trees, root);
   return (path) =>
     find(path).catch((error) => {
       if (!(error instanceof DamageError)) throw error;
@@ -169,7 +154,9 @@ export function keepPrevious(
   report: Reporter,
 ): Stage<ContentBatch, CompleteBatch> {
   const { counts } = report;
-  const finders = new Map(history.earlier.map((snapshot) => [snapshot, finderIn(trees, report, snapshot)]));
+  const finders = new Map(
+    history.earlier.map((snapshot) => [snapshot, reportingFinder(trees, report, snapshot)]),
+  );
   let placeholders: { count: number; example: RelativePath } | undefined;
   return lockstepStage(async function* (batches) {
     for await (const batch of batches) {

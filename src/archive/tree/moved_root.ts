@@ -79,10 +79,10 @@ function moveHashcache({ local }: View, name: string, last: Snapshot, root: stri
   const [key, move] = [`moved ${name}`, JSON.stringify([last.id, root])];
   if (local.recall(key) === move) return;
   const [up, down] = [wayBetween(root, last.source), wayBetween(last.source, root)];
-  const cache = new Hashcache(local.database, name, false);
+  const cache = new Hashcache(local, name, false);
   if (leadsOut(up)) cache.move(down, ROOT);
   else cache.move(ROOT, up);
-  local.remember(key, move);
+  local.remember(key, move, { backup: name });
 }
 
 /** Returns the history with each earlier tree at its place under the source's root. */

@@ -63,7 +63,7 @@ export class Translation {
     const { local } = this.destination;
     if (this.sharesSecrets) return;
     local.database.transaction(() => {
-      for (const { sourceId, id } of chunks) local.remember(wholeKey(sourceId), id);
+      for (const { sourceId, id } of chunks) local.remember(wholeKey(sourceId), id, { chunk: id });
     });
   }
 
@@ -81,17 +81,22 @@ export class Translation {
       checkDepth(depth);
       const cursor = trees.cursor(theirs);
       for await (const entries of this.trees.listing(ours)) {
-        const facts: [string, string][] = [];
+        const facts: [key: string, value: string, chunk: ChunkId][] = [];
         for (const entry of entries) {
           const other = await cursor.seek(entry.name);
           if (!entry.content || !other?.content || other.kind !== entry.kind) continue;
           if (entry.kind === "directory") await pair(entry, other, depth + 1).catch(unlessDamage);
           else if (!other.lost && other.size === entry.size && sameTime(other.mtime, entry.mtime)) {
-            if (!this.isOneChunk(entry)) facts.push([fileKey(entry), JSON.stringify(other.content)]);
-            else if (other.content.depth === 0) facts.push([wholeKey(entry.content.id), other.content.id]);
+            if (!this.isOneChunk(entry)) {
+              facts.push([fileKey(entry), JSON.stringify(other.content), other.content.id]);
+            } else if (other.content.depth === 0) {
+              facts.push([wholeKey(entry.content.id), other.content.id, other.content.id]);
+            }
           }
         }
-        local.database.transaction(() => facts.forEach(([key, value]) => local.remember(key, value)));
+        local.database.transaction(() =>
+          facts.forEach(([key, value, chunk]) => local.remember(key, value, { chunk }))
+        );
         await pause();
       }
     };
@@ -156,7 +161,7 @@ export class Translation {
       }
       const chunk = joined.subarray(0, length);
       const id = keys.chunkId("data", chunk);
-      local.remember(key, `${id} ${length}`);
+      local.remember(key, `${id} ${length}`, { chunk: id });
       await recutter.store(id, chunk, ahead[0].id);
       return { id, length };
     }

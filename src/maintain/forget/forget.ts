@@ -9,6 +9,7 @@ import {
   listSnapshots,
   type SnapshotList,
 } from "../../repository/snapshots.ts";
+import { dropForgotten } from "../../repository/tidy_cache.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
 import { withRoom } from "../room.ts";
 import { findOnlyCopies } from "./only_copies.ts";
@@ -118,5 +119,6 @@ export async function forgetSnapshots(repository: Repository, options: ForgetOpt
   for (const { id, keep } of result.unreadable) {
     if (!keep) await createSnapshot(repository, id, encodeTombstone());
   }
+  await dropForgotten(repository, list, gone);
   return result;
 }

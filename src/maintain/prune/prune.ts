@@ -12,10 +12,12 @@ import { plural } from "../../base/text.ts";
 import { DAY } from "../../base/time.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
+import { parseBlobName } from "../../repository/layout.ts";
 import type { View } from "../../repository/repository.ts";
 import { completeTables } from "../../repository/save_index.ts";
 import { deleteAll } from "../../repository/sealed_blobs.ts";
 import type { SnapshotList } from "../../repository/snapshots.ts";
+import { tidyCache } from "../../repository/tidy_cache.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
 import { unlessFull, withRoom } from "../room.ts";
@@ -163,6 +165,8 @@ class Prune {
     // Tables may have been given up for room.
     await unlessFull(completeTables(repository));
     result.cleared.unfinishedBytes = await repository.store.sweep(this.#now - DAY);
+    repository.index.forgetGone(result.deleted.map(({ name }) => parseBlobName(name)!.id as PackName));
+    await tidyCache(repository, snapshots);
     return result;
   }
 

@@ -7,10 +7,12 @@ import { listFolder } from "../../repository/layout.ts";
 import { deleteAll, readsAtOnce } from "../../repository/sealed_blobs.ts";
 import type { View } from "../../repository/repository.ts";
 import { INDEX_TARGET_BYTES, indexTables } from "../../repository/save_index.ts";
+import { mergeStats, outdatedStats } from "../../repository/saved_stats.ts";
 import { cachedSnapshot, type SnapshotList } from "../../repository/snapshots.ts";
 import { UnchangedRuns } from "../../repository/unchanged_runs.ts";
 import { COPY_LIFETIME } from "../../retrieval/claims.ts";
 import type { BlobInfo } from "../../store/store.ts";
+import { unlessFull } from "../room.ts";
 import { WORTH_MERGING } from "./plan.ts";
 
 function isExpired({ created, tierChanged = created, rehydrating }: BlobInfo, now: number): boolean {
@@ -45,6 +47,8 @@ export async function tidy(
     ...(await UnchangedRuns.list(repository, now)).outdated(snapshots.snapshots),
   ];
   await deleteAll(store, useless.map(({ name }) => name));
+  await unlessFull(mergeStats(repository, snapshots.snapshots, WORTH_MERGING));
+  await deleteAll(store, (await outdatedStats(repository, snapshots.snapshots, now)).map(({ name }) => name));
   const sound = new Map(snapshots.blobs.entries().filter(([id]) => snapshots.sound.has(id)));
   return await mergeIndex(repository, indexBlobs.values(), sound, isThorough);
 }

@@ -18,6 +18,7 @@ import { blobName, listFolder } from "../../repository/layout.ts";
 import { framesIn, idsIn } from "../../repository/read/frame_runs.ts";
 import { finishReplacing, replaceSnapshot, type SnapshotChanges } from "../../repository/replace_snapshot.ts";
 import type { View } from "../../repository/repository.ts";
+import { scrubStats } from "../../repository/saved_stats.ts";
 import { deleteAll } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
 import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
@@ -112,6 +113,7 @@ export class Purge {
     }
     result.left = await this.#packsLeft(result.pruned.at(-1)?.waiting ?? []);
     await retrieval.states.deleteOrphanCopies();
+    await scrubStats(view, this.#list.snapshots, this.context.signal);
     view.index.forgetGone();
     view.local.scrub(this.#list.blobs.keys());
     if (result.left.length === 0 && !result.isOverrun) await deleteAll(view.store, this.#records);

@@ -301,8 +301,10 @@ export async function contentIsStored(
 export async function treeIsStored(view: View, root: Entry): Promise<boolean> {
   let readable = true;
   for await (const visits of view.trees.walk(rootVisit(root), { onDamage: () => readable = false })) {
-    for (const { entry } of visits) {
-      if (!entry.lost && !await contentIsStored(view, entry)) return false;
+    const entries = visits.map(({ entry }) => entry).filter(({ content, lost }) => content && !lost);
+    if (view.index.haveGoodCopies(entries.map(({ content }) => content!.id)).includes(false)) return false;
+    for (const entry of entries) {
+      if (entry.content!.depth > 0 && !await contentIsStored(view, entry)) return false;
     }
   }
   return readable;

@@ -8,7 +8,7 @@ import type { ResticNode } from "../../../format/restic.ts";
 import type { View } from "../../../repository/repository.ts";
 import { contentIsStored } from "../../../repository/tree/needed_chunks.ts";
 import type { TreeReader } from "../../../repository/tree/tree_reader.ts";
-import type { SubtreeTotals } from "../../hashcache/subtree_cache.ts";
+import type { SubtreeTotals } from "../../../format/subtree.ts";
 import type { CompleteBatch } from "../../items.ts";
 import type { Attempt } from "../../source.ts";
 import { readNodes, type ResticRoot } from "./find_root.ts";

@@ -17,7 +17,7 @@ import {
 } from "../../../format/restic.ts";
 import { recordOf } from "../../../local/path_filter.ts";
 import { checkDepth } from "../../../repository/tree/tree_reader.ts";
-import type { SubtreeTotals } from "../../hashcache/subtree_cache.ts";
+import type { SubtreeTotals } from "../../../format/subtree.ts";
 import { type Item, ITEMS_PER_BATCH, type Known, type SourceBatch } from "../../items.ts";
 import type { ArchiveCounts } from "../../report.ts";
 import type { Attempt, Source, SourceInfo } from "../../source.ts";
