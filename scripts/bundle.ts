@@ -8,7 +8,7 @@ import { zstdCompressSync } from "node:zlib";
 import manifest from "../deno.json" with { type: "json" };
 import { buildPageFiles } from "../src/ui/page_files.ts";
 import { releaseLocation } from "./build/release_location.ts";
-import { CHECKOUT, deno, RUN_FLAGS, WITHOUT_HOME, writeExecutable } from "./build/toolchain.ts";
+import { BEFORE_DENO, CHECKOUT, deno, RUN_FLAGS, writeExecutable } from "./build/toolchain.ts";
 
 export const BUNDLE = join(CHECKOUT, "dist/firn.js");
 
@@ -16,7 +16,7 @@ const HELD_PACKAGES = ["@azure/storage-blob", "@azure/identity", "aws-sdk"] as c
 
 /** Both shell and JavaScript. The flags cannot stand after `#!`, which Linux before 5.1 cuts at 127 bytes. */
 const LAUNCHER = `#!/bin/sh
-":" //; ${WITHOUT_HOME}; exec deno run ${RUN_FLAGS.join(" ")} --ext=js "$0" "$@"`;
+":" //; ${BEFORE_DENO}; exec deno run ${RUN_FLAGS.join(" ")} --ext=js "$0" "$@"`;
 
 /** Nothing is looked up on disk, so the packages of a surrounding project cannot get in. */
 const LOADER = `const loadedPackages = {};
@@ -41,6 +41,14 @@ async function held(name: typeof HELD_PACKAGES[number]): Promise<[string, string
   return [name, zstdCompressSync(code).toString("base64")];
 }
 
+/**
+ * One other character would make each thread hold all of the file at two bytes a character. The bundler escapes
+ * those in strings, and leaves those in comments and regular expressions.
+ */
+function inAscii(code: string): string {
+  return code.replace(/[\x80-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
 export async function writeBundle(path = BUNDLE, releases = releaseLocation()): Promise<void> {
   const program = await commonJs(
     "src/cli/start.ts",
@@ -60,7 +68,7 @@ const heldPackages = ${JSON.stringify(packages)};
 ${LOADER}
 const program = {};
 (function (module) {
-${program}
+${inAscii(program)}
 })(program);
 await program.exports.start(import.meta.url);
 `,

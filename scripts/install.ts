@@ -1,7 +1,7 @@
 // deno task install: puts `firn` in Deno's install folder. `deno install` would only point back at the checkout.
 import { homedir } from "node:os";
 import { basename, delimiter, join, resolve } from "node:path";
-import { RUN_FLAGS, WITHOUT_HOME, writeExecutable } from "./build/toolchain.ts";
+import { BEFORE_DENO, RUN_FLAGS, writeExecutable } from "./build/toolchain.ts";
 import { writeBundle } from "./bundle.ts";
 
 function quoted(text: string): string {
@@ -24,7 +24,7 @@ await writeExecutable(
   `#!/bin/sh
 deno=${quoted(Deno.execPath())}
 [ -x "$deno" ] || deno=deno
-${WITHOUT_HOME}
+${BEFORE_DENO}
 exec "$deno" ${run} ${quoted(bundle)} "$@"
 `,
 );

@@ -1,5 +1,6 @@
 import { fileURLToPath } from "node:url";
 import manifest from "../../deno.json" with { type: "json" };
+import { ONE_ARENA } from "../../src/base/allocator.ts";
 
 export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -7,11 +8,13 @@ export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 export const RUN_FLAGS = ["-A", "--no-config", ...manifest.tasks.firn.match(/--v8-flags=\S+/g) ?? []];
 
 /**
- * Shell code for before Deno starts, which it refuses to do for a user with no home folder. The cache that
- * it gets instead is one that nobody can create: in /tmp, another user could plant bytecode in it.
+ * Deno refuses to start for a user with no home folder. The cache that it gets instead is one that nobody can
+ * create: in /tmp, another user could plant bytecode in it.
  */
-export const WITHOUT_HOME =
-  '[ -n "$HOME$DENO_DIR" ] || id -un >/dev/null 2>&1 || export DENO_DIR=/dev/null/deno';
+const WITHOUT_HOME = '[ -n "$HOME$DENO_DIR" ] || id -un >/dev/null 2>&1 || export DENO_DIR=/dev/null/deno';
+
+/** Shell code for before Deno starts. */
+export const BEFORE_DENO = `${WITHOUT_HOME}; export MALLOC_ARENA_MAX="\${MALLOC_ARENA_MAX:-${ONE_ARENA}}"`;
 
 /** Runs this same Deno in the checkout, and gives what it printed. */
 export async function deno(...args: string[]): Promise<string> {

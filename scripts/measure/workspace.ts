@@ -2,7 +2,6 @@ import { mkdirSync, rmSync, statfsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { formatBytes } from "../../src/base/text.ts";
 import { messageOf } from "../../src/base/errors.ts";
-import { RUN_FLAGS } from "../build/toolchain.ts";
 import { writeBundle } from "../bundle.ts";
 import { type Invocation, run } from "./process.ts";
 
@@ -38,7 +37,7 @@ export class Workspace {
   /** The checkout's firn, printing JSON. */
   firn(home: string, ...args: string[]): Invocation {
     return {
-      args: [Deno.execPath(), "run", ...RUN_FLAGS, this.bundle, ...args, "--json"],
+      args: [this.bundle, ...args, "--json"],
       env: firnEnvironment(home),
     };
   }

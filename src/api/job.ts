@@ -35,7 +35,9 @@ export interface ThreadOptions {
   baseMemory?: number;
 }
 
-const BASE_MEMORY = 200 * MiB;
+const BASE_MEMORY = 150 * MiB;
+/** What is kept free of workers under a memory limit. */
+const PEAK_BASE_MEMORY = 200 * MiB;
 const USUAL_MEMORY_PER_WORKER = 35 * MiB;
 const PEAK_MEMORY_PER_WORKER = 100 * MiB;
 /** The `baseMemory` of check and prune, which keep fewer buffers waiting than other jobs. */
@@ -47,7 +49,7 @@ const TRANSFER_INTERVAL_MS = 100;
 /** Returns one for each core that this process may use, as far as its memory limit allows. */
 function defaultWorkerCount(): number {
   const memory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  const affordable = Math.floor((memory - BASE_MEMORY) / PEAK_MEMORY_PER_WORKER);
+  const affordable = Math.floor((memory - PEAK_BASE_MEMORY) / PEAK_MEMORY_PER_WORKER);
   return Math.max(1, Math.min(availableParallelism(), affordable, MAX_DEFAULT_WORKERS));
 }
 

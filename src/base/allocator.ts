@@ -14,10 +14,18 @@ const GLIBC = {
 const glibc = Deno.build.os === "linux" ? Deno.dlopen("libc.so.6", GLIBC).symbols : undefined;
 
 /**
+ * What firn's launcher sets `MALLOC_ARENA_MAX` to. Deno's first threads make their arenas before `tuneAllocator`
+ * can run, and those hoard 30 MiB between them. The zero tells this value from a user's own.
+ */
+export const ONE_ARENA = "01";
+
+/**
  * Buffers of megabytes are made on one thread and freed on another. Left alone, glibc hoards them in an arena
  * for each thread, or maps them afresh and faults in every page. Call it before any thread starts.
  */
 export function tuneAllocator(threads: number): void {
+  // The commands that firn runs must not inherit it.
+  if (Deno.env.get("MALLOC_ARENA_MAX") === ONE_ARENA) Deno.env.delete("MALLOC_ARENA_MAX");
   glibc?.mallopt?.(M_ARENA_MAX, Math.ceil(threads / THREADS_PER_ARENA));
   glibc?.mallopt?.(M_MMAP_THRESHOLD, 32 * MiB);
   glibc?.mallopt?.(M_TRIM_THRESHOLD, 32 * MiB);
@@ -33,4 +41,17 @@ export function trimAbove(budgetBytes: number): Disposable {
   }, WATCH_MS);
   Deno.unrefTimer(timer);
   return { [Symbol.dispose]: () => clearInterval(timer) };
+}
+
+const NATIVE_OBJECTS_PER_COLLECTION = 5000;
+let nativeGarbage = 0;
+
+/**
+ * Counts a spent object that only a full collection frees. A worker's small heap hardly ever asks for one, and
+ * meanwhile these objects split the holes that buffers would fit in. `gc` comes with firn's V8 flags.
+ */
+export function countNativeGarbage(): void {
+  if (++nativeGarbage % NATIVE_OBJECTS_PER_COLLECTION === 0 && "WorkerGlobalScope" in globalThis) {
+    (globalThis as { gc?(): void }).gc?.();
+  }
 }

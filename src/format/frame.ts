@@ -65,8 +65,11 @@ export async function sealFrame(
     ? leaveOutZeros(plain, bundlePadding(plain))
     : undefined;
   const codec = packed && packed.length <= plain.length * WORTHWHILE_RATIO ? "zstd" : "raw";
-  const sealed = await seal(key, context, codec === "zstd" ? packed! : plain, randomHeader());
+  // `packed` lies in a buffer as long as `plain`, which the next frame can use while this one is sealed.
+  const payload = codec === "zstd" ? packed!.slice() : plain;
   if (packed) release(packed);
+  const sealed = await seal(key, context, payload, randomHeader());
+  if (payload !== plain) release(payload);
   const again = await decode(key, context, sealed, codec, plain.length).catch(() => undefined);
   if (!again || Buffer.compare(again, plain) !== 0) {
     throw new FirnError(

@@ -2,6 +2,7 @@
 // `node:crypto` leaves a native object for the collector: with tiny files these cost more time than the hashing,
 // and 50 MB.
 import { createHash } from "node:crypto";
+import { countNativeGarbage } from "../base/allocator.ts";
 import { viewOf } from "../base/buffers.ts";
 
 const BLOCK_BYTES = 64;
@@ -76,7 +77,10 @@ export function hmacWith(key: Uint8Array): (bytes: Uint8Array) => string {
   const view = viewOf(digest);
   return (bytes) => {
     if (bytes.length <= MAX_SHORT_BYTES) inner(bytes, view);
-    else digest.setFromHex(createHash("sha256").update(innerPad).update(bytes).digest("hex"));
+    else {
+      digest.setFromHex(createHash("sha256").update(innerPad).update(bytes).digest("hex"));
+      countNativeGarbage();
+    }
     outer(digest, view);
     return digest.toHex();
   };

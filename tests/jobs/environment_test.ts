@@ -78,7 +78,9 @@ testWith(["root", "setpriv"], "a user with no home and no passwd entry can archi
       env,
       code,
     });
-  await firn(["archive", "--no-passphrase", "--name=env", "--as=env", "--", "printenv", "DENO_DIR"]);
+  // The launcher's setting for malloc is for firn alone.
+  const print = ["sh", "-c", 'echo "$DENO_DIR$MALLOC_ARENA_MAX"'];
+  await firn(["archive", "--no-passphrase", "--name=env", "--as=env", "--", ...print]);
   // Deno loads bytecode from its cache, so that must be nowhere that another user can write.
   assert.equal((await firn(["cat", "env"])).stdout, "/dev/null/deno\n");
   assert.match((await firn(["snapshots", "--repo=~/repo"], 2)).stderr, /no home folder\. Set HOME/);

@@ -1,5 +1,5 @@
 // The stages that read a folder's files: samples of the doubtful ones, small ones in batches, large ones in segments.
-import { KiB, MiB, release } from "../../base/buffers.ts";
+import { KiB, MiB } from "../../base/buffers.ts";
 import { generatorStage, mapInOrder, type Stage } from "../../base/stages.ts";
 import type { TaskRunner } from "../../base/workers.ts";
 import { DEFAULT_SMALL_FILE_SIZE } from "../../format/chunker.ts";
@@ -198,21 +198,18 @@ async function* readOnce(
   let position: ReadPosition | undefined;
   while (true) {
     const first = position === undefined;
-    const request = { path: source.locate(path), position, patient: remove === true };
+    const request = { path: source.locate(path), position, patient: remove === true, lastTry };
     const result = await tasks.run("readSegment", request, position ? [position.sample.buffer] : []);
     if (result.outcome === "replaced") {
       return lastTry
         ? { outcome: "failed", reason: "It was replaced again and again while it was read" }
         : undefined;
     }
+    if (result.outcome === "changed") return undefined;
     if (result.outcome !== "segment") return result;
     const { segment, fingerprint } = result;
     position = result.position;
     const { stat, attributes, settled, changed, offset } = position;
-    if (changed && !lastTry) {
-      release(segment.bytes);
-      return undefined;
-    }
     yield { segment, first, lane };
     if (fingerprint === undefined) continue;
     return readingOf(

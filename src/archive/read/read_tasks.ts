@@ -35,6 +35,7 @@ type SegmentReading =
     transfer: ArrayBuffer[];
   }
   | { outcome: "replaced" }
+  | { outcome: "changed" }
   | ReadFailure;
 
 interface Moved {
@@ -47,8 +48,10 @@ export interface ReadTasks {
   readSmall(
     request: { paths: string[]; room: number; limit: number; patient: boolean },
   ): Moved & { readings: SmallReading[] };
-  /** The last segment of a file comes with its fingerprint. */
-  readSegment(request: { path: string; position?: ReadPosition; patient: boolean }): SegmentReading;
+  /** The last segment of a file comes with its fingerprint. Only the `lastTry` reads on in a file that has changed. */
+  readSegment(
+    request: { path: string; position?: ReadPosition; patient: boolean; lastTry: boolean },
+  ): SegmentReading;
   cut(request: { bytes: Bytes; last: boolean }): Moved & { lengths: number[] };
   hash(segment: Segment): Moved & { ids: ChunkId[] };
   /** For each file, its attributes if it still has that size and fingerprint. */
@@ -116,11 +119,15 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
         return { readings, bytes, transfer: [bytes.buffer] };
       },
 
-      readSegment: ({ path, position, patient }) =>
+      readSegment: ({ path, position, patient, lastTry }) =>
         withSourceFile(files, path, (file, stat): SegmentReading => {
           if (position && position.stat.inode !== stat.inode) return { outcome: "replaced" };
           position ??= startReading(file, stat, isSettled(files, file, path, stat, patient));
           const { done, ...segment } = readSegment(file, position, gear);
+          if (position.changed && !lastTry) {
+            release(segment.bytes);
+            return { outcome: "changed" };
+          }
           const fingerprint = done ? fingerprintOf(position.sample) : undefined;
           const transfer = [segment.bytes.buffer, position.sample.buffer];
           return { outcome: "segment", segment, position, fingerprint, transfer };
