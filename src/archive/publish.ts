@@ -117,6 +117,7 @@ export class Publisher {
       tier: labels.tier,
       massChange: verdict.massChange,
       largeChanges: verdict.largeChanges,
+      looksPlain: verdict.looksPlain,
       wholeVersions: wholeVersions.size > 0
         ? Array.from(wholeVersions, ([sequence, replaced]) => ({ sequence, replaced }))
         : undefined,

@@ -67,6 +67,8 @@ const StoredSnapshot = v.object({
   massChange: v.optional(v.string()),
   /** The changes to over half of the backup in its last few snapshots. They show what is usual. */
   largeChanges: v.optional(v.array(v.object({ sequence: Count, kind: v.string() }))),
+  /** Whether most of its content looked neither encrypted nor compressed when it was last read. */
+  looksPlain: v.optional(v.boolean()),
   /** The snapshots that have the last whole versions of the `changing` files, and when each was replaced. */
   wholeVersions: v.optional(v.array(v.object({ sequence: Count, replaced: IsoTime }))),
   /** The paths and rules that a folder was archived with. */

@@ -115,6 +115,13 @@ Deno.test("a dump that is new every night is no mass change, until garbage of it
   assert.equal(fates(await box.json(["forget", "--keep-last", "1"])), "forget keep keep");
 });
 
+Deno.test("a new version of a file that was encrypted all along is no mass change", async () => {
+  using box = new Sandbox({ vault: seededBytes(6000, 1) });
+  await box.archive();
+  box.write({ vault: seededBytes(6000, 2) });
+  assert.equal((await box.archive()).massChange, false);
+});
+
 Deno.test("a large file that is overwritten is a mass change by its bytes, and one that grows is not", async () => {
   using box = new Sandbox(six("small"));
   const text = (mebibytes, seed) => seededBytes(mebibytes << 19, seed).toHex();

@@ -202,5 +202,5 @@ export async function classifyChanges(
     report.warn(`Every file counts as added, because the last snapshot cannot be read: ${error.message}`);
   }
   counts.unchanged = counts.files - counts.kept - counts.added - counts.modified - counts.metadataOnly;
-  return parent ? tree.turnover.judge(parent, counts) : {};
+  return tree.turnover.judge(parent, counts);
 }

@@ -34,7 +34,7 @@ function looksRandom(bytes: Uint8Array): boolean {
   return distinct >= SAMPLE.distinct;
 }
 
-export interface ChangeVerdict extends Pick<SnapshotDraft, "massChange" | "largeChanges"> {
+export interface ChangeVerdict extends Pick<SnapshotDraft, "massChange" | "largeChanges" | "looksPlain"> {
   /** Set for a mass change. */
   warning?: string;
 }
@@ -47,11 +47,14 @@ export class Turnover {
   #bytesLost = 0;
   #bytesAdded = 0;
   #bytesRandom = 0;
+  #bytesPlain = 0;
 
   /** Takes the chunks that the run has read. */
   sample(chunks: readonly NewChunk[]): void {
     for (const { bytes, lane } of chunks) {
-      if (lane.kind === "data" && looksRandom(bytes)) this.#bytesRandom += bytes.length;
+      if (lane.kind !== "data") continue;
+      if (looksRandom(bytes)) this.#bytesRandom += bytes.length;
+      else this.#bytesPlain += bytes.length;
     }
   }
 
@@ -68,7 +71,12 @@ export class Turnover {
   }
 
   /** Each snapshot hands on its backup's recent large changes, because retention may leave no other. */
-  judge(parent: Snapshot, counts: ArchiveCounts): ChangeVerdict {
+  judge(parent: Snapshot | undefined, counts: ArchiveCounts): ChangeVerdict {
+    // A run that has read little knows no better than the one before.
+    const isPlain = this.#bytesPlain * 2 > counts.bytes ||
+      (parent?.looksPlain && this.#bytesRandom * 2 <= counts.bytes);
+    const looksPlain = isPlain || undefined;
+    if (!parent) return { looksPlain };
     const sequence = parent.sequence + 1;
     const earlier = (parent.largeChanges ?? []).filter((change) => change.sequence >= sequence - REMEMBERED);
     const found = Object.entries(this.#largeChanges(parent, counts)).filter(([, text]) => text);
@@ -80,6 +88,7 @@ export class Turnover {
     const largeChanges = [...earlier, ...found.map(([kind]) => ({ sequence, kind }))];
     const id = shortId(parent.id);
     return {
+      looksPlain,
       massChange: unusual?.[0],
       largeChanges: largeChanges.length > 0 ? largeChanges : undefined,
       warning: unusual &&
@@ -92,7 +101,7 @@ export class Turnover {
 
   /** Describes each kind of change that has touched over half of the last snapshot. */
   #largeChanges(
-    { counts: { files, bytes }, command }: Snapshot,
+    { counts: { files, bytes }, command, looksPlain = false }: Snapshot,
     now: ArchiveCounts,
   ): Record<string, string | false> {
     // The totals still tell something where the last snapshot's folders could not be read.
@@ -125,7 +134,7 @@ export class Turnover {
           ? `the command's output shrank by ${percent(bytesLost)}`
           : `files lost ${percent(bytesLost)} of the backup's bytes`),
       // A dump may be all new every night, but it does not turn into noise.
-      scrambled: scrambled * 2 > bytes && scrambled >= MIN_BYTES_LOST &&
+      scrambled: looksPlain && scrambled * 2 > bytes && scrambled >= MIN_BYTES_LOST &&
         `${
           percent(scrambled)
         } of the backup's bytes were replaced by data that looks encrypted or compressed`,

@@ -15,6 +15,7 @@ function toJson(snapshot: Snapshot): object {
     mounts: _mounts,
     parentHasSpare: _parentHasSpare,
     largeChanges: _large,
+    looksPlain: _plain,
     wholeVersions: _whole,
     writer: _writer,
     counts,
