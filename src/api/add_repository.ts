@@ -10,13 +10,14 @@ import { replaceFile, type Written } from "../settings/config/edit.ts";
 import { environmentOf, withVariables } from "../settings/config/env_file.ts";
 import { location as readLocation } from "../settings/config/values.ts";
 import { parseLocation } from "../store/open_store.ts";
+import { StoreError } from "../store/store.ts";
 import type { Tier } from "../store/tariff.ts";
 import { initRepository } from "./init.ts";
 import type { JobContext } from "./job.ts";
 import { exportRecoverySheet } from "./key.ts";
 import { type Caller, Connection } from "./open.ts";
 import { passphraseFromEnvironment } from "./passphrase.ts";
-import { inspectLocation, type LocationState, tryPassphrase } from "./setup.ts";
+import { inspectLocation, type LocationState, tryPassphrase, tryWriting } from "./setup.ts";
 
 /** All the variables that an answer can set. None of them names a program, or a file that could. */
 export const CREDENTIAL_VARIABLES = [
@@ -101,13 +102,17 @@ function connectionTo(caller: Caller, request: PlaceRequest, passphrase?: string
   return new Connection(own, { ...caller, ask: undefined, env: { ...env, FIRN_PASSPHRASE: passphrase } });
 }
 
-/** The connection test. It writes nothing, and fails if the place cannot be read or holds something else. */
+/**
+ * The connection test. It fails if the place cannot be read, holds something else, or cannot take a new
+ * repository. One that is there can still be restored from, so `writeProblem` only says why it takes no backups.
+ */
 export async function testPlace(
   context: JobContext,
   caller: Caller,
   request: PlaceRequest,
-): Promise<Exclude<LocationState, { holds: "unreadable" }>> {
-  const state = await inspectLocation(context, connectionTo(caller, request));
+): Promise<Exclude<LocationState, { holds: "unreadable" }> & { writeProblem?: string }> {
+  const connection = connectionTo(caller, request);
+  const state = await inspectLocation(context, connection);
   if (state.holds === "unreadable") throw state.error;
   if (state.holds === "nothing" && state.wasKnown) {
     throw new FirnError(
@@ -116,7 +121,14 @@ export async function testPlace(
         "To start a new one there, run `firn init`.",
     );
   }
-  return state;
+  const isNew = state.holds === "nothing";
+  try {
+    await tryWriting(context, connection, { isNew });
+    return state;
+  } catch (error) {
+    if (isNew || !(error instanceof StoreError)) throw error;
+    return { ...state, writeProblem: error.message };
+  }
 }
 
 /** Opens the repository that is at the place, or creates one. It leaves the config file to the caller. */

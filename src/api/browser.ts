@@ -1,7 +1,7 @@
 // A repository that stays open for many small questions, as the web page asks them. It lists the snapshots and
 // the packs once, so each answer costs only the listings that it reads. It never starts a rehydration.
 import { pauser } from "../base/concurrency.ts";
-import { DamageError, FirnError } from "../base/errors.ts";
+import { DamageError, FirnError, OfflineError } from "../base/errors.ts";
 import { printablePath } from "../base/text.ts";
 import { type Size, sizeBelow } from "../browse/folder_sizes.ts";
 import { type FilePlace, filePlace } from "../browse/read_content.ts";
@@ -12,7 +12,10 @@ import type { View } from "../repository/repository.ts";
 import { selectSnapshot } from "../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
 import { childVisit, type Visit } from "../repository/tree/tree_reader.ts";
-import { PackStates } from "../retrieval/pack_states.ts";
+import { downloadCost, SMALL_COST } from "../retrieval/estimate.ts";
+import { isReadable, PackStates } from "../retrieval/pack_states.ts";
+import { formatTotal } from "../retrieval/price_text.ts";
+import { tariffOf } from "../store/open_store.ts";
 import type { JobContext } from "./job.ts";
 import type { Connection } from "./open.ts";
 
@@ -91,6 +94,28 @@ export class Browser {
   open(file: Visit): SnapshotFile {
     this.view.keys.requireFullKey("read file content");
     return this.files.openEntry(file);
+  }
+
+  /** Like `open`, but refuses at once a file that could not be read to its end. */
+  async openWhole(file: Visit): Promise<SnapshotFile> {
+    const opened = this.open(file);
+    const { state } = (await this.placeOf(file))!;
+    if (state === "missing") {
+      throw new FirnError("damaged", "The content of this file is lost. A check tells more.");
+    }
+    if (isReadable(state)) return opened;
+    throw new OfflineError(
+      "offline",
+      "This file is in the Archive tier. Restore it to bring it back: that shows the price first.",
+    );
+  }
+
+  /** Returns what reading the file costs, in words, if that is enough to need somebody's consent. */
+  async costToAsk(file: Visit, region?: string): Promise<string | undefined> {
+    const { size } = await this.openWhole(file);
+    const prices = tariffOf(this.view.store, region ?? this.view.config.region);
+    const amount = downloadCost(prices, (await this.placeOf(file))!.tier, size);
+    return amount < SMALL_COST ? undefined : formatTotal(amount, prices);
   }
 }
 

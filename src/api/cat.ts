@@ -1,13 +1,11 @@
-// The content of a snapshot's files: one file as a stream, or any part of any file.
+// The content of a snapshot's files, as a stream. browser.ts reads any part of a file.
 import { MiB } from "../base/buffers.ts";
 import { formatTime, printablePath } from "../base/text.ts";
 import { type ByteStream, readFile } from "../browse/read_content.ts";
-import { SnapshotFiles } from "../browse/snapshot_files.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { View } from "../repository/repository.ts";
 import { locatePath } from "../repository/tree/locate_path.ts";
 import type { Visit } from "../repository/tree/tree_reader.ts";
-import { PackStates } from "../retrieval/pack_states.ts";
 import { Retrieval } from "../retrieval/retrieval.ts";
 import type { RetrievalSettings } from "../settings/table.ts";
 import type { JobContext } from "./job.ts";
@@ -85,20 +83,5 @@ export function cat(
     }
     if (file.entry.changingSince) warn(changingWarning(path));
     return stream;
-  });
-}
-
-/** Gives `use` random access to a snapshot's files, for as long as it runs. It never starts a rehydration. */
-export function withSnapshotFiles<Result>(
-  context: JobContext,
-  connection: Connection,
-  request: SnapshotRequest,
-  use: (files: SnapshotFiles) => Promise<Result>,
-): Promise<Result> {
-  return connection.withRepository(context, {}, async (repository) => {
-    const { snapshot, view } = await viewSnapshot(connection, repository, request);
-    view.keys.requireFullKey("read file content");
-    await using files = new SnapshotFiles(view, await PackStates.list(view), snapshot);
-    return await use(files);
   });
 }

@@ -396,7 +396,8 @@ export function check(
   const account = (result: CheckResult): RunAccount => {
     const { outcome, status, counts, retrieval } = result;
     const summary = { status, ...counts, packsOffline: retrieval?.packsOffline };
-    return { outcome, summary, problem: result.isDamaged ? describeDamage(result) : undefined };
+    const onlyPriced = outcome === "offline" && retrieval?.pending?.refusal !== undefined;
+    return { outcome, summary, onlyPriced, problem: result.isDamaged ? describeDamage(result) : undefined };
   };
   return recorded(
     context,

@@ -71,7 +71,16 @@ function repositoryChanges(config: Config, name: string, repository: Written): K
   const inherited = config.defaults.settings;
   const hasPassphraseKey = PASSPHRASE_KEYS.some((key) => repository[key]);
   const keys = new Set(["repo", ...PASSPHRASE_KEYS, ...Object.keys(repository)] as Key[]);
-  return [...keys].map((key) => {
+  const envFile = config.backups.get(name)?.settings["env-file"];
+  // The credentials that were typed for the old place may hold its endpoint too.
+  const dropped = envFile && isOwnSecretsFile(config, envFile) && !keys.has("env-file")
+    ? [{
+      table: ["backup", name],
+      key: "env-file",
+      value: inherited["env-file"] === envFile ? [] : undefined,
+    }]
+    : [];
+  const changes = [...keys].map((key) => {
     const wanted = repository[key];
     // One way to give the passphrase overrides the others by itself.
     const needsNone = wanted === undefined && inherited[key] &&
@@ -79,6 +88,7 @@ function repositoryChanges(config: Config, name: string, repository: Written): K
     const value = needsNone ? [] : isDeepStrictEqual(wanted, inherited[key]) ? undefined : wanted;
     return { table: ["backup", name], key, value };
   });
+  return [...changes, ...dropped];
 }
 
 /** The last line of defence: whatever led to it, no backup of the file may come out with other commands. */

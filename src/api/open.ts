@@ -63,6 +63,8 @@ export interface Caller {
   env: Environment;
   /** Absent where nobody is there to answer. */
   ask?: Questions;
+  /** Set if it shows the price that a job has stopped at, and then starts the job again. That is one run. */
+  asksAfterwards?: boolean;
   /**
    * Called as a job starts. The function that it returns drops what the job has reported since, so that the job
    * can start again. That function returns false if it is too late.

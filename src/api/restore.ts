@@ -343,7 +343,11 @@ export async function restoreSnapshot(
   };
   const plan: RunPlan<RestoreResult> = {
     ...{ command: "restore", name: request.name, folder: target, dryRun: request.dryRun },
-    account: (result) => ({ outcome: result.outcome, summary: restoreJson(result) }),
+    account: (result) => ({
+      outcome: result.outcome,
+      summary: restoreJson(result),
+      onlyPriced: result.isRefused,
+    }),
     onFinished: ({ run }) => hasWaited && emit({ kind: "ended-after-waiting", run }),
   };
   const options = { retrieval: request, warmUp: request.dryRun ? [] : [restoreTasks] };

@@ -31,7 +31,8 @@ export function retrievalJson(
 
 /** Has a `PendingError` say what is pending and what to do. */
 export function explainPending(error: unknown): unknown {
-  return error instanceof PendingError ? new OfflineError(error.code, pendingText(error.pending)) : error;
+  if (!(error instanceof PendingError)) return error;
+  return new OfflineError(error.code, pendingText(error.pending), { cause: error });
 }
 
 /**

@@ -81,6 +81,23 @@ export async function inspectLocation(context: JobContext, connection: Connectio
   }
 }
 
+/**
+ * Fails if a backup could not write to the location. It makes the folder or container of a new one. The trial is
+ * never committed, so it leaves no blob, even where nothing may be deleted.
+ */
+export async function tryWriting(
+  context: JobContext,
+  connection: Connection,
+  { isNew }: { isNew: boolean },
+): Promise<void> {
+  await using cleanUp = new AsyncDisposableStack();
+  const store = cleanUp.adopt(await connection.openStore(context), (store) => store.close?.());
+  if (isNew) await store.prepare();
+  const trial = cleanUp.adopt(store.upload("trial"), (upload) => upload.abort());
+  await trial.begin?.();
+  await trial.put({ index: 0, offset: 0, bytes: new Uint8Array(1) });
+}
+
 /** Returns whether the passphrase opens the repository. If it does, this machine accepts that repository. */
 export async function tryPassphrase(
   context: JobContext,

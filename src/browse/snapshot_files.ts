@@ -5,12 +5,10 @@ import { DamageError, OfflineError } from "../base/errors.ts";
 import { MINUTE } from "../base/time.ts";
 import type { Content } from "../format/content.ts";
 import type { ChunkId } from "../format/ids.ts";
-import type { Snapshot } from "../format/snapshot.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import { ChunkCache } from "../repository/read/chunk_cache.ts";
 import type { PackSource } from "../repository/read/read_frames.ts";
 import type { View } from "../repository/repository.ts";
-import { locatePath } from "../repository/tree/locate_path.ts";
 import type { TreeReader, Visit } from "../repository/tree/tree_reader.ts";
 import { isReadable, type PackStates } from "../retrieval/pack_states.ts";
 import { isStoreError, StoreError } from "../store/store.ts";
@@ -166,19 +164,5 @@ export class FileReader implements AsyncDisposable {
     const { state, source } = this.states.locate(pack);
     if (!isReadable(state)) throw new StoreError("offline", `${pack.blob.name} is in the Archive tier.`);
     return { pack, read: (range) => this.states.read(pack, source.name, range) };
-  }
-}
-
-/** The files of one snapshot. */
-export class SnapshotFiles extends FileReader {
-  constructor(view: View, states: PackStates, readonly snapshot: Snapshot) {
-    super(view, states);
-  }
-
-  /** Takes a path as a user typed it, or an entry that a walk of `view.trees` has found. */
-  async open(path: string | Visit): Promise<SnapshotFile> {
-    return this.openEntry(
-      typeof path === "string" ? await locatePath(this.view.trees, this.snapshot, path) : path,
-    );
   }
 }

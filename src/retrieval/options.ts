@@ -78,3 +78,10 @@ export class PendingError extends OfflineError {
     super(pending.refusal ?? "rehydrating", "Archived data is not online yet.");
   }
 }
+
+/** Returns what a job still waited for when it threw this error, if that is why it did. */
+export function pendingBehind(error: unknown): Pending | undefined {
+  return error instanceof OfflineError && error.cause instanceof PendingError
+    ? error.cause.pending
+    : undefined;
+}

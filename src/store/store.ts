@@ -67,6 +67,8 @@ export interface Block {
 
 /** A blob that goes up in blocks, and is invisible until it is committed. */
 export interface Upload {
+  /** For a store that holds small blocks back: makes the first request now, to learn whether it may write. */
+  begin?(): Promise<void>;
   /** Blocks may be put in any order, and several at once. The bytes are free again once it settles. */
   put(block: Block): Promise<void>;
   /** Call it once every `put` has resolved. */

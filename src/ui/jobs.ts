@@ -2,10 +2,11 @@
 // it runs or awaits a decision. How a job ended is in the history, like that of any other run.
 import type { CommonEvent, Watcher } from "../api/job.ts";
 import { failureOf, Interrupted } from "../api/outcome.ts";
+import type { RetrievalState } from "../api/retrieval.ts";
 import type { RunCommand } from "../api/runs/history.ts";
 import type { Notice, Progress } from "../base/context.ts";
 import { SECOND } from "../base/time.ts";
-import type { Pending } from "../retrieval/options.ts";
+import { type Pending, pendingBehind } from "../retrieval/options.ts";
 import { retrievalNotice } from "../retrieval/price_text.ts";
 import type { Environment } from "../store/store_options.ts";
 import { type Price, priceOf, type Terms, termsOf } from "./price.ts";
@@ -87,8 +88,16 @@ export class Job {
     this.#own.abort(new Interrupted());
   }
 
-  /** Shows the price of what is left, and waits until somebody agrees to it or cancels the job. */
-  async ask(pending: Pending): Promise<Terms> {
+  /**
+   * If `attempt` stops at a price, this shows it, and waits until somebody agrees or cancels the job. Returns the
+   * terms for the next attempt, or undefined if the work is done.
+   */
+  async askIfPriced(attempt: Promise<{ retrieval?: RetrievalState }>): Promise<Terms | undefined> {
+    const pending = await attempt.then(
+      ({ retrieval }) => retrieval?.pending,
+      (error) => pendingBehind(error) ?? Promise.reject(error),
+    );
+    if (!pending) return undefined;
     const { signal } = this.watcher;
     signal.throwIfAborted();
     const { promise, resolve, reject } = Promise.withResolvers<Terms>();
@@ -116,6 +125,8 @@ export class Job {
         this.#seen = { progress: workDone(view.progress), at: 0 };
       } else if (event.event.kind !== "priced") this.#hear(retrievalNotice(event.event));
     } else if (event.kind === "warning" || event.kind === "note" || event.kind === "announcement") {
+      // A job that starts again after a question says some things again.
+      if (view.notices.some(({ message }) => message === event.message)) return;
       view.notices.push({ kind: event.kind === "warning" ? "warning" : "note", message: event.message });
       if (++view.noticeCount > KEPT_NOTICES) view.notices.shift();
     }

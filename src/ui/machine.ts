@@ -92,7 +92,7 @@ export class Machine {
   /** For long work, which outlasts an outage as a command would. */
   jobConnection(command: string, location: string): Connection {
     const { values, env } = this.settings(command, location);
-    return new Connection(values, { ...this.runner, env });
+    return new Connection(values, { ...this.runner, env, asksAfterwards: true });
   }
 
   /** Keeps a passphrase for a repository that firn was given none for, if it opens that repository. */

@@ -14,6 +14,7 @@ export interface Price {
   offers: { priority: Priority; total: string; wait?: string; cap: number; limit?: string }[];
   /** How much must first come back from the Archive tier. */
   archivedBytes: number;
+  subject: Quote["subject"];
   note: string;
 }
 
@@ -28,7 +29,7 @@ export function termsOf(quote: Quote, priority: string): Terms | undefined {
 }
 
 export function priceOf(quote: Quote): Price {
-  const { prices, estimate, states } = quote;
+  const { prices, estimate, states, subject } = quote;
   const offers = prioritiesOf(quote).map((priority) => {
     const [{ total, wait }, cap] = [estimate[priority], termsOf(quote, priority)!.maxCost];
     return {
@@ -37,5 +38,10 @@ export function priceOf(quote: Quote): Price {
       limit: prices.assumed && formatTotal(cap, prices),
     };
   });
-  return { offers, archivedBytes: states.offline.size + states.rehydrating.size, note: pricesNote(prices) };
+  return {
+    offers,
+    subject,
+    archivedBytes: states.offline.size + states.rehydrating.size,
+    note: pricesNote(prices),
+  };
 }

@@ -6,7 +6,7 @@ import * as v from "valibot";
 import { type RestoreMilestone, type RestoreResult, restoreSnapshot } from "../api/restore.ts";
 import { Locks } from "../api/runs/locks.ts";
 import { sleep } from "../base/concurrency.ts";
-import { FirnError, messageOf } from "../base/errors.ts";
+import { FirnError, messageOf, OfflineError } from "../base/errors.ts";
 import { DAY, MINUTE, SECOND } from "../base/time.ts";
 import { stateDirectory } from "../settings/directories.ts";
 import { RESTORING } from "../settings/table.ts";
@@ -100,9 +100,9 @@ export class Restores {
     for (;;) {
       try {
         if (isResumed) await this.#awaitPassphrase(job, order.repository);
-        const { pending } = (await this.#attempt(job, order, save)).retrieval;
-        if (!pending) return;
-        order.terms = await job.ask(pending);
+        const terms = await job.askIfPriced(this.#attempt(job, order, save));
+        if (!terms) return;
+        order.terms = terms;
         save();
       } catch (error) {
         // A NAS may start before its network does, and what was paid for must not lapse over that.
@@ -123,6 +123,8 @@ export class Restores {
     try {
       await connection.withRepository(machine.context({ signal }), {}, () => {});
     } catch (error) {
+      // The restore itself deals with metadata in the Archive tier.
+      if (error instanceof OfflineError) return;
       if (!(error instanceof FirnError) || error.code !== "no-passphrase") throw error;
       view.state = "locked";
       while (machine.connection(location) === connection) await sleep(UNLOCK_POLL_MS, signal);

@@ -4,7 +4,8 @@ import { Buffer } from "node:buffer";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import * as fc from "fast-check";
-import { cat, withSnapshotFiles } from "../../src/api/cat.ts";
+import { withBrowser } from "../../src/api/browser.ts";
+import { cat } from "../../src/api/cat.ts";
 import { diff } from "../../src/api/diff.ts";
 import { exportSnapshot } from "../../src/api/export.ts";
 import { find } from "../../src/api/find.ts";
@@ -31,7 +32,10 @@ function assertSameBytes(actual, expected) {
 }
 
 function withFiles(box, use, options) {
-  return withSnapshotFiles(...box.caller(options), {}, use);
+  return withBrowser(
+    ...box.caller(options),
+    (browser) => use({ open: async (path) => browser.open(await browser.find("latest", path)) }),
+  );
 }
 
 function isRead({ operation, phase, name }, folder) {

@@ -139,6 +139,7 @@ eachStore("two uploads to one name do not mix, and an aborted one leaves nothing
   const bytes = random(10);
   await first.put({ index: 0, offset: 0, bytes });
   await second.put({ index: 0, offset: 0, bytes: random(10) });
+  await aborted.begin?.();
   await aborted.put({ index: 0, offset: 0, bytes });
   await aborted.abort();
   assert.deepEqual([await first.commit(), await second.commit()], ["created", "exists"]);

@@ -5,6 +5,8 @@ import { startUi } from "../support/page.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 
 const inState = (wanted) => (jobs) => jobs[0]?.state === wanted;
+const history = async (ui) =>
+  (await ui.get("history", { limit: 10 })).runs.map(({ command, result }) => `${command} ${result}`);
 
 Deno.test("a restore from the Archive tier asks, and after a kill carries on within the agreed price", async () => {
   await using cloud = await Cloud.create();
@@ -25,6 +27,7 @@ Deno.test("a restore from the Archive tier asks, and after a kill carries on wit
     await ui.jobs(inState("asking"));
     await ui.post("jobs/cancel", { id: check });
     await ui.jobs();
+    assert.deepEqual(await history(ui), ["archive success"]);
 
     const order = { ...at, paths: ["a", "b/2"], target: cloud.target, conflict: "skip" };
     const { job: id } = await ui.post("restore", order);
@@ -54,6 +57,7 @@ Deno.test("a restore from the Archive tier asks, and after a kill carries on wit
   );
   assert.deepEqual(cloud.copied(), paidFor);
   assert.deepEqual(await cloud.stored("rehydrated/"), []);
+  assert.deepEqual(await history(ui), ["restore success", "restore killed", "archive success"]);
   assert.deepEqual([...Deno.readDirSync(cloud.path("state/restores"))], []);
 
   // With its money spent, a restore that needs its data brought back again must ask again.
@@ -71,6 +75,26 @@ Deno.test("a restore from the Archive tier asks, and after a kill carries on wit
   await again.jobs();
   assert.deepEqual(cloud.copied(), paidFor);
   assert.deepEqual([...Deno.readDirSync(cloud.path("state/restores"))], []);
+});
+
+Deno.test("metadata in the Archive tier comes back through the page, and only once its price is agreed", async () => {
+  await using cloud = await Cloud.create("--tier", "hot");
+  await cloud.moveToArchive(await cloud.stored("snapshots/"));
+  cloud.dropCache();
+  await using ui = await startUi(cloud);
+  const [{ location: repository, error }] = (await ui.get("overview")).repositories;
+  const listing = await ui.get("snapshots", { repository }, 409);
+  assert.deepEqual([error.code, listing.error.code], ["no-consent", "no-consent"]);
+  const { job: id } = await ui.post("check", { repository, readsData: false });
+  const [{ price: { subject, offers: [{ priority, cap }] }, notices }] = await ui.jobs(inState("asking"));
+  assert.deepEqual([subject, cloud.sent("tier")], ["metadata", []]);
+  assert.match(notices[0].message, /lifecycle rule/);
+  cloud.proxy.settings.onRequest = ({ operation }) =>
+    cloud.proxy.advance(operation === "list" ? 16 * HOUR : 0);
+  await ui.post("jobs/agree", { id, priority, cap });
+  await ui.jobs();
+  assert.deepEqual(await history(ui), ["check success", "archive success"]);
+  assert.equal((await ui.get("snapshots", { repository })).backups.length, 1);
 });
 
 Deno.test("--schedule takes up a config file that comes later, and its runs can be cancelled", async () => {

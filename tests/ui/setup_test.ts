@@ -32,7 +32,7 @@ testWith(["chromium"], "the page leads a newcomer from nothing to a first backup
   await page.getByLabel("The same again").fill("something else");
   await press("Create the repository");
   await page.getByText("The two passphrases differ.").waitFor();
-  assert.equal(existsSync(box.repo), false);
+  assert.deepEqual(pathsIn(box.repo), []);
   await page.getByLabel("The same again").fill(PASSPHRASE);
   await press("Create the repository");
   const sheet = await page.locator("pre").innerText();
@@ -218,4 +218,24 @@ Deno.test("a second place gets its own credentials and passphrase, in private fi
     pathsIn(box.path("secrets")).map((path) => Deno.statSync(box.path("secrets", path)).mode & 0o777),
     [0o600, 0o600],
   );
+
+  // A backup that moves on leaves the old place's credentials behind.
+  await ui.post("setup/save", draftOf("cloud", {}, { repository: box.repo }));
+  assert.doesNotMatch(Deno.readTextFileSync(box.env.FIRN_CONFIG), /env-file/);
+});
+
+Deno.test("the connection test finds out whether it may write, and leaves nothing", async () => {
+  using box = new Sandbox();
+  const { url: repo, sasEnv, client, env } = await (await sharedAzurite()).container({ create: true });
+  await using ui = await startUi(box);
+  const test = (rights, status) => {
+    const { AZURE_STORAGE_SAS_TOKEN } = sasEnv(rights);
+    return ui.post("setup/test", { repo, credentials: { AZURE_STORAGE_SAS_TOKEN } }, status);
+  };
+  assert.equal((await test("rl", 409)).error.code, "denied");
+  assert.equal((await test("rlw")).holds, "nothing");
+  assert.deepEqual(await Array.fromAsync(client.listBlobsFlat()), []);
+  await box.firn(["init", "--no-passphrase"], { env });
+  assert.match((await test("rl")).writeProblem, /^Cannot write/);
+  assert.equal((await test("rlw")).writeProblem, undefined);
 });

@@ -5,6 +5,7 @@ import type { Notice } from "../../base/context.ts";
 import { SkippedError } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
 import { systemReason } from "../../files/file_system.ts";
+import { pendingBehind } from "../../retrieval/options.ts";
 import { canonicalLocation, stateDirectory } from "../../settings/directories.ts";
 import type { Watcher } from "../job.ts";
 import type { Connection } from "../open.ts";
@@ -27,6 +28,8 @@ export interface RunAccount {
   summary: object;
   /** What went wrong, for the outcome "failure". */
   problem?: string;
+  /** It stopped at a price, and did nothing that its next run would not tell. */
+  onlyPriced?: boolean;
 }
 
 export interface RunPlan<Result> {
@@ -230,7 +233,7 @@ export async function recorded<Given extends Watcher, Result>(
   try {
     record.start();
     const result = await job({ ...context, emit, record }, record);
-    const { outcome, summary, problem = record.problem ?? null } = plan.account(result);
+    const { outcome, summary, onlyPriced, problem = record.problem ?? null } = plan.account(result);
     record.phase(progress.phase);
     record.summarize(summary);
     record.finish(
@@ -239,6 +242,7 @@ export async function recorded<Given extends Watcher, Result>(
         : EXIT_CODES[outcome],
       problem,
     );
+    if (onlyPriced && connection.caller.asksAfterwards) record.withdraw();
     return result;
   } catch (thrown) {
     const { exitCode, error } = failureOf({ signal, env: connection.caller.env }, thrown);
@@ -248,6 +252,7 @@ export async function recorded<Given extends Watcher, Result>(
     // A mistyped command line would stand as a failed backup that no later run could put right.
     const isMistake = exitCode === EXIT.usage || error.code === "source-missing";
     if (isMistake && connection.caller.ask && !plan.isConfigured) record.withdraw();
+    if (pendingBehind(thrown)?.refusal && connection.caller.asksAfterwards) record.withdraw();
     throw thrown;
   } finally {
     clearInterval(timer);

@@ -34,6 +34,10 @@ export class MultipartUpload implements Upload {
     private readonly storageClass: () => Promise<StorageClass | undefined>,
   ) {}
 
+  async begin(): Promise<void> {
+    await (this.#id ??= this.#begin());
+  }
+
   async put({ offset, bytes }: Block): Promise<void> {
     for (let done = 0; done < bytes.length;) {
       const [index, start] = [Math.floor((offset + done) / PART_BYTES), (offset + done) % PART_BYTES];

@@ -7,13 +7,8 @@ import type { LeftOut } from "../../api/snapshots.ts";
 import { KiB, MiB } from "../../base/buffers.ts";
 import { FirnError, OfflineError } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
-import type { SnapshotFile } from "../../browse/snapshot_files.ts";
 import { baseName } from "../../files/names.ts";
 import type { Visit } from "../../repository/tree/tree_reader.ts";
-import { downloadCost, SMALL_COST } from "../../retrieval/estimate.ts";
-import { isReadable } from "../../retrieval/pack_states.ts";
-import { formatTotal } from "../../retrieval/price_text.ts";
-import { tariffOf } from "../../store/open_store.ts";
 import { get, post, Text } from "../route.ts";
 import type { Site } from "../site.ts";
 import { pathFrom, PLACE } from "./browse.ts";
@@ -146,19 +141,6 @@ async function folderLink(site: Site, browser: Browser, place: Place, folder: Vi
   );
 }
 
-async function openReadable(browser: Browser, file: Visit): Promise<SnapshotFile> {
-  const opened = browser.open(file);
-  const { state } = (await browser.placeOf(file))!;
-  if (state === "missing") {
-    throw new FirnError("damaged", "The content of this file is lost. A check tells more.");
-  }
-  if (isReadable(state)) return opened;
-  throw new OfflineError(
-    "offline",
-    "This file is in the Archive tier. Restore it to bring it back: that shows the price first.",
-  );
-}
-
 /** Returns undefined for bytes that are no text. */
 function textOf(bytes: Uint8Array): string | undefined {
   const mark = bytes[0] << 8 | bytes[1];
@@ -179,7 +161,7 @@ export const CONTENT_ROUTES = {
     (site, place) =>
       site.browsers.use(place.repository, async (browser): Promise<Preview> => {
         const file = await browser.find(place.snapshot, pathFrom(place.path));
-        const opened = await openReadable(browser, file);
+        const opened = await browser.openWhole(file);
         const type = IMAGE_TYPES.get(file.entry.name.toLowerCase().split(".").at(-1)!);
         if (type && opened.size <= MAX_IMAGE_BYTES) {
           return { kind: "image", url: fileLink(site, place, file, type) };
@@ -198,12 +180,8 @@ export const CONTENT_ROUTES = {
       site.browsers.use(place.repository, async (browser): Promise<{ url?: string; cost?: string }> => {
         const visit = await browser.find(place.snapshot, pathFrom(place.path));
         if (visit.entry.kind === "directory") return { url: await folderLink(site, browser, place, visit) };
-        const { size } = await openReadable(browser, visit);
-        const { store, config } = browser.view;
-        const prices = tariffOf(store, site.settings("ui", place.repository).values.region ?? config.region);
-        const amount = downloadCost(prices, (await browser.placeOf(visit))!.tier, size);
-        const cost = formatTotal(amount, prices);
-        return amount < SMALL_COST || place.agreedCost === cost
+        const cost = await browser.costToAsk(visit, site.settings("ui", place.repository).values.region);
+        return cost === undefined || place.agreedCost === cost
           ? { url: fileLink(site, place, visit) }
           : { cost };
       }),

@@ -32,17 +32,12 @@ function startUpkeep(
   ];
   const { view } = site.jobs.start({ command, repository }, async (job) => {
     let terms: Terms | undefined;
-    for (;;) {
+    do {
       const request = { ...values, ...terms, wait: true };
-      const { retrieval } = await site.work(
-        job,
-        values,
-        (context) => upkeep(context, connection, request),
-        UPKEEP_MEMORY,
+      terms = await job.askIfPriced(
+        site.work(job, values, (context) => upkeep(context, connection, request), UPKEEP_MEMORY),
       );
-      if (!retrieval?.pending) return;
-      terms = await job.ask(retrieval.pending);
-    }
+    } while (terms);
   });
   return { job: view.id };
 }

@@ -96,7 +96,7 @@ export function JobCard({ job }: { job: JobView }): VNode {
         : <JobProgress job={job} />}
       <Problem error={action.error} />
       {noticeCount > 0 && (
-        <details>
+        <details open={price?.subject === "metadata"}>
           <summary>{plural(noticeCount, "message")}</summary>
           <ul class="messages">
             {notices.map(({ message }, at) => (

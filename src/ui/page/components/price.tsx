@@ -12,7 +12,9 @@ interface Props {
 }
 
 /** Shows the price and the wait of each priority, and asks. */
-export function PriceQuestion({ price: { offers, archivedBytes, note }, onAgree, onCancel }: Props): VNode {
+export function PriceQuestion(
+  { price: { offers, subject, archivedBytes, note }, onAgree, onCancel }: Props,
+): VNode {
   const [priority, setPriority] = useState(offers[0].priority);
   const chosen = offers.find((offer) => offer.priority === priority) ?? offers[0];
   const choices = offers.map(({ priority, total, wait }) => ({
@@ -29,8 +31,8 @@ export function PriceQuestion({ price: { offers, archivedBytes, note }, onAgree,
     >
       <p>
         {archivedBytes > 0
-          ? `${
-            formatBytes(archivedBytes)
+          ? `${formatBytes(archivedBytes)}${
+            subject === "metadata" ? " of metadata" : ""
           } must first come back from the Archive tier. That takes time and costs money.`
           : "Your cloud charges for this download."}
       </p>

@@ -3,6 +3,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { goTo, linkTo, type Params } from "../../address.ts";
 import { type Result, useGet } from "../../api.ts";
+import { ArchivedMetadata, isMetadataArchived } from "../../components/archived_metadata.tsx";
 import { Dialog } from "../../components/forms.tsx";
 import { Icon } from "../../components/icon.tsx";
 import { Banner, Empty, Loaded } from "../../components/states.tsx";
@@ -116,6 +117,12 @@ function Repository({ repository, params }: { repository: string; params: Params
         ? (
           <div class="card">
             <Unlock repository={repository} />
+          </div>
+        )
+        : isMetadataArchived(list.error)
+        ? (
+          <div class="card stack">
+            <ArchivedMetadata repository={repository} />
           </div>
         )
         : (

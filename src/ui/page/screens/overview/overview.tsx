@@ -4,6 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 import { MINUTE } from "../../../../base/time.ts";
 import { linkTo } from "../../address.ts";
 import { type Result, useGet } from "../../api.ts";
+import { isMetadataArchived } from "../../components/archived_metadata.tsx";
 import { Icon } from "../../components/icon.tsx";
 import { jobTitle } from "../../components/job.tsx";
 import { Banner, Empty, Loaded, type Tone } from "../../components/states.tsx";
@@ -17,6 +18,9 @@ const REFRESH_MS = 10 * MINUTE;
 function verdictOf({ needsAttention, backups, repositories }: Result<"overview">): [Tone, string] {
   const troubled = backups.filter(({ problems }) => problems.length > 0).length;
   if (repositories.every(isLocked)) return ["info", "Enter the passphrase to see your backups"];
+  if (repositories.some(({ error }) => isMetadataArchived(error))) {
+    return ["warn", "A repository needs attention"];
+  }
   if (troubled > 0) {
     const some = backups.length === 1 ? "Your backup" : `${troubled} of ${backups.length} backups`;
     return ["warn", `${some} ${troubled === 1 ? "needs" : "need"} attention`];
@@ -52,8 +56,9 @@ function Cards({ overview }: { overview: Result<"overview"> }): VNode {
     );
   }
   const [tone, verdict] = verdictOf(overview);
-  const locked = repositories.filter(isLocked).map(({ location }) => location);
-  const shown = backups.filter(({ repository }) => !locked.includes(repository))
+  const closed = repositories.filter((each) => isLocked(each) || isMetadataArchived(each.error))
+    .map(({ location }) => location);
+  const shown = backups.filter(({ repository }) => !closed.includes(repository))
     .sort((a, b) => Number(troubled.includes(b.name)) - Number(troubled.includes(a.name)));
   return (
     <>

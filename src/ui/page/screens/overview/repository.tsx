@@ -4,6 +4,7 @@ import { useState } from "preact/hooks";
 import type { RepositoryCard } from "../../../routes/overview.ts";
 import { goTo } from "../../address.ts";
 import { post, useAction } from "../../api.ts";
+import { ArchivedMetadata, isMetadataArchived } from "../../components/archived_metadata.tsx";
 import { Choices, Dialog, Form } from "../../components/forms.tsx";
 import { Icon } from "../../components/icon.tsx";
 import { Badge, Banner } from "../../components/states.tsx";
@@ -101,6 +102,8 @@ export function Repository({ repository }: { repository: RepositoryCard }): VNod
       </header>
       {isLocked(repository)
         ? <Unlock repository={location} />
+        : isMetadataArchived(error)
+        ? <ArchivedMetadata repository={location} />
         : error
         ? <Banner tone="bad">{error.message}</Banner>
         : (

@@ -169,11 +169,19 @@ function PassphraseStep({ place, found, onBack, onDone }: {
       cancel="Back"
       onCancel={onBack}
     >
-      <Banner tone="good" title="The connection works">
-        {isNew
-          ? `${found.location} is empty, so firn will create a repository there.`
-          : `${found.location} already holds a repository.`}
-      </Banner>
+      {found.writeProblem
+        ? (
+          <Banner tone="warn" title="firn can read this repository, but not write to it">
+            {`You can restore from it, but backups to it would fail. ${found.writeProblem}`}
+          </Banner>
+        )
+        : (
+          <Banner tone="good" title="The connection works">
+            {isNew
+              ? `${found.location} is empty, so firn will create a repository there.`
+              : `${found.location} already holds a repository.`}
+          </Banner>
+        )}
       {isNew
         ? (
           <>
