@@ -14,7 +14,7 @@ import { isStoreError } from "../store/store.ts";
 import type { JobContext, JobTerms } from "./job.ts";
 import type { Connection } from "./open.ts";
 import { type Failure, failureOf, type Outcome } from "./outcome.ts";
-import { pruneJson, pruneOpened, type PruneResult, withCheckedFolder } from "./prune.ts";
+import { pruneJson, pruneOpened, type PruneResult, pruneWarmUp, withCheckedFolder } from "./prune.ts";
 import { snapshotFilter } from "./snapshots.ts";
 
 export interface ForgetRequest extends SettingsOf<"forget"> {
@@ -143,5 +143,6 @@ export async function forget(
       return { ...result, outcome: "failure", failure };
     }
   };
-  return await connection.withRepository(context, { retrieval: request }, run);
+  const warmUp = request.prune ? pruneWarmUp(request) : undefined;
+  return await connection.withRepository(context, { retrieval: request, warmUp }, run);
 }

@@ -1,7 +1,7 @@
 // The paths of one snapshot, by themselves or beside a local folder.
 import type { DamageError } from "../base/errors.ts";
 import { plural, printablePath } from "../base/text.ts";
-import { type FileState, fileState } from "../browse/read_content.ts";
+import { type FileState, FileStates } from "../browse/read_content.ts";
 import { parseRelativePath, type RelativePath, splitPath } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { type Place, SideBySide } from "../local/local.ts";
@@ -96,7 +96,7 @@ export function ls(
   };
   return connection.stream(context, {}, async function* (repository) {
     const { snapshot, view } = await viewSnapshot(connection, repository, request);
-    const states = await PackStates.list(view);
+    const states = new FileStates(view, await PackStates.list(view));
     let marked = 0;
     for await (
       const all of local === undefined
@@ -107,11 +107,12 @@ export function ls(
       const rows = unreadable
         ? all.filter(({ stored }) => stored?.unreadableSince || stored?.entry.changingSince)
         : all;
-      for (const row of rows) {
-        const { entry, unreadableSince } = row.stored ?? {};
-        if (unreadableSince && entry?.kind !== "directory") marked++;
-        if (entry?.kind === "file") row.state = await fileState(view, states, entry);
-      }
+      marked += rows.filter(({ stored }) =>
+        stored?.unreadableSince && stored.entry.kind !== "directory"
+      ).length;
+      const files = rows.filter(({ stored }) => stored?.entry.kind === "file");
+      const found = await states.of(files.map(({ stored }) => stored!.entry));
+      files.forEach((row, at) => row.state = found[at]);
       yield { rows, tiered: view.store.tiers !== undefined };
     }
     if (!unreadable || path !== "" || depth !== Infinity || marked >= snapshot.counts.unreadable) return;

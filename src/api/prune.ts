@@ -5,11 +5,12 @@ import { existingFolder } from "../files/existing_folder.ts";
 import type { Waiting, WaitReason } from "../maintain/prune/plan.ts";
 import { type Pruned, prunePacks } from "../maintain/prune/prune.ts";
 import type { Repository } from "../repository/repository.ts";
+import { frameTasks } from "../repository/write/frame_tasks.ts";
 import { pricesJson } from "../retrieval/price_text.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { monthlyCost, type Tariff } from "../store/tariff.ts";
 import type { JobContext, JobTerms } from "./job.ts";
-import type { Connection } from "./open.ts";
+import type { Connection, OpenOptions } from "./open.ts";
 import type { Outcome } from "./outcome.ts";
 import { retrievalJson, type RetrievalState, retrievalState, retrieving } from "./retrieval.ts";
 import { recorded, type RunAccount } from "./runs/runs.ts";
@@ -88,6 +89,11 @@ export function withCheckedFolder<Request extends { from?: string }>(request: Re
   return request.from === undefined ? request : { ...request, from: existingFolder("--from", request.from) };
 }
 
+/** Nearly every prune compacts some listings, so its workers start while the key is derived. */
+export function pruneWarmUp({ dryRun }: PruneRequest): OpenOptions["warmUp"] {
+  return dryRun ? undefined : [frameTasks];
+}
+
 /** Prunes a repository that is open. A dry run takes the snapshots in `without` as forgotten. */
 export async function pruneOpened(
   context: JobContext,
@@ -133,7 +139,7 @@ export function prune(
     const request = withCheckedFolder(given);
     return connection.withRepository(
       context,
-      { retrieval: request },
+      { retrieval: request, warmUp: pruneWarmUp(request) },
       (repository, terms) => pruneOpened(context, repository, terms, request),
     );
   });

@@ -6,6 +6,8 @@ import { DamageError, FirnError } from "../base/errors.ts";
 import type { Piece } from "../format/content.ts";
 import type { Entry } from "../format/entry.ts";
 import type { ChunkId } from "../format/ids.ts";
+import type { Pack } from "../repository/index/chunk_index.ts";
+import { ChunkLocator } from "../repository/index/chunk_locator.ts";
 import { type WindowChunks, WindowReader } from "../repository/read/window_reader.ts";
 import type { View } from "../repository/repository.ts";
 import type { Visit } from "../repository/tree/tree_reader.ts";
@@ -47,8 +49,38 @@ export async function filePlace(
   return { state: PACK_STATES[farthest], tier: TIERS[coldest] };
 }
 
-export async function fileState(...file: Parameters<typeof filePlace>): Promise<FileState> {
+async function fileState(...file: Parameters<typeof filePlace>): Promise<FileState> {
   return (await filePlace(...file)).state;
+}
+
+/** Finds the states of a walk's files. Most are one chunk, and take no query of their own. */
+export class FileStates {
+  readonly #locator: ChunkLocator;
+
+  constructor(private readonly view: View, private readonly states: PackStates) {
+    this.#locator = new ChunkLocator(view.index, (id) => states.copiesOf(id));
+  }
+
+  async of(files: readonly Entry[]): Promise<FileState[]> {
+    const { view, states } = this;
+    const ids = files.map(({ content }) => content?.depth === 0 ? content.id : undefined);
+    const packs = this.#bestPacks(ids.filter((id) => id !== undefined)).values();
+    const found: FileState[] = [];
+    for (let at = 0; at < files.length; at++) {
+      const pack = ids[at] && packs.next().value;
+      found.push(pack ? states.of(pack) : await fileState(view, states, files[at]));
+    }
+    return found;
+  }
+
+  #bestPacks(ids: readonly ChunkId[]): (Pack | undefined)[] {
+    const { view: { index, store }, states } = this;
+    if (!store.tiers) return ids.map((id) => this.#locator.locate(id)?.pack);
+    // Any other copy may be nearer at hand, so all are looked up.
+    return index.packsHoldingEach(ids).map((packs) =>
+      packs.sort((a, b) => states.rank(a) - states.rank(b))[0]
+    );
+  }
 }
 
 /** Some of one file. */

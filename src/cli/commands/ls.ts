@@ -76,13 +76,12 @@ function presenceColumns(row: LsRow): string[] {
 function rowText(row: LsRow, { long, local, tiered }: Columns): string {
   const { path, state, stored } = row;
   const entry = described(row);
-  const columns = [
-    ...local ? presenceColumns(row) : [],
-    ...long && entry ? [longColumns(entry)] : [],
-    ...tiered ? [(state ?? "").padEnd("rehydrating".length)] : [],
-    shownPath(path, entry?.kind) + (long && entry?.target ? ` -> ${printablePath(entry.target)}` : ""),
-  ];
-  return withNotes(columns.join("  "), [
+  let text = local ? `${presenceColumns(row).join("  ")}  ` : "";
+  if (long && entry) text += `${longColumns(entry)}  `;
+  if (tiered) text += `${(state ?? "").padEnd("rehydrating".length)}  `;
+  text += shownPath(path, entry?.kind);
+  if (long && entry?.target) text += ` -> ${printablePath(entry.target)}`;
+  return withNotes(text, [
     !tiered && state !== "online" && state,
     stored?.unreadableSince && `unreadable since ${formatTime(stored.unreadableSince)}`,
     stored?.entry.changingSince && `changing while read since ${formatTime(stored.entry.changingSince)}`,

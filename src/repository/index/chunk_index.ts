@@ -114,6 +114,16 @@ export class ChunkIndex {
     return good;
   }
 
+  /** The packs of `copies` for each, in no order, and in a third of the time. */
+  packsHoldingEach(ids: readonly ChunkId[]): Pack[][] {
+    const holders = ids.map((): Pack[] => []);
+    for (const [at, copy] of this.cache.copiesOfEach(ids)) {
+      const pack = this.packs.get(copy.pack);
+      if (pack && pack.fault !== "unknown") holders[at].push(pack);
+    }
+    return holders;
+  }
+
   /** Every copy in a listed pack, the most promising first: sound before damaged, online before offline. */
   copies(id: ChunkId, kind?: PackKind): ChunkCopy[] {
     const copies: ChunkCopy[] = [];

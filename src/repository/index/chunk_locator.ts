@@ -4,7 +4,8 @@ import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { FrameOutline } from "../../format/table_of_contents.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "./chunk_index.ts";
 
-const OPEN_TABLES = 2;
+/** The small packs of later runs must not push out the large one that most of a folder lies in. */
+const OPEN_TABLES = { least: 2, most: 12, chunks: 50_000 };
 const FIRST_LOOK_UPS = 64;
 const MOST_COUNTDOWNS = 10_000;
 /** Reading a table costs as much as looking up about one in ten of its chunks. */
@@ -43,8 +44,8 @@ class OpenTable {
     return this.#starts.size;
   }
 
-  find(id: ChunkId): ChunkCopy | undefined {
-    const at = this.#starts.get(parseInt(id.slice(0, KEY_DIGITS), 16));
+  find(key: number, id: ChunkId): ChunkCopy | undefined {
+    const at = this.#starts.get(key);
     if (at === undefined) return undefined;
     const places = this.#places;
     const frame = this.frames[places[at]];
@@ -58,6 +59,7 @@ class OpenTable {
  * for often has its table read once, which is much quicker than a query a chunk.
  */
 export class ChunkLocator {
+  /** The last used first. */
   readonly #tables: OpenTable[] = [];
   /** How many more look-ups make each pack's table worth reading. */
   readonly #countdowns = new Map<PackName, number>();
@@ -66,11 +68,16 @@ export class ChunkLocator {
   constructor(private readonly index: ChunkIndex, private readonly copiesOf: (id: ChunkId) => ChunkCopy[]) {}
 
   locate(id: ChunkId): ChunkCopy | undefined {
-    for (const table of this.#tables) {
-      const copy = table.find(id);
+    const tables = this.#tables;
+    const key = parseInt(id.slice(0, KEY_DIGITS), 16);
+    for (let at = 0; at < tables.length; at++) {
+      const copy = tables[at].find(key, id);
       // A refresh may have found the pack gone, or changed.
       const pack = copy && this.index.packs.get(copy.pack.name);
-      if (pack && isBest(pack)) return { ...copy, pack };
+      if (!pack || !isBest(pack)) continue;
+      if (at > 0) tables.unshift(...tables.splice(at, 1));
+      copy.pack = pack;
+      return copy;
     }
     const copy = this.copiesOf(id).at(0);
     if (copy && isBest(copy.pack)) this.#count(copy);
@@ -87,6 +94,9 @@ export class ChunkLocator {
     if (left > 0) return;
     const table = new OpenTable(pack, this.index.outline(pack.name)?.frames ?? []);
     this.#countdowns.set(pack.name, FIRST_LOOK_UPS + table.size / CHUNKS_PER_LOOK_UP);
-    if (this.#tables.unshift(table) > OPEN_TABLES) this.#tables.pop();
+    const tables = this.#tables;
+    const chunks = (): number => tables.reduce((sum, { size }) => sum + size, 0);
+    if (tables.unshift(table) > OPEN_TABLES.most) tables.pop();
+    while (tables.length > OPEN_TABLES.least && chunks() > OPEN_TABLES.chunks) tables.pop();
   }
 }

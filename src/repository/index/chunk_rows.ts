@@ -109,18 +109,31 @@ export class ChunkRows implements Disposable {
     release(records);
   }
 
-  /** Empties the buffer. The first four bytes of each id decide the order. */
+  /**
+   * Empties the buffer. The first four bytes of each id decide the order. A row that repeats the one before it is
+   * dropped, as the versions of a folder name mostly the same chunks.
+   */
   #takeSorted(): Bytes {
     const [count, words] = [this.#used / this.#width, this.#width / 4];
-    const keys = new Float64Array(count);
-    for (let row = 0; row < count; row++) keys[row] = this.#view.getUint32(row * this.#width) * count + row;
-    keys.sort();
-    const [from, sorted] = [new Int32Array(this.#records.buffer), new Int32Array(count * words)];
+    // Each pair is sorted as one little-endian number: the row below, and the start of its id above.
+    const pairs = new Uint32Array(2 * count);
     for (let row = 0; row < count; row++) {
-      const start = keys[row] % count * words;
-      for (let word = 0; word < words; word++) sorted[row * words + word] = from[start + word];
+      pairs[2 * row] = row;
+      pairs[2 * row + 1] = this.#view.getUint32(row * this.#width);
+    }
+    new BigUint64Array(pairs.buffer).sort();
+    const [from, sorted] = [new Int32Array(this.#records.buffer), new Int32Array(count * words)];
+    let end = 0;
+    for (let at = 0; at < count; at++) {
+      const start = pairs[2 * at] * words;
+      let differs = end === 0;
+      for (let word = 0; word < words; word++) {
+        sorted[end + word] = from[start + word];
+        differs ||= sorted[end + word] !== sorted[end - words + word];
+      }
+      if (differs) end += words;
     }
     this.#used = 0;
-    return new Uint8Array(sorted.buffer);
+    return new Uint8Array(sorted.buffer, 0, 4 * end);
   }
 }

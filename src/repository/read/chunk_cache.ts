@@ -14,6 +14,7 @@ import { type FailedChunk, type PackSource, type ReadAccess, readRun } from "./r
 const DAMAGE_STANDS_MS = 10_000;
 /** What a frame takes besides its bytes, so that tiny frames are bounded too. */
 const FRAME_OVERHEAD_BYTES = 1024;
+const REMEMBERED_DROPS = 16;
 
 type Failure = Pick<FailedChunk<never>, "cause" | "reason">;
 
@@ -35,6 +36,8 @@ interface ChunkPart {
 export interface ChunkCacheOptions {
   /** How many bytes of open frames to keep. */
   capacity: number;
+  /** The capacity grows up to this, by each frame that is needed again soon after it was dropped. */
+  maxCapacity?: number;
   copiesOf: CopiesOf;
   sourceOf(pack: Pack): PackSource;
   /** Returns the reason for a chunk that no pack holds. */
@@ -50,9 +53,13 @@ export class ChunkCache implements Disposable {
   /** In order of last use. */
   readonly #frames = new Map<string, CachedFrame>();
   #size = 0;
+  #capacity: number;
+  /** The keys of the frames that were last dropped for room. */
+  readonly #dropped: string[] = [];
   readonly #locator: ChunkLocator;
 
   constructor(private readonly access: ReadAccess, private readonly options: ChunkCacheOptions) {
+    this.#capacity = options.capacity;
     this.#locator = new ChunkLocator(access.index, options.copiesOf);
   }
 
@@ -126,12 +133,21 @@ export class ChunkCache implements Disposable {
       frame.expires = opened.cause === "damaged" ? performance.now() + DAMAGE_STANDS_MS : 0;
     }, () => frame.expires = 0);
     this.#size += frame.size;
-    for (const [oldest, old] of this.#frames) {
-      if (this.#size <= this.options.capacity) break;
-      this.#evict(oldest, old);
+    if (this.#dropped.includes(key)) {
+      const { capacity, maxCapacity = capacity } = this.options;
+      this.#capacity = Math.min(this.#capacity + frame.size, maxCapacity);
     }
+    this.#makeRoom();
     this.#frames.set(key, frame);
     return frame;
+  }
+
+  #makeRoom(): void {
+    for (const [oldest, old] of this.#frames) {
+      if (this.#size <= this.#capacity) break;
+      this.#evict(oldest, old);
+      if (this.#dropped.push(oldest) > REMEMBERED_DROPS) this.#dropped.shift();
+    }
   }
 
   #evict(key: string, { opened, size }: CachedFrame): void {

@@ -13,6 +13,8 @@ import { ChunkCache } from "./chunk_cache.ts";
 import { packInStore, type PackSource, type ReadAccess } from "./read_frames.ts";
 
 const OPEN_FRAME_BYTES = 6 * MiB;
+/** A snapshot's listings lie in the packs of many runs, and a walk reads from all of those by turns. */
+const MAX_OPEN_FRAME_BYTES = 24 * MiB;
 export const MAX_META_PACK_BYTES = 64 * MiB;
 
 /** Reads meta chunks through the local copies of their packs, and falls back on the spares of those. */
@@ -26,6 +28,7 @@ export class MetadataReader implements MetadataSource {
   constructor(private readonly access: ReadAccess, private readonly cache: MetaPackCache) {
     this.#chunks = new ChunkCache(access, {
       capacity: OPEN_FRAME_BYTES,
+      maxCapacity: MAX_OPEN_FRAME_BYTES,
       // A pack in the Archive tier is not damaged. The job must hear of it, to warn of the lifecycle rule.
       copiesOf: (id) =>
         access.index.copies(id, "meta").flatMap((copy) =>

@@ -66,6 +66,11 @@ export class ListingCursor {
     return this.#batch[this.#at];
   }
 
+  /** As `peek`, without the wait. Undefined if the entry has yet to be read. */
+  peekReady(): Entry | undefined {
+    return this.#batch.at(this.#at);
+  }
+
   /** Passes the entry that `peek` gave. */
   skip(): void {
     this.#at++;
@@ -173,7 +178,7 @@ export class TreeReader {
     for (let top; (top = open.at(-1));) {
       let entry: Entry | undefined;
       try {
-        entry = await top.cursor.peek();
+        entry = top.cursor.peekReady() ?? await top.cursor.peek();
       } catch (error) {
         if (!onDamage || !(error instanceof DamageError)) throw error;
         onDamage(top.directory, error);
