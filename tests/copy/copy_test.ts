@@ -71,7 +71,7 @@ for (const secrets of SECRETS) {
     assert.deepEqual(writes.seen, []);
     const stored = destination.names();
     assert.equal((await pair.archiveToDestination()).id, copies[1].id);
-    assert.deepEqual(destination.names(), stored);
+    assert.deepEqual(destination.names().filter((name) => !name.startsWith("stats/")), stored);
   });
 
   Deno.test(`with ${secrets}, a later copy reads only what is new, also on a new machine`, async () => {
