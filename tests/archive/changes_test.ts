@@ -139,6 +139,8 @@ Deno.test("on a network file system the default checks the fingerprint as well",
   await firn.archive();
   flipBit(join(firn.box.source, "large"), 0);
   assert.equal((await firn.archive()).counts.modified, 0);
+  // A real mount would differ in its volume, and so void the record of the whole folder.
+  firn.box.write({ added: "new" });
   await settle();
   firn.intercept("isRemote", () => true);
   assert.deepEqual(pick((await firn.archive()).counts, "modified", "reused"), { modified: 1, reused: 1 });
