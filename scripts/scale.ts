@@ -5,7 +5,7 @@ import { GiB, MiB } from "../src/base/buffers.ts";
 import { measuringCommand, someOf } from "./measure/flags.ts";
 import { hardware, markdownTable, mebibytes, memoryVerdict, seconds, verdict } from "./measure/report.ts";
 import { inWorkspace, type Workspace } from "./measure/workspace.ts";
-import { besideIndexOf, lifeOf, type Step } from "./scale/cases.ts";
+import { besideIndexOf, everyCommandBeside, lifeOf, type Step } from "./scale/cases.ts";
 import { largeFile, smallFiles, type Source, sparseFile } from "./scale/sources.ts";
 
 const FILES_PER_FOLDER = 100;
@@ -24,6 +24,10 @@ const CASES: Record<string, (workspace: Workspace) => Promise<unknown>> = {
     const [cold, warm, planning] = await besideIndexOf(chunks, workspace);
     printSteps(`An index of ${plural(chunks, "chunk")}`, [cold, warm, planning]);
     console.log(`The target for the warm run: ${verdict(warm.seconds, 2, seconds)}.\n`);
+  },
+  async packs(workspace): Promise<void> {
+    const packs = scaled(1_600_000);
+    printSteps(plural(packs, "pack"), await everyCommandBeside(packs, workspace));
   },
 };
 

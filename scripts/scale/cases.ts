@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { formatBytes, plural } from "../../src/base/text.ts";
-import { measure, type Measurement, run } from "../measure/process.ts";
+import { type Invocation, measure, type Measurement, run } from "../measure/process.ts";
 import { seconds } from "../measure/report.ts";
 import { expectRestored, fingerprint } from "../measure/trees.ts";
 import { remove, type Workspace } from "../measure/workspace.ts";
 import { smallFiles, type Source } from "./sources.ts";
-import { addSyntheticSnapshot } from "./synthetic_index.ts";
+import { addSyntheticSnapshot, type IndexShape } from "./synthetic_index.ts";
 
 export interface Step extends Measurement {
   work: string;
@@ -13,6 +13,8 @@ export interface Step extends Measurement {
 
 /** What the index, its copies and the local cache take on disk for one chunk, generously. */
 const INDEX_BYTES_PER_CHUNK = 600;
+/** The same for a pack, whose table of contents takes a whole block. */
+const INDEX_BYTES_PER_PACK = 8000;
 
 /** One repository, and the commands that were measured on it. */
 class Trial {
@@ -31,10 +33,31 @@ class Trial {
 
   /** Gives what the command printed. */
   async measure(work: string, ...args: string[]): Promise<{ status: string; bytesRead: number }> {
-    const measurement = await measure(this.workspace.firn(this.home, ...args));
+    return JSON.parse(await this.#measure(work, this.workspace.firn(this.home, ...args)));
+  }
+
+  /** Without `--json`, which a command that prints file content does not have. */
+  async measurePlain(work: string, ...args: string[]): Promise<void> {
+    const firn = this.workspace.firn(this.home, ...args);
+    await this.#measure(work, { ...firn, args: firn.args.filter((arg) => arg !== "--json") });
+  }
+
+  async #measure(work: string, invocation: Invocation): Promise<string> {
+    const measurement = await measure(invocation);
     console.error(`  ${work}: ${seconds(measurement.seconds)}`);
     this.steps.push({ work, ...measurement });
-    return JSON.parse(measurement.stdout);
+    return measurement.stdout;
+  }
+
+  /** Makes the repository, with a synthetic snapshot and no cache, and a source of 100 files. */
+  async startBeside(shape: IndexShape): Promise<void> {
+    smallFiles(100, 10).create(this.source);
+    await this.run("init");
+    const cache = join(this.home, "cache");
+    await addSyntheticSnapshot(join(this.home, "repository"), cache, shape);
+    remove(cache);
+    await this.measure("Cold start: a first archive of 100 files", "archive", this.source);
+    await this.measureNoChange("Warm, no change");
   }
 
   async measureNoChange(work: string): Promise<void> {
@@ -78,14 +101,41 @@ export async function besideIndexOf(chunks: number, workspace: Workspace): Promi
   console.error(`An index of ${plural(chunks, "chunk")}`);
   workspace.needRoom(chunks * INDEX_BYTES_PER_CHUNK);
   const trial = new Trial(workspace);
-  smallFiles(100, 10).create(trial.source);
-  await trial.run("init");
-  const cache = join(trial.home, "cache");
-  await addSyntheticSnapshot(join(trial.home, "repository"), cache, { chunks });
-  remove(cache);
-  await trial.measure("Cold start: a first archive of 100 files", "archive", trial.source);
-  await trial.measureNoChange("Warm, no change");
+  await trial.startBeside({ chunks });
   await trial.measure("Prune's planning", "prune", "--dry-run", "--grace=0s");
   remove(trial.home);
+  return trial.steps;
+}
+
+/** Runs each command on a repository with this many packs. They are holes, so no command may read them. */
+export async function everyCommandBeside(packs: number, workspace: Workspace): Promise<Step[]> {
+  console.error(plural(packs, "pack"));
+  workspace.needRoom(packs * INDEX_BYTES_PER_PACK);
+  const trial = new Trial(workspace);
+  await trial.startBeside({ chunks: packs, chunksPerPack: 1 });
+  const { source, home } = trial;
+  Deno.writeTextFileSync(join(source, "note"), "A new file.\n");
+  await trial.measure("Archive of a new file", "archive", source);
+  const [small, all] = [`--name=${Deno.hostname()}:${source}`, "--name=synthetic"];
+  const commands: Record<string, string[]> = {
+    "`snapshots`": ["snapshots"],
+    "`status`": ["status"],
+    "`ls`": ["ls", small],
+    "`find`": ["find", "note"],
+    "`diff`": ["diff", "latest~1", "latest", small],
+    "`cat`": ["cat", "note", small],
+    "`export`": ["export", small],
+    "`stats`": ["stats"],
+    "Restore of the 100 files": ["restore", join(home, "target"), small],
+    "Restore's plan for all packs": ["restore", join(home, "all"), all, "--dry-run"],
+    "`copy` of the 100 files": ["copy", "--to", join(home, "copy"), small],
+    "`check`": ["check", "--read-data=none"],
+    "`repair`": ["repair"],
+    "`forget`": ["forget", small, "--keep-last=1"],
+    "Prune, a twentieth of it dead": ["prune", "--grace=0s"],
+    "`purge`": ["purge", "note", small, "--yes"],
+  };
+  for (const [work, args] of Object.entries(commands)) await trial.measurePlain(work, ...args);
+  remove(home);
   return trial.steps;
 }

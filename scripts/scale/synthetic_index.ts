@@ -12,7 +12,7 @@ import { encodeSnapshot } from "../../src/format/snapshot.ts";
 import { encodeTable, type FrameRecord } from "../../src/format/table_of_contents.ts";
 import { blobName } from "../../src/repository/layout.ts";
 import { openRepository } from "../../src/repository/open.ts";
-import type { Repository } from "../../src/repository/repository.ts";
+import type { View } from "../../src/repository/repository.ts";
 import { saveIndex, writeIndexBlobs } from "../../src/repository/save_index.ts";
 import { type ChunkBatch, META_LANE, type NewChunk } from "../../src/repository/write/chunk_stream.ts";
 import { DEFAULT_PACK_SIZE, writePacks } from "../../src/repository/write/write_packs.ts";
@@ -40,7 +40,7 @@ class SyntheticTree {
   readonly #tables: IndexRecord[] = [];
   readonly #runKey = randomBytes(32).toHex();
 
-  constructor(private readonly repository: Repository, private readonly chunksPerPack: number) {}
+  constructor(private readonly repository: View, private readonly chunksPerPack: number) {}
 
   async *batches(chunks: number): AsyncGenerator<ChunkBatch> {
     const listing = new ListingBuilder(this.repository.keys.gearTable(), this.#store);
@@ -107,11 +107,12 @@ export async function addSyntheticSnapshot(
   { chunks, chunksPerPack = DEFAULT_PACK_SIZE / MiB }: IndexShape,
 ): Promise<void> {
   const store = await openStore(location, { env: {}, signal: new AbortController().signal });
-  const repository = await openRepository({
+  using opened = await openRepository({
     store,
     cacheDirectory,
     askPassphrase: () => Promise.resolve(PASSPHRASE),
   });
+  const repository = await opened.view();
   for (const folder of ["data", "toc"]) Deno.mkdirSync(join(location, folder), { recursive: true });
   const tree = new SyntheticTree(repository, chunksPerPack);
   await ReadableStream.from(tree.batches(chunks)).pipeTo(
@@ -128,5 +129,4 @@ export async function addSyntheticSnapshot(
       counts: { files, directories: 0, bytes, unreadable: 0, cloudOnly: 0, lost: 0, deleted: 0 },
     }),
   );
-  repository.close();
 }

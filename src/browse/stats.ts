@@ -1,6 +1,7 @@
 // What snapshots and their store take up, from listings and metadata alone.
 import { totalLength } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
+import { SortedList } from "../base/sorting.ts";
 import type { Database } from "../base/sqlite.ts";
 import type { ChunkId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
@@ -203,8 +204,13 @@ export async function gatherStats(
   signal?: AbortSignal,
 ): Promise<Stats> {
   const { states, prices } = retrieval;
-  const packs = [...view.index.packs.values()].filter(({ kind }) => kind === "data")
-    .sort((a, b) => states.rank(a) - states.rank(b));
+  using scratch = view.local.newScratch();
+  const packs = new SortedList<{ pack: Pack; rank: number }>(scratch, (a, b) => a.rank - b.rank);
+  const unneeded: Unneeded = { wholePackBytes: 0, insidePackBytes: 0 };
+  for (const pack of view.index.packs.values().filter(({ kind }) => kind === "data")) {
+    packs.add({ pack, rank: states.rank(pack) });
+    unneeded.wholePackBytes += pack.blob.size;
+  }
   const whole = snapshots.filter(({ partial }) => !partial);
   const latest = [
     ...new Map((whole.length > 0 ? whole : snapshots).map((snapshot) => [snapshot.name, snapshot])).values(),
@@ -212,22 +218,25 @@ export async function gatherStats(
   const needed = new NeededChunks(view, signal);
   using backups = new BackupSizes(view, historiesOf(snapshots));
   await backups.mark(signal);
-  /** For each pack with needed content, the bytes of the rest. */
-  const unneededIn = new Map<Pack, number>();
+  const packsInUse = scratch.set();
   const pause = pauser(signal);
   let gaps = 0, compressedBytes = 0, uniqueBytes = 0, holders = 0;
 
   /** Adds the chunks that no earlier call has counted, and gives the packs to read them from. */
-  const count = async (some: readonly Snapshot[]): Promise<PackNeed[]> => {
+  const count = async (some: readonly Snapshot[]): Promise<Iterable<PackNeed>> => {
     for (const { root } of some) await needed.mark(root, () => gaps++);
-    const needs: PackNeed[] = [];
-    for (const pack of some.length > 0 ? packs : []) {
+    const needs = scratch.list<PackNeed>();
+    for (const { pack } of some.length > 0 ? packs : []) {
       const share = shareOf(view, needed, pack, ++holders);
       if (share.frames.length > 0) {
         compressedBytes += share.storedBytes;
-        needs.push(needOf(pack, share.frames));
+        needs.add(needOf(pack, share.frames));
         backups.add(share, monthlyCost(prices, pack.blob, 1));
-        unneededIn.set(pack, (unneededIn.get(pack) ?? share.packBytes) - share.storedBytes);
+        unneeded.insidePackBytes -= share.storedBytes;
+        if (packsInUse.add(pack.name)) {
+          unneeded.wholePackBytes -= pack.blob.size;
+          unneeded.insidePackBytes += share.packBytes;
+        }
       }
       await pause();
     }
@@ -235,7 +244,7 @@ export async function gatherStats(
   };
 
   try {
-    const { quote } = await retrieval.plan(await count(latest));
+    const quote = retrieval.estimate(await count(latest));
     await count(snapshots.filter((snapshot) => !latest.includes(snapshot)));
     for (const { kind, length } of needed) if (kind === "data") uniqueBytes += length;
     for (const { kind } of needed.unclaimed()) if (kind === "data") gaps++;
@@ -247,10 +256,7 @@ export async function gatherStats(
       backups: backups.rows.map((row) => (
         { ...row, storedBytes: Math.round(row.storedBytes), ownBytes: Math.round(row.ownBytes) }
       )),
-      unneeded: {
-        wholePackBytes: packs.reduce((sum, pack) => sum + (unneededIn.has(pack) ? 0 : pack.blob.size), 0),
-        insidePackBytes: Math.max(0, Math.round(unneededIn.values().reduce((sum, bytes) => sum + bytes, 0))),
-      },
+      unneeded: { ...unneeded, insidePackBytes: Math.max(0, Math.round(unneeded.insidePackBytes)) },
       store: await measureStore(view.store, prices),
       latest,
       restore: quote,

@@ -1,9 +1,10 @@
 // Deleting starts with a small write: a receipt, a notice or a verdict. On a full disk the room for it comes
 // from `toc/` and `index/`, which only repeat what each pack says of itself. Prune writes them again.
 import { release, totalSize } from "../base/buffers.ts";
+import { SortedList } from "../base/sorting.ts";
 import { DAY } from "../base/time.ts";
 import type { PackName } from "../format/ids.ts";
-import { listFolder } from "../repository/layout.ts";
+import { forEachBlob, listFolder } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
 import { type BlobInfo, isStoreError } from "../store/store.ts";
@@ -34,16 +35,24 @@ async function holdsOwnTable({ index }: Repository, pack: string, blob: BlobInfo
 
 /** The blobs that can go at no loss, large ones first. There are none if together they are below `bytes`. */
 async function* disposableBlobs(repository: Repository, bytes: number): AsyncGenerator<BlobInfo> {
-  const [tables, indexBlobs, data, meta] = await Promise.all(
-    (["toc", "index", "data", "meta"] as const).map((folder) => listFolder(repository.store, folder)),
+  const { store, local } = repository;
+  using scratch = local.newScratch();
+  const tables = scratch.map<BlobInfo>();
+  let tableBytes = 0;
+  await forEachBlob(store, "toc", (pack, blob) => tables.add(pack, blob) && (tableBytes += blob.size));
+  const indexBlobs = await listFolder(store, "index");
+  if (tableBytes + totalSize([...indexBlobs.values()]) < bytes) return;
+  const packs = new SortedList<{ pack: string; blob: BlobInfo; table?: BlobInfo }>(
+    scratch,
+    (a, b) => (b.table?.size ?? 0) - (a.table?.size ?? 0),
   );
-  if (totalSize([...tables.values(), ...indexBlobs.values()]) < bytes) return;
-  const packs = new Map([...data, ...meta]);
-  const tableSize = (pack: string): number => tables.get(pack)?.size ?? 0;
+  for (const folder of ["data", "meta"] as const) {
+    await forEachBlob(store, folder, (pack, blob) => packs.add({ pack, blob, table: tables.get(pack) }));
+  }
   let allHoldTheirs = true;
-  for (const [pack, blob] of [...packs].sort(([a], [b]) => tableSize(b) - tableSize(a))) {
+  for (const { pack, blob, table } of packs) {
     if (!await holdsOwnTable(repository, pack, blob)) allHoldTheirs = false;
-    else if (tables.has(pack)) yield tables.get(pack)!;
+    else if (table) yield table;
   }
   if (allHoldTheirs) yield* indexBlobs.values();
 }
@@ -58,7 +67,7 @@ export async function withRoom<Result>(
   bytes = 0,
 ): Promise<Result> {
   const { store } = repository;
-  const disposable = disposableBlobs(repository, bytes);
+  await using disposable = disposableBlobs(repository, bytes);
   for (let tries = 0;; tries++) {
     try {
       return await write();

@@ -13,6 +13,7 @@ import {
   quotePacks,
   readCost,
   SMALL_COST,
+  sumAlike,
   totalOf,
   waitFor,
   WAVE_BYTES,
@@ -164,6 +165,13 @@ export class Budget {
     const quote = this.#quote(packs);
     this.#tell(packs, quote);
     return quote;
+  }
+
+  /** Tells the price of the needs, and does not take them on. */
+  estimate(needs: Iterable<PackNeed>): Quote {
+    const packs = sumAlike(Iterator.from(needs).map((need) => this.#locate(need)));
+    this.consent.followPending(packs.map(({ source }) => source));
+    return this.#quote(packs);
   }
 
   has({ pack, bytes }: PackNeed): boolean {

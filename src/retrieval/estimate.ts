@@ -24,6 +24,25 @@ export interface PricedBlob extends PackLocation {
   /** How much of it is downloaded, in how many requests. */
   bytes: number;
   reads: number;
+  /** Set where it stands for several blobs that cost alike. The sizes and reads are then their sums. */
+  count?: number;
+}
+
+function countOf(items: readonly PricedBlob[]): number {
+  return items.reduce((sum, { count = 1 }) => sum + count, 0);
+}
+
+/** Returns a few items that have the same price and wait as all of these. */
+export function sumAlike(items: Iterable<PricedBlob>): PricedBlob[] {
+  const sums = new Map<string, PricedBlob & { count: number }>();
+  for (const item of items) {
+    const { state, expiresTooSoon, source: { tier, storageClass, rehydrating, rehydratingSince } } = item;
+    const key = [state, expiresTooSoon, tier, storageClass, rehydrating, rehydratingSince].join();
+    const sum = sums.getOrInsertComputed(key, () => ({ ...item, count: 0, size: 0, bytes: 0, reads: 0 }));
+    sum.count++;
+    for (const part of ["size", "bytes", "reads"] as const) sum[part] += item[part];
+  }
+  return [...sums.values()];
 }
 
 export interface Cost {
@@ -92,7 +111,11 @@ function charge({ perGiB, perRequest }: Fee, requests: number, bytes: number): C
 export function requestCost(tariff: Tariff, item: PricedBlob, priority: Priority): Cost {
   if (!needsRequest(tariff, item, priority)) return NO_COST;
   return {
-    ...charge(tariff.rehydration(item.source, priority), 1, item.expiresTooSoon ? 0 : item.size),
+    ...charge(
+      tariff.rehydration(item.source, priority),
+      item.count ?? 1,
+      item.expiresTooSoon ? 0 : item.size,
+    ),
     storage: item.state === "rehydrating" ? 0 : monthlyCost(tariff, HOT, item.size) * COPY_DAYS / 30,
   };
 }
@@ -119,7 +142,9 @@ export function waitFor(
 ): number {
   const awaited = items.filter(({ state }) => !isReadable(state));
   const fresh = awaited.some((item) => needsRequest(tariff, item, priority));
-  const waves = fresh ? Math.max(1, Math.min(awaited.length, Math.ceil(totalSize(awaited) / waveBytes))) : 1;
+  const waves = fresh
+    ? Math.max(1, Math.min(countOf(awaited), Math.ceil(totalSize(awaited) / waveBytes)))
+    : 1;
   const queued = new Map<Priority, number>();
   let longest = 0;
   for (const item of awaited) {
@@ -149,7 +174,7 @@ export function quoteOf(
 ): Quote {
   const states = Object.fromEntries(PACK_STATES.map((state) => {
     const found = items.filter((item) => item.state === state);
-    return [state, { count: found.length, size: totalSize(found) }];
+    return [state, { count: countOf(found), size: totalSize(found) }];
   })) as Quote["states"];
   const estimate = Object.fromEntries(prices.priorities.map((each) => [each, offerAt(each)]));
   const awaited = items.filter(({ state }) => !isReadable(state));

@@ -49,6 +49,10 @@ export class Rehydration {
     return this.#budget.add(needs);
   }
 
+  estimate(needs: Iterable<PackNeed>): Quote {
+    return this.#budget.estimate(needs);
+  }
+
   isPlanned(needs: readonly PackNeed[]): boolean {
     return needs.every((need) => this.#budget.has(need));
   }

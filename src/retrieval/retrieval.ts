@@ -14,7 +14,7 @@ import type { Bytes } from "../base/buffers.ts";
 import { runForEach } from "../base/concurrency.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import type { PackRead } from "../repository/read/fetch_plan.ts";
-import type { PackNeed } from "../repository/read/frame_runs.ts";
+import type { PackNeed, PackNeeds } from "../repository/read/frame_runs.ts";
 import type { View } from "../repository/repository.ts";
 import { tariffOf } from "../store/open_store.ts";
 import type { ByteRange } from "../store/store.ts";
@@ -27,7 +27,7 @@ import type { Rehydration } from "./rehydration.ts";
 
 export interface RetrievalPlan {
   /** In the order of the waves. */
-  packs: readonly PackNeed[];
+  packs: PackNeeds;
   quote: Quote;
 }
 
@@ -78,16 +78,23 @@ export class Retrieval {
   }
 
   /** Tells the price of `needs`, from listings alone. It spends nothing, so a dry run stops here. */
-  async plan(needs: Iterable<PackNeed>): Promise<RetrievalPlan> {
-    const packs = [...needs];
-    const quote = await this.rehydration?.plan(packs) ??
-      { ...quotePacks(this.prices, []), bytes: packs.reduce((sum, { bytes }) => sum + bytes, 0) };
+  async plan(packs: PackNeeds): Promise<RetrievalPlan> {
+    const quote = await this.rehydration?.plan([...packs]) ?? this.estimate(packs);
     if (!this.#firstQuote?.bytes) this.#firstQuote = quote;
     return { packs, quote };
   }
 
+  /** As `plan`, for a job that will not read them. It holds none of the needs. */
+  estimate(needs: Iterable<PackNeed>): Quote {
+    if (this.rehydration) return this.rehydration.estimate(needs);
+    return {
+      ...quotePacks(this.prices, []),
+      bytes: Iterator.from(needs).reduce((sum, { bytes }) => sum + bytes, 0),
+    };
+  }
+
   /** Plans `needs`, and returns whether there is consent for all that is left, asking if need be. */
-  async agree(needs: readonly PackNeed[] = []): Promise<boolean> {
+  async agree(needs: PackNeeds = []): Promise<boolean> {
     await this.#planOnce(needs);
     return await this.rehydration?.agree() ?? true;
   }
@@ -97,7 +104,7 @@ export class Retrieval {
    * went offline while it was read comes again. Without consent, only what needs none comes. `pending` then
    * says why.
    */
-  deliver(needs: readonly PackNeed[]): ReadableStream<Delivery> {
+  deliver(needs: PackNeeds): ReadableStream<Delivery> {
     const cancelled = new AbortController();
     return new ReadableStream({
       start: (controller) => {
@@ -137,12 +144,12 @@ export class Retrieval {
    * Returns the packs that it did not deliver.
    */
   async readEach(
-    needs: readonly PackNeed[],
+    needs: PackNeeds,
     read: (delivery: Delivery) => Promise<void>,
     atOnce = 1,
   ): Promise<Pack[]> {
     await this.#planOnce(needs);
-    if (this.rehydration) return await this.rehydration.readEach(needs, read, atOnce);
+    if (this.rehydration) return await this.rehydration.readEach([...needs], read, atOnce);
     await runForEach(needs, atOnce, async ({ pack }) => {
       this.signal?.throwIfAborted();
       await read({ pack, blob: pack.blob.name, read: (range) => this.#readDirectly(pack, range) });
@@ -155,7 +162,8 @@ export class Retrieval {
    * The reader that it returns does the same if a pack goes offline later.
    */
   async bringOnline({ packs }: RetrievalPlan): Promise<PackReader> {
-    return await this.rehydration?.bringOnline(packs) ?? ((pack, range) => this.#readDirectly(pack, range));
+    return await this.rehydration?.bringOnline([...packs]) ??
+      ((pack, range) => this.#readDirectly(pack, range));
   }
 
   /** Says that no rerun would need this pack again, so that its copy can go. A copy stays until then. */
@@ -186,8 +194,8 @@ export class Retrieval {
     await this.rehydration?.keeper.close(ranToEnd && this.rehydration.attempted && !this.#sparesEarlier);
   }
 
-  async #planOnce(needs: readonly PackNeed[]): Promise<void> {
-    if (!this.rehydration?.isPlanned(needs)) await this.plan(needs);
+  async #planOnce(needs: PackNeeds): Promise<void> {
+    if (!this.rehydration?.isPlanned([...needs])) await this.plan(needs);
   }
 
   #readDirectly(pack: Pack, range: ByteRange): Promise<Bytes> {

@@ -1,6 +1,7 @@
 import { Buffer } from "node:buffer";
 import { type Bytes, MiB, release } from "../../base/buffers.ts";
 import { TaskGroup } from "../../base/concurrency.ts";
+import type { DiskSet } from "../../base/scratch.ts";
 import { plural } from "../../base/text.ts";
 import type { Workers } from "../../base/workers.ts";
 import type { PackName } from "../../format/ids.ts";
@@ -23,6 +24,8 @@ export class PackHealth {
   readonly #verifier: PackVerifier;
   /** The damaged packs that could not be given their mark. */
   readonly unmarked = new Set<PackName>();
+  readonly #read: DiskSet<PackName>;
+  /** Sound data packs, which may be millions, have none. */
   readonly #verdicts = new Map<PackName, PackVerdict>();
   readonly #spareVerdicts = new Map<PackName, PackVerdict>();
   readonly #marks = new Map<PackName, DamageMark>();
@@ -30,12 +33,16 @@ export class PackHealth {
 
   constructor(private readonly repository: View, workers: Workers, private readonly mayMark: boolean) {
     this.#verifier = new PackVerifier(repository, workers);
+    this.#read = repository.local.newScratch().set();
   }
 
   /** Returns false if the pack has gone, as in a prune. Damage is marked at once, in case the run is cut short. */
   async verify(pack: Pack, read: ReadRange, firstRead?: ReadRange): Promise<boolean> {
     try {
-      this.#verdicts.set(pack.name, await this.#verifier.verify(pack, read, firstRead));
+      const verdict = await this.#verifier.verify(pack, read, firstRead);
+      this.#read.add(pack.name);
+      if (isBad(verdict) || pack.fault || pack.kind === "meta") this.#verdicts.set(pack.name, verdict);
+      else this.#verdicts.delete(pack.name);
     } catch (error) {
       if (!isStoreError(error, "not-found")) throw error;
       await this.repository.index.refreshWithout(pack);
@@ -65,7 +72,7 @@ export class PackHealth {
   }
 
   wasRead({ name }: Pack): boolean {
-    return this.#verdicts.has(name);
+    return this.#read.has(name);
   }
 
   /** A pack that a notice names is sound: prune spares it if it holds the only copy of a needed chunk. */

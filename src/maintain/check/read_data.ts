@@ -1,5 +1,5 @@
 // Reading file content: which data packs a check takes, and their way from the store to the verifier.
-import { MiB, totalSize } from "../../base/buffers.ts";
+import { MiB } from "../../base/buffers.ts";
 import { type Progress, startPhase } from "../../base/context.ts";
 import type { Scratch } from "../../base/scratch.ts";
 import { SortedList } from "../../base/sorting.ts";
@@ -38,10 +38,6 @@ export interface DataRead {
   bytes: number;
   /** The chosen packs that were not read. */
   notChecked: Pack[];
-}
-
-function bytesIn(packs: readonly Pack[]): number {
-  return totalSize(packs.map(({ blob }) => blob));
 }
 
 export function needOfWhole(pack: Pack): PackNeed {
@@ -101,8 +97,8 @@ export async function readData(
   const { awaited, finished } = await retrieval.earlier();
   // Chosen apart, so that a rerun comes back to what has been paid for and adds nothing to it.
   const chosen = [
-    ...choose(online, repository, scratch, reading, () => 0),
-    ...choose(
+    choose(online, repository, scratch, reading, () => 0),
+    choose(
       offline,
       repository,
       scratch,
@@ -110,19 +106,32 @@ export async function readData(
       ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2,
     ),
   ];
-  const { done = [], due = [] } = Object.groupBy(chosen, ({ name }) => finished.has(name) ? "done" : "due");
-  const plan = await retrieval.plan(due.map(needOfWhole));
-  startPhase({ progress }, "Reading data", { bytes: 0, totalBytes: bytesIn(due) });
-  const notChecked = dryRun && !plan.quote.plain
-    ? due
+  const result: DataRead = { packs: 0, bytes: 0, notChecked: [] };
+  const countAsRead = ({ blob }: Pack): void => {
+    result.packs++;
+    result.bytes += blob.size;
+  };
+  const due = scratch.list<PackNeed>();
+  let totalBytes = 0;
+  for (const pack of chosen.values().flatMap((packs) => packs)) {
+    if (finished.has(pack.name)) countAsRead(pack);
+    else {
+      due.add(needOfWhole(pack));
+      totalBytes += pack.blob.size;
+    }
+  }
+  const plan = await retrieval.plan(due);
+  startPhase({ progress }, "Reading data", { bytes: 0, totalBytes });
+  result.notChecked = dryRun && !plan.quote.plain
+    ? Array.from(due, ({ pack }) => pack)
     : await retrieval.readEach(plan.packs, async ({ pack, read }) => {
       const counted: ReadRange = (range) => read(range).finally(() => progress.bytes! += range.length);
       if (await health.verify(pack, counted)) {
-        done.push(pack);
+        countAsRead(pack);
         lastRead.set(pack.name, Date.now());
       }
       // The copy of a damaged pack stays, or `repair` would have to pay for another.
       if (health.isSound(pack)) await retrieval.done(pack);
     }, PACKS_AT_ONCE);
-  return { packs: done.length, bytes: bytesIn(done), notChecked };
+  return result;
 }

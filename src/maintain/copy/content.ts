@@ -59,12 +59,7 @@ export class ContentCopy {
     using local = this.#deferred.isEmpty ? undefined : await this.#searchFolder(from!, snapshots);
     startPhase(route, "Copying", { bytes: 0, totalBytes: this.counts.bytes });
     await this.#fetches.retryFailed();
-    const needs = new Map(this.#fetches.needs().map((need) => [need.pack.name, need]));
-    for (const [name, { pack, bytes, reads }] of this.#packsOfPieces) {
-      const other = needs.get(name) ?? { bytes: 0, reads: 0 };
-      needs.set(name, { pack, bytes: bytes + other.bytes, reads: reads + other.reads });
-    }
-    await retrieval.plan(needs.values());
+    await retrieval.plan(this.#needs());
     if (!dryRun) {
       await retrieval.agree();
       if (local) await this.#takeWholeChunks(local);
@@ -207,6 +202,19 @@ export class ContentCopy {
       await output.write({ chunks: [{ id, bytes, small, lane: this.#laneOf(sourceId) }], spent: [bytes] });
       await pause();
     }
+  }
+
+  /** One need for each pack, whether its chunks stay whole or are cut anew. */
+  #needs(): DiskList<PackNeed> {
+    const needs = this.route.scratch.list<PackNeed>();
+    const ofPieces = new Map(this.#packsOfPieces);
+    for (const { pack, bytes, reads } of this.#fetches.needs()) {
+      const other = ofPieces.get(pack.name) ?? { bytes: 0, reads: 0 };
+      ofPieces.delete(pack.name);
+      needs.add({ pack, bytes: bytes + other.bytes, reads: reads + other.reads });
+    }
+    for (const need of ofPieces.values()) needs.add(need);
+    return needs;
   }
 
   /** One pack at a time, so that neighbours stay together. `mayGo` says whether a rehydrated copy is of no more use. */

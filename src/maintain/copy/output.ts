@@ -12,6 +12,8 @@ import {
   writePacks,
 } from "../../repository/write/write_packs.ts";
 
+const MOST_LABELS = 10_000;
+
 type Settings = Omit<PackSettings, "parity">;
 
 export class Output implements AsyncDisposable {
@@ -59,6 +61,7 @@ export class Output implements AsyncDisposable {
   }
 
   #labelOf({ name }: Pack): { group?: GroupId; settings: Settings } {
+    if (this.#labels.size > MOST_LABELS) this.#labels.clear();
     return this.#labels.getOrInsertComputed(name, () => {
       const table = this.source.index.outline(name);
       if (table) release(table.bytes);

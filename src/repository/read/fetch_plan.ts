@@ -47,6 +47,7 @@ const UNSAVED_CHUNKS = 256;
 const JSON_PER_TASK = MiB;
 
 const SCHEMA = `
+  CREATE TABLE packs (number INTEGER PRIMARY KEY, name TEXT UNIQUE, pack TEXT);
   CREATE TABLE fetches (pack INTEGER, offset INTEGER, frame TEXT, owner INTEGER, chunks TEXT);
   CREATE INDEX fetchesByFrame ON fetches (pack, offset, frame);
   CREATE INDEX fetchesByOwner ON fetches (owner) WHERE owner IS NOT NULL;
@@ -68,8 +69,8 @@ export interface FetchOptions<Use> {
 
 /** Which chunk of which frame is wanted, and what for. It lives on disk, and a `Use` goes through JSON. */
 export class FetchPlan<Use> {
-  /** In the order of first need. */
-  readonly #packs = new Map<PackName, { pack: Pack; number: number }>();
+  /** The pack that was last planned, and its number. Neighbours in a tree are neighbours in a pack. */
+  #last?: { pack: Pack; number: number };
   readonly #unsaved = new Map<string, { copy: ChunkCopy; chunks: PackedChunk<Use>[] }>();
   #unsavedCount = 0;
   readonly #database: Database;
@@ -79,7 +80,11 @@ export class FetchPlan<Use> {
   readonly #locator: ChunkLocator;
 
   /** A scratch has room for one plan. */
-  constructor(readonly view: ReadAccess, scratch: Scratch, private readonly options: FetchOptions<Use> = {}) {
+  constructor(
+    readonly view: ReadAccess,
+    private readonly scratch: Scratch,
+    private readonly options: FetchOptions<Use> = {},
+  ) {
     this.#database = scratch.sql(SCHEMA);
     this.#failed = scratch.list();
     this.#lost = scratch.list();
@@ -125,13 +130,16 @@ export class FetchPlan<Use> {
     this.#database.run("INSERT OR IGNORE INTO droppedOwners VALUES (?)", owner);
   }
 
-  /** Returns what is left to download. */
-  needs(): PackNeed[] {
+  /** Returns what is left to download, in the order of first need. */
+  needs(): DiskList<PackNeed> {
     this.#save();
-    return [...this.#packs.values()].flatMap(({ pack }) => {
+    const needs = this.scratch.list<PackNeed>();
+    for (const row of this.#database.iterate<{ pack: string }>("SELECT pack FROM packs ORDER BY number")) {
+      const pack: Pack = JSON.parse(row.pack);
       const frames = this.frames(pack);
-      return frames.length > 0 ? [needOf(pack, frames)] : [];
-    });
+      if (frames.length > 0) needs.add(needOf(pack, frames));
+    }
+    return needs;
   }
 
   /** Plans other copies of the chunks that failed, and returns whether it found any. The rest are lost. */
@@ -163,7 +171,7 @@ export class FetchPlan<Use> {
     this.#save();
     return this.#database.all<FetchRow>(
       "SELECT DISTINCT offset, frame FROM fetches WHERE pack = ? ORDER BY offset, frame",
-      this.#packs.get(name)?.number ?? -1,
+      this.#numberOf(name) ?? -1,
     ).map(({ frame }) => JSON.parse(frame));
   }
 
@@ -178,7 +186,7 @@ export class FetchPlan<Use> {
     const found = this.#database.iterate<FetchRow>(
       `SELECT rowid, frame, owner, chunks FROM fetches WHERE pack = ? AND offset BETWEEN ? AND ?
        ORDER BY offset, frame`,
-      ...[this.#packs.get(name)!.number, run.range.offset, run.frames.at(-1)!.offset],
+      ...[this.#numberOf(name)!, run.range.offset, run.frames.at(-1)!.offset],
     );
     for (const row of found) {
       if ((more = size >= JSON_PER_TASK)) break;
@@ -193,6 +201,10 @@ export class FetchPlan<Use> {
     return { frames: [...frames.values()], owners: new Set(rows.flatMap(({ owner }) => owner ?? [])), more };
   }
 
+  #numberOf(name: PackName): number | undefined {
+    return this.#database.get<{ number: number }>("SELECT number FROM packs WHERE name = ?", name)?.number;
+  }
+
   #isDropped(use: Use): boolean {
     const owner = this.options.ownerOf?.(use);
     return owner !== undefined && !!this.#database.get("SELECT 1 FROM droppedOwners WHERE owner = ?", owner);
@@ -205,11 +217,16 @@ export class FetchPlan<Use> {
   }
 
   #insert({ pack, frame }: ChunkCopy, owner: number | null, chunks: PackedChunk<Use>[]): void {
-    const known = this.#packs.getOrInsert(pack.name, { pack, number: this.#packs.size });
-    known.pack = pack;
+    if (this.#last?.pack !== pack) {
+      const { number } = this.#database.get<{ number: number }>(
+        "INSERT INTO packs (name, pack) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET pack = ?2 RETURNING number",
+        ...[pack.name, JSON.stringify(pack)],
+      )!;
+      this.#last = { pack, number };
+    }
     this.#database.run(
       "INSERT INTO fetches VALUES (?, ?, ?, ?, ?)",
-      ...[known.number, frame.offset, encodePlace(frame), owner, JSON.stringify(chunks)],
+      ...[this.#last.number, frame.offset, encodePlace(frame), owner, JSON.stringify(chunks)],
     );
   }
 }

@@ -1,5 +1,6 @@
 // Runs of frames: how they are cut, and how their chunks are opened and checked. It runs on any thread.
 import { type Bytes, MiB, release, totalLength } from "../../base/buffers.ts";
+import type { DiskList } from "../../base/scratch.ts";
 import { DamageError } from "../../base/errors.ts";
 import { type ChunkPlace, type FrameChunks, idAt, placeChunks } from "../../format/bundle.ts";
 import { type FramePlace, openFrame, takeChunk } from "../../format/frame.ts";
@@ -152,6 +153,9 @@ export interface PackNeed {
 }
 
 /** Returns what downloading these frames of a pack takes. */
+/** Needs that can be gone through more than once. A job that may need every pack keeps them on disk. */
+export type PackNeeds = readonly PackNeed[] | DiskList<PackNeed>;
+
 export function needOf(pack: Pack, frames: readonly FramePlace[]): PackNeed {
   return { pack, bytes: totalLength(frames), reads: [...frameRuns(frames)].length };
 }
