@@ -1,16 +1,21 @@
 // Takes paths out of every snapshot, and their content out of the store. It shows its plan and asks first.
+import { isAbsolute } from "node:path";
 import { totalSize } from "../base/buffers.ts";
-import { OfflineError, SkippedError, UsageError } from "../base/errors.ts";
+import { FirnError, OfflineError, SkippedError, UsageError } from "../base/errors.ts";
+import { printablePath } from "../base/text.ts";
 import { DAY } from "../base/time.ts";
 import { pathPattern } from "../browse/find_pattern.ts";
 import { baseName } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Waiting } from "../maintain/prune/plan.ts";
 import type { Pruned } from "../maintain/prune/prune.ts";
-import { Purge } from "../maintain/purge/purge.ts";
+import { testsAcrossRoots } from "../maintain/purge/patterns.ts";
+import { Purge, type PurgeOptions } from "../maintain/purge/purge.ts";
 import type { PathTest, PurgedPath, SharingPath } from "../maintain/purge/removal.ts";
 import type { View } from "../repository/repository.ts";
 import { filterSnapshots } from "../repository/select_snapshot.ts";
+import { listSnapshots } from "../repository/snapshots.ts";
+import { belowSource } from "../repository/tree/locate_path.ts";
 import { capIn } from "../retrieval/budget.ts";
 import type { Quote } from "../retrieval/estimate.ts";
 import { formatMoney } from "../retrieval/price_text.ts";
@@ -85,25 +90,45 @@ function packChanges(all: readonly Pruned[], prices: Tariff): PackChanges {
 }
 
 /** The patterns are those of `find`. Each that matches is struck off `unused`. */
-function testsOf(
-  { patterns, name, host, ignoreCase = false }: PurgeRequest,
+function testBelow(
+  source: string,
+  { patterns, ignoreCase = false }: PurgeRequest,
   unused: Set<string>,
-): (snapshot: Snapshot) => PathTest | undefined {
-  const testOf = (source: string): PathTest => {
-    const all = patterns.map((text) => ({ text, ...pathPattern(text, { source }, ignoreCase) }));
-    return (path, isDirectory) => {
-      const matching = all.filter(({ mayEndIn, matches }) =>
-        mayEndIn(baseName(path)) && matches(path, isDirectory)
-      );
-      for (const { text } of matching) unused.delete(text);
-      return matching.length > 0;
-    };
+): PathTest {
+  const all = patterns.map((text) => ({ text, ...pathPattern(text, { source }, ignoreCase) }));
+  return (path, isDirectory) => {
+    const matching = all.filter(({ mayEndIn, matches }) =>
+      mayEndIn(baseName(path)) && matches(path, isDirectory)
+    );
+    for (const { text } of matching) unused.delete(text);
+    return matching.length > 0;
   };
-  const bySource = new Map([["", testOf("")]]);
-  return (snapshot) =>
-    filterSnapshots([snapshot], { name, host }).length > 0
-      ? bySource.getOrInsertComputed(snapshot.source, testOf)
-      : undefined;
+}
+
+/** A mistyped name or host fails, or the purge would succeed and leave the files. */
+function testsOf(
+  all: readonly Snapshot[],
+  request: PurgeRequest,
+  unused: Set<string>,
+): PurgeOptions["testFor"] {
+  const { name, host } = request;
+  if ((name ?? host) !== undefined && filterSnapshots(all, { name, host }).length === 0) {
+    const wanted = [name && `is named "${name}"`, host && `is from the host "${host}"`].filter(Boolean);
+    throw new FirnError(
+      "no-snapshot",
+      `Nothing was purged: no snapshot ${wanted.join(" and ")}. \`firn snapshots\` lists them.`,
+    );
+  }
+  const testOf = testsAcrossRoots(all, (root) => testBelow(root, request, unused));
+  return (snapshot) => filterSnapshots([snapshot], { name, host }).length > 0 ? testOf(snapshot) : undefined;
+}
+
+/** A full path matches only below a backup's root, so it would pass over one that lies wholly inside it. */
+function backupsInside(all: readonly Snapshot[], { patterns, name, host }: PurgeRequest): Snapshot[] {
+  return filterSnapshots(all, { name, host }).filter(({ source, counts }) =>
+    counts.files > 0 &&
+    patterns.some((text) => isAbsolute(text) && belowSource({ source: text }, source) !== undefined)
+  );
 }
 
 /** Returns what is left of `--max-cost` for retrieval. Fails if the whole price is over it. */
@@ -134,10 +159,13 @@ async function requireAgreement({ caller: { ask } }: Connection): Promise<void> 
 async function planAndRun(
   context: JobContext<PurgeEvent>,
   connection: Connection,
-  { view, terms, unused }: { view: View; terms: JobTerms; unused: Set<string> },
-  request: PurgeRequest & { testFor: ReturnType<typeof testsOf> },
+  { view, terms }: { view: View; terms: JobTerms },
+  request: PurgeRequest,
 ): Promise<PurgeResult> {
-  const { dryRun = false, listLimit = Infinity, testFor, onlyMatches, from } = request;
+  const { dryRun = false, listLimit = Infinity, onlyMatches, from } = request;
+  const unused = new Set(request.patterns);
+  const { snapshots: all } = await listSnapshots(view);
+  const testFor = testsOf(all, request, unused);
   using scratch = view.local.newScratch();
   const [paths, sharing] = [new ShortList<PurgedPath>(listLimit), new ShortList<SharingPath>(listLimit)];
   const purge = await Purge.find(context, view, scratch, {
@@ -146,6 +174,15 @@ async function planAndRun(
     from,
     onSharing: (path) => sharing.add(path),
   });
+  const affected = new Set(purge.affected.map(({ id }) => id));
+  const whole = backupsInside(all, request).find(({ id }) => !affected.has(id));
+  if (whole) {
+    throw new UsageError(
+      "bad-pattern",
+      `Nothing was purged. All of the backup "${whole.name}" is in ${printablePath(whole.source)}. ` +
+        "Forget its snapshots first, or choose another backup with --name.",
+    );
+  }
   for (const text of unused) {
     context.emit({ kind: "warning", message: `No snapshot holds a path that matches "${text}".` });
   }
@@ -200,12 +237,13 @@ export function purge(
   connection: Connection,
   given: PurgeRequest,
 ): Promise<PurgeResult> {
-  const unused = new Set(given.patterns);
-  const request = { ...withCheckedFolder(given), testFor: testsOf(given, unused) };
+  const request = withCheckedFolder(given);
+  // A bad pattern is refused before the repository is opened.
+  testBelow("", request, new Set());
   return connection.withRepository(
     context,
     { retrieval: request },
     async (repository, terms) =>
-      await planAndRun(context, connection, { view: await repository.view(), terms, unused }, request),
+      await planAndRun(context, connection, { view: await repository.view(), terms }, request),
   );
 }

@@ -294,7 +294,9 @@ async function restoreChosen(
       message: "This snapshot is partial: it holds only what its run had finished.",
     });
   }
-  return await retrieving(view, terms, purpose, async (retrieval) => {
+  // One yes must not stand for two things: whoever gives it for the deleting may never have seen the price.
+  const priceTerms = request.delete ? { ...terms, yes: false } : terms;
+  return await retrieving(view, priceTerms, purpose, async (retrieval) => {
     using warnings = new RestoreWarnings(context.emit, request);
     using _download = countDownload(context.progress, view.store, () => retrieval.quote.bytes);
     const { counts, isRefused, keptExtras } = await restoreInto(

@@ -5,6 +5,7 @@ import { type Bytes, MiB, utf8 } from "../base/buffers.ts";
 import { OwnerNames, RecordedRules, RecordedSettings } from "./backup_rules.ts";
 import { type Entry, toEntry } from "./entry.ts";
 import { BlobId, Count, IsoTime, parseJson } from "./json.ts";
+import { PurgedNames } from "./purged_names.ts";
 
 export const MAX_SNAPSHOT_BYTES = 32 * MiB;
 
@@ -42,6 +43,7 @@ const StoredSnapshot = v.object({
   original: v.optional(BlobId),
   /** The ids that it had before its tags or its files were changed, oldest first. */
   replaces: v.optional(v.array(BlobId)),
+  purged: v.optional(PurgedNames),
   host: v.string(),
   /** Whose history this continues, where the host's name does not tell. See `machineOf`. */
   machine: v.optional(v.string()),

@@ -11,7 +11,7 @@ import { deleteSnapshots, requireDeleting, type SnapshotList } from "./snapshots
 const NEVER_CHECKED = -1;
 
 /** What may change. The rest decides the snapshot's place in its history. */
-export type SnapshotChanges = Partial<Pick<SnapshotDraft, "tags" | "root" | "counts" | "mounts">>;
+export type SnapshotChanges = Partial<Pick<SnapshotDraft, "tags" | "root" | "counts" | "mounts" | "purged">>;
 
 /** Forgets what a killed run has left of the earlier forms of `snapshot`. */
 export async function finishReplacing(view: View, list: SnapshotList, snapshot: Snapshot): Promise<void> {

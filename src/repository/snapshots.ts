@@ -46,6 +46,11 @@ export interface SnapshotList {
   isBlank: boolean;
 }
 
+/** All whose data is needed. One that was replaced comes back if its replacement is forgotten. */
+export function storedSnapshots({ snapshots, replaced }: SnapshotList): Snapshot[] {
+  return [...snapshots, ...replaced];
+}
+
 /** Up to this many unknown snapshots are read one by one; for more, `index/` may hold copies. */
 const FEW = 16;
 const NAMED_IN_WARNINGS = 3;

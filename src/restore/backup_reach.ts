@@ -7,6 +7,7 @@ import { baseName, childPath, localPath, type RelativePath } from "../files/name
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Entry } from "../format/entry.ts";
 import { shortId } from "../format/ids.ts";
+import { purgedHash } from "../format/purged_names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { ContentComparer } from "../local/compare.ts";
 import {
@@ -40,9 +41,10 @@ export interface RuledPlace {
 }
 
 /** Returns why the snapshot cannot tell what is extra, if it cannot. It completes "The snapshot …". */
-export function whyReachIsUnknown({ partial, command, rules }: Snapshot): string | undefined {
+export function whyReachIsUnknown({ partial, command, rules, purged }: Snapshot): string | undefined {
   if (partial) return "is partial: it lacks all that its run had not reached";
   if (command) return "holds the output of a command, not a folder";
+  if (purged === "many") return "has had too many files purged to record them";
   if (rules && !selectionOf(rules)) {
     return "does not record all its paths and rules in a form that firn can read";
   }
@@ -66,6 +68,7 @@ function readLocal(location: string | undefined, name: string): Uint8Array {
 
 export class BackupReach {
   readonly #settings: PathSelection;
+  readonly #purged: Set<string>;
 
   /** Without `source`, the target's rule files stand for the snapshot's. That is good enough for a count. */
   constructor(
@@ -74,7 +77,8 @@ export class BackupReach {
     private readonly source: RuleFileSource | undefined,
     private readonly onFault: (path: RelativePath, message: string) => void,
   ) {
-    const { rules } = selection.snapshot;
+    const { rules, purged } = selection.snapshot;
+    this.#purged = new Set(Array.isArray(purged) ? purged : []);
     this.#settings = rules ? selectionOf(rules)! : {};
   }
 
@@ -126,6 +130,11 @@ export class BackupReach {
     if (line) return { by: "rule", reason: `- ${line.path} (scope)` };
     const rule = filter.exclude.inAnyCase.match(path, isFolder);
     return rule && byRule(rule);
+  }
+
+  /** The source may now have the only copy of such a path. */
+  mayHaveBeenPurged(path: RelativePath): boolean {
+    return this.#purged.size > 0 && this.#purged.has(purgedHash(baseName(path)));
   }
 
   /** A path that no run could ever read has no entry and no mark. The snapshot only counts such paths. */

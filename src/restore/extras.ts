@@ -201,6 +201,7 @@ export class Extras {
     const exclusion = filter.byName(path, isFolder) ?? (isFolder ? undefined : filter.byStat(stat)) ??
       (names.foldsCase ? reach.leavesOutInAnyCase(filter, path, isFolder) : undefined);
     if (exclusion) return `the backup leaves it out: ${exclusion.reason}`;
+    if (reach.mayHaveBeenPurged(path)) return "something of that name was purged from the snapshot";
     if (!isFolder && reach.mayHaveBeenUnreadable(stat)) {
       return "it is older than the snapshot, and may be one of the paths that the backup could not read";
     }

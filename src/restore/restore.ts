@@ -21,6 +21,7 @@ import { ExtraFiles, type ExtrasOptions } from "./deletion.ts";
 import { TargetFolders } from "./folders.ts";
 import { lookAtTarget } from "./look_at_target.ts";
 import { replanFailed } from "./lost_files.ts";
+import { refuseMisplaced } from "./misplaced.ts";
 import { type OwnerPolicy, Owners } from "./owners.ts";
 import { planFiles, RestorePlan } from "./plan.ts";
 import { type RestoreCounts, type RestoreEvent, RestoreReport } from "./report.ts";
@@ -88,6 +89,7 @@ export async function restoreInto(
   const replan = (): Promise<boolean> =>
     replanFailed(plan, view, { selection, owners, substitute, dryRun }, report);
   const extras = new ExtraFiles(context, { view, selection, target, comparer, scratch, report }, options);
+  if (deletes && target.found) await refuseMisplaced(view.trees, selection, target.path);
 
   await selection.walk((entry) => owners.admit(entry), report)
     .pipeThrough(lookAtTarget(target, folders, scratch, policy, report))

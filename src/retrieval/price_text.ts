@@ -138,7 +138,8 @@ export function consentQuestion({ prices, priority, estimate }: Quote): string {
   }?`;
 }
 
-function refusalText({ quote: { subject, estimate, prices, priority }, refusal, spent }: Pending): string {
+function refusalText(pending: Pending, takesYes: boolean): string {
+  const { quote: { subject, estimate, prices, priority }, refusal, spent } = pending;
   const { total, wait } = estimate[priority];
   const price = `${formatTotal(total, prices)}${wait > 0 ? ` at ${priority} priority` : ""}`;
   const cap = (amount: number): string => `--max-cost ${roundUp(atMost(prices, amount), 2).toFixed(2)}`;
@@ -151,7 +152,7 @@ function refusalText({ quote: { subject, estimate, prices, priority }, refusal, 
     return `What is left costs ${price}${sofar}. ` +
       `It was not requested, because --max-cost is too low.${margin} To agree, give ${cap(spent + total)}.`;
   }
-  const flags = `--yes or ${cap(total)}`;
+  const flags = takesYes ? `--yes or ${cap(total)}` : cap(total);
   const where = subject === "packs" ? "" : " to a command that takes them, such as `firn check`";
   return `What is left costs ${price}, and was not requested. To agree, add ${flags}${where}.${margin}`;
 }
@@ -173,17 +174,17 @@ function underWayText(
 }
 
 /** Why the command exits 5, and what to do next. */
-export function pendingText(pending: Pending): string {
+export function pendingText(pending: Pending, takesYes = true): string {
   const again = `Run the same command again then${
     pending.quote.subject === "packs" ? ", or add --wait" : ""
   }.`;
-  const next = pending.refusal ? refusalText(pending) : again;
+  const next = pending.refusal ? refusalText(pending, takesYes) : again;
   return `${underWayText(pending)} ${next}`.trim();
 }
 
-/** The end of a command's summary: what it still waits for, if anything. */
-export function pendingLines(pending: Pending | undefined): string[] {
-  return pending ? wrap(pendingText(pending)) : [];
+/** The end of a command's summary: what it still waits for, if anything. `takesYes` is whether --yes would agree. */
+export function pendingLines(pending: Pending | undefined, takesYes = true): string[] {
+  return pending ? wrap(pendingText(pending, takesYes)) : [];
 }
 
 /** Says what happened, and how to keep it from happening again. */

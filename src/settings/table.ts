@@ -152,7 +152,7 @@ export const RETRIEVAL = group("Archived data", {
   "yes": setting(TOGGLE, "agree to the price without being asked", {
     short: "y",
     helpFor: {
-      restore: "agree to the price, and to --delete, without being asked",
+      restore: "agree to the price without being asked; with --delete, agree to that instead",
       purge: "agree to the plan and its price without being asked",
     },
   }),

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
+import { archiveBackup } from "../../src/api/archive.ts";
 import { check } from "../../src/api/check.ts";
 import { purge } from "../../src/api/purge.ts";
 import { openFrame } from "../../src/format/frame.ts";
@@ -216,4 +217,50 @@ Deno.test("a loss that was accepted does not stand in the way of a purge", async
   await vault.acceptLoss();
   assert.equal((await run(vault, ["secret"])).status, "purged");
   assert.equal(await storeHolds(vault, SECRET), false);
+});
+
+Deno.test("a file goes from all snapshots of a backup whose root has moved, however it is named", async () => {
+  const patterns = ["app/.env", "/.env", "/app/.env", "SOURCE/app/.env", "SOURCE/app"];
+  for (const pattern of patterns) {
+    using vault = await Vault.create();
+    for (const [version, paths] of [["app"], ["app", "b"], ["app"]].entries()) {
+      vault.write({ "app/.env": `${SECRET} ${version}`, "app/main": "one", b: "b" });
+      const operands = paths.map((path) => `${vault.source}/${path}`);
+      await vault.call(archiveBackup, { name: "n", operands });
+    }
+    assert.equal((await run(vault, [pattern.replace("SOURCE", vault.source)])).outcome, "success");
+    assert.ok(!await storeHolds(vault, SECRET), pattern);
+    const left = pattern.endsWith(".env") ? [1, 2, 1] : [0, 1, 0];
+    assert.deepEqual((await snapshots(vault)).map(({ counts }) => counts.files), left, pattern);
+  }
+});
+
+Deno.test("a purge that would pass over what was meant is no success", async () => {
+  using vault = await withSecret();
+  await assert.rejects(run(vault, [".env"], { name: "typo" }), /no snapshot is named "typo"/);
+  await assert.rejects(run(vault, [".env"], { host: "typo" }), /no snapshot is from the host "typo"/);
+  await assert.rejects(run(vault, [vault.source]), /All of the backup "n" is in/);
+});
+
+Deno.test("the plan tells of an only copy, though an older version was larger", async () => {
+  using vault = await Vault.create();
+  await vault.backUp({ file: "a long version" });
+  vault.write({ file: "short" });
+  await vault.call(archiveBackup, { name: "n", operands: [vault.source], writePointers: true });
+  Deno.removeSync(`${vault.source}/file`);
+  await vault.call(archiveBackup, { name: "n", operands: [vault.source] });
+  assert.equal((await run(vault, ["file"], { dryRun: true })).cloudOnlyFiles, 1);
+});
+
+Deno.test("check sees the snapshot that a killed purge has hidden, and its id forgets just that one", async () => {
+  using vault = await Vault.create();
+  await vault.forget(await vault.backUp(files("a")));
+  const original = await vault.backUp({ ...files("a"), ".env": SECRET });
+  await assert.rejects(run(vault, [".env"], {}, { hook: killedAt(/create forgotten/) }), /killed/);
+  vault.lose(vault.names("data/").at(-1));
+  await assert.rejects(vault.prune(), { code: "damaged" });
+  assert.notEqual((await vault.call(check, {}, { cold: true })).outcome, "success");
+  await vault.forget(original);
+  assert.deepEqual((await snapshots(vault)).map(({ replaces }) => replaces), [[original.id]]);
+  assert.equal((await vault.call(check, {}, { cold: true })).outcome, "success");
 });

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { archiveBackup } from "../../src/api/archive.ts";
+import { purge } from "../../src/api/purge.ts";
 import { restoreSnapshot } from "../../src/api/restore.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 import { Mount, needsOf } from "../support/mounts.ts";
@@ -32,7 +33,9 @@ Deno.test("a planted file is counted, listed, and deleted only with --delete and
   const target = await box.restore();
   box.write({ "docs/evil.sh": "x", "new/1": "1", "new/2": "2" }, target);
   assert.match((await box.firn(["restore", target])).stdout, /3 extra.*--delete/);
-  const unasked = await box.firn(["restore", target, "--delete", "-q"], { code: 3 });
+  box.write({ "config.toml": "[defaults]\nyes = true\n" }, box.root);
+  const flags = ["--delete", "-q", "--config", box.path("config.toml")];
+  const unasked = await box.firn(["restore", target, ...flags], { code: 3 });
   assert.match(unasked.stderr, /delete docs\/evil.sh\n.*delete new\/ \(2 files\)\n.*add --yes/);
   assert.equal(pathsIn(target).length, pathsIn(box.source).length + 4);
   box.write({ a: "changed" }, target);
@@ -86,7 +89,11 @@ Deno.test("nothing is deleted while a file is lost, kept or in the Archive tier"
   using cold = await new MemoryBox(TREE).init({ hasTiers: true }, "archive");
   await cold.call(archiveBackup, { name: "n", operands: [cold.source] });
   Deno.renameSync(`${cold.source}/a`, `${cold.source}/renamed`);
-  assert.equal((await cold.call(restoreSnapshot, { target: cold.source, ...DELETE })).outcome, "offline");
+  // The yes is for the deleting, and agrees to no price.
+  const rollBack = (terms) => cold.call(restoreSnapshot, { target: cold.source, ...DELETE, ...terms });
+  assert.equal((await rollBack()).retrieval.pending.refusal, "no-consent");
+  const { outcome, retrieval } = await rollBack({ maxCost: 1 });
+  assert.deepEqual([outcome, retrieval.pending.refusal], ["offline", undefined]);
   assert.ok(existsSync(`${cold.source}/renamed`));
 });
 
@@ -224,3 +231,29 @@ testWith(
     assert.match(run.stderr, /Cannot look for extra files at closed: Permission denied/);
   },
 );
+
+Deno.test("what was purged from a snapshot is not extra", async () => {
+  using box = await archived();
+  for (const pattern of ["docs/old", "a"]) await box.call(purge, { patterns: [pattern], isConfirmed: true });
+  box.write(filesNamed("docs/old/new", "extra"));
+  const { counts } = await box.rollBack(DELETE);
+  assert.deepEqual([counts.deleted, counts.spared], [1, 2]);
+  assert.deepEqual(["a", "docs/old/c", "docs/old/new", "extra"].map(box.has), [true, true, true, false]);
+
+  using many = await archived(filesNamed(...Array.from({ length: 1001 }, (_, at) => `${at}.log`)));
+  await many.call(purge, { patterns: ["*.log"], isConfirmed: true });
+  await assert.rejects(many.rollBack(DELETE), /too many files purged/);
+});
+
+Deno.test("--delete refuses to put a snapshot above or below the place where its files are", async () => {
+  using box = await archived();
+  const docs = `${box.source}/docs`;
+  await assert.rejects(box.rollBack({ ...DELETE, target: box.root }), /restore into .*source/);
+  await assert.rejects(box.rollBack({ ...DELETE, subfolder: "docs" }), /restore into .*docs/);
+  await assert.rejects(box.rollBack({ ...DELETE, target: docs }), /add --subfolder docs/);
+  assert.equal((await box.rollBack({ ...DELETE, target: docs, subfolder: "docs" })).outcome, "success");
+  // As when a rescue system has mounted an empty disk there.
+  Deno.removeSync(docs, { recursive: true });
+  box.write(filesNamed("docs/extra"));
+  assert.equal((await box.rollBack({ ...DELETE, target: docs })).counts.deleted, 1);
+});

@@ -55,6 +55,6 @@ export function restoreLines(result: RestoreResult, facts: RestoreFacts): string
   const { quote, pending } = result.retrieval;
   return [
     ...countLines(result, facts),
-    ...result.dryRun ? offerLines(quote) : pendingLines(pending),
+    ...result.dryRun ? offerLines(quote) : pendingLines(pending, !facts.delete),
   ];
 }

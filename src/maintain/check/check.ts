@@ -17,7 +17,7 @@ import { findCopyFaults } from "../../repository/key_copies.ts";
 import { isStray, readAllKeys, type StoredKey } from "../../repository/keys.ts";
 import { blobName, parseBlobName } from "../../repository/layout.ts";
 import type { View } from "../../repository/repository.ts";
-import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
+import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { withoutSpare } from "../../repository/spares.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import { type AcceptedLoss, readAcceptedLoss } from "../accepted_loss.ts";
@@ -152,5 +152,8 @@ export async function findAffectedFiles(
   if (source && found.damagedChunks.unfound().some(({ damage }) => damage !== "accepted")) {
     await findReplacements(repository, found, source, options.signal);
   }
-  return { ...found, affected: await AffectedFiles.trace(options, found) };
+  return {
+    ...found,
+    affected: await AffectedFiles.trace(options, { ...found, snapshots: storedSnapshots(found) }),
+  };
 }

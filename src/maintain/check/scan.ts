@@ -10,7 +10,7 @@ import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import type { View } from "../../repository/repository.ts";
-import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
+import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
@@ -112,8 +112,8 @@ interface Scan extends SnapshotList, Resolution {
   state: string;
 }
 
-function stateOf({ index }: View, health: PackHealth, { snapshots }: SnapshotList): string {
-  const state = createHash("sha256").update(snapshots.map(({ id }) => id).join());
+function stateOf({ index }: View, health: PackHealth, list: SnapshotList): string {
+  const state = createHash("sha256").update(storedSnapshots(list).map(({ id }) => id).join());
   for (const pack of index.packs.values()) {
     state.update(`;${pack.name} ${health.isSound(pack)} ${health.badFrames(pack)}`);
   }
@@ -128,7 +128,7 @@ async function scan(
 ): Promise<Scan> {
   const { health, trees, signal } = options;
   const state = stateOf(repository, health, list);
-  const needs = await markNeeds(repository, trees, list.snapshots, signal);
+  const needs = await markNeeds(repository, trees, storedSnapshots(list), signal);
   return {
     ...list,
     ...await resolveNeeds(repository, needs, accepted, options),
@@ -175,10 +175,13 @@ export async function scanUntilStill(
   const isClean = first.damagedChunks.size + first.unreadable.length === 0 &&
     index.packs.values().every((pack) => health.isSound(pack));
   if (isClean && first.state === stateOf(repository, health, first)) return first;
-  const listed = new Set([...first.snapshots, ...first.unreadable].map(({ id }) => id));
+  const listed = new Set([...storedSnapshots(first), ...first.unreadable].map(({ id }) => id));
   for (let last = first, scans = 2;; scans++) {
     const now = await listSnapshots(repository, "store");
-    const list = { ...now, snapshots: now.snapshots.filter(({ id }) => listed.has(id)) };
+    const [snapshots, replaced] = [now.snapshots, now.replaced].map((some) =>
+      some.filter(({ id }) => listed.has(id))
+    );
+    const list = { ...now, snapshots, replaced };
     await index.refresh();
     await health.update();
     if (stateOf(repository, health, list) === last.state) return { ...last, ...list };

@@ -10,6 +10,7 @@
 import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { FirnError } from "../../base/errors.ts";
+import { plural } from "../../base/text.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { compareSnapshots, originalId, type Snapshot } from "../../format/snapshot.ts";
 import { Commit } from "../../repository/commit.ts";
@@ -133,6 +134,18 @@ function latestPairs(
   return historiesOf(shared).map((history) => [history.at(-1)!, copies.get(originalId(history.at(-1)!))!]);
 }
 
+/** A copy never deletes, so what was purged at the source stays in the snapshots that were copied before. */
+function warnOfUnpurged({ warn, store }: Repository, wanted: readonly Snapshot[], list: SnapshotList): void {
+  const copies = new Map(list.snapshots.map((copy) => [originalId(copy), copy]));
+  const { length } = wanted.filter((snapshot) =>
+    snapshot.purged && (copies.get(originalId(snapshot))?.counts.files ?? 0) > snapshot.counts.files
+  );
+  if (length === 0) return;
+  warn(
+    `${store.location} still has purged files, in ${plural(length, "snapshot")}. Run the same purge there.`,
+  );
+}
+
 /** Copies those of the snapshots that the destination lacks. Damage at the source fails only those that it touches. */
 export async function copySnapshots(
   context: Context,
@@ -194,7 +207,7 @@ export async function copySnapshots(
     }
   }
 
-  await lookAtDestination();
+  warnOfUnpurged(destination, wanted, await lookAtDestination());
   const view = await destination.view();
   const commit = new Commit(view);
   try {

@@ -8,6 +8,7 @@ import {
   deleteSnapshots,
   listSnapshots,
   type SnapshotList,
+  storedSnapshots,
 } from "../../repository/snapshots.ts";
 import { dropForgotten } from "../../repository/tidy_cache.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
@@ -76,11 +77,12 @@ async function planByName(
   const broken = new Set<SnapshotList["unreadable"][number]>();
   for (const text of wanted) {
     const prefix = text.trim().toLowerCase();
-    const unreadable = list.unreadable.find(({ id }) =>
-      prefix.length >= shortId(id).length && id.startsWith(prefix)
-    );
+    const isNamed = ({ id }: { id: string }): boolean =>
+      prefix.length >= shortId(id).length && id.startsWith(prefix);
+    const unreadable = list.unreadable.find(isNamed);
     if (unreadable) broken.add(unreadable);
-    else going.add(selectSnapshot(list, filter, text, "within"));
+    // The id of a hidden snapshot also finds its replacement. Forgetting that would bring the hidden one back.
+    else going.add(list.replaced.find(isNamed) ?? selectSnapshot(list, filter, text, "within"));
   }
   if (!force && broken.size > 0) {
     const accepted = await readAcceptedLoss(repository);
@@ -93,11 +95,11 @@ async function planByName(
     }
   }
   if (!force) {
-    const [needed] = await findOnlyCopies(repository, list.snapshots, going);
+    const [needed] = await findOnlyCopies(repository, [...new Set([...list.snapshots, ...going])], going);
     if (needed) throw needsForce(needed[0].id, needed[1]);
   }
   return {
-    fates: list.snapshots.filter((snapshot) => going.has(snapshot))
+    fates: storedSnapshots(list).filter((snapshot) => going.has(snapshot))
       .map((snapshot) => ({ snapshot, keep: false, reasons: ["named"] })),
     unreadable: [...broken].map((snapshot) => ({ ...snapshot, keep: false })),
   };

@@ -12,7 +12,7 @@ import { storedTrees } from "../../repository/read/metadata_reader.ts";
 import { type OpenedFrame, type PackSource, readPackFrames } from "../../repository/read/read_frames.ts";
 import type { View } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
-import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
+import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { type Gap, NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import type { AcceptedLoss } from "../accepted_loss.ts";
@@ -122,8 +122,7 @@ export class Needs {
     );
     if (fault) throw blockedByDamage(`snapshot ${shortId(fault.id)} cannot be read: ${fault.reason}`);
     const marked = new Set(this.snapshots.map(({ id }) => id)).union(this.without);
-    // One that was replaced comes back if its replacement is forgotten.
-    return [...list.snapshots, ...list.replaced].filter(({ id }) => !marked.has(id)).sort((a, b) =>
+    return storedSnapshots(list).filter(({ id }) => !marked.has(id)).sort((a, b) =>
       b.time.localeCompare(a.time)
     );
   }

@@ -20,7 +20,7 @@ import { finishReplacing, replaceSnapshot, type SnapshotChanges } from "../../re
 import type { View } from "../../repository/repository.ts";
 import { scrubStats } from "../../repository/saved_stats.ts";
 import { deleteAll } from "../../repository/sealed_blobs.ts";
-import { listSnapshots, type SnapshotList } from "../../repository/snapshots.ts";
+import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import { feedPacks } from "../../repository/write/write_packs.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
@@ -124,10 +124,11 @@ export class Purge {
     const { context, view } = this;
     const list = this.#list = await listSnapshots(view, "store", this.#list);
     await view.view();
-    const all = [...list.snapshots, ...list.replaced];
     startPhase(context, "Looking through the snapshots");
     this.affected = [];
-    for (const snapshot of all) if (await this.#removal.find(snapshot)) this.affected.push(snapshot);
+    for (const snapshot of storedSnapshots(list)) {
+      if (await this.#removal.find(snapshot)) this.affected.push(snapshot);
+    }
   }
 
   async #findSharing(): Promise<void> {

@@ -3,10 +3,11 @@
 import { pauser } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
 import type { DiskMap, DiskSet, Scratch } from "../../base/scratch.ts";
-import { childPath, parentPath, type RelativePath, ROOT } from "../../files/names.ts";
+import { baseName, childPath, parentPath, type RelativePath, ROOT } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { ListingBuilder, type StoredListing } from "../../format/listing.ts";
+import { joinPurged, purgedNames } from "../../format/purged_names.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { SnapshotChanges } from "../../repository/replace_snapshot.ts";
 import type { View } from "../../repository/repository.ts";
@@ -22,7 +23,7 @@ const COUNTED = ["files", "directories", "bytes", "unreadable", "cloudOnly", "lo
 /** What goes from a folder, with all below it, as a snapshot counts it. */
 export type Removed = Record<typeof COUNTED[number], number>;
 
-/** A file or folder that matches. The counts are those of its largest version. */
+/** A file or folder that matches. `files` and `bytes` are those of its largest version. */
 export interface PurgedPath extends Pick<Removed, "files" | "bytes" | "cloudOnly"> {
   path: RelativePath;
   isDirectory: boolean;
@@ -42,9 +43,9 @@ function addTo(sum: Removed, part: Removed): void {
   for (const key of COUNTED) sum[key] += part[key];
 }
 
-/** A test goes by the snapshot's source, because a pattern may be a full path. */
-function placeKey({ source }: Snapshot, path: RelativePath, { content }: Entry): string {
-  return `${content?.id} ${content?.depth} ${source}\n${path}`;
+/** A test goes by the snapshot's name and source, because a pattern may be a full path, and a root may move. */
+function placeKey({ name, source }: Snapshot, path: RelativePath, { content }: Entry): string {
+  return `${content?.id} ${content?.depth} ${name}\n${source}\n${path}`;
 }
 
 export class Removal {
@@ -118,6 +119,7 @@ export class Removal {
       }
       return { ...folder, content: undefined, ...built.get(key) };
     };
+    const names = purgedNames(Iterator.from(this.paths).map(([, { path }]) => baseName(path)));
     const changes: SnapshotChanges[] = [];
     for (const snapshot of snapshots) {
       const [test, removed] = [this.testFor(snapshot)!, (await this.find(snapshot))!];
@@ -126,7 +128,8 @@ export class Removal {
       const isGone = (mount: string): boolean =>
         mount !== ROOT && (test(mount as RelativePath, true) || isGone(parentPath(mount as RelativePath)));
       const mounts = snapshot.mounts.filter((mount) => !isGone(mount));
-      changes.push({ root: await without(snapshot, test, ROOT, snapshot.root), counts, mounts });
+      const root = await without(snapshot, test, ROOT, snapshot.root);
+      changes.push({ root, counts, mounts, purged: joinPurged(snapshot.purged, names) });
     }
     return changes;
   }
@@ -174,10 +177,10 @@ export class Removal {
         const [child, isDirectory] = [childPath(path, entry.name), entry.kind === "directory"];
         let part: Removed | null = null;
         if (test(child, isDirectory)) {
-          const { files, bytes, cloudOnly } = part = await this.#takeWhole(entry, depth + 1);
-          if (bytes >= (this.paths.get(child)?.bytes ?? 0)) {
-            this.paths.set(child, { path: child, isDirectory, files, bytes, cloudOnly });
-          }
+          const { files, bytes } = part = await this.#takeWhole(entry, depth + 1);
+          const known = this.paths.get(child);
+          const largest = known && known.bytes > bytes ? known : { path: child, isDirectory, files, bytes };
+          this.paths.set(child, { ...largest, cloudOnly: Math.max(part.cloudOnly, known?.cloudOnly ?? 0) });
         } else if (isDirectory) part = await this.#findIn(snapshot, test, child, entry, depth + 1);
         if (part) addTo(removed ??= nothing(), part);
       }
