@@ -90,3 +90,12 @@ Deno.test("a cache that breaks while a command runs does not start the command a
   assert.equal((await box.json(args, { code: 1 })).error.code, "cache-failed");
   assert.equal(Deno.readTextFileSync(box.path("runs")), "ran");
 });
+
+testWith(needsOf("tmpfs"), "a history that a full disk keeps empty is not called damaged", async () => {
+  using box = new Sandbox({ a: "1" });
+  using disk = homeDisk(box);
+  shell(FILL, disk.path);
+  const { stderr } = await box.archive();
+  assert.match(stderr, /Cannot keep history/);
+  assert.doesNotMatch(stderr, /damaged/);
+});

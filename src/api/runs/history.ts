@@ -203,6 +203,8 @@ export function withStateDatabase<Result>(
     return attempt();
   } catch (error) {
     if (!isCacheCorruption(error)) throw error;
+    // SQLite misses its tables where there was no room to make them.
+    if (Deno.statSync(path).size === 0) throw new Error("the disk is full");
     Deno.renameSync(path, `${path}.damaged`);
     warn(`The history was damaged, so it starts anew. The old one is now ${path}.damaged.`);
     return attempt();
