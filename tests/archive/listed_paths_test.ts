@@ -235,6 +235,7 @@ Deno.test("config import brings back paths, rules, retention and schedule, and n
         exclude-larger-than = "2kB"
         scope = "kept.scope"
         keep-within = "${keep}"
+        tier = "cold"
         schedule = { archive = "0 3 * * *" }
         after = ["true", "hush"]`,
     }, box.path("old"));
@@ -249,6 +250,7 @@ Deno.test("config import brings back paths, rules, retention and schedule, and n
   assert.ok(stdout.includes(text.trim()) && stdout.includes("- srv/data/sub"), stdout);
   assert.match(text, /keep-within = "6mo"/);
   assert.match(text, /schedule = \{ archive = "0 3 \* \* \*" \}/);
+  assert.match(text, /tier = "cold"/);
   assert.doesNotMatch(text, /hush/);
   assert.match((await box.firn(["run", "server", "--config", fresh])).stdout, /No change in server/);
   const check = await box.firn(["check", "--config", fresh, "--name", "server", "--local", box.source, "-v"]);

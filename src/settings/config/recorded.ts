@@ -10,7 +10,7 @@ import { type Backup, type Config, defaultScopePath } from "./config.ts";
 import type { NewBackup, Written } from "./edit.ts";
 
 /** No other key is recorded or imported. So a repository never holds a secret, and can never name a command. */
-const RECORDED_KEYS = [...Object.keys(RETENTION.rows), "prune", "sentinel", "schedule"] as Key[];
+const RECORDED_KEYS = [...Object.keys(RETENTION.rows), "prune", "sentinel", "tier", "schedule"] as Key[];
 
 /** A backup with no schedule of its own records that of its group. */
 export function settingsToRecord({ groups }: Config, backup: Backup): RecordedSettings {
