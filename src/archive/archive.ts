@@ -5,7 +5,7 @@
 // a local folder, command_source.ts runs a command, and import/ reads restic and tar. hashcache/ spares reading files
 // twice, read/ cuts content into chunks, tree/ completes the tree and compares it with the last one, publish.ts makes
 // snapshots, and pointers/ frees local space afterwards.
-import { type Bytes, release, totalLength } from "../base/buffers.ts";
+import { type Bytes, totalLength } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
 import { type Context, type Notice, startPhase } from "../base/context.ts";
 import { FirnError } from "../base/errors.ts";
@@ -24,6 +24,7 @@ import { buildListings } from "../repository/tree/build_listings.ts";
 import { treeIsStored } from "../repository/tree/needed_chunks.ts";
 import { recordUnchangedRun } from "../repository/unchanged_runs.ts";
 import type { ChunkBatch, Flush, NewChunk } from "../repository/write/chunk_stream.ts";
+import { eachChunk } from "../repository/write/dry_writer.ts";
 import type { WrittenPack } from "../repository/write/upload_packs.ts";
 import { writePacks } from "../repository/write/write_packs.ts";
 import type { Tier } from "../store/tariff.ts";
@@ -260,24 +261,6 @@ export async function archive(
     "Packs that this run needs went from the repository before it could commit, so no snapshot was made. " +
       "Run the archive again; if this repeats, run `firn check`.",
   );
-}
-
-/** Stands in for the writer, and stores nothing. `onChunk` must copy the bytes that it keeps. */
-function eachChunk(
-  signal: AbortSignal,
-  onChunk: (chunk: NewChunk) => unknown,
-): (batches: ReadableStream<ChunkBatch | Flush>) => Promise<void> {
-  return (batches) =>
-    batches.pipeTo(
-      new WritableStream({
-        async write(batch): Promise<void> {
-          if (!("chunks" in batch)) return;
-          for (const chunk of batch.chunks) await onChunk(chunk);
-          batch.spent?.forEach(release);
-        },
-      }),
-      { signal },
-    );
 }
 
 /** Reads what a run would read and stores nothing. New listings are kept aside, to be compared. */

@@ -43,15 +43,24 @@ export function trimAbove(budgetBytes: number): Disposable {
   return { [Symbol.dispose]: () => clearInterval(timer) };
 }
 
+/** It comes with firn's V8 flags. */
+const { gc } = globalThis as { gc?(options?: { type: "minor" }): void };
+
 const NATIVE_OBJECTS_PER_COLLECTION = 5000;
-let nativeGarbage = 0;
+const SPENT_BYTES_PER_COLLECTION = 4 * MiB;
+let [nativeGarbage, spentBytes] = [0, 0];
 
 /**
  * Counts a spent object that only a full collection frees. A worker's small heap hardly ever asks for one, and
- * meanwhile these objects split the holes that buffers would fit in. `gc` comes with firn's V8 flags.
+ * meanwhile these objects split the holes that buffers would fit in.
  */
 export function countNativeGarbage(): void {
-  if (++nativeGarbage % NATIVE_OBJECTS_PER_COLLECTION === 0 && "WorkerGlobalScope" in globalThis) {
-    (globalThis as { gc?(): void }).gc?.();
-  }
+  if (++nativeGarbage % NATIVE_OBJECTS_PER_COLLECTION === 0 && "WorkerGlobalScope" in globalThis) gc?.();
+}
+
+/** Counts a new buffer that is spent, but not ours to `release`. V8 would let 60 MiB of these pile up. */
+export function countSpentBytes(length: number): void {
+  if ((spentBytes += length) < SPENT_BYTES_PER_COLLECTION) return;
+  spentBytes = 0;
+  gc?.({ type: "minor" });
 }

@@ -287,7 +287,7 @@ export function plannedPackReader<Use>(
     const source: PackSource = { pack, read: (range) => downloads.run(() => read(range)) };
     let offline: unknown;
     await Promise.all(
-      Array.from(frameRuns(plan.frames(pack)), (run) =>
+      Array.from(frameRuns(plan.frames(pack), plan.view.store), (run) =>
         inMemory.run(async () => {
           if (!fatal && !offline) await readPlannedRun(source, run);
         }).catch((error) => isStoreError(error, "offline") ? offline = error : fatal ??= { error })),

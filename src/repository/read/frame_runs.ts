@@ -7,11 +7,14 @@ import { type FramePlace, openFrame, takeChunk } from "../../format/frame.ts";
 import type { ChunkId, PackKind } from "../../format/ids.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
-import type { ByteRange } from "../../store/store.ts";
+import type { ByteRange, Store } from "../../store/store.ts";
 import type { ChunkIndex, Pack } from "../index/chunk_index.ts";
 
 export const RUN_BYTES = 4 * MiB;
-/** A run that is little work to open may be longer: each costs a millisecond to fetch and hand to a worker. */
+/**
+ * A run that is little work to open may be longer: each costs a millisecond to fetch and hand to a worker. That is
+ * only for a directory. A server needs more connections, and each holds a run in memory.
+ */
 const LIGHT_RUN_PLAIN_BYTES = 8 * MiB;
 
 /** Frames that lie end to end in a pack, and so take one request. */
@@ -21,13 +24,17 @@ export interface FrameRun<Frame extends FramePlace> {
 }
 
 /** Groups frames of one pack, given in the order of their offsets. */
-export function* frameRuns<Frame extends FramePlace>(frames: Iterable<Frame>): Generator<FrameRun<Frame>> {
+export function* frameRuns<Frame extends FramePlace>(
+  frames: Iterable<Frame>,
+  store?: Pick<Store, "directory">,
+): Generator<FrameRun<Frame>> {
+  const lightBytes = store?.directory ? LIGHT_RUN_PLAIN_BYTES : 0;
   let run: FrameRun<Frame> | undefined;
   let plainBytes = 0;
   for (const frame of frames) {
     const follows = run && run.range.offset + run.range.length === frame.offset;
     plainBytes += frame.plainLength;
-    const isFull = run && run.range.length + frame.length > RUN_BYTES && plainBytes > LIGHT_RUN_PLAIN_BYTES;
+    const isFull = run && run.range.length + frame.length > RUN_BYTES && plainBytes > lightBytes;
     if (run && (!follows || isFull)) {
       yield run;
       run = undefined;

@@ -72,7 +72,7 @@ export class PackVerifier {
     let [badTable, healed] = [false, false];
     const onHealed = (cause: "damaged" | "unsteady"): void => void (healed = this.#isDamage(pack, cause));
     const source: PackSource = { pack, read, firstRead, onHealed };
-    const steps = Array.from(frameRuns(frames), (run) => async () => {
+    const steps = Array.from(frameRuns(frames, this.view.store), (run) => async () => {
       const failed = await readRun<undefined>(this.view, source, run, (run) => this.#open(run));
       for (const { frame, cause } of failed) if (this.#isDamage(pack, cause)) badFrames.add(frame.offset);
     });

@@ -3,6 +3,7 @@ import { Buffer } from "node:buffer";
 import http from "node:http";
 import https from "node:https";
 import { unzipSync } from "node:zlib";
+import { countSpentBytes } from "../../base/allocator.ts";
 import { fromUtf8, KiB } from "../../base/buffers.ts";
 import { messageOf } from "../../base/errors.ts";
 import { formatCount } from "../../base/text.ts";
@@ -149,8 +150,10 @@ export class Http {
     const pieces: Uint8Array[] = [];
     let size = 0;
     for await (const bytes of bodyOf(incoming)) {
-      if (take) await watchdog.excuse(take(bytes));
-      else {
+      if (take) {
+        await watchdog.excuse(take(bytes));
+        countSpentBytes(bytes.length);
+      } else {
         pieces.push(bytes);
         if ((size += bytes.length) > limit) break;
       }
