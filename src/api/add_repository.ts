@@ -1,9 +1,10 @@
 // Connects this machine to a repository from typed-in answers: a location, its credentials and a passphrase. The
 // secrets go to private files beside the config file, whose names no answer has a say in.
 import { existsSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, isAbsolute, join } from "node:path";
 import { FirnError, UsageError } from "../base/errors.ts";
 import { SECOND } from "../base/time.ts";
+import { unquoted } from "../files/ignore_pattern.ts";
 import { randomId, shortId } from "../format/ids.ts";
 import type { Config } from "../settings/config/config.ts";
 import { replaceFile, type Written } from "../settings/config/edit.ts";
@@ -11,6 +12,7 @@ import { environmentOf, withVariables } from "../settings/config/env_file.ts";
 import { location as readLocation } from "../settings/config/values.ts";
 import { parseLocation } from "../store/open_store.ts";
 import { StoreError } from "../store/store.ts";
+import { expandHome } from "../store/store_options.ts";
 import type { Tier } from "../store/tariff.ts";
 import { initRepository } from "./init.ts";
 import type { JobContext } from "./job.ts";
@@ -68,9 +70,9 @@ function checkedVariables(credentials: Credentials): Record<string, string> {
 
 /** A container's URL may end in its SAS, which is a secret and so does not go into the config file. */
 function readPlace({ env }: Caller, { config, repo: typed, credentials = {} }: PlaceRequest) {
-  const text = typed.trim();
+  const text = unquoted(typed.trim());
   const { kind } = parseLocation(text);
-  if (kind === "directory" && !/^(~|[\\/]|[a-z]:|file:)/i.test(text)) {
+  if (kind === "directory" && !isAbsolute(expandHome(text, env)) && !/^file:/i.test(text)) {
     throw new UsageError("bad-location", "Give the folder's full path, such as /mnt/backup/firn.");
   }
   const [, bare = text, sas] = kind === "azure" && /^([^?]*)\?(.*)$/.exec(text) || [];

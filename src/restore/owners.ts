@@ -32,6 +32,23 @@ function describe({ kind, id, name, idHere, otherHere }: Account): string {
   return printable(`${kind} ${name} is ${id} in the snapshot, but ${here}`);
 }
 
+/** Somebody has to choose. `lines` name the users and groups in question. */
+export class OwnersDiffer extends UsageError {
+  constructor(readonly lines: string[]) {
+    super(
+      "owners-differ",
+      [
+        "Nothing was restored, because this machine numbers some owners differently:",
+        ...lines.map((line) => `  ${line}`),
+        "Choose who gets the files:",
+        "  --owners name    the user and group of the same name here",
+        "  --owners number  the same numbers, as when you restore a whole system",
+        "  --owners none    you",
+      ].join("\n"),
+    );
+  }
+}
+
 /** Gives entries the owners that they are to have on this machine. */
 export class Owners {
   readonly #accounts = {
@@ -110,7 +127,7 @@ export class Owners {
     this.report.warn(`This machine has no ${kind} ${name}. ${outcome}`);
   }
 
-  #disagreement(first: Account): UsageError {
+  #disagreement(first: Account): OwnersDiffer {
     const others = (["user", "group"] as const)
       .flatMap((kind) => Object.keys(this.names![`${kind}s`]).flatMap((id) => this.#account(kind, +id) ?? []))
       .filter((account) => account !== first && disagrees(account));
@@ -118,16 +135,6 @@ export class Owners {
     if (others.length >= lines.length) {
       lines.push(`and ${formatCount(others.length + 1 - lines.length)} more`);
     }
-    return new UsageError(
-      "owners-differ",
-      [
-        "Nothing was restored, because this machine numbers some owners differently:",
-        ...lines.map((line) => `  ${line}`),
-        "Choose who gets the files:",
-        "  --owners name    the user and group of the same name here",
-        "  --owners number  the same numbers, as when you restore a whole system",
-        "  --owners none    you",
-      ].join("\n"),
-    );
+    return new OwnersDiffer(lines);
   }
 }

@@ -1,6 +1,7 @@
 // Keeps a `Browser` open for each repository that somebody looks at, so that a click lists nothing anew.
 import { type Browser, withBrowser } from "../api/browser.ts";
 import { FirnError } from "../base/errors.ts";
+import { sqliteCode } from "../base/sqlite.ts";
 import { MINUTE } from "../base/time.ts";
 import type { Machine } from "./machine.ts";
 
@@ -10,10 +11,13 @@ const LIFETIME_MS = 10 * MINUTE;
 /** The browser stays open until its lease is disposed of. */
 export interface Lease extends Disposable {
   browser: Browser;
+  /** Hands a fault of the cache to the connection, which mends it as it would for any job, and opens anew. */
+  reopenAfter(error: unknown): void;
 }
 
 class SharedBrowser {
-  readonly #opened = Promise.withResolvers<Browser>();
+  #opened = Promise.withResolvers<Browser>();
+  #fault = Promise.withResolvers<void>();
   readonly #unused = Promise.withResolvers<void>();
   readonly #timer: ReturnType<typeof setTimeout>;
   #leases = 0;
@@ -22,10 +26,10 @@ class SharedBrowser {
   constructor(machine: Machine, location: string) {
     const hold = (browser: Browser): Promise<void> => {
       this.#opened.resolve(browser);
-      return this.#unused.promise;
+      return Promise.race([this.#unused.promise, this.#fault.promise]);
     };
     withBrowser(machine.context(), machine.connection(location), hold)
-      .catch(this.#opened.reject).finally(() => this.retire());
+      .catch((error) => this.#opened.reject(error)).finally(() => this.retire());
     this.#timer = setTimeout(() => this.retire(), LIFETIME_MS);
   }
 
@@ -33,7 +37,15 @@ class SharedBrowser {
     const held = new DisposableStack();
     this.#leases++;
     held.defer(() => --this.#leases === 0 && this.isRetired ? this.#unused.resolve() : undefined);
-    return { browser: await this.#opened.promise, [Symbol.dispose]: () => held.dispose() };
+    const [opened, fault] = [this.#opened, this.#fault];
+    const reopenAfter = (error: unknown): void => {
+      if (this.#opened !== opened) return;
+      [this.#opened, this.#fault] = [Promise.withResolvers(), Promise.withResolvers()];
+      // Nobody may be left to wait for it.
+      this.#opened.promise.catch(() => {});
+      fault.reject(error);
+    };
+    return { browser: await opened.promise, reopenAfter, [Symbol.dispose]: () => held.dispose() };
   }
 
   /** It closes once its last lease has ended. */
@@ -55,13 +67,16 @@ export class Browsers {
   }
 
   async use<Result>(location: string, work: (browser: Browser) => Result | Promise<Result>): Promise<Result> {
-    using lease = await this.lease(location);
-    try {
-      return await work(lease.browser);
-    } catch (error) {
-      // Opening anew is what mends a broken cache.
-      if (!(error instanceof FirnError || error instanceof DOMException)) this.forget(location);
-      throw error;
+    for (let isLast = false;; isLast = true) {
+      using lease = await this.lease(location);
+      try {
+        return await work(lease.browser);
+      } catch (error) {
+        if (error instanceof FirnError || error instanceof DOMException) throw error;
+        if (sqliteCode(error) === undefined) this.forget(location);
+        else lease.reopenAfter(error);
+        if (isLast) throw error;
+      }
     }
   }
 

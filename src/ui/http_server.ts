@@ -4,8 +4,8 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { pipeline } from "node:stream/promises";
 import { KiB } from "../base/buffers.ts";
+import { interruptible } from "../base/concurrency.ts";
 import { FirnError } from "../base/errors.ts";
 import { MINUTE } from "../base/time.ts";
 import { systemReason } from "../files/file_system.ts";
@@ -52,7 +52,11 @@ async function respond(
   if (incoming.method === "POST" && !incoming.complete) headers.set("connection", "close");
   // A browser that has no answer yet when a download breaks off would ask again.
   outgoing.writeHead(status, Object.fromEntries(headers)).flushHeaders();
-  await pipeline(body ?? [], outgoing);
+  // A part is sent before the next is asked for, so that a download can use its buffer again.
+  for await (const part of body ?? []) {
+    await interruptible(() => new Promise((sent) => outgoing.write(part, sent)), gone.signal);
+  }
+  outgoing.end();
 }
 
 /** Disposing of the server also ends the downloads that are under way. */

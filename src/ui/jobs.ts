@@ -4,13 +4,18 @@ import type { CommonEvent, Watcher } from "../api/job.ts";
 import { failureOf, Interrupted } from "../api/outcome.ts";
 import type { RetrievalState } from "../api/retrieval.ts";
 import type { RunCommand } from "../api/runs/history.ts";
+import { interruptible } from "../base/concurrency.ts";
 import type { Notice, Progress } from "../base/context.ts";
 import { SECOND } from "../base/time.ts";
 import { type Pending, pendingBehind } from "../retrieval/options.ts";
 import { retrievalNotice } from "../retrieval/price_text.ts";
+import type { Values } from "../settings/setting.ts";
+import type { RESTORING } from "../settings/table.ts";
 import type { Environment } from "../store/store_options.ts";
 import { type Price, priceOf, type Terms, termsOf } from "./price.ts";
 import { HttpError } from "./http_error.ts";
+
+type Owners = NonNullable<Values<typeof RESTORING>["owners"]>;
 
 export interface JobPlan {
   command: RunCommand | "download";
@@ -32,6 +37,8 @@ export interface JobView extends JobPlan {
   noticeCount: number;
   readyAt?: number;
   price?: Price;
+  /** The users and groups that this machine numbers differently, while a restore asks about them. */
+  owners?: string[];
   /** Why the job failed before the history had it. */
   error?: string;
 }
@@ -53,6 +60,7 @@ export class Job {
   /** The progress as it was last seen, and when it had changed. */
   #seen = { progress: "", at: 0 };
   #question?: { pending: Pending; answer(terms: Terms): void };
+  #ownersQuestion?: (owners: Owners) => void;
 
   constructor(plan: JobPlan, stopping: AbortSignal, progress: Progress = { phase: "" }) {
     const started = Date.now();
@@ -98,23 +106,39 @@ export class Job {
       (error) => pendingBehind(error) ?? Promise.reject(error),
     );
     if (!pending) return undefined;
-    const { signal } = this.watcher;
-    signal.throwIfAborted();
-    const { promise, resolve, reject } = Promise.withResolvers<Terms>();
-    signal.addEventListener("abort", () => reject(signal.reason), { once: true });
-    this.#question = { pending, answer: resolve };
-    Object.assign(this.view, { state: "asking", price: priceOf(pending.quote), readyAt: undefined });
-    return await promise;
+    return await this.#ask<Terms>(
+      { price: priceOf(pending.quote) },
+      (answer) => this.#question = { pending, answer },
+    );
+  }
+
+  askOwners(owners: string[]): Promise<Owners> {
+    return this.#ask<Owners>({ owners }, (answer) => this.#ownersQuestion = answer);
+  }
+
+  chooseOwners(owners: Owners): void {
+    if (this.view.state !== "asking" || !this.view.owners) {
+      throw new HttpError(409, "not-asking", "This job no longer asks that. Look at it again.");
+    }
+    Object.assign(this.view, { state: "running", owners: undefined });
+    this.#ownersQuestion!(owners);
   }
 
   /** `cap` is that of the offer as the page showed it, so that an old tab cannot agree to a newer price. */
   agree(priority: string, cap: number): void {
     const terms = this.#question && termsOf(this.#question.pending.quote, priority);
-    if (this.view.state !== "asking" || terms?.maxCost !== cap) {
+    if (this.view.state !== "asking" || !this.view.price || terms?.maxCost !== cap) {
       throw new HttpError(409, "price-changed", "This price no longer stands. Look at the job again.");
     }
     Object.assign(this.view, { state: "running", price: undefined });
     this.#question!.answer(terms);
+  }
+
+  #ask<Answer>(shown: Partial<JobView>, keep: (answer: (answer: Answer) => void) => void): Promise<Answer> {
+    return interruptible(() => {
+      Object.assign(this.view, { state: "asking", readyAt: undefined }, shown);
+      return new Promise<Answer>(keep);
+    }, this.watcher.signal);
   }
 
   #hear(event: CommonEvent | Notice): void {

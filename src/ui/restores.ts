@@ -8,6 +8,7 @@ import { Locks } from "../api/runs/locks.ts";
 import { sleep } from "../base/concurrency.ts";
 import { FirnError, messageOf, OfflineError } from "../base/errors.ts";
 import { DAY, MINUTE, SECOND } from "../base/time.ts";
+import { OwnersDiffer } from "../restore/owners.ts";
 import { stateDirectory } from "../settings/directories.ts";
 import { RESTORING } from "../settings/table.ts";
 import { notifyOfRestore } from "../unattended/notify/restore_notice.ts";
@@ -19,6 +20,8 @@ export const Conflict = v.picklist(
   RESTORING.rows.conflict.choices as readonly ("skip" | "overwrite" | "keep-both")[],
 );
 
+export const Owners = v.picklist(RESTORING.rows.owners.choices as readonly ("name" | "number" | "none")[]);
+
 const Order = v.object({
   repository: v.string(),
   name: v.string(),
@@ -26,6 +29,7 @@ const Order = v.object({
   paths: v.array(v.string()),
   target: v.string(),
   conflict: Conflict,
+  owners: v.optional(Owners),
   /** What is left of the agreed price. */
   terms: v.optional(v.object({ priority: v.string(), maxCost: v.number() })),
 });
@@ -105,6 +109,11 @@ export class Restores {
         order.terms = terms;
         save();
       } catch (error) {
+        if (error instanceof OwnersDiffer) {
+          order.owners = await job.askOwners(error.lines);
+          save();
+          continue;
+        }
         // A NAS may start before its network does, and what was paid for must not lapse over that.
         const isAway = error instanceof FirnError &&
           missedStore({ summary: { errorCode: error.code } });
@@ -134,7 +143,7 @@ export class Restores {
 
   async #attempt(job: Job, order: Order, save: () => void): Promise<RestoreResult> {
     const { machine } = this;
-    const { repository, snapshot, paths, target, conflict, terms } = order;
+    const { repository, snapshot, paths, target, conflict, owners, terms } = order;
     const { values } = machine.settings("restore", repository);
     const onSpent = (capLeft: number): void => {
       order.terms = { ...terms!, maxCost: Math.max(0, capLeft) };
@@ -146,6 +155,7 @@ export class Restores {
       path: paths.length > 0 ? paths : undefined,
       target,
       conflict,
+      owners,
       ...terms,
       wait: true,
       onSpent,

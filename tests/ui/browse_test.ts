@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { DatabaseSync } from "node:sqlite";
 import { startUi } from "../support/page.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { seededBytes } from "../support/trees.ts";
@@ -55,6 +56,9 @@ Deno.test("the routes list, search and download any name, and change nothing", a
   assert.match(resumed.headers.get("content-security-policy"), /^sandbox;/);
   assert.deepEqual(await resumed.bytes(), new Uint8Array(large.subarray(1000)));
   Deno.writeFileSync(box.path("many.tar"), await (await download("many")).bytes());
+  // A download of several parts fills the same buffers again.
+  Deno.writeFileSync(box.path("all.tar"), await (await download(".")).bytes());
+  shell('tar xOf "$1" --wildcards "*large" | cmp - "$2/large"', box.path("all.tar"), box.source);
   assert.equal(shell('tar tf "$1" | grep -c "[0-9]$"', box.path("many.tar")), "650\n");
 
   const found = (await ui.get("search", { ...at, text: " TO [1 " })).versions;
@@ -75,6 +79,19 @@ Deno.test("the routes list, search and download any name, and change nothing", a
     "deleted photo [1].jpg",
   ]);
   assert.equal(fingerprint(box), before);
+
+  // A cache that breaks under an open repository is left, as by any job.
+  await ui.get("snapshots", { repository: box.repo });
+  const cache = new DatabaseSync(shell('find "$1" -name state.db', box.root + "/cache").trim());
+  for (
+    const { name } of cache.prepare(
+      "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+    ).all()
+  ) {
+    cache.exec(`ALTER TABLE ${name} RENAME TO was_${name}; CREATE TABLE ${name} (broken)`);
+  }
+  cache.close();
+  assert.equal((await ui.post("preview", { ...at, path: "*" })).text, "changed");
 
   // A download that meets damage must not pass for whole.
   for (const name of box.blobs("data")) {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { testWith } from "../support/needs.ts";
 import { openPage, startUi } from "../support/page.ts";
-import { Sandbox } from "../support/sandbox.ts";
+import { Sandbox, shell } from "../support/sandbox.ts";
 
 const MARKUP = "<img src=x onerror=alert(1)>.html";
 const SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><script>alert(1)</script></svg>';
@@ -33,9 +33,9 @@ testWith(["chromium"], "back up, find a lost file, look at its versions and rest
   };
   await backUp("Last run: done");
   box.write({ "letters/bank.txt": "second" });
-  await backUp("2 of the last 2 runs went well");
+  await backUp("The last 2 runs went well");
   Deno.removeSync(`${box.source}/letters/bank.txt`);
-  await backUp("3 of the last 3 runs went well");
+  await backUp("The last 3 runs went well");
   await sees("Your backup is all right");
   assert.ok(!page.url().includes(ui.token));
 
@@ -73,7 +73,7 @@ testWith(["chromium"], "back up, find a lost file, look at its versions and rest
   await page.getByLabel("Select letters").focus();
   for (const key of ["Space", "ArrowDown", "ArrowDown", "Space"]) await page.keyboard.press(key);
   await sees("2 selected");
-  await button("Restore…").press("Enter");
+  await page.keyboard.press("Enter");
   await page.getByLabel("Another folder").check();
   await page.getByLabel("Folder on").fill("out");
   await page.keyboard.press("Enter");
@@ -124,3 +124,29 @@ testWith(
     await page.getByLabel("Password").waitFor();
   },
 );
+
+testWith(["chromium", "root"], "on a new machine, find an old repository and restore from it", async () => {
+  using box = new Sandbox({ "letter.txt": "text" });
+  shell('tar cf "$1" --owner=daemon:40001 -C "$2" .', box.path("old.tar"), box.source);
+  await box.firn(["import", "tar", "old.tar", "--name", "old", "--no-passphrase"]);
+  await using ui = await startUi(box, [], { env: { FIRN_REPO: undefined } });
+  await using tab = await openPage(ui.address);
+  const { page } = tab;
+  const press = (name) => page.getByRole("button", { name, exact: true }).click();
+  await page.getByLabel("Folder for the backups").fill(box.repo);
+  await press("Test the connection");
+  await press("Use this repository");
+  await page.getByRole("navigation", { name: "Main" }).getByRole("link", { name: "Browse" }).waitFor();
+  await page.getByRole("main").getByRole("link", { name: "Browse" }).click();
+  await page.getByRole("link", { name: /1 file/ }).press("ArrowUp");
+  assert.equal(await page.locator(":focus").getAttribute("aria-expanded"), "true");
+  await press("Restore folder…");
+  await page.getByLabel("Folder on").fill(box.path("out"));
+  await press("Restore");
+  await page.getByText("user daemon is 40001 in the snapshot").waitFor();
+  await page.getByLabel("The same numbers").check();
+  await press("Restore");
+  await page.getByText("1 file restored").waitFor();
+  assert.equal(Deno.statSync(box.path("out/letter.txt")).uid, 40001);
+  assert.equal(await page.getByText("Restore of old").count(), 1);
+});

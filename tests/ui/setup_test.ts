@@ -232,6 +232,8 @@ Deno.test("the connection test finds out whether it may write, and leaves nothin
     const { AZURE_STORAGE_SAS_TOKEN } = sasEnv(rights);
     return ui.post("setup/test", { repo, credentials: { AZURE_STORAGE_SAS_TOKEN } }, status);
   };
+  for (const repo of ["backups", "~ann/backups"]) await ui.post("setup/test", { repo }, 400);
+  assert.equal((await ui.post("setup/test", { repo: ` "${box.repo}" ` })).location, box.repo);
   assert.equal((await test("rl", 409)).error.code, "denied");
   assert.equal((await test("rlw")).holds, "nothing");
   assert.deepEqual(await Array.fromAsync(client.listBlobsFlat()), []);

@@ -252,7 +252,8 @@ export async function recorded<Given extends Watcher, Result>(
     // A mistyped command line would stand as a failed backup that no later run could put right.
     const isMistake = exitCode === EXIT.usage || error.code === "source-missing";
     if (isMistake && connection.caller.ask && !plan.isConfigured) record.withdraw();
-    if (pendingBehind(thrown)?.refusal && connection.caller.asksAfterwards) record.withdraw();
+    const isQuestion = pendingBehind(thrown)?.refusal || error.code === "owners-differ";
+    if (isQuestion && connection.caller.asksAfterwards) record.withdraw();
     throw thrown;
   } finally {
     clearInterval(timer);

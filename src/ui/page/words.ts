@@ -12,7 +12,11 @@ function formatter(options: Intl.DateTimeFormatOptions): (time: Time) => string 
 export const dateAndTime = formatter({ dateStyle: "medium", timeStyle: "short" });
 export const dateOf = formatter({ dateStyle: "medium" });
 export const monthOf = formatter({ month: "long", year: "numeric" });
-export const dayAndTime = formatter({ weekday: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const [dayOf, clockOf] = [formatter({ weekday: "short", day: "numeric" }), formatter({ timeStyle: "short" })];
+
+export function dayAndTime(time: Time): string {
+  return `${dayOf(time)}, ${clockOf(time)}`;
+}
 
 const RELATIVE = new Intl.RelativeTimeFormat("en");
 
@@ -26,7 +30,12 @@ export function fromNow(time: Time): string {
     : far < 2 * DAY
     ? ["hour", HOUR] as const
     : ["day", DAY] as const;
-  return RELATIVE.format(Math.round(distance / size), unit);
+  // Days are counted as on a calendar.
+  const midnight = (moment: Time): number => new Date(moment).setHours(0, 0, 0, 0);
+  return RELATIVE.format(
+    Math.round((size === DAY ? midnight(time) - midnight(Date.now()) : distance) / size),
+    unit,
+  );
 }
 
 export function capitalized(text: string): string {

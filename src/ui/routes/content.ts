@@ -4,7 +4,8 @@ import * as v from "valibot";
 import type { Browser } from "../../api/browser.ts";
 import { exportSnapshot } from "../../api/export.ts";
 import type { LeftOut } from "../../api/snapshots.ts";
-import { KiB, MiB } from "../../base/buffers.ts";
+import { trimAbove } from "../../base/allocator.ts";
+import { KiB, MiB, release } from "../../base/buffers.ts";
 import { FirnError, OfflineError } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
 import { baseName } from "../../files/names.ts";
@@ -23,6 +24,7 @@ export type Preview =
 const MAX_TEXT_BYTES = 128 * KiB;
 const MAX_IMAGE_BYTES = 50 * MiB;
 const PART_BYTES = MiB;
+const DOWNLOAD_MEMORY = 150 * MiB;
 /** The one control character that text holds, as in a log with colours. */
 const ESCAPE = "\x1b";
 
@@ -45,7 +47,10 @@ function attachment(name: string, type = "application/octet-stream"): Record<str
   };
 }
 
-/** A failure breaks the download off, so that it never passes for whole. The list of jobs tells why. */
+/**
+ * A failure breaks the download off, so that it never passes for whole. The list of jobs tells why.
+ * Each part lasts only until the next is asked for, so none is read ahead.
+ */
 function bodyOf(
   site: Site,
   { repository }: Place,
@@ -62,13 +67,18 @@ function bodyOf(
       else controller.enqueue(value);
     },
     cancel: async () => void await parts.return(undefined),
-  });
+  }, { highWaterMark: 0 });
 }
 
 async function* fileParts(site: Site, place: Place, file: Visit, from: number): AsyncGenerator<Uint8Array> {
+  using _trimming = trimAbove(DOWNLOAD_MEMORY);
   using lease = await site.browsers.lease(place.repository);
   const opened = lease.browser.open(file);
-  for (let at = from; at < opened.size; at += PART_BYTES) yield await opened.readAt(at, PART_BYTES);
+  for (let at = from; at < opened.size; at += PART_BYTES) {
+    const part = await opened.readAt(at, PART_BYTES);
+    yield part;
+    release(part);
+  }
 }
 
 /** Takes the one kind of range with which a browser resumes a download. */
@@ -99,6 +109,7 @@ async function* tarParts(
   { repository, snapshot }: Place,
   { path }: Visit,
 ): AsyncGenerator<Uint8Array> {
+  using _trimming = trimAbove(DOWNLOAD_MEMORY);
   let leftOut: string | undefined;
   const context = site.context<LeftOut>({
     emit: (event) => event.kind === "left-out" && (leftOut ??= event.message),
@@ -111,8 +122,7 @@ async function* tarParts(
     })
   ) {
     if (leftOut) break;
-    // The export fills the same buffer again.
-    yield part.slice();
+    yield part;
   }
   if (leftOut) throw new FirnError("damaged", `${leftOut} Restore the folder to get all that is intact.`);
 }

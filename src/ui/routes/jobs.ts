@@ -4,6 +4,7 @@ import { listRuns, readRuns } from "../../api/history.ts";
 import { achievement, recentRuns, type Run } from "../../api/runs/history.ts";
 import { FirnError } from "../../base/errors.ts";
 import { formatBytes, formatCount } from "../../base/text.ts";
+import { Owners } from "../restores.ts";
 import { Count, get, post, Text } from "../route.ts";
 import type { Site } from "../site.ts";
 
@@ -49,6 +50,10 @@ export const JOB_ROUTES = {
   "jobs/agree": post(
     { id: Text, priority: Text, cap: v.number() },
     ({ jobs }, { id, priority, cap }) => jobs.find(id).agree(priority, cap),
+  ),
+  "jobs/owners": post(
+    { id: Text, owners: Owners },
+    ({ jobs }, { id, owners }) => jobs.find(id).chooseOwners(owners),
   ),
   "history": get(
     {

@@ -5,6 +5,7 @@ import type { JobView } from "../../jobs.ts";
 import { post, useAction } from "../api.ts";
 import { useShared } from "../shared.ts";
 import { capitalized, dateAndTime, formatBytes, formatCount, fromNow, plural } from "../words.ts";
+import { OwnersQuestion } from "./owners.tsx";
 import { PriceQuestion } from "./price.tsx";
 import { Badge, Banner, Message, Problem, type Tone } from "./states.tsx";
 import { Unlock } from "./unlock.tsx";
@@ -84,6 +85,14 @@ export function JobCard({ job }: { job: JobView }): VNode {
             <p>firn was restarted, and needs the passphrase again to carry on.</p>
             <Unlock repository={job.repository} />
           </>
+        )
+        : state === "asking" && job.owners
+        ? (
+          <OwnersQuestion
+            lines={job.owners}
+            onChoose={(owners) => post("jobs/owners", { id, owners }).finally(refresh)}
+            onCancel={cancel}
+          />
         )
         : state === "asking"
         ? (

@@ -191,8 +191,14 @@ export function Files({ place }: { place: Place }): VNode {
     if (box.current!.getBoundingClientRect().top < 0) scrollTo(0, 0);
   }, [starts]);
   const turnTo = (starts: string[]): void => setQuery({ containing, starts });
+  // The button is behind all the rows, so Enter on a box presses it, as it would send a form.
+  const restoreOnEnter = (event: KeyboardEvent): void => {
+    if (event.key !== "Enter" || !(event.target as Element).matches(".tick input")) return;
+    event.preventDefault();
+    box.current!.querySelector<HTMLElement>(".selection .primary")?.click();
+  };
   return (
-    <div class="file-manager" ref={box} tabIndex={-1}>
+    <div class="file-manager" ref={box} tabIndex={-1} onKeyDown={restoreOnEnter}>
       <div class="row wrap toolbar">
         <Crumbs place={place} />
         <input

@@ -34,7 +34,7 @@ export function SearchResults({ place }: { place: Place }): VNode {
   return (
     <section class="card flush">
       <header class="row spread toolbar">
-        <h2>“{text}” in {plural(backup.snapshots.length, "snapshot")}</h2>
+        <h2>“{text}” in {plural(backup.snapshots.length, "snapshot")} of {backup.name}</h2>
         <a href={linkFrom(place, { search: undefined })}>Back to the files</a>
       </header>
       <Loaded from={found} label="Searching…">

@@ -7,6 +7,15 @@ import { Badge } from "../../components/states.tsx";
 import { dayAndTime, formatBytes, formatCount, monthOf, plural } from "../../words.ts";
 import { linkFrom, type Place } from "./place.ts";
 
+/** Tab passes over the snapshots, which may be thousands, so the arrows lead through them. */
+function moveInTimeline(event: KeyboardEvent): void {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  const stops = [...(event.currentTarget as HTMLElement).querySelectorAll<HTMLElement>("a, button")];
+  stops[stops.indexOf(event.target as HTMLElement) + step]?.focus();
+}
+
 export function Timeline({ place, onChoose }: { place: Place; onChoose?(): void }): VNode {
   const { backup: { snapshots }, snapshot: current } = place;
   const months = useMemo(() => [...Map.groupBy(snapshots, ({ time }) => monthOf(time))], [snapshots]);
@@ -21,6 +30,7 @@ export function Timeline({ place, onChoose }: { place: Place; onChoose?(): void 
       key={id}
       href={linkFrom(place, { snapshot: id, since: place.params.since && "previous" })}
       aria-current={id === current.id ? "true" : undefined}
+      tabIndex={id === current.id ? undefined : -1}
       onClick={onChoose}
     >
       {dayAndTime(time)}
@@ -31,7 +41,7 @@ export function Timeline({ place, onChoose }: { place: Place; onChoose?(): void 
     </a>
   );
   return (
-    <nav class="timeline" aria-label="Snapshots" ref={box}>
+    <nav class="timeline" aria-label="Snapshots" ref={box} onKeyDown={moveInTimeline}>
       {months.map(([month, within]) => {
         const isOpen = toggled[month] ?? (within.includes(current) || snapshots.length <= 20);
         return (
@@ -40,6 +50,7 @@ export function Timeline({ place, onChoose }: { place: Place; onChoose?(): void 
               type="button"
               class="quiet"
               aria-expanded={isOpen}
+              tabIndex={within.includes(current) ? undefined : -1}
               onClick={() => setToggled({ ...toggled, [month]: !isOpen })}
             >
               <Icon name={isOpen ? "down" : "right"} />

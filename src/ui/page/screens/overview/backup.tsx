@@ -29,6 +29,8 @@ function RecentRuns({ backup: { name, runs } }: { backup: BackupCard }): VNode {
       <small>
         {runs.length === 1
           ? `Last run: ${RESULTS[runs[0].result][0].toLowerCase()}`
+          : good === runs.length
+          ? `The last ${good} runs went well`
           : `${good} of the last ${runs.length} runs went well`}
       </small>
       <span>

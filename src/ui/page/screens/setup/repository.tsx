@@ -263,7 +263,7 @@ export function RepositorySteps({ suggestion, last, onCancel, onDone }: {
   suggestion?: string;
   last?: string;
   onCancel?(): void;
-  onDone(location: string): void;
+  onDone(location: string, isNew: boolean): void;
 }): VNode {
   const scheme = /^(\w+):\/\//.exec(suggestion ?? "")?.[1].replace(/^https?$/, "azure") as Kind | undefined;
   const [kind, setKind] = useState<Kind>(scheme ?? "folder");
@@ -283,13 +283,15 @@ export function RepositorySteps({ suggestion, last, onCancel, onDone }: {
     <>
       <Steps at={at} last={last} />
       <section class="card" ref={card}>
-        {added ? <Sheet sheet={added.sheet!} onDone={() => onDone(added.location)} /> : found
+        {added
+          ? <Sheet sheet={added.sheet!} onDone={() => onDone(added.location, true)} />
+          : found
           ? (
             <PassphraseStep
               place={place}
               found={found}
               onBack={() => setFound(undefined)}
-              onDone={(result) => result.sheet ? setAdded(result) : onDone(result.location)}
+              onDone={(result) => result.sheet ? setAdded(result) : onDone(result.location, false)}
             />
           )
           : (

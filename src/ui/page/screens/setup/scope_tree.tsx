@@ -1,6 +1,7 @@
 // A backup's scope as a tree of three-state boxes. A folder loads when it opens, and firn works out each state.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import { printable } from "../../../../base/text.ts";
 import { type Input, type Loading, post, type Result, useLoad } from "../../api.ts";
 import { Icon } from "../../components/icon.tsx";
 import { formatCount } from "../../words.ts";
@@ -40,7 +41,7 @@ function Box(
         }}
       />
       <Icon name={isFolder ? "folder" : "file"} />
-      {name}
+      {printable(name)}
     </label>
   );
 }

@@ -1,10 +1,10 @@
 // Set up: the backups of the config file, and the way from nothing to a first one.
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { goTo, linkTo, type Params } from "../../address.ts";
 import { type Result, useGet } from "../../api.ts";
 import { Icon } from "../../components/icon.tsx";
-import { Loaded } from "../../components/states.tsx";
+import { Banner, Loaded } from "../../components/states.tsx";
 import { useShared } from "../../shared.ts";
 import { BackupForm } from "./backup_form.tsx";
 import { RepositorySteps, SheetDialog, Steps } from "./repository.tsx";
@@ -16,19 +16,40 @@ type Setup = Result<"setup">;
 function FirstBackup({ setup }: { setup: Setup }): VNode {
   const [location, setLocation] = useState<string | undefined>(setup.repositories[0]);
   const [isGuided] = useState(location === undefined);
+  const [[isOld, setOld], { refresh }, heading] = [
+    useState(false),
+    useShared(),
+    useRef<HTMLHeadingElement>(null),
+  ];
+  const goOn = (location: string, isNew: boolean): void => {
+    setLocation(location);
+    setOld(!isNew);
+    // The button that had the focus goes with its step.
+    heading.current!.focus();
+    refresh();
+  };
   // Other screens appear once there is a config file, and one of them would then open in place of this.
   useEffect(() => globalThis.location.replace(linkTo("setup")), []);
   return (
     <div class="setup stack">
       <header class="no-print">
-        <h1>Set up your first backup</h1>
+        <h1 ref={heading} tabIndex={-1}>Set up your first backup</h1>
         <p class="muted">firn stores a folder somewhere safe, encrypted, and keeps its earlier versions.</p>
       </header>
       {location === undefined
-        ? <RepositorySteps suggestion={setup.suggestedRepository} last="Folder" onDone={setLocation} />
+        ? <RepositorySteps suggestion={setup.suggestedRepository} last="Folder" onDone={goOn} />
         : (
           <>
             {isGuided && <Steps at={3} last="Folder" />}
+            {isOld && (
+              <Banner
+                tone="info"
+                title="Are you here to get files back?"
+                action={<a class="button" href={linkTo("browse")}>Browse</a>}
+              >
+                You can restore from this repository now, and set up a backup later.
+              </Banner>
+            )}
             <BackupForm setup={{ ...setup, repositories: [...new Set([location, ...setup.repositories])] }} />
           </>
         )}
