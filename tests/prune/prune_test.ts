@@ -171,6 +171,7 @@ Deno.test("wrong rows in the cache change nothing", async () => {
     "UPDATE slices SET bytes = zeroblob(50)",
     "UPDATE slices SET (bytes, checksum) = (SELECT bytes, checksum FROM slices ORDER BY id DESC)",
     "UPDATE packs SET size = 1",
+    "UPDATE packs SET number = 1",
     "UPDATE snapshots SET sealed = zeroblob(length(sealed))",
   ];
   for (const sql of harms) {

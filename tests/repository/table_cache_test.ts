@@ -51,7 +51,7 @@ Deno.test("the cache gives back each table and each chunk's place, and keeps not
   assert.equal(cache.encoded(tables.at(-1).pack), undefined);
   cache.add([tables.at(-1)], false);
   cache.trackAbsence([...cache.packs()].map((pack) => ({ ...pack, goneSince: 0 })), []);
-  for (const table of ["packs", "slices", "chunks"]) {
+  for (const table of ["packs", "unfinished", "slices", "chunks"]) {
     assert.equal(local.database.get(`SELECT 1 FROM ${table}`), undefined, table);
   }
 });

@@ -41,14 +41,15 @@ export class Inventory implements Disposable {
   readonly unknown: Pack[] = [];
   /** The packs that this prune has written. */
   readonly written = new Map<PackName, Pack>();
-  readonly #scratch: Scratch;
+  /** It lasts as long as the inventory. */
+  readonly scratch: Scratch;
   /** By their numbers, from 1. */
   readonly #holders: DiskMap<Pack>;
 
   private constructor(private readonly repository: View, private readonly needs: Needs) {
-    this.#scratch = repository.local.newScratch();
-    this.usages = this.#scratch.list();
-    this.#holders = this.#scratch.map();
+    this.scratch = repository.local.newScratch();
+    this.usages = this.scratch.list();
+    this.#holders = this.scratch.map();
   }
 
   /** Fails if a snapshot lacks a chunk. */
@@ -129,7 +130,7 @@ export class Inventory implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.#scratch[Symbol.dispose]();
+    this.scratch[Symbol.dispose]();
   }
 
   /** Returns its number. */
@@ -145,7 +146,7 @@ export class Inventory implements Disposable {
   /** The best holders first. Of equals the newest wins, which finishes the work of a compaction that was cut off. */
   #inOrder(): Iterable<Pack> {
     const rank = (pack: Pack): number => isDamaged(pack) ? 3 : pack.fault ? 2 : this.canRead(pack) ? 0 : 1;
-    return new SortedList<Pack>(this.#scratch, (a, b) => rank(a) - rank(b) || b.blob.created - a.blob.created)
+    return new SortedList<Pack>(this.scratch, (a, b) => rank(a) - rank(b) || b.blob.created - a.blob.created)
       .addAll(this.repository.index.packs.values());
   }
 
@@ -160,7 +161,7 @@ export class Inventory implements Disposable {
 
   async #fill(pause: () => Promise<void>): Promise<void> {
     const { chunks } = this.needs;
-    const offers = this.#scratch.list<[usage: PackUsage, holder: number, chunks: number]>();
+    const offers = this.scratch.list<[usage: PackUsage, holder: number, chunks: number]>();
     let lastSound = 0;
     for (const pack of this.#inOrder()) {
       await pause();

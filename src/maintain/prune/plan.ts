@@ -3,6 +3,7 @@ import type { Pack } from "../../repository/index/chunk_index.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { minimumStayEnds, type Tariff } from "../../store/tariff.ts";
 import { MiB } from "../../base/buffers.ts";
+import type { DiskList } from "../../base/scratch.ts";
 import { type Inventory, isDamaged, type PackUsage } from "./inventory.ts";
 
 /** Each run adds a small meta pack, and a cold start takes a request for each. */
@@ -37,7 +38,7 @@ export interface Waiting {
 
 export interface Plan {
   /** Packs with no live chunk. */
-  empty: PackUsage[];
+  empty: DiskList<PackUsage>;
   /** Packs whose live chunks are to move into new ones, oldest first. */
   sparse: PackUsage[];
   /** The same, for those that must go even if that frees nothing. */
@@ -84,7 +85,7 @@ function timeToWait(usage: PackUsage, prices: Tariff, { grace, now }: Criteria):
 }
 
 export function planPacks(inventory: Inventory, { states, prices }: Retrieval, criteria: Criteria): Plan {
-  const plan: Plan = { empty: [], sparse: [], urgent: [], waiting: [] };
+  const plan: Plan = { empty: inventory.scratch.list(), sparse: [], urgent: [], waiting: [] };
   const small: PackUsage[] = [];
   for (const usage of inventory.usages) {
     const { pack, isEmpty } = usage;
@@ -99,7 +100,8 @@ export function planPacks(inventory: Inventory, { states, prices }: Retrieval, c
         ? "in-use"
         : undefined;
       if (reason) plan.waiting.push(waitingFor(reason, usage));
-      else plan[isEmpty ? "empty" : "urgent"].push(usage);
+      else if (isEmpty) plan.empty.add(usage);
+      else plan.urgent.push(usage);
       continue;
     }
     if (criteria.onlyThose) continue;
@@ -112,7 +114,7 @@ export function planPacks(inventory: Inventory, { states, prices }: Retrieval, c
     } else if (wait) plan.waiting.push(wait);
     else if (!isEmpty) plan.sparse.push(usage);
     else if (states.of(pack) === "rehydrating") plan.waiting.push(waitingFor("rehydrating", usage));
-    else plan.empty.push(usage);
+    else plan.empty.add(usage);
   }
   if (small.length >= WORTH_MERGING) plan.sparse = plan.sparse.concat(small);
   plan.sparse.sort((a, b) => a.pack.blob.created - b.pack.blob.created);

@@ -8,6 +8,7 @@
 //   tidy.ts       the small blobs that are left over
 import { totalSize } from "../../base/buffers.ts";
 import { type Context, startPhase } from "../../base/context.ts";
+import { inBatches } from "../../base/sorting.ts";
 import { plural } from "../../base/text.ts";
 import { DAY } from "../../base/time.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
@@ -39,6 +40,8 @@ import { isSparse, liveBytes, type MustGo, planPacks, type Waiting, waitingFor }
 import { expiredCopies, tidy } from "./tidy.ts";
 
 const MAX_ATTEMPTS = 4;
+/** Every run that starts meanwhile holds the notice in memory. Each notice takes another listing of the store. */
+const PACKS_PER_NOTICE = 30_000;
 export const DEFAULT_GRACE = 7 * DAY;
 export const DEFAULT_MAX_DEAD = 30;
 
@@ -134,7 +137,7 @@ class Prune {
       return needs.list;
     }
     await unlessFull(completeTables(repository));
-    await this.#delete(plan.empty, needs, inventory);
+    for (const packs of inBatches(plan.empty, PACKS_PER_NOTICE)) await this.#delete(packs, needs, inventory);
     const fitted = this.#room === Infinity
       ? await this.#compact(sparse, needs, inventory)
       : await this.#compactInSteps(
@@ -191,8 +194,8 @@ class Prune {
     return cleared.notices > 0;
   }
 
-  #foresee(empty: readonly PackUsage[], sparse: readonly PackUsage[]): void {
-    this.result.deleted = empty.concat(sparse).map(({ pack }) => pack.blob);
+  #foresee(empty: Iterable<PackUsage>, sparse: readonly PackUsage[]): void {
+    this.result.deleted = [empty, sparse].flatMap((usages) => Array.from(usages, ({ pack }) => pack.blob));
     this.result.compacted = sparse.length;
     this.result.written = sparse.map((usage) => ({ tier: usage.pack.blob.tier, size: liveBytes(usage) }));
   }

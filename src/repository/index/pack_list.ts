@@ -155,7 +155,7 @@ export class PackList {
     let at = 0;
     return old.good.sorted().some((number) => {
       while (good[at] < number) at++;
-      return good[at] !== number;
+      return good[at++] !== number;
     });
   }
 

@@ -23,6 +23,8 @@ const PACKS_PER_QUERY = 1000;
 /** A row in `chunks` has this much of an id. Among 100 million chunks, one look-up in 40 reads a slice in vain. */
 const KEY_BYTES = 4;
 const OPEN_SLICE_BYTES = 8 * MiB;
+/** A pack gets its number from `unfinished`, and stays there until its chunks have their rows. */
+const IS_FINISHED = "number NOT IN (SELECT number FROM unfinished)";
 
 export interface CachedPack {
   /** Stands for the pack in this database, and is never used again. */
@@ -84,7 +86,7 @@ export class TableCache {
   /** By name. A page comes as one JSON text, which is several times as fast as its rows. */
   *packs(): Generator<CachedPack> {
     const query = `SELECT json_group_array(json_array(number, name, size, goneSince)) AS page
-      FROM (SELECT * FROM packs WHERE name > ? AND complete ORDER BY name LIMIT ${PACKS_PER_QUERY})`;
+      FROM (SELECT * FROM packs WHERE name > ? AND ${IS_FINISHED} ORDER BY name LIMIT ${PACKS_PER_QUERY})`;
     for (let last = "", count = PACKS_PER_QUERY; count === PACKS_PER_QUERY;) {
       const page: [number, PackName, number, number | null][] = JSON.parse(
         this.database.get<{ page: string }>(query, last)!.page,
@@ -100,13 +102,12 @@ export class TableCache {
 
   /** The names of the packs that no index blob is known to hold. They may be marked meanwhile. */
   *unindexed(): Generator<PackName> {
-    // By number, which reads the table once and in order.
-    const query = `SELECT number, name FROM packs WHERE number > ? AND NOT indexed
-      ORDER BY number LIMIT ${PACKS_PER_QUERY}`;
-    for (let last = 0, count = PACKS_PER_QUERY; count === PACKS_PER_QUERY;) {
+    const query =
+      `SELECT name FROM packs WHERE name > ? AND NOT indexed ORDER BY name LIMIT ${PACKS_PER_QUERY}`;
+    for (let last = "", count = PACKS_PER_QUERY; count === PACKS_PER_QUERY;) {
       const page = this.database.all<CachedPack>(query, last);
-      yield* page.map(({ name }) => name);
-      [last, count] = [page.at(-1)?.number ?? last, page.length];
+      for (const { name } of page) yield last = name;
+      count = page.length;
     }
   }
 
@@ -154,7 +155,7 @@ export class TableCache {
     const slices = this.database.all<StoredSlice & { whole: number }>(
       `SELECT start, slices.checksum, bytes, packs.checksum AS whole FROM packs CROSS JOIN slices
        ON id BETWEEN number * ${MOST_SLICES} AND (number + 1) * ${MOST_SLICES} - 1
-       WHERE name = ? AND complete ORDER BY id`,
+       WHERE name = ? AND ${IS_FINISHED} ORDER BY id`,
       pack,
     );
     if (slices.length === 0 || !slices.every(isIntact)) return undefined;
@@ -205,23 +206,32 @@ export class TableCache {
     const expired = gone.filter((pack) => now - (pack.goneSince ?? now) >= keepFor);
     if (fresh.length + returned.length + expired.length === 0) return [];
     this.database.transaction(() => {
-      const mark = "UPDATE packs SET goneSince = ? WHERE number = ?";
-      for (const { number } of fresh) this.database.run(mark, now, number);
-      for (const { number } of returned) this.database.run(mark, null, number);
+      const mark = "UPDATE packs SET goneSince = ? WHERE name = ?";
+      for (const { name } of fresh) this.database.run(mark, now, name);
+      for (const { name } of returned) this.database.run(mark, null, name);
       for (const pack of expired) this.#forget(pack);
     });
     return expired.map((pack) => pack.name);
   }
 
+  /** A pack that is loaded again keeps its number, unless damage has given it that of another. */
+  #numberFor(pack: PackName): number {
+    const known = this.database.get<CachedPack>("SELECT number FROM packs WHERE name = ?", pack)?.number;
+    if (known !== undefined && this.#openSlice(slicesOf(known)[0])?.pack === pack) {
+      this.#deleteSlices(known);
+      return known;
+    }
+    return this.database.get<CachedPack>("INSERT INTO unfinished DEFAULT VALUES RETURNING number")!.number;
+  }
+
   #insertTable(table: TableOutline, indexed: boolean, rows: ChunkRows): number {
-    const { number } = this.database.get<{ number: number }>(
-      `INSERT INTO packs (name, size, checksum, indexed, complete) VALUES (?, ?, ?, ?, 0) ON CONFLICT (name)
-       DO UPDATE SET size = excluded.size, checksum = excluded.checksum, indexed = indexed OR excluded.indexed
-       RETURNING number`,
-      ...[table.pack, table.size, checksumOf(table.pack, table.bytes), Number(indexed)],
-    )!;
+    const number = this.#numberFor(table.pack);
+    this.database.run(
+      `INSERT INTO packs (name, number, size, checksum, indexed) VALUES (?1, ?2, ?3, ?4, ?5)
+       ON CONFLICT DO UPDATE SET number = ?2, size = ?3, checksum = ?4, indexed = indexed OR ?5`,
+      ...[table.pack, number, table.size, checksumOf(table.pack, table.bytes), Number(indexed)],
+    );
     let [id] = slicesOf(number);
-    this.#deleteSlices(number);
     const isDeferred = this.#deferredFrom !== undefined && table.kind === "data";
     if (isDeferred) this.#deferredFrom = Math.min(this.#deferredFrom!, id);
     for (const [{ start, checksum, bytes }, frames] of sliceTable(table)) {
@@ -251,7 +261,7 @@ export class TableCache {
   }
 
   #markComplete(numbers: Range): void {
-    this.database.run("UPDATE packs SET complete = 1 WHERE number BETWEEN ? AND ?", ...numbers);
+    this.database.run("DELETE FROM unfinished WHERE number BETWEEN ? AND ?", ...numbers);
   }
 
   /** Undefined for a slice that is missing or has gone bad. */
@@ -292,6 +302,6 @@ export class TableCache {
       );
     }
     this.#deleteSlices(number);
-    this.database.run("DELETE FROM packs WHERE number = ?", number);
+    this.database.run("DELETE FROM packs WHERE name = ?", name);
   }
 }
