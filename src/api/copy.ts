@@ -61,14 +61,14 @@ export function copyProblem(result: CopyResult): { code: string; message: string
     message:
       `${failed === 1 ? "A snapshot was" : `${failed} snapshots were`} not copied, because the source is ` +
       "damaged. Run `firn check --read-data` and `firn repair` on the source, and then copy again. " +
-      "Forget a snapshot that cannot be mended.",
+      "After `firn repair --accept-loss`, firn copies what is left.",
   };
 }
 
 export function copyJson(result: CopyResult): object {
   const { outcome, dryRun, destination, repositoryCreated, sharesSecrets, chunks, bytes, localBytes } =
     result;
-  const states = ["copied", "present", "forgotten", "waiting", "failed"] as const;
+  const states = ["copied", "present", "forgotten", "lost", "waiting", "failed"] as const;
   const hasCopied = countOf(result, "copied") > 0;
   return {
     status: outcome === "failure"
@@ -104,6 +104,26 @@ function chooseSnapshots(list: SnapshotList, filter: SnapshotFilter, wanted?: st
   if (matching.length === 0 && list.snapshots.length > 0) selectSnapshot(list, filter);
   const byOriginal = new Map(matching.map((snapshot) => [originalId(snapshot), snapshot]));
   return [...byOriginal.values()].filter(({ partial }) => !partial);
+}
+
+/** A source with data but no snapshot to copy must not pass for one that is safe at the destination. */
+async function requireEmpty(
+  source: Repository,
+  { snapshots, unreadable, isBlank }: SnapshotList,
+): Promise<void> {
+  const nothing = `Nothing was copied: ${source.store.location}`;
+  if (snapshots.length > 0 && unreadable.length === 0) {
+    throw new FirnError(
+      "no-snapshot",
+      `${nothing} has only partial snapshots of this backup. Finish the backup, or name one with --snapshot.`,
+    );
+  }
+  if (!isBlank || (await source.view()).index.packs.size === 0) return;
+  throw new FirnError(
+    "no-snapshot",
+    `${nothing} has packs but no snapshot, and none was forgotten. If its first backup has not finished, ` +
+      "copy after that. Otherwise its snapshots are lost: run `firn check`.",
+  );
 }
 
 /** Those that may be among the wanted ones, unless they are given up or were copied in time. */
@@ -143,11 +163,12 @@ class CopyJob {
     source.keys.requireFullKey("copy");
     const list = await listSnapshots(source);
     const wanted = chooseSnapshots(list, snapshotFilter(this.from, request), request.snapshot);
+    if (wanted.length === 0) await requireEmpty(source, list);
     const whenEmpty = (access: JobAccess): Promise<Repository> => this.#create(source, access);
     return await withOtherRepository(
       context,
       this.to,
-      { whenEmpty, retrieval: request, warmUp: [copyTasks] },
+      { whenEmpty, retrieval: { ...request, purse: terms.purse }, warmUp: [copyTasks] },
       (destination) => this.#copy(source, destination, { list, wanted, terms }),
     );
   }
@@ -244,7 +265,7 @@ function* warningsOf({ snapshots, unreadable }: CopyResult): Generator<string> {
     const subject = `Snapshot ${shortId(one.snapshot.id)} of ${one.snapshot.name}`;
     if (one.state === "failed") yield `${subject} was not copied. ${printablePath(one.path)}: ${one.reason}`;
     else if (one.state === "copied" && one.lost) {
-      yield `${subject} lacks ${one.lost} of its files, whose loss was accepted. The copy marks them as lost.`;
+      yield `${subject} lacks ${one.lost} of its files or folders, whose loss was accepted. The copy marks them as lost.`;
     }
   }
 }
@@ -268,14 +289,18 @@ export async function copy(
   const plan = { command: "copy", name, dryRun, isConfigured, account: accountOf } as const;
   return await recorded(context, to, plan, (context) => {
     const job = new CopyJob(context, from, to, request);
-    return from.withRepository(context, { retrieval: request }, (source, terms) => {
-      if (source.store.location === canonicalLocation(to.location!, to.caller.env)) {
-        throw new UsageError(
-          "same-repository",
-          `The destination is the source itself, ${source.store.location}.`,
-        );
-      }
-      return job.run(source, terms);
-    });
+    return from.withRepository(
+      context,
+      { retrieval: { ...request, purse: { spent: 0 } } },
+      (source, terms) => {
+        if (source.store.location === canonicalLocation(to.location!, to.caller.env)) {
+          throw new UsageError(
+            "same-repository",
+            `The destination is the source itself, ${source.store.location}.`,
+          );
+        }
+        return job.run(source, terms);
+      },
+    );
   });
 }

@@ -141,7 +141,7 @@ class Recovery {
     const { terms } = this;
     const maxCost = await bringMetadataOnline(this.context, this.access.store, { terms, error, takeBack });
     // One cap holds for the metadata and the packs together.
-    this.terms = { ...terms, maxCost };
+    if (!terms.purse) this.terms = { ...terms, maxCost };
   }
 
   #leaveCache(error: unknown, repository: Repository | undefined, takeBack: () => boolean): void {
@@ -364,11 +364,11 @@ export class Connection {
       },
       onUnlocked: (key) => void ([this.#key, this.#passphrase] = [key, access.passphrase]),
     };
-    const { priority, yes, maxCost, wait, keepRehydrated, waveSize, region, onSpent, dryRun } =
+    const { priority, yes, maxCost, wait, keepRehydrated, waveSize, region, onSpent, purse, dryRun } =
       options.retrieval ??
         {};
     const terms: JobTerms = {
-      ...{ priority, yes, maxCost, wait, keepRehydrated, waveSize, region, onSpent, dryRun, context },
+      ...{ priority, yes, maxCost, wait, keepRehydrated, waveSize, region, onSpent, purse, dryRun, context },
       ask: ask && ((quote) => ask.consent(quote)),
     };
     return { access, recovery: new Recovery(context, access, terms) };

@@ -20,7 +20,7 @@ import {
   type SourceSettings,
   warnOfProblems,
 } from "./damage.ts";
-import type { JobContext } from "./job.ts";
+import type { JobContext, JobTerms } from "./job.ts";
 import type { Connection } from "./open.ts";
 import { besideRepository, withOtherRepository } from "./other_repository.ts";
 import type { Outcome } from "./outcome.ts";
@@ -85,7 +85,7 @@ function resultOf(
 async function withCopy<Result>(
   context: JobContext,
   connection: Connection,
-  request: RepairRequest,
+  request: RepairRequest & Pick<JobTerms, "purse">,
   job: (copy?: SecondCopy) => Promise<Result>,
 ): Promise<Result> {
   const { fromRepo: repo, fromPassphraseFile: passphraseFile, fromEnvFile: envFile, smallFileSize } = request;
@@ -138,9 +138,11 @@ export async function repair(
       request,
     );
   };
-  return await connection.withRepository(context, { retrieval: request }, (repository, terms) => {
+  // One cap holds for the repository and its copy together.
+  const capped = { ...request, purse: { spent: 0 } };
+  return await connection.withRepository(context, { retrieval: capped }, (repository, terms) => {
     repository.keys.requireFullKey("repair");
-    return withCopy(context, connection, request, (copy) =>
+    return withCopy(context, connection, capped, (copy) =>
       withFreshRepository(
         repository,
         (fresh, cached) =>

@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Repository, View } from "../repository/repository.ts";
 import { filterSnapshots, selectSnapshot, type SnapshotFilter } from "../repository/select_snapshot.ts";
-import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
+import { areTwins, listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
 import { runsInCi } from "../settings/environment.ts";
 import type { Values } from "../settings/setting.ts";
 import type { ONE_SNAPSHOT, SNAPSHOT_FILTER } from "../settings/table.ts";
@@ -68,6 +68,7 @@ export async function snapshots(
     snapshots: filterSnapshots(all, snapshotFilter(connection, request)),
     total: all.length,
     unreadable,
-    replaced,
+    // A twin is no sign of a change that was cut off, and takes no room.
+    replaced: replaced.filter((hidden) => !all.some((one) => one.replaces && areTwins(one, hidden))),
   };
 }

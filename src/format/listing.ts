@@ -2,7 +2,7 @@ import { type Bytes, concat, KiB, MiB, totalLength, utf8 } from "../base/buffers
 import { DamageError } from "../base/errors.ts";
 import { compareNames } from "../files/names.ts";
 import { cutChunks, MAX_CHUNK_BYTES } from "./chunker.ts";
-import { type Content, ContentBuilder } from "./content.ts";
+import { type Content, ContentBuilder, type Piece } from "./content.ts";
 import { decodeEntry, encodeEntry, type Entry, isEntryName } from "./entry.ts";
 import type { ChunkId } from "./ids.ts";
 
@@ -57,11 +57,20 @@ export class ListingBuilder {
 
   /** The listing so far, with `last` after it if given. The builder can go on afterwards. */
   build(last?: Entry): StoredListing {
-    const lines = utf8(last ? `${this.#lines}${encodeEntry(last)}\n` : this.#lines);
-    const bytes = concat([...this.#uncut, lines]);
+    return this.#end(last ? `${this.#lines}${encodeEntry(last)}\n` : this.#lines);
+  }
+
+  /** The listing so far, and then a chunk that is not stored. So a reader learns that the rest is lost. */
+  buildCutShort(absent: ChunkId): StoredListing {
+    return this.#end(this.#lines, { id: absent, length: 1 });
+  }
+
+  #end(lines: string, rest?: Piece): StoredListing {
+    const bytes = concat([...this.#uncut, utf8(lines)]);
     const content = this.#content.copy();
     this.#storeChunks(bytes, true, content);
-    return { size: this.#storedBytes + bytes.length, content: content.finish() };
+    if (rest) content.add(rest);
+    return { size: this.#storedBytes + bytes.length + (rest?.length ?? 0), content: content.finish() };
   }
 
   #storeChunks(bytes: Bytes, last: boolean, content: ContentBuilder): number {

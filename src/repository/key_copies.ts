@@ -1,6 +1,6 @@
 // Keeps two sound copies of each key and of `config`, without which nothing else in a repository opens.
 import { shortId } from "../format/ids.ts";
-import { withChecksum } from "../format/key_file.ts";
+import { encodeKeyTombstone, withChecksum } from "../format/key_file.ts";
 import { encodeConfig } from "../format/repository_config.ts";
 import { isStoreError } from "../store/store.ts";
 import type { Bytes } from "../base/buffers.ts";
@@ -30,7 +30,7 @@ function keyFaults(key: StoredKey, { keyId, rescuedKey }: Opened): Omit<CopyFaul
   if (hasTombstone(key)) {
     const reason = `The removal of key ${shortId(key.id)} was cut short, so it still opens the repository. ` +
       `Finish it with ${remove}.`;
-    return [{ kind: "half-removed-key", blob: key.copies.find(({ file }) => file)!.name, reason }];
+    return [{ kind: "half-removed-key", blob: key.copies.find(({ file }) => file)!.name, reason, key }];
   }
   const file = key.file ?? (key.id === keyId ? rescuedKey : undefined);
   // An older firn removes one copy at a time, which looks just like the loss of one.
@@ -101,6 +101,19 @@ async function wasRemovedMeanwhile(
     keys.some((key) => key.id !== id && key.file?.access === "full");
 }
 
+/**
+ * Without create-only writes, a late copy overwrites its tombstone, and its writer may crash before it looks.
+ * The next run then takes that copy away, if it has got in with another key.
+ */
+async function buryLateCopy(repository: Opened, { blob, key }: CopyFault): Promise<boolean> {
+  const { store, config, keyId } = repository;
+  if (key!.id === keyId || await store.hasCreateOnly?.() !== false) return false;
+  if (!await wasRemovedMeanwhile(repository, key!, blob)) return false;
+  await store.delete(blob);
+  await store.create(blob, encodeKeyTombstone(), config.indexTier);
+  return true;
+}
+
 async function mend(repository: Opened, { kind, blob, bytes, key }: CopyFault): Promise<boolean> {
   const { store, config } = repository;
   if (kind.startsWith("damaged")) await store.delete(blob);
@@ -118,9 +131,10 @@ export async function mendKeysAndConfig(repository: Opened, dryRun = false): Pro
   const written: string[] = [];
   const refused = new Set<StoredKey>();
   for (const fault of await findCopyFaults(repository)) {
-    if (!fault.bytes || (fault.key && refused.has(fault.key))) continue;
+    const isLate = fault.kind === "half-removed-key" && !dryRun;
+    if (!(fault.bytes || isLate) || (fault.key && refused.has(fault.key))) continue;
     try {
-      if (dryRun || await mend(repository, fault)) written.push(fault.blob);
+      if (dryRun || await (isLate ? buryLateCopy : mend)(repository, fault)) written.push(fault.blob);
     } catch (error) {
       if (!isStoreError(error, "denied", "immutable", "store-full")) throw error;
       if (fault.key) refused.add(fault.key);

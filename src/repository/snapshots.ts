@@ -160,6 +160,29 @@ function warnOfSpares({ warn }: Repository, faults: readonly SnapshotFault[]): v
   if (more > 0) warn(`The same goes for ${plural(more, "more snapshot")}. \`firn check\` lists them.`);
 }
 
+/** Whether two forms of a snapshot hold the same, as when two copies of it have finished at the same moment. */
+export function areTwins(a: Snapshot, b: Snapshot): boolean {
+  const [first, second] = [a, b].map((one) =>
+    JSON.stringify([originalId(one), one.name, one.tags, one.root])
+  );
+  return first === second;
+}
+
+/** Has the latest of twins replace the others. Every reader chooses alike, so no writer has to win a race. */
+function joinTwins(list: SnapshotList): void {
+  // One that only a spare stands for does not count in retention, so it must not hide a sound one.
+  const copies = list.snapshots.filter(({ id, original, replaces }) =>
+    original && !replaces && list.sound.has(id)
+  );
+  const joined = new Map<Snapshot, Snapshot>();
+  for (const forms of Map.groupBy(copies, originalId).values()) {
+    const latest = forms.sort(compareSnapshots).pop()!;
+    const replaces = forms.filter((form) => areTwins(form, latest)).map(({ id }) => id);
+    if (replaces.length > 0) joined.set(latest, { ...latest, replaces });
+  }
+  list.snapshots = list.snapshots.map((snapshot) => joined.get(snapshot) ?? snapshot);
+}
+
 /** Sets aside the snapshots that others replace, and has their children name the replacement as their parent. */
 function followReplacements(list: SnapshotList): void {
   // Shortest first, so that the last form of a snapshot is the successor of all its earlier ones.
@@ -218,6 +241,7 @@ class Look {
     }
     memory.add(SEEN, list.snapshots.map(({ id }) => id).filter((id) => list.spares.has(id)));
     memory.remove(SEEN, list.void);
+    joinTwins(list);
     followReplacements(list);
     list.snapshots.sort((a, b) => a.name < b.name ? -1 : a.name > b.name ? 1 : compareSnapshots(a, b));
     for (const faults of [list.unreadable, list.fromSpare]) faults.sort((a, b) => a.id < b.id ? -1 : 1);

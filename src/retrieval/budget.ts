@@ -48,6 +48,8 @@ export class Consent {
   #spentUnasked = 0;
   #declined = false;
   readonly #cap?: number;
+  /** What counts against the cap, which has a margin where the region is assumed. */
+  readonly #purse: { spent: number };
   /** What a yes to the question covers for each blob. A rehydration may be requested again if it fails. */
   readonly #agreed = new Map<string, "download" | "rehydration">();
 
@@ -55,6 +57,7 @@ export class Consent {
   constructor(private readonly prices: Tariff, private readonly options: RetrievalOptions) {
     this.priority = options.priority ?? prices.defaultPriority;
     this.#cap = capIn(prices, options.maxCost);
+    this.#purse = options.purse ?? { spent: 0 };
     if (prices.priorities.includes(this.priority)) return;
     throw new UsageError(
       "bad-value",
@@ -64,7 +67,7 @@ export class Consent {
 
   /** What may still be spent, if there is a cap. */
   get capLeft(): number | undefined {
-    return this.#cap === undefined ? undefined : this.#cap - atMost(this.prices, this.#spent);
+    return this.#cap === undefined ? undefined : this.#cap - this.#purse.spent;
   }
 
   /** Has a run that names no priority keep to a slower one that is under way, and not pay to raise it. */
@@ -77,6 +80,7 @@ export class Consent {
 
   charge(cost: Cost): void {
     this.#spent += totalOf(cost);
+    this.#purse.spent += atMost(this.prices, totalOf(cost));
     if (this.#cap !== undefined) this.options.onSpent?.(this.capLeft!);
   }
 
@@ -99,7 +103,7 @@ export class Consent {
   objection(items: readonly PricedBlob[], quote: Quote): CostRefusal | undefined {
     const { total } = quote.estimate[this.priority];
     if (this.#cap !== undefined) {
-      const isOver = total > 0 && atMost(this.prices, this.#spent + total) > this.#cap + ROUNDING;
+      const isOver = total > 0 && this.#purse.spent + atMost(this.prices, total) > this.#cap + ROUNDING;
       return isOver ? "over-cap" : undefined;
     }
     if (this.options.yes) return undefined;

@@ -16,6 +16,8 @@ export interface RetrievalOptions {
    * Text names a currency, as in `2.5 EUR`, which must be the store's.
    */
   maxCost?: number | string;
+  /** Counts what is spent against `maxCost`, for a job that reads from two repositories. */
+  purse?: { spent: number };
   /** Poll until all has arrived. */
   wait?: boolean;
   keepRehydrated?: boolean;

@@ -6,6 +6,7 @@ import { MiB } from "../../src/base/buffers.ts";
 import { parseRule } from "../../src/files/ignore_rules.ts";
 import { draftAnew } from "../../src/format/snapshot.ts";
 import { Commit } from "../../src/repository/commit.ts";
+import { atMost } from "../../src/store/tariff.ts";
 import { before, files, killedAt } from "../prune/vault.ts";
 import { seededBytes } from "../support/trees.ts";
 import { noting, Pair, SECRETS } from "./pair.ts";
@@ -28,6 +29,17 @@ function commitAs(box, snapshot, changes) {
     const draft = { ...draftAnew(snapshot), original: undefined, ...changes };
     return await commit.attempt(draft, -1).finally(() => commit.finish());
   });
+}
+
+/** A connection to `box`, for which the location "copy" is the other box. */
+function connectBeside(box, other, ofOther, own = ofOther) {
+  const connection = box.connect({ ...own, cold: true });
+  const [openOwn, openOther] = [connection, other.connect(ofOther)].map(({ caller }) => caller.openStore);
+  connection.caller.openStore = (location, options) =>
+    location === "copy"
+      ? Object.assign(openOther(location, options), { location })
+      : openOwn(location, options);
+  return connection;
 }
 
 for (const secrets of SECRETS) {
@@ -109,12 +121,34 @@ for (const secrets of SECRETS) {
     assert.deepEqual(await pair.states({}, { from: { cold: true } }), [
       "copied",
       "copied",
-      "failed",
+      "lost",
       "present",
     ]);
     assert.deepEqual((await pair.copies()).map(({ counts }) => counts.lost), [1, 1, 0]);
     await pair.assertSound();
     await pair.destination.prune();
+  });
+
+  Deno.test(`with ${secrets}, a folder whose loss was accepted is copied as lost, and the rest whole`, async () => {
+    using pair = await Pair.create(secrets);
+    const { source, destination } = pair;
+    await source.backUp({ "d/c": "c" });
+    source.write(files("a"));
+    const second = await source.backUp(undefined);
+    source.lose(source.names("meta/")[0]);
+    const cold = { from: { cold: true } };
+    assert.deepEqual(await pair.states({}, cold), ["failed", "failed"]);
+    await source.acceptLoss();
+    const { outcome, snapshots } = await pair.copy({}, cold);
+    assert.deepEqual([outcome, snapshots[0].state, snapshots[1].lost], ["success", "lost", 1]);
+    const writes = noting(WRITES);
+    assert.deepEqual(await pair.states({}, { ...cold, to: writes }), ["lost", "present"]);
+    assert.deepEqual(writes.seen, []);
+    await destination.prune();
+    assert.equal((await destination.call(check, { readData: true }, { cold: true })).outcome, "success");
+    const { target, counts } = await destination.restoreCold();
+    assert.deepEqual([counts.failed, Deno.readFileSync(`${target}/a`).length], [1, 10_000]);
+    assert.equal((await pair.copies())[0].original, second.id);
   });
 
   Deno.test(`with ${secrets}, content in the Archive tier comes from a folder, or else at a price`, async () => {
@@ -152,14 +186,7 @@ for (const secrets of SECRETS) {
     await pair.copy();
     const reads = noting(/^read data\//);
     const repairFromCopy = (request = {}) => {
-      const connection = source.connect({ cold: true });
-      const { openStore } = connection.caller;
-      const other = destination.connect(reads).caller.openStore;
-      connection.caller.openStore = (location, options) => {
-        return location === "copy"
-          ? Object.assign(other(location, options), { location })
-          : openStore(location, options);
-      };
+      const connection = connectBeside(source, destination, reads, {});
       return source.call(repair, { fromRepo: "copy", ...request }, { connection });
     };
     source.store.blobs.delete(source.names("data/")[1]);
@@ -193,6 +220,52 @@ Deno.test("frames move sealed, with their group and settings, and parity goes by
     tables.map(({ pack, frames: [{ length }] }) => box.store.blobs.get(`data/${pack}`).bytes.slice(0, length))
       .sort(Buffer.compare);
   assert.deepEqual(frames(destination, ours), frames(source, theirs));
+});
+
+Deno.test("a source with data but no finished snapshot is a failure, and an empty one is not", async () => {
+  using pair = await Pair.create();
+  const { source } = pair;
+  assert.equal((await pair.copy()).outcome, "success");
+  await assert.rejects(source.backUp(files("a"), { hook: killedAt(/^create snapshots\//) }));
+  await assert.rejects(pair.copy(), { code: "no-snapshot", message: /packs but no snapshot/ });
+  const whole = await source.backUp(files("a"));
+  await commitAs(source, whole, { name: "long", partial: true });
+  await assert.rejects(pair.copy({ name: "long" }), { code: "no-snapshot", message: /only partial/ });
+});
+
+Deno.test("two copies of a snapshot that finish at the same moment count as one, and go as one", async () => {
+  using pair = await Pair.create();
+  const { source, destination } = pair;
+  await source.backUp(files("a"));
+  await source.backUp(files("b"));
+  await pair.copy();
+  for (const copy of await pair.copies()) await commitAs(destination, copy, { original: copy.original });
+  assert.deepEqual([destination.names("snapshots/").length, (await pair.copies()).length], [4, 2]);
+  await destination.forgetBy({ policy: { keepLast: 2 } });
+  assert.equal((await pair.copies()).length, 2);
+  await destination.forget((await pair.copies())[0]);
+  assert.deepEqual(await pair.states(), ["forgotten", "present"]);
+  await destination.prune();
+  await pair.assertSound();
+});
+
+Deno.test("one cap holds for a repair and the copy that it reads", async () => {
+  using pair = await Pair.create(SECRETS[0], { sourceHasTiers: true, destinationHasTiers: true });
+  const { source, destination } = pair;
+  await source.backUp(files("a"), { tier: "archive" });
+  const from = source.source;
+  await pair.copy({ from, tier: "archive" });
+  await source.backUp(files("b"), { tier: "archive" });
+  await pair.copy({ from, tier: "archive" });
+  source.store.blobs.delete(source.names("data/")[0]);
+  const requests = noting(/^rehydrate /);
+  const repairWithin = (maxCost) =>
+    source.call(repair, { fromRepo: "copy", readData: true, maxCost }, {
+      connection: connectBeside(source, destination, requests),
+    });
+  const { quote } = (await repairWithin(0)).retrieval.pending;
+  await repairWithin(1.5 * atMost(quote.prices, quote.estimate[quote.priority].total));
+  assert.equal(requests.seen.length, 1);
 });
 
 Deno.test("of a bundle, only the chunks that are needed move", async () => {

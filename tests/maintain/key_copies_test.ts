@@ -212,6 +212,19 @@ Deno.test("a removal that is killed at any step leaves the key listed or gone, a
   assert.deepEqual([...reported], ["half-removed-key"]);
 });
 
+Deno.test("without create-only writes, a copy that lands on its tombstone goes with the next run", async () => {
+  using shop = await Workshop.create();
+  const id = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
+  const [, second] = copyNames(id);
+  const late = shop.store.blobs.get(second);
+  await removeKey(shop.repository, id);
+  shop.store.blobs.set(second, late);
+  const store = Object.assign(copyOf(shop.store), { hasCreateOnly: () => Promise.resolve(false) });
+  assert.deepEqual(await mendKeysAndConfig({ ...on(store, shop), keyId: id }), []);
+  assert.deepEqual(await mendKeysAndConfig(on(store, shop)), [second]);
+  assert.deepEqual(await idsIn(store, shop), [shop.repository.keyId]);
+});
+
 Deno.test("a key that an older firn removes while it is mended stays removed", async () => {
   using shop = await Workshop.create();
   const [first, second] = copyNames(await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot"));

@@ -103,6 +103,8 @@ test("a create comes out right wherever the connection breaks, even beside a riv
 
 test("a blob of which the server lost a part in a power cut never gets its name", async () => {
   await using t = await setUp();
+  // The probe has files of its own.
+  await t.store.hasCreateOnly();
   for (const loss of ["zeros", "the file"]) {
     const upload = t.store.upload("a");
     await upload.put({ index: 0, offset: 0, bytes });
@@ -138,6 +140,8 @@ test("a blob is synced before it gets its name, and its folders after", async ()
     .map(({ operation, path }) => `${operation} ${path.slice(t.repo.length).replace(/\.firn-.*/, "tmp")}`);
   assert.deepEqual(steps.slice(0, 2).sort(), ["fsync ", "fsync /data/tmp"]);
   assert.deepEqual(steps.slice(2), ["hardlink /data/a", "fsync /data"]);
+  const opens = t.relay.requests.filter(isOn("open", /data\/.*tmp$/));
+  assert.equal(opens.length, 1, "a new folder costs no second try");
   assert.equal(await t.store.isDurable(), true);
   t.relay.failNext(isOn("fsync", /tmp$/), refusal(STATUS.failure));
   await assert.rejects(t.store.create("data/b", bytes), { code: "store-failed" });
@@ -198,6 +202,18 @@ test("a folder that vanishes is a failure, and is not made again", async () => {
   }
   assert.throws(() => Deno.statSync(t.repo));
 });
+
+testWith(
+  [...NEEDS_SSHD, "mounting"],
+  "nothing stays in the mount point of a disk that has gone",
+  async () => {
+    await using t = await setUp();
+    shell('mount -t tmpfs none "$1"', t.repo);
+    await t.store.create("data/a", bytes).finally(() => shell('umount -l "$1"', t.repo));
+    await assert.rejects(t.store.create("backup/meta/a", bytes), { message: /has vanished/ });
+    assert.deepEqual(Array.from(Deno.readDirSync(t.repo)), []);
+  },
+);
 
 test("new files take their access from the folder, exactly as in a directory", async () => {
   await using t = await setUp();

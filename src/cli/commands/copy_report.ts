@@ -40,6 +40,7 @@ export function copyReport(result: CopyResult, { verbose }: { verbose?: boolean 
       ...localBytes > 0 ? [`  ${formatBytes(localBytes)} of it from local files`] : [],
       ...line("present", "there already"),
       ...line("forgotten", "left out as forgotten"),
+      ...line("lost", "left out as wholly lost at the source"),
       ...line("waiting", "waiting for content in the Archive tier"),
       ...line("failed", "failed"),
       ...dryRun ? offerLines(quote) : pending ? wrap(pendingText(pending)) : [],

@@ -9,7 +9,7 @@
 // translation.ts knows what content is called, and recut_files.ts cuts large files anew.
 import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
-import { FirnError } from "../../base/errors.ts";
+import { DamageError, FirnError } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { compareSnapshots, originalId, type Snapshot } from "../../format/snapshot.ts";
@@ -101,11 +101,13 @@ export async function copyTrees(
 
 /** What became of one snapshot of the source. */
 export type SnapshotCopy =
-  /** `copy` is its id at the destination. A dry run has none. `lost` counts files that the source had given up. */
+  /** `copy` is its id at the destination. A dry run has none. `lost` counts the files and folders that the source had given up. */
   | { state: "copied"; copy?: string; lost?: number }
   | { state: "present"; copy: string }
   /** At the destination, or at the source while it was being copied. */
   | { state: "forgotten" }
+  /** The source has given up all of it, so a copy would only push a sound snapshot out. */
+  | { state: "lost" }
   /** Its content is in the Archive tier. */
   | { state: "waiting" }
   | { state: "failed"; path: string; reason: string };
@@ -146,6 +148,11 @@ function warnOfUnpurged({ warn, store }: Repository, wanted: readonly Snapshot[]
   );
 }
 
+async function hasNoReadableEntry({ trees }: View, { root }: Snapshot): Promise<boolean> {
+  return await trees.cursor(root).peek()
+    .then(() => false, (error) => error instanceof DamageError || Promise.reject(error));
+}
+
 /** Copies those of the snapshots that the destination lacks. Damage at the source fails only those that it touches. */
 export async function copySnapshots(
   context: Context,
@@ -183,6 +190,9 @@ export async function copySnapshots(
   async function round(view: View, commit: Commit): Promise<void> {
     const checkedAt = view.index.losses;
     const accepted = await readAcceptedLoss(source);
+    for (const snapshot of left().filter(({ root }) => root.content && accepted.hasChunk(root.content.id))) {
+      if (await hasNoReadableEntry(source, snapshot)) snapshots.set(snapshot, { state: "lost" });
+    }
     const done = await copyTrees(context, source, view, left(), {
       ...options,
       isGivenUp: accepted.hasChunk,

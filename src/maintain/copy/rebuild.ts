@@ -1,5 +1,6 @@
 // Builds a tree's listings and chunk lists for the destination, once its content is there. With the same secrets
 // they come out as they were. Each chunk is looked up on the way, so a tree without a fault is whole.
+import { utf8 } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
 import type { DiskMap, DiskSet } from "../../base/scratch.ts";
@@ -11,6 +12,7 @@ import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { Loss, Route } from "./route.ts";
+import { unlessDamage } from "./translation.ts";
 
 const CHUNKS_PER_WRITE = 64;
 
@@ -24,13 +26,13 @@ export interface Fault {
 export interface Rebuilt {
   size: number;
   content?: Content;
-  /** How many files are newly marked as lost. */
+  /** How many files and folders are newly marked as lost. */
   lost: number;
   fault?: Fault;
 }
 
 export class TreeRebuilder {
-  /** The chunks that the new trees name for files that are marked as lost. */
+  /** The chunks that the new trees name for what is lost. */
   readonly absent: DiskSet<ChunkId>;
   readonly #done: DiskMap<Rebuilt>;
   readonly #chunks: NewChunk[] = [];
@@ -38,7 +40,7 @@ export class TreeRebuilder {
   readonly #gear: Int32Array;
   readonly #pause: () => Promise<void>;
 
-  /** A file whose loss `isGivenUp` is marked as lost, and is no fault. */
+  /** A file or folder whose loss `isGivenUp` is marked as lost, and is no fault. */
   constructor(
     private readonly route: Route,
     private readonly losses: DiskMap<Loss>,
@@ -70,24 +72,44 @@ export class TreeRebuilder {
     const known = this.#done.get(key);
     if (known) return known;
     const rebuilt: Rebuilt = { size, content, lost: 0 };
+    const listing = kind === "directory" ? new ListingBuilder(this.#gear, this.#store) : undefined;
     try {
-      if (kind === "directory") await this.#folder(entry, depth, rebuilt);
+      if (listing) await this.#folder(entry, depth, listing, rebuilt);
       else await this.#file(entry, rebuilt);
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
-      const loss = { id: content.id, reason: error.message };
-      if (kind === "directory") rebuilt.fault = { path: [], reason: loss.reason };
-      else this.#lacks(entry, content.id, rebuilt, loss);
+      const reason = error.message;
+      if (!listing) this.#lacks(entry, content.id, rebuilt, { id: await this.#lostList(entry), reason });
+      else if (this.isGivenUp?.(content.id)) this.#cutShort(content.id, listing, rebuilt);
+      else rebuilt.fault = { path: [], reason };
     }
     this.#done.add(key, rebuilt);
     await this.#write(CHUNKS_PER_WRITE);
     return rebuilt;
   }
 
-  async #folder(folder: Entry, depth: number, rebuilt: Rebuilt): Promise<void> {
+  /** The copy of a folder ends where the source's does, in a chunk that no repository has. */
+  #cutShort(id: ChunkId, listing: ListingBuilder, rebuilt: Rebuilt): void {
+    const absent = this.route.destination.keys.chunkId("meta", utf8(`lost ${id}`));
+    const { size, content } = listing.buildCutShort(absent);
+    // Check and prune know a listing that cannot be read by the id of its whole content.
+    for (const id of [absent, content!.id]) this.absent.add(id);
+    Object.assign(rebuilt, { size, content, lost: rebuilt.lost + 1 });
+  }
+
+  /** Returns the first of a file's chunk lists that cannot be read. Its loss is accepted by that id. */
+  async #lostList(file: Entry): Promise<ChunkId> {
+    let last = file.content!.id;
+    const read = async (): Promise<void> => {
+      for await (const _ of this.route.translation.trees.pieces(file, (id) => last = id)) await this.#pause();
+    };
+    await read().catch(unlessDamage);
+    return last;
+  }
+
+  async #folder(folder: Entry, depth: number, listing: ListingBuilder, rebuilt: Rebuilt): Promise<void> {
     const { translation, progress } = this.route;
     checkDepth(depth);
-    const listing = new ListingBuilder(this.#gear, this.#store);
     for await (const entries of translation.trees.listing(folder)) {
       // Most entries are small files that are there, so those are looked up together.
       const small = entries.filter((entry) => entry.kind === "file" && translation.isOneChunk(entry));

@@ -81,7 +81,7 @@ async function planByName(
       prefix.length >= shortId(id).length && id.startsWith(prefix);
     const unreadable = list.unreadable.find(isNamed);
     if (unreadable) broken.add(unreadable);
-    // The id of a hidden snapshot also finds its replacement. Forgetting that would bring the hidden one back.
+    // The id of a hidden snapshot also finds its replacement. Only the hidden one is meant.
     else going.add(list.replaced.find(isNamed) ?? selectSnapshot(list, filter, text, "within"));
   }
   if (!force && broken.size > 0) {
@@ -116,7 +116,12 @@ export async function forgetSnapshots(repository: Repository, options: ForgetOpt
   if (going.length === 0) return result;
   const gone = new Set(going);
   const kept = list.snapshots.findLast(({ id, partial }) => !partial && !gone.has(id) && list.spares.has(id));
-  await deleteSnapshots(repository, going, kept?.id, (write) => withRoom(repository, write));
+  // What a snapshot hides goes before it, or it would come back.
+  const hidden = new Set(list.snapshots.flatMap(({ id, replaces = [] }) => gone.has(id) ? replaces : []));
+  const first = list.replaced.map(({ id }) => id).filter((id) => hidden.has(id) && !gone.has(id));
+  for (const ids of [first, going].filter((ids) => ids.length > 0)) {
+    await deleteSnapshots(repository, ids, kept?.id, (write) => withRoom(repository, write));
+  }
   // A blob that cannot be read may have been a tombstone, which fences a run that is only asleep.
   for (const { id, keep } of result.unreadable) {
     if (!keep) await createSnapshot(repository, id, encodeTombstone());

@@ -81,13 +81,58 @@ export class RemoteFolder {
     await this.exists(session);
   }
 
-  /** Makes a folder below the root, but never the root. Call `exists` before, and `settle` after. */
-  async ensure(session: Session, folder: string): Promise<void> {
+  /** Creates a private file, and its folders below the root. Call `settle` after. */
+  async createFile(session: Session, path: string): Promise<Handle> {
+    const open = (): Promise<Handle> => session.open(path, OPEN.create, PRIVATE_FILE);
+    // Making the folders without a look first saves two round trips for each that is new.
+    const making = Promise.all(
+      this.#unsettled(dirname(path)).map((folder) => this.#tryMaking(session, folder)),
+    );
+    const [made, opened, found] = await Promise.allSettled([
+      making,
+      unlessRefused(open(), STATUS.missing),
+      this.exists(session),
+    ]);
+    if (found.status === "rejected") {
+      // The disk has gone, so all this went to its bare mount point.
+      if (opened.status === "fulfilled" && opened.value) session.drop(opened.value);
+      await unlessRefused(session.remove(path));
+      for (const folder of made.status === "fulfilled" ? made.value.flat().reverse() : []) {
+        await unlessRefused(session.remove(folder, "rmdir"));
+      }
+      throw found.reason;
+    }
+    if (opened.status === "rejected") throw opened.reason;
+    if (opened.value) return opened.value;
+    await this.#ensure(session, dirname(path));
+    return await open();
+  }
+
+  /** The folder and those above it that this store has not yet written to, from the top down. */
+  #unsettled(folder: string): string[] {
+    return folder === this.path || this.#settled.has(folder)
+      ? []
+      : [...this.#unsettled(dirname(folder)), folder];
+  }
+
+  /** Returns the folder if it is new. After a break it may be new too, so it then stays among those made. */
+  async #tryMaking(session: Session, folder: string): Promise<string[]> {
+    let isNew = true;
+    try {
+      isNew = await unlessRefused(session.makeFolder(folder, PRIVATE_FOLDER).then(() => true)) ?? false;
+      return isNew ? [folder] : [];
+    } finally {
+      if (isNew) this.#made.add(folder);
+    }
+  }
+
+  /** Makes a folder below the root, but never the root. Call `exists` before. */
+  async #ensure(session: Session, folder: string): Promise<void> {
     if (folder === this.path) throw folderMissing(this.location.display, "does not exist");
     this.#made.add(folder);
     this.#settled.delete(folder);
     if (await unlessRefused(makeFolder(session, folder).then(() => true), STATUS.missing)) return;
-    await this.ensure(session, dirname(folder));
+    await this.#ensure(session, dirname(folder));
     await makeFolder(session, folder);
   }
 

@@ -2,9 +2,9 @@
 import { createHash, randomInt } from "node:crypto";
 import { dirname, join } from "node:path/posix";
 import { release } from "../../base/buffers.ts";
-import { PRIVATE_FILE, unfinishedName } from "../directory/layout.ts";
+import { unfinishedName } from "../directory/layout.ts";
 import { type Block, type CreateResult, StoreError, type Upload } from "../store.ts";
-import { isRefusal, kindOf, STATUS, unlessRefused } from "./packets.ts";
+import { isRefusal, kindOf, unlessRefused } from "./packets.ts";
 import type { RemoteFolder } from "./remote_folder.ts";
 import type { Server } from "./server.ts";
 import { type Handle, OPEN, type Session } from "./session.ts";
@@ -20,6 +20,8 @@ interface UnsyncedBlock {
 interface OpenFile {
   handle: Handle;
   granted: Promise<void>;
+  /** The probe runs while the file is written. */
+  hasLinks: Promise<boolean>;
 }
 
 const DAY_SECONDS = 86_400;
@@ -75,9 +77,10 @@ export class SftpUpload implements Upload {
     const { root } = this;
     const result = await this.#step(async (session, advance) => {
       const opened: Promise<unknown> = this.#isWhole ? Promise.resolve() : this.#file(session);
+      const settled = opened.then(() => root.settle(session, this.#folder));
+      settled.catch(() => {});
       const [hasLinks] = await Promise.all([
         opened.then(() => root.hasLinks(session)),
-        opened.then(() => root.settle(session, this.#folder)),
         this.#finishFile(session, advance, whole),
       ]);
       const [result, folder] = await Promise.all([
@@ -90,6 +93,7 @@ export class SftpUpload implements Upload {
         unlessRefused(session.remove(this.#path)),
         root.syncFolder(session, folder),
         root.exists(session),
+        settled,
       ]);
       if (!isSynced) root.hasSyncedAll = false;
       return result;
@@ -132,7 +136,7 @@ export class SftpUpload implements Upload {
     if (!open) return;
     await this.server.tidy(async (session) => {
       const file = await open.file.catch(() => undefined);
-      await file?.granted.catch(() => {});
+      await Promise.allSettled([file?.granted, file?.hasLinks]);
       if (file && open.session === session && !this.#isClosed) session.drop(file.handle);
       await session.remove(this.#path);
     });
@@ -148,14 +152,15 @@ export class SftpUpload implements Upload {
 
   async #openFile(session: Session, mayExist: boolean): Promise<OpenFile> {
     const exists = mayExist && kindOf(await session.stat(this.#path, "lstat")) === "file";
-    const open = (): Promise<Handle> =>
-      exists ? session.open(this.#path, OPEN.write) : session.open(this.#path, OPEN.create, PRIVATE_FILE);
-    const [opened] = await Promise.all([unlessRefused(open(), STATUS.missing), this.root.exists(session)]);
-    if (!opened) await this.root.ensure(session, this.#folder);
-    const handle = opened ?? await open();
-    const granted = this.root.grantAccess(session, handle);
-    granted.catch(() => {});
-    return { handle, granted };
+    const { root } = this;
+    const [handle] = await Promise.all(
+      exists
+        ? [session.open(this.#path, OPEN.write), root.exists(session)]
+        : [root.createFile(session, this.#path)],
+    );
+    const [granted, hasLinks] = [root.grantAccess(session, handle), root.hasLinks(session)];
+    for (const work of [granted, hasLinks]) work.catch(() => {});
+    return { handle, granted, hasLinks };
   }
 
   async #finishFile(session: Session, advance: () => void, whole?: Uint8Array): Promise<void> {
