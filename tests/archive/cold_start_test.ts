@@ -1,6 +1,7 @@
 // With an empty cache, a run skips what the repository's saved stats vouch for, and nothing else.
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
+import { archiveBackup } from "../../src/api/archive.ts";
 import { check } from "../../src/api/check.ts";
 import { purge } from "../../src/api/purge.ts";
 import { decodeRow, encodeRow } from "../../src/archive/hashcache/rows.ts";
@@ -119,6 +120,18 @@ Deno.test("a copy of the tree, and another machine, are read in full", async () 
   await vault.assertRestores();
   assert.equal(await filesRead(vault, copy, { ...COLD, trust: "fingerprint" }), 0);
   assert.equal(await filesRead(vault, "", { ...COLD, host: "other", force: true }), ALL);
+});
+
+Deno.test("the saved stats follow a root that moves up", async () => {
+  using vault = await Vault.create();
+  vault.write(TREE);
+  await settle();
+  const read = [];
+  for (const paths of [["a"], ["a", "d"], ["a", "d", "top"]]) {
+    const operands = paths.map((path) => vault.path("source", path));
+    read.push((await vault.call(archiveBackup, { name: "test", operands }, COLD)).counts.rehashed);
+  }
+  assert.deepEqual(read, [3, 2, 1]);
 });
 
 Deno.test("on a network mount the saved fingerprint is still compared", async () => {

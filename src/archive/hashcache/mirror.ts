@@ -149,7 +149,9 @@ export class StatsMirror implements Disposable {
       const replaces = isFirst || afresh || (!snapshot.partial && isOvergrown(saved, snapshot));
       // A cache that has outlived its first run is likely to stay, so it should not need the saved stats every night.
       if (!snapshot.partial && (replaces || !this.hasRecovered)) await this.fillAll(snapshot);
-      if (replaces && snapshot.parent && !snapshot.partial) await this.#dropStrays(snapshot);
+      if (replaces && snapshot.parent && !snapshot.partial) {
+        await this.#dropStrays(snapshot).catch(unlessWithheld);
+      }
       await (replaces
         ? saved.replace(this.#recordsAfter(NOTHING_SAVED))
         : saved.add(this.#recordsAfter(savedRound)));
@@ -211,7 +213,7 @@ export class StatsMirror implements Disposable {
     const folders = scratch.set<RelativePath>();
     const pause = pauser(this.context.signal);
     const walk = mapEach(
-      trees.walk(rootVisit(root), { onDamage() {} }),
+      trees.walk(rootVisit(root)),
       1,
       (visits) => pause().then(() => visits),
     );
