@@ -8,8 +8,9 @@ import { FirnError } from "../base/errors.ts";
 import { printablePath } from "../base/text.ts";
 import { isMassChange } from "../format/snapshot.ts";
 import { LocalState } from "../repository/local_state.ts";
+import type { Repository } from "../repository/repository.ts";
 import { frameTasks } from "../repository/write/frame_tasks.ts";
-import { archiveOptionsOf, type ArchiveRequest, subjectOf } from "./archive_request.ts";
+import { archiveOptionsOf, type ArchiveRequest, subjectOf, subjectWithLostLinks } from "./archive_request.ts";
 import { Creation, type CreationRequest } from "./creation.ts";
 import { countUpload, type JobContext } from "./job.ts";
 import type { Connection, JobAccess } from "./open.ts";
@@ -62,13 +63,17 @@ function relay(
   };
 }
 
-/** Opens or creates the repository, and archives any source. It takes no lock and leaves no record. */
+/**
+ * Opens or creates the repository, and archives any source. It takes no lock and leaves no record. `revise` may give
+ * other options, once it has seen the repository.
+ */
 export async function archiveSource(
   context: JobContext<PathEvent>,
   connection: Connection,
   request: CreationRequest,
   options: ArchiveOptions,
   fileLog?: Pick<RunRecord, "logFile">,
+  revise?: (repository: Repository) => Promise<ArchiveOptions | undefined>,
 ): Promise<ArchivedBackup> {
   const { workers, progress } = context;
   const { name, dryRun = false } = options;
@@ -104,7 +109,7 @@ export async function archiveSource(
     rehydrationWait = tariff?.rehydration({ tier: "archive" }, tariff.defaultPriority).wait ?? 0;
     startPhase(context, FIRST_PHASE);
     using _upload = countUpload(progress, repository.store);
-    return await archive({ ...context, emit }, repository, options)
+    return await archive({ ...context, emit }, repository, await revise?.(repository) ?? options)
       .finally(() => hasBegun = progress.phase !== FIRST_PHASE);
   });
   const outcome = result.counts.problems > 0 ? "partial" : "success";
@@ -125,7 +130,11 @@ export async function archiveBackup(
     { command: "archive", ...subject, dryRun: request.dryRun, account },
     (context, record) => {
       const options = archiveOptionsOf(context, connection, request, subject);
-      return archiveSource(context, connection, request, options, request.logFiles ? record : undefined);
+      const fileLog = request.logFiles ? record : undefined;
+      return archiveSource(context, connection, request, options, fileLog, async (repository) => {
+        const wider = await subjectWithLostLinks(repository, request, subject);
+        return wider && archiveOptionsOf(context, connection, request, wider);
+      });
     },
   );
 }

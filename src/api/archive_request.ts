@@ -8,6 +8,7 @@ import type { ArchiveOptions } from "../archive/archive.ts";
 import { commandSource } from "../archive/command_source.ts";
 import type { Treatments } from "../archive/folder/folder_rules.ts";
 import { checkSource, findSource, folderSource } from "../archive/folder/folder_source.ts";
+import { withLostLinks } from "../archive/folder/lost_links.ts";
 import type { Source } from "../archive/source.ts";
 import { SkippedError, UsageError } from "../base/errors.ts";
 import { unlessFileError } from "../files/file_system.ts";
@@ -15,7 +16,10 @@ import { parseRule, type Rule } from "../files/ignore_rules.ts";
 import type { RelativePath } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { RecordedSettings } from "../format/backup_rules.ts";
+import { isFromHost } from "../format/snapshot.ts";
 import type { PathSelection } from "../local/path_filter.ts";
+import type { Repository } from "../repository/repository.ts";
+import { listSnapshots } from "../repository/snapshots.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { configPath, resolveWritten, stateDirectory } from "../settings/directories.ts";
 import { runnerBackupName, runsInCi } from "../settings/environment.ts";
@@ -91,6 +95,23 @@ export function subjectOf(env: Environment, request: ArchiveRequest): ArchiveSub
   const source = locateSource({ paths, filesFrom, root, input, directory }, env);
   const runnerName = host === undefined ? runnerBackupName(env, source.label) : undefined;
   return { ...source, name: name ?? runnerName ?? `${host ?? hostname()}:${source.label}` };
+}
+
+/** Returns the subject with the targets of its listed symlinks that have gone, if there are any. */
+export async function subjectWithLostLinks(
+  repository: Repository,
+  { host = hostname(), root }: ArchiveRequest,
+  subject: ArchiveSubject,
+): Promise<ArchiveSubject | undefined> {
+  const { name, folder, paths, missing } = subject;
+  if (folder === undefined || !missing?.length) return undefined;
+  const own = (await listSnapshots(repository)).snapshots.filter((one) => one.name === name && !one.partial);
+  const last = own.findLast((one) => isFromHost(one, host)) ?? own.at(-1);
+  if (!last) return undefined;
+  const { trees } = await repository.view();
+  const wider = await withLostLinks(trees, last, { folder, paths, missing }, root !== undefined);
+  return wider &&
+    { ...subject, ...wider, typedFolder: wider.folder === folder ? subject.typedFolder : wider.folder };
 }
 
 type Rules = Pick<PathSelection, "exclude" | "scope"> & Treatments;

@@ -75,6 +75,10 @@ function hostOf({ hostname }: ResticSnapshot): string {
   return hostname || "unknown";
 }
 
+function isSameBackup(a: ResticSnapshot, b: ResticSnapshot): boolean {
+  return a.hostname === b.hostname && a.paths.join("\0") === b.paths.join("\0");
+}
+
 function isChosen({ host, path, tag = [] }: ResticRequest, snapshot: ResticSnapshot): boolean {
   const plain = (text: string): string => text.replaceAll("\\", "/").replace(/(?<=.)\/+$/, "");
   return (host === undefined || host.toLowerCase() === hostOf(snapshot).toLowerCase()) &&
@@ -110,6 +114,7 @@ class Importer {
     from: ResticSnapshot,
     phase: string,
     incomplete?: Snapshot,
+    force?: boolean,
   ): Promise<{ name: string; snapshot?: Snapshot }> {
     const { context, repository, request, shared } = this;
     const root = await findRoot(shared.blobs, from);
@@ -120,7 +125,7 @@ class Importer {
       if (incomplete && unreadable >= incomplete.counts.unreadable) throw new NoBetter();
       if (lost > 0) throw new DamageError("Some of its files went from firn's repository meanwhile.");
     };
-    const { tier, packSize, compression, parity, force } = request;
+    const { tier, packSize, compression, parity } = request;
     try {
       const { snapshot, counts } = await archive({ ...context, emit: this.#relay(from) }, repository, {
         ...{ name, tier, packSize, compression, parity, force, partialEvery: Infinity },
@@ -188,7 +193,6 @@ async function importAll(
     return !here || (here !== "forgotten" && here.counts.unreadable > 0 && !here.replaces);
   };
   const due = chosen.filter(isDue).length;
-  const snapshots: SnapshotImport[] = [];
   using scratch = repository.local.newScratch();
   using _upload = countUpload(context.progress, repository.store);
   startPhase(context, "Reading restic's index");
@@ -201,6 +205,8 @@ async function importAll(
   });
 
   let begun = 0;
+  /** Those that were refused as empty. A second attempt forces them. */
+  const emptied = new Set<ResticSnapshot>();
   async function importOne(from: ResticSnapshot): Promise<Omit<SnapshotImport, "resticId">> {
     const here = found.get(originalOf(from));
     if (here === "forgotten") return { status: "forgotten" };
@@ -210,25 +216,39 @@ async function importAll(
     }
     if (here) importer!.noteEarlier(from, here);
     try {
-      const phase = `Importing ${formatCount(++begun)} of ${formatCount(due)}`;
-      const { name, snapshot } = await importer!.import(from, phase, here);
+      const force = emptied.has(from) || request.force;
+      const phase = `Importing ${formatCount(Math.min(++begun, due))} of ${formatCount(due)}`;
+      const { name, snapshot } = await importer!.import(from, phase, here, force);
       if (!snapshot) return { status: "imported", name };
       found.set(originalOf(from), snapshot);
       return { status: snapshot.counts.unreadable > 0 ? "incomplete" : "imported", ...described(snapshot) };
     } catch (error) {
       const isRefusal = error instanceof SkippedError;
       if (!isRefusal && !(error instanceof DamageError) && !(error instanceof MalformedTree)) throw error;
+      if (isRefusal && error.code === "empty-source") emptied.add(from);
       return { status: isRefusal ? "refused" : "failed", error: error.message };
     }
   }
 
   const uploadedBefore = repository.blobs.bytesUploaded;
-  for (const from of chosen) {
+  const results = new Map<ResticSnapshot, SnapshotImport>();
+  async function attempt(from: ResticSnapshot): Promise<void> {
     context.signal.throwIfAborted();
-    const result = { resticId: from.id, time: timeOf(from), ...await importOne(from) };
-    snapshots.push(result);
-    context.emit({ kind: "snapshot", ...result });
+    results.set(from, { resticId: from.id, time: timeOf(from), ...await importOne(from) });
   }
+  const tell = (from: ResticSnapshot): void => context.emit({ kind: "snapshot", ...results.get(from)! });
+  for (const from of chosen) {
+    await attempt(from);
+    if (!emptied.has(from)) tell(from);
+  }
+  // An empty snapshot must not become the latest. Once one with files follows it, it is only history.
+  for (const from of emptied) {
+    const isPast = chosen.slice(chosen.indexOf(from) + 1)
+      .some((later) => isSameBackup(later, from) && results.get(later)!.bytes);
+    if (isPast) await attempt(from);
+    tell(from);
+  }
+  const snapshots = [...results.values()];
   const bytesUploaded = repository.blobs.bytesUploaded - uploadedBefore;
   return { snapshots, bytesRead: importer?.bytesRead ?? 0, bytesUploaded };
 }

@@ -51,6 +51,13 @@ export function tag(context: JobContext, connection: Connection, request: TagReq
         `Snapshot ${shortId(partial.id)} is partial, and goes once its backup finishes. Tag a finished one.`,
       );
     }
+    // restic splits at commas. One tag "a,b" would pin nothing under `keep-tag = ["a"]`.
+    const joined = add.find((tag) =>
+      tag.includes(",") && !list.snapshots.some(({ tags }) => tags.includes(tag))
+    );
+    if (joined !== undefined) {
+      throw new UsageError("usage", `"${joined}" has a comma. For several tags, write --add before each.`);
+    }
     for (const unknown of remove.filter((tag) => !chosen.some(({ tags }) => tags.includes(tag)))) {
       context.emit({ kind: "note", message: `None of these snapshots has the tag "${unknown}".` });
     }

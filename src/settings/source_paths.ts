@@ -33,6 +33,8 @@ export interface SourcePaths {
   paths?: ListedPaths;
   /** Stands for these paths in a backup's default name. */
   label: string;
+  /** The places of the typed paths that are not there. */
+  missing: string[];
   /** Set if not one of the paths is there. It names one. */
   allMissing?: string;
 }
@@ -55,7 +57,7 @@ function isMissing(path: string): boolean {
 }
 
 /** Resolves symlinks, also where the path or a link's target is missing, so that it keeps its place in snapshots. */
-function followed(path: string, links = MAX_LINKS): string {
+export function followed(path: string, links = MAX_LINKS): string {
   const real = unlessFileError(() => openFileSystem().realPath(path));
   if (real !== undefined || dirname(path) === path) return real ?? path;
   const here = join(followed(dirname(path), links), basename(path));
@@ -172,6 +174,7 @@ export function locateSource(named: NamedPaths, env: Environment): SourcePaths {
     typedFolder: named.root === undefined ? spellingOf(folder, typed[0] ?? folder) : resolve(named.root),
     paths: below.has(ROOT) && !below.namesIn(ROOT) ? undefined : below,
     label: labelOf([...targets, ...lists]),
+    missing: typed.map((path) => gathered.placeOf(path)).filter(isMissing),
     allMissing: anyExists ? undefined : firstMissing,
   };
 }

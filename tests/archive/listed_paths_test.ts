@@ -257,3 +257,16 @@ Deno.test("config import brings back paths, rules, retention and schedule, and n
   assert.equal(check.code, 0, check.stderr);
   assert.doesNotMatch(check.stdout, /other|bob/);
 });
+
+Deno.test("a listed symlink that has gone keeps its target in the backup, and the root in its place", async () => {
+  using box = await new MemoryBox(TREE).init();
+  Deno.symlinkSync("../srv/data", `${box.source}/home/link`);
+  const expected = await filesOf(box, (await archive(box, ["home/ann", "home/link"])).snapshot);
+  Deno.removeSync(`${box.source}/home/link`);
+  for (const added of ["srv/data/x", "srv/data/y"]) {
+    box.write({ [added]: "new" });
+    expected.push(added);
+    const { outcome, snapshot } = await archive(box, ["home/ann", "home/link"]);
+    assert.deepEqual([outcome, await filesOf(box, snapshot)], ["partial", expected]);
+  }
+});

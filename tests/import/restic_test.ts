@@ -293,3 +293,12 @@ Deno.test("restic's own spellings of a location lead to the same place", () => {
     /^(?!.*secret).*rclone copy/,
   );
 });
+
+testWith(["restic"], "an empty snapshot is imported as history, but never as the latest", async () => {
+  using box = await new MemoryBox({ file: "one" }).init();
+  withRestic(box)(`restic backup "$PWD"; rm file; restic backup "$PWD"
+    echo two > file; restic backup "$PWD"; rm file; restic backup "$PWD"`);
+  const result = await box.call(importRestic, {});
+  assert.deepEqual(statuses(result), ["imported", "imported", "imported", "refused"]);
+  assert.deepEqual((await snapshotsIn(box)).map(({ counts }) => counts.bytes), [3, 0, 4]);
+});

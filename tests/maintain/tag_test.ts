@@ -46,6 +46,7 @@ Deno.test("tag refuses what it cannot do before it changes anything", async () =
   for (
     const [request, code, options] of [
       [{}, "usage"],
+      [{ add: ["a,b"] }, "usage"],
       [{ add: ["a"], remove: ["a"] }, "usage"],
       [{ add: ["a"], snapshots: [first.id, "latest~5"] }, "no-snapshot"],
       [{ add: ["a"] }, "denied", denied],

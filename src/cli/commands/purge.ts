@@ -91,6 +91,9 @@ function resultLines(result: PurgeResult): string[] {
     `Rewrote ${plural(snapshots.length, "snapshot")}. Deleted ${plural(packs.deleted, "pack")} ` +
     `(${formatBytes(packs.bytesDeleted)}), and wrote ${formatBytes(packs.bytesWritten)}.`,
     ...status === "purged" ? ["No pack holds that content any more.", "", ...OUT_OF_REACH] : [],
+    ...result.cloudOnlyFiles > 0
+      ? wrap("Delete their pointers in the source too, or the next archive reports those files as lost.")
+      : [],
     ...sharingLines(result),
     ...leftLines(result, "These packs may still hold some of it:"),
     ...pendingLines(result.retrieval?.pending),

@@ -7,6 +7,7 @@ import type { View } from "../../repository/repository.ts";
 import { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { copyTrees, type TreeCopyOptions } from "../copy/copy.ts";
+import { TreesWithoutPurged } from "./without_purged.ts";
 
 /** An open copy of the repository. */
 export interface SecondCopy {
@@ -40,5 +41,7 @@ export async function storeFromCopy(
   const own = new Map(snapshots.map((snapshot) => [originalId(snapshot), snapshot]));
   const theirs = copy.snapshots.filter((snapshot) => own.has(originalId(snapshot)));
   const pairs = theirs.map((snapshot) => [snapshot, own.get(originalId(snapshot))!] as const);
-  await copyTrees(context, view, repository, theirs, { ...options, pairs });
+  using scratch = repository.local.newScratch();
+  const trees = await TreesWithoutPurged.of(view, repository.trees, pairs, scratch);
+  await copyTrees(context, view, repository, theirs, { ...options, pairs, trees });
 }
