@@ -15,6 +15,8 @@ export function firnEnvironment(home: string): Record<string, string> {
     FIRN_CACHE_DIR: join(home, "cache"),
     FIRN_STATE_DIR: join(home, "state"),
     XDG_CONFIG_HOME: home,
+    // Any Deno with other V8 flags would replace the compiled code that a shared folder holds.
+    DENO_DIR: join(home, "deno"),
     // The bundle starts the first `deno` that it finds.
     PATH: `${dirname(Deno.execPath())}:${Deno.env.get("PATH")}`,
   };

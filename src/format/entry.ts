@@ -2,7 +2,7 @@ import { DamageError } from "../base/errors.ts";
 import type { Attributes, DeviceNumber, FileKind, Timestamp } from "../files/file_system.ts";
 import { nameFromBytes, nameToBytes } from "../files/names.ts";
 import { type Content, MAX_DEPTH } from "./content.ts";
-import { CHUNK_ID_PATTERN } from "./ids.ts";
+import { isChunkId } from "./ids.ts";
 
 export type EntryKind = Exclude<FileKind, "socket">;
 
@@ -92,9 +92,7 @@ function wrongField(entry: Entry): string | undefined {
     return "size";
   }
   if (
-    size === 0
-      ? content !== undefined
-      : !matches(content?.id, CHUNK_ID_PATTERN) || !isInteger(content!.depth, 0, MAX_DEPTH)
+    size === 0 ? content !== undefined : !isChunkId(content?.id) || !isInteger(content!.depth, 0, MAX_DEPTH)
   ) return "content";
   if (kind === "symlink" ? !isByteString(entry.target) : entry.target !== undefined) return "target";
   if (

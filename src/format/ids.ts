@@ -14,8 +14,20 @@ export type GroupId = string & { readonly brand: "GroupId" };
 export type PackKind = "data" | "meta";
 
 export const CHUNK_ID_BYTES = 32;
-export const CHUNK_ID_PATTERN = /^[0-9a-f]{64}$/;
 export const BLOB_ID_PATTERN = /^[0-9a-f]{32}$/;
+
+const IS_HEX_DIGIT = Uint8Array.from(
+  { length: 128 },
+  (_, code) => Number(/[0-9a-f]/.test(String.fromCharCode(code))),
+);
+
+/** A pattern is slower: it branches on each digit, and the digits are random. */
+export function isChunkId(value: unknown): value is ChunkId {
+  if (typeof value !== "string" || value.length !== 2 * CHUNK_ID_BYTES) return false;
+  let isHex = 1;
+  for (let at = 0; at < value.length; at++) isHex &= IS_HEX_DIGIT[value.charCodeAt(at)];
+  return isHex === 1;
+}
 
 /** A name for a new pack, snapshot or other blob. */
 export function randomId(): string {

@@ -12,6 +12,8 @@ import { find } from "../../src/api/find.ts";
 import { ls } from "../../src/api/ls.ts";
 import { stats } from "../../src/api/stats.ts";
 import { concat, fromUtf8, KiB, MiB, randomBytes, utf8 } from "../../src/base/buffers.ts";
+import { listSnapshots } from "../../src/repository/snapshots.ts";
+import { rootVisit } from "../../src/repository/tree/tree_reader.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { MemoryBox } from "../support/memory_box.ts";
 import { Workbench } from "../support/workbench.ts";
@@ -87,6 +89,45 @@ Deno.test("readers heal a pack with one warning, and damage beyond its parity co
       } else assertSameBytes(await reading, concat(parts));
     }
   });
+});
+
+Deno.test("a walk through the listings of many runs stops reading their frames again and again", async () => {
+  using box = await newBox();
+  const [runs, turns] = [10, 8];
+  // Each run's listings fill most of a frame. The folders of all runs alternate by name.
+  const tree = {};
+  for (let run = 0; run < runs; run++) {
+    for (let turn = 0; turn < turns; turn++) {
+      const folder = box.bench.root({ link: `${run} ${turn} `.padEnd(100 * KiB, "x") });
+      tree[`${turn}-${run}`] = [{ ...folder, name: `${turn}-${run}` }];
+    }
+    await box.bench.store();
+  }
+  await box.bench.commit(tree);
+  await box.open(async (repository) => {
+    const { root } = (await listSnapshots(repository)).snapshots[0];
+    const { trees, metaPacks } = await repository.view();
+    const read = metaPacks.read.bind(metaPacks);
+    let reads = 0;
+    metaPacks.read = (...args) => (reads++, read(...args));
+    assert.equal((await Array.fromAsync(trees.walk(rootVisit(root)))).flat().length, 1 + 2 * runs * turns);
+    assert.ok(reads >= runs && reads < 4 * runs, `${reads} reads`);
+  });
+});
+
+Deno.test("ls tells a missing file from its neighbours, also where it answers from open tables", async () => {
+  using box = await newBox({ parity: true });
+  const tree = {};
+  let lostPack;
+  for (let run = 0; run < 4; run++) {
+    for (let at = 0; at < 100; at++) tree[`${at}-${run}`] = box.bench.file(`${at}-${run}`);
+    [lostPack] = (await box.bench.store()).data;
+  }
+  await box.bench.commit(tree);
+  box.lose(lostPack);
+  const rows = (await Array.fromAsync(box.call(ls, {}))).flatMap(({ rows }) => rows);
+  assert.equal(rows.length, 400);
+  for (const { path, state } of rows) assert.equal(state, path.endsWith("-3") ? "missing" : "online", path);
 });
 
 Deno.test("readAt gives any range of a file with holes and nested chunk lists", async () => {

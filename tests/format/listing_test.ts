@@ -53,6 +53,10 @@ Deno.test("entries that contradict themselves are damage", async () => {
       { size: 1 },
       { content },
       { size: 1, content: { ...content, depth: 9 } },
+      ...["", "A", "g", "\u0131", "11"].map((end) => ({
+        size: 1,
+        content: { ...content, id: "1".repeat(63) + end },
+      })),
       { kind: "fifo", size: 1, content },
       { kind: "socket" },
       { kind: "symlink" },

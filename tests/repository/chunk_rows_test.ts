@@ -3,6 +3,17 @@ import { ChunkRows } from "../../src/repository/index/chunk_rows.ts";
 import { Database } from "../../src/base/sqlite.ts";
 import { hash } from "node:crypto";
 
+Deno.test("a row that is added twice comes out once, and one that differs in any byte is kept", () => {
+  const database = new Database(":memory:", "");
+  const rows = new ChunkRows(database);
+  const [id, nearly] = ["ab".repeat(32), `${"ab".repeat(31)}ac`];
+  for (const row of [[id, 1], [id, 1], [id, 2], [nearly, 2], [nearly, 2]]) rows.add(...row);
+  const query = `SELECT lower(hex(id)) AS id, value FROM ${rows.source}`;
+  const found = Array.from(rows.take(), (batch) => database.all(query, ...batch)).flat();
+  assert.deepEqual(found.map(({ id, value }) => [id, value]), [[id, 1], [id, 2], [nearly, 2]]);
+  database.close();
+});
+
 Deno.test("rows come out whole, once each and in order, however many have waited on disk", () => {
   const folder = Deno.makeTempDirSync();
   const database = new Database(`${folder}/test.db`, "");
