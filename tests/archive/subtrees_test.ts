@@ -30,6 +30,16 @@ Deno.test("only the folders on the way to a change are walked", async () => {
   assert.deepEqual(listed, ["", "/a", "/a/b"]);
 });
 
+/** Returns a source whose early scan has ended. */
+async function scanEarly({ box, store, repository }, selection = {}) {
+  const local = new LocalState(box.cache, repository.config.id, store.location);
+  const source = folderSource(box.source, { selection });
+  const scan = source.scanEarly(local, "test");
+  // It scans so small a tree in its first turn.
+  await yieldToEvents();
+  return { source, [Symbol.dispose]: () => scan[Symbol.dispose]() };
+}
+
 const CHANGES = [
   "echo $RANDOM >> f",
   "cp -p f $ROOT/../was && tr 0-9 1-90 < $ROOT/../was > f; touch -r $ROOT/../was f",
@@ -97,8 +107,9 @@ testWith(
           firn.store.hook = undefined;
           firn.stopIntercepting();
         }
+        using early = at % 2 === 0 ? await scanEarly(firn, options) : undefined;
         const [quick, thorough] = [
-          await firn.archive(options),
+          await firn.archive(early ? { source: early.source } : options),
           await firn.archive({ ...options, name: "thorough", trust: "nothing" }),
         ].map(({ snapshot, counts }) => ({
           tree: snapshot.root.content,
@@ -188,27 +199,32 @@ Deno.test("the signature of one disk is never remembered with the content of ano
 
 Deno.test("an early scan is used, unless the run has had to wait long since", async () => {
   using firn = await inProcess(TREE);
-  const { box, store, repository } = firn;
-  const scanned = async () => {
-    const local = new LocalState(box.cache, repository.config.id, store.location);
-    const source = folderSource(box.source, { selection: {} });
-    const scan = source.scanEarly(local, "test");
-    // It scans so small a tree in its first turn.
-    await yieldToEvents();
-    return { source, [Symbol.dispose]: () => scan[Symbol.dispose]() };
-  };
+  const { box } = firn;
   await firn.archive();
-  using recent = await scanned();
+  using recent = await scanEarly(firn);
   firn.intercept("signature", () => assert.fail("The source is scanned twice."));
   assert.equal((await firn.archive({ source: recent.source })).status, "unchanged");
   firn.stopIntercepting();
 
-  using old = await scanned();
+  using old = await scanEarly(firn);
   box.write({ "a/f": "written during the wait" });
   const hourLater = Date.now() + 3_600_000;
   const clock = mock.method(Date, "now", () => hourLater);
   const { counts } = await firn.archive({ source: old.source }).finally(() => clock.mock.restore());
   assert.equal(counts.modified, 1);
+});
+
+Deno.test("an early scan goes on past a change, and what it finds there still obeys new rules", async () => {
+  using firn = await inProcess(TREE);
+  await firn.archive();
+  for (const [files, expected] of [[{ "a/b/f": "new" }, 6], [{ ".firnignore": "*.tmp\nf" }, 2]]) {
+    firn.box.write(files);
+    await settle();
+    using early = await scanEarly(firn);
+    if (!files[".firnignore"]) firn.intercept("signature", () => assert.fail("The source is scanned twice."));
+    assert.equal((await firn.archive({ source: early.source, force: true })).counts.files, expected);
+    firn.stopIntercepting();
+  }
 });
 
 Deno.test("a folder that becomes firn's history is left out, though nothing in it has changed", async () => {

@@ -19,7 +19,7 @@ export interface SubtreeScan {
   signature?: FolderSignature;
   /** Set if nothing in the folder or below it has changed. */
   unchanged?: Subtree;
-  /** What was learnt of its subfolders before a change turned up, so that none is scanned twice. */
+  /** What was learnt of its subfolders, so that none is scanned twice. The rules above them may have changed. */
   below?: Map<string, SubtreeScan>;
 }
 
@@ -28,6 +28,8 @@ interface ScanSetting {
   subtrees: SubtreeCache;
   /** The source's absolute path. */
   root: string;
+  /** Is asked once a change has turned up: whether to go on past it. */
+  hasTime?(): boolean;
 }
 
 function signatureOf(
@@ -47,8 +49,8 @@ export function isScanOf({ signature }: SubtreeScan, stat: FileStat): boolean {
 }
 
 /**
- * Compares a subtree with its record, if it has one that `fits`, up to the first change. It enters only the
- * folders that the walk did, so it needs no rules. It yields after each folder.
+ * Compares a subtree with its record, if it has one that `fits`, up to the first change, or further while it
+ * `hasTime`. It enters only the folders that the last walk did, so it needs no rules. It yields after each folder.
  */
 export function* compareSubtree(
   setting: ScanSetting,
@@ -57,19 +59,25 @@ export function* compareSubtree(
 ): Generator<void, SubtreeScan> {
   const record = setting.subtrees.read(path);
   // A folder with no record is about to be walked, and need not be looked at twice.
-  const signature = signatureOf(setting, path, !record);
+  const signature = signatureOf(setting, path, !record && !setting.hasTime?.());
   yield;
-  if (!record || record.signature !== signature?.digest || !fits(record)) return { signature };
+  if (!record || !signature || !fits(record)) return { signature };
+  let isSame = record.signature === signature.digest;
+  // What has been mounted there since may be no part of the backup.
+  if (!isSame && signature.folder.mountRoot && path !== ROOT) return { signature };
   const below = new Map<string, SubtreeScan>();
   for (const [name, stamp] of record.subfolders) {
+    if (!isSame && !setting.hasTime?.()) break;
     const child = yield* compareSubtree(setting, childPath(path, name), (other) => other.stamp === stamp);
     below.set(name, child);
-    if (!child.unchanged) return { signature, below };
+    isSame &&= child.unchanged !== undefined;
   }
-  return { signature, unchanged: record };
+  return isSame ? { signature, unchanged: record } : { signature, below };
 }
 
 const FOLDERS_PER_TURN = 64;
+/** What is found past a change stays in memory until the walk gets there. */
+const MAX_FOLDERS_AHEAD = 10_000;
 /** A run may wait hours for its store, and its snapshot must be of the source as it is afterwards. */
 const FRESH_FOR_MS = 10_000;
 
@@ -78,6 +86,8 @@ export class EarlyScan implements Disposable {
   readonly #began = Date.now();
   #steps?: Generator<void, SubtreeScan>;
   #result?: SubtreeScan;
+  #scanned = 0;
+  #hasMetChange = false;
 
   /** It takes over `local`. `onChange` is told if the source turns out to need walking. */
   constructor(
@@ -94,8 +104,12 @@ export class EarlyScan implements Disposable {
       return;
     }
     const context = rootContext(selection);
+    const hasTime = (): boolean => {
+      this.#hasMetChange = true;
+      return this.#steps !== undefined && this.#scanned < MAX_FOLDERS_AHEAD;
+    };
     this.#steps = compareSubtree(
-      { files: openFileSystem(), subtrees, root },
+      { files: openFileSystem(), subtrees, root, hasTime },
       ROOT,
       (record) => record.context === context,
     );
@@ -108,6 +122,7 @@ export class EarlyScan implements Disposable {
     const steps = this.#steps;
     const value = this.#result;
     this.#steps = undefined;
+    if (!value && this.#hasMetChange) this.onChange?.();
     if (!steps || Date.now() - this.#began > FRESH_FOR_MS) return undefined;
     return value ? { next: () => ({ done: true, value }) } : steps;
   }
@@ -122,8 +137,8 @@ export class EarlyScan implements Disposable {
   }
 
   async #advance(): Promise<void> {
-    for (let count = 0; !this.#result; count++) {
-      if (count % FOLDERS_PER_TURN === 0) await yieldToEvents();
+    for (; !this.#result; this.#scanned++) {
+      if (this.#scanned % FOLDERS_PER_TURN === 0) await yieldToEvents();
       if (!this.#steps) return;
       this.#result = this.#steps.next().value ?? undefined;
     }

@@ -216,7 +216,7 @@ class Walk {
     const isOnTheWay = parent ? parent.rules.filter.passesThrough(path) : paths?.has(ROOT) === false;
     const expected = isOnTheWay ? undefined : this.#mounts.namesExpectedIn(path);
     // What a folder with listed paths in it comes to depends on the list, so it has no record.
-    let scanned = listed ? {} : parent?.scanned?.get(entry.name) ?? (yield* this.#scan(parent, path));
+    let scanned = listed ? {} : yield* this.#scan(parent, path, stat);
     if (!isScanOf(scanned, stat)) scanned = {};
     if (scanned.unchanged && !expected) return this.#takeWhole(parent, scanned.unchanged);
     const listing = listFolder(source, parent, path, scanned, force, isOnTheWay ? listed : undefined);
@@ -245,7 +245,7 @@ class Walk {
     this.#exclusions.add(path, reason);
   }
 
-  *#scan(parent: OpenFolder | undefined, path: RelativePath): Generator<Walked, SubtreeScan> {
+  *#scan(parent: OpenFolder | undefined, path: RelativePath, stat: FileStat): Generator<Walked, SubtreeScan> {
     const {
       source,
       source: { files },
@@ -257,6 +257,8 @@ class Walk {
     const context = parent ? parent.rules.filter.context : rootContext(options.selection);
     // An attempt that takes no subtrees still needs the signature, to record it.
     const fits = (record: Subtree): boolean => takesSubtrees && record.context === context;
+    const known = parent?.scanned?.get(baseName(path));
+    if (known && isScanOf(known, stat) && (!known.unchanged || fits(known.unchanged))) return known;
     const begun = parent ? undefined : options.earlyScan?.take();
     const steps = begun && takesSubtrees
       ? begun
