@@ -30,6 +30,7 @@ export const PROBLEM_KINDS = [
   "damaged",
   "no-snapshot",
   "failed",
+  "skipped",
   "overdue",
   "clock",
   "mass-change",
@@ -101,6 +102,8 @@ const UNKNOWN_RHYTHM_LIMIT = 8 * DAY;
 const LONGEST_USUAL_RUN = 2 * DAY;
 const GAPS_COUNTED = 6;
 const MASS_CHANGE_IS_NEWS = 7 * DAY;
+/** A disk that is away may be back for the next run. These guards stop every run until somebody decides. */
+const LASTING_SKIPS = ["empty-source", "different-source", "other-host", "unfinished-restore"];
 
 /** An imported snapshot was finished by its import, which says nothing of when the files were last read. */
 function endOfRun({ original, time, finished }: Snapshot): number {
@@ -292,6 +295,12 @@ export function judgeBackup(
     if ((later ?? 0) > (run.finished ?? run.started) && !run.committed) continue;
     if (run.command === "check" && repository.lastCheck?.damaged) continue;
     add("failed", `The ${run.command} of ${formatMinute(run.started)} failed. ${firstLine(run)}`.trim());
+  }
+  const skip = runs.findLast(({ committed, summary }) =>
+    committed || LASTING_SKIPS.includes(String(summary.errorCode))
+  );
+  if (skip && !skip.committed && skip.started > (traced ?? 0)) {
+    add("skipped", `The archive of ${formatMinute(skip.started)} was skipped. ${firstLine(skip)}`);
   }
   if (status.overdue) {
     add("overdue", `It is overdue: it has had no good run for ${formatDuration(now - lastGood!)}.`);

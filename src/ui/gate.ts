@@ -5,6 +5,7 @@ import { plural } from "../base/text.ts";
 import { DAY, MINUTE, SECOND } from "../base/time.ts";
 import type { Listening } from "./listening.ts";
 import { HttpError } from "./http_error.ts";
+import type { Exchange } from "./http_server.ts";
 
 const SESSION_MS = 7 * DAY;
 const MAX_SESSIONS = 1000;
@@ -93,8 +94,11 @@ export class Gate {
   }
 
   /** Returns a new token for the right password. */
-  signIn(password: string, client: string): string {
-    const wasRight = this.#guesses.admit(client);
+  signIn(password: string, { client, request }: Pick<Exchange, "client" | "request">): string {
+    // All of a proxy's requests come from one address, so a stranger's guesses would keep the owner out.
+    const forwarded = this.listening.proxy &&
+      request.headers.get("x-forwarded-for")?.split(",").at(-1)!.trim();
+    const wasRight = this.#guesses.admit(forwarded || client);
     const wanted = this.listening.password;
     if (wanted === undefined || digest(password.trim().normalize()) !== digest(wanted.normalize())) {
       throw new HttpError(403, "wrong-password", "That is not the password.");

@@ -180,4 +180,12 @@ Deno.test("a failed run stands in the status until a later one succeeds", async 
   await box.firn(["run", "docs"]);
   assert.deepEqual(await kinds(["--name", "docs"], 0), [""]);
   assert.deepEqual(await kinds(["--repo", box.repo], 0), [""]);
+
+  // A source that is away may come back by itself, but an empty one needs a decision.
+  Deno.renameSync(box.source, box.path("away"));
+  await box.firn(["run", "docs"], { code: 4 });
+  assert.deepEqual(await kinds(["--name", "docs"], 0), [""]);
+  Deno.mkdirSync(box.source);
+  await box.firn(["run", "docs"], { code: 4 });
+  assert.deepEqual(await kinds(["--name", "docs"], 1), ["skipped"]);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { request } from "node:http";
-import { Guesses } from "../../src/ui/gate.ts";
+import { Gate, Guesses } from "../../src/ui/gate.ts";
 import { listeningFor } from "../../src/ui/listening.ts";
 import { ROUTES } from "../../src/ui/routes.ts";
 import { certificates } from "../support/certificates.ts";
@@ -98,6 +98,24 @@ Deno.test("wrong guesses are slowed, however many addresses they come from", () 
   };
   assert.equal(admitted(() => "one"), 17);
   assert.equal(admitted(String), 37);
+});
+
+Deno.test("behind a proxy, a stranger's guesses do not keep the owner out", () => {
+  const signIn = (gate, password, forwarded) =>
+    gate.signIn(password, {
+      client: "127.0.0.1",
+      request: { headers: new Headers({ "x-forwarded-for": forwarded }) },
+    });
+  const [proxied, direct] = [new URL("https://nas.example/"), undefined]
+    .map((proxy) => new Gate({ proxy, password: "correct horse" }));
+  for (const gate of [proxied, direct]) {
+    for (const claimed of ["a", "b", "c"]) {
+      assert.throws(() => signIn(gate, "wrong", `${claimed}, 192.0.2.1`), { code: "wrong-password" });
+    }
+    assert.throws(() => signIn(gate, "wrong", "d, 192.0.2.1"), { code: "too-many-tries" });
+  }
+  assert.ok(signIn(proxied, "correct horse", "192.0.2.2"));
+  assert.throws(() => signIn(direct, "correct horse", "192.0.2.2"), { code: "too-many-tries" });
 });
 
 Deno.test("a password lets in over TLS and behind a proxy, until sign-out", async () => {

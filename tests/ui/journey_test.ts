@@ -89,6 +89,15 @@ testWith(["chromium"], "back up, find a lost file, look at its versions and rest
     await button(command).click();
     await sees(result);
   }
+
+  Deno.removeSync(box.source, { recursive: true });
+  Deno.mkdirSync(box.source);
+  await link("Overview").click();
+  await backUp("Your backup needs attention");
+  await button("Force…").click();
+  await button("Back up anyway").click();
+  await sees("0 files");
+  assert.equal(await page.getByText("Skipped").count(), 0);
   await ui.stop();
   await sees("firn does not answer");
   assert.deepEqual(alerts, []);

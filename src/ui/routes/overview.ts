@@ -18,8 +18,8 @@ export interface BackupCard extends
   isConfigured: boolean;
   latest?: { id: string; source: string; files: number; bytes: number };
   snapshots: number;
-  /** Why the last run was skipped, if it was. */
-  skipped?: string;
+  /** Why the last run was skipped, if it was, and whether that guard can be overridden. */
+  skipped?: { reason: string; canForce: boolean };
   /** The snapshot that brought a mass change, while that is news. */
   massChange?: string;
   /** Oldest first. */
@@ -80,7 +80,9 @@ function backupCard(backup: BackupStatus, prices: Tariff | undefined, isConfigur
     latest: latest &&
       { id: latest.id, source: latest.source, files: latest.counts.files, bytes: latest.counts.bytes },
     snapshots: sizes.length,
-    skipped: last?.result === "skipped" ? last.error ?? undefined : undefined,
+    skipped: last?.result === "skipped" && last.error
+      ? { reason: last.error, canForce: !["busy", "source-missing"].includes(String(last.summary.errorCode)) }
+      : undefined,
     massChange: backup.massChange?.id,
     sizes: thinned(sizes),
     runs: backup.runs.map(shownRun).map(({ id, started, result, achievement }) => ({

@@ -33,7 +33,7 @@ export const SESSION_ROUTES = {
   "sign-in": {
     ...post(
       { password: Text },
-      ({ gate }, { password }, { client }) => ({ token: gate.signIn(password, client) }),
+      ({ gate }, { password }, exchange) => ({ token: gate.signIn(password, exchange) }),
     ),
     isOpen: true,
   },

@@ -100,8 +100,20 @@ export function Dialog(
     ref.current!.showModal();
     return () => void setTimeout(() => opener?.focus({ preventScroll: true }));
   }, []);
+  // The browser tells of a close only later, and a click that came meanwhile would be undone.
+  const onCancel = (event: Event): void => {
+    if (!event.cancelable) return;
+    event.preventDefault();
+    onClose();
+  };
   return (
-    <dialog ref={ref} class={isWide ? "wide" : undefined} aria-labelledby={id} onClose={onClose}>
+    <dialog
+      ref={ref}
+      class={isWide ? "wide" : undefined}
+      aria-labelledby={id}
+      onCancel={onCancel}
+      onClose={onClose}
+    >
       <header class="row">
         <h2 id={id} class="grow">{title}</h2>
         <button type="button" class="quiet" aria-label="Close" onClick={onClose}>

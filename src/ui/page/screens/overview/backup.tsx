@@ -1,12 +1,14 @@
 // One backup's card.
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import type { BackupCard } from "../../../routes/overview.ts";
 import { linkTo } from "../../address.ts";
 import { post, useAction } from "../../api.ts";
+import { Dialog, Form } from "../../components/forms.tsx";
 import { Icon } from "../../components/icon.tsx";
 import { JobProgress, RESULTS } from "../../components/job.tsx";
 import { SizeChart } from "../../components/size_chart.tsx";
-import { Badge, Banner, Problem, type Tone } from "../../components/states.tsx";
+import { Badge, Banner, Message, Problem, type Tone } from "../../components/states.tsx";
 import { useShared } from "../../shared.ts";
 import { dateAndTime, formatBytes, fromNow, plural } from "../../words.ts";
 
@@ -15,6 +17,7 @@ const PROBLEMS: Partial<Record<BackupCard["problems"][number]["kind"], [words: s
   "damaged": ["Damaged", "bad"],
   "lost": ["Files lost", "bad"],
   "failed": ["Failed", "bad"],
+  "skipped": ["Skipped", "warn"],
   "no-snapshot": ["No backup yet", "warn"],
   "overdue": ["Overdue", "warn"],
   "mass-change": ["Mass change", "warn"],
@@ -46,14 +49,42 @@ function RecentRuns({ backup: { name, runs } }: { backup: BackupCard }): VNode {
   );
 }
 
+/** Does what --force does. */
+function ForceButton({ name, reason }: { name: string; reason: string }): VNode {
+  const [[isAsking, setAsking], { refresh }, action] = [useState(false), useShared(), useAction()];
+  const close = (): void => setAsking(false);
+  const force = (): Promise<void> => post("backup", { name, force: true }).then(close).finally(refresh);
+  return (
+    <>
+      <button type="button" onClick={() => setAsking(true)}>Force…</button>
+      {isAsking && (
+        <Dialog title={`Back up ${name} anyway?`} onClose={close}>
+          <Form action={action} submit="Back up anyway" onSubmit={force} onCancel={close}>
+            <p class="message">
+              <Message text={reason} />
+            </p>
+            <p>
+              What is there now becomes the latest snapshot. Older ones stay until your retention rules forget
+              them.
+            </p>
+          </Form>
+        </Dialog>
+      )}
+    </>
+  );
+}
+
 export function Backup({ backup }: { backup: BackupCard }): VNode {
-  const { name, host, repository, problems, lastGood, nextRun, latest, sizes, runs, isConfigured } = backup;
+  const { name, host, repository, problems, lastGood, nextRun, latest, sizes, runs, skipped, isConfigured } =
+    backup;
   const [{ jobs, refresh, canSetUp }, action] = [useShared(), useAction()];
   const job = jobs.find((job) => job.command === "archive" && job.name === name && job.state !== "failed");
   const [words, tone]: [string, Tone] = job || backup.running
     ? ["Running", "info"]
     : problems.length > 0
     ? PROBLEMS[problems[0].kind] ?? ["Needs attention", "warn"]
+    : skipped
+    ? PROBLEMS.skipped!
     : ["All right", "good"];
   const startOrCancel = (): Promise<unknown> =>
     (job ? post("jobs/cancel", { id: job.id }) : post("backup", { name })).finally(refresh);
@@ -68,7 +99,7 @@ export function Backup({ backup }: { backup: BackupCard }): VNode {
         </div>
         <Badge tone={tone}>{words}</Badge>
       </header>
-      {problems.map(({ kind, message }) => (
+      {problems.filter(({ kind }) => kind !== "skipped" || !skipped).map(({ kind, message }) => (
         <Banner
           key={message}
           tone={PROBLEMS[kind]?.[1] ?? "warn"}
@@ -84,14 +115,12 @@ export function Backup({ backup }: { backup: BackupCard }): VNode {
           {message}
         </Banner>
       ))}
-      {backup.skipped && !job && (
-        <Banner tone="warn" title="The last run was skipped">{backup.skipped}</Banner>
-      )}
+      {skipped && !job && <Banner tone="warn" title="The last run was skipped">{skipped.reason}</Banner>}
       <dl class="facts">
         <div>
           <dt>Last good run</dt>
           <dd title={lastGood ? dateAndTime(lastGood) : undefined}>
-            {lastGood ? fromNow(lastGood) : "none"}
+            {lastGood ? fromNow(lastGood) : problems[0]?.kind === "unreachable" ? "unknown" : "none"}
           </dd>
         </div>
         {nextRun && (
@@ -130,6 +159,7 @@ export function Backup({ backup }: { backup: BackupCard }): VNode {
             {job ? "Cancel" : "Back up now"}
           </button>
         )}
+        {isConfigured && skipped?.canForce && !job && <ForceButton name={name} reason={skipped.reason} />}
         {latest && (
           <a class="button" href={linkTo("browse", { repository, snapshot: latest.id })}>
             <Icon name="folder" />Browse

@@ -34,8 +34,15 @@ const HINTS: Partial<Record<string, string>> = {
   "keep-weekly": "One a week, for this many weeks.",
   "keep-monthly": "One a month, for this many months.",
   "keep-yearly": "One a year, for this many years.",
+  "create": "Create the repository if the location is empty.",
+  "limit-upload": "Such as 5MB/s or 20Mbit.",
+  "limit-download": "Such as 5MB/s or 20Mbit.",
+  "iexclude": "Patterns that match in upper and lower case alike.",
   "prune": "Delete the data that only forgotten snapshots held.",
 };
+
+/** What a flag's help says only of the command line. */
+const FOR_FLAGS = /; may be repeated| \(FIRN_\w+\)/g;
 
 export function isNone(value: FormValue | null | undefined): boolean {
   return Array.isArray(value) && value.length === 0;
@@ -120,7 +127,7 @@ export function SettingField(props: SettingProps): VNode {
   const { field: { key, kind, many, help, inherited, isLocked, own }, value, onChange } = props;
   const id = useId();
   const label = LABELS[key] ?? capitalized(key.replaceAll("-", " "));
-  const hint = HINTS[key] ?? `${capitalized(help)}.`;
+  const hint = HINTS[key] ?? `${capitalized(help.replace(FOR_FLAGS, ""))}.`;
   if (isLocked) {
     return (
       <div class="field setting">
