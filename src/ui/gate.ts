@@ -97,7 +97,7 @@ export class Gate {
   signIn(password: string, { client, request }: Pick<Exchange, "client" | "request">): string {
     // All of a proxy's requests come from one address, so a stranger's guesses would keep the owner out.
     const forwarded = this.listening.proxy &&
-      request.headers.get("x-forwarded-for")?.split(",").at(-1)!.trim();
+      request.headers.get("x-forwarded-for")?.split(",").at(-1)?.trim();
     const wasRight = this.#guesses.admit(forwarded || client);
     const wanted = this.listening.password;
     if (wanted === undefined || digest(password.trim().normalize()) !== digest(wanted.normalize())) {
