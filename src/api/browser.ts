@@ -101,12 +101,12 @@ export class Browser {
     const opened = this.open(file);
     const { state } = (await this.placeOf(file))!;
     if (state === "missing") {
-      throw new FirnError("damaged", "The content of this file is lost. A check tells more.");
+      throw new FirnError("damaged", "The content of this file is lost. Run `firn check` for details.");
     }
     if (isReadable(state)) return opened;
     throw new OfflineError(
       "offline",
-      "This file is in the Archive tier. Restore it to bring it back: that shows the price first.",
+      "This file is in the Archive tier. Restore it to get it back. You see the price first.",
     );
   }
 

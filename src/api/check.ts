@@ -187,8 +187,8 @@ async function checkStore(
     warn(
       `${
         plural(health.unmarked.size, "damaged pack")
-      } could not be marked, as firn may not write here. Until a ` +
-        "check that may write has run, new snapshots may rely on the damaged data.",
+      } could not be marked, because firn may not write here. ` +
+        "New snapshots may use the damaged data. Run the check again with permission to write.",
     );
   }
   if (hasOpenDoor(found.keys)) warn(OPEN_DOOR);
@@ -318,7 +318,7 @@ async function compareFolder(
     if (counts[state] > listLimit) return;
     if (state === "unreadable") warn(`cannot be read: ${reason}.`);
     if (state === "silentlyChanged") {
-      warn("has other content under the same size and mtime. Its disk may be failing.");
+      warn("has different content, though its size and mtime are the same. Its disk may be failing.");
     }
   };
   startPhase(context, "Comparing with the source", { files: 0 });

@@ -19,7 +19,7 @@ import { Connection } from "./open.ts";
 
 const MOST_SOURCE_WARNINGS = 20;
 
-const REDUNDANT = "It is redundant, and `firn repair` rebuilds it.";
+const REDUNDANT = "Nothing is lost, and `firn repair` rebuilds it.";
 
 const REMARKS: Partial<Record<Problem["kind"], string>> = {
   "damaged-table": REDUNDANT,
@@ -27,7 +27,7 @@ const REMARKS: Partial<Record<Problem["kind"], string>> = {
   "damaged-index": REDUNDANT,
   "damaged-spare": REDUNDANT,
   "no-snapshots": "Run the backup again, or copy the rest of the repository.",
-  "damaged-notice": "No archive can commit until `firn repair` clears it.",
+  "damaged-notice": "No backup can finish until `firn repair` clears it.",
 };
 
 /** The first items of what may be a very long list, and the count of all. */
@@ -58,12 +58,18 @@ export function warnOfProblems(
   const shown = problems.toSorted((a, b) => Number(a.harmless) - Number(b.harmless)).slice(0, limit);
   for (const { kind, reason, harmless, accepted } of shown) {
     const remark = accepted
-      ? "That loss is on record."
+      ? "That loss was accepted earlier."
       : REMARKS[kind] ?? (harmless && "No snapshot relies on it.");
     warn(remark ? `${reason} ${remark}` : reason);
   }
   const more = problems.length - shown.length;
-  if (more > 0) warn(`${plural(more, "more blob has", "more blobs have")} problems; -v lists them all.`);
+  if (more > 0) {
+    warn(
+      `${
+        plural(more, "more file of the repository has", "more files of the repository have")
+      } problems; -v lists them all.`,
+    );
+  }
 }
 
 /** A folder, and how it is archived. */
@@ -128,7 +134,7 @@ export function openSourceFolder(
     async rebuildListings(onChunk): Promise<void> {
       const { rebuildListings } = await import("../archive/archive.ts");
       await orWarn(
-        "rebuild listings from",
+        "rebuild the lists of files from",
         rebuildListings(context, repository, await asArchived(), onChunk),
       );
     },

@@ -123,7 +123,9 @@ class Importer {
     await this.#learnFromEarlier(name);
     const checkTree = ({ unreadable, lost }: Snapshot["counts"]): void => {
       if (incomplete && unreadable >= incomplete.counts.unreadable) throw new NoBetter();
-      if (lost > 0) throw new DamageError("Some of its files went from firn's repository meanwhile.");
+      if (lost > 0) {
+        throw new DamageError("Some of its files were deleted from firn's repository during the import.");
+      }
     };
     const { tier, packSize, compression, parity } = request;
     try {

@@ -158,10 +158,10 @@ export function exportRecoverySheet(
       "",
       ...encodeSheet({ secrets: keys.secrets, settings: config }),
       "",
-      "With these lines, whoever can read the location can read every file in it,",
-      "whatever its passphrases are. Keep them away from it, and from this machine.",
-      "If the keys, the config or the passphrases are lost, run `firn key import`",
-      "and type them in. The last group of each line catches typing mistakes.",
+      "Anyone who has this sheet and can reach the location can read all your files,",
+      "without a passphrase. Keep it safe, away from the backup and this machine.",
+      "If you lose the passphrase, or firn cannot open its keys, run `firn key import`",
+      "and type the numbered lines. The last group of each catches typing mistakes.",
     ];
     return { repository: config.id, sheet: `${lines.join("\n")}\n` };
   });
@@ -186,7 +186,7 @@ export function importRecoverySheet(
     sheet ??= await decodeSheet(await request.readSheet());
     const choose = async (): Promise<string | undefined> =>
       wantsPassphrase
-        ? given ?? await passphraseForKey(connection, request, " To go without, pass --no-passphrase.")
+        ? given ?? await passphraseForKey(connection, request, " To use no passphrase, pass --no-passphrase.")
         : undefined;
     const imported = await importSheet(store, sheet, choose);
     if (hasOpenDoor(await readKeys(store, imported.repositoryId))) {

@@ -118,8 +118,9 @@ export function ls(
     if (!unreadable || path !== "" || depth !== Infinity || marked >= snapshot.counts.unreadable) return;
     context.emit({
       kind: "note",
-      message: `This snapshot's run met ${plural(snapshot.counts.unreadable, "unreadable path")}. ` +
-        "One that was never read has no entry to list; `firn history` has the run's warnings.",
+      message:
+        `When it made this snapshot, firn could not read ${plural(snapshot.counts.unreadable, "path")}. ` +
+        "A path that firn has never read is not listed here. `firn history` shows the warnings that name it.",
     });
   });
 }

@@ -279,7 +279,7 @@ export class Connection {
       throw new UsageError(
         "no-passphrase",
         "A new repository needs a passphrase. Set FIRN_PASSPHRASE, or pass --passphrase-file or " +
-          "--passphrase-command. To go without, pass --no-passphrase.",
+          "--passphrase-command. To use no passphrase, pass --no-passphrase.",
       );
     }
     if (isTyped) access.passphrase = await this.caller.ask!.newPassphrase(location);
@@ -289,10 +289,10 @@ export class Connection {
     const advice = isTyped
       ? ""
       : wantsPassphrase
-      ? " Keep its passphrase somewhere other than this machine: without it, nobody can restore."
+      ? " Keep its passphrase somewhere other than this machine. Without it, nobody can restore."
       : " It has no passphrase: whoever can read the location can read your files.";
     const sheet =
-      "`firn key export` prints a recovery sheet, which opens it if its keys or passphrase are lost.";
+      "Print a recovery sheet with `firn key export`. It opens the repository if the passphrase is lost.";
     return {
       repository,
       note: created ? `Created a repository at ${location}.${advice} ${sheet}` : undefined,
@@ -313,7 +313,7 @@ export class Connection {
     if (location === undefined) {
       throw new UsageError(
         "no-location",
-        "No repository was given. Pass --repo with a directory or a URL such as azure://ACCOUNT/CONTAINER, or set FIRN_REPO.",
+        "No repository was given. Pass --repo with a folder or a URL such as azure://ACCOUNT/CONTAINER, or set FIRN_REPO.",
       );
     }
     return await (this.caller.openStore ?? openStore)(location, this.storeOptions(context));

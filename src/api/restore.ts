@@ -106,9 +106,9 @@ class RestoreWarnings implements Disposable {
         return this.#addCause(path, event.message);
       case "substituted":
         return this.#warn(
-          `${path} is lost. In its place ${dryRun ? "would be" : "is"} its version in snapshot ${
-            shortId(event.snapshot)
-          }, of ${formatTime(event.time)}.`,
+          `${path} is lost. Instead, firn ${
+            dryRun ? "would restore" : "restored"
+          } its version from snapshot ${shortId(event.snapshot)}, of ${formatTime(event.time)}.`,
         );
       case "unreadable":
         return this.#warn(

@@ -85,5 +85,5 @@ export async function bringMetadataOnline(
     terms.dryRun ? { context } : terms,
   ).catch((failure) => Promise.reject(explainPending(failure)));
   if (canStartAgain) return capLeft;
-  throw new OfflineError("rehydrated", "The metadata is online again. Run the command again.");
+  throw new OfflineError("rehydrated", "The metadata is readable again. Run the command again.");
 }

@@ -49,7 +49,7 @@ export function stats(
     );
     const complete = measured.gaps + list.unreadable.length === 0;
     if (!complete) {
-      warn("These figures leave out what is damaged or missing. `firn check` tells what that is.");
+      warn("These figures leave out what is damaged or missing. Run `firn check` to see what that is.");
     }
     const { archivedMetadata } = measured.store;
     if (archivedMetadata > 0) warn(archivedMetadataText(view.store, archivedMetadata));

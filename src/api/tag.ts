@@ -48,7 +48,9 @@ export function tag(context: JobContext, connection: Connection, request: TagReq
     if (partial) {
       throw new UsageError(
         "partial-snapshot",
-        `Snapshot ${shortId(partial.id)} is partial, and goes once its backup finishes. Tag a finished one.`,
+        `Snapshot ${
+          shortId(partial.id)
+        } is partial. firn removes it when its backup finishes. Tag a finished snapshot.`,
       );
     }
     // restic splits at commas. One tag "a,b" would pin nothing under `keep-tag = ["a"]`.

@@ -258,7 +258,7 @@ export async function archive(
   }
   throw new FirnError(
     "commit-failed",
-    "Packs that this run needs went from the repository before it could commit, so no snapshot was made. " +
+    "No snapshot was made, because data that it needs was deleted from the repository during the run. " +
       "Run the archive again; if this repeats, run `firn check`.",
   );
 }

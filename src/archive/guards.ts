@@ -139,10 +139,10 @@ export async function checkSameSource(
   );
   const verdict = `${Math.floor(rate * 100)}% of ${sampled} sampled files match`;
   if (rate >= NEEDED_RATE) {
-    return report.note(`${moved}. It is the same tree: ${verdict}.`);
+    return report.note(`${moved}. These are the same files: ${verdict}.`);
   }
   throw refusal(
-    `${moved}, which looks like another tree: ${verdict}.`,
+    `${moved}, which seems to hold other files: ${verdict}.`,
     mismatches.slice(0, SHOWN_MISMATCHES),
   );
 }

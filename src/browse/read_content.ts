@@ -104,7 +104,7 @@ export interface ByteStream extends Pick<Reading<never>, "finish"> {
   bytes: AsyncIterable<Uint8Array>;
 }
 
-export const NOT_STORED = "No pack holds all of its content.";
+export const NOT_STORED = "Some of its content is missing from the repository.";
 
 export function* zeros(length: number): Generator<Uint8Array> {
   const block = new Uint8Array(Math.min(length, MiB));

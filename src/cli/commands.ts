@@ -5,7 +5,7 @@ type Load = () => Promise<{ define: Define }>;
 /** In the order of `--help`. Only the command that runs is loaded, which keeps start-up short. */
 export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["init", "create a repository", () => import("./commands/init.ts")],
-  ["archive", "back up a folder, or a command's output", () => import("./commands/archive.ts")],
+  ["archive", "back up files and folders, or a command's output", () => import("./commands/archive.ts")],
   ["restore", "bring a snapshot back into a folder", () => import("./commands/restore.ts")],
   ["status", "show whether your backups are all right", () => import("./commands/status.ts")],
   ["snapshots", "list the snapshots", () => import("./commands/snapshots.ts")],
@@ -20,10 +20,10 @@ export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["stats", "show sizes and costs", () => import("./commands/stats.ts")],
   ["copy", "copy snapshots to another repository", () => import("./commands/copy.ts")],
   ["check", "look for damage", () => import("./commands/check.ts")],
-  ["repair", "mend damage", () => import("./commands/repair.ts")],
+  ["repair", "repair the damage that check found", () => import("./commands/repair.ts")],
   ["tag", "add tags to snapshots, or remove them", () => import("./commands/tag.ts")],
-  ["forget", "remove snapshots, by name or by policy", () => import("./commands/forget.ts")],
-  ["prune", "delete what no snapshot needs", () => import("./commands/prune.ts")],
+  ["forget", "remove old snapshots, by id or by rules", () => import("./commands/forget.ts")],
+  ["prune", "delete the data that no snapshot needs", () => import("./commands/prune.ts")],
   ["purge", "remove files from all snapshots, for good", () => import("./commands/purge.ts")],
   ["key", "manage passphrases and the recovery sheet", () => import("./commands/key.ts")],
   ["run", "run backups from the config file", () => import("./commands/run.ts")],

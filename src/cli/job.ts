@@ -78,7 +78,7 @@ class Terminal {
     const { session } = this;
     return {
       passphrase: async (location, wasWrong) => {
-        if (wasWrong) session.output.prompt("That does not open it.\n");
+        if (wasWrong) session.output.prompt("That passphrase is wrong.\n");
         if (wasWrong || !this.#typed.has(location)) {
           this.#typed.set(location, (await askSecret(session, "Passphrase: ")).trim());
         }

@@ -23,7 +23,7 @@ const GRACE_MS = 10_000;
 /** `wanted` says which commands get their flags and action; the others are only listed. */
 export async function buildProgram(session: Session, wanted: (name: string) => boolean): Promise<Command> {
   const program = new Command("firn")
-    .description("Deduplicated, compressed, encrypted backups to Azure, S3, SFTP or a directory.")
+    .description("Deduplicated, compressed, encrypted backups to Azure, S3, SFTP or a folder.")
     .version(manifest.version)
     .addHelpText("after", EXAMPLES)
     .configureOutput({ outputError: () => {} })

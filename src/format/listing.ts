@@ -107,13 +107,13 @@ export class ListingParser {
     const lines = (this.#partLine + this.#decoder.decode(chunk, { stream: !last })).split("\n");
     this.#partLine = lines.pop()!;
     if (this.#partLine.length > (last ? 0 : MAX_ENTRY_BYTES)) {
-      throw new DamageError("A listing has a line with no end.");
+      throw new DamageError("A list of files has a line with no end.");
     }
     return lines.map((line) => {
       const entry = decodeEntry(line);
       if (!follows(this.#lastName, entry.name)) {
         throw new DamageError(
-          `A listing has a forbidden, repeated or misplaced name: ${entry.name.slice(0, 255)}`,
+          `A list of files has a forbidden, repeated or misplaced name: ${entry.name.slice(0, 255)}`,
         );
       }
       this.#lastName = entry.name;

@@ -75,7 +75,7 @@ export function sheetValues(text: string): string[] {
   if (mistyped.length > 0) {
     const verb = mistyped.length === 1 ? "has" : "have";
     throw badSheet(
-      `${named(mistyped)} ${verb} a wrong, missing or spare character. Compare with the original.`,
+      `${named(mistyped)} ${verb} a wrong, missing or extra character. Compare with the original.`,
     );
   }
   if (lacking.length > 0) {

@@ -67,7 +67,7 @@ export function faultsIn(
       ? [{
         kind: `${state}-config` as const,
         blob: name,
-        reason: `The repository's blob "${name}" is ${state}. ${MENDED_BY}`,
+        reason: `The repository's file "${name}" is ${state}. ${MENDED_BY}`,
         bytes,
       }]
       : []

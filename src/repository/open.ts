@@ -169,7 +169,8 @@ async function configFromKey({ store, onWarning }: Access, keys: Keyring): Promi
   const settings = await guessSettings(store);
   if (store.tiers) {
     onWarning?.(
-      `The repository's settings are lost. Going by its packs, file content goes to the ${settings.dataTier} ` +
+      `The repository's settings are lost. From its packs, firn assumes that ` +
+        `file content goes to the ${settings.dataTier} ` +
         `tier and metadata to ${settings.indexTier}. Pass --region for your region's prices.`,
     );
   }
@@ -185,8 +186,8 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
       "no-repository",
       acceptedRepositories(access).size > 0
         ? `There is no repository at ${store.location}, though this machine knew one there. Check that its disk is mounted.`
-        : `There is no repository at ${store.location}. Check the location and that its disk is mounted, ` +
-          "or create one with `firn init`.",
+        : `There is no repository at ${store.location}. Check the location, and that its disk is mounted. ` +
+          "To create one, run `firn init`.",
     );
   }
   if (!access.acceptsAny) refuseStranger(access, stored.config.id);

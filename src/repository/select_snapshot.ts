@@ -195,7 +195,7 @@ export function selectSnapshot(
   if (identified && whole.some(isWanted)) {
     throw new UsageError(
       "ambiguous-snapshot",
-      `"${wanted}" is a year and the start of an id. Give more of either.`,
+      `"${wanted}" could be a year or the start of an id. Add the month, or more of the id.`,
     );
   }
   if (identified) return identified;
@@ -208,7 +208,7 @@ export function selectSnapshot(
   if (names.length > 1) {
     throw new UsageError(
       "ambiguous-name",
-      `Several backups could be meant. Choose one with --name:${lines(names)}`,
+      `There are several backups. Choose one with --name:${lines(names)}`,
     );
   }
   const meant = ofOneMachine(whole.filter(({ name }) => name === names[0]), filter);

@@ -113,7 +113,7 @@ export function settleConflicts(
       if (overwrite && dryRun && found!.kind === "directory") {
         report.notice(
           file.path,
-          `this folder would be deleted, with all in it${deletes ? " that --delete may take" : ""}`,
+          `this folder would be deleted, with everything in it${deletes ? " that --delete may remove" : ""}`,
         );
       }
     }

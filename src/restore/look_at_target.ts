@@ -150,7 +150,7 @@ export function lookAtTarget(
     if (!isUsers || admitsOnly(found!, above)) folder.entry = closedTo(above, entry);
     const staysClosed = isUsers && !passing && conflict !== "overwrite" && opensWider(found!, folder.entry);
     if (staysClosed) {
-      const message = "stays more private than in the snapshot; --conflict overwrite opens it";
+      const message = "keeps its stricter permissions; --conflict overwrite sets those of the snapshot";
       report.remarks(path, [{ kind: "incomplete", message }]);
     }
     if (exists && conflict === "overwrite" && target.resumed) {

@@ -72,7 +72,10 @@ export function setMetadata(target: MetadataTarget, wanted: Metadata, current: C
     const { uid, gid } = current.examine();
     mode &= ~((uid === wanted.uid ? 0 : SETUID) | (gid === wanted.gid ? 0 : SETGID));
     if (mode !== wanted.mode) {
-      remarks.push({ kind: "notice", message: "not set-id, as it has another owner" });
+      remarks.push({
+        kind: "notice",
+        message: "its setuid or setgid bit is left off, because it has another owner",
+      });
     }
   }
   for (const name of current.unwanted) {

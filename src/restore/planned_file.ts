@@ -129,7 +129,7 @@ export function failureReason(error: unknown): string {
     return `This file system does not allow ${refused} in a name`;
   }
   return error.errno === "EEXIST"
-    ? "Its name is taken, by something new or by a name that this file system cannot tell from it"
+    ? "Its name is taken, by a new file or by a name that this file system treats as the same"
     : error.reason;
 }
 

@@ -189,7 +189,7 @@ export class Selection {
     const enter = ({ path }: Visit): boolean =>
       path === ROOT || this.choice(path, true, "included") !== "excluded";
     const onDamage = ({ path }: Visit, { message }: Error): void =>
-      report.leftOut("failed", path, `The folder's listing cannot be read: ${message}`);
+      report.leftOut("failed", path, `The folder's list of files cannot be read: ${message}`);
 
     for (const start of this.chosen) {
       const way = await wayTo(trees, this.top, start.path);

@@ -77,7 +77,7 @@ export function reportRetrieval({ context }: RetrievalOptions, event: RetrievalE
 
 export class PendingError extends OfflineError {
   constructor(readonly pending: Pending) {
-    super(pending.refusal ?? "rehydrating", "Archived data is not online yet.");
+    super(pending.refusal ?? "rehydrating", "The data is in the Archive tier, and cannot be read yet.");
   }
 }
 

@@ -1,5 +1,6 @@
 // How prices and waits appear in output.
 import {
+  capitalized,
   formatBytes,
   formatCount,
   formatDuration,
@@ -12,10 +13,17 @@ import { GiB } from "../base/buffers.ts";
 import type { Notice } from "../base/context.ts";
 import { HOUR, MINUTE } from "../base/time.ts";
 import type { Store } from "../store/store.ts";
-import { atMost, type Priority, type Tariff } from "../store/tariff.ts";
+import { atMost, type Tariff } from "../store/tariff.ts";
 import { COPY_DAYS, type Offer, type Quote } from "./estimate.ts";
 import type { Pending, RetrievalEvent } from "./options.ts";
-import { PACK_STATES } from "./pack_states.ts";
+import { PACK_STATES, type PackState } from "./pack_states.ts";
+
+const STATE_WORDS: Record<PackState, string> = {
+  online: "readable now",
+  rehydrated: "already rehydrated",
+  rehydrating: "being rehydrated",
+  offline: "in the Archive tier",
+};
 
 function roundUp(value: number, decimals: number): number {
   return Math.max(0, Math.ceil(value * 10 ** decimals - 1e-7)) / 10 ** decimals;
@@ -37,8 +45,8 @@ export function pricesNote({ region, date, basis, assumed }: Tariff): string {
   const note = `Prices for ${region} as of ${date} (${basis}).`;
   if (!assumed) return note;
   return assumed.named === undefined
-    ? `${note} The region is assumed; name yours with --region.`
-    : `${note} The region is assumed: this version has no prices for ${assumed.named}.`;
+    ? `${note} firn does not know your region. Give it with --region.`
+    : `${note} This version of firn has no prices for ${assumed.named}.`;
 }
 
 export function pricesJson({ currency, region, date, assumed }: Tariff): object {
@@ -63,12 +71,8 @@ export function formatWait(wait: number): string {
   return wait === 0 ? "none" : formatDuration(Math.ceil(wait / unit) * unit);
 }
 
-function heading(priority: Priority): string {
-  return priority[0].toUpperCase() + priority.slice(1);
-}
-
 function countOf(subject: Quote["subject"], count: number): string {
-  return plural(count, subject === "packs" ? "pack" : "metadata blob");
+  return plural(count, subject === "packs" ? "pack" : "metadata file");
 }
 
 /** The price by its parts, with a column for each priority where they differ. */
@@ -77,13 +81,15 @@ export function priceTable({ subject, prices, priority, choices, estimate }: Quo
   const row = (label: string, cell: (offer: Offer) => string): string[] => [label, ...offers.map(cell)];
   const part = (label: string, name: keyof Offer): string[] =>
     row(label, (offer) => formatMoney(offer[name], prices));
-  const storage = subject === "packs" ? `Temporary copy, ${COPY_DAYS} days` : "Leaving Archive early";
+  const storage = subject === "packs"
+    ? `Temporary copy, ${COPY_DAYS} days`
+    : "Leaving the Archive tier early";
   return formatTable([
-    ...choices.length > 0 ? [["", ...choices.map(heading)]] : [],
+    ...choices.length > 0 ? [["", ...choices.map(capitalized)]] : [],
     part("Retrieval", "retrieval"),
     part("Operations", "operations"),
     ...offers[0].storage > 0 ? [part(storage, "storage")] : [],
-    ...subject === "packs" ? [part("Egress, at most", "egress")] : [],
+    ...subject === "packs" ? [part("Download, at most", "egress")] : [],
     row("Total", ({ total }) => formatTotal(total, prices)),
     ...prices.assumed
       ? [row("In any region, at most", ({ total }) => formatTotal(atMost(prices, total), prices))]
@@ -100,7 +106,7 @@ function limitLines({ prices, choices, estimate, states }: Quote): string[] {
       return [];
     }
     const limit = `${prices.provider} caps it at ${formatCount(bytesAnHour / GiB)} GiB an hour`;
-    return `${heading(priority)} is no faster for this much: ${limit}.`;
+    return `${capitalized(priority)} is no faster for this much: ${limit}.`;
   });
 }
 
@@ -109,7 +115,7 @@ export function quoteLines(quote: Quote): string[] {
   const present = PACK_STATES.filter((state) => states[state].count > 0);
   const count = present.reduce((sum, state) => sum + states[state].count, 0);
   const parts = present.map((state) =>
-    `${formatCount(states[state].count)} ${state} (${formatBytes(states[state].size)})`
+    `${formatCount(states[state].count)} ${STATE_WORDS[state]} (${formatBytes(states[state].size)})`
   );
   const amount = subject === "packs" ? `${formatBytes(bytes)} from ` : "";
   return [
@@ -144,17 +150,19 @@ function refusalText(pending: Pending, takesYes: boolean): string {
   const price = `${formatTotal(total, prices)}${wait > 0 ? ` at ${priority} priority` : ""}`;
   const cap = (amount: number): string => `--max-cost ${roundUp(atMost(prices, amount), 2).toFixed(2)}`;
   const margin = prices.assumed
-    ? ` firn does not know your region's prices, so the cap must cover ${prices.assumed.margin} times the estimate.`
+    ? ` firn does not know your region's prices, so --max-cost must cover ${prices.assumed.margin} times the estimate.`
     : "";
-  if (refusal === "declined") return `Nothing more was requested. What is left costs ${price}.`;
+  if (refusal === "declined") return `Nothing more was requested. Getting the remaining data costs ${price}.`;
   if (refusal === "over-cap") {
     const sofar = spent >= 0.005 ? `, and ${formatMoney(spent, prices)} is spent` : "";
-    return `What is left costs ${price}${sofar}. ` +
-      `It was not requested, because --max-cost is too low.${margin} To agree, give ${cap(spent + total)}.`;
+    return `Getting the remaining data costs ${price}${sofar}. ` +
+      `firn did not request it, because --max-cost is too low.${margin} To agree, give ${
+        cap(spent + total)
+      }.`;
   }
   const flags = takesYes ? `--yes or ${cap(total)}` : cap(total);
   const where = subject === "packs" ? "" : " to a command that takes them, such as `firn check`";
-  return `What is left costs ${price}, and was not requested. To agree, add ${flags}${where}.${margin}`;
+  return `Getting the remaining data costs ${price}, so firn did not request it. To agree, add ${flags}${where}.${margin}`;
 }
 
 /** What is under way, and until when. */
@@ -166,7 +174,7 @@ function underWayText(
   const later = offline.count > 0 && !refusal
     ? ` ${formatCount(offline.count)} more (${
       formatBytes(offline.size)
-    }) will follow in waves, which takes about ${formatWait(estimate[priority].wait)} in all.`
+    }) will be requested later. That takes about ${formatWait(estimate[priority].wait)} in all.`
     : "";
   return `Rehydration of ${countOf(subject, count)} (${
     formatBytes(size)
@@ -192,8 +200,8 @@ export function archivedMetadataText({ location, tiers }: Store, count: number):
   return `The Archive tier holds ${
     countOf("metadata", count)
   } of ${location}, probably because of a lifecycle ` +
-    "rule. Nothing is lost, but firn needs its metadata online. First limit the rule to file content, with " +
-    `${tiers?.lifecycleFilter("data/")}, or it will archive the metadata again.`;
+    "rule. Nothing is lost, but firn must be able to read its metadata. First limit the rule to file content, with " +
+    `${tiers?.lifecycleFilter("data/")}. Otherwise the rule moves the metadata there again.`;
 }
 
 /** Returns what the user is told of an event. A price is a table instead: see `quoteLines`. */
@@ -212,20 +220,24 @@ export function retrievalNotice(event: Exclude<RetrievalEvent, { kind: "priced" 
       );
     case "extended":
       return note(
-        `Keeping ${countOf("packs", event.count)} online for ${COPY_DAYS} more days, until the rest arrives.`,
+        `Keeping ${
+          countOf("packs", event.count)
+        } readable for ${COPY_DAYS} more days, until the rest arrives.`,
       );
     case "waiting":
-      return note(`${underWayText(event.pending)} Waiting; it is safe to stop and run this again.`);
+      return note(
+        `${underWayText(event.pending)} firn is waiting. You can stop it, and run the same command later.`,
+      );
     case "copy-failed":
       return warning(`The rehydrated copy of ${event.blob} failed. Requesting it again.`);
     case "went-offline":
-      return note(`${event.blob} has gone offline since it was listed, and joins the plan.`);
+      return note(`${event.blob} has just moved to the Archive tier, so it must be rehydrated too.`);
     case "copy-kept":
       return event.reason === "shared"
         ? note("Some rehydrated copies stay, because another command still needs them.")
         : warning(
-          "The rehydrated copies may not be deleted, and are billed as Hot while they stay. " +
-            "Delete rehydrated/ with credentials that may, or let `firn prune` do so after 14 days.",
+          "These credentials may not delete the rehydrated copies, so you keep paying for them at the Hot price. " +
+            "Delete rehydrated/ with other credentials, or let `firn prune` delete it after 14 days.",
         );
   }
 }

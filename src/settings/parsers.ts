@@ -91,10 +91,10 @@ export const CLOUDS = KNOWN_TARIFFS.map(({ provider }) => provider).join(" or ")
 export function describePriorities({ provider, priorities, defaultPriority }: Tariff): string {
   const usual = priorities.indexOf(defaultPriority);
   const others = priorities.flatMap((priority, at) =>
-    at === usual ? [] : `${priority}: ${at < usual ? "later and cheaper" : "sooner and dearer"}`
+    at === usual ? [] : `${priority} (${at < usual ? "slower, costs less" : "faster, costs more"})`
   );
-  const cloud = KNOWN_TARIFFS.length > 1 ? `for ${provider}, ` : "";
-  return cloud + [`${defaultPriority} (the default)`, ...others].join(", or ");
+  const cloud = KNOWN_TARIFFS.length > 1 ? `for ${provider}: ` : "";
+  return cloud + [`${defaultPriority} (the default)`, ...others].join(" or ");
 }
 
 /** Takes "West Europe", as the portal shows it, as well as "westeurope". */
@@ -173,7 +173,7 @@ export function parseCompression(text: string): number {
 }
 
 export function parsePartialEvery(text: string): number {
-  return parseDuration(text) || refuse(text, "is no time at all. Write it like 6h");
+  return parseDuration(text) || refuse(text, "must be longer than zero. Write it like 6h");
 }
 
 const TIME = new RegExp(

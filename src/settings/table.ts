@@ -73,7 +73,7 @@ const FLAG_ONLY = { only: "flag" } as const;
 export const REPOSITORY = group("Repository", {
   "repo": setting(
     valueType("location", "location"),
-    "a directory, or an azure://, https://, s3:// or sftp:// URL (FIRN_REPO)",
+    "where the backups are: a folder, or an azure://, https://, s3:// or sftp:// URL (FIRN_REPO)",
     { short: "r", variable: "FIRN_REPO", secret: true, guesses: ["destination"] },
   ),
   "passphrase-file": setting(FILE, "read the passphrase from a file (FIRN_PASSPHRASE holds it directly)", {
@@ -92,7 +92,7 @@ export const REPOSITORY = group("Repository", {
     many(valueType("text", "name", parseVariableName)),
     "let the commands that firn starts see this secret variable; may be repeated",
   ),
-  "cache-dir": setting(FOLDER, "where to keep disposable local state (FIRN_CACHE_DIR)", {
+  "cache-dir": setting(FOLDER, "the folder for firn's cache, which is safe to delete (FIRN_CACHE_DIR)", {
     variable: "FIRN_CACHE_DIR",
   }),
   "config": setting(FILE, "the config file, where --name finds its settings (FIRN_CONFIG)", FLAG_ONLY),
@@ -100,13 +100,13 @@ export const REPOSITORY = group("Repository", {
 
 export const NETWORK = group("Network", {
   "auth": setting(oneOf("method", AUTH_METHODS), `how to sign in to ${CLOUDS}: ${AUTH_METHODS.join(", ")}`),
-  "retry-for": setting(DURATION, "how long to ride out an outage", {
+  "retry-for": setting(DURATION, "how long to keep trying if the store cannot be reached", {
     default: "15min",
-    helpFor: { mount: "how long a read waits in an outage (default: 10s)" },
+    helpFor: { mount: "how long a read keeps trying if the store cannot be reached (default: 10s)" },
   }),
-  "limit-upload": setting(RATE, "such as 5MB/s or 20Mbit"),
-  "limit-download": setting(RATE, "the same, for downloads"),
-  "connections": setting(CONCURRENCY, "requests at once", { default: "8" }),
+  "limit-upload": setting(RATE, "the highest upload speed, such as 5MB/s or 20Mbit"),
+  "limit-download": setting(RATE, "the highest download speed"),
+  "connections": setting(CONCURRENCY, "how many requests to send at a time", { default: "8" }),
   "ca-file": setting(FILE, "also trust the certificates in this PEM file"),
   "ssh-command": setting(
     valueType("shell", "command"),
@@ -128,7 +128,7 @@ export const NO_PASSPHRASE = group("Options", {
 });
 
 export const WORKERS = group("Options", {
-  "workers": setting(CONCURRENCY, "threads to work on", { default: "one for each core" }),
+  "workers": setting(CONCURRENCY, "how many threads to use", { default: "one for each core" }),
 });
 
 export const REGION = group("Options", {
@@ -139,7 +139,7 @@ export const REGION = group("Options", {
 });
 
 /** The price that may be paid to rehydrate, and how. */
-export const RETRIEVAL = group("Archived data", {
+export const RETRIEVAL = group("Reading from the Archive tier", {
   "priority": setting(
     oneOf("priority", [...new Set(KNOWN_TARIFFS.flatMap(({ priorities }) => priorities))]),
     KNOWN_TARIFFS.map(describePriorities).join("; "),
@@ -147,18 +147,18 @@ export const RETRIEVAL = group("Archived data", {
   ),
   "max-cost": setting(
     valueType("cost", KNOWN_TARIFFS.map(({ currency }) => currency.code.toLowerCase()).join("|"), parseCost),
-    "agree if all that is left costs at most this",
+    "agree to the price if the remaining work costs at most this much",
   ),
   "yes": setting(TOGGLE, "agree to the price without being asked", {
     short: "y",
     helpFor: {
-      restore: "agree to the price without being asked; with --delete, agree to that instead",
+      restore: "agree to the price without being asked; with --delete, agree only to the deletions",
       purge: "agree to the plan and its price without being asked",
     },
   }),
-  "wait": setting(TOGGLE, "stay until the data is online, and finish"),
-  "keep-rehydrated": setting(TOGGLE, "keep the rehydrated copies for other commands"),
-  "wave-size": setting(valueType("size", "size", parseSize), "rehydrate this much at a time", {
+  "wait": setting(TOGGLE, "wait until the data is readable, and then finish"),
+  "keep-rehydrated": setting(TOGGLE, "keep the readable copies afterwards, for other commands"),
+  "wave-size": setting(valueType("size", "size", parseSize), "request this much data at a time", {
     default: "1TiB",
   }),
 });
@@ -174,21 +174,21 @@ export const OUTPUT = group("Output", {
 export const DRY_RUN = group("Options", {
   "dry-run": setting(TOGGLE, "show what would happen, and change nothing", {
     helpFor: {
-      "archive": "say what would be stored, and write nothing; -v lists paths",
+      "archive": "show what would be stored, and write nothing; -v lists paths",
       "restore": "show what would be restored and at what price, and change nothing",
-      "repair": "say what would be done, and change nothing",
-      "run": "show what would happen; run no before, after or webhook",
+      "repair": "show what would be done, and change nothing",
+      "run": "show what would happen; run no hooks and call no webhooks",
       "config import": "print the entries, and change nothing",
     },
   }),
 });
 
 export const FORCE = group("Options", {
-  "force": setting(TOGGLE, "go ahead though the source looks empty, unmounted or different", {
+  "force": setting(TOGGLE, "back up even if the source looks empty, unmounted or different", {
     only: "flag",
-    noKey: "overriding the guards has to be asked for each time, with --force.",
+    noKey: "it cannot be set in this file. Pass --force each time that you need it.",
     helpFor: {
-      run: "archive even if a guard objects to the source",
+      run: "back up even if the source looks empty, unmounted or different",
       forget: "also forget the last copy of a cloud-only file",
       copy: "with --snapshot: copy it even if the destination has forgotten it",
     },
@@ -199,7 +199,7 @@ export const SNAPSHOT_FILTER = group("Options", {
   "name": setting(NAME, "only snapshots of this backup", {
     only: "flag",
     helpFor: {
-      "repair": "the backup that this folder is the source of",
+      "repair": "the backup that was made from the --from folder",
       "history": "only this backup",
       "status": "only this backup",
       "config import": "only this backup",
@@ -208,7 +208,7 @@ export const SNAPSHOT_FILTER = group("Options", {
   "host": setting(HOST, "only snapshots from this host", {
     only: "flag",
     helpFor: {
-      "repair": "the host whose snapshots those are",
+      "repair": "the host that made that backup",
       "status": "only the backups of this host",
       "config import": "only the backups of this host",
     },
@@ -272,7 +272,7 @@ export const SOURCE = group("Options", {
   }),
   "root": setting(FOLDER, "the folder that paths in the snapshot start from", {
     ownOnly: true,
-    default: "the deepest that holds them all",
+    default: "the deepest folder that holds them all",
   }),
   "command": setting(PROGRAM, "back up what this program prints", {
     only: "config",
@@ -297,7 +297,7 @@ export const CREATING = group("Options", {
 
 export const ARCHIVING = group("Options", {
   "log-files": setting(TOGGLE, "log each changed and excluded path"),
-  "host": setting(valueType("text", "host", parseLabel), "the name that this machine goes by", {
+  "host": setting(valueType("text", "host", parseLabel), "the host name to record for this machine", {
     default: "its host name",
   }),
   "per-host": setting(TOGGLE, "keep a separate history for each host that uses the backup's name"),
@@ -333,12 +333,12 @@ export const DATING = group("Options", {
 
 /** All that decides which files a snapshot holds. The subtree cache hashes the whole group. */
 export const SELECTION = group("Choosing files", {
-  "exclude": setting(PATTERNS, "leave out what matches, in gitignore syntax; ! undoes", {
+  "exclude": setting(PATTERNS, "leave out what matches, in gitignore syntax; a leading ! keeps it", {
     joins: "exclusions",
     guesses: ["ignore"],
   }),
   "iexclude": setting(PATTERNS, "like --exclude, in any letter case", { joins: "exclusions" }),
-  "exclude-file": setting(many(FILE), "read patterns from a file", { joins: "exclusions" }),
+  "exclude-file": setting(many(FILE), "read --exclude patterns from a file", { joins: "exclusions" }),
   "gitignore": setting(TOGGLE, "also obey .gitignore files (.firnignore always counts)"),
   "exclude-caches": setting(TOGGLE, "leave out folders tagged with CACHEDIR.TAG"),
   "exclude-if-present": setting(
@@ -348,50 +348,65 @@ export const SELECTION = group("Choosing files", {
   "exclude-larger-than": setting(valueType("size", "size", parseSizeLimit), "leave out files over this size"),
   "one-file-system": setting(TOGGLE, "do not enter other file systems"),
   "skip-symlinks": setting(TOGGLE, "leave out symlinks"),
-  "scope": setting(FILE, 'keep only what its "+ path" and "- path" lines include'),
-  "sentinel": setting(many(valueType("subpath", "path")), "skip the run unless this is in the source"),
+  "scope": setting(FILE, 'choose folders with a file of "+ path" and "- path" lines'),
+  "sentinel": setting(
+    many(valueType("subpath", "path")),
+    "skip the run if this path is missing, as when a disk is not mounted",
+  ),
 });
 
-const REBUILDING = "as given to archive, like the flags above: lost listings are rebuilt with them";
+const REBUILDING =
+  "give this and the flags above as you gave them to archive, so that firn can rebuild lost lists of files";
 
 export const STORING = group("Reading and storing", {
   "rehash": setting(TOGGLE, "read every file, changed or not", {
     excludes: ["fast-hash"],
     helpFor: { run: "read every file, whether or not it looks changed" },
   }),
-  "fast-hash": setting(TOGGLE, "trust size, mtime and samples where ctime or inode moved"),
+  "fast-hash": setting(
+    TOGGLE,
+    "do not reread files that were only copied or moved; can miss an edit that keeps size and mtime",
+  ),
   "download-placeholders": setting(TOGGLE, "also read files that OneDrive or iCloud keeps in the cloud"),
   "tier": setting(TIER, "hot, cool, cold or archive", {
     default: "the repository's",
     helpFor: {
       init: "where file content goes: hot, cool, cold or archive (the default)",
       copy: "where file content goes: hot, cool, cold or archive (default: the destination's)",
-      repair: "for file content stored again (default: that of the damaged pack)",
+      repair: "where repaired content goes (default: the tier of the damaged pack)",
       run: `where file content goes: ${TIERS.join(", ")}`,
     },
   }),
   "compression": setting(valueType("number", "level", parseCompression), "zstd level from 1 to 19, or none", {
     default: "3",
   }),
-  "no-compress": setting(PATTERNS, "store what matches as it is"),
-  "no-group": setting(PATTERNS, "give each match packs of its own"),
-  "pack-size": setting(valueType("size", "size", parsePackSize), "the size of data blobs", {
-    default: "64MiB",
-  }),
+  "no-compress": setting(PATTERNS, "do not compress the files that match"),
+  "no-group": setting(PATTERNS, "store each file that matches in packs of its own"),
+  "pack-size": setting(
+    valueType("size", "size", parsePackSize),
+    "the size of a pack, which is one file in the repository",
+    {
+      default: "64MiB",
+    },
+  ),
   "parity": setting(
     oneOf("mode", ["auto", "none"]),
-    "auto protects packs in a directory from bad sectors; or none",
+    "auto adds extra bytes that repair bad sectors, if the repository is in a folder; none does not",
     {
       default: "auto",
     },
   ),
-  "small-file-size": setting(valueType("size", "size", parseSmallFileSize), "bundle files under this size", {
-    default: "1MiB",
-    helpFor: { check: REBUILDING, repair: REBUILDING },
-  }),
+  "small-file-size": setting(
+    valueType("size", "size", parseSmallFileSize),
+    "compress files under this size together",
+    {
+      default: "1MiB",
+      helpFor: { check: REBUILDING, repair: REBUILDING },
+    },
+  ),
   "partial-every": setting(
     valueType("duration", "duration", parsePartialEvery),
-    "publish a long run's progress",
+    "how often a long run saves a partial snapshot",
     { default: "6h" },
   ),
 });
@@ -400,46 +415,49 @@ export const POINTERS = group("Keeping files only in the repository", {
   "write-pointers": setting(TOGGLE, "write NAME.pointer.firn beside each file"),
   "remove-local": setting(TOGGLE, "then delete each file that is safely stored", {
     only: "flag",
-    noKey: "deleting local files has to be asked for each time, with `firn archive --remove-local`.",
+    noKey: "it cannot be set in this file. To delete local files, run `firn archive --remove-local`.",
   }),
   "remove-only": setting(PATTERNS, "delete only what matches"),
 });
 
 // Maintenance
 
-export const RETENTION = group("Policy", {
-  "keep-last": setting(COUNT, "the newest snapshots", { guesses: ["keep"] }),
-  "keep-within": setting(LONG_DURATION, "every state of the last 30d, 6mo or so, up to the latest snapshot"),
-  "keep-hourly": setting(COUNT, "the last of each hour, for the newest hours that have one"),
+export const RETENTION = group("Which snapshots to keep", {
+  "keep-last": setting(COUNT, "keep this many of the newest snapshots", { guesses: ["keep"] }),
+  "keep-within": setting(
+    LONG_DURATION,
+    "keep every state from this long before the latest snapshot, such as 30d or 6mo",
+  ),
+  "keep-hourly": setting(COUNT, "keep the last snapshot of each hour, for this many hours that have one"),
   "keep-daily": setting(COUNT, "the same for days"),
   "keep-weekly": setting(COUNT, "the same for weeks, from Monday"),
   "keep-monthly": setting(COUNT, "the same for months"),
   "keep-yearly": setting(COUNT, "the same for years"),
-  "keep-tag": setting(TAGS, "all with this tag; may be repeated"),
+  "keep-tag": setting(TAGS, "keep all snapshots with this tag; may be repeated"),
   "require-all": setting(TOGGLE, "keep only what is within both --keep-last and --keep-within"),
 });
 
 export const FORGETTING = group("Options", {
-  "prune": setting(TOGGLE, "go on to prune"),
+  "prune": setting(TOGGLE, "then prune, to free the space"),
 });
 
 export const PRUNING = group("Options", {
   "grace": setting(LONG_DURATION, "leave packs younger than this alone", { default: "7d" }),
   "max-dead": setting(
     valueType("percent", "percent", parsePercent),
-    "compact a pack that is more dead than this",
+    "rewrite a pack if more than this share of it is unused",
     { default: "30" },
   ),
   "from": setting(FOLDER, "when packs are rewritten, take their data from this folder, not from the store", {
     helpFor: {
-      repair: "look for lost chunks in this folder's files, whatever they are called",
-      copy: "take what is in the Archive tier from this folder's files, where they have it",
+      repair: "look for the lost data in this folder's files, under any name",
+      copy: "where possible, read data from this folder instead of the Archive tier",
     },
   }),
-  "rehydrate": setting(TOGGLE, "rehydrate offline packs to compact them, at a price that is shown first"),
+  "rehydrate": setting(TOGGLE, "also rewrite packs that are in the Archive tier; shows the price first"),
   "nothing-running": setting(
     TOGGLE,
-    "clear what interrupted runs left, at any age; only when no other firn is using the repository",
+    "delete all that interrupted runs left; use it only when no other firn is using the repository",
     FLAG_ONLY,
   ),
 });
@@ -455,16 +473,24 @@ export const PURGING = group("Options", {
 export const CHECKING = group("Options", {
   "read-data": setting(
     valueType<number | true>("share", "percent", parseShare),
-    "verify file content: all, none, or the 10% or so that has gone longest unread",
+    "read and verify file content: all, none, or a share such as 10%, starting with what was read longest ago",
   ),
 });
 
 export const COMPARING = group("Comparing with the source", {
-  "local": setting(FOLDER, "also compare this folder with a snapshot, and say what it can repair", FLAG_ONLY),
-  "compare": setting(oneOf("how", ["metadata", "content"]), "by metadata (the default) or by content", {
-    only: "flag",
-    default: "metadata",
-  }),
+  "local": setting(
+    FOLDER,
+    "also compare this folder with a snapshot, and show which damaged files it can repair",
+    FLAG_ONLY,
+  ),
+  "compare": setting(
+    oneOf("how", ["metadata", "content"]),
+    "compare by metadata (the default) or by content",
+    {
+      only: "flag",
+      default: "metadata",
+    },
+  ),
 });
 
 export const REPAIRING = group("Options", {
@@ -488,7 +514,7 @@ export const REPAIRING = group("Options", {
   "from-env-file": setting(FILE, "read the copy's credentials from this file of variables", FLAG_ONLY),
   "accept-loss": setting(
     TOGGLE,
-    "give up what stays lost, so that check passes and prune may run",
+    "accept that the remaining lost files are gone, so that check passes and prune can run",
     FLAG_ONLY,
   ),
 });
@@ -500,15 +526,19 @@ export const COPYING = group("Destination", {
   }),
   "to-passphrase-file": setting(
     FILE,
-    "read its passphrase from a file (FIRN_TO_PASSPHRASE holds it directly; default: the source's)",
+    "read the destination's passphrase from a file (FIRN_TO_PASSPHRASE holds it directly; default: the source's)",
     FLAG_ONLY,
   ),
-  "to-no-passphrase": setting(TOGGLE, "it has no passphrase", {
+  "to-no-passphrase": setting(TOGGLE, "the destination has no passphrase", {
     only: "flag",
     excludes: ["to-passphrase-file"],
   }),
-  "to-env-file": setting(FILE, "read its credentials from this file of variables", FLAG_ONLY),
-  "new-secrets": setting(TOGGLE, "create it with secrets of its own, and encrypt everything anew", FLAG_ONLY),
+  "to-env-file": setting(FILE, "read the destination's credentials from this file of variables", FLAG_ONLY),
+  "new-secrets": setting(
+    TOGGLE,
+    "create the destination with new secrets, and encrypt everything again",
+    FLAG_ONLY,
+  ),
 });
 
 // Unattended runs
@@ -552,12 +582,15 @@ export const UNATTENDED = group("Unattended runs", {
   ),
   "before": setting(PROGRAM, "run this before each archive", { only: "config", secret: true }),
   "after": setting(PROGRAM, "run this after each archive", { only: "config", secret: true }),
-  "hook-timeout": setting(DURATION, "how long before and after may take", { only: "config", default: "4h" }),
+  "hook-timeout": setting(DURATION, "how long the before and after commands may take", {
+    only: "config",
+    default: "4h",
+  }),
   "schedule": setting({ kind: "schedule" } as ValueType<Schedule>, "when to archive, check and prune", {
     only: "config",
     guesses: ["cron"],
   }),
-  "notify": setting(many<Webhook>({ kind: "webhook" }), "webhooks that hear how each run went", {
+  "notify": setting(many<Webhook>({ kind: "webhook" }), "webhooks that get the result of each run", {
     only: "config",
     secret: true,
     guesses: ["webhook", "notifications"],
@@ -593,7 +626,7 @@ export const RESTORING = group("Options", {
   ),
   "conflict": setting(
     oneOf("policy", ["skip", "overwrite", "keep-both"]),
-    "for a file that is there and differs: skip (the default), overwrite or keep-both",
+    "what to do if a different file is already there: skip (the default), overwrite or keep-both",
     { only: "flag", default: "skip" },
   ),
   "delete": setting(
@@ -603,18 +636,22 @@ export const RESTORING = group("Options", {
   ),
   "owners": setting(
     oneOf("how", ["name", "number", "none"]),
-    "set owners by name or by number, or none; by default, stop if the two disagree",
+    "set owners by name, by number, or none; by default, firn stops if names and numbers disagree",
     FLAG_ONLY,
   ),
   "substitute": setting(
     TOGGLE,
-    "for a lost file, take its nearest intact version from another snapshot",
+    "if a file is lost, restore its nearest undamaged version from another snapshot",
     FLAG_ONLY,
   ),
 });
 
 export const MOUNTING = group("Options", {
-  "allow-other": setting(TOGGLE, "let other users in, as far as the files' permissions do", FLAG_ONLY),
+  "allow-other": setting(
+    TOGGLE,
+    "let other users read the mount, if the files' permissions allow it",
+    FLAG_ONLY,
+  ),
 });
 
 export const LISTING = group("Options", {
@@ -678,7 +715,7 @@ export const ADOPTING = group("Options", {
 });
 
 export const HISTORY = group("Options", {
-  "limit": setting(valueType("number", "n", (text) => parseCount(text, 1)), "how many of the latest runs", {
+  "limit": setting(valueType("number", "n", (text) => parseCount(text, 1)), "how many runs to show", {
     only: "flag",
     default: "20",
   }),
@@ -698,12 +735,12 @@ export const SERVING = group("Options", {
     only: "flag",
     default: "127.0.0.1:3476",
   }),
-  "password-file": setting(FILE, "let in whoever knows the password in this file", FLAG_ONLY),
+  "password-file": setting(FILE, "ask visitors for the password that is in this file", FLAG_ONLY),
   "tls-cert": setting(FILE, "serve https with this certificate, in PEM form", FLAG_ONLY),
   "tls-key": setting(FILE, "the private key of that certificate", FLAG_ONLY),
   "behind-proxy": setting(
     valueType("text", "url"),
-    "a proxy serves the page at this https address",
+    "the https address at which your proxy serves the page",
     FLAG_ONLY,
   ),
 });

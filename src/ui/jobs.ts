@@ -128,7 +128,7 @@ export class Job {
   agree(priority: string, cap: number): void {
     const terms = this.#question && termsOf(this.#question.pending.quote, priority);
     if (this.view.state !== "asking" || !this.view.price || terms?.maxCost !== cap) {
-      throw new HttpError(409, "price-changed", "This price no longer stands. Look at the job again.");
+      throw new HttpError(409, "price-changed", "This price is out of date. Look at the job again.");
     }
     Object.assign(this.view, { state: "running", price: undefined });
     this.#question!.answer(terms);

@@ -23,7 +23,7 @@ export class Links {
     throw new HttpError(
       404,
       "link-ended",
-      "This address has ended. Start the download again on firn's page.",
+      "This link has expired. Start the download again on firn's page.",
     );
   }
 }

@@ -68,7 +68,7 @@ Deno.test("rules from flags and files form one list, in which the last match win
     /excluded build: .\/build\/ \(rules:1\)\nexcluded e.bak: e.bak \(.gitignore:1\)/,
   );
   assert.match(withGit.stdout, /excluded sub\/c.bak: \*.bak \(sub\/.firnignore:3\)/);
-  assert.match(withGit.stdout, /The rules have changed: they dropped 1 file/);
+  assert.match(withGit.stdout, /The rules have changed. They now leave out 1 file/);
 });
 
 Deno.test("an excluded folder is not entered", async () => {

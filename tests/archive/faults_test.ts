@@ -61,7 +61,7 @@ testWith(
     assert.equal((await child.status).code, 0, screen);
     assert.match(
       screen,
-      /somewhere other than this machine.*The two differ.*Archiving: 0 files.*Created snapshot/s,
+      /somewhere other than this machine.*The two passphrases differ.*Archiving: 0 files.*Created snapshot/s,
     );
     assert.doesNotMatch(screen, /hunter/);
     await box.firn(["snapshots"], { env: { FIRN_PASSPHRASE: "hunter2" } });

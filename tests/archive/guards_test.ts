@@ -64,13 +64,13 @@ Deno.test("a source that has moved goes ahead from 95%, and uploads nothing agai
   );
 
   const { message } = await refusal(box, ["far", "--name", "photos"]);
-  assert.match(message, /looks like another tree: 80% of 100 sampled files match/);
+  assert.match(message, /seems to hold other files: 80% of 100 sampled files match/);
   assert.equal(message.match(/^ {2}d\d\/f\d+: missing$/gm).length, 10);
   await refusal(box, ["far", "--name", "photos", "--dry-run"]);
 
   assert.match(
     (await box.json(["archive", "near", "--name", "photos", "--dry-run"])).stderr,
-    /same tree: 95% of 100/,
+    /same files: 95% of 100/,
   );
   assert.equal((await box.json(["archive", "near", "--name", "photos"])).status, "created");
   assert.deepEqual(box.blobs("data"), packs);

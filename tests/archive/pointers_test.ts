@@ -222,7 +222,7 @@ Deno.test("a pack that has rotted never becomes a file's only copy", async () =>
   for (const folder of ["data", "meta"]) flipBit(join(box.repo, box.blobs(folder)[0]), 40);
   assert.match(
     (await box.archive(FREE)).stderr,
-    /data\/\w+ is damaged. What the source holds of it is stored again/,
+    /data\/\w+ is damaged. firn stores again the files that are still here/,
   );
   box.dropCache();
   assert.deepEqual((await box.firn(["cat", "large"])).bytes, seededBytes(3 << 20));

@@ -73,7 +73,7 @@ testWith(needsOf("tmpfs"), "the summary names the mounts that were skipped, on e
   });
   assert.match(
     (await box.firn(["archive", box.source])).stdout,
-    /^No change.*kernel makes up their files:\n {2}jail\/proc\n/s,
+    /^No change.*kernel's virtual files:\n {2}jail\/proc\n/s,
   );
   const { stdout } = await box.firn(["archive", box.source, "--one-file-system"]);
   assert.match(stdout, /Skipped because of --one-file-system:\n {2}deep\/disk\n/);
@@ -116,7 +116,10 @@ for (const kind of ["exfat", "sshfs"]) {
       shell('touch -d 2020-01-01 "$1"/b', box.source);
       remount("a b c d");
       const { stdout } = await box.firn(["archive", box.source]);
-      assert.match(stdout, /1 modified.*4 files were read again because the inode.*--fast-hash/s);
+      assert.match(
+        stdout,
+        /1 modified.*4 files were read again, because firn could not be sure.*--fast-hash/s,
+      );
       remount("d c b a");
       assert.deepEqual(pick(await box.archive(["--fast-hash"]), "rehashed", "reread"), {
         rehashed: 0,
@@ -133,7 +136,7 @@ for (const kind of ["exfat", "sshfs"]) {
 
 testWith(
   ["strace", "setfattr", "getfattr"],
-  "an error from extended attributes costs neither content nor the earlier ones",
+  "an error from extended attributes costs neither content nor the earlier attributes",
   async () => {
     using box = new Sandbox({ "sub/file": "old", link: { link: "sub" } });
     shell('cd "$1"; setfattr -n user.note -v kept sub sub/file', box.source);
@@ -162,7 +165,7 @@ testWith(
     assert.equal(code, 3);
     assert.match(
       stderr,
-      /sub\/file: its extended attributes cannot be read: Input\/output error.*earlier ones/,
+      /sub\/file: its extended attributes cannot be read: Input\/output error.*earlier attributes/,
     );
     assert.ok(existsSync(join(box.source, "sub/file")));
     const name = ["--name", `${Deno.hostname()}:${box.source}`];

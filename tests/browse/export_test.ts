@@ -145,5 +145,5 @@ testWith(["Linux", "script"], "cat takes only a file, and export refuses a termi
   const { code, stdout } = await terminal.output();
   await terminal.stdin.close();
   assert.equal(code, 2);
-  assert.match(new TextDecoder().decode(stdout), /no use on a terminal/);
+  assert.match(new TextDecoder().decode(stdout), /does not write a tar stream to a terminal/);
 });

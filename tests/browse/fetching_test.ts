@@ -82,13 +82,16 @@ Deno.test("ls follows a file out of the Archive tier, and cat and export write n
   await using proxy = await startAzureProxy(await sharedAzurite());
   const { location, env } = await proxy.container();
   Object.assign(box.env, env, { FIRN_REPO: location });
-  await box.archive(["--tier", "archive"]);
+  const summary = async (tier) =>
+    (await box.firn(["archive", box.source, "--no-passphrase", "--tier", tier])).stdout;
+  assert.match(await summary("archive"), /Tier +all in the Archive tier\n.*costs\smoney/s);
   box.write({ hot: "kept hot" });
-  await box.archive(["--tier", "hot"]);
+  Deno.mkdirSync(`${box.source}/sub`);
+  assert.match(await summary("hot"), /Tier +9 B in the Archive tier\n$/);
   const state = async () => (await box.rows(["ls", "cold"]))[0].state;
   const copies = () => proxy.requests.filter(({ operation }) => operation === "copy").length;
 
-  assert.equal((await box.firn(["ls"])).stdout, "offline      cold\nonline       hot\n");
+  assert.equal((await box.firn(["ls"])).stdout, "offline      cold\nonline       hot\n-            sub/\n");
   const refused = await box.firn(["export"], { code: 5 });
   assert.deepEqual([refused.stdout, copies()], ["", 0]);
   assert.match(refused.stderr, /Standard +High[^]*--max-cost/);

@@ -61,7 +61,7 @@ Deno.test("ls shows the marks, and --unreadable picks what is marked or lies bel
   }, { counts: { ...DRAFT.counts, unreadable: 2 } });
   assert.match(
     (await box.firn(["ls", "--unreadable"])).stderr,
-    /2 unreadable paths. One that was never read/,
+    /could not read 2 paths. A path that firn has never read/,
   );
   assert.deepEqual(linesOf(await box.firn(["ls"])), [
     "away  (cloud-only)",

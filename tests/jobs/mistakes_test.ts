@@ -49,7 +49,7 @@ testWith(["Linux", "script"], "a mistyped passphrase is asked for again", async 
     "Passphrase: ",
     "right",
   ]]);
-  assert.match(screen, /That does not open it/);
+  assert.match(screen, /That passphrase is wrong/);
 });
 
 testWith(

@@ -23,7 +23,7 @@ Deno.test("where reading costs money, a default check reads no data pack and wri
   const requests = recordRequests(shop.store);
   const found = await shop.check({ readData: undefined });
   assert.deepEqual([found.isDamaged, found.snapshots, found.packs, found.warnings], [false, 1, 4, []]);
-  assert.match(found.lines.join("\n"), /Unreferenced +none/);
+  assert.match(found.lines.join("\n"), /Unused +none/);
   assert.deepEqual(requests.filter((request) => !/^list |^read (?!data)/.test(request)), [
     `create ${shop.names("checks/")}`,
   ]);
@@ -144,7 +144,7 @@ Deno.test("a fault on the way from the store marks no pack", async () => {
   corrupting((count) => count <= 2);
   assert.deepEqual(kinds(await shop.check({ readData: 100 })), []);
   corrupting(() => true);
-  await assert.rejects(shop.check({ readData: 100 }), /other bytes at every read/);
+  await assert.rejects(shop.check({ readData: 100 }), /each read returns different data/);
   store.readRange = () => Promise.reject(new StoreError("unreachable", "The line is down."));
   await assert.rejects(shop.check({ readData: 100 }), /line is down/);
   assert.deepEqual(shop.names("damaged/"), []);

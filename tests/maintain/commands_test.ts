@@ -7,12 +7,12 @@ import { states } from "./workshop.ts";
 Deno.test("check finds a flipped bit, and repair mends it from the source", async () => {
   using box = new Sandbox({ "large\x1b[2J": seededBytes(3_000_000), small: "text" });
   const { snapshot } = await box.archive(["--parity", "none"]);
-  assert.match((await box.firn(["check"])).stdout, /Unreferenced +none\nNo damage found/);
+  assert.match((await box.firn(["check"])).stdout, /Unused +none\nNo damage found/);
   const [pack] = box.blobs("data");
   flipBit(box.path("repo", pack), 1000);
 
   const found = await box.firn(["check", "--read-data", "--local", box.source], { code: 1 });
-  assert.match(found.stderr, new RegExp(`${pack} has 1 damaged frame`));
+  assert.match(found.stderr, new RegExp(`${pack} has 1 damaged part`));
   assert.match(found.stdout, new RegExp(`lost, repairable +large\\\\x1b\\[2J +in ${snapshot.slice(0, 8)}`));
   assert.deepEqual(box.blobs("damaged"), [pack.replace("data", "damaged")]);
 
@@ -77,7 +77,7 @@ Deno.test("check --local compares by metadata or by content", async () => {
     rotten: "silentlyChanged",
     sparse: "silentlyChanged",
   });
-  assert.match(thorough.stderr, /rotten: has other content/);
+  assert.match(thorough.stderr, /rotten: has different content/);
 });
 
 Deno.test("a missing sentinel or source skips only the comparison", async () => {

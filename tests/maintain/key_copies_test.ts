@@ -47,7 +47,7 @@ function edit(path, change) {
 Deno.test("a new machine restores past a damaged key and a lost config, and one repair mends both", async () => {
   using box = new Sandbox({ file: "content" });
   box.env.FIRN_PASSPHRASE = "secret";
-  assert.match((await box.archive()).stderr, /`firn key export` prints a recovery sheet/);
+  assert.match((await box.archive()).stderr, /Print a recovery sheet with `firn key export`/);
   const [key] = box.blobs("keys");
   Deno.truncateSync(join(box.repo, key), 100);
   Deno.removeSync(join(box.repo, "config"));

@@ -87,7 +87,7 @@ Deno.test("a partial snapshot, and what is left of a lost file, stay needed", as
   assert.equal((await vault.backUp(undefined, { name: "z" })).counts.lost, 1);
   await vault.forget(stored);
   const remains = vault.names("data/");
-  await assertBlocked(vault, /no sound pack holds/);
+  await assertBlocked(vault, /no undamaged pack holds/);
   await vault.acceptLoss();
   await vault.prune();
   assert.deepEqual(vault.names("data/"), remains);
@@ -145,7 +145,7 @@ Deno.test("damage that compaction meets is marked, and stops the prune", async (
   vault.damage(vault.names("data/")[0]);
   // Wholly dead packs go before compaction reads anything.
   await vault.prune({ maxDead: 100 });
-  await assertBlocked(vault, /no sound pack holds/);
+  await assertBlocked(vault, /no undamaged pack holds/);
   assert.equal(vault.names("damaged/").length, 1);
   await vault.backUp();
   await vault.prune();

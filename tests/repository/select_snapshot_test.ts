@@ -85,7 +85,7 @@ Deno.test("what could mean several snapshots, or none, is refused with the choic
   assert.throws(() => choose("a"), { code: "ambiguous-snapshot", message: /a1f+\n {2}a2f+/ });
   assert.throws(() => choose("2026"), {
     code: "ambiguous-snapshot",
-    message: /a year and the start of an id/,
+    message: /a year or the start of an id/,
   });
   assert.throws(() => choose("latest", { name: "Photos" }), /The names are:\n {2}photos/);
   for (const text of ["", "yesterday", "latest-1", "06/01/2026"]) {

@@ -27,7 +27,7 @@ Deno.test("refusal, consent, pending, a rerun elsewhere and clean-up take one co
   const refused = await cloud.firn(["restore", cloud.target], { code: 5 });
   assert.match(
     refused.stderr,
-    /Standard +High\nRetrieval.*\nWait, about +15 h +1 h\nPrices for westeurope as of .*assumed/s,
+    /Standard +High\nRetrieval.*\nWait, about +15 h +1 h\nPrices for westeurope as of .*not\sknow\syour\sregion/s,
   );
   assert.match(refused.stdout, /add\s--yes\sor\s--max-cost\s0\.0\d\.\s.*2\.2\stimes/s);
   const capped = await cloud.restoreTo(5, "--max-cost", String(dryRun.cost.standard * 2.1));
@@ -68,7 +68,7 @@ Deno.test("each command that downloads from Hot needs consent once its egress co
     const command of [["restore", "target"], ["export"], ["check", "--read-data"], ["repair", "--read-data"]]
   ) {
     const { stdout, stderr } = await cloud.firn(command, { code: 5 });
-    assert.match(stderr + stdout, /Egress, at most +€4\.\d\d.*add\s--yes/s);
+    assert.match(stderr + stdout, /Download, at most +€4\.\d\d.*add\s--yes/s);
   }
   assert.deepEqual(cloud.sent("read").filter(({ name }) => name.startsWith("data/")), []);
   assert.equal((await cloud.firn(["cat", "a/1"])).stderr, "");
@@ -187,7 +187,7 @@ Deno.test("--wait finishes by itself, in waves, past a failed copy", async () =>
   };
   const { stderr, packsOffline } = await cloud.restoreTo(0, "--yes", "--wait", "--wave-size", "2.5MiB");
   assertSameTree(cloud.target, cloud.source);
-  assert.match(stderr, /Waiting.*failed\. Requesting it again/s);
+  assert.match(stderr, /firn is waiting.*failed\. Requesting it again/s);
   assert.equal(cloud.copied().length, (await cloud.stored("data/")).length + 1);
   assert.ok(mostCopies >= 2 && mostCopies < (await cloud.stored("data/")).length);
   assert.deepEqual([packsOffline, await cloud.stored("rehydrated/")], [0, []]);
@@ -227,13 +227,13 @@ Deno.test("check and export share copies, over several runs and machines", async
   assert.deepEqual([await cloud.stored("rehydrated/"), await cloud.stored("claims/")], [[], []]);
 });
 
-Deno.test("a pack that a lifecycle rule archives during a restore joins the plan", async () => {
+Deno.test("a pack that a lifecycle rule archives during a restore must be rehydrated too", async () => {
   await using cloud = await Cloud.create("--tier", "cool");
   const [pack] = await cloud.stored("data/");
   cloud.proxy.settings.onRequest = ({ name }) => name === pack ? cloud.moveToArchive([pack]) : undefined;
   const { stderr, packsOffline, awaiting, failed, cost } = await cloud.restoreTo(5);
   assert.deepEqual([packsOffline, awaiting, failed, cloud.copied()], [1, "consent", 0, []]);
-  assert.match(stderr, /Retrieval.*joins the plan.*Standard +High/s);
+  assert.match(stderr, /Retrieval.*must be rehydrated too.*Standard +High/s);
   assert.ok(cost.high > cost.standard);
   cloud.proxy.settings.instantRehydration = true;
   await cloud.restoreTo(0, "--yes");
@@ -263,7 +263,7 @@ Deno.test("archived metadata is explained, priced and rehydrated, whatever the c
   await cloud.restoreTo(5, "--yes", "--dry-run");
   assert.equal((await cloud.restoreTo(5, "--max-cost", "0")).error.code, "over-cap");
   assert.deepEqual(cloud.sent("tier"), []);
-  assert.match((await cloud.restoreTo(5, "--yes")).error.message, /metadata blobs .* is pending/);
+  assert.match((await cloud.restoreTo(5, "--yes")).error.message, /metadata files .* is pending/);
   cloud.proxy.settings.onRequest = ({ operation }) =>
     cloud.proxy.advance(operation === "list" ? 6 * HOUR : 0);
   await cloud.restoreTo(0, "--wait");
@@ -316,6 +316,6 @@ Deno.test("stats prices each tier in the region asked for, and a full restore as
   assert.deepEqual(stats.restore.cost, (await cloud.restoreTo(0, "--dry-run", "--region", "eastus")).cost);
   assert.match(
     (await cloud.firn(["stats"])).stdout,
-    /\narchive .*full restore.*Standard +High.*region\sis\sassumed/s,
+    /\narchive .*full restore.*Standard +High.*does\snot\sknow\syour\sregion/s,
   );
 });

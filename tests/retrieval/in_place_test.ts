@@ -83,12 +83,12 @@ Deno.test("prices, priorities, currency and region are the store's own", async (
     "Retrieval $0.00 <$0.01 <$0.01",
     "Operations $2.00 $4.00 $20.00",
     "Temporary copy, 7 days <$0.01 <$0.01 <$0.01",
-    "Egress, at most <$0.01 <$0.01 <$0.01",
+    "Download, at most <$0.01 <$0.01 <$0.01",
     "Total $2.01 $4.01 $20.01",
     "In any region, at most $3.01 $6.01 $30.01",
     "Wait, about 12 h 5 h 5 min",
-    "Prices for north-1 as of 2026-05 (before tax). The region is assumed; name",
-    "yours with --region.",
+    "Prices for north-1 as of 2026-05 (before tax). firn does not know your region.",
+    "Give it with --region.",
   ]);
   assert.match(offerLines(quote).join(" "), /^About \$2.01 and 12 h at bulk priority, or .* at expedited\.$/);
   const { cost } = JSON.parse(JSON.stringify(restoreJson(result)));

@@ -35,7 +35,7 @@ Deno.test("the estimate equals the worked example in the manual", () => {
     Retrieval: "retrieval",
     Operations: "operations",
     "Temporary copy": "storage",
-    Egress: "egress",
+    Download: "egress",
   } as const;
   for (const [priority, column] of [["standard", 2], ["high", 4]] as const) {
     for (const [label, part] of Object.entries(parts)) {
@@ -88,9 +88,12 @@ Deno.test("an assumed region is said to be", () => {
   assert.doesNotMatch(pricesNote(azureTariff("eastus")), /assumed/);
   assert.match(
     pricesNote(azureTariff(undefined)),
-    /westeurope as of \d{4}-\d\d .*assumed; name yours with --region/,
+    /westeurope as of \d{4}-\d\d .*does not know your region. Give it with --region/,
   );
-  assert.match(pricesNote(azureTariff("constructor")), /westeurope .*assumed: .* no prices for constructor/);
+  assert.match(
+    pricesNote(azureTariff("constructor")),
+    /westeurope .*This version of firn has no prices for constructor/,
+  );
 });
 
 /** A region's meters as the retail prices API names them, among others that must be passed over. */

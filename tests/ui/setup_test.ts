@@ -106,11 +106,11 @@ testWith(
     await page.getByLabel("Folder to back up").fill(box.path("elsewhere"));
     await press("Save");
     await page.getByText("would forget 2 of 3 snapshots").waitFor();
-    await page.getByText("looks like another tree").waitFor();
+    await page.getByText("seems to hold other files").waitFor();
     await page.getByRole("button", { name: "Back", exact: true }).click();
     await page.getByLabel("Folder to back up").fill(box.path("moved"));
     await press("Save");
-    await page.getByText("It is the same tree").waitFor();
+    await page.getByText("These are the same files").waitFor();
     const meanwhile = '\n# Added by hand\n[backup.other]\npath = "elsewhere"\n';
     Deno.writeTextFileSync(box.env.FIRN_CONFIG, meanwhile, { append: true });
     await press("Save anyway");

@@ -198,7 +198,7 @@ export class RunRecord {
       this.#hasWarned = true;
       this.warn(
         `Cannot keep history, logs or locks in ${this.#directory}: ${systemReason(error)}. ` +
-          "This run goes on without. FIRN_STATE_DIR chooses another folder.",
+          "This run continues without them. To use another folder, set FIRN_STATE_DIR.",
       );
     }
   }

@@ -136,7 +136,7 @@ export function checkSource(files: FileSystem, root: string, sentinels: readonly
     if (!exists(files, marker)) continue;
     throw new SkippedError(
       "unfinished-restore",
-      `A restore into ${folder} has not finished, so the tree may be half there. Finish the restore, or delete ` +
+      `A restore into ${folder} has not finished, so files may be missing. Finish the restore, or delete ` +
         `${marker}, or pass --force.`,
     );
   }
@@ -182,7 +182,7 @@ async function checkWalkedTree(
     if (source.excludedByRules === 0 || await filesAreGone()) return;
     throw new FirnError(
       "nothing-selected",
-      `The rules leave no file of ${root}. --dry-run -v shows which rule drops each path.`,
+      `The rules leave out every file of ${root}. Add --dry-run -v to see which rule leaves out each path.`,
     );
   }
   // Programs go on writing to a mount point whose disk has gone. What they leave there is not the source.

@@ -122,7 +122,7 @@ export async function expectEarlierNames(
     }
   } catch (error) {
     if (!(error instanceof DamageError)) throw error;
-    report.problem(folder.path, `its earlier listing cannot be read: ${error.message}`);
+    report.problem(folder.path, `its earlier list of files cannot be read: ${error.message}`);
   }
   expectNames(folder, earlier.keys());
 }

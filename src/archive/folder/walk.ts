@@ -35,9 +35,9 @@ import {
 } from "./source_files.ts";
 
 const SKIPPED_BECAUSE = {
-  "one-file-system": "what is in it is on another file system (--one-file-system)",
-  "kernel": "what is in it is made up by the kernel",
-  "firn": "what is in it is a backup already (firn mount)",
+  "one-file-system": "its content is on another file system (--one-file-system)",
+  "kernel": "it holds only the kernel's virtual files",
+  "firn": "it shows a mounted backup (firn mount)",
 };
 
 const LISTED_PATH_MISSING = "It is among the paths to back up, but does not exist";

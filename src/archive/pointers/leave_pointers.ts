@@ -63,7 +63,7 @@ async function removeFile(
   location: string,
   file: PlannedPointer,
 ): Promise<string | undefined> {
-  if (!file.entry.cloudOnly) return "it is in use, or was changed a moment ago or by a clock that is ahead";
+  if (!file.entry.cloudOnly) return "it is in use, has just changed, or is dated in the future";
   if (!await contentIsStored(view, file.entry)) return "the repository has no good copy of it";
   return reasonFrom(() => remover.remove(location, file));
 }

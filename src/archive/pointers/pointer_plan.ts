@@ -172,7 +172,7 @@ export async function verifyRemovable(
         throw new DamageError(`${pack.blob.name} is damaged, so no file was deleted. Run \`firn check\`.`);
       }
       report.warn(
-        `${pack.blob.name} is damaged. What the source holds of it is stored again; run \`firn check\` for the rest.`,
+        `${pack.blob.name} is damaged. firn stores again the files that are still here. Run \`firn check\` for the rest.`,
       );
     } catch (error) {
       if (!isStoreError(error, "not-found")) throw error;

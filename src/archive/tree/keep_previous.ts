@@ -58,7 +58,7 @@ async function* mergeListings(
         cursors.delete(cursor);
         report.problem(
           path,
-          `its earlier listing cannot be read either, so it could not be kept: ${error.message}`,
+          `its earlier list of files cannot be read either, so it could not be kept: ${error.message}`,
         );
       }
     }
@@ -127,7 +127,7 @@ function keepAttributes(entry: Entry, previous: Entry | undefined): string {
   entry.attributes = [...new Map([...earlier, ...entry.attributes ?? []])].sort(([a], [b]) =>
     compareNames(a, b)
   );
-  return earlier.length > 0 ? "It is archived with its earlier ones" : "It is archived without them";
+  return earlier.length > 0 ? "It is archived with its earlier attributes" : "It is archived without them";
 }
 
 /** Whether an earlier entry has the content of a placeholder, as far as can be told without downloading it. */

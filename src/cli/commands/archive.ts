@@ -24,8 +24,8 @@ async function archive(session: Session, flags: SettingsOf<"archive">, operands:
 export const define: Define = (command, session) => {
   command
     .description(
-      "Store a snapshot of files and folders, or of a command's output. Only what the repository lacks is " +
-        "uploaded. The first archive into an empty location creates the repository.",
+      "Store a snapshot of files and folders, or of a command's output. firn uploads only new data. " +
+        "If the location is empty, firn creates a repository there.",
     )
     .usage("<path…> [options]\n       firn archive --name <name> --as <file> [options] -- <command…>")
     .argument("[path...]");

@@ -21,7 +21,7 @@ import type { Output } from "../terminal/output.ts";
 const MOUNTS_SHOWN = 20;
 const SKIPPED_MOUNTS = {
   "one-file-system": "Skipped because of --one-file-system:",
-  "kernel": "Skipped because the kernel makes up their files:",
+  "kernel": "Skipped because they hold only the kernel's virtual files:",
   "firn": "Skipped because `firn mount` shows backups there:",
 };
 
@@ -36,7 +36,7 @@ function heading({ name, dryRun, status, snapshot }: ArchivedBackup): string {
 
 function rows(
   { writePointers, removeLocal, as }: ArchiveRequest,
-  { dryRun, counts }: ArchivedBackup,
+  { dryRun, status, counts }: ArchivedBackup,
   elapsed: number,
 ): Record<string, string> {
   const { files, bytes, added, modified, metadataOnly, unchanged, deleted, unreadable, excluded } = counts;
@@ -58,28 +58,30 @@ function rows(
       unreadable,
       excluded,
     }),
-    Read: `${formatBytes(counts.bytesRead)} (${formatCount(counts.rehashed)} rehashed, ${
-      formatCount(counts.reused)
-    } reused)`,
+    Read: `${plural(counts.rehashed, "file")} (${formatBytes(counts.bytesRead)})`,
     ...dryRun
       ? { New: `${formatBytes(counts.bytesNew)} to upload, before compression` }
       : { Uploaded: `${formatBytes(counts.bytesUploaded)} in ${formatDuration(elapsed)}` },
+    Tier: status === "created" && counts.bytesOffline > 0
+      ? `${counts.bytesOffline >= bytes ? "all" : formatBytes(counts.bytesOffline)} in the Archive tier`
+      : "",
     Pointers: writePointers && as === undefined
       ? `${formatCount(counts.pointersWritten)} ${written}${removeLocal ? `; ${removed} ${gone} here` : ""}`
       : "",
   };
 }
 
-function remarks({ status, counts, rehydrationWait }: ArchivedBackup): string[] {
+function remarks({ status, snapshot, counts, rehydrationWait }: ArchivedBackup): string[] {
   const { dropped, bytesOffline, bytes, problems } = counts;
   const wait = plural(Math.ceil(rehydrationWait / HOUR), "hour");
   const share = bytesOffline >= bytes ? "All" : formatBytes(bytesOffline);
   return [
     dropped > 0 &&
-    `The rules have changed: they dropped ${plural(dropped, "file")} that the last snapshot had.`,
-    status === "created" && bytesOffline > 0 &&
-    `${share} of this snapshot's content is in the Archive tier. A restore has to rehydrate it first, which takes ` +
-      `up to ${wait} and is charged for; \`firn restore --dry-run\` shows the price.`,
+    `The rules have changed. They now leave out ${plural(dropped, "file")} that the last snapshot had.`,
+    // Only a backup's first snapshot gets the explanation. Later ones have the row "Tier".
+    status === "created" && !snapshot?.parent && bytesOffline > 0 &&
+    `${share} of this snapshot's content is in the Archive tier. A restore from there costs money, and waits ` +
+      `up to ${wait} before it starts. \`firn restore DIR --dry-run\` shows the price.`,
     problems > 0 && `${plural(problems, "path needs", "paths need")} attention: see the warnings.`,
   ].filter((remark) => remark !== false);
 }
@@ -89,9 +91,9 @@ function whyReread({ reread, files }: ArchiveCounts): string[] {
   return reread * 2 <= files ? [] : wrap(
     `${
       plural(reread, "file was", "files were")
-    } read again because the inode or ctime does not rule out an edit, though ` +
-      "size and mtime are the same. This happens on exFAT and sshfs, and after a copy or chown. " +
-      "--fast-hash avoids it, but can miss an edit that keeps size and mtime.",
+    } read again, because firn could not be sure that nothing had changed. ` +
+      "This is normal after a restore, a copy or a chown. If it happens on every run, as on exFAT or sshfs, " +
+      "--fast-hash avoids it. That flag can miss an edit that keeps size and mtime.",
   );
 }
 

@@ -15,9 +15,9 @@ async function checkAndReport(session: Session, flags: CheckRequest): Promise<Re
 
 export const define: Define = (command, session) => {
   command.description(
-    "Look for damage in the whole repository, and name the files and snapshots that it affects. It reads all " +
-      "metadata. In a directory it also reads a share of the file content, what has gone longest unread first. " +
-      "A damaged pack is marked, so that the next archive stores its chunks again.",
+    "Look for damage in the whole repository, and name the files and snapshots that it affects. firn reads all " +
+      "metadata. If the repository is in a folder, each check also reads another part of the file content. " +
+      "firn marks a damaged pack, so that the next backup stores its data again.",
   );
   addFlags(command, "check");
   setAction<CheckRequest>(command, session, [
@@ -25,7 +25,7 @@ export const define: Define = (command, session) => {
     "firn check --read-data=10%",
     "firn check --read-data=none",
     "firn check --local ~/photos --compare content",
-    "# Verify archived packs too, if that costs at most 5 euros:",
+    "# Also verify data in the Archive tier, if that costs at most 5 euros or dollars:",
     "firn check --read-data=1% --max-cost 5 --wait",
   ], async (flags) => printReport(session, await checkAndReport(session, flags)));
 };

@@ -76,7 +76,7 @@ export function fileLines(
   const rows = first.map((file) => {
     const named = file.snapshots.slice(-SNAPSHOTS_NAMED.text).map(({ id }) => shortId(id)).join(", ");
     const earlier = file.snapshots.length - SNAPSHOTS_NAMED.text;
-    const what = file.kind === "directory" ? "/ (its listing, and so all in it)" : "";
+    const what = file.kind === "directory" ? "/ (its list of files, and so all in it)" : "";
     const where = earlier > 0 ? `${named} and ${formatCount(earlier)} more` : named;
     return [`  ${label(file)}`, `${printablePath(file.path)}${what}  in ${where}`];
   });
@@ -103,8 +103,8 @@ function coverageLines(result: CheckResult, { verbose }: ListFlags): string[] {
   const named = (blobs: readonly BlobInfo[]): string[] =>
     verbose ? blobs.map(({ name }) => `    ${printablePath(name)}`) : [];
   const fate = result.isUncertain
-    ? "unless what cannot be read needs them"
-    : "which `firn prune` deletes in time";
+    ? "but an unreadable snapshot or folder may need them"
+    : "which `firn prune` deletes once they are old enough";
   const notChecked = read?.notChecked.map(({ blob }) => blob) ?? [];
   const content = read
     ? `${plural(read.packs, "pack")} (${formatBytes(read.bytes)}) read`
@@ -114,12 +114,12 @@ function coverageLines(result: CheckResult, { verbose }: ListFlags): string[] {
     `  File content  ${content}`,
     ...verifiedLines(result.verified),
     ...notChecked.length > 0 ? [`  Not checked   ${amount(notChecked, "pack")}`] : [],
-    `  Unreferenced  ${unreferenced.length > 0 ? `${amount(unreferenced, "blob")}, ${fate}` : "none"}`,
+    `  Unused        ${unreferenced.length > 0 ? `${amount(unreferenced, "file")}, ${fate}` : "none"}`,
     ...named(unreferenced),
     ...counts.lackingSpares > 0
-      ? [`  No spare yet  ${plural(counts.lackingSpares, "blob")}; \`firn repair\` writes them`]
+      ? [`  No spare yet  ${plural(counts.lackingSpares, "metadata file")}; \`firn repair\` writes them`]
       : [],
-    ...foreign.length > 0 ? [`  Not firn's    ${amount(foreign, "blob")}, which firn leaves alone`] : [],
+    ...foreign.length > 0 ? [`  Not firn's    ${amount(foreign, "file")}, which firn leaves alone`] : [],
     ...named(foreign),
   ];
 }
@@ -155,7 +155,7 @@ function damageLines(
       ]
       : [],
     ...counts.atRisk > 0
-      ? ["What is at risk can still be read, but only from a damaged pack or a spare copy."]
+      ? ["The files at risk can still be read, but only from a damaged pack or a spare copy."]
       : [],
   ];
 }
@@ -164,21 +164,22 @@ function advice(
   { problems, counts, damagedFiles: { count }, isDamaged, isHealable, hasKnownLoss }: CheckResult,
 ): string {
   if (isHealable) {
-    return "No file is lost. Run `firn repair`, which needs no source for this.";
+    return "No file is lost. Run `firn repair`. It does not need the original files.";
   }
   if (count > 0 && counts.repairable !== undefined) {
     return `The source can repair ${formatCount(counts.repairable)} of the ${formatCount(count)}: ` +
       "run `firn repair --from` with it.";
   }
   if (count > 0) {
-    return "`firn repair` saves what can still be read, and with --from DIR stores again what a folder still holds.";
+    return "Run `firn repair` to save what can still be read. If you still have the files, add --from DIR. " +
+      "If you have a copy of the repository, add --from-repo.";
   }
-  if (isDamaged) return "Damage found: see the warnings. `firn repair` mends what it can.";
+  if (isDamaged) return "Damage found: see the warnings. Then run `firn repair`.";
   const scope = counts.packsNotChecked > 0 ? " in what was checked" : "";
   if (hasKnownLoss) return `No new damage found${scope}.`;
   if (problems.length === 0) return `No damage found${scope}.`;
   const next = problems.some(({ kind }) => kind === "damaged-pack")
-    ? " `firn prune` removes damaged packs in time."
+    ? " `firn prune` deletes the damaged packs once they are old enough."
     : "";
   return `No snapshot is harmed${scope}.${next}`;
 }

@@ -98,9 +98,10 @@ async function testNotify(session: Session, flags: ConfigFlags, names: string[])
     }
   }
   const sent = webhooks.filter(({ problem }) => !problem);
-  const verdict = sent.length === webhooks.length
-    ? { status: "ok" }
-    : { status: "failed", error: { code: "webhook-failed", message: "A webhook did not take its message." } };
+  const verdict = sent.length === webhooks.length ? { status: "ok" } : {
+    status: "failed",
+    error: { code: "webhook-failed", message: "A webhook did not accept the test message." },
+  };
   output.summary(
     { ...verdict, webhooks },
     sent.map(({ name, host }) => `Sent a test message for ${name} to ${host}.`),
@@ -136,7 +137,9 @@ async function importAll(session: Session, flags: SettingsOf<"config import">): 
     addedText,
   }, [
     ...present.map((name) => `"${name}" is there already.`),
-    ...wrap(`${added} Snapshots never record before, after or notify: add those yourself.`),
+    ...wrap(
+      `${added} Snapshots do not record credentials, hooks or webhooks. Add those to the file yourself.`,
+    ),
   ]);
   return EXIT_CODES[outcome];
 }
@@ -150,7 +153,7 @@ export const define: Define = (command, session) => {
   ], (flags) => initConfig(session, flags));
 
   const checkCommand = command.command("check").description(
-    "validate the file, and probe the paths that it names",
+    "look for mistakes in the file, and check the paths that it names",
   );
   setAction<ConfigFlags>(addFlags(checkCommand, "config check"), session, [
     "firn config check --config /etc/firn/config.toml",

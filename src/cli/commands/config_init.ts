@@ -206,7 +206,10 @@ async function askRepository(session: Session, config: Config): Promise<Written>
   if (!place) return { repo: settings.repo };
   const keys: Written = { repo: place.repo, ...await askPassphraseKeys(session, config, place) };
   if (place.hasTiers && place.holds !== "repository") {
-    say(session, "The archive tier costs least to keep, but a restore from it takes hours and has a price.");
+    say(
+      session,
+      "The Archive tier is the cheapest to keep, but a restore from it takes hours and costs money.",
+    );
     const question = `Tier (${TIERS.join(", ")})`;
     keys.tier = await askUntilValid(
       session,

@@ -29,8 +29,8 @@ async function copyCommand(session: Session, flags: SettingsOf<"copy">): Promise
 export const define: Define = (command, session) => {
   command
     .description(
-      "Copy the snapshots that another repository lacks, and only the data that it lacks. An empty destination " +
-        "is created. What was forgotten there does not come back.",
+      "Copy the snapshots that another repository lacks, and only the data that it lacks. If the destination is empty, " +
+        "firn creates a repository there. Snapshots that you forgot there are not copied again.",
     )
     .usage("--to <location> [options]");
   addFlags(command, "copy");

@@ -7,7 +7,10 @@ import { printJob, refuseJson, writeOut } from "../terminal/entries.ts";
 
 function exportPath(session: Session, flags: SettingsOf<"export">, path?: string): Promise<number> {
   if (Deno.stdout.isTerminal()) {
-    throw new UsageError("usage", "A tar stream is no use on a terminal. Add > FILE.tar, or pipe it to tar.");
+    throw new UsageError(
+      "usage",
+      "firn does not write a tar stream to a terminal. Add > FILE.tar, or pipe it to tar.",
+    );
   }
   refuseJson(session, "export");
   return printJob(

@@ -30,7 +30,7 @@ function unresolvedLines({ command, name, repository, started }: Run): string[] 
 function notes({ error, warnings, warningCount, result }: Run, verbose: boolean): string[] {
   const shown = verbose ? warnings : warnings.slice(0, SHOWN_WARNINGS);
   return [
-    ...result === "killed" ? ["It ended without a word: killed, or the machine went down."] : [],
+    ...result === "killed" ? ["The run was killed, or the machine went down."] : [],
     ...error?.split("\n") ?? [],
     ...shown.map((warning) => `warning: ${warning}`),
     ...warningCount > shown.length ? [`and ${plural(warningCount - shown.length, "more warning")}`] : [],

@@ -90,7 +90,7 @@ async function fromRestic(
   const { output } = session;
   const started = output.clock();
   const askPassword = (wasWrong: boolean): Promise<string> =>
-    askSecret(session, `${wasWrong ? "That does not open it.\n" : ""}Password of the restic repository: `);
+    askSecret(session, `${wasWrong ? "That password is wrong.\n" : ""}Password of the restic repository: `);
   const request = { ...flags, repository, askPassword: canAsk() ? askPassword : undefined };
   const result = await runJob<ResticImported, ImportEvent>(
     session,

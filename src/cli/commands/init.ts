@@ -1,6 +1,6 @@
 import { initRepository } from "../../api/init.ts";
 import { EXIT } from "../../api/outcome.ts";
-import { wrap } from "../../base/text.ts";
+import { capitalized, wrap } from "../../base/text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
@@ -15,7 +15,11 @@ async function init(session: Session, flags: SettingsOf<"init">): Promise<number
   session.output.summary({ status: creationNote ? "created" : "exists", location, ...config }, [
     ...wrap(creationNote ?? `${location} already holds a repository. This machine will use it as it is.`),
     ...hasTiers
-      ? [`File content goes to the ${config.dataTier} tier, and metadata to ${config.indexTier}.`]
+      ? [
+        `File content goes to the ${capitalized(config.dataTier)} tier, and metadata to the ${
+          capitalized(config.indexTier)
+        } tier.`,
+      ]
       : [],
   ]);
   return EXIT.ok;

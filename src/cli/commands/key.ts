@@ -92,7 +92,7 @@ async function typedValues(session: Session): Promise<string[]> {
     const number = values.length + 1;
     const value = lineValue(number, (await ask(session, `${number}: `)).replace(/^\d\s*:/, ""));
     if (value) values.push(value);
-    else session.output.prompt("That line has a wrong, missing or spare character. Type it again.\n");
+    else session.output.prompt("That line has a wrong, missing or extra character. Type it again.\n");
   }
   return values;
 }
@@ -130,7 +130,7 @@ async function importFromSheet(
     key.created
       ? `Added full key ${shortId(key.id)}.`
       : `Key ${shortId(key.id)} already opens the repository.`,
-    configRestored ? "Wrote the config again." : "The config is sound.",
+    configRestored ? "Wrote the repository's settings again." : "The repository's settings are undamaged.",
     ...removed.length > 0 ? [`Removed ${plural(removed.length, "key")} that could not be read.`] : [],
   ]);
   return EXIT.ok;
@@ -182,7 +182,8 @@ export const define: Define = (command, session) => {
   setAction<SettingsOf<"key import">>(
     subcommand(
       "import [file]",
-      "Bring back lost keys and config from a recovery sheet: a file, standard input, or typed.",
+      "Get back into a repository with its recovery sheet, and set a new passphrase. " +
+        "Give the sheet as a file, pipe it in, or type it.",
     ),
     session,
     ["firn key import --repo /mnt/backup/firn", "firn key import sheet.txt --new-passphrase-file new.txt"],

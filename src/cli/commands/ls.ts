@@ -78,7 +78,7 @@ function rowText(row: LsRow, { long, local, tiered }: Columns): string {
   const entry = described(row);
   let text = local ? `${presenceColumns(row).join("  ")}  ` : "";
   if (long && entry) text += `${longColumns(entry)}  `;
-  if (tiered) text += `${(state ?? "").padEnd("rehydrating".length)}  `;
+  if (tiered) text += `${(state ?? "-").padEnd("rehydrating".length)}  `;
   text += shownPath(path, entry?.kind);
   if (long && entry?.target) text += ` -> ${printablePath(entry.target)}`;
   return withNotes(text, [

@@ -19,7 +19,7 @@ export const define: Define = (command, session) => {
   };
   command
     .description("Show the snapshots as read-only folders, until you stop it. Linux only.")
-    .argument("<dir>", "an empty folder; made if need be");
+    .argument("<dir>", "an empty folder; firn creates it if it is missing");
   addFlags(command, "mount");
   setAction<SettingsOf<"mount">>(command, session, [
     "firn mount ~/backups --repo /mnt/backup/firn",

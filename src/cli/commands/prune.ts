@@ -8,7 +8,7 @@ import { pruneReport } from "./prune_report.ts";
 export const define: Define = (command, session) => {
   command.description(
     "Free the space that forgotten snapshots took. Packs that nothing needs are deleted, and packs that are " +
-      "mostly unused are rewritten. It is safe beside a running archive, and may be stopped at any moment.",
+      "mostly unused are rewritten. You can run it during a backup, and stop it at any time.",
   );
   addFlags(command, "prune");
   setAction<PruneRequest>(command, session, [

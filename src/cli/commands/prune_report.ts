@@ -15,7 +15,7 @@ export const WHY_WAITING: Record<WaitReason, string> = {
   "write-only-key": "partly unused: needs a full key, or --from",
   "retrieval": "partly unused, and could not be read yet",
   "in-use": "in use by another run",
-  "no-room": "partly unused: free the size of one pack on the disk",
+  "no-room": "partly unused: the disk needs room for one more pack",
   "damaged": "damaged: run `firn repair` first",
   "unknown": "contents unknown: see `firn check`",
 };
@@ -55,7 +55,7 @@ function pruneLines(result: PruneResult): string[] {
       "Wrote",
       "write",
       written.length,
-      `${formatBytes(totalSize(written))} of live data into new packs`,
+      `${formatBytes(totalSize(written))} of needed data into new packs`,
     ),
     ...say("Deleted", "delete", copies.length, `${oldCopies}: ${formatBytes(totalSize(copies))}`),
     ...say("Cleared", "clear", leftovers, `what ${plural(leftovers, "interrupted run")} left`),

@@ -71,15 +71,16 @@ function planLines(plan: PurgePlan, { onlyMatches }: SettingsOf<"purge">): strin
     ...packs.deleted > 0 ? wrap(`It deletes ${packsText(plan)}.`) : [],
     ...packs.deleted > 0 && !onlyMatches
       ? wrap(
-        "That includes any data of snapshots that were forgotten earlier, which may hold older versions. " +
-          "--only-matches leaves that data to prune.",
+        "It also deletes the data of forgotten snapshots, because that may hold older versions. " +
+          "To leave that data for prune, add --only-matches.",
       )
       : [],
     ...packs.earlyDeletionCost > 0 ? [`Deleting them before their minimum stay ends costs ${early}.`] : [],
-    ...quote.plain
-      ? []
-      : ["Reading the packs has a price too. --from DIR can save it.", ...offerLines(quote)],
-    ...leftLines(plan, "These packs may hold some of it, and cannot go now:"),
+    ...quote.plain ? [] : [
+      "Reading the packs costs money too. If you still have the other files, --from DIR avoids that.",
+      ...offerLines(quote),
+    ],
+    ...leftLines(plan, "These packs may hold some of it, and cannot be deleted now:"),
   ];
 }
 

@@ -14,8 +14,8 @@ async function repairAndReport(session: Session, flags: RepairRequest): Promise<
 export const define: Define = (command, session) => {
   command
     .description(
-      "Mend what check has found: rebuild toc/ and index/, save what damaged packs still hold, and store lost " +
-        "listings and chunks again. It deletes no snapshot and no pack, and lists what stays lost.",
+      "Repair the damage that check has found. firn rebuilds its indexes, saves what damaged packs still hold, " +
+        "and stores lost data again. It deletes no snapshot and no pack. It lists the files that stay lost.",
     );
   addFlags(command, "repair");
   setAction<RepairRequest>(command, session, [

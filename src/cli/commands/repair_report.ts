@@ -18,7 +18,7 @@ const MENDS: Record<Mend["action"], (count: number) => [string, string, string]>
     count,
   ) => ["store", "Stored", `${plural(count, "unreadable snapshot")} again, under a new id`],
   "mark-lifted": (count) => ["lift", "Lifted", `the mark of ${plural(count, "pack")}, read without a fault`],
-  "removed": (count) => ["remove", "Removed", `${plural(count, "blob")} of no more use`],
+  "removed": (count) => ["remove", "Removed", `${plural(count, "file")} that the repository no longer needs`],
 };
 
 function actionLines({ mends, replaced, dryRun }: RepairResult): string[] {
@@ -49,16 +49,16 @@ function advice(
   const isOpen = (lostFiles || lostSnapshots) && !accepted && !mayYetFind;
   return [
     mayYetFind && lostFiles &&
-    "What seems lost may be in a pack that is still in the Archive tier, so nothing is given up until that has been read.",
+    "The missing data may be in a pack in the Archive tier. firn records no loss until it has read that pack.",
     isOpen && lostFiles &&
-    `What is lost may still be in ${
+    `The lost data may still be in ${
       hadSource ? "another" : "some"
     } folder: pass it as --from DIR. If the repository has a copy, pass that as --from-repo.`,
     isOpen && lostSnapshots &&
     "A machine that has listed an unreadable snapshot may have it in its cache: repair from there.",
-    isOpen && "If no copy is left, give it up with --accept-loss. Until then, prune deletes nothing.",
+    isOpen && "If no copy is left, run this again with --accept-loss. Until then, prune deletes nothing.",
     accepted &&
-    `${dryRun ? "Would record" : "Recorded"} this loss. It no longer fails a check, nor holds up prune.`,
+    `${dryRun ? "Would record" : "Recorded"} this loss. From now on, check passes and prune can run.`,
     accepted && lostSnapshots &&
     "If `firn snapshots` still warns of a snapshot, remove it with `firn forget ID`.",
   ].flatMap((text) => text ? wrap(text) : []);

@@ -39,7 +39,7 @@ async function restoreCommand(session: Session, flags: RestoreFlags, target: str
 export const define: Define = (command, session) => {
   command
     .description("Bring a snapshot back into a folder. Files that are there already are not fetched again.")
-    .argument("<dir>", "where the snapshot's contents go; made if need be");
+    .argument("<dir>", "the folder to restore into; firn creates it if it is missing");
   addFlags(command, "restore");
   setAction<RestoreFlags>(command, session, [
     "firn restore ~/restored --repo /mnt/backup/firn",

@@ -26,7 +26,9 @@ function countLines(
     count > 0 ? [`  ${formatCount(count)} ${text}`] : [];
   const took = dryRun ? "" : ` in ${formatDuration(milliseconds)}`;
   const heading = `Snapshot ${shortId(snapshot.id)} of ${snapshot.name}, taken ${formatTime(snapshot.time)}`;
-  if (isRefused) return [heading, `Nothing has been restored yet: ${plural(pending, "file")} to come.`];
+  if (isRefused) {
+    return [heading, `Nothing has been restored yet. ${plural(pending, "file is", "files are")} waiting.`];
+  }
   return [
     heading,
     `${dryRun ? "Would restore" : "Restored"} ${plural(restored, "file")} (${

@@ -45,8 +45,8 @@ async function run(session: Session, { all, ...given }: SettingsOf<"run">, names
 export const define: Define = (command, session) => {
   command
     .description(
-      "Archive backups from the config file, and apply the retention of each that gained a snapshot. " +
-        "They run in order, a failure does not stop the rest, and the exit code is the worst of all.",
+      "Run backups from the config file, in order. After each new snapshot, firn forgets old ones by that " +
+        "backup's keep rules. If one backup fails, the others still run. The exit code is the worst of all.",
     )
     .usage("[options] <names...>\n       firn run --all [options]")
     .argument("[names...]", "backups or groups");

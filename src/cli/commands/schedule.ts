@@ -96,8 +96,8 @@ export const define: Define = (command, session) => {
   command.description("Run the archives, checks and prunes of the config file at their set times.");
   const runCommand = command.command("run").summary("stay in the foreground and run each job when it is due")
     .description(
-      "Stay in the foreground and run each job when it is due, one at a time. What was missed while it " +
-        "was not running is caught up once, and what a restart cut off is resumed.",
+      "Stay in the foreground and run each job when it is due, one at a time. A job that was missed " +
+        "while the scheduler was off runs once. A job that a restart cut off continues.",
     );
   setAction<ConfigFlags>(addFlags(runCommand, "schedule run"), session, [
     "firn schedule run --config /etc/firn/config.toml",

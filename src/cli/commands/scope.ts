@@ -38,7 +38,7 @@ function printEdit(
   const hint = after.coverage(ROOT) === "excluded"
     ? `Nothing is left, so runs fail until you add a path:\n  firn scope ${name} add PATH`
     : include && before.coverage(ROOT) === "included"
-    ? `All is included unless removed. To keep only some paths, start with:\n  firn scope ${name} remove .`
+    ? `Everything is included until you remove it. To keep only some paths, start with:\n  firn scope ${name} remove .`
     : "";
   const rules = after.rules.map(({ path, include }) => ({ path, include }));
   output.summary({ status: isChanged ? "changed" : "unchanged", file, rules }, [

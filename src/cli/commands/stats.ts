@@ -65,8 +65,8 @@ function unneededLines({ coversAll, unneeded: { wholePackBytes, insidePackBytes 
     insidePackBytes > 0 &&
     `${
         formatBytes(insidePackBytes)
-      } is dead: no snapshot needs it, but it shares packs with data that is needed. ` +
-      "`firn prune` rewrites a pack once more of it is dead than --max-dead allows.",
+      } is unused: no snapshot needs it, but it shares packs with data that is needed. ` +
+      "`firn prune` rewrites a pack once more of it is unused than --max-dead allows.",
   ].filter((sentence) => sentence !== false);
   return sentences.length > 0 ? ["", ...sentences.flatMap((sentence) => wrap(sentence))] : [];
 }

@@ -72,8 +72,8 @@ function verdictLines({ backups, repositories: [repository], needsAttention }: S
     return (repository.error?.message ?? damage).split("\n");
   }
   const bad = backups.filter(({ problems }) => problems.length > 0).length;
-  if (backups.length === 1) return [`The backup ${bad ? "needs attention" : "is all right"}.`];
-  if (bad === 0) return [`All ${backups.length} backups are all right.`];
+  if (backups.length === 1) return [`The backup ${bad ? "needs attention" : "is OK"}.`];
+  if (bad === 0) return [`${backups.length === 2 ? "Both" : `All ${backups.length}`} backups are OK.`];
   return [`${bad} of ${backups.length} backups ${bad === 1 ? "needs" : "need"} attention.`];
 }
 

@@ -12,7 +12,7 @@ function updateLine(result: UpdateResult): string {
   if (result.status === "available") return `firn ${release} is out. "firn update" installs it.`;
   return compareVersions(release, installed) === 0
     ? `firn ${installed} is installed already.`
-    : `firn ${installed} is newer than the latest release, ${release}, and stays.`;
+    : `firn ${installed} is newer than the latest release, ${release}. Nothing was changed.`;
 }
 
 async function update(session: Session, flags: SettingsOf<"update">): Promise<number> {

@@ -62,9 +62,9 @@ export async function choosePassphrase(session: Session): Promise<string> {
   );
   for (let tries = 0; tries < 3; tries++) {
     const passphrase = (await askSecret(session, "New passphrase: ")).trim();
-    if (passphrase === "") session.output.prompt("It cannot be empty.\n");
+    if (passphrase === "") session.output.prompt("The passphrase cannot be empty.\n");
     else if (passphrase === (await askSecret(session, "The same again: ")).trim()) return passphrase;
-    else session.output.prompt("The two differ.\n");
+    else session.output.prompt("The two passphrases differ.\n");
   }
   throw new UsageError("no-passphrase", "No passphrase was chosen, so nothing was changed.");
 }

@@ -43,7 +43,10 @@ export interface FoundDamage extends Resolution, SnapshotList {
 }
 
 function snapshotProblems({ unreadable, fromSpare }: SnapshotList, accepted: AcceptedLoss): Problem[] {
-  const spared = fromSpare.map(({ id, reason }) => ({ id, reason: `${reason} Its spare copy is sound.` }));
+  const spared = fromSpare.map(({ id, reason }) => ({
+    id,
+    reason: `${reason} Its spare copy is undamaged.`,
+  }));
   return [...unreadable, ...spared].map(({ id, reason }) => ({
     kind: "damaged-snapshot",
     blob: blobName("snapshots", id),

@@ -115,10 +115,12 @@ export class PackHealth {
       return `${name} has ${size} bytes, and should have ${this.repository.index.table(pack.name)!.size}.`;
     }
     const { length } = this.badFrames(pack);
-    if (length > 0) return `${name} has ${plural(length, "damaged frame")}.`;
+    if (length > 0) return `${name} has ${plural(length, "damaged part")}.`;
     if (this.#verdicts.get(pack.name)?.healed) return `${name} is damaged, but its parity makes up for that.`;
     if (this.hasRecovered(pack)) return `${name} is marked as damaged, but reads without a fault now.`;
-    return this.wasRead(pack) ? `${name} is damaged after its last frame.` : `${name} is marked as damaged.`;
+    return this.wasRead(pack)
+      ? `${name} is damaged at its end, after the data.`
+      : `${name} is marked as damaged.`;
   }
 
   /** Returns the offsets of the frames that cannot be read, as far as they are known. */

@@ -209,7 +209,9 @@ export async function packProblems(
       });
     } else if (hasLoss || !isOffline(pack)) {
       // An offline pack with no table is also what a running archive has, between two of its writes.
-      const reason = `${blob} has no table of contents that can be read${isOffline(pack) ? " online" : ""}.`;
+      const reason = `${blob} has no table of contents that can be read${
+        isOffline(pack) ? " outside the Archive tier" : ""
+      }.`;
       problems.push({ kind: "unknown-pack", blob, reason, harmless: !hasLoss });
     }
   }

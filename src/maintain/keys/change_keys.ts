@@ -188,7 +188,7 @@ export async function ensureKey(
   if ((await listFolder(store, "keys")).size >= MAX_KEY_BLOBS - 2 * SPARE_PLACES) {
     throw new FirnError(
       "too-many-keys",
-      `${store.location} holds too many tombstones of removed keys. Each \`firn key remove\` clears those over 30 days old.`,
+      `${store.location} holds too many records of removed keys. Each \`firn key remove\` clears those over 30 days old.`,
     );
   }
   const id = await addKey(store, secrets, passphrase, tier, label);

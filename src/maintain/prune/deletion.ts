@@ -37,7 +37,10 @@ export async function makeSureOfDeleting(repository: View): Promise<void> {
     await store.delete(probe);
   } catch (error) {
     if (!isStoreError(error, "denied", "immutable")) throw error;
-    throw new FirnError(error.code, `Prune has to write and delete, and may not here. ${error.message}`);
+    throw new FirnError(
+      error.code,
+      `Prune needs permission to write and to delete in the repository. ${error.message}`,
+    );
   }
 }
 
@@ -77,7 +80,7 @@ export async function deletePacks(
   if (final.length > 0 && await withRoom(repository, decide) === "exists") {
     throw new FirnError(
       "prune-cancelled",
-      "Another prune took this one for dead and cancelled it, so no pack was deleted. Run prune again.",
+      "Another prune thought that this one had crashed, and cancelled it. No pack was deleted. Run prune again.",
     );
   }
   await carryOut(repository, id, final);
@@ -131,8 +134,7 @@ export async function findLeftovers(
   };
 }
 
-export const ASK_FOR_QUIET =
-  "firn has found no create-only writes here, so it cannot cancel a run that may only be asleep. " +
+export const ASK_FOR_QUIET = "On this store, firn cannot safely cancel a run that may only be paused. " +
   "When no other firn is using the repository, run `firn prune --nothing-running`.";
 
 /** Where the snapshot is there already, that stands, and the pending blob has served its purpose. */

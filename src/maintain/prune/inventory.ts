@@ -202,7 +202,7 @@ export class Inventory implements Disposable {
     }
     if (lacking === 0) return;
     throw blockedByDamage(
-      `the snapshots need ${lacking === 1 ? "a chunk" : `${lacking} chunks`} that no sound pack holds.`,
+      `the snapshots need ${lacking === 1 ? "a chunk" : `${lacking} chunks`} that no undamaged pack holds.`,
     );
   }
 }

@@ -136,7 +136,8 @@ export function blockedByDamage(what: string): PruneBlocked {
   return new PruneBlocked(
     "damaged",
     `Prune deletes nothing while ${what}\n` +
-      "`firn check` tells what is affected, and `firn repair` mends it.\n`firn repair --accept-loss` gives up what stays lost.",
+      "`firn check` tells what is affected, and `firn repair` repairs it.\n" +
+      "`firn repair --accept-loss` accepts that the rest is gone.",
   );
 }
 

@@ -33,7 +33,7 @@ export class SpareMetadata implements MetadataSource {
 
   async read(id: ChunkId): Promise<Bytes> {
     const found = await this.find(id);
-    if (!found) throw new DamageError("A listing or chunk list is lost.");
+    if (!found) throw new DamageError("A list of files or chunks is lost.");
     return found.bytes;
   }
 

@@ -86,7 +86,7 @@ export async function downloadRange({ pack, read }: PackSource, range: ByteRange
 export function unsteadyError({ store }: Pick<ReadAccess, "store">, pack: Pack): StoreError {
   return new StoreError(
     "store-failed",
-    `Cannot verify ${pack.blob.name} in ${store.location}: it gives other bytes at every read. ` +
+    `Cannot verify ${pack.blob.name} in ${store.location}: each read returns different data. ` +
       "Test the network, the disk's cable and this machine's memory.",
   );
 }

@@ -128,7 +128,9 @@ export class TreeReader {
         left -= length;
         if (first && at < first.piece) continue;
         const chunk = id && await this.metadata.read(id);
-        if (chunk?.length !== length) throw new DamageError("A listing has a hole or the wrong length.");
+        if (chunk?.length !== length) {
+          throw new DamageError("A list of files has a hole or the wrong length.");
+        }
         yield parser.parse(at === first?.piece ? chunk.subarray(first.start) : chunk, left === 0);
       }
     }

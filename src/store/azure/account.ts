@@ -80,7 +80,7 @@ function checkSas(sas: string | undefined): string {
   if (!sas) throw signInError("no SAS is set. Set AZURE_STORAGE_SAS_TOKEN.");
   const query = sas.slice(sas.indexOf("?") + 1);
   if (!/(^|&)sig=./.test(query) || /[^!-~]|#/.test(query)) {
-    throw signInError('the SAS is not whole. Copy it again, in quotes if a shell reads it: it holds "&".');
+    throw signInError('the SAS is incomplete. Copy it again, in quotes if a shell reads it: it holds "&".');
   }
   // Some tools hand out the signature undecoded, and a server would read its plus signs as spaces.
   return query.replaceAll("+", "%2B");

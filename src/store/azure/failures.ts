@@ -8,7 +8,7 @@ export function isTransient(error: unknown): error is NetworkFailure | Refusal {
 }
 
 const NO_ARCHIVE_TIER =
-  "This account lacks that tier. Where Archive is missing, as in a zone-redundant account, use --tier cold. " +
+  "This account lacks that tier. If it has no Archive tier, as with zone-redundant storage, use --tier cold. " +
   "A premium account has no tiers, and cannot hold a repository.";
 const IMMUTABLE = "The container's immutability policy or legal hold forbids it.";
 

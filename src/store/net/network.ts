@@ -123,7 +123,7 @@ export class Network {
       return "For a private CA, add it to the system's store, or pass --ca-file.";
     }
     return this.hasAnswered
-      ? "It kept failing for as long as --retry-for allows. Run again to carry on."
+      ? "firn kept trying for as long as --retry-for allows. Run the same command again to carry on."
       : this.backend.firstContactAdvice;
   }
 }

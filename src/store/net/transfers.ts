@@ -101,7 +101,7 @@ export class Download {
       if (!isRefusal(error, "ConditionNotMet", "PreconditionFailed", "InvalidRange")) throw error;
       this.#bytes = this.#etag = undefined;
       this.#received = 0;
-      throw new NetworkFailure("the blob was replaced while it was read");
+      throw new NetworkFailure("the file was replaced while it was read");
     }
     if (this.#bytes?.length !== this.#received) throw new NetworkFailure("the reply was cut short");
     return this.#bytes;
@@ -112,7 +112,7 @@ export class Download {
     const start = Number(/^bytes (\d+)-/.exec(headers["content-range"] ?? "")?.[1] ?? 0);
     if (Number.isNaN(size) || start !== this.#position || size > (this.range?.length ?? size)) {
       throw new Error(
-        "the reply is not the part of the blob that was asked for. A proxy may be changing it.",
+        "the reply is not the part of the file that was asked for. A proxy may be changing it.",
       );
     }
     if (!this.#bytes) this.checkSize(size);

@@ -72,7 +72,7 @@ export class Bucket {
           // Prune would take what a short listing lacks for gone.
           if (IsTruncated === undefined || (IsTruncated && !marker)) {
             throw new Error(
-              "the reply is not a whole S3 listing. Check that the endpoint is the server's S3 address.",
+              "the reply is not a complete S3 list of files. Check that the endpoint is the server's S3 address.",
             );
           }
           const items = Contents.map((object) => ({ ...object, Key: object.Key!.slice(this.prefix.length) }));

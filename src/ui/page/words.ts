@@ -1,5 +1,5 @@
 // Times as the page shows them: on the browser's clock, and in its way of writing dates.
-export { formatBytes, formatCount, formatDuration, plural } from "../../base/text.ts";
+export { capitalized, formatBytes, formatCount, formatDuration, plural } from "../../base/text.ts";
 import { DAY, HOUR, MINUTE } from "../../base/time.ts";
 
 type Time = string | number;
@@ -36,8 +36,4 @@ export function fromNow(time: Time): string {
     Math.round((size === DAY ? midnight(time) - midnight(Date.now()) : distance) / size),
     unit,
   );
-}
-
-export function capitalized(text: string): string {
-  return text.charAt(0).toUpperCase() + text.slice(1);
 }

@@ -40,7 +40,7 @@ async function reading(name: string, read: Promise<Bytes>): Promise<Bytes> {
     throw new FirnError(
       "source-offline",
       `Cannot read ${name}: it is in the Archive tier. firn never changes a restic repository, so move its files ` +
-        "to an online tier first.",
+        "to another tier first.",
     );
   }
 }
