@@ -48,6 +48,7 @@ function runLines(runs: readonly Run[], verbose: boolean): string[] {
   ]);
   return formatTable(rows, "llllr").flatMap((row, at) => [
     row,
+    ...runs[at].command === "copy" ? [`    to ${runs[at].repository}`] : [],
     ...[achievement(runs[at]), ...notes(runs[at], verbose)].flatMap((note) => wrap(note, 75))
       .map((line) => `    ${line}`),
   ]);

@@ -1,4 +1,4 @@
-// AWS's storage classes and their tariff. The figures come from published price lists, not from a bill.
+// AWS's storage classes and their tariff. docs/s3.md says where the figures come from.
 import { HOUR, MINUTE } from "../../base/time.ts";
 import type { Priority, RehydrationRates, StorageClass, StorageRates, Tariff, Tier } from "../tariff.ts";
 
@@ -24,7 +24,7 @@ export function tierOfClass(storageClass = ""): Tier {
 }
 
 const PRICED_REGIONS = ["us-east-1", "us-east-2", "us-west-2"];
-/** Deep Archive costs the most in São Paulo, at a little over three times these prices. */
+/** Downloads cost up to 1.72 times as much in other regions. For retrievals there, the margin is an estimate. */
 const ASSUMED_MARGIN = 3.5;
 
 const STORAGE: Record<Tier, StorageRates> = {
