@@ -5,6 +5,7 @@ import { type FileStat, isFileError, unlessFileError } from "../files/file_syste
 import { ListedPaths } from "../files/listed_paths.ts";
 import { localPath, parentPath, parseRelativePath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
+import { followed } from "../files/real_path.ts";
 import { pointerPath } from "../format/pointer.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Environment } from "../store/store_options.ts";
@@ -39,7 +40,6 @@ export interface SourcePaths {
   allMissing?: string;
 }
 
-const MAX_LINKS = 40;
 const PATHS_IN_NAME = 4;
 
 function find(path: string): FileStat | undefined {
@@ -54,15 +54,6 @@ function isMissing(path: string): boolean {
     if (!isFileError(error)) throw error;
     return error.errno === "ENOTDIR";
   }
-}
-
-/** Resolves symlinks, also where the path or a link's target is missing, so that it keeps its place in snapshots. */
-export function followed(path: string, links = MAX_LINKS): string {
-  const real = unlessFileError(() => openFileSystem().realPath(path));
-  if (real !== undefined || dirname(path) === path) return real ?? path;
-  const here = join(followed(dirname(path), links), basename(path));
-  const target = links > 0 ? unlessFileError(() => openFileSystem().readLink(here)) : undefined;
-  return target === undefined ? here : followed(resolve(dirname(here), target), links - 1);
 }
 
 function isInside(path: string, folder: string): boolean {

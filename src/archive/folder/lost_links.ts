@@ -4,12 +4,17 @@ import { dirname, resolve } from "node:path";
 import { DamageError } from "../../base/errors.ts";
 import { ListedPaths } from "../../files/listed_paths.ts";
 import { localPath, ROOT } from "../../files/names.ts";
+import { followed } from "../../files/real_path.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { leadsOut, wayBetween } from "../../repository/tree/align_roots.ts";
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
-import { followed, type SourcePaths } from "../../settings/source_paths.ts";
 
-type Listed = Pick<SourcePaths, "folder" | "paths" | "missing">;
+interface Listed {
+  folder: string;
+  paths?: ListedPaths;
+  /** The places of the listed paths that are not there. */
+  missing: readonly string[];
+}
 
 /** Returns the paths that `last` took for these links. */
 async function formerTargets(
