@@ -49,6 +49,8 @@ export function archiveSource(repository: Repository, name: string, path: string
     name,
     packSize,
     smallFileSize: 4096,
+    // With parity, packs this small would not shrink, and prune would never compact them.
+    parity: "none",
     workers: INLINE_WORKERS,
     force: true,
   });
