@@ -181,7 +181,8 @@ class CopyJob {
     if (create === false) {
       throw new FirnError(
         "no-repository",
-        `There is no repository at ${location}. Check the location, and that its disk is mounted. ` +
+        `There is no repository at ${location}. Check the location. ` +
+          "If it is on a disk, check that the disk is mounted. " +
           "To create one, run `firn copy` by hand, or set `create` to true.",
       );
     }

@@ -24,7 +24,8 @@ function checkMayCreate({ caller }: Connection, request: CreationRequest, locati
   if (!(request.create ?? createFromEnvironment(caller.env) ?? true)) {
     throw new FirnError(
       "no-repository",
-      `There is no repository at ${location}. Check the location, and that its disk is mounted. ` +
+      `There is no repository at ${location}. Check the location. ` +
+        "If it is on a disk, check that the disk is mounted. " +
         "To create one, run `firn init`, or set `create` to true.",
     );
   }

@@ -179,7 +179,7 @@ function* contentProblems({ latest, massChange }: BackupStatus): Generator<Probl
       : "";
     yield {
       kind: "mass-change",
-      message: `Most of its files changed or went on ${formatMinute(time)}.${look}`,
+      message: `Most of its files were changed or deleted on ${formatMinute(time)}.${look}`,
     };
   }
   if (!latest) return;

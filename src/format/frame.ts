@@ -40,7 +40,7 @@ async function decode(
 ): Promise<Bytes> {
   const payload = await unseal(key, context, sealed, "A frame");
   if (codec === "raw") {
-    if (payload.length !== length) throw new DamageError("A frame has the wrong length.");
+    if (payload.length !== length) throw new DamageError("A block of data has the wrong length.");
     return payload;
   }
   const plain = decompress(payload, length);
@@ -74,7 +74,7 @@ export async function sealFrame(
   if (!again || Buffer.compare(again, plain) !== 0) {
     throw new FirnError(
       "verification-failed",
-      "A frame did not open to the bytes that were sealed in it, so it was not stored. Test this machine's memory.",
+      "A block of data changed while firn encrypted it, so it was not stored. Test this machine's memory.",
     );
   }
   release(again);

@@ -32,7 +32,7 @@ export function decodeIndex(bytes: Bytes): IndexRecord[] {
   for (let at = 0; at < bytes.length;) {
     const start = at + HEADER_BYTES;
     const end = start > bytes.length ? Infinity : start + view.getUint32(at + 1, true);
-    if (end > bytes.length) throw new DamageError("An index blob is cut short.");
+    if (end > bytes.length) throw new DamageError("An index file is cut short.");
     const body = bytes.subarray(start, end);
     if (bytes[at] === TABLE) records.push({ kind: "table", bytes: body });
     if (bytes[at] === SNAPSHOT) {

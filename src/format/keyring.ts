@@ -96,7 +96,7 @@ export class Keyring {
     if (this.#runKeys.size > KEPT_RUN_KEYS) this.#runKeys.clear();
     return this.#runKeys.getOrInsertComputed(runKey, () =>
       this.#recover(runKey).then(sealingKey, () => {
-        throw new DamageError("A frame has an unusable run key.");
+        throw new DamageError("A block of data has an unusable key.");
       }));
   }
 

@@ -68,8 +68,8 @@ export function decompress(packed: Uint8Array, length: number): Bytes {
   try {
     plain = asBytes(zstdDecompressSync(packed, { chunkSize: roomFor(length), maxOutputLength: length }));
   } catch {
-    throw new DamageError("A frame does not decompress.");
+    throw new DamageError("A block of data does not decompress.");
   }
-  if (plain.length !== length) throw new DamageError("A frame decompresses to the wrong length.");
+  if (plain.length !== length) throw new DamageError("A block of data decompresses to the wrong length.");
   return plain;
 }

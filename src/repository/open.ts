@@ -123,7 +123,8 @@ function noKeyOpens(access: Access, keys: readonly StoredKey[], hadPassphrase: b
   const damaged = keys.length > sound.length ? ` ${keys.length - sound.length} more could not be read.` : "";
   return new FirnError(
     "wrong-passphrase",
-    `${cannot} ${tried} with ${origin}.${damaged}\nIf you changed it with \`firn key passwd\`, give the new one.`,
+    `${cannot} ${tried} with ${origin}.${damaged}\nIf you changed it with \`firn key passwd\`, give the new one. ` +
+      "If it is lost, run `firn key import` with the recovery sheet.",
   );
 }
 
@@ -186,8 +187,8 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
       "no-repository",
       acceptedRepositories(access).size > 0
         ? `There is no repository at ${store.location}, though this machine knew one there. Check that its disk is mounted.`
-        : `There is no repository at ${store.location}. Check the location, and that its disk is mounted. ` +
-          "To create one, run `firn init`.",
+        : `There is no repository at ${store.location}. Check the location. ` +
+          "If it is on a disk, check that the disk is mounted. " + "To create one, run `firn init`.",
     );
   }
   if (!access.acceptsAny) refuseStranger(access, stored.config.id);

@@ -368,7 +368,7 @@ export const STORING = group("Reading and storing", {
     "do not reread files that were only copied or moved; can miss an edit that keeps size and mtime",
   ),
   "download-placeholders": setting(TOGGLE, "also read files that OneDrive or iCloud keeps in the cloud"),
-  "tier": setting(TIER, "hot, cool, cold or archive", {
+  "tier": setting(TIER, "where file content goes: hot, cool, cold or archive", {
     default: "the repository's",
     helpFor: {
       init: "where file content goes: hot, cool, cold or archive (the default)",
@@ -391,7 +391,7 @@ export const STORING = group("Reading and storing", {
   ),
   "parity": setting(
     oneOf("mode", ["auto", "none"]),
-    "auto adds extra bytes that repair bad sectors, if the repository is in a folder; none does not",
+    "auto adds bytes that repair bad sectors, except in Azure and AWS; none adds none",
     {
       default: "auto",
     },

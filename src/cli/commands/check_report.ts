@@ -114,7 +114,9 @@ function coverageLines(result: CheckResult, { verbose }: ListFlags): string[] {
     `  File content  ${content}`,
     ...verifiedLines(result.verified),
     ...notChecked.length > 0 ? [`  Not checked   ${amount(notChecked, "pack")}`] : [],
-    `  Unused        ${unreferenced.length > 0 ? `${amount(unreferenced, "file")}, ${fate}` : "none"}`,
+    `  Unused        ${
+      unreferenced.length > 0 ? `${amount(unreferenced, "repository file")}, ${fate}` : "none"
+    }`,
     ...named(unreferenced),
     ...counts.lackingSpares > 0
       ? [`  No spare yet  ${plural(counts.lackingSpares, "metadata file")}; \`firn repair\` writes them`]
@@ -174,7 +176,7 @@ function advice(
     return "Run `firn repair` to save what can still be read. If you still have the files, add --from DIR. " +
       "If you have a copy of the repository, add --from-repo.";
   }
-  if (isDamaged) return "Damage found: see the warnings. Then run `firn repair`.";
+  if (isDamaged) return "Damage found: see the warnings. Run `firn repair`.";
   const scope = counts.packsNotChecked > 0 ? " in what was checked" : "";
   if (hasKnownLoss) return `No new damage found${scope}.`;
   if (problems.length === 0) return `No damage found${scope}.`;

@@ -128,7 +128,7 @@ async function importFromSheet(
   const status = key.created || configRestored || removed.length > 0 ? "imported" : "unchanged";
   session.output.summary({ status, repository: repositoryId, id: key.id, configRestored, removed }, [
     key.created
-      ? `Added full key ${shortId(key.id)}.`
+      ? `Added full key ${shortId(key.id)}. The repository opens again.`
       : `Key ${shortId(key.id)} already opens the repository.`,
     configRestored ? "Wrote the repository's settings again." : "The repository's settings are undamaged.",
     ...removed.length > 0 ? [`Removed ${plural(removed.length, "key")} that could not be read.`] : [],

@@ -77,7 +77,7 @@ function planLines(plan: PurgePlan, { onlyMatches }: SettingsOf<"purge">): strin
       : [],
     ...packs.earlyDeletionCost > 0 ? [`Deleting them before their minimum stay ends costs ${early}.`] : [],
     ...quote.plain ? [] : [
-      "Reading the packs costs money too. If you still have the other files, --from DIR avoids that.",
+      "Reading the packs costs money too. If you still have the other files, --from DIR can avoid that.",
       ...offerLines(quote),
     ],
     ...leftLines(plan, "These packs may hold some of it, and cannot be deleted now:"),
