@@ -3,9 +3,13 @@ import { Buffer } from "node:buffer";
 import { check } from "../../src/api/check.ts";
 import { repair } from "../../src/api/repair.ts";
 import { MiB } from "../../src/base/buffers.ts";
+import { INLINE_WORKERS } from "../../src/base/workers.ts";
 import { parseRule } from "../../src/files/ignore_rules.ts";
+import { ListingBuilder } from "../../src/format/listing.ts";
 import { draftAnew } from "../../src/format/snapshot.ts";
 import { Commit } from "../../src/repository/commit.ts";
+import { metaChunksInto } from "../../src/repository/tree/build_listings.ts";
+import { feedPacks } from "../../src/repository/write/write_packs.ts";
 import { atMost } from "../../src/store/tariff.ts";
 import { before, files, killedAt } from "../prune/vault.ts";
 import { seededBytes } from "../support/trees.ts";
@@ -247,6 +251,38 @@ Deno.test("two copies of a snapshot that finish at the same moment count as one,
   assert.deepEqual(await pair.states(), ["forgotten", "present"]);
   await destination.prune();
   await pair.assertSound();
+});
+
+Deno.test("a folder that has lost the end of its list is copied up to there", async () => {
+  using pair = await Pair.create(SECRETS[1]);
+  const { source, destination } = pair;
+  const whole = await source.backUp(files("ab"));
+  await source.open(async (repository) => {
+    const view = await repository.view();
+    const chunks = [];
+    const listing = new ListingBuilder(view.keys.gearTable(), metaChunksInto(chunks, view.keys));
+    for await (const entries of view.trees.listing(whole.root)) {
+      entries.forEach((entry) => listing.add(entry));
+    }
+    const stored = listing.buildCutShort("0".repeat(64));
+    await feedPacks(view, { workers: INLINE_WORKERS, tier: "hot" }, (write) => write({ chunks }));
+    const commit = new Commit(view);
+    await view.index.refresh();
+    await commit.attempt(
+      { ...draftAnew(whole), original: undefined, root: { ...whole.root, ...stored } },
+      view.index.losses,
+    );
+    await commit.finish();
+  });
+  await source.forget(whole);
+  await source.acceptLoss();
+  assert.deepEqual(await pair.states(), ["copied"]);
+  await destination.prune();
+  const { target, counts } = await destination.restoreCold();
+  assert.deepEqual([
+    counts.failed,
+    Array.from(Deno.readDirSync(target), ({ name }) => name).filter((name) => name.length === 1).sort(),
+  ], [1, ["a", "b"]]);
 });
 
 Deno.test("one cap holds for a repair and the copy that it reads", async () => {

@@ -280,8 +280,8 @@ class Schedule {
     await this.#blobs.assertNothingWasEverLost(this.stage);
     using repository = this.stage.open(new MemoryStore({ blobs: this.#blobs }), join(this.folder, "cold"));
     if (this.#source) await this.copy(repository);
-    const { snapshots, sound } = await this.#list(repository);
-    const isThere = (id: string) => sound.has(id) || snapshots.some((snapshot) => snapshot.id === id);
+    const { snapshots, replaced, sound } = await this.#list(repository);
+    const isThere = (id: string) => sound.has(id) || [...snapshots, ...replaced].some((one) => one.id === id);
     assert.deepEqual(this.#blobs.unforgotten().filter((id) => !isThere(id)), []);
     await repository.index.refresh();
     for (const snapshot of snapshots) await this.#assertRestores(repository, snapshot);
