@@ -8,7 +8,6 @@ import type { ArchiveOptions } from "../archive/archive.ts";
 import { commandSource } from "../archive/command_source.ts";
 import type { Treatments } from "../archive/folder/folder_rules.ts";
 import { checkSource, findSource, folderSource } from "../archive/folder/folder_source.ts";
-import { withLostLinks } from "../archive/folder/lost_links.ts";
 import type { Source } from "../archive/source.ts";
 import { SkippedError, UsageError } from "../base/errors.ts";
 import { unlessFileError } from "../files/file_system.ts";
@@ -36,6 +35,7 @@ import { locateSource, type SourcePaths } from "../settings/source_paths.ts";
 import { parseLocation } from "../store/open_store.ts";
 import type { Environment } from "../store/store_options.ts";
 import type { Watcher } from "./job.ts";
+import { withLostLinks } from "./lost_links.ts";
 import type { Connection } from "./open.ts";
 import { madeSnapshot, stateDatabasePath, withStateDatabase } from "./runs/history.ts";
 

@@ -1,13 +1,13 @@
 // A listed symlink stands for its target. If the link goes missing, the last snapshot says where it led, so that
 // the target stays in the backup.
 import { dirname, resolve } from "node:path";
-import { DamageError } from "../../base/errors.ts";
-import { ListedPaths } from "../../files/listed_paths.ts";
-import { localPath, ROOT } from "../../files/names.ts";
-import { followed } from "../../files/real_path.ts";
-import type { Snapshot } from "../../format/snapshot.ts";
-import { leadsOut, wayBetween } from "../../repository/tree/align_roots.ts";
-import type { TreeReader } from "../../repository/tree/tree_reader.ts";
+import { DamageError } from "../base/errors.ts";
+import { ListedPaths } from "../files/listed_paths.ts";
+import { localPath, ROOT } from "../files/names.ts";
+import { followed } from "../files/real_path.ts";
+import type { Snapshot } from "../format/snapshot.ts";
+import { leadsOut, wayBetween } from "../repository/tree/align_roots.ts";
+import type { TreeReader } from "../repository/tree/tree_reader.ts";
 
 interface Listed {
   folder: string;
