@@ -2,7 +2,7 @@
 import { startPhase } from "../base/context.ts";
 import { DamageError, SkippedError, UsageError } from "../base/errors.ts";
 import { formatBytes, plural, printablePath } from "../base/text.ts";
-import { existingFolder } from "../files/existing_folder.ts";
+import { existingFolder } from "../files/real_path.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { findAffectedFiles } from "../maintain/check/check.ts";
 import {

@@ -1,7 +1,7 @@
 // Copies the snapshots that another repository lacks.
 import { FirnError, UsageError } from "../base/errors.ts";
 import { printablePath } from "../base/text.ts";
-import { existingFolder } from "../files/existing_folder.ts";
+import { existingFolder } from "../files/real_path.ts";
 import { shortId } from "../format/ids.ts";
 import { originalId, type Snapshot } from "../format/snapshot.ts";
 import { readAcceptedLoss } from "../maintain/accepted_loss.ts";

@@ -1,7 +1,7 @@
 // Deletes what no snapshot needs, and says what that freed and what has to wait.
 import { totalSize } from "../base/buffers.ts";
 import { formatDay } from "../base/text.ts";
-import { existingFolder } from "../files/existing_folder.ts";
+import { existingFolder } from "../files/real_path.ts";
 import type { Waiting, WaitReason } from "../maintain/prune/plan.ts";
 import { type Pruned, prunePacks } from "../maintain/prune/prune.ts";
 import type { Repository } from "../repository/repository.ts";

@@ -1,5 +1,5 @@
 // Mends what a check finds, and says what stays lost.
-import { existingFolder } from "../files/existing_folder.ts";
+import { existingFolder } from "../files/real_path.ts";
 import { readCheckHistory, recordCheck } from "../maintain/check/check_record.ts";
 import { noDamage } from "../maintain/check/damage.ts";
 import { PackHealth } from "../maintain/check/pack_health.ts";

@@ -16,7 +16,7 @@ import { openFileSystem } from "../files/open_file_system.ts";
 import { Scope } from "../files/scope.ts";
 import { backupNamed, type Config, defaultScopePath, placeOf } from "../settings/config/config.ts";
 import { replaceFile } from "../settings/config/edit.ts";
-import { realPath } from "../settings/directories.ts";
+import { realPath } from "../files/real_path.ts";
 import { pathInSource, readScopeFile, scopeInSource } from "../settings/selection.ts";
 import { rootOf } from "../settings/source_paths.ts";
 import type { Watcher } from "./job.ts";

@@ -48,9 +48,9 @@ import { cutStreams, hashSegments, joinSegments } from "./read/segments.ts";
 import {
   type ArchiveCounts,
   type ArchiveEvent,
-  type LargeFiles,
   Reporter,
   type SkippedMount,
+  type TooLargeFiles,
 } from "./report.ts";
 import type { Attempt, Source, SourceReading } from "./source.ts";
 import { classifyChanges, countEntries } from "./tree/changes.ts";
@@ -76,7 +76,7 @@ export interface ArchiveOptions extends GuardOptions, Partial<PackSettings> {
 
 export interface ArchiveResult extends Pick<Snapshot, "massChange" | "wholeVersions"> {
   skippedMounts: SkippedMount[];
-  tooLarge?: LargeFiles;
+  tooLarge?: TooLargeFiles;
   /** Set by a dry run: the machine whose history the snapshot would join. */
   machine?: string;
   status: "created" | "unchanged";

@@ -17,10 +17,10 @@ export type ReadOutcome = "read" | "unsettled" | "changing";
 export type Known = "reused" | ReadOutcome;
 
 /** `unconfirmed` becomes `reused` if the file's fingerprint matches, and `unread` if not. */
-export type FileState = "unread" | "unconfirmed" | Known;
+export type ReadState = "unread" | "unconfirmed" | Known;
 
 /** A regular file of a local folder. */
-export interface FileItem<State extends FileState = FileState> extends CachedFile {
+export interface FileItem<State extends ReadState = ReadState> extends CachedFile {
   type: "file";
   path: RelativePath;
   state: State;
@@ -57,7 +57,7 @@ export interface StreamItem {
   earlier?: Entry;
 }
 
-export type Item<State extends FileState = FileState> =
+export type Item<State extends ReadState = ReadState> =
   | FileItem<State>
   /** A folder that is only `passedThrough` is left out if it ends up empty. One `onTheWay` only leads to listed paths. */
   | (

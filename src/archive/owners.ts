@@ -19,7 +19,7 @@ function namesOf(kind: AccountKind, ids: ReadonlySet<number>): Record<string, st
 }
 
 /** The users and groups that own something in a tree, or stand in one of its ACLs. */
-export class Owners {
+export class SeenOwners {
   readonly #uids = new Set<number>();
   readonly #gids = new Set<number>();
 

@@ -141,7 +141,9 @@ export class Publisher {
       ? await this.#confirm(draft, before) ? parent : undefined
       : await this.#commit.attempt(draft, before.losses);
     if (snapshot) {
-      view.local.remember(this.#storedKey, `${snapshot.id}/${view.index.stamp()}`, { backup: draft.name });
+      view.local.remember(this.#storedKey, `${snapshot.id}/${view.index.goodPacksDigest()}`, {
+        backup: draft.name,
+      });
     }
     return snapshot;
   }

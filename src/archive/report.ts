@@ -59,7 +59,7 @@ export interface SkippedMount {
 }
 
 /** The files that `--exclude-larger-than` has left out. */
-export interface LargeFiles {
+export interface TooLargeFiles {
   files: number;
   bytes: number;
   /** Only a few, the largest first. */

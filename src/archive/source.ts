@@ -16,7 +16,7 @@ import type { BackupHistory } from "./history.ts";
 import type { CompleteBatch, ContentBatch, SourceBatch } from "./items.ts";
 import type { PointerPlan } from "./pointers/pointer_plan.ts";
 import type { ReadTasks } from "./read/read_tasks.ts";
-import type { ArchiveCounts, LargeFiles, Reporter, SkippedMount } from "./report.ts";
+import type { ArchiveCounts, Reporter, SkippedMount, TooLargeFiles } from "./report.ts";
 
 export interface SourceInfo {
   /** What snapshots name as their source. */
@@ -74,7 +74,7 @@ export interface SourceReading {
   onListed?(items: CompleteBatch["items"]): void;
   mounts?: MountVolumes;
   skippedMounts?: SkippedMount[];
-  tooLarge?: LargeFiles;
+  tooLarge?: TooLargeFiles;
   pointers?: PointerPlan;
   /** Throws if the tree that was read must not become a snapshot. */
   checkTree?(counts: ArchiveCounts): Promise<void>;

@@ -59,7 +59,7 @@ export function serveTasks(sets: Record<string, LoadSet>): void {
 }
 
 /** Only `DamageError` keeps its class across threads: tasks return other expected failures as values. */
-export function errorFrom({ code, message, stack }: Failure): Error {
+function errorFrom({ code, message, stack }: Failure): Error {
   if (code === "damaged") return new DamageError(message);
   return code ? new FirnError(code, message) : Object.assign(new Error(message), { stack });
 }
@@ -94,7 +94,7 @@ export const INLINE_WORKERS: Workers = {
   },
 };
 
-interface Job {
+interface QueuedTask {
   request: TaskRequest;
   transfer: ArrayBuffer[];
   result: PromiseWithResolvers<unknown>;
@@ -103,7 +103,7 @@ interface Job {
 interface Thread {
   worker: Worker;
   ready: boolean;
-  jobs: Map<number, Job>;
+  jobs: Map<number, QueuedTask>;
   uses: Set<number>;
 }
 
@@ -115,7 +115,7 @@ const WARM_THREADS = 2;
 /** Threads that start on demand from `entry`, a module that calls `serveTasks`. */
 export class WorkerPool implements Workers {
   readonly #threads: Thread[] = [];
-  readonly #waiting: Job[] = [];
+  readonly #waiting: QueuedTask[] = [];
   #serial = 0;
   #ended?: { reason: unknown };
 

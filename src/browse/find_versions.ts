@@ -100,7 +100,7 @@ export async function* findVersions(
 ): AsyncGenerator<Version[]> {
   const latest = history.findLastIndex((snapshot) => !snapshot.partial);
   const damaged = new Set<string | undefined>();
-  const versions = view.local.scratch(SCHEMA);
+  const versions = view.local.newScratch().sql(SCHEMA);
   let at = 0;
   const trees = new NarrowedTrees(view, pattern, signal, ({ content }, error) => {
     // The step to the next snapshot meets the same listing again.

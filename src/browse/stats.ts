@@ -139,7 +139,7 @@ class BackupSizes implements Disposable {
   readonly #uses: Database;
 
   constructor(private readonly view: View, private readonly histories: readonly Snapshot[][]) {
-    this.#uses = view.local.scratch(
+    this.#uses = view.local.newScratch().sql(
       "CREATE TABLE uses (id BLOB, backup INTEGER, PRIMARY KEY (id, backup)) WITHOUT ROWID",
     );
     this.rows = histories.map((history) => {

@@ -124,7 +124,7 @@ const MISLEADING = /[*\\]|\s#(\s|$)/;
 const LOST_WITHOUT_QUOTES = /^["\s]|\s$|[\p{Cc}\p{Cs}]/u;
 
 /** Reads `+ path` or `- path`, where the path may be a JSON string. Undefined for a blank line or a comment. */
-export function parseScopeLine(line: string, origin: string): ScopeRule | undefined {
+function parseScopeLine(line: string, origin: string): ScopeRule | undefined {
   function refuse(problem: string): never {
     throw new UsageError("bad-scope", `${origin}: ${problem}.`);
   }

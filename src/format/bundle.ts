@@ -4,7 +4,7 @@ import { type Bytes, utf8, viewOf } from "../base/buffers.ts";
 import { CHUNK_ID_BYTES, type ChunkId } from "./ids.ts";
 
 const BLOCK = 512;
-export const BUNDLE_HEADER_BYTES = BLOCK;
+const BUNDLE_HEADER_BYTES = BLOCK;
 export const BUNDLE_END_BYTES = 2 * BLOCK;
 /** Ids do not compress: whole ones would add over 1% to a tree of source code. */
 const NAME_DIGITS = 12;

@@ -39,6 +39,6 @@ export function newerFormatError(what: string): FirnError {
 }
 
 /** Format 1 defines no optional feature yet, so any entry comes from a later version. */
-export function checkRequirements(requires: readonly string[], subject: string): void {
+function checkRequirements(requires: readonly string[], subject: string): void {
   if (requires.length > 0) throw newerFormatError(`${subject} requires "${requires[0].slice(0, 80)}"`);
 }

@@ -10,10 +10,10 @@ import {
   encodeTable,
   type FrameRecord,
   MAX_TABLE_BYTES,
-  outlineTable,
   type PackLabel,
   type TableOfContents,
-  type TableOutline,
+  type TableView,
+  viewTable,
 } from "./table_of_contents.ts";
 
 export const TABLE_LENGTH_BYTES = 4;
@@ -39,7 +39,7 @@ export function approximateSize(framesLength: number, hasParity: boolean): numbe
 }
 
 interface PackEnding {
-  table: TableOutline;
+  table: TableView;
   /** The same bytes stand in the pack and in its `toc/` blob. */
   sealedTable: Bytes;
   /** All that follows the last frame, in buffers of their own. It can be read once. */
@@ -89,7 +89,7 @@ export async function endPack(
     if (parity) yield* encoder!.finish(parity);
     yield ending;
   }
-  return { table: outlineTable(bytes), sealedTable, trailer: trailer() };
+  return { table: viewTable(bytes), sealedTable, trailer: trailer() };
 }
 
 /** Where a pack of this size keeps its table, given its last four bytes. */

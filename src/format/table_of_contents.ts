@@ -31,14 +31,14 @@ export interface FrameRecord {
 }
 
 /** A frame whose chunks are still encoded. */
-export type FrameOutline = FramePlace & FrameChunks;
+export type FrameView = FramePlace & FrameChunks;
 
 export interface Frame extends FramePlace {
   layout: Layout;
   chunks: ChunkPlace[];
 }
 
-export const PARITY_MODES = ["auto", "none"] as const;
+const PARITY_MODES = ["auto", "none"] as const;
 
 /** What the user chose for a pack. Whoever writes its chunks again keeps to it. */
 export interface PackSettings {
@@ -66,7 +66,7 @@ export interface TableOfContents<FrameForm = Frame> extends PackLabel {
 }
 
 /** A table that has been checked, with no object for each chunk. Its frames hold views of `bytes`. */
-export interface TableOutline extends TableOfContents<FrameOutline> {
+export interface TableView extends TableOfContents<FrameView> {
   runKeys: string[];
   bytes: Bytes;
 }
@@ -134,11 +134,11 @@ export function packOfTable(bytes: Uint8Array): PackName {
   return decodeHeader(bytes).pack as PackName;
 }
 
-export function outlineTable(bytes: Bytes): TableOutline {
+export function viewTable(bytes: Bytes): TableView {
   const { requires: _, end, ...header } = decodeHeader(bytes);
   const { kind, size, runKeys, parity } = header;
   const view = viewOf(bytes);
-  const frames: FrameOutline[] = [];
+  const frames: FrameView[] = [];
   // Frames lie end to end from the start of the pack, so their places follow from their lengths.
   for (let at = end, offset = 0; at < bytes.length;) {
     check(at + FRAME_BYTES <= bytes.length);
@@ -161,11 +161,11 @@ export function outlineTable(bytes: Bytes): TableOutline {
       (isParityLayout(parity) && parityEnd(parity) <= size &&
         totalLength(frames) <= parity.blocks * PARITY_BLOCK),
   );
-  return { ...header, frames, bytes } as TableOutline;
+  return { ...header, frames, bytes } as TableView;
 }
 
 export function decodeTable(bytes: Bytes): TableOfContents {
-  const { frames, runKeys: _keys, bytes: _bytes, ...header } = outlineTable(bytes);
+  const { frames, runKeys: _keys, bytes: _bytes, ...header } = viewTable(bytes);
   return {
     ...header,
     frames: frames.map((frame) => {

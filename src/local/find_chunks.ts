@@ -238,7 +238,7 @@ function orSkip<Result>(work: () => Result, onUnreadable?: OnUnreadable): Result
 }
 
 /** Every regular file below `folder`. Symlinks are not followed, and placeholders are left out. */
-export function* filesBelow(
+function* filesBelow(
   repository: View,
   folder: string,
   onUnreadable?: OnUnreadable,
@@ -258,7 +258,7 @@ export function* filesBelow(
 }
 
 /** Undefined where there is no regular file. */
-export function openRegular(path: string): (ReadableFile & Disposable) | undefined {
+function openRegular(path: string): (ReadableFile & Disposable) | undefined {
   const files = openFileSystem();
   const stat = files.find(path);
   if (stat?.kind !== "file") return undefined;

@@ -60,7 +60,7 @@ export interface SideBySideOptions {
   onBadPointer?(pointer: RelativePath, problem: string): void;
 }
 
-export function isFolderPlace({ stored, file }: Place): boolean {
+function isFolderPlace({ stored, file }: Place): boolean {
   return stored?.entry.kind === "directory" || file?.kind === "directory";
 }
 

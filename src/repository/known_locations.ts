@@ -8,7 +8,7 @@ import { Memory, MEMORY_FOLDER, memoryOf } from "./memory.ts";
 
 const ACCEPTED = "accepted";
 
-interface Place {
+interface KnownLocation {
   store: { location: string };
   cacheDirectory: string;
   stateDirectory?: string;
@@ -27,7 +27,7 @@ function recordsInCache(cacheDirectory: string): Map<string, string> {
 }
 
 /** Empty where this machine has never used the location. */
-export function acceptedRepositories({ store, cacheDirectory, stateDirectory }: Place): Set<string> {
+export function acceptedRepositories({ store, cacheDirectory, stateDirectory }: KnownLocation): Set<string> {
   const records = recordsInCache(cacheDirectory);
   // Every location's record is taken over at once, because the cache may be cleared before its next use.
   for (const [digest, id] of records) {
@@ -39,12 +39,12 @@ export function acceptedRepositories({ store, cacheDirectory, stateDirectory }: 
   return recorded && accepted.size === 0 ? new Set([recorded]) : accepted;
 }
 
-export function acceptRepository({ store, stateDirectory }: Place, id: string): void {
+export function acceptRepository({ store, stateDirectory }: KnownLocation, id: string): void {
   memoryOf(stateDirectory, store.location).add(ACCEPTED, [id]);
 }
 
 /** Fails if this machine has used the location, and never with this repository. */
-export function refuseStranger(place: Place, id: string): void {
+export function refuseStranger(place: KnownLocation, id: string): void {
   const accepted = acceptedRepositories(place);
   if (accepted.size === 0 || accepted.has(id)) return;
   throw new FirnError(

@@ -4,11 +4,10 @@ import type { BlobInfo, Store } from "../store/store.ts";
 export const CONFIG_BLOB = "config";
 
 /** Holds a byte copy of each small blob that matters. It sorts before `data`, so a copy cut short has it. */
-export const SPARES = "backup";
+const SPARES = "backup";
 
 /** The folders whose blobs each have a spare. */
-export const SPARED_FOLDERS = ["meta", "snapshots", "forgotten", "losses"] as const;
-export type SparedFolder = typeof SPARED_FOLDERS[number];
+const SPARED_FOLDERS = ["meta", "snapshots", "forgotten", "losses"] as const;
 
 /** Such as `backup/config` or `backup/meta/0f3a…`. */
 export function spareName<Name extends string>(name: Name): `${typeof SPARES}/${Name}` {

@@ -87,11 +87,6 @@ export class LocalState {
     this.database = shared ?? privateDatabase([tmpdir()], SCHEMA, "MEMORY");
   }
 
-  /** A database for what one job must not hold in memory. It goes when it is closed, or the repository is. */
-  scratch(schema: string): Database {
-    return this.database.scratch(schema);
-  }
-
   /** Room for what one job must not hold in memory. It goes when it is disposed of, or the repository closes. */
   newScratch(): Scratch {
     return new Scratch(() => this.database.scratch(""));

@@ -65,7 +65,7 @@ export function saveIndex(repository: View): Promise<void> {
 }
 
 /** Lists `toc/`, and yields the packs that have no blob there. */
-export async function* packsWithoutTable({ store, index, local }: View): AsyncGenerator<Pack> {
+async function* packsWithoutTable({ store, index, local }: View): AsyncGenerator<Pack> {
   using scratch = local.newScratch();
   const tables = new SortedList<{ name: string }>(scratch, byName);
   await forEachBlob(store, "toc", (name) => tables.add({ name }));

@@ -18,7 +18,7 @@ import type { Repository } from "./repository.ts";
 import { isDamage, readIfPresent, readWithRetry } from "./sealed_blobs.ts";
 
 /** What a blob in `snapshots/` holds. */
-export type Stored = Snapshot | "tombstone";
+export type SnapshotOrTombstone = Snapshot | "tombstone";
 
 /** `reason` is a sentence about the snapshot's blob. */
 export interface SnapshotFault {
@@ -39,7 +39,7 @@ export interface SnapshotList {
   blobs: Map<string, BlobInfo>;
   spares: Map<string, BlobInfo>;
   /** What the sound blobs hold. */
-  sound: Map<string, Stored>;
+  sound: Map<string, SnapshotOrTombstone>;
   /** The ids whose receipt has made a spare or a damaged blob void. */
   void: string[];
   /** Whether there is no snapshot, and no sign that there ever was one. */
@@ -58,7 +58,11 @@ const NAMED_IN_WARNINGS = 3;
 const SEEN = "snapshots";
 const MISSING = "It is missing from the repository, and was not forgotten.";
 
-export async function openSnapshot({ keys }: Repository, id: string, sealed: Bytes): Promise<Stored> {
+export async function openSnapshot(
+  { keys }: Repository,
+  id: string,
+  sealed: Bytes,
+): Promise<SnapshotOrTombstone> {
   return decodeSnapshot(await keys.openBlob(blobName("snapshots", id), sealed), id);
 }
 
@@ -78,7 +82,9 @@ export async function readSnapshot(
   repository: Repository,
   id: string,
   which: "blob" | "spare" = "blob",
-): Promise<{ stored: Stored; sealed: Bytes; reason?: undefined } | { stored?: undefined; reason: string }> {
+): Promise<
+  { stored: SnapshotOrTombstone; sealed: Bytes; reason?: undefined } | { stored?: undefined; reason: string }
+> {
   const name = blobName(which === "blob" ? "snapshots" : spareName("snapshots"), id);
   try {
     return await readWithRetry(async () => {
@@ -204,8 +210,8 @@ function followReplacements(list: SnapshotList): void {
   });
 }
 
-/** One look at the snapshots. What is known is gathered first and receipts last, so no other run raises an alarm. */
-class Look {
+/** One scan of the snapshots. What is known is gathered first and receipts last, so no other run raises an alarm. */
+class SnapshotScan {
   readonly #list: SnapshotList = {
     snapshots: [],
     replaced: [],
@@ -218,7 +224,7 @@ class Look {
     isBlank: false,
   };
   readonly #examined = new Set<string>();
-  /** Named by the receipts of snapshots that went during this look. A listing in pages can miss a replacement. */
+  /** Named by the receipts of snapshots that went during this scan. A listing in pages can miss a replacement. */
   readonly #kept = new Set<string>();
 
   constructor(private readonly repository: Repository, private readonly usesCache: boolean) {}
@@ -266,7 +272,7 @@ class Look {
     });
   }
 
-  #addSound(id: string, stored: Stored): void {
+  #addSound(id: string, stored: SnapshotOrTombstone): void {
     this.#list.sound.set(id, stored);
     if (stored !== "tombstone") this.#list.snapshots.push(stored);
   }
@@ -320,7 +326,7 @@ export function listSnapshots(
   from: "cache" | "store" = "cache",
   earlier?: SnapshotList,
 ): Promise<SnapshotList> {
-  return new Look(repository, from === "cache").take(earlier);
+  return new SnapshotScan(repository, from === "cache").take(earlier);
 }
 
 // A receipt tells a forgotten snapshot from a lost one. It is written before the snapshot goes, and stays.
@@ -348,12 +354,12 @@ export async function readReceipt({ blobs }: Repository, id: string): Promise<Re
 }
 
 /** Returns those of `ids` that `forgotten/` lists. One listing serves any number of them. */
-export async function listReceipts({ store }: Repository, ids: ReadonlySet<string>): Promise<Set<string>> {
+async function listReceipts({ store }: Repository, ids: ReadonlySet<string>): Promise<Set<string>> {
   return new Set(ids.size === 0 ? [] : (await listFolder(store, "forgotten", (id) => ids.has(id))).keys());
 }
 
 /** The snapshots that the latest receipts say were kept. Undefined if nothing was ever forgotten. */
-export async function lastKept(repository: Repository): Promise<string[] | undefined> {
+async function lastKept(repository: Repository): Promise<string[] | undefined> {
   for (const folder of RECEIPT_FOLDERS) {
     const listed = [...await listFolder(repository.store, folder)];
     if (listed.length === 0) continue;

@@ -29,7 +29,7 @@ export function withoutSpare(
 async function sparePack(view: View, pack: Pack): Promise<"written" | "damaged" | "skipped"> {
   const bytes = await readIfPresent(view.store, pack.blob.name, MAX_META_PACK_BYTES)
     .catch((error) => isDamage(error) ? new Uint8Array() : Promise.reject(error));
-  const frames = view.index.outline(pack.name)?.frames;
+  const frames = view.index.tableView(pack.name)?.frames;
   if (!bytes || !frames) return "skipped";
   const isWhole = bytes.length === pack.blob.size;
   const source: PackSource = {

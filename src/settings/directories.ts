@@ -1,6 +1,7 @@
 // Where things are: firn's own folders, the config file, and one spelling for each repository.
 import { existsSync, statSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
+import { realPath } from "../files/real_path.ts";
 import { parseLocation } from "../store/open_store.ts";
 import { type Environment, expandHome, homeDirectory } from "../store/store_options.ts";
 
@@ -82,15 +83,6 @@ export function configPath(flag: string | undefined, env: Environment): string {
 export function configInUse(flag: string | undefined, env: Environment): string | undefined {
   const path = configPath(flag, env);
   return flag !== undefined || env.FIRN_CONFIG || existsSync(path) ? path : undefined;
-}
-
-/** An absolute path without symlinks, which stays the same once its missing folders are created. */
-export function realPath(path: string): string {
-  try {
-    return Deno.realPathSync(path);
-  } catch {
-    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
-  }
 }
 
 /** One spelling for each repository, with no secret in it. */

@@ -2,7 +2,7 @@
 import { isAbsolute, relative, sep } from "node:path";
 import { UsageError } from "../base/errors.ts";
 import type { Environment } from "../store/store_options.ts";
-import { realPath } from "./directories.ts";
+import { realPath } from "../files/real_path.ts";
 
 /**
  * A backup's default name on a GitHub runner, whose host name changes with every job. `sourcePath` is

@@ -86,7 +86,6 @@ export interface Store {
   readonly location: string;
   /** The folder that holds the blobs, for a store on this machine. */
   readonly directory?: string;
-  readonly hasTiers: boolean;
   /** Absent in a store that keeps all blobs online and charges nothing. */
   readonly tiers?: Tiers;
   /** Whether the store keeps checksums of its own, and mends what rots. */

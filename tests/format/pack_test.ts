@@ -5,7 +5,7 @@ import { BundleBuilder, bundledLength } from "../../src/format/bundle.ts";
 import { MAX_FRAME_BYTES } from "../../src/format/frame.ts";
 import { decodeIndex, encodeIndex } from "../../src/format/index_blob.ts";
 import { endPack, paddedSize, tableBlob, tableRange } from "../../src/format/pack.ts";
-import { decodeTable, encodeTable, outlineTable, packOfTable } from "../../src/format/table_of_contents.ts";
+import { decodeTable, encodeTable, packOfTable, viewTable } from "../../src/format/table_of_contents.ts";
 import { concat, KiB, utf8, viewOf } from "../../src/base/buffers.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
 import { seededBytes } from "../support/trees.ts";
@@ -136,7 +136,7 @@ Deno.test("a pack ends in its own table, and has the size that the table gives",
     assert.equal(pack.length, table.size);
     const { offset, length } = tableRange(pack.length, pack.subarray(-4));
     assert.deepEqual(pack.subarray(offset, offset + length), sealedTable);
-    assert.deepEqual(outlineTable(await keys.openBlob(tableBlob(PACK), sealedTable)), table);
+    assert.deepEqual(viewTable(await keys.openBlob(tableBlob(PACK), sealedTable)), table);
   }, 40));
 
 Deno.test("a pack's last bytes cannot point outside it", () =>

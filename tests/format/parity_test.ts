@@ -6,7 +6,7 @@ import { concat, GiB, KiB, MiB, viewOf } from "../../src/base/buffers.ts";
 import { addBlock } from "../../src/format/galois.ts";
 import { endPack, parityEncoderFor, tableBlob, tableRange } from "../../src/format/pack.ts";
 import { columnsFor, healRange, parityEnd, parityIsSound } from "../../src/format/parity.ts";
-import { outlineTable } from "../../src/format/table_of_contents.ts";
+import { viewTable } from "../../src/format/table_of_contents.ts";
 import { seededBytes } from "../support/trees.ts";
 import { forAll, keys } from "./arbitraries.ts";
 
@@ -98,7 +98,7 @@ Deno.test("a pack with parity is laid out as the format's page says", async () =
     const { blocks, columns } = table.parity;
     const { offset, length } = tableRange(bytes.length, bytes.subarray(-4));
     assert.deepEqual(
-      outlineTable(await keys.openBlob(tableBlob(PACK), bytes.slice(offset, offset + length))),
+      viewTable(await keys.openBlob(tableBlob(PACK), bytes.slice(offset, offset + length))),
       table,
     );
     const all = blocks + 2 * columns;

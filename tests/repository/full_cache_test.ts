@@ -54,7 +54,7 @@ testWith(
     using disk = new Mount("tmpfs", box.path("disk"), { size: "24M" });
     const open = () => new LocalState(disk.path, "id", "location");
     const local = open();
-    const scratch = local.scratch("CREATE TABLE snapshots (id, sealed)");
+    const scratch = local.newScratch().sql("CREATE TABLE snapshots (id, sealed)");
     const pause = () => new Promise((resolve) => setTimeout(resolve, 50));
     const count = (database) => database.get("SELECT count(*) AS count FROM snapshots").count;
     shell(FILL, disk.path);

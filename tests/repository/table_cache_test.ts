@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { utf8 } from "../../src/base/buffers.ts";
 import { chunksOf } from "../../src/format/bundle.ts";
-import { encodeTable, outlineTable } from "../../src/format/table_of_contents.ts";
+import { encodeTable, viewTable } from "../../src/format/table_of_contents.ts";
 import { TableCache } from "../../src/repository/index/table_cache.ts";
 import { LocalState } from "../../src/repository/local_state.ts";
 import { inProcess } from "../restore/in_process.ts";
@@ -24,7 +24,7 @@ function tableOf(seed, counts) {
       chunks,
     };
   });
-  return outlineTable(encodeTable({ pack: `${seed}`.repeat(32), kind: "data", size: 2 ** 20, frames }));
+  return viewTable(encodeTable({ pack: `${seed}`.repeat(32), kind: "data", size: 2 ** 20, frames }));
 }
 
 Deno.test("the cache gives back each table and each chunk's place, and keeps nothing of a forgotten pack", () => {

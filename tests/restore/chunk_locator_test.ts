@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { chunksOf } from "../../src/format/bundle.ts";
-import { encodeTable, outlineTable } from "../../src/format/table_of_contents.ts";
+import { encodeTable, viewTable } from "../../src/format/table_of_contents.ts";
 import { ChunkLocator } from "../../src/repository/index/chunk_locator.ts";
 
 /** One pack of three frames, in which the first two ids differ only at the end. */
@@ -13,13 +13,11 @@ function oneHotPack() {
     layout: "bundle",
     chunks: Array.from({ length: 100 }, (_, at) => ({ id: idOf(first + at), length: 1 + at * 9 })),
   }));
-  const outline = outlineTable(
+  const table = viewTable(
     encodeTable({ pack: "ab".repeat(16), kind: "meta", size: 300, frames: records }),
   );
-  const copies = outline.frames.flatMap((frame) =>
-    chunksOf(frame).map((chunk) => ({ ...chunk, pack, frame }))
-  );
-  const index = { packs: new Map([[pack.name, pack]]), outline: () => outline };
+  const copies = table.frames.flatMap((frame) => chunksOf(frame).map((chunk) => ({ ...chunk, pack, frame })));
+  const index = { packs: new Map([[pack.name, pack]]), tableView: () => table };
   const queries = [];
   const locator = new ChunkLocator(index, (id) => {
     queries.push(id);

@@ -176,9 +176,9 @@ eachStore("tiers are listed, and an archived blob is offline", async (store) => 
   await upload.put({ index: 0, offset: 0, bytes: random(1) });
   await upload.commit();
   for (const { name, tier } of await listAll(store, "")) {
-    assert.equal(tier, store.hasTiers ? name : undefined);
+    assert.equal(tier, store.tiers ? name : undefined);
   }
-  if (store.hasTiers) await assert.rejects(store.read("archive", 1), { code: "offline" });
+  if (store.tiers) await assert.rejects(store.read("archive", 1), { code: "offline" });
   const rival = store.upload("archive");
   await rival.put({ index: 0, offset: 0, bytes: random(1) });
   assert.equal(await rival.commit(), "exists");

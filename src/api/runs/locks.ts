@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { SkippedError } from "../../base/errors.ts";
 import { digestOf } from "../../repository/local_state.ts";
-import { realPath } from "../../settings/directories.ts";
+import { realPath } from "../../files/real_path.ts";
 
 /** What a lock stands for, such as `["archive", location, name]`. */
 type LockKey = readonly string[];

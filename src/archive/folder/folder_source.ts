@@ -10,18 +10,18 @@ import { MARKER_NAME } from "../../local/restore_marker.ts";
 import { rootVisit, type TreeReader } from "../../repository/tree/tree_reader.ts";
 import { compareWithHashcache, type Trust } from "../hashcache/backup_cache.ts";
 import type { Batch, Item } from "../items.ts";
-import { Owners } from "../owners.ts";
+import { SeenOwners } from "../owners.ts";
 import { PointerPlan } from "../pointers/pointer_plan.ts";
-import { confirmFingerprints, FileReader, readLargeFiles, readSmallFiles } from "../read/read_files.ts";
+import { confirmFingerprints, readLargeFiles, readSmallFiles, SourceReader } from "../read/read_files.ts";
 import type { ArchiveCounts } from "../report.ts";
 import type { Attempt, Source, SourceReading } from "../source.ts";
 import { bufferWalk } from "./buffer_walk.ts";
 import { sourceWasUnmounted } from "./mounts.ts";
 import { EarlyScan } from "./scan_subtree.ts";
 import { SourceFiles } from "./source_files.ts";
-import { walkFolder, type WalkOptions } from "./walk.ts";
+import { type FolderWalkOptions, walkFolder } from "./walk.ts";
 
-export interface FolderOptions extends Omit<WalkOptions, "takesSubtrees" | "earlyScan"> {
+export interface FolderOptions extends Omit<FolderWalkOptions, "takesSubtrees" | "earlyScan"> {
   trust?: Trust;
   /** A file under this size is one chunk, and is bundled with others. */
   smallFileSize?: number;
@@ -37,7 +37,7 @@ export function folderSource(root: string, options: FolderOptions): Source {
   const removesFiles = options.removeLocal !== undefined;
   const rules = recordOf(selection);
   const { paths } = selection;
-  let owners: Owners | undefined;
+  let owners: SeenOwners | undefined;
   let earlyScan: EarlyScan | undefined;
 
   function walk(attempt: Attempt, source: SourceFiles): ReadableStream<Batch<Item<"unread">>> {
@@ -49,9 +49,9 @@ export function folderSource(root: string, options: FolderOptions): Source {
   function read(attempt: Attempt): SourceReading {
     const { view, checksIndex, cache, tasks, report, progress, scratch } = attempt;
     const source = new SourceFiles(root, view.keys, options.keepLocal);
-    const reader = new FileReader(source, tasks, cache.hardLinks, report);
+    const reader = new SourceReader(source, tasks, cache.hardLinks, report);
     const lastBytes = attempt.history.parent?.counts.bytes ?? 0;
-    const seen = owners = new Owners();
+    const seen = owners = new SeenOwners();
     const walked = walk(attempt, source);
     const fill = trust === "nothing" ? undefined : attempt.mirror?.fillAhead<Batch<Item<"unread">>>();
     return {

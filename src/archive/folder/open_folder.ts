@@ -20,7 +20,7 @@ import type { SubtreeScan } from "./scan_subtree.ts";
 import type { SourceFiles } from "./source_files.ts";
 
 /** A folder that the walk is in. */
-export interface OpenFolder extends RuledFolder {
+export interface EnteredFolder extends RuledFolder {
   path: RelativePath;
   depth: number;
   /** Still to be visited, the next one last. A pointer adds its file's name. */
@@ -71,7 +71,7 @@ function namesOnTheWay(source: SourceFiles, folder: RelativePath, listed: Iterab
 /** Fails with a `FileError` if the folder has to count as unreadable. */
 export function listFolder(
   source: SourceFiles,
-  parent: OpenFolder | undefined,
+  parent: EnteredFolder | undefined,
   path: RelativePath,
   { signature }: SubtreeScan,
   force: boolean,
@@ -100,7 +100,7 @@ export function doubted(doubt: string, location: string): FileError {
 }
 
 /** Has the walk look for these names too, before it has visited any. */
-export function expectNames(folder: OpenFolder, names: Iterable<string>): void {
+export function expectNames(folder: EnteredFolder, names: Iterable<string>): void {
   folder.names = [...new Set([...folder.names, ...names])].sort(compareNames).reverse();
 }
 
@@ -109,8 +109,8 @@ export async function expectEarlierNames(
   trees: TreeReader,
   last: Snapshot | undefined,
   report: Reporter,
-  parent: OpenFolder | undefined,
-  folder: OpenFolder,
+  parent: EnteredFolder | undefined,
+  folder: EnteredFolder,
 ): Promise<void> {
   const earlier = folder.earlier = new Map<string, Entry>();
   try {
@@ -135,12 +135,12 @@ export function openFolder(
   source: SourceFiles,
   report: Reporter,
   options: Treatments & { selection: PathSelection },
-  parent: OpenFolder | undefined,
+  parent: EnteredFolder | undefined,
   path: RelativePath,
   stat: FileStat,
   { names, repeated }: FolderNames,
   { signature, below }: SubtreeScan,
-): OpenFolder {
+): EnteredFolder {
   const sameMount = isMountPoint(parent, stat) ? undefined : parent;
   const remote = sameMount?.remote ?? hasWeakStats(source.files, source.locate(path));
   const unreliable = repeated !== undefined || sameMount?.unreliable === true;

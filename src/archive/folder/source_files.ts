@@ -11,7 +11,7 @@ import { type PointerReading, readPointerTo } from "../../local/local.ts";
 import { MAX_RULE_FILE_BYTES, type ReadRuleFile } from "../../local/path_filter.ts";
 import type { Item } from "../items.ts";
 import { isUnchanged } from "../read/source_file.ts";
-import type { LargeFiles, SkippedMount } from "../report.ts";
+import type { SkippedMount, TooLargeFiles } from "../report.ts";
 
 /** The root and each mount point, with its volume. One that is not mounted now has none. */
 export type MountVolumes = Map<RelativePath, number | undefined>;
@@ -22,7 +22,7 @@ export class SourceFiles {
   readonly files: FileSystem = openFileSystem();
   readonly mounts: MountVolumes = new Map();
   readonly skippedMounts: SkippedMount[] = [];
-  readonly tooLarge: LargeFiles = { files: 0, bytes: 0, largest: [] };
+  readonly tooLarge: TooLargeFiles = { files: 0, bytes: 0, largest: [] };
   /** The volumes on which a folder lists a name twice. */
   readonly unreliableVolumes = new Set<number>();
   /** Absolute paths that are never deleted: those of the options, and what rule files link to. */

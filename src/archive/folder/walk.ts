@@ -19,10 +19,10 @@ import type { Treatments } from "./folder_rules.ts";
 import { isMountPoint, Mounts } from "./mounts.ts";
 import {
   doubted,
+  type EnteredFolder,
   expectEarlierNames,
   expectNames,
   listFolder,
-  type OpenFolder,
   openFolder,
 } from "./open_folder.ts";
 import { compareSubtree, type EarlyScan, isScanOf, type SubtreeScan } from "./scan_subtree.ts";
@@ -42,7 +42,7 @@ const SKIPPED_BECAUSE = {
 
 const LISTED_PATH_MISSING = "It is among the paths to back up, but does not exist";
 
-export interface WalkOptions extends Treatments {
+export interface FolderWalkOptions extends Treatments {
   selection: PathSelection;
   /** Whether to read files that OneDrive, iCloud or the like would first have to download. */
   downloadPlaceholders?: boolean;
@@ -61,13 +61,13 @@ type Walked = Batch<Item<"unread">>;
 export function walkFolder(
   source: SourceFiles,
   attempt: WalkAttempt,
-  options: WalkOptions,
+  options: FolderWalkOptions,
 ): ReadableStream<Walked> {
   return ReadableStream.from(new Walk(source, attempt, options).batches());
 }
 
 class Walk {
-  readonly #open: OpenFolder[] = [];
+  readonly #open: EnteredFolder[] = [];
   readonly #items: Item<"unread">[] = [];
   readonly #exclusions: Exclusions;
   readonly #mounts: Mounts;
@@ -77,7 +77,7 @@ class Walk {
   constructor(
     private readonly source: SourceFiles,
     private readonly attempt: WalkAttempt,
-    private readonly options: WalkOptions,
+    private readonly options: FolderWalkOptions,
   ) {
     const { stateFolder } = options.selection;
     this.#exclusions = new Exclusions(source, attempt.report, options.selection);
@@ -140,7 +140,7 @@ class Walk {
   }
 
   /** A name that cannot be found counts as deleted only if a listing that can be trusted agrees. */
-  #visitMissing(folder: OpenFolder, path: RelativePath, name: string): void {
+  #visitMissing(folder: EnteredFolder, path: RelativePath, name: string): void {
     const { source } = this;
     source.sawVanishing = true;
     const reason = this.options.selection.paths?.leadsTo(path)
@@ -155,13 +155,13 @@ class Walk {
     }
   }
 
-  #emit(folder: OpenFolder | undefined, item: Item<"unread">): void {
+  #emit(folder: EnteredFolder | undefined, item: Item<"unread">): void {
     if (folder) folder.items++;
     if (item.type === "unreadable") folder?.findings.skip(item.path);
     this.#items.push(item);
   }
 
-  #visit(folder: OpenFolder, path: RelativePath, name: string, stat: FileStat | undefined): void {
+  #visit(folder: EnteredFolder, path: RelativePath, name: string, stat: FileStat | undefined): void {
     const { source } = this;
     const exclusions = this.#exclusions;
     let unwanted: Exclusion | undefined;
@@ -196,7 +196,7 @@ class Walk {
     } else this.#emit(folder, this.#specialItem(folder, path, name, stat));
   }
 
-  *#enter(parent: OpenFolder | undefined, path: RelativePath, stat: FileStat): Generator<Walked> {
+  *#enter(parent: EnteredFolder | undefined, path: RelativePath, stat: FileStat): Generator<Walked> {
     const { source, options, attempt: { report, force } } = this;
     // A subfolder may take any time, after which the scan's stats are too old.
     if (parent) parent.stats = undefined;
@@ -240,12 +240,16 @@ class Walk {
     this.#emit(parent, item);
   }
 
-  #skip(parent: OpenFolder | undefined, path: RelativePath, reason: string): void {
+  #skip(parent: EnteredFolder | undefined, path: RelativePath, reason: string): void {
     parent?.findings.skip(path);
     this.#exclusions.add(path, reason);
   }
 
-  *#scan(parent: OpenFolder | undefined, path: RelativePath, stat: FileStat): Generator<Walked, SubtreeScan> {
+  *#scan(
+    parent: EnteredFolder | undefined,
+    path: RelativePath,
+    stat: FileStat,
+  ): Generator<Walked, SubtreeScan> {
     const {
       source,
       source: { files },
@@ -270,7 +274,7 @@ class Walk {
     }
   }
 
-  #takeWhole(parent: OpenFolder | undefined, subtree: Subtree): void {
+  #takeWhole(parent: EnteredFolder | undefined, subtree: Subtree): void {
     this.attempt.report.counts.excluded += subtree.excluded;
     this.source.excludedByRules += subtree.excludedByRules;
     for (const message of subtree.warnings ?? []) this.attempt.report.warn(message);
@@ -300,7 +304,7 @@ class Walk {
   }
 
   #fileItem(
-    { rules, remote, unreliable }: OpenFolder,
+    { rules, remote, unreliable }: EnteredFolder,
     path: RelativePath,
     name: string,
     stat: FileStat,
@@ -331,7 +335,7 @@ class Walk {
 
   /** Reads the extended attributes of a folder or special file. Trouble with them costs nothing else. */
   #addAttributes(
-    folder: OpenFolder,
+    folder: EnteredFolder,
     item: Extract<Item, { type: "enter" | "entry" }>,
   ): Item<"unread"> {
     const { attributes, attributeFault } = tryAttributes(() =>
@@ -345,7 +349,7 @@ class Walk {
 
   /** A symlink, FIFO or device. */
   #specialItem(
-    folder: OpenFolder,
+    folder: EnteredFolder,
     path: RelativePath,
     name: string,
     stat: FileStat,

@@ -6,7 +6,7 @@ import type { Entry } from "../../format/entry.ts";
 import type { FolderRecord } from "../../format/file_stats.ts";
 import { randomId } from "../../format/ids.ts";
 import { decodeSubtree, encodeSubtree, type FolderEvidence, type Subtree } from "../../format/subtree.ts";
-import { Owners } from "../owners.ts";
+import { SeenOwners } from "../owners.ts";
 import { type CachedFile, sameCtimeAndInode } from "./hashcache.ts";
 
 const UNSAVED_RECORDS = 1000;
@@ -110,7 +110,7 @@ const MAX_SUBFOLDERS = 10_000;
 export class SubtreeRecorder {
   readonly #totals = { files: 0, regularFiles: 0, directories: 0, bytes: 0 };
   readonly #subfolders: Subtree["subfolders"] = [];
-  readonly #owners = new Owners();
+  readonly #owners = new SeenOwners();
   readonly #before?: Row;
   #sound = 0;
 

@@ -14,7 +14,7 @@ import { type FileReading, type ReadFailure, readingOf, type ReadPosition, REREA
 type Unread = Batch<Item<"unread" | Known>>;
 
 /** What the stages for small and for large files share. */
-export class FileReader {
+export class SourceReader {
   constructor(
     readonly source: SourceFiles,
     readonly tasks: TaskRunner<ReadTasks>,
@@ -120,7 +120,7 @@ interface SmallFilesTask {
   bytes: number;
 }
 
-function* jobsOf(reader: FileReader, { items }: Unread, limit: number): Generator<SmallFilesTask> {
+function* jobsOf(reader: SourceReader, { items }: Unread, limit: number): Generator<SmallFilesTask> {
   let job: SmallFilesTask = { items: [], small: [], bytes: 0 };
   for (const item of items) {
     const isDue = item.type === "file" && item.state === "unread";
@@ -138,7 +138,7 @@ function* jobsOf(reader: FileReader, { items }: Unread, limit: number): Generato
 }
 
 async function readSmall(
-  reader: FileReader,
+  reader: SourceReader,
   job: SmallFilesTask,
   limit: number,
   patient: boolean,
@@ -174,7 +174,7 @@ async function readSmall(
 
 /** Reads and hashes the files that are one chunk each, many to a task. If `patient`, waits for new files to settle. */
 export function readSmallFiles(
-  reader: FileReader,
+  reader: SourceReader,
   patient: boolean,
   limit = DEFAULT_SMALL_FILE_SIZE,
 ): Stage<Unread, Unread> {
@@ -191,7 +191,7 @@ export function readSmallFiles(
 
 /** One read from start to end. Gives up, with undefined, at the first sign of change unless it is the last try. */
 async function* readOnce(
-  { source, tasks }: FileReader,
+  { source, tasks }: SourceReader,
   { path, lane, remove }: FileItem,
   lastTry: boolean,
 ): AsyncGenerator<FileSegment, FileReading | ReadFailure | undefined> {
@@ -223,7 +223,7 @@ async function* readOnce(
 }
 
 /** Cuts each file that is still unread into chunks. Only the cutting goes in turn; all that follows is parallel. */
-export function readLargeFiles(reader: FileReader): Stage<Unread, Batch<Item<Known>> | FileSegment> {
+export function readLargeFiles(reader: SourceReader): Stage<Unread, Batch<Item<Known>> | FileSegment> {
   return generatorStage(async function* (batches) {
     for await (const { items, spent } of batches) {
       const ready: Item<Known>[] = [];

@@ -1,7 +1,7 @@
 // What `archive` and `run` print of an archive: a line for each path with -v, and the summary.
 import type { ArchivedBackup } from "../../api/archive.ts";
 import type { ArchiveRequest } from "../../api/archive_request.ts";
-import type { ArchiveCounts, LargeFiles, PathEvent, SkippedMount } from "../../archive/report.ts";
+import type { ArchiveCounts, PathEvent, SkippedMount, TooLargeFiles } from "../../archive/report.ts";
 import {
   formatBytes,
   formatCount,
@@ -108,7 +108,7 @@ function mountLines(skipped: readonly SkippedMount[]): string[] {
   });
 }
 
-function largeFileLines({ excludeLargerThan }: ArchiveRequest, tooLarge?: LargeFiles): string[] {
+function largeFileLines({ excludeLargerThan }: ArchiveRequest, tooLarge?: TooLargeFiles): string[] {
   if (!tooLarge?.files) return [];
   const { files, bytes, largest } = tooLarge;
   const more = files - largest.length;

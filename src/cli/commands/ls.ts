@@ -3,7 +3,7 @@ import { formatMinute, formatTime, printablePath } from "../../base/text.ts";
 import { type FileKind, toMilliseconds } from "../../files/file_system.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { type Define, type Session, setAction } from "../command.ts";
-import { existingFolder } from "../../files/existing_folder.ts";
+import { existingFolder } from "../../files/real_path.ts";
 import { addFlags } from "../flags.ts";
 import { type Described, entryJson, printJob, shownPath, sizeOf, withNotes } from "../terminal/entries.ts";
 

@@ -43,7 +43,7 @@ function readNames(path: string, limit: number, records: Uint8Array, visit: Visi
 }
 
 /** Calls `visit` for each name, `.` and `..` too. Fails if there are more than `limit` others. */
-export function eachName(path: string, limit: number, visit: Visitor, anchor?: Anchor): void {
+function eachName(path: string, limit: number, visit: Visitor, anchor?: Anchor): void {
   let untilCounted = Math.ceil(limit / 10);
   readNames(path, limit, visited, (descriptor, bytes, start) => {
     // Counting is far quicker than visiting, so a folder that may be too large is counted first.

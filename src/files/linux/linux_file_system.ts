@@ -1,3 +1,5 @@
+// The `FileSystem` of Linux, which calls libc itself (libc.ts). linux_file.ts has open files, directory_names.ts
+// lists folders, and linux_metadata.ts and attributes.ts deal with owners, modes, times and extended attributes.
 import { renameByLink } from "../file_operations.ts";
 import {
   type Attributes,

@@ -1,3 +1,5 @@
+// The `FileSystem` for macOS and Windows, and for a Linux whose libc does not load. portable_file.ts has open
+// files, portable_metadata.ts their metadata, and windows.ts what only Windows needs.
 import { Buffer } from "node:buffer";
 import fs from "node:fs";
 import { dirname, isAbsolute, resolve } from "node:path";

@@ -23,7 +23,7 @@ export function illegalWindowsName(path: string): string | undefined {
 const MAX_PLAIN_PATH = 260;
 
 /** Spells a path for the calls that take a long one only with the prefix `\\?\`. */
-export function longPath(path: string): string {
+function longPath(path: string): string {
   const whole = resolve(path).replaceAll("/", "\\");
   if (whole.length < MAX_PLAIN_PATH) return path;
   return whole.startsWith("\\\\") ? `\\\\?\\UNC${whole.slice(1)}` : `\\\\?\\${whole}`;

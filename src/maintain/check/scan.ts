@@ -77,7 +77,7 @@ async function resolveNeeds(
   ).addAll(index.packs.values().filter((pack) => health.isSound(pack)));
   let holder = 0;
   for (const pack of sound) {
-    const table = index.outline(pack.name);
+    const table = index.tableView(pack.name);
     needed.offer(table?.frames ?? [], ++holder);
     if (table) release(table.bytes);
     await pause();

@@ -63,7 +63,7 @@ export class Output implements AsyncDisposable {
   #labelOf({ name }: Pack): { group?: GroupId; settings: Settings } {
     if (this.#labels.size > MOST_LABELS) this.#labels.clear();
     return this.#labels.getOrInsertComputed(name, () => {
-      const table = this.source.index.outline(name);
+      const table = this.source.index.tableView(name);
       if (table) release(table.bytes);
       const { compression = DEFAULT_COMPRESSION, packSize = DEFAULT_PACK_SIZE } = table?.settings ?? {};
       return { group: table?.group, settings: { compression, packSize } };

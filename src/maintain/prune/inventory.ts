@@ -165,7 +165,7 @@ export class Inventory implements Disposable {
     let lastSound = 0;
     for (const pack of this.#inOrder()) {
       await pause();
-      const table = ifItDescribes(pack, this.repository.index.outline(pack.name));
+      const table = ifItDescribes(pack, this.repository.index.tableView(pack.name));
       if (!table) this.unknown.push(pack);
       else {
         const holder = this.#addHolder(pack);

@@ -4,7 +4,7 @@ import { type Bytes, MiB } from "../../base/buffers.ts";
 import { type PackName, randomId } from "../../format/ids.ts";
 import { tableBlob } from "../../format/pack.ts";
 import { encodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
-import { outlineTable } from "../../format/table_of_contents.ts";
+import { viewTable } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { blobName, forEachBlob, originalName, spareName, twinOf } from "../../repository/layout.ts";
 import type { View } from "../../repository/repository.ts";
@@ -17,7 +17,7 @@ import {
   readReceipt,
   readSnapshot,
   type SnapshotList,
-  type Stored,
+  type SnapshotOrTombstone,
   writeReceipt,
 } from "../../repository/snapshots.ts";
 import { completeSpares, withoutSpare } from "../../repository/spares.ts";
@@ -48,7 +48,7 @@ function unknownPacks({ index }: View): Pack[] {
 /** Takes from this machine's cache the tables that the store cannot give. */
 export async function recallTables(fresh: View, cached: View): Promise<void> {
   const recalled = unknownPacks(fresh).flatMap(({ name }) => cached.index.cache.encoded(name) ?? []);
-  for (const bytes of recalled) fresh.index.cache.add([outlineTable(bytes)], false);
+  for (const bytes of recalled) fresh.index.cache.add([viewTable(bytes)], false);
   if (recalled.length > 0) await fresh.index.refresh();
 }
 
@@ -129,7 +129,7 @@ export async function mendTables(
 }
 
 interface SnapshotSpare {
-  stored: Stored;
+  stored: SnapshotOrTombstone;
   sealed: Bytes;
 }
 

@@ -125,7 +125,7 @@ class Replacer {
     };
     await storeFromCopy(options, repository, this.found.snapshots, copy, {
       ...{ tier, dryRun, onPack: ({ chunks }) => chunks.forEach(take) },
-      parity: this.#model && index.outline(this.#model.name)?.settings?.parity,
+      parity: this.#model && index.tableView(this.#model.name)?.settings?.parity,
     });
     if (dryRun) this.#chunks.unfound().filter(({ id }) => copy.view.index.hasGoodCopy(id)).forEach(take);
   }
@@ -147,7 +147,7 @@ class Replacer {
 
   /** A frame whose chunks are all sound and wanted moves as it is. Of any other, the wanted chunks are stored anew. */
   async #salvage(source: PackSource, replace: Replace): Promise<void> {
-    const lane = { ...DATA_LANE, group: this.repository.index.outline(source.pack.name)?.group };
+    const lane = { ...DATA_LANE, group: this.repository.index.tableView(source.pack.name)?.group };
     const failed = await readPackFrames(this.repository, source, this.#framesToTry(source.pack), (opened) => {
       const { frame, sealed } = opened;
       const wanted = opened.chunks.filter(({ id }) => this.#isWanted(id));
@@ -175,7 +175,7 @@ class Replacer {
         return write(input);
       });
     if (dryRun) return await searchInto(() => Promise.resolve());
-    const settings = model && index.outline(model.name)?.settings;
+    const settings = model && index.tableView(model.name)?.settings;
     let searched!: Promise<void>;
     await feedPacks(
       this.repository,

@@ -11,9 +11,9 @@ import type { ChunkId, PackKind, PackName } from "../../format/ids.ts";
 import { decodeNotice, MAX_NOTICE_BYTES } from "../../format/records.ts";
 import {
   decodeTable,
-  outlineTable,
   type TableOfContents,
-  type TableOutline,
+  type TableView,
+  viewTable,
 } from "../../format/table_of_contents.ts";
 import type { BlobInfo, Store } from "../../store/store.ts";
 import { forEachBlob, listFolder, spareName } from "../layout.ts";
@@ -142,13 +142,13 @@ export class ChunkIndex {
   }
 
   /** Much quicker and smaller than `table`. The caller may release its bytes. */
-  outline(pack: PackName): TableOutline | undefined {
+  tableView(pack: PackName): TableView | undefined {
     const bytes = this.cache.encoded(pack);
-    return bytes && outlineTable(bytes);
+    return bytes && viewTable(bytes);
   }
 
   /** Takes in a pack that this process has just written. */
-  add(table: TableOutline, blob: BlobInfo, spare?: BlobInfo): void {
+  add(table: TableView, blob: BlobInfo, spare?: BlobInfo): void {
     const [number] = this.cache.add([table], false);
     this.packs.add({ name: table.pack, kind: table.kind, blob, spare, number });
   }
@@ -168,13 +168,13 @@ export class ChunkIndex {
   }
 
   /** Stands for the set of good packs, so that a later run can tell cheaply that none has gone. */
-  stamp(upTo = Infinity): string {
+  goodPacksDigest(upTo = Infinity): string {
     return this.packs.digest(upTo);
   }
 
-  /** Whether all the packs that were good at that stamp still are. */
-  holds(stamp: string): boolean {
-    return this.stamp(parseInt(stamp)) === stamp;
+  /** Whether all the packs that were good at that digest still are. */
+  holds(digest: string): boolean {
+    return this.goodPacksDigest(parseInt(digest)) === digest;
   }
 
   #isGood(name: PackName): boolean {

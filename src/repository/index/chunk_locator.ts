@@ -1,7 +1,7 @@
 import { totalLength, viewOf } from "../../base/buffers.ts";
 import { idAt, placeChunks, REF_BYTES } from "../../format/bundle.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
-import type { FrameOutline } from "../../format/table_of_contents.ts";
+import type { FrameView } from "../../format/table_of_contents.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "./chunk_index.ts";
 
 /** The small packs of later runs must not push out the large one that most of a folder lies in. */
@@ -25,7 +25,7 @@ class OpenTable {
   /** For each chunk: its frame's number, where its id is, its offset and its length. */
   readonly #places: Int32Array;
 
-  constructor(readonly pack: Pack, private readonly frames: readonly FrameOutline[]) {
+  constructor(readonly pack: Pack, private readonly frames: readonly FrameView[]) {
     const places = this.#places = new Int32Array(4 * totalLength(frames.map(({ refs }) => refs)) / REF_BYTES);
     let at = 0;
     frames.forEach((frame, number) => {
@@ -92,7 +92,7 @@ export class ChunkLocator {
     const left = (this.#countdowns.get(pack.name) ?? first) - 1;
     this.#countdowns.set(pack.name, left);
     if (left > 0) return;
-    const table = new OpenTable(pack, this.index.outline(pack.name)?.frames ?? []);
+    const table = new OpenTable(pack, this.index.tableView(pack.name)?.frames ?? []);
     this.#countdowns.set(pack.name, FIRST_LOOK_UPS + table.size / CHUNKS_PER_LOOK_UP);
     const tables = this.#tables;
     const chunks = (): number => tables.reduce((sum, { size }) => sum + size, 0);

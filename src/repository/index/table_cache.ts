@@ -4,7 +4,7 @@ import { pauser } from "../../base/concurrency.ts";
 import { corruptionError, type Database } from "../../base/sqlite.ts";
 import { type FrameChunks, placeChunks } from "../../format/bundle.ts";
 import type { ChunkId, PackKind, PackName } from "../../format/ids.ts";
-import { outlineTable, type TableOutline } from "../../format/table_of_contents.ts";
+import { type TableView, viewTable } from "../../format/table_of_contents.ts";
 import { ChunkRows, type RowBatch } from "./chunk_rows.ts";
 import {
   type CachedCopy,
@@ -37,7 +37,7 @@ export interface CachedPack {
 /** Adds any number of tables in near linear time. None of them counts until `finish` has ended. */
 export interface BulkLoad extends Disposable {
   /** If it fails, the load must not be finished: the numbers of its packs will be given out again. */
-  add(tables: Iterable<TableOutline>, indexed: boolean): void;
+  add(tables: Iterable<TableView>, indexed: boolean): void;
   finish(): Promise<void>;
 }
 
@@ -112,7 +112,7 @@ export class TableCache {
   }
 
   /** `indexed` says that an `index/` blob holds them. Gives the number of each table's pack. */
-  add(tables: readonly TableOutline[], indexed: boolean): number[] {
+  add(tables: readonly TableView[], indexed: boolean): number[] {
     using rows = new ChunkRows(this.database, KEY_BYTES);
     return this.database.transaction(() => {
       const numbers = tables.map((table) => this.#insertTable(table, indexed, rows));
@@ -224,7 +224,7 @@ export class TableCache {
     return this.database.get<CachedPack>("INSERT INTO unfinished DEFAULT VALUES RETURNING number")!.number;
   }
 
-  #insertTable(table: TableOutline, indexed: boolean, rows: ChunkRows): number {
+  #insertTable(table: TableView, indexed: boolean, rows: ChunkRows): number {
     const number = this.#numberFor(table.pack);
     this.database.run(
       `INSERT INTO packs (name, number, size, checksum, indexed) VALUES (?1, ?2, ?3, ?4, ?5)
@@ -248,7 +248,7 @@ export class TableCache {
     const query = "SELECT * FROM slices WHERE id >= ?";
     for (const slice of this.database.iterate<StoredSlice & { id: number }>(query, this.#deferredFrom!)) {
       if (!isIntact(slice)) continue;
-      const { kind, frames } = outlineTable(slice.bytes);
+      const { kind, frames } = viewTable(slice.bytes);
       if (kind === "data") addRows(rows, frames, slice.id);
       release(slice.bytes);
     }
@@ -295,7 +295,7 @@ export class TableCache {
   #forget({ name, number }: CachedPack): void {
     const bytes = this.encoded(name);
     const sql = "DELETE FROM chunks WHERE key = ? AND slice BETWEEN ? AND ?";
-    for (const frame of bytes ? outlineTable(bytes).frames : []) {
+    for (const frame of bytes ? viewTable(bytes).frames : []) {
       placeChunks(
         frame,
         (at) => this.database.run(sql, frame.refs.subarray(at, at + KEY_BYTES), ...slicesOf(number)),

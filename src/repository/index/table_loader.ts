@@ -7,12 +7,7 @@ import type { PackName } from "../../format/ids.ts";
 import { decodeIndex, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
 import type { Keyring } from "../../format/keyring.ts";
 import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../../format/pack.ts";
-import {
-  MAX_TABLE_BYTES,
-  outlineTable,
-  packOfTable,
-  type TableOutline,
-} from "../../format/table_of_contents.ts";
+import { MAX_TABLE_BYTES, packOfTable, type TableView, viewTable } from "../../format/table_of_contents.ts";
 import { type BlobInfo, isStoreError, type Store } from "../../store/store.ts";
 import { blobName, listFolder } from "../layout.ts";
 import { isDamage, readsAtOnce, type SealedBlobs } from "../sealed_blobs.ts";
@@ -80,12 +75,12 @@ export class TableLoader {
     this.database.run("INSERT OR IGNORE INTO indexBlobs VALUES (?)", indexId);
   }
 
-  async fromTableBlob(pack: PackName): Promise<TableOutline> {
+  async fromTableBlob(pack: PackName): Promise<TableView> {
     return await this.#open(pack, await this.store.read(tableBlob(pack), MAX_TABLE_BYTES));
   }
 
   /** `blob` is the pack, or a rehydrated copy of it. */
-  async fromPack(pack: PackName, { name, size }: Pick<BlobInfo, "name" | "size">): Promise<TableOutline> {
+  async fromPack(pack: PackName, { name, size }: Pick<BlobInfo, "name" | "size">): Promise<TableView> {
     const end = { offset: Math.max(0, size - TABLE_LENGTH_BYTES), length: TABLE_LENGTH_BYTES };
     const range = tableRange(size, await this.store.readRange(name, end));
     return await this.#open(pack, await this.store.readRange(name, range));
@@ -104,8 +99,8 @@ export class TableLoader {
     await load.finish();
   }
 
-  async #open(pack: PackName, sealed: Bytes): Promise<TableOutline> {
-    const table = outlineTable(await this.keys.openBlob(tableBlob(pack), sealed));
+  async #open(pack: PackName, sealed: Bytes): Promise<TableView> {
+    const table = viewTable(await this.keys.openBlob(tableBlob(pack), sealed));
     if (table.pack !== pack) throw new DamageError(`${tableBlob(pack)} describes another pack.`);
     return table;
   }
@@ -119,7 +114,7 @@ export class TableLoader {
   }
 
   /** Takes in the blob's snapshots, and gives the wanted tables, up to the first malformed record. */
-  *#newTables(id: string, blob: Bytes, isWanted: (pack: PackName) => boolean): Generator<TableOutline> {
+  *#newTables(id: string, blob: Bytes, isWanted: (pack: PackName) => boolean): Generator<TableView> {
     const known: PackName[] = [];
     try {
       for (const record of decodeIndex(blob)) {
@@ -129,7 +124,7 @@ export class TableLoader {
           continue;
         }
         const pack = packOfTable(bytes);
-        if (isWanted(pack)) yield outlineTable(bytes);
+        if (isWanted(pack)) yield viewTable(bytes);
         else known.push(pack);
       }
       this.soundBlobs.add(blobName("index", id));

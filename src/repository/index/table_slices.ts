@@ -5,12 +5,7 @@ import { type Bytes, concat, KiB, totalLength, viewOf } from "../../base/buffers
 import { type ChunkPlace, idAt, placeChunks, REF_BYTES } from "../../format/bundle.ts";
 import type { FramePlace } from "../../format/frame.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
-import {
-  type FrameOutline,
-  headerLength,
-  outlineTable,
-  type TableOutline,
-} from "../../format/table_of_contents.ts";
+import { type FrameView, headerLength, type TableView, viewTable } from "../../format/table_of_contents.ts";
 
 export const MOST_SLICES = 256;
 const SLICE_BYTES = 8 * KiB;
@@ -37,10 +32,10 @@ function checksumOf(start: number, bytes: Bytes): number {
 }
 
 /** Yields from one to `MOST_SLICES` slices, each with its frames. */
-export function* sliceTable({ bytes, frames }: TableOutline): Generator<[StoredSlice, FrameOutline[]]> {
+export function* sliceTable({ bytes, frames }: TableView): Generator<[StoredSlice, FrameView[]]> {
   const header = bytes.subarray(0, headerLength(bytes));
   const least = Math.max(SLICE_BYTES, HEADER_SHARE * header.length, bytes.length / MOST_SLICES);
-  const endOf = ({ refs }: FrameOutline): number => refs.byteOffset + refs.length - bytes.byteOffset;
+  const endOf = ({ refs }: FrameView): number => refs.byteOffset + refs.length - bytes.byteOffset;
   let [first, from] = [0, header.length];
   do {
     let [next, to] = [first, from];
@@ -65,7 +60,7 @@ export function joinSlices(slices: readonly Bytes[]): Bytes {
 /** An intact slice, ready to be searched. */
 export class OpenSlice {
   readonly pack: PackName;
-  private readonly frames: FrameOutline[];
+  private readonly frames: FrameView[];
   /** About how much memory it takes. */
   readonly weight: number;
   /** The first four bytes of each chunk's id. */
@@ -74,7 +69,7 @@ export class OpenSlice {
   readonly #places: Uint32Array;
 
   constructor({ start, bytes }: Pick<StoredSlice, "start" | "bytes">) {
-    ({ pack: this.pack, frames: this.frames } = outlineTable(bytes));
+    ({ pack: this.pack, frames: this.frames } = viewTable(bytes));
     const count = totalLength(this.frames.map(({ refs }) => refs)) / REF_BYTES;
     const keys = this.#keys = new Uint32Array(count);
     const places = this.#places = new Uint32Array(4 * count);

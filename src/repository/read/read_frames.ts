@@ -62,7 +62,7 @@ export interface FailedChunk<Use> extends BadChunk<Use> {
 }
 
 /** The bytes of a range, or none and the store's reason. */
-export interface Download {
+export interface RangeRead {
   bytes: Bytes;
   fault?: { cause: "gone" | "damaged"; reason: string };
 }
@@ -72,7 +72,7 @@ export function packInStore({ store }: Pick<ReadAccess, "store">, pack: Pack): P
 }
 
 /** A fault of this one blob, such as a bad sector, is part of the result. An outage of the store is thrown. */
-export async function downloadRange({ pack, read }: PackSource, range: ByteRange): Promise<Download> {
+export async function downloadRange({ pack, read }: PackSource, range: ByteRange): Promise<RangeRead> {
   try {
     return { bytes: await read(range) };
   } catch (error) {
@@ -98,7 +98,7 @@ export function unsteadyError({ store }: Pick<ReadAccess, "store">, pack: Pack):
 export async function readAgain(
   source: PackSource,
   range: ByteRange,
-  isSound: (download: Download) => Promise<boolean>,
+  isSound: (download: RangeRead) => Promise<boolean>,
 ): Promise<"sound" | FailedChunk<never>["cause"]> {
   let previous: string | undefined;
   for (let reads = 0; reads < MOST_READS; reads++) {
@@ -116,7 +116,7 @@ export async function readAgain(
 export async function openDownload<Use>(
   { kind, blob }: Pack,
   { range, frames }: FrameRun<WantedFrame<Use>>,
-  { bytes, fault }: Download,
+  { bytes, fault }: RangeRead,
   open: OpenRun<Use>,
 ): Promise<FailedChunk<Use>[]> {
   if (!fault) {
@@ -140,9 +140,9 @@ async function downloadHealed(
   { index }: ReadAccess,
   source: PackSource,
   range: ByteRange,
-): Promise<Download | undefined> {
+): Promise<RangeRead | undefined> {
   const { pack, read } = source;
-  const table = index.outline(pack.name);
+  const table = index.tableView(pack.name);
   if (table) release(table.bytes);
   // A pack that was cut short within its frames has lost all of its parity.
   if (!table?.parity || pack.blob.size <= table.parity.blocks * PARITY_BLOCK) return undefined;
@@ -165,7 +165,7 @@ export async function mendFrame<Use>(
   const { frame, cause } = bad[0];
   if (cause === "gone") return bad;
   const range = { offset: frame.offset, length: frame.length };
-  const isSound = async (download: Download): Promise<boolean> => {
+  const isSound = async (download: RangeRead): Promise<boolean> => {
     const still = await openDownload(
       source.pack,
       { range, frames: [{ ...frame, chunks: bad }] },

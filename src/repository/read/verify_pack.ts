@@ -12,10 +12,10 @@ import { type ByteRange, StoreError } from "../../store/store.ts";
 import type { Pack } from "../index/chunk_index.ts";
 import { type BadChunk, frameRuns, type SealedRun, visitChunks } from "./frame_runs.ts";
 import {
-  type Download,
   downloadRange,
   type FailedChunk,
   type PackSource,
+  type RangeRead,
   type ReadAccess,
   readAgain,
   type ReadRange,
@@ -66,7 +66,7 @@ export class PackVerifier {
    * `not-found` if the pack has gone.
    */
   async verify(pack: Pack, read: ReadRange, firstRead = read): Promise<PackVerdict> {
-    const { size, frames, parity, bytes: table } = this.view.index.outline(pack.name)!;
+    const { size, frames, parity, bytes: table } = this.view.index.tableView(pack.name)!;
     const framesEnd = totalLength(frames);
     const badFrames = new Set<number>();
     let [badTable, healed] = [false, false];
@@ -100,7 +100,7 @@ export class PackVerifier {
     check: (bytes: Bytes) => Promise<boolean>,
   ): Promise<boolean> {
     const { pack, firstRead = source.read } = source;
-    const isSound = ({ bytes }: Download): Promise<boolean> =>
+    const isSound = ({ bytes }: RangeRead): Promise<boolean> =>
       bytes.length === range.length ? check(bytes).finally(() => release(bytes)) : Promise.resolve(false);
     if (await isSound(await downloadRange({ pack, read: firstRead }, range))) return false;
     return this.#isDamage(pack, await readAgain(source, range, isSound));

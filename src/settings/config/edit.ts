@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { FirnError } from "../../base/errors.ts";
 import { systemReason } from "../../files/file_system.ts";
 import type { Environment } from "../../store/store_options.ts";
-import { realPath } from "../directories.ts";
+import { realPath } from "../../files/real_path.ts";
 import { type Key, rivalsOf } from "../table.ts";
 import { type Config, parseConfig, readConfigText } from "./config.ts";
 import { assignments, type KeyChange, withChangedKeys, withParagraph } from "./edit_toml.ts";

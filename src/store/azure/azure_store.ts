@@ -1,3 +1,6 @@
+// A repository in a container of Azure Blob Storage. location.ts parses its URL. account.ts chooses how to sign in,
+// with entra.ts and tokens.ts for Entra ID. session.ts sends the requests, and failures.ts says what a refusal
+// means. prices.ts holds the tariff.
 import {
   type BlobItem,
   BlobServiceClient,
@@ -55,7 +58,6 @@ const PERHAPS_TAKEN = [
 /** Blobs in a container of Azure Blob Storage, perhaps below a prefix. */
 export class AzureStore implements Store {
   readonly location: string;
-  readonly hasTiers = true;
   readonly verifiesAtRest = true;
   readonly tiers: Tiers = {
     tariff: azureTariff,

@@ -146,7 +146,7 @@ interface ClientCertificate {
  * Proves to `tokenUrl` that we hold the client's certificate. `ClientCertificateCredential` cannot:
  * it hands the whole file to `createPrivateKey`, which in Deno takes a lone key only.
  */
-export function certificateAssertion(file: ClientCertificate, client: string, tokenUrl: string): string {
+function certificateAssertion(file: ClientCertificate, client: string, tokenUrl: string): string {
   const { certificate, key } = readCertificate(file);
   const now = Math.floor(Date.now() / 1000);
   const header = {

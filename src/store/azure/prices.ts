@@ -33,8 +33,8 @@ export interface PriceTable {
   regions: Record<string, Partial<RegionRates> & Pick<RegionRates, "hot" | "egress">>;
 }
 
-export const AZURE_CURRENCY: Currency = { code: table.currency, symbol: "€", name: "euro" };
-export const AZURE_PRIORITIES = ["standard", "high"];
+const AZURE_CURRENCY: Currency = { code: table.currency, symbol: "€", name: "euro" };
+const AZURE_PRIORITIES = ["standard", "high"];
 export const ASSUMED_REGION = "westeurope";
 /** No region is known to charge more than this many times the assumed prices. */
 const ASSUMED_MARGIN = 2.2;

@@ -1,3 +1,6 @@
+// A repository in a folder of this machine. A blob is written as an unfinished file (unfinished_file.ts), and gets
+// its name only if that is free (publish.ts). root_folder.ts looks after the folder itself, and layout.ts holds the
+// rules that SFTP shares.
 import { dirname, join } from "node:path";
 import { Slots } from "../../base/concurrency.ts";
 import { type FileStat, isFileError, toMilliseconds } from "../../files/file_system.ts";
@@ -14,7 +17,7 @@ import {
   type Upload,
 } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
-import { scanStep, type Wanted } from "./layout.ts";
+import { scanStep, type ScanTarget } from "./layout.ts";
 import { explainSystemError, syncFolder, unlessMissing } from "./publish.ts";
 import { RootFolder } from "./root_folder.ts";
 import { UnfinishedFile } from "./unfinished_file.ts";
@@ -24,7 +27,6 @@ const DEFAULT_CONNECTIONS = 4;
 /** Blobs as files below a folder, under the names that they have in a container. */
 export class DirectoryStore implements Store {
   readonly directory: string;
-  readonly hasTiers = false;
   readonly verifiesAtRest = false;
   readonly blockSize = 0;
   readonly connections: number;
@@ -110,7 +112,7 @@ export class DirectoryStore implements Store {
     return freed;
   }
 
-  async *#scan(folder: string, wanted: Wanted): AsyncGenerator<BlobInfo[]> {
+  async *#scan(folder: string, wanted: ScanTarget): AsyncGenerator<BlobInfo[]> {
     const pages = scanFolder(this.location, folder, wanted);
     try {
       while (true) {
@@ -174,10 +176,10 @@ const PAGE_SIZE = 2000;
  * Pages of the blobs, or of the unfinished writes, below `root/folder`. Lazy: a folder's own files come before
  * anything in its subfolders is looked at.
  */
-export async function* scanFolder(
+async function* scanFolder(
   root: string,
   folder: string,
-  wanted: Wanted,
+  wanted: ScanTarget,
 ): AsyncGenerator<BlobInfo[]> {
   const subfolders: string[] = [];
   let page: BlobInfo[] = [];

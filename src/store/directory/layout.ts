@@ -10,11 +10,11 @@ export function unfinishedName(id: string = crypto.randomUUID()): string {
   return `.firn-${id}.tmp`;
 }
 
-export type Wanted = "blobs" | "unfinished";
+export type ScanTarget = "blobs" | "unfinished";
 
 /** Returns what a scan does with an entry of `folder`. An unfinished folder counts as one thing. */
 export function scanStep(
-  wanted: Wanted,
+  wanted: ScanTarget,
   folder: string,
   entry: string,
   isFolder: boolean,
@@ -41,7 +41,7 @@ export interface Ownership {
   mode: number;
 }
 
-export interface Access {
+export interface FolderAccess {
   uid: number;
   gid: number;
   /** The bits of a folder's mode that are for its group. */
@@ -49,7 +49,7 @@ export interface Access {
 }
 
 /** `configUid` is the owner of the repository's `config`, if it has one. */
-export function accessFrom({ uid, gid, mode }: Ownership, configUid: number | undefined): Access {
+export function accessFrom({ uid, gid, mode }: Ownership, configUid: number | undefined): FolderAccess {
   // Mode 755 is what `mkdir` gives, and no wish to share. A group that has more than everyone was meant.
   const isShared = (mode >> 3 & ~mode & 0o7) !== 0;
   // A user may keep a repository in a folder of root's that is open to them, such as the top of a disk.
@@ -57,7 +57,7 @@ export function accessFrom({ uid, gid, mode }: Ownership, configUid: number | un
 }
 
 /** Returns what a private file or folder that `maker` has made must become, or undefined if it stays as it is. */
-export function grantFor(access: Access, maker: number, isFolder: boolean): Ownership | undefined {
+export function grantFor(access: FolderAccess, maker: number, isFolder: boolean): Ownership | undefined {
   const { uid, gid, groupBits } = access;
   const givesAway = maker === 0 && uid !== 0;
   if (!givesAway && groupBits === 0) return undefined;

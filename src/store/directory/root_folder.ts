@@ -1,8 +1,8 @@
 import fs from "node:fs";
 import { dirname, join } from "node:path";
 import {
-  type Access,
   accessFrom,
+  type FolderAccess,
   folderMissing,
   grantFor,
   type Ownership,
@@ -59,7 +59,7 @@ async function makeWithParents(folder: string): Promise<void> {
   await makeFolder(folder);
 }
 
-async function makeFolder(folder: string, access?: Access): Promise<void> {
+async function makeFolder(folder: string, access?: FolderAccess): Promise<void> {
   await Deno.mkdir(folder, { mode: PRIVATE_FOLDER }).then(() => grantAccess(folder, access), (error) => {
     if (!hasErrno(error, "EEXIST")) throw error;
   });
@@ -72,7 +72,7 @@ async function makeFolder(folder: string, access?: Access): Promise<void> {
 const KEEP = 2 ** 32 - 1;
 
 /** Undefined on Windows, where new files inherit from their folder anyway. */
-export async function accessOf(root: string): Promise<Access | undefined> {
+export async function accessOf(root: string): Promise<FolderAccess | undefined> {
   if (Deno.build.os === "windows") return undefined;
   const folder = await Deno.stat(root) as Ownership;
   const config = folder.uid === 0 ? await unlessMissing(Deno.lstat(join(root, "config"))) : undefined;
@@ -80,7 +80,7 @@ export async function accessOf(root: string): Promise<Access | undefined> {
 }
 
 /** Gives a new, private file or folder the repository's owner and group, as far as this user and disk can. */
-export function grantAccess(path: string, access: Access | undefined): void {
+export function grantAccess(path: string, access: FolderAccess | undefined): void {
   if (!access || !grantFor(access, Deno.uid()!, false)) return;
   let descriptor: number | undefined;
   try {

@@ -51,7 +51,7 @@ function isFlexible({ storageClass }: StorageClass): boolean {
 }
 
 /** A repository's config holds a region as letters and digits alone. This spells it as AWS does. */
-export function awsRegion(name: string): string {
+function awsRegion(name: string): string {
   return name.replace(/^([a-z]{2}(?:gov)?)(central|(?:north|south)?(?:east|west)?)(\d+)$/, "$1-$2-$3")
     .replace(/^usgov-/, "us-gov-");
 }

@@ -50,10 +50,6 @@ export class S3Store implements Store {
     if (isAws(session.endpoint)) this.tiers = new Glacier(this.#bucket);
   }
 
-  get hasTiers(): boolean {
-    return this.tiers !== undefined;
-  }
-
   /** It never makes the bucket: its region, versioning and access are for its owner to choose. */
   async prepare(): Promise<void> {
     await this.#findTiers();
@@ -72,7 +68,7 @@ export class S3Store implements Store {
 
   async *list(folder: string): AsyncGenerator<BlobInfo[]> {
     await this.#findTiers();
-    for await (const page of this.#bucket.list(folder, this.hasTiers)) {
+    for await (const page of this.#bucket.list(folder, this.tiers !== undefined)) {
       // Consoles and copy tools leave empty objects that stand for folders.
       const objects = page.filter(({ Key, Size }) =>
         !Key!.startsWith(OWN_FOLDER) && (Size || !/(^|\/)$/.test(Key!))

@@ -45,17 +45,17 @@ export const STATUS = {
 } as const;
 
 /** Four times the longest that OpenSSH sends. */
-export const MAX_PACKET_BYTES = 1024 * KiB;
+const MAX_PACKET_BYTES = 1024 * KiB;
 
 /** The server has refused a request. */
-export class Refusal extends Error {
+export class SftpRefusal extends Error {
   constructor(readonly status: number, message: string, readonly request: number) {
     super(message);
   }
 }
 
-export function isRefusal(error: unknown, ...statuses: number[]): error is Refusal {
-  return error instanceof Refusal && (statuses.length === 0 || statuses.includes(error.status));
+export function isRefusal(error: unknown, ...statuses: number[]): error is SftpRefusal {
+  return error instanceof SftpRefusal && (statuses.length === 0 || statuses.includes(error.status));
 }
 
 /** Gives undefined where the server refuses with one of `statuses`, or with any if none is named. */
@@ -67,7 +67,7 @@ export function unlessRefused<T>(work: Promise<T>, ...statuses: number[]): Promi
 export class BadReply extends Error {}
 
 /** A server may leave out any part. Times are in seconds. */
-export interface Attributes extends Partial<Ownership> {
+export interface RemoteStat extends Partial<Ownership> {
   size?: number;
   atime?: number;
   mtime?: number;
@@ -76,14 +76,14 @@ export interface Attributes extends Partial<Ownership> {
 const HAS = { size: 1, owner: 2, mode: 4, times: 8, more: 1 << 31 };
 const KINDS: Record<number, "folder" | "file" | "symlink"> = { 4: "folder", 8: "file", 10: "symlink" };
 
-export function kindOf(attributes: Attributes | undefined): "folder" | "file" | "symlink" | undefined {
+export function kindOf(attributes: RemoteStat | undefined): "folder" | "file" | "symlink" | undefined {
   return KINDS[(attributes?.mode ?? 0) >> 12 & 0xf];
 }
 
 /** A number takes 32 bits and a bigint 64. Text and bytes follow their length. */
 export type Field = number | bigint | string | Uint8Array;
 
-export function attributeFields({ uid, gid, mode, atime, mtime }: Attributes): Field[] {
+export function attributeFields({ uid, gid, mode, atime, mtime }: RemoteStat): Field[] {
   const flags = (uid === undefined ? 0 : HAS.owner) | (mode === undefined ? 0 : HAS.mode) |
     (atime === undefined ? 0 : HAS.times);
   return [flags, uid, gid, mode, atime, mtime].filter((field) => field !== undefined);
@@ -139,9 +139,9 @@ export class Packet {
     return nameFromBytes(this.bytes());
   }
 
-  attributes(): Attributes {
+  attributes(): RemoteStat {
     const flags = this.uint32();
-    const found: Attributes = {};
+    const found: RemoteStat = {};
     if (flags & HAS.size) found.size = Number(this.uint64());
     if (flags & HAS.owner) [found.uid, found.gid] = [this.uint32(), this.uint32()];
     if (flags & HAS.mode) found.mode = this.uint32();

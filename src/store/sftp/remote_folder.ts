@@ -3,8 +3,8 @@
 import { dirname } from "node:path/posix";
 import { formatCount } from "../../base/text.ts";
 import {
-  type Access,
   accessFrom,
+  type FolderAccess,
   folderMissing,
   grantFor,
   type Ownership,
@@ -14,8 +14,8 @@ import {
 } from "../directory/layout.ts";
 import { StoreError } from "../store.ts";
 import type { SftpLocation } from "./location.ts";
-import { type Attributes, BadReply, isRefusal, kindOf, STATUS, unlessRefused } from "./packets.ts";
-import { type Entry, type Handle, OPEN, type Session } from "./session.ts";
+import { BadReply, isRefusal, kindOf, type RemoteStat, STATUS, unlessRefused } from "./packets.ts";
+import { type Handle, OPEN, type RemoteEntry, type Session } from "./session.ts";
 
 /** With packs of 64 MiB, this is a repository of over 200 TiB. */
 const MAX_ENTRIES = 4_000_000;
@@ -23,7 +23,7 @@ const MAX_NAME_LENGTH = 1024;
 /** OpenSSH sends 100 names in a reply. */
 const MAX_REPLIES_AT_ONCE = 32;
 
-function hasOwnership(found: Attributes | undefined): found is Attributes & Ownership {
+function hasOwnership(found: RemoteStat | undefined): found is RemoteStat & Ownership {
   return found?.uid !== undefined && found.mode !== undefined;
 }
 
@@ -34,7 +34,7 @@ export class RemoteFolder {
   hasSyncedAll = true;
   /** Set once the folder has been seen. */
   #seen?: { disk?: bigint };
-  #access?: { access?: Access };
+  #access?: { access?: FolderAccess };
   #staysPrivate = false;
   #hasLinks?: boolean;
   #probe?: { session: Session; result: Promise<boolean> };
@@ -175,7 +175,7 @@ export class RemoteFolder {
     if (!grant && !isFolder) this.#staysPrivate = true;
     if (!grant) return;
     // The owner may change the folder meanwhile, and root must not give away what a link leads to.
-    const change = (attributes: Attributes): Promise<void> =>
+    const change = (attributes: RemoteStat): Promise<void> =>
       isFolder && found.uid === 0 ? session.changeItself(made, attributes) : session.change(made, attributes);
     const { uid, gid, mode } = grant;
     // A user outside the group cannot choose it. The file then stays private.
@@ -191,7 +191,7 @@ export class RemoteFolder {
   }
 
   /** Returns nothing for a folder that does not exist. Symlinks are followed, and a broken one is a file. */
-  async entries(session: Session, folder: string): Promise<Entry[]> {
+  async entries(session: Session, folder: string): Promise<RemoteEntry[]> {
     const [handle, , itself] = await Promise.all([
       unlessRefused(session.openFolder(folder), STATUS.missing),
       // OpenSSH leaves out the names that it may not look at, so a folder without its x bit would seem empty.
@@ -206,7 +206,7 @@ export class RemoteFolder {
         `Cannot list ${folder} on ${this.location.host}: it is a broken link.`,
       );
     }
-    const entries = new Map<string, Entry>();
+    const entries = new Map<string, RemoteEntry>();
     try {
       for (let atOnce = 2, count = 0, isAtEnd = false; !isAtEnd;) {
         const reading = Promise.all(Array.from({ length: atOnce }, () => session.readFolder(handle)));
@@ -233,7 +233,7 @@ export class RemoteFolder {
     return [...entries.values()];
   }
 
-  async #accessOf(session: Session): Promise<Access | undefined> {
+  async #accessOf(session: Session): Promise<FolderAccess | undefined> {
     if (!this.#access) {
       const [root, config] = await Promise.all([
         session.stat(this.path),
@@ -260,7 +260,7 @@ export class RemoteFolder {
   }
 }
 
-function checkedName({ name }: Entry): string {
+function checkedName({ name }: RemoteEntry): string {
   if (name !== "" && name.length <= MAX_NAME_LENGTH && !/[/\0]/.test(name)) return name;
   throw new BadReply("lists a name that no file can have");
 }

@@ -7,7 +7,7 @@ import type { RateLimit } from "../net/pacing.ts";
 import { StoreError } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
 import type { SftpLocation } from "./location.ts";
-import { BadReply, isRefusal, PACKET, type Refusal, STATUS } from "./packets.ts";
+import { BadReply, isRefusal, PACKET, type SftpRefusal, STATUS } from "./packets.ts";
 import { Session } from "./session.ts";
 import { explainEnd, startSsh } from "./ssh.ts";
 
@@ -122,7 +122,7 @@ export class Server {
     }
   }
 
-  async #explain(session: Session, subject: string, refusal: Refusal): Promise<StoreError> {
+  async #explain(session: Session, subject: string, refusal: SftpRefusal): Promise<StoreError> {
     const { status, message, request } = refusal;
     const cannot = `Cannot ${subject}:`;
     const says = `${cannot} the server says "${message.replace(/\.$/, "")}".`;

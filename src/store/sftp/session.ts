@@ -7,14 +7,14 @@ import { printable } from "../../base/text.ts";
 import { NetworkFailure, Watchdog } from "../net/pacing.ts";
 import {
   attributeFields,
-  type Attributes,
   BadReply,
   encodePacket,
   type Field,
   PACKET,
   Packet,
   PacketSplitter,
-  Refusal,
+  type RemoteStat,
+  SftpRefusal,
   STATUS,
   unlessRefused,
 } from "./packets.ts";
@@ -22,7 +22,7 @@ import {
 export type Handle = Uint8Array;
 export const OPEN = { read: 1, write: 2, create: 2 | 8 | 32 };
 
-export interface Entry extends Attributes {
+export interface RemoteEntry extends RemoteStat {
   name: string;
 }
 
@@ -42,7 +42,7 @@ const MAX_MESSAGE_LENGTH = 200;
 const FULL_BELOW_BYTES = 4 * MiB;
 const NEVER = new AbortController().signal;
 
-/** A request fails with a `Refusal`, or with the reason why the session has ended. */
+/** A request fails with a `SftpRefusal`, or with the reason why the session has ended. */
 export class Session {
   /** How long the server may be silent while a request waits. */
   stallMs = 0;
@@ -137,10 +137,10 @@ export class Session {
   }
 
   /** Returns the next entries of a folder, or undefined at its end. */
-  async readFolder(handle: Handle): Promise<Entry[] | undefined> {
+  async readFolder(handle: Handle): Promise<RemoteEntry[] | undefined> {
     const reply = await unlessRefused(this.#ask(PACKET.readdir, [handle], PACKET.names), STATUS.end);
     if (!reply) return undefined;
-    const entries: Entry[] = [];
+    const entries: RemoteEntry[] = [];
     for (let left = reply.uint32(); left > 0; left--) {
       const [name] = [reply.text(), reply.bytes()];
       entries.push({ name, ...reply.attributes() });
@@ -149,22 +149,22 @@ export class Session {
   }
 
   /** Returns undefined where there is nothing. */
-  async stat(path: string, how: "stat" | "lstat" = "stat"): Promise<Attributes | undefined> {
+  async stat(path: string, how: "stat" | "lstat" = "stat"): Promise<RemoteStat | undefined> {
     return (await unlessRefused(this.#ask(PACKET[how], [path], PACKET.attributes), STATUS.missing))
       ?.attributes();
   }
 
-  async statOpen(handle: Handle): Promise<Attributes> {
+  async statOpen(handle: Handle): Promise<RemoteStat> {
     return (await this.#ask(PACKET.fstat, [handle], PACKET.attributes)).attributes();
   }
 
-  async change(file: string | Handle, attributes: Attributes): Promise<void> {
+  async change(file: string | Handle, attributes: RemoteStat): Promise<void> {
     const type = typeof file === "string" ? PACKET.setstat : PACKET.fsetstat;
     await this.#ask(type, [file, ...attributeFields(attributes)]);
   }
 
   /** Like `change`, but never through a symlink. */
-  async changeItself(path: string, attributes: Attributes): Promise<void> {
+  async changeItself(path: string, attributes: RemoteStat): Promise<void> {
     await this.#extended("lsetstat", [path, ...attributeFields(attributes)]);
   }
 
@@ -208,7 +208,7 @@ export class Session {
     const fullName = `${name}@openssh.com`;
     return this.#extensions.has(fullName)
       ? this.#ask(PACKET.extended, [fullName, ...fields], expected)
-      : Promise.reject(new Refusal(STATUS.unsupported, `No ${name}`, PACKET.extended));
+      : Promise.reject(new SftpRefusal(STATUS.unsupported, `No ${name}`, PACKET.extended));
   }
 
   async #ask(type: number, fields: Field[], expected: number = PACKET.status): Promise<Packet> {
@@ -218,7 +218,7 @@ export class Session {
     const status = reply.type === PACKET.status ? reply.uint32() : STATUS.ok;
     if (status !== STATUS.ok) {
       const message = reply.hasMore ? printable(reply.text().slice(0, MAX_MESSAGE_LENGTH)) : "";
-      throw new Refusal(status, message || `Status ${status}`, type);
+      throw new SftpRefusal(status, message || `Status ${status}`, type);
     }
     if (reply.type !== expected) throw new BadReply("sent a reply of the wrong kind");
     return reply;

@@ -5,7 +5,7 @@
 import { dirname } from "node:path/posix";
 import { type Bytes, MiB } from "../../base/buffers.ts";
 import { runForEach } from "../../base/concurrency.ts";
-import { scanStep, type Wanted } from "../directory/layout.ts";
+import { scanStep, type ScanTarget } from "../directory/layout.ts";
 import { NetworkFailure, type Traffic } from "../net/pacing.ts";
 import {
   type BlobInfo,
@@ -30,7 +30,7 @@ const MAX_DEPTH = 32;
 const BLOCKS_AT_ONCE = 4;
 
 /** What a read has so far. A break does not lose it. */
-interface Download {
+interface PartialRead {
   /** The size and time of the file that it is from. */
   version: string;
   bytes: Bytes;
@@ -40,7 +40,6 @@ interface Download {
 
 export class SftpStore implements Store {
   readonly location: string;
-  readonly hasTiers = false;
   readonly verifiesAtRest = false;
   readonly hasSlowReads = true;
   readonly blockSize = MiB;
@@ -145,7 +144,7 @@ export class SftpStore implements Store {
   }
 
   /** Lazy: a folder's own files come before anything in its subfolders is looked at. */
-  async *#scan(folder: string, wanted: Wanted): AsyncGenerator<BlobInfo[]> {
+  async *#scan(folder: string, wanted: ScanTarget): AsyncGenerator<BlobInfo[]> {
     const entries = await this.#server.run(`list ${folder || "the files"}`, (session) => {
       if (folder.split("/").length > MAX_DEPTH) throw new BadReply(`has folders more than ${MAX_DEPTH} deep`);
       return this.#root.entries(session, this.#root.pathOf(folder).slice(0, -1) || "/");
@@ -170,7 +169,7 @@ export class SftpStore implements Store {
 
   #read(name: string, choose: (size: number) => ByteRange): Promise<Bytes> {
     const path = this.#root.pathOf(name);
-    let download: Download | undefined;
+    let download: PartialRead | undefined;
     return this.#server.run(`read ${name}`, async (session, advance) => {
       // Asking for the size by name, beside the opening, saves a round trip.
       const [handle, named] = await Promise.all([

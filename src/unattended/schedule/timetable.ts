@@ -6,7 +6,8 @@ import { MINUTE } from "../../base/time.ts";
 import { systemReason } from "../../files/file_system.ts";
 import type { Backup, Config } from "../../settings/config/config.ts";
 import { type Action, ACTIONS, nextTime } from "../../settings/config/schedule.ts";
-import { realPath, stateDirectory } from "../../settings/directories.ts";
+import { realPath } from "../../files/real_path.ts";
+import { stateDirectory } from "../../settings/directories.ts";
 
 export interface Job {
   /** The name of a backup or a group. */
