@@ -51,7 +51,7 @@ Deno.test("the synthetic index is a sound repository with dead packs", async () 
   using box = new Sandbox();
   box.env.FIRN_PASSPHRASE = PASSPHRASE;
   await box.firn(["init"]);
-  await addSyntheticSnapshot(box.repo, box.path("other cache"), 3000);
+  await addSyntheticSnapshot(box.repo, box.path("other cache"), { chunks: 3000 });
   assert.equal(box.blobs("data").length, 47);
   // Its data packs are holes.
   await box.firn(["check", "--read-data=none"]);
