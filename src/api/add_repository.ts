@@ -32,12 +32,12 @@ export const CREDENTIAL_VARIABLES = [
   "AWS_ENDPOINT_URL",
 ] as const;
 
-export type Credentials = Partial<Record<typeof CREDENTIAL_VARIABLES[number], string>>;
+export type CredentialVariables = Partial<Record<typeof CREDENTIAL_VARIABLES[number], string>>;
 
 export interface PlaceRequest {
   config: Config;
   repo: string;
-  credentials?: Credentials;
+  credentials?: CredentialVariables;
 }
 
 export interface AddedRepository {
@@ -57,7 +57,7 @@ export function isOwnSecretsFile({ directory }: Config, path: string): boolean {
   return dirname(path) === join(directory, SECRETS_FOLDER) && /[\\/]page-[0-9a-f]{8}\.env$/.test(path);
 }
 
-function checkedVariables(credentials: Credentials): Record<string, string> {
+function checkedVariables(credentials: CredentialVariables): Record<string, string> {
   const filled = CREDENTIAL_VARIABLES.map((name) => [name, credentials[name]?.trim() ?? ""]).filter((
     [, text],
   ) => text);

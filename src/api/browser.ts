@@ -5,7 +5,7 @@ import { DamageError, FirnError, OfflineError } from "../base/errors.ts";
 import { printablePath } from "../base/text.ts";
 import { type Size, sizeBelow } from "../browse/folder_sizes.ts";
 import { type FilePlace, filePlace } from "../browse/read_content.ts";
-import { FileReader, type SnapshotFile } from "../browse/snapshot_files.ts";
+import { RandomAccessReader, type SnapshotFile } from "../browse/snapshot_files.ts";
 import { compareNames, type RelativePath } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { View } from "../repository/repository.ts";
@@ -45,7 +45,7 @@ export class Browser {
     readonly view: View,
     readonly list: SnapshotList,
     private readonly states: PackStates,
-    private readonly files: FileReader,
+    private readonly files: RandomAccessReader,
   ) {}
 
   snapshot(id: string): Snapshot {
@@ -129,7 +129,7 @@ export function withBrowser<Result>(
     const list = await listSnapshots(repository);
     const view = await repository.view();
     const states = await PackStates.list(view);
-    await using files = new FileReader(view, states);
+    await using files = new RandomAccessReader(view, states);
     return await use(new Browser(view, list, states, files));
   });
 }

@@ -23,7 +23,7 @@ import {
   type SourceFolder,
 } from "../maintain/check/source_folder.ts";
 import { withFreshRepository } from "../maintain/fresh_repository.ts";
-import { hasOpenDoor, OPEN_DOOR } from "../maintain/keys/change_keys.ts";
+import { hasUnwrappedKeyAmongOthers, UNWRAPPED_KEY_WARNING } from "../maintain/keys/change_keys.ts";
 import { isOffline } from "../repository/index/chunk_index.ts";
 import { verifyTasks } from "../repository/read/verify_pack.ts";
 import type { View } from "../repository/repository.ts";
@@ -191,7 +191,7 @@ async function checkStore(
         "New snapshots may use the damaged data. Run the check again with permission to write.",
     );
   }
-  if (hasOpenDoor(found.keys)) warn(OPEN_DOOR);
+  if (hasUnwrappedKeyAmongOthers(found.keys)) warn(UNWRAPPED_KEY_WARNING);
   const { tally, ...files } = sortFiles(affected, listLimit);
   const harmful = problems.filter(({ harmless }) => !harmless);
   const isDamaged = files.damagedFiles.count + harmful.length > 0;

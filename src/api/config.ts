@@ -172,7 +172,7 @@ function entryFor({ env }: Caller, config: Config, latest: Snapshot): RecordedBa
   }
 }
 
-function repositoryKeys(flags: ConnectionSettings, location: string, hasPassphrase: boolean): Written {
+function keysFromFlags(flags: ConnectionSettings, location: string, hasPassphrase: boolean): Written {
   const keys: Written = {
     "repo": location,
     "passphrase-file": flags.passphraseFile && resolve(flags.passphraseFile),
@@ -238,7 +238,7 @@ export async function importBackups(
     .map((snapshot) => entryFor({ ...caller, env }, old, snapshot));
   const config = withBackups(
     old,
-    repositoryKeys(values, location, connection.passphrase !== undefined),
+    keysFromFlags(values, location, connection.passphrase !== undefined),
     entries,
     env,
   );

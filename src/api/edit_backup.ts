@@ -164,7 +164,7 @@ function connect(caller: Caller, config: Config, backup: Backup, command: string
   return { values: merged.values, connection: new Connection(merged.values, { ...caller, env: merged.env }) };
 }
 
-async function forecastRetention(
+async function forecastNewPolicy(
   context: JobContext,
   connection: Connection,
   { name, settings }: Backup,
@@ -238,7 +238,7 @@ export async function forecastDraft(
     Object.keys(SOURCE.rows).some(isEdited);
   try {
     const archiving = connect(caller, config, backup, "archive");
-    forecast.retention = await forecastRetention(context, archiving.connection, backup, old);
+    forecast.retention = await forecastNewPolicy(context, archiving.connection, backup, old);
     if (hasNewSource) forecast.source = await forecastSource(context, archiving, config, backup);
   } catch (thrown) {
     context.signal.throwIfAborted();

@@ -6,10 +6,10 @@ import { type KeyFile, labelOf } from "../format/key_file.ts";
 import {
   addPassphrase,
   changePassphrase,
-  hasOpenDoor,
+  hasUnwrappedKeyAmongOthers,
   type KeyRemoval,
-  OPEN_DOOR,
   removeKey,
+  UNWRAPPED_KEY_WARNING,
 } from "../maintain/keys/change_keys.ts";
 import { importSheet } from "../maintain/keys/import_sheet.ts";
 import { decodeSheet, encodeSheet, type Sheet } from "../format/recovery_sheet.ts";
@@ -85,7 +85,7 @@ function withOutcome<Removal extends KeyRemoval>(
 export function listKeys(context: JobContext, connection: Connection): Promise<KeyListing[]> {
   return connection.withRepository(context, {}, async ({ store, config, keys, keyId }) => {
     const stored = await readKeys(store, config.id);
-    if (hasOpenDoor(stored)) context.emit({ kind: "warning", message: OPEN_DOOR });
+    if (hasUnwrappedKeyAmongOthers(stored)) context.emit({ kind: "warning", message: UNWRAPPED_KEY_WARNING });
     return await Promise.all(stored.map(async ({ id, file }) => ({
       id,
       access: file?.access ?? "damaged" as const,
@@ -189,8 +189,8 @@ export function importRecoverySheet(
         ? given ?? await passphraseForKey(connection, request, " To use no passphrase, pass --no-passphrase.")
         : undefined;
     const imported = await importSheet(store, sheet, choose);
-    if (hasOpenDoor(await readKeys(store, imported.repositoryId))) {
-      context.emit({ kind: "warning", message: OPEN_DOOR });
+    if (hasUnwrappedKeyAmongOthers(await readKeys(store, imported.repositoryId))) {
+      context.emit({ kind: "warning", message: UNWRAPPED_KEY_WARNING });
     }
     return imported;
   });

@@ -8,7 +8,7 @@ import { FuseDevice } from "../browse/mount/device.ts";
 import { MountedTree } from "../browse/mount/mounted_tree.ts";
 import { Recent } from "../browse/mount/recent.ts";
 import { FuseServer } from "../browse/mount/serve.ts";
-import { FileReader } from "../browse/snapshot_files.ts";
+import { RandomAccessReader } from "../browse/snapshot_files.ts";
 import { systemReason } from "../files/file_system.ts";
 import { requireUtf8 } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
@@ -89,7 +89,7 @@ async function serve(
     : Catalog.ofRepository(listed, { filter, list, warn });
 
   using scratch = view.local.newScratch();
-  await using files = new FileReader(view, states);
+  await using files = new RandomAccessReader(view, states);
   const tree = new MountedTree(view.trees, files, catalog, scratch, ({ path, entry }) => {
     if (entry.changingSince) warn(changingWarning(printablePath(path)));
   });

@@ -3,7 +3,7 @@
 import type { Notice } from "../base/context.ts";
 import { FirnError, UsageError } from "../base/errors.ts";
 import { formatCount, formatTime, printablePath } from "../base/text.ts";
-import { FileReader } from "../browse/snapshot_files.ts";
+import { RandomAccessReader } from "../browse/snapshot_files.ts";
 import { parseRule, type Rule } from "../files/ignore_rules.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import { shortId } from "../format/ids.ts";
@@ -253,7 +253,7 @@ function deletionTerms(
     confirm: ask && ((question) => ask.confirm(question)),
     impliesOverwrite: conflict === undefined,
     async readStored(file): Promise<Uint8Array> {
-      await using files = new FileReader(view, states);
+      await using files = new RandomAccessReader(view, states);
       return await files.openEntry(file).readAt(0, file.entry.size);
     },
   };

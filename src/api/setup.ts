@@ -37,7 +37,7 @@ export async function surveyContainers(
   { parent }: { parent: string },
 ): Promise<ContainerContent[]> {
   const options = connection.storeOptions(context);
-  const survey = async (name: string): Promise<ContainerContent> => {
+  const inspectContainer = async (name: string): Promise<ContainerContent> => {
     try {
       const stored = await findRepository(await openStore(parent + name, options));
       return { name, holds: stored ? "repository" : "nothing" };
@@ -47,7 +47,7 @@ export async function surveyContainers(
     }
   };
   const names = (await listContainers(parent, options)).slice(0, MAX_CONTAINERS);
-  return await Array.fromAsync(mapEach(names, CONTAINERS_AT_ONCE, survey));
+  return await Array.fromAsync(mapEach(names, CONTAINERS_AT_ONCE, inspectContainer));
 }
 
 /** Says what is at the location, with no passphrase. It throws if that is something other than a repository. */

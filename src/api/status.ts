@@ -27,7 +27,7 @@ import { failureOf } from "./outcome.ts";
 import { runsOfBackup } from "./runs/history.ts";
 import { type BackupFacts, type BackupStatus, judgeBackup, type RepositoryStatus } from "./status_verdict.ts";
 
-export type { BackupStatus, Problem, RepositoryStatus } from "./status_verdict.ts";
+export type { BackupStatus, RepositoryStatus, StatusProblem } from "./status_verdict.ts";
 
 export type StatusRequest = Omit<SettingsOf<"status">, "config"> & {
   now?: number;
@@ -127,7 +127,7 @@ async function readRepository(
 }
 
 /** Never fails but for an interrupt: one repository that cannot be read must not hide the others. */
-async function survey(
+async function inspectRepository(
   context: JobContext,
   caller: Caller,
   connect: () => Connection,
@@ -207,7 +207,7 @@ export async function repositoryStatus(
   startPhase(context, "Reading the repository");
   const brief = (): Connection =>
     new Connection({ ...settings, retryFor: request.retryFor ?? RETRY_FOR }, caller);
-  const found = await survey(context, caller, brief, request);
+  const found = await inspectRepository(context, caller, brief, request);
   const { repository, list } = found;
   const histories = found.histories.filter(({ snapshots }) =>
     filterSnapshots(snapshots, { name, host }).length > 0 &&
@@ -268,7 +268,7 @@ export async function status(
       // Two questions for a passphrase must not be asked at once.
       mapEach(groups, caller.ask ? 1 : REPOSITORIES_AT_ONCE, async ([access, [first]]) => {
         const region = options.region ?? first.settings.region;
-        const found = await survey(context, caller, () => connect(first), { ...options, region });
+        const found = await inspectRepository(context, caller, () => connect(first), { ...options, region });
         found.repository.location ||= first.settings.repo
           ? canonicalLocation(first.settings.repo, caller.env)
           : "";

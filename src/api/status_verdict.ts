@@ -39,7 +39,7 @@ export const PROBLEM_KINDS = [
   "copy",
 ] as const;
 
-export interface Problem {
+export interface StatusProblem {
   kind: typeof PROBLEM_KINDS[number];
   /** What is wrong, and what to do. */
   message: string;
@@ -60,7 +60,7 @@ export interface BackupStatus {
   /** The `location` of its repository. */
   repository: string;
   /** The worst first. With none, the backup is all right. */
-  problems: Problem[];
+  problems: StatusProblem[];
   /** Whether this machine is archiving it now. */
   running: boolean;
   /** When a run last made a snapshot, or found nothing changed. */
@@ -159,7 +159,9 @@ function failures(runs: readonly Run[]): Run[] {
     .filter(({ result }) => result === "failure" || result === "killed");
 }
 
-function* repositoryProblems({ error, lastCheck, damagedSnapshots }: RepositoryStatus): Generator<Problem> {
+function* repositoryProblems(
+  { error, lastCheck, damagedSnapshots }: RepositoryStatus,
+): Generator<StatusProblem> {
   if (error) yield { kind: "unreachable", message: `The repository cannot be read. ${error.message}` };
   if (lastCheck?.damaged) {
     const message = `The check of ${formatMinute(lastCheck.time)} found damage in the repository. ` +
@@ -171,7 +173,7 @@ function* repositoryProblems({ error, lastCheck, damagedSnapshots }: RepositoryS
   }
 }
 
-function* contentProblems({ latest, massChange }: BackupStatus): Generator<Problem> {
+function* contentProblems({ latest, massChange }: BackupStatus): Generator<StatusProblem> {
   if (massChange) {
     const { id, time, parent } = massChange;
     const look = parent
@@ -277,7 +279,7 @@ export function judgeBackup(
   };
 
   const { problems } = status;
-  const add = (kind: Problem["kind"], message: string): void => void problems.push({ kind, message });
+  const add = (kind: StatusProblem["kind"], message: string): void => void problems.push({ kind, message });
   problems.push(...repositoryProblems(repository), ...contentProblems(status));
   if (!latest && !repository.error && !running) {
     add(

@@ -69,7 +69,7 @@ class FileLayout {
 }
 
 /** The files share one bounded cache of open frames, so an open file holds nothing that needs closing. */
-export class FileReader implements AsyncDisposable {
+export class RandomAccessReader implements AsyncDisposable {
   readonly #chunks: ChunkCache;
   readonly #readingAhead = new Set<Promise<unknown>>();
   #look?: { at: number; done: Promise<void> };

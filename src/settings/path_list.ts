@@ -12,7 +12,7 @@ export interface ByteReader {
   readSync(into: Uint8Array): number | null;
 }
 
-export const MAX_LISTED_PATHS = 5_000_000;
+const MAX_LISTED_PATHS = 5_000_000;
 /** No system has a longer path, so the first block shows how the paths are separated. */
 const BLOCK_BYTES = 128 * KiB;
 const [NUL, NEWLINE, RETURN] = [0, 10, 13];

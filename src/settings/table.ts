@@ -570,7 +570,7 @@ export type Destination = { [Name in keyof DestinationRows]?: ValueOf<Destinatio
   repo: string;
 };
 
-export const UNATTENDED = group("Unattended runs", {
+const UNATTENDED = group("Unattended runs", {
   "copy-to": setting(
     many<Destination>({ kind: "destination" }),
     "repositories to copy the backup to after each run",

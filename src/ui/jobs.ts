@@ -12,7 +12,7 @@ import { retrievalNotice } from "../retrieval/price_text.ts";
 import type { Values } from "../settings/setting.ts";
 import type { RESTORING } from "../settings/table.ts";
 import type { Environment } from "../store/store_options.ts";
-import { type Price, priceOf, type Terms, termsOf } from "./price.ts";
+import { type AgreedPrice, agreedPrice, type Price, priceOf } from "./price.ts";
 import { HttpError } from "./http_error.ts";
 
 type Owners = NonNullable<Values<typeof RESTORING>["owners"]>;
@@ -59,7 +59,7 @@ export class Job {
   readonly #own = new AbortController();
   /** The progress as it was last seen, and when it had changed. */
   #seen = { progress: "", at: 0 };
-  #question?: { pending: Pending; answer(terms: Terms): void };
+  #question?: { pending: Pending; answer(terms: AgreedPrice): void };
   #ownersQuestion?: (owners: Owners) => void;
 
   constructor(plan: JobPlan, stopping: AbortSignal, progress: Progress = { phase: "" }) {
@@ -100,13 +100,13 @@ export class Job {
    * If `attempt` stops at a price, this shows it, and waits until somebody agrees or cancels the job. Returns the
    * terms for the next attempt, or undefined if the work is done.
    */
-  async askIfPriced(attempt: Promise<{ retrieval?: RetrievalState }>): Promise<Terms | undefined> {
+  async askIfPriced(attempt: Promise<{ retrieval?: RetrievalState }>): Promise<AgreedPrice | undefined> {
     const pending = await attempt.then(
       ({ retrieval }) => retrieval?.pending,
       (error) => pendingBehind(error) ?? Promise.reject(error),
     );
     if (!pending) return undefined;
-    return await this.#ask<Terms>(
+    return await this.#ask<AgreedPrice>(
       { price: priceOf(pending.quote) },
       (answer) => this.#question = { pending, answer },
     );
@@ -126,7 +126,7 @@ export class Job {
 
   /** `cap` is that of the offer as the page showed it, so that an old tab cannot agree to a newer price. */
   agree(priority: string, cap: number): void {
-    const terms = this.#question && termsOf(this.#question.pending.quote, priority);
+    const terms = this.#question && agreedPrice(this.#question.pending.quote, priority);
     if (this.view.state !== "asking" || !this.view.price || terms?.maxCost !== cap) {
       throw new HttpError(409, "price-changed", "This price is out of date. Look at the job again.");
     }

@@ -4,7 +4,7 @@ import { formatTotal, formatWait, pricesNote } from "../retrieval/price_text.ts"
 import { atMost, type Priority } from "../store/tariff.ts";
 
 /** What somebody has agreed to. The cap is in the store's currency. */
-export interface Terms {
+export interface AgreedPrice {
   priority: Priority;
   maxCost: number;
 }
@@ -23,7 +23,7 @@ function prioritiesOf({ choices, priority }: Quote): Priority[] {
 }
 
 /** Returns undefined for a priority that is not on offer. */
-export function termsOf(quote: Quote, priority: string): Terms | undefined {
+export function agreedPrice(quote: Quote, priority: string): AgreedPrice | undefined {
   if (!prioritiesOf(quote).includes(priority)) return undefined;
   return { priority, maxCost: Math.ceil(atMost(quote.prices, quote.estimate[priority].total) * 100) / 100 };
 }
@@ -31,7 +31,7 @@ export function termsOf(quote: Quote, priority: string): Terms | undefined {
 export function priceOf(quote: Quote): Price {
   const { prices, estimate, states, subject } = quote;
   const offers = prioritiesOf(quote).map((priority) => {
-    const [{ total, wait }, cap] = [estimate[priority], termsOf(quote, priority)!.maxCost];
+    const [{ total, wait }, cap] = [estimate[priority], agreedPrice(quote, priority)!.maxCost];
     return {
       ...{ priority, cap, total: formatTotal(total, prices) },
       wait: wait > 0 ? formatWait(wait) : undefined,

@@ -32,7 +32,7 @@ export const get = routeFor("GET" as const);
 /** A route whose input is a JSON body. A field that `entries` lacks is refused. */
 export const post = routeFor("POST" as const);
 
-export const MAX_BODY_BYTES = MiB;
+const MAX_BODY_BYTES = MiB;
 
 /** A name, a path or an id. */
 export const Text = v.pipe(v.string(), v.maxLength(16_384));

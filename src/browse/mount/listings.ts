@@ -14,7 +14,7 @@ function keyOf({ content }: Entry): string {
   return `${content?.id} ${content?.depth}`;
 }
 
-export class Listings {
+export class VisitedListings {
   /** For each listing, the first name of each page. */
   readonly #indexes: DiskMap<string[]>;
   readonly #pages: DiskMap<Entry[]>;

@@ -7,9 +7,9 @@ import { childPath, type RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { withUsableMode } from "../../format/snapshot.ts";
 import { rootVisit, type TreeReader, type Visit } from "../../repository/tree/tree_reader.ts";
-import type { FileReader, SnapshotFile } from "../snapshot_files.ts";
+import type { RandomAccessReader, SnapshotFile } from "../snapshot_files.ts";
 import type { Catalog } from "./catalog.ts";
-import { Listings } from "./listings.ts";
+import { VisitedListings } from "./listings.ts";
 import { type FolderItem, type FuseNode, ROOT_NODE } from "./protocol.ts";
 import { Recent } from "./recent.ts";
 
@@ -35,7 +35,7 @@ function linkKey(top: number, { hardLink, content, mtime }: Entry): string {
 }
 
 export class MountedTree {
-  readonly #listings: Listings;
+  readonly #listings: VisitedListings;
   readonly #folders: DiskMap<VisitedFolder>;
   /** By node. */
   readonly #folderNumbers: DiskMap<number>;
@@ -48,12 +48,12 @@ export class MountedTree {
   /** `onRead` hears of a file when a program starts to read it. */
   constructor(
     private readonly trees: TreeReader,
-    private readonly files: FileReader,
+    private readonly files: RandomAccessReader,
     private readonly catalog: Catalog,
     private readonly scratch: Scratch,
     private readonly onRead: (file: Visit) => void,
   ) {
-    this.#listings = new Listings(trees, scratch);
+    this.#listings = new VisitedListings(trees, scratch);
     this.#folders = scratch.map();
     this.#folderNumbers = scratch.map();
     this.#links = scratch.map();

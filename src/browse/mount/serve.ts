@@ -3,8 +3,8 @@
 //   device.ts (the mount) → serve.ts (with protocol.ts) → mounted_tree.ts → catalog.ts, for backups and dates
 //                                                                         → listings.ts, for a snapshot's folders
 //
-// File content comes from `FileReader`, which never starts a rehydration. Nothing here may touch the mount
-// itself: this thread would wait for its own answer.
+// File content comes from `RandomAccessReader`, which never starts a rehydration. Nothing here may touch
+// the mount itself: this thread would wait for its own answer.
 import { Buffer } from "node:buffer";
 import { constants } from "node:os";
 import { concat, release, viewOf } from "../../base/buffers.ts";

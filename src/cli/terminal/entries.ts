@@ -48,14 +48,14 @@ export function sizeOf({ kind, size }: Described): number {
 }
 
 /** To the nanosecond. Null beyond the years that a date can have. */
-function isoTime([seconds, nanoseconds]: Timestamp): string | null {
+function exactTime([seconds, nanoseconds]: Timestamp): string | null {
   return new Date(seconds * 1000).toJSON()?.replace(/000Z$/, `${String(nanoseconds).padStart(9, "0")}Z`) ??
     null;
 }
 
 export function entryJson(entry: Described): object {
   const { kind, mode, uid, gid, target, device } = entry;
-  return { kind, size: sizeOf(entry), mtime: isoTime(entry.mtime), mode, uid, gid, target, device };
+  return { kind, size: sizeOf(entry), mtime: exactTime(entry.mtime), mode, uid, gid, target, device };
 }
 
 /** A folder ends in a slash. */

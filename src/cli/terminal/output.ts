@@ -1,3 +1,5 @@
+// The terminal. All that a command prints goes through this file. progress.ts makes the line of progress,
+// prompts.ts asks questions, entries.ts formats files, and github_report.ts writes for GitHub Actions.
 import { FirnError } from "../../base/errors.ts";
 import { systemReason } from "../../files/file_system.ts";
 import type { Environment } from "../../store/store_options.ts";

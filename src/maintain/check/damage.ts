@@ -18,7 +18,7 @@ import {
 } from "../../repository/tree/tree_reader.ts";
 
 /** From the mildest to the gravest. `at-risk` can still be read, but only from a damaged pack. */
-export const DAMAGE_LEVELS = ["accepted", "at-risk", "lost"] as const;
+const DAMAGE_LEVELS = ["accepted", "at-risk", "lost"] as const;
 export type Damage = typeof DAMAGE_LEVELS[number];
 
 interface DamagedChunk {

@@ -16,7 +16,7 @@ import { isReadable } from "../../retrieval/pack_states.ts";
 import { copyTasks } from "./frame_tasks.ts";
 import { moveFrames } from "./move_frames.ts";
 import { recutFiles } from "./recut_files.ts";
-import { type Loss, NOT_STORED, type Route } from "./route.ts";
+import { type CopyContext, type Loss, NOT_STORED } from "./route.ts";
 import { unlessDamage } from "./translation.ts";
 
 const LOCAL_READS = 2;
@@ -44,7 +44,7 @@ export class ContentCopy {
   /** What is looked for in the folder first. */
   readonly #deferred: DiskList<ChunkRef & { isPiece: boolean }>;
 
-  constructor(private readonly route: Route) {
+  constructor(private readonly route: CopyContext) {
     const { source, scratch, retrieval } = route;
     this.losses = scratch.map();
     [this.#seen, this.#whole, this.#pieces] = [scratch.set(), scratch.set(), scratch.set()];

@@ -22,10 +22,10 @@ import type { WriteOptions } from "../../repository/write/write_packs.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { readAcceptedLoss, recordLoss } from "../accepted_loss.ts";
 import { ContentCopy, type ContentCounts } from "./content.ts";
-import { Output } from "./output.ts";
+import { CopyWriter } from "./output.ts";
 import { Placement } from "./place.ts";
 import { type Rebuilt, TreeRebuilder } from "./rebuild.ts";
-import type { Route } from "./route.ts";
+import type { CopyContext } from "./route.ts";
 import { Translation } from "./translation.ts";
 
 /** Each further round means that a prune has deleted what this copy was building on. */
@@ -61,9 +61,9 @@ export async function copyTrees(
   for (const database of [source.local.database, destination.local.database, scratch.sql("")]) {
     database.exec("PRAGMA cache_size = -2000");
   }
-  await using output = new Output(source, destination, { ...options, workers, signal });
+  await using output = new CopyWriter(source, destination, { ...options, workers, signal });
   const translation = new Translation(source, destination, options.trees ?? source.trees, smallFileSize);
-  const route: Route = {
+  const route: CopyContext = {
     ...context,
     source,
     destination,

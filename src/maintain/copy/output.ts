@@ -16,7 +16,7 @@ const MOST_LABELS = 10_000;
 
 type Settings = Omit<PackSettings, "parity">;
 
-export class Output implements AsyncDisposable {
+export class CopyWriter implements AsyncDisposable {
   readonly #labels = new Map<PackName, { group?: GroupId; settings: Settings }>();
   #settings?: Settings;
   #writer?: WritableStreamDefaultWriter<PackInput>;

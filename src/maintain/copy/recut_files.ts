@@ -13,7 +13,7 @@ import type { Lane } from "../../repository/write/chunk_stream.ts";
 import { PendingError } from "../../retrieval/options.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
 import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";
-import { type Loss, NOT_STORED, type Route } from "./route.ts";
+import { type CopyContext, type Loss, NOT_STORED } from "./route.ts";
 import type { Recutter } from "./translation.ts";
 
 const OPEN_FRAME_BYTES = 24 * MiB;
@@ -50,7 +50,7 @@ async function packReaders(
 
 /** Returns false if some of the files have to wait for the Archive tier. */
 export async function recutFiles(
-  route: Route,
+  route: CopyContext,
   { files, needs, local, laneOf, onLoss }: RecutPlan,
 ): Promise<boolean> {
   const { source, retrieval, translation, output, scratch, signal, progress } = route;

@@ -4,16 +4,16 @@ import type { Scratch } from "../../base/scratch.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { View } from "../../repository/repository.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import type { Output } from "./output.ts";
+import type { CopyWriter } from "./output.ts";
 import type { Translation } from "./translation.ts";
 
-export interface Route extends Context {
+export interface CopyContext extends Context {
   source: View;
   destination: View;
   /** The source's. */
   retrieval: Retrieval;
   translation: Translation;
-  output: Output;
+  output: CopyWriter;
   scratch: Scratch;
   /** A folder that may hold what the source has only in the Archive tier, or has lost. */
   from?: string;

@@ -1,3 +1,8 @@
+// Forget deletes snapshots, and leaves their data for prune.
+//
+//   policy.ts       the rules that a user can give, and which of them make no sense
+//   retention.ts    which snapshots a policy keeps, and why
+//   only_copies.ts  keeps the last snapshot that holds a cloud-only file
 import { FirnError } from "../../base/errors.ts";
 import { shortId } from "../../format/ids.ts";
 import { encodeTombstone, type Snapshot } from "../../format/snapshot.ts";

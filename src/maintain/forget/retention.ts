@@ -13,7 +13,7 @@ export interface Fate {
 }
 
 /** Gives a snapshot one more reason to stay. */
-export type Keep = (snapshot: Snapshot, reason: string) => void;
+type Keep = (snapshot: Snapshot, reason: string) => void;
 
 function monday(date: Date): Date {
   return new Date(date.getTime() - (date.getUTCDay() + 6) % 7 * DAY);
@@ -149,7 +149,7 @@ function between(before: Snapshot, after: Snapshot): number {
  * Keeps the last snapshot before a mass change, or before a loss of over half the files however usual. The one
  * after it stays too, as the only record of the loss and its date, unless the next one that stays tells the same.
  */
-export function keepBeforeLosses(timeline: Timeline, stays: Stays, keep: Keep): void {
+function keepBeforeLosses(timeline: Timeline, stays: Stays, keep: Keep): void {
   const { history } = timeline;
   const isRecent = timeline.replacedWithin(PROTECTED_DAYS * DAY);
   const byId = new Map(history.map((snapshot) => [snapshot.id, snapshot]));
@@ -172,7 +172,7 @@ export function keepBeforeLosses(timeline: Timeline, stays: Stays, keep: Keep): 
 }
 
 /** Keeps the last whole version of each file that a staying snapshot stored while it changed. */
-export function keepWholeVersions(timeline: Timeline, stays: Stays, keep: Keep): void {
+function keepWholeVersions(timeline: Timeline, stays: Stays, keep: Keep): void {
   const isRecent = timeline.replacedWithin(PROTECTED_DAYS * DAY);
   const bySequence = Map.groupBy(timeline.history, ({ sequence }) => sequence);
   const holders = timeline.history.filter(stays).flatMap(({ wholeVersions = [] }) => wholeVersions)

@@ -1,3 +1,5 @@
+// The keys of a repository. This file adds and removes them, and changes a passphrase. delete_keys.ts does the
+// deleting, and import_sheet.ts makes a key from a recovery sheet.
 import { FirnError, UsageError } from "../../base/errors.ts";
 import { shortId } from "../../format/ids.ts";
 import { type KeyFile, labelOf } from "../../format/key_file.ts";
@@ -133,7 +135,8 @@ export async function changePassphrase(
 /** Changing or removing a key takes two more for a moment, and a repository with too many does not open. */
 const SPARE_PLACES = 8;
 
-export const OPEN_DOOR = "One key has no passphrase, so the other keys' passphrases protect nothing. " +
+export const UNWRAPPED_KEY_WARNING =
+  "One key has no passphrase, so the other keys' passphrases protect nothing. " +
   "Remove it with `firn key remove`.";
 
 export function accessOf(secrets: Secrets): KeyFile["access"] {
@@ -141,7 +144,7 @@ export function accessOf(secrets: Secrets): KeyFile["access"] {
 }
 
 /** With no passphrase, the unwrapped ones. */
-export async function keysOpenedBy(
+async function keysOpenedBy(
   keys: readonly StoredKey[],
   repositoryId: string,
   passphrase: string | undefined,
@@ -152,7 +155,7 @@ export async function keysOpenedBy(
 }
 
 /** Whether a key without a passphrase undoes the protection that the others give. */
-export function hasOpenDoor(keys: readonly StoredKey[]): boolean {
+export function hasUnwrappedKeyAmongOthers(keys: readonly StoredKey[]): boolean {
   return keys.some(({ file }) => file && !file.kdf) && keys.some(({ file }) => file?.kdf);
 }
 

@@ -45,7 +45,7 @@ export async function makeSureOfDeleting(repository: View): Promise<void> {
 }
 
 /** The last step: the packs, their spares, their tables of contents, and then the notice that kept archives off them. */
-export async function carryOut(
+async function carryOut(
   { store }: View,
   noticeId: string,
   packs: readonly Pack[],

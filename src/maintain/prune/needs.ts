@@ -156,7 +156,7 @@ export async function readOrBlock<Wanted extends Frame>(
 }
 
 /** For a pending blob or a notice, which its author or a later prune will remove. */
-export function unreadableAnnouncement(name: string): PruneBlocked {
+function unreadableAnnouncement(name: string): PruneBlocked {
   return new PruneBlocked(
     "announcement-unreadable",
     `Prune deletes nothing while ${name} cannot be read whole. Run it again once the other run has ended; ` +
@@ -170,7 +170,7 @@ export function requireReadable(notices: readonly PruneNotice[]): void {
   if (unreadable) throw unreadableAnnouncement(unreadable.blob.name);
 }
 
-export function blockedByNoSnapshots(): PruneBlocked {
+function blockedByNoSnapshots(): PruneBlocked {
   return new PruneBlocked(
     "no-snapshots",
     "Prune deletes nothing: this repository has packs but no snapshot, and none was forgotten.\n" +

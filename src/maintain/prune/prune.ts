@@ -42,8 +42,8 @@ import { expiredCopies, tidy } from "./tidy.ts";
 const MAX_ATTEMPTS = 4;
 /** Every run that starts meanwhile holds the notice in memory. Each notice takes another listing of the store. */
 const PACKS_PER_NOTICE = 30_000;
-export const DEFAULT_GRACE = 7 * DAY;
-export const DEFAULT_MAX_DEAD = 30;
+const DEFAULT_GRACE = 7 * DAY;
+const DEFAULT_MAX_DEAD = 30;
 
 export interface PruneOptions extends CompactionOptions {
   /** Milliseconds for which a new pack is left alone. */
@@ -271,14 +271,14 @@ export async function prunePacks(
   options: PruneOptions,
 ): Promise<Pruned> {
   const run = new Prune(context, repository, options);
-  const obstacles: string[] = [];
+  const reasons: string[] = [];
   while (true) {
     try {
       const snapshots = await run.attempt();
       if (snapshots) return await run.finish(snapshots);
     } catch (error) {
-      if (!(error instanceof PruneBlocked) || error.message === obstacles.at(-1)) throw error;
-      if (obstacles.push(error.message) === MAX_ATTEMPTS) throw error;
+      if (!(error instanceof PruneBlocked) || error.message === reasons.at(-1)) throw error;
+      if (reasons.push(error.message) === MAX_ATTEMPTS) throw error;
     }
   }
 }

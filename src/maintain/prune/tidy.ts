@@ -81,7 +81,7 @@ async function readIndexBlob({ blobs }: View, blob: BlobInfo): Promise<IndexBlob
  * so that no table in it is of a pack too new to be known. Gives how many blobs it replaced. Unless it
  * `isThorough`, a blob that is mostly useful stays as it is.
  */
-export async function mergeIndex(
+async function mergeIndex(
   repository: View,
   listed: Iterable<BlobInfo>,
   snapshots: ReadonlyMap<string, BlobInfo>,

@@ -8,7 +8,7 @@
 /// <reference path="./browser.d.ts" />
 import { render, type VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Session } from "../routes/session.ts";
+import type { PageSession } from "../routes/session.ts";
 import { linkTo, useAddress } from "./address.ts";
 import { adoptToken, type ApiError, post, setToken, useGet } from "./api.ts";
 import { Icon } from "./components/icon.tsx";
@@ -20,7 +20,7 @@ import { SharedContext, useShared } from "./shared.ts";
 const BUSY_POLL_MS = 700;
 const IDLE_POLL_MS = 4000;
 
-function offeredIn(session: Session): Screen[] {
+function offeredIn(session: PageSession): Screen[] {
   return SCREENS.filter(({ isOffered }) => isOffered?.(session) ?? true);
 }
 

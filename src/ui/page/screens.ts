@@ -1,6 +1,6 @@
 // The screens, in the order of the menu. The first one that is offered is where the page opens.
 import type { FunctionComponent } from "preact";
-import type { Session } from "../routes/session.ts";
+import type { PageSession } from "../routes/session.ts";
 import type { Params } from "./address.ts";
 import type { IconName } from "./components/icon.tsx";
 import { BrowseScreen } from "./screens/browse/browse.tsx";
@@ -15,11 +15,11 @@ export interface Screen {
   icon: IconName;
   View: FunctionComponent<{ params: Params }>;
   /** Without it, the screen is always offered. */
-  isOffered?(session: Session): boolean;
+  isOffered?(session: PageSession): boolean;
 }
 
 /** Until then there is nothing to show, and the page opens at Set up. */
-function isSetUp({ hasConfig, repositories }: Session): boolean {
+function isSetUp({ hasConfig, repositories }: PageSession): boolean {
   return hasConfig || repositories.length > 0;
 }
 

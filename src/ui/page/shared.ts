@@ -2,10 +2,10 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import type { JobView } from "../jobs.ts";
-import type { Session } from "../routes/session.ts";
+import type { PageSession } from "../routes/session.ts";
 
 export interface Shared {
-  session: Session;
+  session: PageSession;
   /** Whether the Set up screen is offered. */
   canSetUp: boolean;
   jobs: JobView[];

@@ -89,7 +89,7 @@ function snapshotView(snapshot: Snapshot): SnapshotView {
   };
 }
 
-export function entryView({ path, entry, unreadableSince, place }: FolderPage["rows"][number]): EntryView {
+function entryView({ path, entry, unreadableSince, place }: FolderPage["rows"][number]): EntryView {
   return {
     ...{
       path: printablePath(path),

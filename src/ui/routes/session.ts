@@ -5,7 +5,7 @@ import { messageOf } from "../../base/errors.ts";
 import { get, post, Text } from "../route.ts";
 import type { Site } from "../site.ts";
 
-export interface Session {
+export interface PageSession {
   version: string;
   host: string;
   hasPassword: boolean;
@@ -17,7 +17,7 @@ export interface Session {
   repositories: string[];
 }
 
-function sessionOf(site: Site): Session {
+function sessionOf(site: Site): PageSession {
   const { configPath, gate: { hasPassword } } = site;
   const known = { version: manifest.version, host: hostname(), hasPassword, configPath };
   try {

@@ -9,7 +9,7 @@ import { UsageError } from "../../base/errors.ts";
 import { backupNamed } from "../../settings/config/config.ts";
 import type { MergedValues } from "../../settings/merge.ts";
 import { runBackups } from "../../unattended/run.ts";
-import type { Terms } from "../price.ts";
+import type { AgreedPrice } from "../price.ts";
 import { post, Text } from "../route.ts";
 import type { Site } from "../site.ts";
 
@@ -31,7 +31,7 @@ function startUpkeep(
     site.jobConnection(command, repository),
   ];
   const { view } = site.jobs.start({ command, repository }, async (job) => {
-    let terms: Terms | undefined;
+    let terms: AgreedPrice | undefined;
     do {
       const request = { ...values, ...terms, wait: true };
       terms = await job.askIfPriced(

@@ -1,3 +1,5 @@
+// Tells webhooks how a run went. This file sends the messages, message.ts words them, and restore_notice.ts
+// sends those of a restore.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Watcher } from "../../api/job.ts";
 import type { Caller } from "../../api/open.ts";

@@ -9,7 +9,7 @@ import { type Action, ACTIONS, nextTime } from "../../settings/config/schedule.t
 import { realPath } from "../../files/real_path.ts";
 import { stateDirectory } from "../../settings/directories.ts";
 
-export interface Job {
+export interface ScheduledJob {
   /** The name of a backup or a group. */
   name: string;
   action: Action;
@@ -18,7 +18,7 @@ export interface Job {
   backups: Backup[];
 }
 
-export interface Appointment extends Job {
+export interface Appointment extends ScheduledJob {
   /** In the past if it was missed. */
   due: number;
   /** For a job that was cut off or is tried again, the backups that it had finished. */
@@ -37,7 +37,7 @@ interface Mark {
 /** A clock that steps back by less is being corrected, and a job must not fire twice for that. */
 const CLOCK_SLACK_MS = 5 * MINUTE;
 
-function jobsOf({ backups, groups }: Config): Job[] {
+function jobsOf({ backups, groups }: Config): ScheduledJob[] {
   const owners = [
     ...groups.values(),
     ...backups.values().map((backup) => ({
@@ -54,7 +54,7 @@ function jobsOf({ backups, groups }: Config): Job[] {
   );
 }
 
-function keyOf({ action, name }: Job): string {
+function keyOf({ action, name }: ScheduledJob): string {
   return `${action} ${name}`;
 }
 
@@ -101,7 +101,7 @@ export class Timetable {
     }
   }
 
-  mark(job: Job, mark: Mark): void {
+  mark(job: ScheduledJob, mark: Mark): void {
     this.#marks.set(keyOf(job), mark);
     const { since, done, retryAt } = mark;
     // The column `done` holds a list, or an object where a retry is planned.
@@ -112,7 +112,7 @@ export class Timetable {
     );
   }
 
-  #markOf(job: Job, now: number): Mark {
+  #markOf(job: ScheduledJob, now: number): Mark {
     const mark = this.#marks.get(keyOf(job));
     return mark && mark.since <= now + CLOCK_SLACK_MS ? mark : { done: mark?.done, since: now };
   }

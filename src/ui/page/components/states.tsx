@@ -51,7 +51,7 @@ export function Badge({ tone, children }: { tone?: Tone; children: ComponentChil
 }
 
 /** It fades in late, so that a quick answer does not flicker. */
-export function Spinner({ label = "Loading…" }: { label?: string }): VNode {
+function Spinner({ label = "Loading…" }: { label?: string }): VNode {
   return (
     <p class="loading" role="status">
       <span class="spinner" />
