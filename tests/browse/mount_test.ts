@@ -134,7 +134,9 @@ testWith(
     });
     assert.equal((await mounted.run("cat cold lost cold")).match(/Input\/output error/g).length, 3);
     assert.deepEqual(
-      box.warnings.map((line) => /^Cannot read (\w+):.*?(Archive tier|No pack)/i.exec(line)?.[1]),
+      box.warnings.map((line) =>
+        /^Cannot read (\w+):.*?(Archive tier|missing from the repository)/i.exec(line)?.[1]
+      ),
       ["cold", "lost"],
     );
     assert.deepEqual([...operations].filter((operation) => !/^(list|read)/.test(operation)), []);

@@ -205,7 +205,10 @@ Deno.test("where it may not delete, prune names no pack and writes at most one b
       }
     };
     for (let run = 0; run < 2; run++) {
-      await assert.rejects(vault.prune({ hook }), { code, message: /may not/ });
+      await assert.rejects(vault.prune({ hook }), {
+        code,
+        message: /needs permission to write and to delete/,
+      });
     }
     assert.equal(vault.names().length, before + Number(code === "immutable"));
     assert.ok(

@@ -85,7 +85,7 @@ Deno.test("the wait follows the waves, High's hourly cap, and the time already w
 });
 
 Deno.test("an assumed region is said to be", () => {
-  assert.doesNotMatch(pricesNote(azureTariff("eastus")), /assumed/);
+  assert.doesNotMatch(pricesNote(azureTariff("eastus")), /your region|no prices/);
   assert.match(
     pricesNote(azureTariff(undefined)),
     /westeurope as of \d{4}-\d\d .*does not know your region. Give it with --region/,
