@@ -268,7 +268,9 @@ Deno.test("archived metadata is explained, priced and rehydrated, whatever the c
     cloud.proxy.advance(operation === "list" ? 6 * HOUR : 0);
   await cloud.restoreTo(0, "--wait");
   assertSameTree(cloud.target, cloud.source);
-  assert.deepEqual(cloud.sent("tier").map(({ name }) => name).sort(), metadata);
+  // Saved stats only spare a reread, so nobody pays to bring them back.
+  const needed = metadata.filter((name) => !name.startsWith("stats/"));
+  assert.deepEqual(cloud.sent("tier").map(({ name }) => name).sort(), needed);
 });
 
 testWith(["Linux", "script"], "on a terminal it asks, and only a yes requests anything", async () => {
