@@ -1,11 +1,8 @@
 // The status as `firn status --json` prints it, and as the web page's /api/status gives it.
+import { isoTime } from "../base/time.ts";
 import type { LastCheck } from "../format/records.ts";
 import { pricesJson } from "../retrieval/price_text.ts";
 import type { BackupStatus, Status } from "./status.ts";
-
-function isoTime(time: number | undefined): string | null {
-  return time === undefined ? null : new Date(time).toISOString();
-}
 
 function checkJson(check: LastCheck | undefined): object | null {
   return check ? { ...check, time: isoTime(check.time) } : null;

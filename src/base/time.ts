@@ -58,3 +58,8 @@ export function whenClockShows(shown: Date, after: number): number {
   const moments = [wanted - DAY, wanted + DAY].map((near) => wanted - offsetAt(near));
   return moments.find((moment) => moment > after && moment + offsetAt(moment) === wanted) ?? moments[0];
 }
+
+/** A time as JSON output shows it. */
+export function isoTime(time: number | null | undefined): string | null {
+  return typeof time === "number" ? new Date(time).toISOString() : null;
+}

@@ -6,6 +6,7 @@ import { ROOT } from "../../src/files/names.ts";
 import { PathFilter, selectionOf } from "../../src/local/path_filter.ts";
 import { readPathList } from "../../src/settings/path_list.ts";
 import { MemoryBox } from "../support/memory_box.ts";
+import { testWith } from "../support/needs.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { pathsIn, seededBytes } from "../support/trees.ts";
 
@@ -198,10 +199,10 @@ Deno.test("large files and marked folders are left out in every run, as the snap
   assert.match(box.warnings.at(-1), /1 listed path is left out\. .*home\/bob: it holds \.nobackup/);
 });
 
-Deno.test({
-  name: "a snapshot names its owners, also those in folders that come from the cache",
-  ignore: Deno.build.os !== "linux" || Deno.uid() !== 0,
-  async fn() {
+testWith(
+  ["root"],
+  "a snapshot names its owners, also those in folders that come from the cache",
+  async () => {
     using box = await new MemoryBox(TREE).init();
     Deno.chownSync(`${box.source}/srv/data/sub/b`, 1, 54321);
     await settle();
@@ -211,7 +212,7 @@ Deno.test({
     const name = /^([^:]+):[^:]*:1:/m.exec(Deno.readTextFileSync("/etc/passwd"))[1];
     assert.deepEqual(snapshot.owners, { users: { 0: "root", 1: name }, groups: { 0: "root" } });
   },
-});
+);
 
 Deno.test("the summary speaks of the Archive tier only when it makes a snapshot", async () => {
   using box = await new MemoryBox(TREE).init({ hasTiers: true }, "archive");

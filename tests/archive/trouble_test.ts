@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { FileError } from "../../src/files/file_system.ts";
 import { testWith } from "../support/needs.ts";
@@ -204,30 +203,32 @@ Deno.test("a path too long for the system is named, and the rest is archived", a
   assert.equal(run.files, 1);
 });
 
-Deno.test("a file of 8 PiB counts as unreadable, and files that only add up to more are stored", {
-  // Few file systems but tmpfs take such sizes.
-  ignore: !existsSync("/dev/shm"),
-}, async () => {
-  using box = new Sandbox();
-  using paths = inTmpfs();
-  const { source, target } = paths;
-  const largest = String(Number.MAX_SAFE_INTEGER);
-  shell(
-    'mkdir "$1"; cd "$1"; truncate -s 8P over; truncate -s $2 a b; printf x | dd of=b bs=1 seek=5P conv=notrunc status=none',
-    source,
-    largest,
-  );
-  await box.firn(["init", "--no-passphrase"]);
+// Few file systems but tmpfs take such sizes.
+testWith(
+  ["/dev/shm"],
+  "a file of 8 PiB counts as unreadable, and files that only add up to more are stored",
+  async () => {
+    using box = new Sandbox();
+    using paths = inTmpfs();
+    const { source, target } = paths;
+    const largest = String(Number.MAX_SAFE_INTEGER);
+    shell(
+      'mkdir "$1"; cd "$1"; truncate -s 8P over; truncate -s $2 a b; printf x | dd of=b bs=1 seek=5P conv=notrunc status=none',
+      source,
+      largest,
+    );
+    await box.firn(["init", "--no-passphrase"]);
 
-  const { stderr } = await box.firn(["archive", source], { code: 3 });
-  assert.match(stderr, /over: cannot be read: It holds 8 PiB or more. It is left out/);
-  await box.firn(["check", "--read-data"]);
-  await box.firn(["restore", target]);
-  assert.equal(
-    shell('cd "$1"; stat -c "%n %s" *; dd if=b bs=1 skip=5P count=1 status=none', target),
-    `a ${largest}\nb ${largest}\nx`,
-  );
-});
+    const { stderr } = await box.firn(["archive", source], { code: 3 });
+    assert.match(stderr, /over: cannot be read: It holds 8 PiB or more. It is left out/);
+    await box.firn(["check", "--read-data"]);
+    await box.firn(["restore", target]);
+    assert.equal(
+      shell('cd "$1"; stat -c "%n %s" *; dd if=b bs=1 skip=5P count=1 status=none', target),
+      `a ${largest}\nb ${largest}\nx`,
+    );
+  },
+);
 
 // Few file systems but tmpfs take so many, and it does since Linux 6.6.
 testWith(

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { SECRET_VARIABLES } from "../../src/base/child_process.ts";
+import { testWith } from "../support/needs.ts";
 import { CHECKOUT } from "../support/sandbox.ts";
 import { configured, converse, DEFAULTS, until, webhookServer } from "./setup.ts";
 
@@ -85,7 +86,7 @@ Deno.test(
   },
 );
 
-Deno.test("on a terminal a hook can ask there, and still ends whole", LINUX, async () => {
+testWith(["Linux", "script"], "on a terminal a hook can ask there, and still ends whole", async () => {
   const hook = sh("echo Password: > /dev/tty; sleep 600 & echo $! > pid; wait");
   using box = configured(`${DEFAULTS}[backup.a]\npath = "source"\nhook-timeout = "1s"\nbefore = ${hook}`);
   assert.match(await converse(box, ["run", "a"], {}, [], 1), /Password:[^]*hook-timeout/);

@@ -169,9 +169,9 @@ Deno.test("a line of an env-file that could be misread fails that backup, and st
   assert.deepEqual(bodies(server).map(({ errorCode }) => errorCode), lines.map(() => "bad-env-file"));
 });
 
-Deno.test(
+testWith(
+  ["root"],
   "root refuses a config or environment file that others can write",
-  { ignore: Deno.uid() !== 0 },
   async () => {
     using box = configured(`${DEFAULTS}[backup.a]\npath = "source"\nenv-file = "source/env"`, { env: "A=1" });
     const refusal = async () => (await box.json(["run", "a"], { code: 2 })).error.message;

@@ -18,6 +18,7 @@ import {
   printablePath,
   wrap,
 } from "../../base/text.ts";
+import { isoTime } from "../../base/time.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Verified } from "../../maintain/check/check_record.ts";
 import type { AffectedFile, Damage } from "../../maintain/check/damage.ts";
@@ -85,10 +86,6 @@ export function fileLines(
 
 function amount(blobs: readonly BlobInfo[], noun: string): string {
   return `${plural(blobs.length, noun)} (${formatBytes(totalSize(blobs))})`;
-}
-
-function isoTime(time: number | undefined): string | undefined {
-  return time === undefined ? undefined : new Date(time).toISOString();
 }
 
 function verifiedLines({ bytes, totalBytes, oldest, newest }: Verified): string[] {
@@ -219,7 +216,11 @@ export function checkReport(result: CheckResult, flags: ListFlags): Report {
     json: {
       status,
       ...counts,
-      verified: { ...verified, oldest: isoTime(verified.oldest), newest: isoTime(verified.newest) },
+      verified: {
+        ...verified,
+        oldest: isoTime(verified.oldest) ?? undefined,
+        newest: isoTime(verified.newest) ?? undefined,
+      },
       unreferenced: blobsJson(result.unreferenced),
       foreign: blobsJson(result.foreign),
       problems,

@@ -3,6 +3,7 @@ import { EXIT } from "../../api/outcome.ts";
 import { logDirectory } from "../../api/runs/dated_log.ts";
 import { achievement, type Run } from "../../api/runs/history.ts";
 import { formatDuration, formatMinute, formatTable, formatTime, plural, wrap } from "../../base/text.ts";
+import { isoTime } from "../../base/time.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { loadConfig } from "../../settings/config/config.ts";
 import { configInUse, stateDirectory } from "../../settings/directories.ts";
@@ -14,10 +15,6 @@ import { ClosedPipe } from "../terminal/output.ts";
 type HistoryFlags = SettingsOf<"history">;
 
 const SHOWN_WARNINGS = 3;
-
-function isoTime(time: number | null): string | null {
-  return time === null ? null : new Date(time).toISOString();
-}
 
 function toJson({ summary, started, finished, ...run }: Run, unresolved: boolean): object {
   return { ...summary, ...run, started: isoTime(started), finished: isoTime(finished), unresolved };

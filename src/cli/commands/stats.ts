@@ -1,8 +1,10 @@
 import { EXIT } from "../../api/outcome.ts";
 import { stats, type StatsResult } from "../../api/stats.ts";
 import { formatBytes, formatCount, formatTable, plural, wrap } from "../../base/text.ts";
+import { DAY } from "../../base/time.ts";
 import type { Stats, Usage } from "../../browse/stats.ts";
 import { shortId } from "../../format/ids.ts";
+import { COPY_LIFETIME } from "../../retrieval/claims.ts";
 import { costJson, formatMoney, pricesJson, pricesNote, priceTable } from "../../retrieval/price_text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { TIERS } from "../../store/tariff.ts";
@@ -109,7 +111,9 @@ function costLines({ store: { tiers, total, rehydrated, rehydrating }, latest, r
       ...row("Total", total),
       ...row("Rehydrated copies", rehydrated),
     ], "lrrr"),
-    ...rehydrated.blobs > 0 ? ["`firn prune` deletes rehydrated copies once they are 14 days old."] : [],
+    ...rehydrated.blobs > 0
+      ? [`\`firn prune\` deletes rehydrated copies once they are ${COPY_LIFETIME / DAY} days old.`]
+      : [],
     ...rehydrating.blobs > 0 ? [`Rehydration of ${plural(rehydrating.blobs, "pack")} is pending.`] : [],
     "",
     ...latest.length > 0
