@@ -1,7 +1,7 @@
 // The paths of one snapshot, by themselves or beside a local folder.
 import type { DamageError } from "../base/errors.ts";
 import { plural, printablePath } from "../base/text.ts";
-import { type FileState, FileStates } from "../browse/read_content.ts";
+import { type ContentState, FileStates } from "../browse/read_content.ts";
 import { parseRelativePath, type RelativePath, splitPath } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { type Place, SideBySide } from "../local/local.ts";
@@ -19,7 +19,7 @@ export type LsRequest = SnapshotRequest & Omit<Values<typeof LISTING>, "long"> &
 
 export interface LsRow extends Place {
   /** Whether a stored file's content can be read now. */
-  state?: FileState;
+  state?: ContentState;
   /** Whether the local folder has something else here. */
   differs?: boolean;
 }

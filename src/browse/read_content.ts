@@ -15,10 +15,10 @@ import { PACK_STATES, type PackState, type PackStates } from "../retrieval/pack_
 import type { Retrieval } from "../retrieval/retrieval.ts";
 import { type Tier, TIERS } from "../store/tariff.ts";
 
-export type FileState = PackState | "missing";
+export type ContentState = PackState | "missing";
 
 export interface FilePlace {
-  state: FileState;
+  state: ContentState;
   /** Absent for an empty file, and in a store without tiers. */
   tier?: Tier;
 }
@@ -49,7 +49,7 @@ export async function filePlace(
   return { state: PACK_STATES[farthest], tier: TIERS[coldest] };
 }
 
-async function fileState(...file: Parameters<typeof filePlace>): Promise<FileState> {
+async function fileState(...file: Parameters<typeof filePlace>): Promise<ContentState> {
   return (await filePlace(...file)).state;
 }
 
@@ -61,11 +61,11 @@ export class FileStates {
     this.#locator = new ChunkLocator(view.index, (id) => states.copiesOf(id));
   }
 
-  async of(files: readonly Entry[]): Promise<FileState[]> {
+  async of(files: readonly Entry[]): Promise<ContentState[]> {
     const { view, states } = this;
     const ids = files.map(({ content }) => content?.depth === 0 ? content.id : undefined);
     const packs = this.#bestPacks(ids.filter((id) => id !== undefined)).values();
-    const found: FileState[] = [];
+    const found: ContentState[] = [];
     for (let at = 0; at < files.length; at++) {
       const pack = ids[at] && packs.next().value;
       found.push(pack ? states.of(pack) : await fileState(view, states, files[at]));
@@ -114,7 +114,7 @@ export function* zeros(length: number): Generator<Uint8Array> {
 const WINDOW_BYTES = 32 * MiB;
 const WINDOW_PIECES = 8192;
 
-export type Wanted = Pick<Entry, "content" | "size">;
+export type FileToRead = Pick<Entry, "content" | "size">;
 
 /** The part of one file that falls into one window. */
 interface Stretch<File> {
@@ -133,7 +133,7 @@ interface ContentWindow<File> {
 }
 
 /** A file is split only if it is larger than a window, so damage to any other is known before its first byte. */
-async function* contentWindows<File extends Wanted>(
+async function* contentWindows<File extends FileToRead>(
   view: View,
   states: PackStates,
   batches: AsyncIterable<File[]> | Iterable<File[]>,
@@ -192,7 +192,7 @@ function portionOf<File>(
  * Resolves once all that the files need is online, and before any of it is read. `files` is called twice,
  * first for the price, and must give the same each time.
  */
-export async function readContent<File extends Wanted>(
+export async function readContent<File extends FileToRead>(
   view: View,
   retrieval: Retrieval,
   files: () => AsyncIterable<File[]> | Iterable<File[]>,

@@ -7,11 +7,11 @@ import type { LocalState } from "../../repository/local_state.ts";
 import type { View } from "../../repository/repository.ts";
 import type { TreeReader, Visit } from "../../repository/tree/tree_reader.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import { type ByteStream, type Portion, readContent, type Wanted, zeros } from "../read_content.ts";
+import { type ByteStream, type FileToRead, type Portion, readContent, zeros } from "../read_content.ts";
 import { BLOCK, brokenEnding, END_OF_ARCHIVE, memberHeader, paddingAfter, type Regions } from "./pax.ts";
 
 /** A path of the tar stream. Its size and content are those of the bytes that follow its header. */
-interface Member extends Visit, Wanted {
+interface Member extends Visit, FileToRead {
   /** The earlier member of which it is a hard link. */
   sameAs?: RelativePath;
 }

@@ -16,7 +16,7 @@ import { isReadable } from "../../retrieval/pack_states.ts";
 import { copyTasks } from "./frame_tasks.ts";
 import { moveFrames } from "./move_frames.ts";
 import { recutFiles } from "./recut_files.ts";
-import { type CopyContext, type Loss, NOT_STORED } from "./route.ts";
+import { type CopyContext, type LostChunk, NOT_STORED } from "./route.ts";
 import { unlessDamage } from "./translation.ts";
 
 const LOCAL_READS = 2;
@@ -32,7 +32,7 @@ export interface ContentCounts {
 export class ContentCopy {
   readonly counts: ContentCounts = { chunks: 0, bytes: 0, localBytes: 0 };
   /** By the id of the chunk or, for a file that is cut anew, of its content. */
-  readonly losses: DiskMap<Loss>;
+  readonly losses: DiskMap<LostChunk>;
   readonly #seen: DiskSet;
   /** The chunks that stay whole. */
   readonly #whole: DiskSet<ChunkId>;

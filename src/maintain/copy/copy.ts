@@ -23,7 +23,7 @@ import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { readAcceptedLoss, recordLoss } from "../accepted_loss.ts";
 import { ContentCopy, type ContentCounts } from "./content.ts";
 import { CopyWriter } from "./output.ts";
-import { Placement } from "./place.ts";
+import { DestinationHistory } from "./place.ts";
 import { type Rebuilt, TreeRebuilder } from "./rebuild.ts";
 import type { CopyContext } from "./route.ts";
 import { Translation } from "./translation.ts";
@@ -202,7 +202,7 @@ export async function copySnapshots(
     if (dryRun) return left().forEach((snapshot) => snapshots.set(snapshot, { state: "copied" }));
     startPhase(context, "Committing");
     // Hours may have passed, in which another copy has brought some of them.
-    const placement = await Placement.of(source, options.list, await lookAtDestination());
+    const history = await DestinationHistory.of(source, options.list, await lookAtDestination());
     for (const snapshot of left().sort(compareSnapshots)) {
       context.signal.throwIfAborted();
       const tree = done.trees.get(snapshot)!;
@@ -210,9 +210,9 @@ export async function copySnapshots(
         await settleFault(snapshot, tree.fault);
         continue;
       }
-      const copy = await commit.attempt(placement.draft(snapshot, tree), checkedAt);
+      const copy = await commit.attempt(history.draft(snapshot, tree), checkedAt);
       if (!copy) return;
-      placement.add(copy);
+      history.add(copy);
       snapshots.set(snapshot, { state: "copied", copy: copy.id, lost: tree.lost });
     }
   }

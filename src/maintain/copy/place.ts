@@ -21,7 +21,7 @@ function contradict(a: Snapshot, b: Snapshot): boolean {
   return (a.sequence - b.sequence) * (Date.parse(a.time) - Date.parse(b.time)) < 0;
 }
 
-export class Placement {
+export class DestinationHistory {
   /** The destination's snapshots: by their original ids, and the finished ones by their histories. */
   readonly #copies = new Map<string, Snapshot>();
   readonly #histories = new Map<string, Snapshot[]>();
@@ -43,9 +43,13 @@ export class Placement {
     for (const snapshot of destination.snapshots) this.add(snapshot, destination.spares.has(snapshot.id));
   }
 
-  static async of(source: Repository, own: SnapshotList, destination: SnapshotList): Promise<Placement> {
+  static async of(
+    source: Repository,
+    own: SnapshotList,
+    destination: SnapshotList,
+  ): Promise<DestinationHistory> {
     const originals = [...own.snapshots, ...destination.snapshots].map(originalId);
-    return new Placement(own, destination, await findOriginals(source, own, originals));
+    return new DestinationHistory(own, destination, await findOriginals(source, own, originals));
   }
 
   /** Takes in a snapshot of the destination. */

@@ -11,7 +11,7 @@ import { ListingBuilder } from "../../format/listing.ts";
 import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
-import type { CopyContext, Loss } from "./route.ts";
+import type { CopyContext, LostChunk } from "./route.ts";
 import { unlessDamage } from "./translation.ts";
 
 const CHUNKS_PER_WRITE = 64;
@@ -43,7 +43,7 @@ export class TreeRebuilder {
   /** A file or folder whose loss `isGivenUp` is marked as lost, and is no fault. */
   constructor(
     private readonly route: CopyContext,
-    private readonly losses: DiskMap<Loss>,
+    private readonly losses: DiskMap<LostChunk>,
     private readonly isGivenUp?: (id: ChunkId) => boolean,
   ) {
     const { scratch, destination: { keys }, signal } = route;

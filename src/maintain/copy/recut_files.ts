@@ -13,7 +13,7 @@ import type { Lane } from "../../repository/write/chunk_stream.ts";
 import { PendingError } from "../../retrieval/options.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
 import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";
-import { type CopyContext, type Loss, NOT_STORED } from "./route.ts";
+import { type CopyContext, type LostChunk, NOT_STORED } from "./route.ts";
 import type { Recutter } from "./translation.ts";
 
 const OPEN_FRAME_BYTES = 24 * MiB;
@@ -24,7 +24,7 @@ interface RecutPlan {
   needs: ReadonlyMap<PackName, PackNeed>;
   local?: LocalChunks;
   laneOf(id: ChunkId): Lane;
-  onLoss(file: Entry, loss: Loss): void;
+  onLoss(file: Entry, loss: LostChunk): void;
 }
 
 /** Asks for all the packs at once. Returns a reader for each, which fails with a `PendingError` if that one has to wait. */

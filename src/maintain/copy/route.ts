@@ -21,7 +21,7 @@ export interface CopyContext extends Context {
 }
 
 /** A chunk that the source cannot give. */
-export interface Loss {
+export interface LostChunk {
   id: ChunkId;
   reason: string;
 }

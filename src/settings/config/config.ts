@@ -12,7 +12,7 @@ import type { Environment } from "../../store/store_options.ts";
 import { configInUse, configPath } from "../directories.ts";
 import type { ConfigFlags } from "../table.ts";
 import { readSchedule, type Schedule } from "./schedule.ts";
-import { type Attempt, checkBackup, inherit, readSection, type Section } from "./section.ts";
+import { checkBackup, inherit, readSection, type Section, type TryReading } from "./section.ts";
 import { isTable, type KeyPath, lineOf, parseToml, quoteKey, type Table } from "./toml.ts";
 import {
   BadValue,
@@ -101,7 +101,7 @@ function checkTopLevel(key: string, value: unknown): void {
   } else throw unknownKey(key, TABLES);
 }
 
-function namedTables(document: Table, kind: string, attempt: Attempt): [string, Table][] {
+function namedTables(document: Table, kind: string, attempt: TryReading): [string, Table][] {
   const entries = isTable(document[kind]) ? Object.entries(document[kind]) : [];
   return entries.filter((entry): entry is [string, Table] =>
     attempt([kind, entry[0]], () => {
@@ -127,7 +127,7 @@ function readGroup(name: string, fields: Table, backups: Config["backups"], arou
 /** `path` is absolute. Fails with the first few problems, each with its place. */
 export function parseConfig(text: string, path: string, env: Environment): Config {
   const problems: string[] = [];
-  const attempt: Attempt = (at, read) => {
+  const attempt: TryReading = (at, read) => {
     try {
       return problems.length < MAX_PROBLEMS ? read() : undefined;
     } catch (error) {

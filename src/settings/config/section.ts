@@ -49,7 +49,7 @@ export interface Section {
 }
 
 /** Runs a step that reads the part of the file at `path`, and notes its complaint instead of stopping. */
-export type Attempt = <Value>(path: KeyPath, read: () => Value) => Value | undefined;
+export type TryReading = <Value>(path: KeyPath, read: () => Value) => Value | undefined;
 
 function sentinel(value: unknown): string {
   if (parseRelativePath(plainText(value)) !== undefined) return text(value);
@@ -150,7 +150,7 @@ export function readSection(
   fields: Table,
   path: KeyPath,
   surroundings: Surroundings,
-  attempt: Attempt,
+  attempt: TryReading,
 ): Section {
   const rows = configRows();
   const settings: Record<string, unknown> = {};

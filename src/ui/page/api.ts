@@ -104,15 +104,15 @@ export function useGet<Name extends NameOf<"GET">>(
   return useLoad([name, input], (signal) => get(name, input, signal), version);
 }
 
-export interface Action {
+export interface ActionState {
   isBusy: boolean;
   error?: ApiError;
   run(work: () => Promise<unknown>): Promise<void>;
 }
 
 /** The state of a button or a form that sends something. */
-export function useAction(): Action {
-  const [state, setState] = useState<Omit<Action, "run">>({ isBusy: false });
+export function useAction(): ActionState {
+  const [state, setState] = useState<Omit<ActionState, "run">>({ isBusy: false });
   const run = async (work: () => Promise<unknown>): Promise<void> => {
     if (state.isBusy) return;
     setState({ isBusy: true });

@@ -1,7 +1,7 @@
 // The parts of a form, and the dialog that holds one.
 import type { ComponentChildren, VNode } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
-import type { Action } from "../api.ts";
+import type { ActionState } from "../api.ts";
 import { Icon } from "./icon.tsx";
 import { Problem } from "./states.tsx";
 
@@ -55,7 +55,7 @@ export function Choices<Value extends string>(
 }
 
 interface FormProps {
-  action: Action;
+  action: ActionState;
   /** The text of the button that sends it. */
   submit: string;
   onSubmit(): Promise<unknown>;
