@@ -6,7 +6,7 @@ import { openFileSystem } from "./open_file_system.ts";
 
 const MAX_LINKS = 40;
 
-/** An absolute path without symlinks, which stays the same once its missing folders are created. A dangling link stays. */
+/** An absolute path that stays the same once its missing folders are created. Only a dangling symlink stays in it. */
 export function realPath(path: string): string {
   try {
     return Deno.realPathSync(path);

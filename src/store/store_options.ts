@@ -107,3 +107,7 @@ export interface StoreKind<Place extends { kind: string; display: string }> {
 export function badLocation(reason: string, advice = ""): UsageError {
   return new UsageError("bad-location", `Cannot use the repository's location: ${reason} ${advice}`.trim());
 }
+
+export function isLoopback(url: URL): boolean {
+  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname);
+}

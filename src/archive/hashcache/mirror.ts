@@ -10,8 +10,7 @@ import { type FileStats, statsKey, type StatsRecords } from "../../format/file_s
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { View } from "../../repository/repository.ts";
 import { type BackupLine, SavedStats, type VisitWithStats } from "../../repository/saved_stats.ts";
-import { finderIn } from "../../repository/tree/finder.ts";
-import { rootVisit, type Visit } from "../../repository/tree/tree_reader.ts";
+import { finderIn, rootVisit, type Visit } from "../../repository/tree/tree_reader.ts";
 import { isStoreError, StoreError } from "../../store/store.ts";
 import type { Batch, Item } from "../items.ts";
 import {

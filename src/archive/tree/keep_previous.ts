@@ -8,9 +8,14 @@ import { childPath, compareNames, isWithin, type RelativePath } from "../../file
 import type { Entry } from "../../format/entry.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { View } from "../../repository/repository.ts";
-import { type Finder, finderIn } from "../../repository/tree/finder.ts";
 import { contentIsStored, treeIsStored } from "../../repository/tree/needed_chunks.ts";
-import { checkDepth, type ListingCursor, type TreeReader } from "../../repository/tree/tree_reader.ts";
+import {
+  checkDepth,
+  type Finder,
+  finderIn,
+  type ListingCursor,
+  type TreeReader,
+} from "../../repository/tree/tree_reader.ts";
 import type { MountVolumes } from "../folder/source_files.ts";
 import type { BackupHistory } from "../history.ts";
 import {

@@ -1,4 +1,4 @@
-// The one writer. Archive, compaction and repair all store through `writePacks`, which is one chain of streams:
+// The one writer. Every job stores chunks through `writePacks`, which is one chain of streams:
 //
 //   drop known chunks → bundle the small ones → compress and seal, on workers → pack, add parity and upload
 //

@@ -1,5 +1,5 @@
 // Where in Azure a repository is. This file is loaded for every location, so it does without the SDK.
-import { badLocation } from "../store_options.ts";
+import { badLocation, isLoopback } from "../store_options.ts";
 
 export interface AzureLocation {
   kind: "azure";
@@ -62,10 +62,6 @@ function takeAccount(url: URL, segments: string[], forms: string): { account: st
 export function checkAccount(name: string, forms: string): string {
   if (/^[a-z0-9]{3,24}$/i.test(name)) return name.toLowerCase();
   throw badLocation("a storage account's name has 3 to 24 letters and digits.", forms);
-}
-
-function isLoopback(url: URL): boolean {
-  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname);
 }
 
 /** Whether credentials sent there are hidden from the network. */

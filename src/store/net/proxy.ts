@@ -7,15 +7,10 @@ import type { Duplex } from "node:stream";
 import tls from "node:tls";
 import { UsageError } from "../../base/errors.ts";
 import { utf8 } from "../../base/buffers.ts";
-import type { Environment } from "../store_options.ts";
+import { type Environment, isLoopback } from "../store_options.ts";
 
-const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;
 /** Frees the connection to a proxy that never answers. The request itself gives up by its own watchdog. */
 const TUNNEL_MS = 10 * 60_000;
-
-export function isLoopback(url: URL): boolean {
-  return LOOPBACK.test(url.hostname);
-}
 
 /** Undefined for a direct connection. */
 export function proxyFor(url: URL, env: Environment): URL | undefined {

@@ -7,9 +7,14 @@ import { MINUTE } from "../../base/time.ts";
 import { readTextFile } from "../../files/text_file.ts";
 import { askGitHub, type Send } from "../net/github_token.ts";
 import { NetworkFailure } from "../net/pacing.ts";
-import { isLoopback } from "../net/proxy.ts";
 import { isBusy, isRefusal, Refusal } from "../net/refusal.ts";
-import { type Environment, expandHome, type SIGN_INS, type StoreOptions } from "../store_options.ts";
+import {
+  type Environment,
+  expandHome,
+  isLoopback,
+  type SIGN_INS,
+  type StoreOptions,
+} from "../store_options.ts";
 import { CLIENT_SETTINGS, type Sending } from "./sdk_client.ts";
 import { type AwsSettings, type Profile, signInError } from "./settings.ts";
 

@@ -42,7 +42,7 @@ const MAX_MESSAGE_LENGTH = 200;
 const FULL_BELOW_BYTES = 4 * MiB;
 const NEVER = new AbortController().signal;
 
-/** A request fails with a `SftpRefusal`, or with the reason why the session has ended. */
+/** A request fails with an `SftpRefusal`, or with the reason why the session has ended. */
 export class Session {
   /** How long the server may be silent while a request waits. */
   stallMs = 0;

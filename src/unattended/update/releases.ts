@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { FirnError, messageOf } from "../../base/errors.ts";
 import { Http, type HttpOptions } from "../../store/net/http.ts";
-import { isLoopback } from "../../store/net/proxy.ts";
+import { isLoopback } from "../../store/store_options.ts";
 import { concat, fromUtf8, KiB, MiB } from "../../base/buffers.ts";
 
 const MAX_TEXT_BYTES = 64 * KiB;
