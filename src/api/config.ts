@@ -8,8 +8,9 @@ import { SECOND } from "../base/time.ts";
 import { shortId } from "../format/ids.ts";
 import { isFromHost, type Snapshot } from "../format/snapshot.ts";
 import { hasRules } from "../maintain/forget/policy.ts";
-import { filterSnapshots } from "../repository/select_snapshot.ts";
+import { filterSnapshots, historiesOf } from "../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
+import { UnchangedRuns } from "../repository/unchanged_runs.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { type Backup, backupNamed, type Config, parseConfig, placeOf } from "../settings/config/config.ts";
 import {
@@ -98,10 +99,15 @@ export function probeConfig({ env }: Caller, config: Config): ConfigFinding[] {
 
 function snapshotsOf(watcher: Watcher, connection: Connection): Promise<SnapshotList & { location: string }> {
   return withContext(watcher, {}, (context) =>
-    connection.withRepository(context, {}, async (repository) => ({
-      ...await listSnapshots(repository),
-      location: repository.store.location,
-    })));
+    connection.withRepository(context, {}, async (repository) => {
+      const list = await listSnapshots(repository);
+      const runs = await UnchangedRuns.list(repository, Date.now());
+      // The settings may have changed since the last snapshot.
+      for (const latest of historiesOf(list.snapshots).map((history) => history.at(-1)!)) {
+        latest.settings = (await runs.lastOf(latest))?.settings ?? latest.settings;
+      }
+      return { ...list, location: repository.store.location };
+    }));
 }
 
 function inheritsRetention({ origins }: Backup): boolean {

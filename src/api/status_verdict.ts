@@ -3,6 +3,7 @@ import { UsageError } from "../base/errors.ts";
 import { formatDuration, formatMinute, plural } from "../base/text.ts";
 import { DAY, HOUR } from "../base/time.ts";
 import type { StoreUsage } from "../browse/stats.ts";
+import type { RecordedSettings } from "../format/backup_rules.ts";
 import { shortId } from "../format/ids.ts";
 import type { LastCheck, UnchangedRun } from "../format/records.ts";
 import { isMassChange, type Snapshot } from "../format/snapshot.ts";
@@ -138,8 +139,8 @@ function usualLimit(finished: readonly Snapshot[], good: readonly Run[], unchang
 }
 
 /** The schedule that the snapshot's machine had. Another version may have written one that this one cannot read. */
-function recordedSchedules(snapshot: Snapshot | undefined): Schedule[] {
-  const written = snapshot?.settings?.schedule;
+function recordedSchedules(settings: RecordedSettings | undefined): Schedule[] {
+  const written = settings?.schedule;
   try {
     return written ? [readSchedule(written, { directory: "", env: {} })] : [];
   } catch (error) {
@@ -229,7 +230,7 @@ export function judgeBackup(
   const latest = finished.at(-1);
   const runs = facts.runs.filter(({ command }) => command === "archive");
   const good = runs.filter(({ committed }) => committed);
-  const schedules = facts.schedules ?? recordedSchedules(latest);
+  const schedules = facts.schedules ?? recordedSchedules(unchanged?.settings ?? latest?.settings);
   // Another machine's three o'clock may be any hour here.
   const isZoneUnknown = !facts.schedules && runs.length === 0 && schedules.some(({ timezone }) => !timezone);
   const copies = [...judgeCopies(facts, now)];

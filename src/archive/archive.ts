@@ -241,7 +241,7 @@ export async function archive(
       const status = snapshot === history.parent ? "unchanged" : "created";
       if (verdict.warning) report.warn(verdict.warning);
       if (status === "created") await publisher.forgetPartials(snapshot.id);
-      else await recordUnchangedRun(view, snapshot);
+      else await recordUnchangedRun(view, snapshot, Date.now(), options.settings);
       // After a run that took nothing on trust, as with --rehash, no older record must come back.
       await mirror?.save(
         snapshot,

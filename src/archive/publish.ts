@@ -1,12 +1,11 @@
 // From a tree to a snapshot: its draft, its commit, and the partial snapshots of a long run. The steps of the
 // commit itself are in repository/commit.ts.
 import { createHash } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
 import { lockstepStage, type Stage } from "../base/stages.ts";
 import { plural } from "../base/text.ts";
 import { MINUTE } from "../base/time.ts";
 import { ROOT } from "../files/names.ts";
-import type { RecordedSettings } from "../format/backup_rules.ts";
+import { isSameRecord, type RecordedSettings } from "../format/backup_rules.ts";
 import { encodeEntry, type Entry } from "../format/entry.ts";
 import { shortId } from "../format/ids.ts";
 import { machineOf, type Snapshot, type SnapshotDraft } from "../format/snapshot.ts";
@@ -38,10 +37,6 @@ export interface ArchivedTree {
   wholeVersions: ReadonlyMap<number, string>;
 }
 
-function isSameRecord(a: object = {}, b: object = {}): boolean {
-  return isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
-}
-
 /** A snapshot that records no rules is not worth replacing by one that has none to speak of. */
 function hasSameRules({ rules }: SnapshotDraft, last: Snapshot): boolean {
   return last.rules ? isSameRecord(rules, last.rules) : !rules || isPlain(rules);
@@ -54,7 +49,7 @@ export function repeats(draft: SnapshotDraft, { parent: last, isDated }: BackupH
     draft.command === last.command && machineOf(draft) === machineOf(last) &&
     draft.counts.unreadable === last.counts.unreadable &&
     draft.mounts.join("\0") === last.mounts.join("\0") &&
-    hasSameRules(draft, last) && isSameRecord(draft.settings, last.settings) &&
+    hasSameRules(draft, last) &&
     draft.tags.every((tag) => last.tags.includes(tag));
 }
 

@@ -1,5 +1,6 @@
 // What a snapshot records of how it was taken, beside its tree. All of it is optional, and none of it is needed
 // to read the tree.
+import { isDeepStrictEqual } from "node:util";
 import * as v from "valibot";
 import { Count } from "./json.ts";
 
@@ -36,4 +37,9 @@ export type RecordedSettings = v.InferOutput<typeof RecordedSettings>;
 /** Whether the record holds every rule that the snapshot was taken with, and this version knows them all. */
 export function isComplete(rules: RecordedRules): boolean {
   return !rules.omitted && Object.keys(rules).every((key) => Object.hasOwn(RecordedRules.entries, key));
+}
+
+/** Compares rules or settings as they would be stored. */
+export function isSameRecord(a: object = {}, b: object = {}): boolean {
+  return isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
 }

@@ -2,6 +2,7 @@
 // sealed under its own name, which a decoder takes for its errors.
 import * as v from "valibot";
 import { type Bytes, KiB, MiB, utf8 } from "../base/buffers.ts";
+import { RecordedSettings } from "./backup_rules.ts";
 import type { ChunkId, PackName } from "./ids.ts";
 import { BlobId, Count, Hex32, parseJson } from "./json.ts";
 
@@ -177,15 +178,23 @@ export interface UnchangedRun {
   time: number;
   /** The time of the record or snapshot before it, which shows how often the backup runs. */
   previous: number;
+  /** The backup's retention and schedule, if they are no longer those that the snapshot records. */
+  settings?: RecordedSettings;
 }
 
-const StoredUnchangedRun = v.object({ requires, snapshot: BlobId, time: Count, previous: Count });
+const StoredUnchangedRun = v.object({
+  requires,
+  snapshot: BlobId,
+  time: Count,
+  previous: Count,
+  settings: v.optional(RecordedSettings),
+});
 
-export function encodeUnchangedRun({ snapshot, time, previous }: UnchangedRun): Bytes {
-  return encodeRecord({ snapshot, time, previous });
+export function encodeUnchangedRun({ snapshot, time, previous, settings }: UnchangedRun): Bytes {
+  return encodeRecord({ snapshot, time, previous, settings });
 }
 
 export function decodeUnchangedRun(bytes: Uint8Array, name: string): UnchangedRun {
-  const { snapshot, time, previous } = parseJson(StoredUnchangedRun, bytes, name);
-  return { snapshot, time, previous };
+  const { snapshot, time, previous, settings } = parseJson(StoredUnchangedRun, bytes, name);
+  return { snapshot, time, previous, settings };
 }

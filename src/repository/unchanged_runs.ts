@@ -2,6 +2,7 @@
 // small record in `unchanged/` instead. The record's name holds the day, so there is at most one a day.
 import { utf8 } from "../base/buffers.ts";
 import { DAY, HOUR } from "../base/time.ts";
+import { isSameRecord, type RecordedSettings } from "../format/backup_rules.ts";
 import {
   decodeUnchangedRun,
   encodeUnchangedRun,
@@ -82,18 +83,28 @@ export function tracelessUntil(snapshot: Snapshot, record: UnchangedRun | undefi
   return Math.max((Math.floor((record?.time ?? finished) / DAY) + 1) * DAY, finished + FRESH);
 }
 
-/** Records that a run found `snapshot` to hold still. The run succeeds even where it may not write. */
+/**
+ * Records that a run found `snapshot` to hold still. The run succeeds even where it may not write. A change of
+ * `settings` alone is not worth a snapshot, so the record holds it. A run that knows no settings hands on those of the last record.
+ */
 export async function recordUnchangedRun(
   repository: Repository,
   snapshot: Snapshot,
   now = Date.now(),
+  settings?: RecordedSettings,
 ): Promise<void> {
   const finished = Date.parse(snapshot.finished);
-  if (Math.abs(now - finished) < FRESH) return;
+  const isNew = settings !== undefined && !isSameRecord(settings, snapshot.settings);
+  if (!isNew && Math.abs(now - finished) < FRESH) return;
   try {
     const runs = await UnchangedRuns.list(repository, now);
-    const previous = (await runs.lastOf(snapshot))?.time ?? finished;
-    await runs.add(snapshot, { snapshot: originalId(snapshot), time: now, previous: Math.max(0, previous) });
+    const last = await runs.lastOf(snapshot);
+    await runs.add(snapshot, {
+      snapshot: originalId(snapshot),
+      time: now,
+      previous: Math.max(0, last?.time ?? finished),
+      settings: isNew ? settings : settings ? undefined : last?.settings,
+    });
   } catch (error) {
     if (!(error instanceof StoreError)) throw error;
   }

@@ -244,7 +244,7 @@ Deno.test("config import brings back paths, rules, retention and schedule, and n
   const first = await box.firn(["run", "server", "--config", old]);
   assert.match(first.stdout, /Left out 1 file larger than .*\n.*srv\/data\/big/);
   configure("6mo");
-  await box.json(["run", "server", "--config", old]);
+  assert.equal((await box.json(["run", "server", "--config", old])).status, "unchanged");
 
   const { stdout } = await box.firn(["config", "import", "--config", fresh]);
   const text = Deno.readTextFileSync(fresh);

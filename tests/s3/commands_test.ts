@@ -65,7 +65,9 @@ testWith(
     t.proxy.advance(100 * DAY);
     t.box.dropCache();
     assertSameTree(await t.box.restore(), t.box.source);
-    assert.deepEqual(t.proxy.restores.map(({ name }) => name).sort(), metadata.sort());
+    // Saved stats only spare a reread, so nobody pays to bring them back.
+    const needed = metadata.filter((name) => !name.startsWith("stats/"));
+    assert.deepEqual(t.proxy.restores.map(({ name }) => name).sort(), needed.sort());
   },
 );
 

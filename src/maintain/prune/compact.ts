@@ -104,11 +104,11 @@ export class Compaction implements Disposable {
     const { inventory, view, context: { workers, signal } } = this;
     const alike = Map.groupBy(this.packs, ({ pack }) => {
       const { kind, blob: { tier } } = pack;
-      return JSON.stringify(kind === "meta" ? [] : [tier, settingsOf(inventory.table(pack)!)]);
+      return JSON.stringify(kind === "meta" ? [] : [tier, settingsOf(inventory.knownTable(pack))]);
     });
     for (const packs of alike.values()) {
       const [{ pack }] = packs;
-      const settings = settingsOf(inventory.table(pack)!);
+      const settings = settingsOf(inventory.knownTable(pack));
       // Small meta packs would be merged again and again.
       if (pack.kind === "meta") settings.packSize = DEFAULT_PACK_SIZE;
       await feedPacks(view, {
@@ -132,7 +132,7 @@ export class Compaction implements Disposable {
   }
 
   #liveFrames(pack: Pack): LiveFrame[] {
-    const table = this.inventory.table(pack)!;
+    const table = this.inventory.knownTable(pack);
     const { kind } = pack;
     const group = this.#groupOf(table);
     const whole = new Map(table.frames.map((frame) => [frame.offset, frame]));
@@ -155,7 +155,7 @@ export class Compaction implements Disposable {
 
   async #wouldShrink({ pack, frameBytes, deadBytes }: PackUsage): Promise<boolean> {
     const { view, inventory } = this;
-    const table = inventory.table(pack)!;
+    const table = inventory.knownTable(pack);
     const { compression, parity } = settingsOf(table);
     const before = approximateSize(frameBytes, table.parity !== undefined);
     const isSmaller = (bytes: number): boolean =>
@@ -201,7 +201,9 @@ export class Compaction implements Disposable {
 
   async #feed(given: readonly PackUsage[], write: WriteInput): Promise<void> {
     // The writer needs the chunks of a group one after another.
-    const packs = [...Map.groupBy(given, ({ pack }) => this.#groupOf(this.inventory.table(pack)!)).values()]
+    const packs = [
+      ...Map.groupBy(given, ({ pack }) => this.#groupOf(this.inventory.knownTable(pack))).values(),
+    ]
       .flat();
     for (const usage of packs) if (this.#local.has(usage)) await this.#copyFromFiles(usage.pack, write);
     const sent = new Map<Pack, Set<number>>();

@@ -8,7 +8,7 @@ import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { idsIn, keepChunks } from "../../repository/read/frame_runs.ts";
 import type { View } from "../../repository/repository.ts";
 import type { WrittenPack } from "../../repository/write/upload_packs.ts";
-import { blockedByDamage, type Needs } from "./needs.ts";
+import { blockedByDamage, type Needs, PruneBlocked } from "./needs.ts";
 
 /** A pack whose contents are known. */
 export interface PackUsage {
@@ -78,6 +78,16 @@ export class Inventory implements Disposable {
 
   table(pack: Pack): TableOfContents | undefined {
     return ifItDescribes(pack, this.repository.index.table(pack.name));
+  }
+
+  /** For a pack whose table was there. A prune that shares the cache drops the tables of the packs that it deletes. */
+  knownTable(pack: Pack): TableOfContents {
+    const table = this.table(pack);
+    if (table) return table;
+    throw new PruneBlocked(
+      "prune-cancelled",
+      `Another prune has deleted ${pack.blob.name} meanwhile. Run prune again.`,
+    );
   }
 
   /** The needed ones among the chunks, each with its holder. One that came to be needed late has none. */
@@ -185,7 +195,7 @@ export class Inventory implements Disposable {
   }
 
   #measureDead(usage: PackUsage): void {
-    const { frames } = this.table(usage.pack)!;
+    const { frames } = this.knownTable(usage.pack);
     const live = new Map(
       this.liveFrames(usage.pack, frames).map((frame) => [frame.offset, totalLength(frame.chunks)]),
     );

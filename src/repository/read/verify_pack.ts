@@ -66,7 +66,10 @@ export class PackVerifier {
    * `not-found` if the pack has gone.
    */
   async verify(pack: Pack, read: ReadRange, firstRead = read): Promise<PackVerdict> {
-    const { size, frames, parity, bytes: table } = this.view.index.tableView(pack.name)!;
+    const known = this.view.index.tableView(pack.name);
+    // A prune that shares the cache drops the tables of the packs that it deletes.
+    if (!known) throw new StoreError("not-found", `${pack.blob.name} has been deleted.`);
+    const { size, frames, parity, bytes: table } = known;
     const framesEnd = totalLength(frames);
     const badFrames = new Set<number>();
     let [badTable, healed] = [false, false];
