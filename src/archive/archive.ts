@@ -151,7 +151,7 @@ async function readTree(
   attempt: Attempt,
   store: (chunks: ReadableStream<ChunkBatch | Flush>) => Promise<void>,
 ): Promise<ArchivedTree & Omit<SourceReading, "items"> & { turnover: Turnover }> {
-  const { view, history, checksIndex, report, report: { counts }, cache, tasks, progress } = attempt;
+  const { view, history, checksIndex, report, report: { counts }, cache, mirror, tasks, progress } = attempt;
   const { items, sort, onListed, mounts = new Map(), ...reading } = options.source.read(attempt);
   const wholeVersions = new Map<number, string>();
   const turnover = new Turnover();
@@ -181,7 +181,7 @@ async function readTree(
     await store(
       options.dryRun
         ? chunks
-        : chunks.pipeThrough(addCheckpoints(attempt, publisher, growing, options.partialEvery)),
+        : chunks.pipeThrough(addCheckpoints(growing, publisher, cache, mirror, report, options.partialEvery)),
     );
   } finally {
     // A rerun need not read again what this attempt has read.
@@ -234,7 +234,12 @@ export async function archive(
       const { pointers, counts, skippedMounts = [], tooLarge } = tree;
       if (pointers && !await verifyRemovable(context, view, pointers, soundPacks, report)) continue;
       startPhase(context, "Committing");
-      const verdict = await classifyChanges(attempt, tree, view.metadata);
+      const { cache, checksIndex, scratch } = attempt;
+      const onGone = (path: RelativePath, kind: string): void =>
+        kind === "file" ? cache.files.forgetFile(path) : cache.forget(path);
+      const comparison = { history, metadata: view.metadata, storedIn: view, checksIndex, onGone };
+      const verdict = await classifyChanges(tree, comparison, report, scratch, signal);
+      cache.save();
       const snapshot = verdict && await publisher.commit(publisher.draft(tree, verdict), before);
       if (!snapshot) continue;
 
@@ -245,7 +250,7 @@ export async function archive(
       // After a run that took nothing on trust, as with --rehash, no older record must come back.
       await mirror?.save(
         snapshot,
-        attempt.cache.files.endRound(),
+        cache.files.endRound(),
         counts.reused === 0 && counts.rehashed > 0,
       );
       if (pointers) await leavePointers(context, view, pointers, report);
@@ -277,7 +282,8 @@ async function dryRun(run: ArchiveRun): Promise<ArchiveResult> {
     fresh.get<{ bytes: Bytes }>("SELECT bytes FROM chunks WHERE id = ?", id)?.bytes ??
       await metadata.read(id);
   const tree = await readTree(run, attempt, eachChunk(attempt.signal, keepAside));
-  const verdict = await classifyChanges(attempt, tree, { read });
+  const comparison = { history: run.history, metadata: { read }, checksIndex: true };
+  const verdict = await classifyChanges(tree, comparison, report, attempt.scratch, attempt.signal);
   if (tree.pointers) forecastPointers(tree.pointers, report);
   const draft = publisher.draft(tree, verdict);
   const { counts, skippedMounts = [], tooLarge } = tree;

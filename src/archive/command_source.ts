@@ -16,6 +16,8 @@ export interface SourceCommand {
   child: ChildOptions;
 }
 
+type CommandUses = "view" | "history" | "signal" | "progress";
+
 async function* outputOf({ args, child }: SourceCommand, signal: AbortSignal): AsyncGenerator<Uint8Array> {
   try {
     yield* streamChild(args, { ...child, signal, stdin: "inherit", keepsTerminal: true });
@@ -44,7 +46,7 @@ async function earlierEntry(
 }
 
 async function* commandItems(
-  { view, history: { parent, started }, signal, progress }: Attempt,
+  { view, history: { parent, started }, signal, progress }: Pick<Attempt, CommandUses>,
   command: SourceCommand,
   treatments: Treatments,
 ): AsyncGenerator<SourceBatch> {
@@ -73,7 +75,7 @@ async function* commandItems(
   yield { items: [{ type: "enter", path: ROOT, entry: root }, file, { type: "leave" }] };
 }
 
-export function commandSource(command: SourceCommand, treatments: Treatments): Source {
+export function commandSource(command: SourceCommand, treatments: Treatments): Source<CommandUses> {
   return {
     describe: () => ({ kind: "command", path: command.fileName, readsOnce: true }),
     read: (attempt) => ({ items: ReadableStream.from(commandItems(attempt, command, treatments)) }),

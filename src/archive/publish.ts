@@ -19,9 +19,11 @@ import { rootVisit } from "../repository/tree/tree_reader.ts";
 import type { ChunkBatch, Flush } from "../repository/write/chunk_stream.ts";
 import { StoreError } from "../store/store.ts";
 import type { MountVolumes } from "./folder/source_files.ts";
+import type { BackupCache } from "./hashcache/backup_cache.ts";
+import type { StatsMirror } from "./hashcache/mirror.ts";
 import type { BackupHistory } from "./history.ts";
-import type { ArchiveCounts } from "./report.ts";
-import type { Attempt, SourceInfo } from "./source.ts";
+import type { ArchiveCounts, Reporter } from "./report.ts";
+import type { SourceInfo } from "./source.ts";
 import type { ChangeVerdict } from "./tree/mass_change.ts";
 
 const DEFAULT_PARTIAL_EVERY = 360 * MINUTE;
@@ -60,7 +62,7 @@ export class Publisher {
   readonly #partials: Set<string>;
 
   constructor(
-    private readonly view: View,
+    readonly view: View,
     private readonly source: SourceInfo,
     private readonly history: BackupHistory,
     private readonly labels: {
@@ -202,9 +204,11 @@ export interface StoreState {
  * That ends packs early, so it happens less and less often. Every `partialEvery` it also publishes the tree so far.
  */
 export function addCheckpoints(
-  { view, cache, mirror, report }: Pick<Attempt, "view" | "cache" | "mirror" | "report">,
-  publisher: Publisher,
   tree: { isFinished(): boolean; soFar(): ArchivedTree & ChunkBatch },
+  publisher: Publisher,
+  cache: BackupCache,
+  mirror: StatsMirror | undefined,
+  report: Reporter,
   partialEvery = DEFAULT_PARTIAL_EVERY,
 ): Stage<ChunkBatch, ChunkBatch | Flush> {
   const start = performance.now();
@@ -230,7 +234,7 @@ export function addCheckpoints(
       nextSave = elapsed + Math.min(Math.max(elapsed, MINUTE), LONGEST_BETWEEN_CHECKPOINTS);
       cache.save();
       if (!partialIsDue) {
-        yield { onDurable: () => saveIndex(view) };
+        yield { onDurable: () => saveIndex(publisher.view) };
         continue;
       }
       nextPartial = elapsed + partialEvery;

@@ -35,17 +35,21 @@ export interface SourceInfo {
   removesFiles?: boolean;
 }
 
-export interface Source {
+/** `Uses` names the parts of an attempt that the source is given. */
+export interface Source<Uses extends keyof Attempt = keyof Attempt> {
   describe(): SourceInfo;
   /** Called once for each attempt. */
-  read(attempt: Attempt): SourceReading;
+  read(attempt: Pick<Attempt, Uses>): SourceReading;
   /** Like `read`, but only finds the items. A source that leaves nothing out needs none. */
-  walk?(attempt: Attempt): ReadableStream<unknown>;
+  walk?(attempt: Pick<Attempt, Uses>): ReadableStream<unknown>;
   /** Starts work that needs no key, and takes over `local`. `onChange` is told if there will be files to read. */
   scanEarly?(local: LocalState, backup: string, onChange?: () => void): Disposable;
 }
 
-/** One trip through the source. A run makes another only if chunks that it counted on have gone. */
+/**
+ * One trip through the source. A run makes another only if chunks that it counted on have gone. Only archive.ts holds
+ * a whole one: each source and stage picks the parts that it uses.
+ */
 export interface Attempt extends Pick<Context, "signal" | "progress"> {
   readonly view: View;
   readonly history: BackupHistory;

@@ -9,6 +9,7 @@ import { recordOf } from "../../local/path_filter.ts";
 import { MARKER_NAME } from "../../local/restore_marker.ts";
 import { rootVisit, type TreeReader } from "../../repository/tree/tree_reader.ts";
 import { compareWithHashcache, type Trust } from "../hashcache/backup_cache.ts";
+import type { BackupHistory } from "../history.ts";
 import type { Batch, Item } from "../items.ts";
 import { SeenOwners } from "../owners.ts";
 import { PointerPlan } from "../pointers/pointer_plan.ts";
@@ -31,8 +32,11 @@ export interface FolderOptions extends Omit<FolderWalkOptions, "takesSubtrees" |
   totalsAfter?: number;
 }
 
+type WalkUses = "view" | "history" | "checksIndex" | "force" | "dryRun" | "report" | "cache";
+type FolderUses = WalkUses | "mirror" | "tasks" | "scratch" | "progress";
+
 /** `root` is absolute, with no symlink in it. */
-export function folderSource(root: string, options: FolderOptions): Source {
+export function folderSource(root: string, options: FolderOptions): Source<FolderUses> {
   const { selection, trust = "metadata", writePointers = false, smallFileSize, totalsAfter } = options;
   const removesFiles = options.removeLocal !== undefined;
   const rules = recordOf(selection);
@@ -40,20 +44,26 @@ export function folderSource(root: string, options: FolderOptions): Source {
   let owners: SeenOwners | undefined;
   let earlyScan: EarlyScan | undefined;
 
-  function walk(attempt: Attempt, source: SourceFiles): ReadableStream<Batch<Item<"unread">>> {
-    const takesSubtrees = !attempt.checksIndex && trust !== "nothing" && !writePointers &&
-      !attempt.report.listsPaths;
-    return walkFolder(source, attempt, { ...options, takesSubtrees, earlyScan });
+  function walk(
+    { view, history, checksIndex, force, dryRun, report, cache }: Pick<Attempt, WalkUses>,
+    source: SourceFiles,
+  ): ReadableStream<Batch<Item<"unread">>> {
+    const takesSubtrees = !checksIndex && trust !== "nothing" && !writePointers && !report.listsPaths;
+    return walkFolder(source, { view, history, force, dryRun, report, cache }, {
+      ...options,
+      takesSubtrees,
+      earlyScan,
+    });
   }
 
-  function read(attempt: Attempt): SourceReading {
-    const { view, checksIndex, cache, tasks, report, progress, scratch } = attempt;
+  function read(attempt: Pick<Attempt, FolderUses>): SourceReading {
+    const { view, history, checksIndex, force, cache, mirror, tasks, report, progress, scratch } = attempt;
     const source = new SourceFiles(root, view.keys, options.keepLocal);
     const reader = new SourceReader(source, tasks, cache.hardLinks, report);
-    const lastBytes = attempt.history.parent?.counts.bytes ?? 0;
+    const lastBytes = history.parent?.counts.bytes ?? 0;
     const seen = owners = new SeenOwners();
     const walked = walk(attempt, source);
-    const fill = trust === "nothing" ? undefined : attempt.mirror?.fillAhead<Batch<Item<"unread">>>();
+    const fill = trust === "nothing" ? undefined : mirror?.fillAhead<Batch<Item<"unread">>>();
     return {
       items: (fill ? walked.pipeThrough(fill) : walked)
         .pipeThrough(
@@ -73,7 +83,7 @@ export function folderSource(root: string, options: FolderOptions): Source {
       mounts: source.mounts,
       skippedMounts: source.skippedMounts,
       pointers: new PointerPlan(source, scratch, writePointers, removesFiles),
-      checkTree: (counts) => checkWalkedTree(source, attempt, counts),
+      checkTree: (counts) => checkWalkedTree(source, view.trees, history, counts, force),
       stillHas({ path, entry }): boolean {
         const [{ files }, location] = [source, source.locate(path)];
         return unlessFileError(() => files.find(location) ?? files.find(pointerPath(location)))?.kind ===
@@ -172,11 +182,13 @@ async function hasLostItsFiles(source: SourceFiles, trees: TreeReader, last?: Sn
 /** The guards that need the whole walk. */
 async function checkWalkedTree(
   source: SourceFiles,
-  { view, history: { parent, earlier }, force }: Pick<Attempt, "view" | "history" | "force">,
+  trees: TreeReader,
+  { parent, earlier }: BackupHistory,
   counts: ArchiveCounts,
+  force: boolean,
 ): Promise<void> {
   const { root } = source;
-  const filesAreGone = (): Promise<boolean> => hasLostItsFiles(source, view.trees, earlier.at(0));
+  const filesAreGone = (): Promise<boolean> => hasLostItsFiles(source, trees, earlier.at(0));
   if (source.sawVanishing) checkStillMounted(source);
   if (counts.files === 0) {
     if (source.excludedByRules === 0 || await filesAreGone()) return;

@@ -1,13 +1,16 @@
 // An import is an archive whose source is another program's backup: restic/ reads a restic repository, and tar/ a
 // tar file. Both hand their files to `ItemBatches`, which makes the chunks that an archive of a folder would make.
 import { type Bytes, MiB } from "../../base/buffers.ts";
+import type { TaskRunner } from "../../base/workers.ts";
 import type { RelativePath } from "../../files/names.ts";
 import { DEFAULT_SMALL_FILE_SIZE } from "../../format/chunker.ts";
 import type { Entry } from "../../format/entry.ts";
+import type { Keyring } from "../../format/keyring.ts";
 import { DATA_LANE } from "../../repository/write/chunk_stream.ts";
 import { type Item, ITEMS_PER_BATCH, type Known, type SourceBatch } from "../items.ts";
+import type { ReadTasks } from "../read/read_tasks.ts";
 import { type ContentPart, segmentsOf } from "../read/segments.ts";
-import type { Attempt } from "../source.ts";
+import type { ArchiveCounts } from "../report.ts";
 
 /** Small files share a buffer of this size. */
 const ROOM_BYTES = 2 * MiB;
@@ -25,7 +28,12 @@ export class ItemBatches {
   #room?: Bytes;
   #used = 0;
 
-  constructor(private readonly attempt: Attempt, private readonly smallFileSize = DEFAULT_SMALL_FILE_SIZE) {}
+  constructor(
+    private readonly keys: Keyring,
+    private readonly tasks: TaskRunner<ReadTasks>,
+    private readonly counts: Pick<ArchiveCounts, "rehashed" | "bytesRead">,
+    private readonly smallFileSize = DEFAULT_SMALL_FILE_SIZE,
+  ) {}
 
   get isFull(): boolean {
     return this.#items.length >= ITEMS_PER_BATCH;
@@ -47,7 +55,7 @@ export class ItemBatches {
     entry: Entry,
     segments: AsyncIterable<SourceBatch>,
   ): AsyncGenerator<SourceBatch> {
-    this.attempt.report.counts.rehashed++;
+    this.counts.rehashed++;
     yield this.take();
     yield* segments;
     this.add({ type: "entry", path, entry, streamed: {} });
@@ -55,7 +63,7 @@ export class ItemBatches {
 
   /** Reads a file to its end, and yields the batches that this fills. If `parts` fails, the file is not added. */
   async *addFile({ path, entry, parts, hasHoles }: ImportedFile): AsyncGenerator<SourceBatch> {
-    const { tasks, view: { keys }, report: { counts } } = this.attempt;
+    const { keys, tasks, counts } = this;
     if (hasHoles || entry.size >= this.smallFileSize) {
       return yield* this.addSegments(path, entry, segmentsOf(tasks, parts, DATA_LANE, entry.size));
     }

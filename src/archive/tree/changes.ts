@@ -10,14 +10,16 @@ import { isWithin, type RelativePath, ROOT } from "../../files/names.ts";
 import { type Entry, sameContent } from "../../format/entry.ts";
 import { shortId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
+import type { View } from "../../repository/repository.ts";
 import { contentIsStored, treeIsStored } from "../../repository/tree/needed_chunks.ts";
 import type { Difference } from "../../repository/tree/tree_diff.ts";
 import { type MetadataSource, TreeReader, type Visit } from "../../repository/tree/tree_reader.ts";
 import type { ChunkBatch } from "../../repository/write/chunk_stream.ts";
+import type { BackupHistory } from "../history.ts";
 import type { CompleteBatch } from "../items.ts";
 import type { ArchiveCounts, Reporter } from "../report.ts";
-import type { Attempt, SourceReading } from "../source.ts";
-import { type ChangeVerdict, type Turnover } from "./mass_change.ts";
+import type { SourceReading } from "../source.ts";
+import type { ChangeVerdict, Turnover } from "./mass_change.ts";
 import { changesSince } from "./moved_root.ts";
 
 /** Adds up what the tree holds, and keeps the progress. `wholeVersions` is as in `ArchivedTree`. */
@@ -117,19 +119,34 @@ function isOutdatedPointer(before: Entry | undefined, after: Entry): boolean {
 
 type NewTree = { root: Entry; turnover: Turnover } & Pick<SourceReading, "stillHas">;
 
+interface Comparison {
+  history: BackupHistory;
+  /** Holds the listings of both trees. */
+  metadata: MetadataSource;
+  /** Where the new tree has to be stored. A dry run stores nothing, and gives none. */
+  storedIn?: View;
+  /** Whether content from the cache was looked up in the index as it came. */
+  checksIndex: boolean;
+  /** Told of each file that is gone by itself, and of each folder that is gone. */
+  onGone?(path: RelativePath, kind: "file" | "directory"): void;
+}
+
 /** Returns false as soon as it meets new content that has no good copy. */
 async function compareTrees(
-  { view, history, history: { parent }, checksIndex, report, cache, scratch, signal }: Attempt,
   tree: NewTree,
-  metadata: MetadataSource,
+  { history, history: { parent }, metadata, storedIn, checksIndex, onGone }: Comparison,
+  report: Reporter,
+  scratch: Scratch,
+  signal: AbortSignal,
 ): Promise<boolean> {
+  const unchecked = checksIndex ? undefined : storedIn;
   const tally = { added: 0, modified: 0, metadataOnly: 0, deleted: 0, dropped: 0 };
   const losses = parent?.counts.cloudOnly ? new CloudOnlyLosses(scratch, parent) : undefined;
   // A listing that came from the cache was not offered to the store either.
   let listingsAreStored = true;
   const trees = new TreeReader({
     read(id): Promise<Bytes> {
-      listingsAreStored &&= checksIndex || view.index.hasGoodCopy(id);
+      listingsAreStored &&= !unchecked || unchecked.index.hasGoodCopy(id);
       return metadata.read(id);
     },
   });
@@ -144,11 +161,10 @@ async function compareTrees(
         gone = { top: before!, dropped: tree.stillHas?.(before!) ?? false };
       }
       if ((after ?? before)!.entry.kind === "directory") {
-        if (after) continue;
-        cache.forget(path);
+        if (!after) onGone?.(path, "directory");
         continue;
       }
-      if (!after && gone!.top.entry.kind === "file") cache.files.forgetFile(path);
+      if (!after && gone!.top.entry.kind === "file") onGone?.(path, "file");
       if (!after?.unreadableSince) tally[change]++;
       if (!after && gone!.dropped) {
         tally.dropped++;
@@ -163,36 +179,39 @@ async function compareTrees(
       }
       losses?.see(difference);
       tree.turnover.see(difference);
-      const unchecked = !checksIndex && after && !after.entry.lost;
-      if (unchecked && !await contentIsStored(view, after.entry)) return false;
+      if (unchecked && after && !after.entry.lost && !await contentIsStored(unchecked, after.entry)) {
+        return false;
+      }
     }
   }
   if (!listingsAreStored) return false;
   Object.assign(report.counts, tally);
   losses?.tell(report);
   byDefault.tell(report);
-  cache.save();
   return true;
 }
 
 /**
  * Classes each path against the last snapshot. Returns undefined if some of the new tree's content is not stored,
- * which an attempt that does not check the index has taken on trust. `metadata` holds both trees.
+ * which an attempt that does not check the index has taken on trust.
  */
 export async function classifyChanges(
-  attempt: Attempt,
   tree: NewTree,
-  metadata: MetadataSource,
+  comparison: Comparison,
+  report: Reporter,
+  scratch: Scratch,
+  signal: AbortSignal,
 ): Promise<ChangeVerdict | undefined> {
-  const { view, history: { parent }, report, report: { counts }, dryRun } = attempt;
+  const { history: { parent }, storedIn } = comparison;
+  const { counts } = report;
   counts.added = counts.files - counts.kept;
   try {
-    if ((parent || report.listsPaths) && !await compareTrees(attempt, tree, metadata)) {
+    if ((parent || report.listsPaths) && !await compareTrees(tree, comparison, report, scratch, signal)) {
       return undefined;
     }
   } catch (error) {
     if (!(error instanceof DamageError)) throw error;
-    if (!dryRun && !await treeIsStored(view, tree.root)) return undefined;
+    if (storedIn && !await treeIsStored(storedIn, tree.root)) return undefined;
     if (parent?.counts.cloudOnly) {
       report.problem(
         ROOT,

@@ -10,12 +10,11 @@ import { contentIsStored } from "../../../repository/tree/needed_chunks.ts";
 import type { TreeReader } from "../../../repository/tree/tree_reader.ts";
 import type { SubtreeTotals } from "../../../format/subtree.ts";
 import type { CompleteBatch } from "../../items.ts";
-import type { Attempt } from "../../source.ts";
 import { readNodes, type ResticRoot } from "./find_root.ts";
 import { BlobCursor, type KnownChunks, LARGE_FILE_BYTES } from "./large_file.ts";
 import type { ResticBlobs } from "./restic_repository.ts";
 
-type Stored = Pick<Entry, "size" | "content">;
+type StoredContent = Pick<Entry, "size" | "content">;
 type TreeTotals = SubtreeTotals & { owners: OwnerNames };
 
 const EARLIER_RUN = -1;
@@ -26,8 +25,8 @@ export function contentKey({ content }: ResticNode): string {
 }
 
 export class KnownContent {
-  readonly #files: DiskMap<Stored & { round: number }>;
-  readonly #trees: DiskMap<Stored & { round: number; totals: TreeTotals }>;
+  readonly #files: DiskMap<StoredContent & { round: number }>;
+  readonly #trees: DiskMap<StoredContent & { round: number; totals: TreeTotals }>;
   /** The chunks of large files, by where they start. */
   readonly #chunks: DiskMap<{ piece: Piece; digest: string; round: number }>;
   readonly #chunked: DiskSet;
@@ -58,10 +57,10 @@ export class KnownContent {
     this.#trees.clear();
   }
 
-  /** An attempt that does not check the index has all that differs from the last snapshot looked up afterwards. */
-  async file({ view, checksIndex }: Attempt, key: string): Promise<Stored | undefined> {
+  /** Without a `view` to look the content up in, it is taken on trust. */
+  async file(key: string, view?: View): Promise<StoredContent | undefined> {
     const known = this.#files.get(key);
-    return known && (known.round === this.#round || !checksIndex || await contentIsStored(view, known))
+    return known && (known.round === this.#round || !view || await contentIsStored(view, known))
       ? known
       : undefined;
   }
@@ -88,7 +87,7 @@ export class KnownContent {
     for (const id of blobs) this.#chunked.add(id);
   }
 
-  tree(id: string): Stored & { totals: TreeTotals } | undefined {
+  tree(id: string): StoredContent & { totals: TreeTotals } | undefined {
     const known = this.#trees.get(id);
     return known && this.#committed.has(known.round) ? known : undefined;
   }

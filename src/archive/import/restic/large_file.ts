@@ -2,13 +2,15 @@
 // A chunk depends only on its own bytes, so one that starts at the same place in the same blobs is the same chunk.
 import { hash } from "node:crypto";
 import { release } from "../../../base/buffers.ts";
+import type { TaskRunner } from "../../../base/workers.ts";
 import { MAX_CHUNK_BYTES } from "../../../format/chunker.ts";
 import type { Piece } from "../../../format/content.ts";
 import { type BlobPlace, sizeOfBlob } from "../../../format/restic.ts";
 import { DATA_LANE } from "../../../repository/write/chunk_stream.ts";
 import { type HashedSegment, ITEMS_PER_BATCH } from "../../items.ts";
+import type { ReadTasks } from "../../read/read_tasks.ts";
 import { hashedSegment } from "../../read/segments.ts";
-import type { Attempt } from "../../source.ts";
+import type { ArchiveCounts } from "../../report.ts";
 
 /** Up to this size, one changed blob has the whole file read anyway. */
 export const LARGE_FILE_BYTES = MAX_CHUNK_BYTES;
@@ -54,7 +56,8 @@ export interface KnownChunks {
 
 /** Yields a file's chunks. `read` is asked for blobs by their position in the file, in rising order. */
 export async function* chunksOfLargeFile(
-  { tasks, report: { counts } }: Pick<Attempt, "tasks" | "report">,
+  tasks: TaskRunner<ReadTasks>,
+  counts: Pick<ArchiveCounts, "bytesRead">,
   known: KnownChunks,
   places: readonly BlobPlace[],
   read: (index: number) => Promise<Uint8Array>,

@@ -16,10 +16,12 @@ import {
   sizeOfBlob,
 } from "../../../format/restic.ts";
 import { recordOf } from "../../../local/path_filter.ts";
+import type { View } from "../../../repository/repository.ts";
 import { checkDepth } from "../../../repository/tree/tree_reader.ts";
 import type { SubtreeTotals } from "../../../format/subtree.ts";
+import type { HardLinks } from "../../hashcache/backup_cache.ts";
 import { type Item, ITEMS_PER_BATCH, type Known, type SourceBatch } from "../../items.ts";
-import type { ArchiveCounts } from "../../report.ts";
+import type { ArchiveCounts, Reporter } from "../../report.ts";
 import type { Attempt, Source, SourceInfo } from "../../source.ts";
 import { ItemBatches } from "../item_batches.ts";
 import { OwnerList } from "../owner_list.ts";
@@ -71,10 +73,13 @@ class ResticWalk {
   #bytes = 0;
 
   constructor(
-    private readonly attempt: Attempt,
     private readonly shared: ResticImport,
     private readonly root: ResticRoot,
     private readonly owners: OwnerList,
+    private readonly hardLinks: HardLinks,
+    private readonly report: Reporter,
+    /** Where the content of known files is looked up, if it is not taken on trust. */
+    private readonly view?: View,
   ) {}
 
   async *windows(snapshot: ResticSnapshot): AsyncGenerator<Step[]> {
@@ -99,7 +104,7 @@ class ResticWalk {
     const entry = entryOfNode(node);
     if (this.root.isFromWindows) entry.mode = modeFromWindows(entry.kind, entry.mode);
     if (node.generic_attributes) {
-      this.attempt.report.warn("firn does not keep Windows access rights, or flags such as hidden.");
+      this.report.warn("firn does not keep Windows access rights, or flags such as hidden.");
     }
     return entry;
   }
@@ -111,7 +116,7 @@ class ResticWalk {
     id: string,
     depth: number,
   ): AsyncGenerator<Step[], FolderTally> {
-    const { shared: { blobs, known }, attempt: { report } } = this;
+    const { shared: { blobs, known }, report } = this;
     checkDepth(depth);
     const stored = known.tree(id);
     const owners = new OwnerList();
@@ -170,7 +175,7 @@ class ResticWalk {
     if (node.links! > 1 && node.inode) {
       // Names that restic read with different content cannot be one file.
       const inode = `${node.device_id} ${node.inode} ${key}`;
-      entry.hardLink = this.attempt.cache.hardLinks.groupOf(path, { volume: 0, inode });
+      entry.hardLink = this.hardLinks.groupOf(path, { volume: 0, inode });
       tally.hasLinks = true;
     }
     if (entry.kind === "file" && node.content?.length) yield* this.#file(path, entry, node.content, key);
@@ -180,11 +185,11 @@ class ResticWalk {
   }
 
   async *#file(path: RelativePath, entry: Entry, ids: string[], key: string): AsyncGenerator<Step[]> {
-    const { shared: { blobs, known }, attempt } = this;
-    const stored = await known.file(attempt, key);
+    const { blobs, known } = this.shared;
+    const stored = await known.file(key, this.view);
     if (stored) {
       Object.assign(entry, { size: stored.size, content: stored.content });
-      attempt.report.counts.reused++;
+      this.report.counts.reused++;
       return void this.#steps.push({ type: "entry", path, entry, trusted: true });
     }
     const places = ids.map((id) => blobs.locate(id)[0]);
@@ -245,19 +250,19 @@ function blobReader(
 }
 
 async function* joinFiles(
-  attempt: Attempt,
+  { view, tasks, report: { counts }, signal }: Pick<Attempt, "view" | "tasks" | "report" | "signal">,
   { blobs, known, smallFileSize }: ResticImport,
   steps: AsyncGenerator<Step, void>,
 ): AsyncGenerator<SourceBatch> {
-  const batches = new ItemBatches(attempt, smallFileSize);
-  const pause = pauser(attempt.signal);
+  const batches = new ItemBatches(view.keys, tasks, counts, smallFileSize);
+  const pause = pauser(signal);
   function addFile({ path, entry, places }: Extract<Step, { type: "read" }>): AsyncGenerator<SourceBatch> {
     const read = blobReader(blobs, steps, places);
     if (entry.size >= LARGE_FILE_BYTES) {
       return batches.addSegments(
         path,
         entry,
-        chunksOfLargeFile(attempt, known.chunksIn(attempt.view), places, read),
+        chunksOfLargeFile(tasks, counts, known.chunksIn(view), places, read),
       );
     }
     async function* parts(): AsyncGenerator<Uint8Array> {
@@ -298,14 +303,13 @@ export function resticSource(
   snapshot: ResticSnapshot,
   root: ResticRoot,
   { phase, checkTree }: { phase: string; checkTree(counts: ArchiveCounts): void },
-): Source {
+): Source<"view" | "checksIndex" | "cache" | "tasks" | "report" | "signal" | "progress"> {
   const { blobs, known } = shared;
   const info = describe(root);
   let attempts = 0, owners = new OwnerList();
   return {
     describe: () => ({ ...info, owners: () => owners.names() }),
-    read(attempt) {
-      const { progress, report, report: { counts } } = attempt;
+    read({ view, checksIndex, cache, tasks, report, report: { counts }, signal, progress }) {
       progress.phase = phase;
       owners = new OwnerList();
       if (root.isUnplaced) {
@@ -315,9 +319,17 @@ export function resticSource(
       }
       if (attempts++ > 0) known.forgetTrees();
       known.startRound();
-      const steps = download(blobs, new ResticWalk(attempt, shared, root, owners).windows(snapshot));
+      const walk = new ResticWalk(
+        shared,
+        root,
+        owners,
+        cache.hardLinks,
+        report,
+        checksIndex ? view : undefined,
+      );
+      const steps = download(blobs, walk.windows(snapshot));
       return {
-        items: ReadableStream.from(joinFiles(attempt, shared, steps)),
+        items: ReadableStream.from(joinFiles({ view, tasks, report, signal }, shared, steps)),
         onListed: (items) => known.record(items, counts.unreadable + counts.lost === 0),
         checkTree: (counts) => Promise.try(checkTree, counts),
       };

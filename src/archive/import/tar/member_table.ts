@@ -1,4 +1,5 @@
 // The members of a tar file come in any order. This table holds them on disk, and gives them back as a tree.
+import type { Scratch } from "../../../base/scratch.ts";
 import type { Database } from "../../../base/sqlite.ts";
 import {
   baseName,
@@ -12,8 +13,9 @@ import {
   splitPath,
 } from "../../../files/names.ts";
 import type { Entry } from "../../../format/entry.ts";
+import type { HardLinks } from "../../hashcache/backup_cache.ts";
 import type { Item, Known } from "../../items.ts";
-import type { Attempt } from "../../source.ts";
+import type { Reporter } from "../../report.ts";
 
 /** A hard link is a second name for a file. A later member takes over a name, and leaves the other names alone. */
 const SCHEMA = `
@@ -35,8 +37,8 @@ export class MemberTable {
   readonly #awaited = new WeakMap<Entry, number>();
   #files = 0;
 
-  constructor(private readonly attempt: Pick<Attempt, "scratch" | "cache" | "report">) {
-    this.#database = attempt.scratch.sql(SCHEMA);
+  constructor(scratch: Scratch, private readonly hardLinks: HardLinks, private readonly report: Reporter) {
+    this.#database = scratch.sql(SCHEMA);
   }
 
   /** Gives the path to a new file. `complete` must follow. */
@@ -89,7 +91,7 @@ export class MemberTable {
 
   /** Yields the tree in walk order. A folder that no member describes is made up by `folderLike`. */
   *items(folderLike: (firstInside?: Entry) => Entry): Generator<Item<Known>> {
-    const { cache: { hardLinks }, report } = this.attempt;
+    const { hardLinks, report } = this;
     /** The innermost folder that has been entered. */
     let open: RelativePath | undefined;
     function* enter(path: RelativePath, entry: Entry): Generator<Item<Known>> {

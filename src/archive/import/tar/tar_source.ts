@@ -10,7 +10,8 @@ import { isWithin, type RelativePath, ROOT } from "../../../files/names.ts";
 import { encodeEntry, type Entry, type EntryKind, toEntry } from "../../../format/entry.ts";
 import { MAX_ENTRY_BYTES, MAX_TREE_DEPTH } from "../../../format/listing.ts";
 import { type ContentBatch, type Item, ITEMS_PER_BATCH, type Known, type SourceBatch } from "../../items.ts";
-import type { Attempt, Source } from "../../source.ts";
+import type { Reporter } from "../../report.ts";
+import type { Source } from "../../source.ts";
 import { ItemBatches } from "../item_batches.ts";
 import { OwnerList } from "../owner_list.ts";
 import { attributesOf } from "./attributes.ts";
@@ -54,21 +55,18 @@ function safePath(text: string): RelativePath {
 }
 
 class TarReading {
-  readonly #table: MemberTable;
-  readonly #batches: ItemBatches;
-  readonly #root: RelativePath;
-
-  constructor(private readonly attempt: Attempt, options: TarOptions, private readonly owners: OwnerList) {
-    this.#table = new MemberTable(attempt);
-    this.#batches = new ItemBatches(attempt, options.smallFileSize);
-    this.#root = (options.root?.slice(1) ?? "") as RelativePath;
-  }
+  constructor(
+    private readonly root: RelativePath,
+    private readonly table: MemberTable,
+    private readonly owners: OwnerList,
+    private readonly report: Reporter,
+    private readonly signal: AbortSignal,
+  ) {}
 
   /** Yields the files that have content, in the order of the tar file. */
-  async *files(input: TarInput): AsyncGenerator<SourceBatch> {
-    const { report, signal, progress } = this.attempt;
+  async *files(input: TarInput, batches: ItemBatches): AsyncGenerator<SourceBatch> {
+    const { report, signal } = this;
     const pause = pauser(signal);
-    progress.phase = "Importing";
     const onTrailingData = (): void =>
       report.problem(
         ROOT,
@@ -77,19 +75,19 @@ class TarReading {
     try {
       for await (const member of readMembers(input, onTrailingData)) {
         const file = this.#add(member);
-        if (file) yield* this.#batches.addFile({ ...file, parts: member.parts, hasHoles: member.hasHoles });
-        if (this.#batches.isFull) yield this.#batches.take();
+        if (file) yield* batches.addFile({ ...file, parts: member.parts, hasHoles: member.hasHoles });
+        if (batches.isFull) yield batches.take();
         await pause();
       }
     } finally {
       await input.close();
     }
-    yield this.#batches.take();
+    yield batches.take();
   }
 
   /** Passes the chunks on as they come, and then the whole tree. */
   sort(): Stage<ContentBatch, ContentBatch> {
-    const [table, { signal }] = [this.#table, this.attempt];
+    const { table, signal } = this;
     return lockstepStage(async function* (batches) {
       let files = 0, bytes = 0;
       for await (const { items, unfinishedBytes = 0, ...batch } of batches) {
@@ -113,20 +111,20 @@ class TarReading {
 
   /** Notes a member. Returns it if its content is still to be read. */
   #add(member: TarMember): { path: RelativePath; entry: Entry } | undefined {
-    const { report } = this.attempt;
+    const { report } = this;
     try {
       const path = this.#inRoot(safePath(member.path));
       if (path === undefined) return undefined;
       if (member.type === "1") {
-        if (this.#table.link(path, this.#inRoot(safePath(member.link)) ?? ROOT)) return undefined;
+        if (this.table.link(path, this.#inRoot(safePath(member.link)) ?? ROOT)) return undefined;
         throw new DamageError(
           `It is a hard link to ${JSON.stringify(member.link)}, which no earlier member has.`,
         );
       }
       const entry = this.#entryOf(path, member);
-      this.#table.add(path, entry);
+      this.table.add(path, entry);
       if (entry.size > 0) return { path, entry };
-      this.#table.complete(entry);
+      this.table.complete(entry);
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
       report.counts.unreadable++;
@@ -139,7 +137,7 @@ class TarReading {
 
   /** Returns undefined for a folder above the root. */
   #inRoot(path: RelativePath): RelativePath | undefined {
-    const root = this.#root;
+    const { root } = this;
     if (isWithin(path, root)) return path.slice(root && root.length + 1 || 0) as RelativePath;
     if (isWithin(root, path)) return undefined;
     throw new UsageError(
@@ -159,7 +157,7 @@ class TarReading {
     entry.attributes = attributesOf(
       records,
       (kind, name) => this.owners.idOf(kind, name) ?? accountId(kind, name),
-      (reason) => this.attempt.report.problem(path, `it is imported without its ACL, because ${reason}`),
+      (reason) => this.report.problem(path, `it is imported without its ACL, because ${reason}`),
     );
     if (entry.attributes.length > 0 && encodeEntry(entry).length > MAX_ENTRY_BYTES - 16 * MAX_PATH_LENGTH) {
       throw new DamageError("Its extended attributes are too large.");
@@ -175,14 +173,21 @@ function madeUpFolder({ uid = 0, gid = 0, mtime = [0, 0] }: Partial<Entry> = {})
 }
 
 /** This, or reading the source later, fails with a `TarError` if the file is damaged or cut off. */
-export async function tarSource(stream: AsyncIterable<Uint8Array>, options: TarOptions): Promise<Source> {
+export async function tarSource(
+  stream: AsyncIterable<Uint8Array>,
+  options: TarOptions,
+): Promise<Source<"view" | "cache" | "tasks" | "scratch" | "report" | "signal" | "progress">> {
   const input = await TarInput.open(stream);
   const owners = new OwnerList();
   return {
     describe: () => ({ path: options.root ?? TAR_SOURCE, readsOnce: true, owners: () => owners.names() }),
-    read(attempt) {
-      const reading = new TarReading(attempt, options, owners);
-      return { items: ReadableStream.from(reading.files(input)), sort: reading.sort() };
+    read({ view, cache, tasks, scratch, report, signal, progress }) {
+      progress.phase = "Importing";
+      const root = (options.root?.slice(1) ?? "") as RelativePath;
+      const table = new MemberTable(scratch, cache.hardLinks, report);
+      const reading = new TarReading(root, table, owners, report, signal);
+      const batches = new ItemBatches(view.keys, tasks, report.counts, options.smallFileSize);
+      return { items: ReadableStream.from(reading.files(input, batches)), sort: reading.sort() };
     },
   };
 }
