@@ -8,6 +8,7 @@ import { SECOND } from "../base/time.ts";
 import { shortId } from "../format/ids.ts";
 import { isFromHost, type Snapshot } from "../format/snapshot.ts";
 import { hasRules } from "../maintain/forget/policy.ts";
+import { fatesAfterNextRun } from "../maintain/forget/retention.ts";
 import { filterSnapshots, historiesOf } from "../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
 import { UnchangedRuns } from "../repository/unchanged_runs.ts";
@@ -23,7 +24,6 @@ import {
 } from "../settings/config/edit.ts";
 import { effectiveValues } from "../settings/config/effective_values.ts";
 import { environmentOf } from "../settings/config/env_file.ts";
-import { fatesAfterNextRun } from "../settings/config/next_retention.ts";
 import { type Finding, probeBackup } from "../settings/config/probe.ts";
 import { type RecordedBackup, recordedBackup } from "../settings/config/recorded.ts";
 import { configPath } from "../settings/directories.ts";

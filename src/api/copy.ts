@@ -18,7 +18,6 @@ import {
 } from "../repository/snapshots.ts";
 import { copyUnchangedRuns } from "../repository/unchanged_runs.ts";
 import type { SettingsOf } from "../settings/commands.ts";
-import { canonicalLocation } from "../settings/directories.ts";
 import { countUpload, type JobContext, type JobTerms } from "./job.ts";
 import type { Connection, JobAccess } from "./open.ts";
 import { withOtherRepository } from "./other_repository.ts";
@@ -221,7 +220,7 @@ class CopyJob {
   ): Promise<CopyResult> {
     const { context, request, request: { dryRun = false, tier = destination.config.dataTier } } = this;
     const { name, snapshot, force, from, parity, smallFileSize } = request;
-    const location = canonicalLocation(this.to.location!, this.to.caller.env);
+    const location = this.to.canonicalLocation;
     const sharesSecrets = source.config.id === destination.config.id;
     if (request.newSecrets && sharesSecrets) {
       throw new UsageError(
@@ -294,7 +293,7 @@ export async function copy(
       context,
       { retrieval: { ...request, purse: { spent: 0 } } },
       (source, terms) => {
-        if (source.store.location === canonicalLocation(to.location!, to.caller.env)) {
+        if (from.canonicalLocation === to.canonicalLocation) {
           throw new UsageError(
             "same-repository",
             `The destination is the source itself, ${source.store.location}.`,

@@ -4,7 +4,7 @@ import { dirname, resolve } from "node:path";
 import { DamageError } from "../base/errors.ts";
 import { ListedPaths } from "../files/listed_paths.ts";
 import { localPath, ROOT } from "../files/names.ts";
-import { followed } from "../files/real_path.ts";
+import { realPath } from "../files/real_path.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { leadsOut, wayBetween } from "../repository/tree/align_roots.ts";
 import type { TreeReader } from "../repository/tree/tree_reader.ts";
@@ -29,7 +29,7 @@ async function formerTargets(
       if (!(error instanceof DamageError)) throw error;
     });
     if (found?.entry.target === undefined) continue;
-    const target = followed(resolve(dirname(link), found.entry.target));
+    const target = realPath(resolve(dirname(link), found.entry.target));
     if (last.rules?.paths?.includes(wayBetween(last.source, target))) targets.push(target);
   }
   return targets;

@@ -3,6 +3,7 @@ import type { DamageError } from "../base/errors.ts";
 import { plural, printablePath } from "../base/text.ts";
 import { type ContentState, FileStates } from "../browse/read_content.ts";
 import { parseRelativePath, type RelativePath, splitPath } from "../files/names.ts";
+import { existingFolder } from "../files/real_path.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { type Place, SideBySide } from "../local/local.ts";
 import type { View } from "../repository/repository.ts";
@@ -14,7 +15,6 @@ import type { JobContext } from "./job.ts";
 import type { Connection } from "./open.ts";
 import { type LeftOut, type SnapshotRequest, viewSnapshot } from "./snapshots.ts";
 
-/** `local` is a real path, with no symlink in it. */
 export type LsRequest = SnapshotRequest & Omit<Values<typeof LISTING>, "long"> & { path?: string };
 
 export interface LsRow extends Place {
@@ -88,7 +88,8 @@ export function ls(
   connection: Connection,
   request: LsRequest,
 ): AsyncGenerator<LsBatch> {
-  const { path = "", depth = Infinity, unreadable, local } = request;
+  const { path = "", depth = Infinity, unreadable } = request;
+  const local = request.local === undefined ? undefined : existingFolder("--local", request.local);
   const leftOut = (message: string): void => context.emit({ kind: "left-out", message });
   const walk: Walk = {
     ...{ path, depth, leftOut },

@@ -14,6 +14,7 @@ import { interruptible } from "../base/concurrency.ts";
 import { FirnError, messageOf, UsageError } from "../base/errors.ts";
 import { hasRoom, sqliteCode } from "../base/sqlite.ts";
 import { formatDuration } from "../base/text.ts";
+import { SECOND } from "../base/time.ts";
 import { systemReason } from "../files/file_system.ts";
 import type { RepositorySettings } from "../format/repository_config.ts";
 import type { Secrets } from "../format/secrets.ts";
@@ -30,7 +31,7 @@ import {
 } from "../repository/open.ts";
 import type { Repository } from "../repository/repository.ts";
 import type { Quote } from "../retrieval/estimate.ts";
-import { cacheDirectory, stateDirectory } from "../settings/directories.ts";
+import { cacheDirectory, canonicalLocation, stateDirectory } from "../settings/directories.ts";
 import type { Values } from "../settings/setting.ts";
 import type { NETWORK, REPOSITORY } from "../settings/table.ts";
 import { openStore } from "../store/open_store.ts";
@@ -91,6 +92,9 @@ export interface OpenOptions {
   /** Called if the location is empty and this machine never knew a repository there. See `create`. */
   whenEmpty?(access: JobAccess): Promise<Repository>;
 }
+
+/** The `retryFor` of a job whose answer somebody is waiting for. */
+export const BRIEF_RETRY_MS = 5 * SECOND;
 
 const PASSPHRASE_TRIES = 3;
 
@@ -185,9 +189,26 @@ export class Connection {
     return this.settings.repo ?? (this.caller.env.FIRN_REPO || undefined);
   }
 
+  /** The location in the one spelling that the history has. It is "" if none is usable, which a job complains of. */
+  get canonicalLocation(): string {
+    try {
+      return canonicalLocation(this.location ?? "", this.caller.env);
+    } catch {
+      return "";
+    }
+  }
+
   /** The passphrase that opened or created the repository, if one has. */
   get passphrase(): string | undefined {
     return this.#passphrase;
+  }
+
+  /** Returns a new connection to the same location, with this passphrase in place of any other. */
+  withPassphrase(passphrase: string | undefined): Connection {
+    return new Connection(
+      { ...this.settings, passphraseFile: undefined, passphraseCommand: undefined },
+      { ...this.caller, env: { ...this.caller.env, FIRN_PASSPHRASE: passphrase } },
+    );
   }
 
   /**
@@ -364,13 +385,7 @@ export class Connection {
       },
       onUnlocked: (key) => void ([this.#key, this.#passphrase] = [key, access.passphrase]),
     };
-    const { priority, yes, maxCost, wait, keepRehydrated, waveSize, region, onSpent, purse, dryRun } =
-      options.retrieval ??
-        {};
-    const terms: JobTerms = {
-      ...{ priority, yes, maxCost, wait, keepRehydrated, waveSize, region, onSpent, purse, dryRun, context },
-      ask: ask && ((quote) => ask.consent(quote)),
-    };
+    const terms: JobTerms = { ...options.retrieval, context, ask: ask && ((quote) => ask.consent(quote)) };
     return { access, recovery: new Recovery(context, access, terms) };
   }
 

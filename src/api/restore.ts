@@ -6,6 +6,7 @@ import { formatCount, formatTime, printablePath } from "../base/text.ts";
 import { RandomAccessReader } from "../browse/snapshot_files.ts";
 import { parseRule, type Rule } from "../files/ignore_rules.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
+import { realTarget } from "../files/real_path.ts";
 import { shortId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import { MARKER_NAME, pinningRestore } from "../local/restore_marker.ts";
@@ -16,7 +17,6 @@ import { CANNOT_HOLD } from "../restore/planned_file.ts";
 import type { RestoreEvent } from "../restore/report.ts";
 import { restoreInto, type RestoreOutcome } from "../restore/restore.ts";
 import { Selection } from "../restore/selection.ts";
-import { resolveTarget } from "../restore/target.ts";
 import { restoreTasks } from "../restore/write_tasks.ts";
 import type { PackStates } from "../retrieval/pack_states.ts";
 import { configPath, platformDirectory, stateDirectory } from "../settings/directories.ts";
@@ -337,7 +337,7 @@ export async function restoreSnapshot(
       "--delete makes the folder match the snapshot, so it cannot keep both versions.",
     );
   }
-  const target = resolveTarget(request.target);
+  const target = realTarget(request.target);
   let hasWaited = false;
   const emit = (event: RestoreMilestone | CommonEvent | Notice): void => {
     hasWaited ||= event.kind === "retrieval" && event.event.kind === "waiting";

@@ -78,14 +78,6 @@ function splitCost(histories: readonly Snapshot[][], { tiers }: StoreUsage, usua
   return costs;
 }
 
-function locationOf({ location = "", caller }: Connection): string {
-  try {
-    return location && canonicalLocation(location, caller.env);
-  } catch {
-    return "";
-  }
-}
-
 async function readRepository(
   context: JobContext,
   connection: Connection,
@@ -114,7 +106,7 @@ async function readRepository(
       }),
     );
     const status: RepositoryStatus = {
-      location: locationOf(connection),
+      location: connection.canonicalLocation,
       storedBytes: usage.total.bytes,
       tiers: usage.tiers,
       monthlyCost: store.tiers && usage.total.monthlyCost + usage.rehydrated.monthlyCost,
@@ -143,7 +135,7 @@ async function inspectRepository(
   let location = "";
   try {
     const connection = connect();
-    location = locationOf(connection);
+    location = connection.canonicalLocation;
     // Notes of retries would bury the status, which tells of an outage itself.
     const emit: JobContext["emit"] = (event) => event.kind === "note" ? undefined : context.emit(event);
     const read = (): Promise<Survey> =>

@@ -2,26 +2,26 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { UsageError } from "../base/errors.ts";
 import { isFileError, unlessFileError } from "./file_system.ts";
+import { localPath, type RelativePath } from "./names.ts";
 import { openFileSystem } from "./open_file_system.ts";
 
 const MAX_LINKS = 40;
 
-/** An absolute path that stays the same once its missing folders are created. Only a dangling symlink stays in it. */
-export function realPath(path: string): string {
-  try {
-    return Deno.realPathSync(path);
-  } catch {
-    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
-  }
-}
-
-/** Resolves symlinks, also where the path or a link's target is missing, so that it keeps its place in snapshots. */
-export function followed(path: string, links = MAX_LINKS): string {
+/** Never fails. It follows a symlink whose target is missing too, so a path means the same while its disk is away. */
+export function realPath(path: string, links = MAX_LINKS): string {
   const real = unlessFileError(() => openFileSystem().realPath(path));
   if (real !== undefined || dirname(path) === path) return real ?? path;
-  const here = join(followed(dirname(path), links), basename(path));
+  const here = join(realPath(dirname(path), links), basename(path));
   const target = links > 0 ? unlessFileError(() => openFileSystem().readLink(here)) : undefined;
-  return target === undefined ? here : followed(resolve(dirname(here), target), links - 1);
+  return target === undefined ? here : realPath(resolve(dirname(here), target), links - 1);
+}
+
+/** For a folder to write into, which may still have to be made. It fails at a symlink whose target is missing. */
+export function realTarget(typed: string): string {
+  const files = openFileSystem();
+  const path = resolve(typed).replaceAll(Deno.build.os === "windows" ? "\\" : "/", "/");
+  if (files.find(path) || dirname(path) === path) return files.realPath(path);
+  return localPath(realTarget(dirname(path)), basename(path) as RelativePath);
 }
 
 /** The real path of a folder that a flag names. */

@@ -1,10 +1,11 @@
 // The folder that is restored into: where it is, whether it may be used, its marker, and its own metadata.
 import { mkdirSync, rmSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
+import { dirname } from "node:path";
 import { FirnError, UsageError } from "../base/errors.ts";
 import { type FileStat, isFileError, type OpenFolder, unlessFileError } from "../files/file_system.ts";
-import { foldersUpFrom, isWithin, localPath, parentPath, type RelativePath, ROOT } from "../files/names.ts";
+import { foldersUpFrom, isWithin, parentPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
+import { realTarget } from "../files/real_path.ts";
 import type { Entry } from "../format/entry.ts";
 import { randomId } from "../format/ids.ts";
 import { encodeMarker, type Marker, type UnfinishedRestore } from "../format/restore_marker.ts";
@@ -19,14 +20,6 @@ import { trySync, Volumes } from "./syncing.ts";
 
 const STICKY = 0o1000;
 const SEEN_BY_OTHERS = 0o055;
-
-/** Returns the absolute path with no symlink in it, also for a folder that is still to be made. */
-export function resolveTarget(typed: string): string {
-  const files = openFileSystem();
-  const path = resolve(typed).replaceAll(Deno.build.os === "windows" ? "\\" : "/", "/");
-  if (files.find(path) || dirname(path) === path) return files.realPath(path);
-  return localPath(resolveTarget(dirname(path)), basename(path) as RelativePath);
-}
 
 /** Removes the marker if it lists no restore. */
 function writeMarker(target: OpenFolder, marker: Marker): void {
@@ -114,7 +107,7 @@ export class Target {
     archived: { root: Entry; above: readonly Entry[] },
     own: { repository?: string; cache: string },
   ) {
-    this.path = resolveTarget(typed);
+    this.path = realTarget(typed);
     this.found = this.#files.find(this.path);
     const above = foldersUpFrom(dirname(this.path)).flatMap((folder) => this.#files.find(folder) ?? []);
     const root = this.root = closedTo(audienceBelow(above, archived.above), archived.root);
@@ -122,9 +115,7 @@ export class Target {
       new UsageError("bad-target", `Cannot restore into ${this.path}: ${reason}. Choose another folder.`);
     if (this.found && this.found.kind !== "directory") throw refuse("it is not a folder");
     if (own.repository) {
-      const [ours, theirs] = [this.path, resolveTarget(own.repository)].map((path) =>
-        path.replace(/\/?$/, "/")
-      );
+      const [ours, theirs] = [this.path, realTarget(own.repository)].map((path) => path.replace(/\/?$/, "/"));
       if (ours.startsWith(theirs)) throw refuse("it is part of the repository");
       if (theirs.startsWith(ours)) this.repository = theirs.slice(ours.length, -1) as RelativePath;
     }

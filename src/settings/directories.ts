@@ -88,5 +88,7 @@ export function configInUse(flag: string | undefined, env: Environment): string 
 /** One spelling for each repository, with no secret in it. */
 export function canonicalLocation(text: string, env: Environment): string {
   const location = parseLocation(text);
-  return location.kind !== "directory" ? location.display : realPath(resolveWritten(location.path, ".", env));
+  if (location.kind !== "directory") return location.display;
+  // On Windows, `resolve` brings the backslashes back.
+  return resolve(realPath(resolveWritten(location.path, ".", env)));
 }

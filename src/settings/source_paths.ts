@@ -5,7 +5,7 @@ import { type FileStat, isFileError, unlessFileError } from "../files/file_syste
 import { ListedPaths } from "../files/listed_paths.ts";
 import { localPath, parentPath, parseRelativePath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
-import { followed } from "../files/real_path.ts";
+import { realPath } from "../files/real_path.ts";
 import { pointerPath } from "../format/pointer.ts";
 import { digestOf } from "../repository/local_state.ts";
 import type { Environment } from "../store/store_options.ts";
@@ -77,7 +77,7 @@ class Gathered {
   /** Returns the path with the symlinks above it resolved. */
   placeOf(path: string): string {
     const typed = dirname(path);
-    if (this.#folder?.typed !== typed) this.#folder = { typed, real: followed(typed) };
+    if (this.#folder?.typed !== typed) this.#folder = { typed, real: realPath(typed) };
     return join(this.#folder.real, basename(path));
   }
 
@@ -122,7 +122,7 @@ export function labelOf(names: readonly string[]): string {
 /** Returns the folder above a typed path that is `folder` by another name, or else `folder`. */
 function spellingOf(folder: string, typed: string): string {
   for (let path = typed; dirname(path) !== path; path = dirname(path)) {
-    if (followed(path) === folder) return path;
+    if (realPath(path) === folder) return path;
   }
   return folder;
 }
@@ -130,17 +130,17 @@ function spellingOf(folder: string, typed: string): string {
 /** Reads the lists, and finds the deepest folder that holds all paths. Paths that are missing count too. */
 export function locateSource(named: NamedPaths, env: Environment): SourcePaths {
   const { filesFrom = [], directory = ".", input } = named;
-  const root = named.root === undefined ? undefined : followed(resolve(named.root));
+  const root = named.root === undefined ? undefined : realPath(resolve(named.root));
   const gathered = new Gathered(root);
   const typed = named.paths.map((path) => resolve(path));
-  const targets = typed.map((path) => followed(path));
+  const targets = typed.map((path) => realPath(path));
   targets.forEach((real, at) => gathered.add(real, typed[at]));
   const exists = (path: string): boolean => find(resolve(directory, path)) !== undefined;
   for (const text of filesFrom.values().flatMap((file) => readPathList(file, input, exists))) {
     const isLiteral = !text.startsWith("~") || exists(text);
     const path = isLiteral ? resolve(directory, text) : resolveWritten(text, directory, env);
     // A last slash means the folder that a symlink leads to, as it does to `find`.
-    gathered.add(/\/\.?$/.test(text) ? followed(path) : gathered.placeOf(path), path, true);
+    gathered.add(/\/\.?$/.test(text) ? realPath(path) : gathered.placeOf(path), path, true);
   }
   const { paths, top, anyExists, firstMissing } = gathered;
   if (top === undefined) {
@@ -158,7 +158,7 @@ export function locateSource(named: NamedPaths, env: Environment): SourcePaths {
   const below = paths.below(parseRelativePath(folder.slice(top.length)) as RelativePath);
   // A list may name other paths every day, so the backup goes by the list's own name.
   const lists = filesFrom.map((file) =>
-    file === "-" || /^\/(dev|proc)\//.test(file) ? join(folder, "...") : followed(resolve(file))
+    file === "-" || /^\/(dev|proc)\//.test(file) ? join(folder, "...") : realPath(resolve(file))
   );
   return {
     folder,

@@ -16,6 +16,9 @@ Deno.test("after a leak, --new-secrets keeps the history and the files that only
   assert.match(open.stderr, /would open the source too/);
   assert.ok(!existsSync(box.path("open")));
   assert.match((await box.firn(["copy", "--to", "./repo/"], { code: 2 })).stderr, /the source itself/);
+  Deno.symlinkSync("repo", box.path("link"));
+  const linked = await box.firn(["copy", "--repo", "link", "--to", "link"], { code: 2 });
+  assert.match(linked.stderr, /the source itself/);
 
   box.write({ "new.txt": "\ufefffresh\r\n" }, box.root);
   const copied = await box.json(["copy", "--to", "new", "--new-secrets", "--to-passphrase-file", "new.txt"]);

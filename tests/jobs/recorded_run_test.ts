@@ -150,3 +150,15 @@ Deno.test("logs name no files by default", async () => {
   assert.match(logs.join(), /finished: success/);
   assert.doesNotMatch(logs.join(), /private/);
 });
+
+Deno.test("a run puts right one that failed while its symlink led to a missing disk", async () => {
+  using box = new Sandbox();
+  const [session, flags] = [sessionIn(box), { repo: box.path("link") }];
+  Deno.symlinkSync("disk/firn", flags.repo);
+  const away = () => Promise.reject(new FirnError("no-repository", "It is away."));
+  await assert.rejects(archive(session, away, { flags }));
+  assert.equal(read(box, standingFailures).length, 1);
+  Deno.mkdirSync(box.path("disk/firn"), { recursive: true });
+  await archive(session, done, { flags });
+  assert.deepEqual(read(box, standingFailures), []);
+});

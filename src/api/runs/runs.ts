@@ -1,4 +1,4 @@
-// A run is a job that takes locks and is recorded: an archive, a restore, a check or a prune. `recorded` is the
+// A run is a job that takes locks and is recorded: an archive, restore, copy, check or prune. `recorded` is the
 // one way to make one. It listens to the job's context, and writes a row of the history (history.ts) and lines
 // of the log (dated_log.ts). locks.ts says which run gives way to which.
 import type { Notice } from "../../base/context.ts";
@@ -6,7 +6,7 @@ import { SkippedError } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
 import { systemReason } from "../../files/file_system.ts";
 import { pendingBehind } from "../../retrieval/options.ts";
-import { canonicalLocation, stateDirectory } from "../../settings/directories.ts";
+import { stateDirectory } from "../../settings/directories.ts";
 import type { Watcher } from "../job.ts";
 import type { Connection } from "../open.ts";
 import { EXIT, EXIT_CODES, failureOf, type Outcome } from "../outcome.ts";
@@ -57,15 +57,6 @@ export function runResultOf(exitCode: number): RunResult {
     "interrupted";
 }
 
-/** Returns "" where there is no usable location. The job itself complains of that, and so it is recorded. */
-function repositoryOf({ location = "", caller }: Connection): string {
-  try {
-    return canonicalLocation(location, caller.env);
-  } catch {
-    return "";
-  }
-}
-
 /** One run's locks, history row and log. Trouble with any of them is a warning, and never fails the run. */
 export class RunRecord {
   readonly run: Run;
@@ -87,7 +78,7 @@ export class RunRecord {
       id: crypto.randomUUID(),
       command: plan.command,
       name: plan.name ?? null,
-      repository: repositoryOf(connection),
+      repository: connection.canonicalLocation,
       started: Date.now(),
       finished: null,
       result: "running",

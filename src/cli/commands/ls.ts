@@ -3,7 +3,6 @@ import { formatMinute, formatTime, printablePath } from "../../base/text.ts";
 import { type FileKind, toMilliseconds } from "../../files/file_system.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { type Define, type Session, setAction } from "../command.ts";
-import { existingFolder } from "../../files/real_path.ts";
 import { addFlags } from "../flags.ts";
 import { type Described, entryJson, printJob, shownPath, sizeOf, withNotes } from "../terminal/entries.ts";
 
@@ -92,9 +91,8 @@ function rowText(row: LsRow, { long, local, tiered }: Columns): string {
 }
 
 function printRows(session: Session, flags: SettingsOf<"ls">, path?: string): Promise<number> {
-  const local = flags.local === undefined ? undefined : existingFolder("--local", flags.local);
-  return printJob(session, flags, (...job) => ls(...job, { ...flags, local, path }), ({ rows, tiered }) => {
-    const columns = { long: !!flags.long, local: local !== undefined, tiered };
+  return printJob(session, flags, (...job) => ls(...job, { ...flags, path }), ({ rows, tiered }) => {
+    const columns = { long: !!flags.long, local: flags.local !== undefined, tiered };
     for (const row of rows) session.output.row(() => rowJson(row, columns), () => rowText(row, columns));
   });
 }
