@@ -34,7 +34,7 @@ Deno.test("moved frames keep their bytes and run keys, and packs their groups an
 
   const bytesOf = ({ pack }, { offset, length }) => box.store.readRange(`data/${pack}`, { offset, length });
   const sealed = await bytesOf(old, old.frames[0]);
-  const moved = { lane, frames: [{ record: old.frames[0], sealed }] };
+  const moved = { lane, frames: [{ record: old.frames[0], sealed: sealed.slice() }] };
   const tables = await store(
     repository,
     [moved, batch(repository, 2, lane), batch(repository, 3)],

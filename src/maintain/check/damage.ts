@@ -1,7 +1,7 @@
 // The chunks that have no good copy, and the files and snapshots that need them.
 import { pauser } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
-import { DiskMap, DiskSet, Scratch } from "../../base/scratch.ts";
+import type { DiskMap, DiskSet, Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";

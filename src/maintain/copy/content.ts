@@ -1,5 +1,4 @@
 // Brings the file content of trees to the destination: first a plan of what it lacks, then the price, then the bytes.
-import { totalLength } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { startPhase } from "../../base/context.ts";
 import type { DiskList, DiskMap, DiskSet } from "../../base/scratch.ts";
@@ -13,8 +12,7 @@ import { FetchPlan, plannedPackReader } from "../../repository/read/fetch_plan.t
 import type { PackNeed } from "../../repository/read/frame_runs.ts";
 import type { Lane } from "../../repository/write/chunk_stream.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
-import { copyTasks } from "./frame_tasks.ts";
-import { moveFrames } from "./move_frames.ts";
+import { copyTasks, repackRun } from "./frame_tasks.ts";
 import { recutFiles } from "./recut_files.ts";
 import { type CopyContext, type LostChunk, NOT_STORED } from "./route.ts";
 import { unlessDamage } from "./translation.ts";
@@ -227,10 +225,10 @@ export class ContentCopy {
     const readPack = plannedPackReader(
       this.#fetches,
       (run, { pack }) =>
-        moveFrames(tasks, run, output.groupOf(pack), (input, { whole, loose }) => {
-          translation.learn("chunks" in input ? loose : []);
-          progress.bytes! += totalLength("chunks" in input ? loose : whole.flatMap(({ chunks }) => chunks));
-          return output.write(input);
+        repackRun(tasks, run, output.groupOf(pack), async ({ inputs, renamed, bytes }) => {
+          translation.learn(renamed);
+          progress.bytes! += bytes;
+          for (const input of inputs) await output.write(input);
         }),
       // A run is many tasks in a row, so one for each worker keeps them busy.
       Math.ceil(tasks.size / 2),

@@ -5,8 +5,8 @@
 //   rebuild.ts   builds the listings and chunk lists for it, and finds what could not be brought
 //   place.ts     fits a snapshot into the destination's history; the usual commit then publishes it
 //
-// move_frames.ts and frame_tasks.ts verify each frame on the way, output.ts writes the packs, and under other secrets
-// translation.ts knows what content is called, and recut_files.ts cuts large files anew.
+// frame_tasks.ts verifies each frame on the way, and output.ts writes the packs. Under other secrets, translation.ts
+// knows what content is called, and recut_files.ts cuts large files anew.
 import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { DamageError, FirnError } from "../../base/errors.ts";

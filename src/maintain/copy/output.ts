@@ -1,5 +1,4 @@
 // The destination's writer. New packs keep the group, the size and the compression of those that they come from.
-import { release } from "../../base/buffers.ts";
 import type { GroupId, PackName } from "../../format/ids.ts";
 import type { PackSettings } from "../../format/table_of_contents.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
@@ -64,7 +63,6 @@ export class CopyWriter implements AsyncDisposable {
     if (this.#labels.size > MOST_LABELS) this.#labels.clear();
     return this.#labels.getOrInsertComputed(name, () => {
       const table = this.source.index.tableView(name);
-      if (table) release(table.bytes);
       const { compression = DEFAULT_COMPRESSION, packSize = DEFAULT_PACK_SIZE } = table?.settings ?? {};
       return { group: table?.group, settings: { compression, packSize } };
     });

@@ -14,6 +14,7 @@ import { idsIn, needOf, type PackNeed } from "../../repository/read/frame_runs.t
 import { type OpenedFrame, packInStore, type PackSource } from "../../repository/read/read_frames.ts";
 import type { View } from "../../repository/repository.ts";
 import type { Lane } from "../../repository/write/chunk_stream.ts";
+import { repackFrame } from "../../repository/write/repack.ts";
 import {
   DEFAULT_COMPRESSION,
   DEFAULT_PACK_SIZE,
@@ -225,22 +226,11 @@ export class Compaction implements Disposable {
   /** `sent` has the offsets of the frames that are written, in case the pack goes offline and comes again. */
   async #copyFromPack(source: PackSource, sent: Set<number>, write: WriteInput): Promise<void> {
     const frames = this.#liveFrames(source.pack).filter(({ offset }) => !sent.has(offset));
-    await readOrBlock(this.view, source, frames, ({ frame, sealed, chunks }) => {
-      const { lane, isWhole, layout } = frame;
+    await readOrBlock(this.view, source, frames, (opened) => {
+      const { frame, chunks } = opened;
       // A frame that is partly bad comes again with the rest of its chunks.
-      const isAllHere = chunks.length === frame.chunks.length;
-      if (isAllHere) sent.add(frame.offset);
-      // Listings are bundled anew, because each run leaves only a few in a frame.
-      if (isWhole && isAllHere && lane.kind === "data") {
-        return write({ lane, frames: [{ record: frame, sealed }] });
-      }
-      const copies = chunks.map(({ id, bytes }) => ({
-        id,
-        bytes: new Uint8Array(bytes),
-        lane,
-        small: layout === "bundle",
-      }));
-      return write({ chunks: copies, spent: copies.map(({ bytes }) => bytes) });
+      if (chunks.length === frame.chunks.length) sent.add(frame.offset);
+      return write(repackFrame(opened, frame.lane));
     });
   }
 }

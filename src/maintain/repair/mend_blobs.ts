@@ -21,7 +21,7 @@ import {
   writeReceipt,
 } from "../../repository/snapshots.ts";
 import { completeSpares, withoutSpare } from "../../repository/spares.ts";
-import { Retrieval } from "../../retrieval/retrieval.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { isStoreError } from "../../store/store.ts";
 import type { FoundDamage } from "../check/check.ts";
 import { blobIdOf, type Problem } from "../check/problems.ts";

@@ -167,7 +167,3 @@ export async function repairDamage(
   const accepted = !!options.acceptLoss && !mayYetFind && await acceptLoss(fresh, found, remaining, dryRun);
   return { mends, replaced, affected, remaining, accepted, mayYetFind };
 }
-
-interface RepairOptions extends Omit<ScanOptions, "trees">, ReplaceOptions {
-  acceptLoss?: boolean;
-}

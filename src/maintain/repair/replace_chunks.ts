@@ -2,6 +2,7 @@
 import type { Bytes } from "../../base/buffers.ts";
 import type { Context } from "../../base/context.ts";
 import type { ChunkRef } from "../../format/bundle.ts";
+import { wasCompressed } from "../../format/frame.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import { findLocalChunks } from "../../local/find_chunks.ts";
@@ -15,8 +16,9 @@ import {
   META_LANE,
   type MovedFrames,
 } from "../../repository/write/chunk_stream.ts";
+import { repackFrame } from "../../repository/write/repack.ts";
 import { feedPacks, type WriteInput } from "../../repository/write/write_packs.ts";
-import { Retrieval } from "../../retrieval/retrieval.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
 import type { Tier } from "../../store/tariff.ts";
 import type { FoundDamage } from "../check/check.ts";
 import type { DamagedChunks } from "../check/damage.ts";
@@ -145,18 +147,13 @@ class Replacer {
     );
   }
 
-  /** A frame whose chunks are all sound and wanted moves as it is. Of any other, the wanted chunks are stored anew. */
   async #salvage(source: PackSource, replace: Replace): Promise<void> {
-    const lane = { ...DATA_LANE, group: this.repository.index.tableView(source.pack.name)?.group };
+    const group = this.repository.index.tableView(source.pack.name)?.group;
     const failed = await readPackFrames(this.repository, source, this.#framesToTry(source.pack), (opened) => {
-      const { frame, sealed } = opened;
-      const wanted = opened.chunks.filter(({ id }) => this.#isWanted(id));
-      if (wanted.length === frame.chunks.length) {
-        return replace({ lane, frames: [{ record: frame, sealed }] }, wanted, "salvaged");
-      }
-      const small = frame.layout === "bundle";
-      const chunks = wanted.map(({ id, bytes }) => ({ id, bytes: new Uint8Array(bytes), lane, small }));
-      return replace({ chunks, spent: chunks.map(({ bytes }) => bytes) }, chunks, "salvaged");
+      const chunks = opened.chunks.filter(({ id }) => this.#isWanted(id));
+      if (chunks.length === 0) return;
+      const lane = { ...DATA_LANE, group, compress: wasCompressed(opened.frame) };
+      return replace(repackFrame({ ...opened, chunks }, lane), chunks, "salvaged");
     });
     for (const { id, cause } of failed) if (cause === "damaged") this.#chunks.markLost(id);
   }

@@ -1,6 +1,6 @@
 import type { Bytes } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
-import { Scratch } from "../../base/scratch.ts";
+import type { Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import { type SealedRun, visitChunks } from "../../repository/read/frame_runs.ts";

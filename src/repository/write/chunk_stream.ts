@@ -32,7 +32,7 @@ export interface ChunkBatch {
 /** Sealed frames that go into a new pack as they are, with their run keys. The caller has verified them. */
 export interface MovedFrames {
   lane: Pick<Lane, "kind" | "group">;
-  /** `sealed` is copied before the write resolves. A `Frame` of the old pack's table serves as `record`. */
+  /** Each `sealed` has a buffer of its own, which the writer releases. See `repackFrame`. */
   frames: { record: FrameRecord; sealed: Bytes }[];
 }
 

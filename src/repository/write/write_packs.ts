@@ -57,11 +57,6 @@ class UploadForecast {
   }
 }
 
-/** The caller may release its bytes once its write resolves, and with a slow store they wait in the chain for longer. */
-function ownCopy({ lane, frames }: MovedFrames): MovedFrames {
-  return { lane, frames: frames.map(({ record, sealed }) => ({ record, sealed: new Uint8Array(sealed) })) };
-}
-
 function dropKnownChunks(
   areStored: (ids: ChunkId[]) => boolean[],
   inFlight: Set<ChunkId>,
@@ -160,7 +155,7 @@ export function writePacks(view: WriteAccess, options: WriteOptions): WritableSt
         readable.cancel(error).catch(() => {});
       });
     },
-    write: (item) => input.write("frames" in item ? ownCopy(item) : item).catch(failed),
+    write: (item) => input.write(item).catch(failed),
     close: () => input.close().then(() => stored, failed),
     abort: async (reason) => void await Promise.allSettled([input.abort(reason), stored]),
   });
