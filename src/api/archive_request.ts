@@ -32,7 +32,7 @@ import {
 } from "../settings/selection.ts";
 import type { ByteReader } from "../settings/path_list.ts";
 import { locateSource, type SourcePaths } from "../settings/source_paths.ts";
-import { parseLocation } from "../store/open_store.ts";
+import { credentialPaths, parseLocation } from "../store/open_store.ts";
 import type { Environment } from "../store/store_options.ts";
 import type { Watcher } from "./job.ts";
 import { withLostLinks } from "./lost_links.ts";
@@ -181,14 +181,24 @@ function neededFiles({ settings, location, caller: { env } }: Connection, reques
     [...command.matchAll(/"([^"]+)"|'([^']+)'|([^\s<>|;&=()]+)/g)]
       .map((word) => resolveWritten(word[1] ?? word[2] ?? word[3], directory, env));
   const commandWords = wordsOf(passphraseCommand, workingDirectory);
-  // Without ssh's keys, nobody could reach the only copy of those keys.
-  if (parseLocation(location ?? ".").kind === "sftp") {
-    commandWords.push(
-      ...wordsOf(`~/.ssh ${settings.sshCommand ?? env.FIRN_SSH_COMMAND ?? ""}`, settings.sshDirectory),
-    );
+  const repository = parseLocation(location ?? ".");
+  if (repository.kind === "sftp") {
+    commandWords.push(...wordsOf(settings.sshCommand ?? env.FIRN_SSH_COMMAND, settings.sshDirectory));
   }
+  // Without its credentials, nobody could reach the only copy of those credentials.
+  const credentials = credentialPaths(repository, env);
   const own = [configPath(config, env), stateDirectory(env), Deno.execPath(), fileURLToPath(Deno.mainModule)];
-  return [passphraseFile, envFile, scope, caFile, ...ruleFiles, ...filesFrom, ...commandWords, ...own]
+  return [
+    passphraseFile,
+    envFile,
+    scope,
+    caFile,
+    ...ruleFiles,
+    ...filesFrom,
+    ...commandWords,
+    ...credentials,
+    ...own,
+  ]
     .flatMap((path) => (path && realPathIfFound(path)) || []);
 }
 
@@ -224,8 +234,8 @@ function sourceOf(
     trust: request.rehash ? "nothing" : request.fastHash ? "fingerprint" : "metadata",
     keepLocal: treatments.removeLocal &&
       [...neededFiles(connection, request), ...sentinels.map((path) => join(folder, path))],
-    // There is no telling which file a command takes the passphrase from, except by its content.
-    keepSecret: () => settings.passphraseCommand === undefined ? undefined : connection.passphrase,
+    // Only its content tells which file a command, a pipe or a variable has taken the passphrase from.
+    keepSecret: () => connection.passphrase,
   });
 }
 

@@ -1,5 +1,5 @@
 // From a location as users type it to an open store. A new kind of store is one entry in `STORE_KINDS`.
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { UsageError } from "../base/errors.ts";
 import { requireUtf8 } from "../files/names.ts";
@@ -9,7 +9,15 @@ import { parseS3Url, type S3Location } from "./s3/location.ts";
 import { awsTariff } from "./s3/prices.ts";
 import { parseSftpUrl, SFTP_FORM, type SftpLocation } from "./sftp/location.ts";
 import type { Store } from "./store.ts";
-import { badLocation, expandHome, type StoreKind, type StoreOptions } from "./store_options.ts";
+import {
+  badLocation,
+  type Environment,
+  expandHome,
+  homeDirectory,
+  setting,
+  type StoreKind,
+  type StoreOptions,
+} from "./store_options.ts";
 import type { Tariff } from "./tariff.ts";
 
 export { AUTH_METHODS, type AuthMethod, type StoreOptions } from "./store_options.ts";
@@ -19,6 +27,10 @@ const STORE_KINDS = {
   azure: {
     schemes: ["azure", "https", "http"],
     forms: ["azure://ACCOUNT/CONTAINER[/PREFIX]", "a container's https:// URL"],
+    credentials: {
+      folder: ".azure",
+      variables: ["AZURE_CONFIG_DIR", "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE"],
+    },
     tariff: azureTariff,
     parse: parseAzureUrl,
     open: async (location, options) =>
@@ -28,6 +40,7 @@ const STORE_KINDS = {
     schemes: ["sftp"],
     forms: [SFTP_FORM],
     takesUser: true,
+    credentials: { folder: ".ssh", variables: [] },
     parse: parseSftpUrl,
     open: async (location, options) =>
       new (await import("./sftp/sftp_store.ts")).SftpStore(location, options),
@@ -35,6 +48,15 @@ const STORE_KINDS = {
   s3: {
     schemes: ["s3"],
     forms: ["s3://BUCKET[/PREFIX]"],
+    credentials: {
+      folder: ".aws",
+      variables: [
+        "AWS_CONFIG_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_CA_BUNDLE",
+      ],
+    },
     tariff: awsTariff,
     parse: parseS3Url,
     open: async (location, options) => new (await import("./s3/s3_store.ts")).S3Store(location, options),
@@ -117,6 +139,15 @@ export async function openStore(location: string, options: StoreOptions): Promis
     requireUtf8(resolve(expandHome(parsed.path, options.env)), "a repository"),
     options,
   );
+}
+
+/** Returns the files and folders of this machine that signing in to a location may read. Some may not exist. */
+export function credentialPaths({ kind }: Location, env: Environment): string[] {
+  if (kind === "directory") return [];
+  const { folder, variables } = STORE_KINDS[kind].credentials;
+  const home = homeDirectory(env);
+  const named = variables.flatMap((name) => setting(env, name) ?? []).map((path) => expandHome(path, env));
+  return home ? [join(home, folder), ...named] : named;
 }
 
 /** A store without tiers charges nothing. Its reports in JSON name a currency and a region all the same. */

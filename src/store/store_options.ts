@@ -88,19 +88,21 @@ export function expandHome(path: string, env: Environment): string {
 }
 
 /** A kind of store that a URL names. */
-export interface StoreKind<Place extends { kind: string; display: string }> {
+export interface StoreKind<Parsed extends { kind: string; display: string }> {
   /** Such as `https`. */
   schemes: readonly string[];
   /** Whether its URLs may name a user. Its parser must then refuse a password. */
   takesUser?: boolean;
   /** How its locations are written, for a message. */
   forms: readonly string[];
+  /** Where a sign-in may read files: a folder in the user's home, and the variables that name others. */
+  credentials: { folder: string; variables: readonly string[] };
   /** The prices of a cloud with tiers. They also tell the settings its priorities and its currency. */
   tariff?(region?: string): Tariff;
   /** Fails with `badLocation`. `forms` is a sentence on how all kinds are written. `display` holds no secret. */
-  parse(url: URL, forms: string): Place;
+  parse(url: URL, forms: string): Parsed;
   /** Makes no request and creates nothing. */
-  open(location: Place, options: StoreOptions): Promise<Store>;
+  open(location: Parsed, options: StoreOptions): Promise<Store>;
 }
 
 /** `reason` must not repeat the location, which may hold a secret. */

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { renameByLink } from "../../src/files/file_operations.ts";
+import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { FileError } from "../../src/files/file_system.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { Sandbox, shell } from "../support/sandbox.ts";
@@ -196,13 +198,45 @@ Deno.test("a file stays if the commit fails, its pointer cannot be synced, or it
 Deno.test("a file that an editor saves at the last moment is not deleted", async () => {
   using firn = await inProcess({ file: "first" });
   const path = join(firn.box.source, "file");
-  firn.intercept("renameIfAbsent", (rename, from, to) => {
+  firn.intercept("rename", (rename, from, to) => {
     if (from === path) shell('printf saved > "$1.new"; mv "$1.new" "$1"', path);
     rename(from, to);
   });
   assert.equal((await firn.archive(freeing)).counts.removed, 0);
   assert.equal(Deno.readTextFileSync(path), "saved");
   assert.deepEqual(pathsIn(firn.box.source), ["file", "file.pointer.firn"]);
+});
+
+Deno.test("an editor's last save also stays where the system has no rename that replaces nothing", async () => {
+  using firn = await inProcess({ file: "first" });
+  const path = join(firn.box.source, "file");
+  const save = (from) => from === path && shell('printf saved > "$1.new"; mv "$1.new" "$1"', path);
+  firn.intercept("renameIfAbsent", (_, from, to) => renameByLink(openFileSystem(), from, to));
+  firn.intercept("makeHardLink", (link, to, from) => (link(to, from), save(from)));
+  firn.intercept("rename", (rename, from, to) => (rename(from, to), save(from)));
+  await firn.archive(freeing);
+  assert.deepEqual(pathsIn(firn.box.source), ["file", "file.pointer.firn"]);
+  assert.equal(Deno.readTextFileSync(path), "saved");
+});
+
+Deno.test("a file that cannot take its name back is kept, and the warning says where", async () => {
+  using firn = await inProcess({ file: "first" });
+  const path = join(firn.box.source, "file");
+  const save = (text) => shell('printf $2 > "$1.new"; mv "$1.new" "$1"', path, text);
+  firn.intercept("rename", (rename, from, to) => (save("second"), rename(from, to), save("third")));
+  await firn.archive(freeing);
+  const [, aside] = /^file: it was not deleted: .* is now named (\S+)$/.exec(firn.problems().join());
+  assert.equal(Deno.readTextFileSync(join(firn.box.source, aside)), "second");
+  assert.equal(Deno.readTextFileSync(path), "third");
+});
+
+Deno.test("each name of a file with hard links is deleted", async () => {
+  using firn = await inProcess({ a: "shared", "sub/other": "other" });
+  shell('cd "$1"; ln a b; ln a sub/c', firn.box.source);
+  assert.deepEqual(pick((await firn.archive(freeing)).counts, "removed", "problems"), {
+    removed: 4,
+    problems: 0,
+  });
 });
 
 Deno.test("any run renews a pointer that is out of date, and one that slips through is reported", async () => {
@@ -239,6 +273,18 @@ Deno.test("the passphrase, a linked rule file and the repository's own blobs are
   await box.json(["archive", box.source, ...flags]);
   assert.equal((await box.json(["archive", box.source, ...flags, ...FREE])).removed, 1);
   assert.equal((await box.firn(["cat", "a", ...flags])).stdout, "a");
+});
+
+Deno.test("a file that may have set FIRN_PASSPHRASE is never deleted", async () => {
+  using box = new Sandbox({
+    secret: "open sesame\n",
+    "backup.sh": "#!/bin/sh\nexport FIRN_PASSPHRASE='open sesame'\n",
+    story: "He said open sesame.",
+  });
+  box.env.FIRN_PASSPHRASE = "open sesame";
+  await box.firn(["init"]);
+  await box.firn(["archive", box.source, ...FREE]);
+  assert.deepEqual(pathsIn(box.source).filter((path) => !path.endsWith(".firn")), ["backup.sh", "secret"]);
 });
 
 Deno.test("--remove-only takes ! below a matched folder, and the source's own path in front", async () => {
@@ -290,7 +336,7 @@ Deno.test("a file that a program opens at the last moment is not deleted under i
   using firn = await inProcess({ log: "first" });
   using writers = new DisposableStack();
   const path = join(firn.box.source, "log");
-  firn.intercept("renameIfAbsent", (rename, from, to) => {
+  firn.intercept("rename", (rename, from, to) => {
     if (from === path) writers.use(Deno.openSync(path, { append: true }));
     rename(from, to);
   });

@@ -1,7 +1,8 @@
 // Only parsing: nothing here opens a connection.
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { cloudOf, findAccount } from "../../src/store/azure/account.ts";
-import { parseLocation } from "../../src/store/open_store.ts";
+import { credentialPaths, parseLocation } from "../../src/store/open_store.ts";
 
 const account = (location: string, env: Record<string, string>, auth?: string) =>
   findAccount(parseLocation(location), { env, auth });
@@ -103,4 +104,16 @@ Deno.test("a sovereign cloud follows from the URL or the connection string, for 
   assert.equal(endpoint, "https://acme.blob.core.usgovcloudapi.net");
   assert.equal(cloudOf(endpoint).authority, "https://login.microsoftonline.us");
   assert.equal(cloudOf("https://acme.blob.core.windows.net").authority, "https://login.microsoftonline.com");
+});
+
+Deno.test("each kind of store names the files that its sign-in may read", () => {
+  const env = {
+    HOME: "/home/ann",
+    AWS_CONFIG_FILE: "~/aws.ini",
+    AZURE_CLIENT_CERTIFICATE_PATH: "/etc/firn.pem",
+  };
+  const pathsFor = (location) => credentialPaths(parseLocation(location), env);
+  assert.deepEqual(pathsFor("s3://bucket"), [join(env.HOME, ".aws"), "/home/ann/aws.ini"]);
+  assert.deepEqual(pathsFor("azure://acme/backups"), [join(env.HOME, ".azure"), "/etc/firn.pem"]);
+  assert.deepEqual(pathsFor("/mnt/backup"), []);
 });

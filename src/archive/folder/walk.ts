@@ -47,7 +47,7 @@ export interface FolderWalkOptions extends Treatments {
   /** Whether to read files that OneDrive, iCloud or the like would first have to download. */
   downloadPlaceholders?: boolean;
   writePointers?: boolean;
-  /** Returns the first line of a file that is never deleted. */
+  /** Returns the passphrase. A file that holds it is never deleted. */
   keepSecret?(): string | undefined;
   /** Whether a folder in which nothing has changed is taken from the cache, without a look at each file. */
   takesSubtrees: boolean;

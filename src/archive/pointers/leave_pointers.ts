@@ -1,4 +1,8 @@
 // After the commit: writes pointers, and deletes the files that they stand for.
+//
+// A file goes only after these steps, in this order. pointer_plan.ts has chosen it and read its older packs back. Its
+// snapshot is committed, and its pointer and folder are synced. A new index shows a good copy of each of its chunks.
+// And pointer_files.ts finds it as it was read.
 import { type Context, startPhase } from "../../base/context.ts";
 import { yieldToEvents } from "../../base/stages.ts";
 import { FileError, isFileError, isSyncUnsupported, unlessFileError } from "../../files/file_system.ts";
@@ -131,7 +135,7 @@ export async function leavePointers(
   }
   const mayRemove = !plan.removesFiles || (await view.store.isDurable?.() ?? true);
   if (!mayRemove) report.problem(ROOT, NOT_DURABLE);
-  const remover = new FileRemover(plan.source.files);
+  const remover = new FileRemover(plan.source.files, plan.scratch);
   for (const group of plan.groups()) {
     if (!mayRemove) { for (const file of group) file.remove = undefined; }
     await yieldToEvents();

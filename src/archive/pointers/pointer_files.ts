@@ -1,7 +1,11 @@
 // The two changes that an archive makes to its source: writing a pointer, and deleting a file. Each survives a kill.
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
+import type { DiskMap, Scratch } from "../../base/scratch.ts";
+import { ACCESS_ACL } from "../../files/acl.ts";
 import {
   type FileSystem,
+  isFileError,
+  type ReadableFile,
   sameTime,
   type Timestamp,
   unlessFileError,
@@ -20,15 +24,13 @@ export function isUnfinishedPointer(name: string): boolean {
   return name.startsWith(".firn-") && /^\.firn-pointer-[0-9a-f]{32}$/.test(name);
 }
 
-const ACL = "system.posix_acl_access";
-
 /** Nobody may read the pointer who may not read the file. Where that takes more than a mode, only its owner may. */
 function matchPrivacy(pointer: WritableFile, { uid, gid, mode, attributes }: Entry): void {
   let sameOwner = true;
   unlessFileError(() => pointer.setOwner(uid, gid), () => sameOwner = false);
   // The folder may have handed down an ACL that the file does not have.
-  unlessFileError(() => pointer.removeAttribute(ACL));
-  const modeSaysAll = sameOwner && !attributes?.some(([name]) => name === ACL);
+  unlessFileError(() => pointer.removeAttribute(ACCESS_ACL));
+  const modeSaysAll = sameOwner && !attributes?.some(([name]) => name === ACCESS_ACL);
   unlessFileError(() => pointer.setMode(0o400 | (mode & (modeSaysAll ? 0o666 : 0o600))));
 }
 
@@ -63,38 +65,58 @@ const IN_USE = "a program has it open for writing";
 
 /** Deletes files that are as they were when they were read. */
 export class FileRemover {
-  /** Deleting one name of a file moves the ctime of its others. By inode, while it has others. */
-  readonly #ownChanges = new Map<string, Timestamp>();
+  /** By volume and inode: the ctime that deleting one name of a file has given its other names. */
+  #ownChanges?: DiskMap<Timestamp>;
 
-  constructor(private readonly files: FileSystem) {}
+  constructor(private readonly files: FileSystem, private readonly scratch: Scratch) {}
 
   /** Returns the reason if it leaves the file. */
   remove(path: string, asRead: FileIdentity): string | undefined {
     const { files } = this;
-    const expected = { ...asRead, ctime: this.#ownChanges.get(asRead.inode) ?? asRead.ctime };
     // Opening makes a network file system ask the server, where `stat` may answer from a cache.
     const file = files.open(path);
     try {
       const before = file.stat();
+      const identity = `${before.volume} ${before.inode}`;
+      const expected = { ...asRead, ctime: this.#ownChanges?.get(identity) ?? asRead.ctime };
       if (!isUnchanged(asRead, before) && !isUnchanged(expected, before)) return CHANGED;
       if (isBeingWritten(files, file, path)) return IN_USE;
       // An editor may save over the name at any moment. Under a name of our own, what we check is what we delete.
+      // `renameIfAbsent` will not do: on some systems it links and then deletes the old name, whatever has it by then.
       const aside = nameBeside(path, "removing");
-      files.renameIfAbsent(path, aside);
-      try {
-        const { inode, size, mtime } = files.stat(aside);
-        if (inode !== asRead.inode || size !== asRead.size || !sameTime(mtime, asRead.mtime)) return CHANGED;
-        // Only now can no further program open it.
-        if (isBeingWritten(files, file, aside)) return IN_USE;
-        files.remove(aside);
-      } finally {
-        if (files.find(aside)) files.renameIfAbsent(aside, path);
-      }
-      if (before.links > 1) this.#ownChanges.set(asRead.inode, file.stat().ctime);
-      else this.#ownChanges.delete(asRead.inode);
+      files.rename(path, aside);
+      const reason = this.#removeAside(aside, file, asRead);
+      if (reason !== undefined) return this.#putBack(aside, path, reason);
+      if (before.links > 1) (this.#ownChanges ??= this.scratch.map()).set(identity, file.stat().ctime);
       return undefined;
     } finally {
       file.close();
     }
+  }
+
+  #removeAside(aside: string, file: ReadableFile, asRead: FileIdentity): string | undefined {
+    const { files } = this;
+    try {
+      const { inode, size, mtime } = files.stat(aside);
+      if (inode !== asRead.inode || size !== asRead.size || !sameTime(mtime, asRead.mtime)) return CHANGED;
+      // Only now can no further program open it.
+      if (isBeingWritten(files, file, aside)) return IN_USE;
+      files.remove(aside);
+    } catch (error) {
+      if (!isFileError(error)) throw error;
+      return error.reason;
+    }
+  }
+
+  /** Returns `reason`, with the file's new name if it cannot have its own again. */
+  #putBack(aside: string, path: string, reason: string): string {
+    // A network file system may report a failure for a deletion that took place.
+    if (!this.files.find(aside)) return reason;
+    unlessFileError(
+      () => this.files.renameIfAbsent(aside, path),
+      (error) =>
+        reason += `. It could not get its name back (${error.reason}), and is now named ${basename(aside)}`,
+    );
+    return reason;
   }
 }

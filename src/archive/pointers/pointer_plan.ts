@@ -1,6 +1,5 @@
 // Before the commit: which files get a pointer, which of them may go, and whether their packs can be trusted with
 // the only copy. What later runs need stays in the source.
-import { isAbsolute, relative } from "node:path";
 import { fromUtf8, KiB } from "../../base/buffers.ts";
 import type { Context } from "../../base/context.ts";
 import { DamageError } from "../../base/errors.ts";
@@ -16,7 +15,8 @@ import { pointedName, pointerLine, pointerPath } from "../../format/pointer.ts";
 import { markDamaged } from "../../repository/index/damage_marks.ts";
 import { PackVerifier } from "../../repository/read/verify_pack.ts";
 import type { View } from "../../repository/repository.ts";
-import { isStoreError } from "../../store/store.ts";
+import { leadsOut, wayBetween } from "../../repository/tree/align_roots.ts";
+import { blobNotFound, isStoreError } from "../../store/store.ts";
 import { RULE_FILES } from "../../local/path_filter.ts";
 import { hasAriusName, type SourceFiles } from "../folder/source_files.ts";
 import type { CompleteBatch, FileItem } from "../items.ts";
@@ -33,19 +33,18 @@ function obstacleTo({ entry, pointer }: FileItem): string | undefined {
 }
 
 export function isNeededLocally(source: SourceFiles, path: RelativePath): boolean {
-  return source.neededLocally.some((needed) => {
-    const way = relative(needed, source.locate(path));
-    return !/^\.\.([\\/]|$)/.test(way) && !isAbsolute(way);
-  });
+  return source.neededLocally.some((needed) => !leadsOut(wayBetween(needed, source.locate(path))));
 }
 
-/** Whether the passphrase is the file's first line. */
+/** Whether the file has the passphrase as its first line, or may be a script that sets FIRN_PASSPHRASE to it. */
 function holdsSecret(source: SourceFiles, { path, entry }: FileItem, keepSecret?: string): boolean {
   if (keepSecret === undefined || entry.size > MAX_SECRET_FILE_BYTES) return false;
   const bytes = unlessFileError(() =>
     readWholeFile(source.files, source.locate(path), MAX_SECRET_FILE_BYTES)
   );
-  return bytes !== undefined && splitLines(fromUtf8(bytes).trim())[0].trim() === keepSecret;
+  if (!bytes) return false;
+  const [text, secret] = [fromUtf8(bytes).trim(), keepSecret.trim()];
+  return text.includes(secret) && (splitLines(text)[0].trim() === secret || text.includes("FIRN_PASSPHRASE"));
 }
 
 export function mayBeRemoved(source: SourceFiles, item: FileItem, keepSecret?: string): boolean {
@@ -73,7 +72,7 @@ export class PointerPlan {
   /** Unless it `writesAll`, the plan only renews the pointers that are there. */
   constructor(
     readonly source: SourceFiles,
-    private readonly scratch: Scratch,
+    readonly scratch: Scratch,
     readonly writesAll: boolean,
     readonly removesFiles: boolean,
   ) {}
@@ -112,8 +111,8 @@ export class PointerPlan {
     if (group.length > 0) yield group;
   }
 
-  *files(): Generator<PlannedPointer> {
-    for (const batch of this.#planned?.batches() ?? []) yield* batch;
+  files(): Iterable<PlannedPointer> {
+    return this.#planned ?? [];
   }
 }
 
@@ -157,8 +156,9 @@ export async function verifyRemovable(
   const verifier = new PackVerifier(view, workers);
   let isSound = true;
   for (const name of (await packsOfRemovable(view, pointers)).difference(soundPacks)) {
-    const pack = index.packs.get(name)!;
+    const pack = index.packs.get(name);
     try {
+      if (!pack) throw blobNotFound(store.location, name);
       const { badFrames, healed } = await verifier.verify(
         pack,
         (range) => store.readRange(pack.blob.name, range),
