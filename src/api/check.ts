@@ -24,7 +24,6 @@ import {
 } from "../maintain/check/source_folder.ts";
 import { withFreshRepository } from "../maintain/fresh_repository.ts";
 import { hasUnwrappedKeyAmongOthers, UNWRAPPED_KEY_WARNING } from "../maintain/keys/change_keys.ts";
-import { isOffline } from "../repository/index/chunk_index.ts";
 import { verifyTasks } from "../repository/read/verify_pack.ts";
 import type { View } from "../repository/repository.ts";
 import { selectSnapshot } from "../repository/select_snapshot.ts";
@@ -70,6 +69,13 @@ export interface FolderComparison {
   differences: ShortList<LocalDifference>;
 }
 
+/** Some blobs in sum, and the names of the first of them. */
+export interface BlobList {
+  count: number;
+  bytes: number;
+  blobs: string[];
+}
+
 /** What a check has found in the store. */
 export interface StoreVerdict {
   /** Whether a snapshot is the worse for some damage, and that loss has not been accepted. */
@@ -101,8 +107,8 @@ export interface StoreVerdict {
   /** By this check and the earlier ones. */
   verified: Verified;
   problems: Problem[];
-  unreferenced: BlobInfo[];
-  foreign: BlobInfo[];
+  unreferenced: BlobList;
+  foreign: BlobList;
   damagedFiles: FileList;
   acceptedFiles: FileList;
   damagedSnapshots: AffectedFiles["snapshots"];
@@ -141,7 +147,16 @@ function awaitsData({ pending }: Retrieval, { notChecked }: DataRead, request: C
   if (!pending) return false;
   const asked = request.yes || request.wait || request.maxCost !== undefined ||
     request.priority !== undefined;
-  return asked || pending.readyAt !== undefined || !notChecked.every(isOffline);
+  return asked || pending.readyAt !== undefined || !notChecked.areOffline;
+}
+
+function listBlobs(all: Iterable<BlobInfo>, limit: number): BlobList {
+  const list: BlobList = { count: 0, bytes: 0, blobs: [] };
+  for (const { name, size } of all) {
+    if (list.count++ < limit) list.blobs.push(name);
+    list.bytes += size;
+  }
+  return list;
 }
 
 function sortFiles(
@@ -213,7 +228,7 @@ async function checkStore(
       bytes: packs.values().reduce((sum, { blob }) => sum + blob.size, 0),
       packsRead: read?.packs ?? 0,
       bytesRead: read?.bytes ?? 0,
-      packsNotChecked: read?.notChecked.length ?? 0,
+      packsNotChecked: read?.notChecked.packs ?? 0,
       lackingSpares: found.lackingSpares,
       lost: tally.lost,
       atRisk: tally["at-risk"],
@@ -227,8 +242,8 @@ async function checkStore(
       (pack) => health.isSound(pack),
     ),
     problems,
-    unreferenced: found.unreferenced,
-    foreign: found.foreign,
+    unreferenced: listBlobs(found.unreferenced, listLimit),
+    foreign: listBlobs(found.foreign, listLimit),
     ...files,
     damagedSnapshots: affected.snapshots.filter(({ counts }) => counts.lost + counts["at-risk"] > 0),
     retrieval: asked && retrievalState(asked),

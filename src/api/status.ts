@@ -9,7 +9,7 @@ import { SECOND } from "../base/time.ts";
 import { measureStore, type StoreUsage, type Usage } from "../browse/stats.ts";
 import type { UnchangedRun } from "../format/records.ts";
 import { answersTo, isFromHost, machineOf, type Snapshot } from "../format/snapshot.ts";
-import { readCheckHistory } from "../maintain/check/check_record.ts";
+import { readLastCheck } from "../maintain/check/check_record.ts";
 import { filterSnapshots, historiesOf, selectSnapshot } from "../repository/select_snapshot.ts";
 import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
 import { UnchangedRuns } from "../repository/unchanged_runs.ts";
@@ -90,7 +90,7 @@ async function readRepository(
     const { store, config } = repository;
     const prices = tariffOf(store, region ?? config.region);
     const list = await listSnapshots(repository);
-    const { lastCheck } = await readCheckHistory(repository);
+    const lastCheck = await readLastCheck(repository);
     const usage = await measureStore(store, prices);
     const unchangedRuns = await UnchangedRuns.list(repository, now);
     const all = historiesOf(list.snapshots);

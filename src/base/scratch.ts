@@ -26,12 +26,14 @@ export class DiskMap<Value> {
   }
 
   get(key: string): Value | undefined {
+    if (this.#size === 0) return undefined;
     const sql = `SELECT value FROM ${this.table} WHERE key = ?`;
     const row = this.database.get<{ value: string }>(sql, storedKey(key));
     return row && JSON.parse(row.value);
   }
 
   has(key: string): boolean {
+    if (this.#size === 0) return false;
     return this.database.get(`SELECT 1 FROM ${this.table} WHERE key = ?`, storedKey(key)) !== undefined;
   }
 
@@ -76,6 +78,10 @@ export class DiskMap<Value> {
       for (const { key, value } of rows) yield [keyFrom(key), JSON.parse(value)];
     }
   }
+
+  *values(): Generator<Value> {
+    for (const [, value] of this) yield value;
+  }
 }
 
 export class DiskSet<Key extends string = string> {
@@ -94,6 +100,11 @@ export class DiskSet<Key extends string = string> {
     return this.map.add(key, 0);
   }
 
+  addAll(keys: Iterable<Key>): this {
+    for (const key of keys) this.add(key);
+    return this;
+  }
+
   delete(key: Key): boolean {
     return this.map.delete(key);
   }
@@ -102,21 +113,36 @@ export class DiskSet<Key extends string = string> {
     this.map.clear();
   }
 
-  *[Symbol.iterator](): Generator<Key> {
+  *values(): Generator<Key> {
     for (const [key] of this.map) yield key as Key;
+  }
+
+  [Symbol.iterator](): Generator<Key> {
+    return this.values();
   }
 }
 
 /** A list on disk, written and read in batches. */
 export class DiskList<Item> {
   #unwritten: Item[] = [];
+  #length = 0;
 
   constructor(private readonly database: Database, private readonly table: string) {
     database.exec(`CREATE TABLE ${table} (items TEXT)`);
   }
 
+  get length(): number {
+    return this.#length;
+  }
+
   add(item: Item): void {
+    this.#length++;
     if (this.#unwritten.push(item) === ITEMS_PER_ROW) this.#write();
+  }
+
+  addAll(items: Iterable<Item>): this {
+    for (const item of items) this.add(item);
+    return this;
   }
 
   /** All the items, which stay. */
@@ -129,8 +155,12 @@ export class DiskList<Item> {
     }
   }
 
-  *[Symbol.iterator](): Generator<Item> {
+  *values(): Generator<Item> {
     for (const items of this.batches()) yield* items;
+  }
+
+  [Symbol.iterator](): Generator<Item> {
+    return this.values();
   }
 
   /** Takes out the items that it has now. Those added meanwhile stay. */
@@ -141,13 +171,16 @@ export class DiskList<Item> {
       `SELECT min(rowid) AS first FROM ${this.table}`,
     )!;
     for (let row = first ?? Infinity; row <= last; row++) {
-      yield this.#read(row);
+      const items = this.#read(row);
+      const { length } = items;
+      yield items;
       this.database.run(`DELETE FROM ${this.table} WHERE rowid = ?`, row);
+      this.#length -= length;
     }
   }
 
   get isEmpty(): boolean {
-    return this.#unwritten.length === 0 && this.#lastRow() === 0;
+    return this.#length === 0;
   }
 
   #lastRow(): number {

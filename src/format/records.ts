@@ -124,6 +124,8 @@ export interface ClaimRecord {
   sequence: number;
   awaited: PackName[];
   finished: PackName[];
+  /** For a claim that is spread over several blobs: how many. They have the same job and sequence. */
+  parts?: number;
 }
 
 const StoredClaim = v.object({
@@ -132,15 +134,16 @@ const StoredClaim = v.object({
   sequence: Count,
   awaited: v.array(BlobId),
   finished: v.array(BlobId),
+  parts: v.optional(Count),
 });
 
-export function encodeClaim({ job, sequence, awaited, finished }: ClaimRecord): Bytes {
-  return encodeRecord({ job, sequence, awaited, finished });
+export function encodeClaim({ job, sequence, awaited, finished, parts }: ClaimRecord): Bytes {
+  return encodeRecord({ job, sequence, awaited, finished, parts });
 }
 
 export function decodeClaim(bytes: Uint8Array, name: string): ClaimRecord {
-  const { job, sequence, awaited, finished } = parseJson(StoredClaim, bytes, name);
-  return { job, sequence, awaited: awaited as PackName[], finished: finished as PackName[] };
+  const { job, sequence, awaited, finished, parts } = parseJson(StoredClaim, bytes, name);
+  return { job, sequence, awaited: awaited as PackName[], finished: finished as PackName[], parts };
 }
 
 export const MAX_CHECK_RECORD_BYTES = 64 * MiB;
@@ -152,21 +155,24 @@ export type LastCheck = v.InferOutput<typeof LastCheck>;
 export interface CheckRecord {
   check?: LastCheck;
   read: [PackName, number][];
+  /** For a record that is spread over several blobs: the ids of them all. */
+  parts?: string[];
 }
 
 const StoredCheck = v.object({
   requires,
   check: v.optional(LastCheck),
   read: v.array(v.tuple([BlobId, Count])),
+  parts: v.optional(v.array(BlobId)),
 });
 
-export function encodeCheckRecord({ check, read }: CheckRecord): Bytes {
-  return encodeRecord({ check, read });
+export function encodeCheckRecord({ check, read, parts }: CheckRecord): Bytes {
+  return encodeRecord({ check, read, parts });
 }
 
 export function decodeCheckRecord(bytes: Uint8Array, name: string): CheckRecord {
-  const { check, read } = parseJson(StoredCheck, bytes, name);
-  return { check, read: read as CheckRecord["read"] };
+  const { check, read, parts } = parseJson(StoredCheck, bytes, name);
+  return { check, read: read as CheckRecord["read"], parts };
 }
 
 export const MAX_UNCHANGED_RUN_BYTES = 64 * KiB;

@@ -69,6 +69,7 @@ export class Memory {
       if (bytes) {
         Deno.mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
         Deno.writeFileSync(join(this.#folder, name), bytes);
+        this.#notes.delete(name);
       } else rmSync(join(this.#folder, name), { force: true });
     } catch {
       // The note stays in `#notes`.

@@ -5,7 +5,7 @@ import { DAY } from "../../src/base/time.ts";
 import { parseRule } from "../../src/files/ignore_rules.ts";
 import { MIN_CHUNK_BYTES } from "../../src/format/chunker.ts";
 import { Keyring } from "../../src/format/keyring.ts";
-import { readCheckHistory, recordCheck } from "../../src/maintain/check/check_record.ts";
+import { readCheckHistory, readLastCheck, recordCheck } from "../../src/maintain/check/check_record.ts";
 import { bytesToRead } from "../../src/maintain/check/read_data.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { Sandbox } from "../support/sandbox.ts";
@@ -181,6 +181,17 @@ Deno.test("a record that is damaged, or from a clock that ran ahead, vouches for
   for (const name of shop.names("data/")) history.lastRead.set(name.slice(5), Date.now() + 400 * DAY);
   await recordCheck(shop.repository, history);
   assert.equal((await shop.check()).verified.packs, 0);
+});
+
+Deno.test("a record of many packs is spread over blobs, which count as one record", async () => {
+  using shop = await Workshop.create(seededFiles(6, 60_000));
+  await shop.snapshot();
+  await shop.check({ readData: 100 });
+  await recordCheck(shop.repository, await readCheckHistory(shop.repository), undefined, 1);
+  assert.equal(shop.names("checks/").length, 6);
+  assert.equal((await shop.elsewhere(readLastCheck)).damaged, false);
+  assert.equal((await shop.check()).verified.packs, 6);
+  assert.equal(shop.names("checks/").length, 1);
 });
 
 Deno.test("a default check reads a tenth, within bounds", () => {

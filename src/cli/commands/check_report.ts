@@ -1,5 +1,6 @@
 // The report of `check`. `repair` lists damaged files in the same way.
 import {
+  type BlobList,
   checkedSentence,
   type CheckResult,
   type FolderComparison,
@@ -7,7 +8,6 @@ import {
 } from "../../api/check.ts";
 import type { FileList } from "../../api/damage.ts";
 import { EXIT_CODES } from "../../api/outcome.ts";
-import { totalSize } from "../../base/buffers.ts";
 import {
   formatBytes,
   formatCount,
@@ -23,7 +23,6 @@ import { shortId } from "../../format/ids.ts";
 import type { Verified } from "../../maintain/check/check_record.ts";
 import type { AffectedFile, Damage } from "../../maintain/check/damage.ts";
 import { LOCAL_STATES, type LocalDifference } from "../../maintain/check/source_folder.ts";
-import type { BlobInfo } from "../../store/store.ts";
 import type { Report } from "../command.ts";
 import { retrievalJson } from "../../api/retrieval.ts";
 import { pendingLines } from "../../retrieval/price_text.ts";
@@ -84,8 +83,8 @@ export function fileLines(
   return [...formatTable(rows, "ll"), ...moreLine(count - rows.length)];
 }
 
-function amount(blobs: readonly BlobInfo[], noun: string): string {
-  return `${plural(blobs.length, noun)} (${formatBytes(totalSize(blobs))})`;
+function amount(count: number, bytes: number, noun: string): string {
+  return `${plural(count, noun)} (${formatBytes(bytes)})`;
 }
 
 function verifiedLines({ bytes, totalBytes, oldest, newest }: Verified): string[] {
@@ -97,28 +96,32 @@ function verifiedLines({ bytes, totalBytes, oldest, newest }: Verified): string[
 
 function coverageLines(result: CheckResult, { verbose }: ListFlags): string[] {
   const { counts, read, unreferenced, foreign } = result;
-  const named = (blobs: readonly BlobInfo[]): string[] =>
-    verbose ? blobs.map(({ name }) => `    ${printablePath(name)}`) : [];
+  const named = ({ blobs }: BlobList): string[] =>
+    verbose ? blobs.map((name) => `    ${printablePath(name)}`) : [];
   const fate = result.isUncertain
     ? "but an unreadable snapshot or folder may need them"
     : "which `firn prune` deletes once they are old enough";
-  const notChecked = read?.notChecked.map(({ blob }) => blob) ?? [];
+  const notChecked = read?.notChecked;
   const content = read
-    ? `${plural(read.packs, "pack")} (${formatBytes(read.bytes)}) read`
+    ? `${amount(read.packs, read.bytes, "pack")} read`
     : "not read; --read-data verifies it";
   return [
     checkedSentence(counts),
     `  File content  ${content}`,
     ...verifiedLines(result.verified),
-    ...notChecked.length > 0 ? [`  Not checked   ${amount(notChecked, "pack")}`] : [],
+    ...notChecked?.packs ? [`  Not checked   ${amount(notChecked.packs, notChecked.bytes, "pack")}`] : [],
     `  Unused        ${
-      unreferenced.length > 0 ? `${amount(unreferenced, "repository file")}, ${fate}` : "none"
+      unreferenced.count > 0
+        ? `${amount(unreferenced.count, unreferenced.bytes, "repository file")}, ${fate}`
+        : "none"
     }`,
     ...named(unreferenced),
     ...counts.lackingSpares > 0
       ? [`  No spare yet  ${plural(counts.lackingSpares, "metadata file")}; \`firn repair\` writes them`]
       : [],
-    ...foreign.length > 0 ? [`  Not firn's    ${amount(foreign, "file")}, which firn leaves alone`] : [],
+    ...foreign.count > 0
+      ? [`  Not firn's    ${amount(foreign.count, foreign.bytes, "file")}, which firn leaves alone`]
+      : [],
     ...named(foreign),
   ];
 }
@@ -205,11 +208,6 @@ function comparisonReport(local: FolderComparison | SkippedComparison): Pick<Rep
 
 export function checkReport(result: CheckResult, flags: ListFlags): Report {
   const { status, counts, verified, problems } = result;
-  const blobsJson = (blobs: readonly BlobInfo[]): object => ({
-    count: blobs.length,
-    bytes: totalSize(blobs),
-    blobs: blobs.slice(0, listLimit(flags)).map(({ name }) => name),
-  });
   const local = result.local && comparisonReport(result.local);
   return {
     exitCode: EXIT_CODES[result.outcome],
@@ -221,8 +219,8 @@ export function checkReport(result: CheckResult, flags: ListFlags): Report {
         oldest: isoTime(verified.oldest) ?? undefined,
         newest: isoTime(verified.newest) ?? undefined,
       },
-      unreferenced: blobsJson(result.unreferenced),
-      foreign: blobsJson(result.foreign),
+      unreferenced: result.unreferenced,
+      foreign: result.foreign,
       problems,
       damagedFiles: filesJson(result.damagedFiles, counts.repairable !== undefined),
       damagedSnapshots: result.damagedSnapshots.map(({ snapshot: { id, name, time }, counts }) => (

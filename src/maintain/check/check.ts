@@ -10,6 +10,7 @@
 //
 // `repair` starts from the same `findDamage`.
 import { startPhase } from "../../base/context.ts";
+import type { DiskList } from "../../base/scratch.ts";
 import { type PackName, shortId } from "../../format/ids.ts";
 import { findLocalChunks } from "../../local/find_chunks.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
@@ -33,7 +34,7 @@ export interface FoundDamage extends Resolution, SnapshotList {
   keys: StoredKey[];
   read?: DataRead;
   /** firn's own blobs that nothing needs. */
-  unreferenced: BlobInfo[];
+  unreferenced: DiskList<BlobInfo>;
   /** Those with a name that firn never writes. */
   foreign: BlobInfo[];
   /** The receipts and records of loss that are there only once. */
@@ -70,11 +71,11 @@ async function copyProblems(repository: View): Promise<Problem[]> {
     .map(({ kind, blob, reason }) => ({ kind, blob, reason, harmless: false }));
 }
 
-function unneededPacks({ index }: View, { damagedChunks, inUse, culprits }: Resolution): BlobInfo[] {
+function unneededPacks({ index }: View, { damagedChunks, inUse, culprits }: Resolution): Iterable<BlobInfo> {
   // A pack with no table may be the very one that holds what seems lost.
   const isUnneeded = ({ name, fault }: Pack): boolean =>
     fault === "unknown" ? damagedChunks.size === 0 : !inUse.has(name) && !culprits.has(name);
-  return Array.from(index.packs.values().filter(isUnneeded), ({ blob }) => blob);
+  return index.packs.values().filter(isUnneeded).map(({ blob }) => blob);
 }
 
 /** The keys of other repositories, and the marks of packs that are gone. */
@@ -105,7 +106,7 @@ export async function findDamage(repository: View, options: ScanOptions): Promis
   startPhase(options, "Resolving chunks");
   const found = await scanUntilStill(repository, firstScan, accepted, options);
   found.needed.close();
-  const unneeded = unneededPacks(repository, found);
+  const unneeded = options.scratch.list<BlobInfo>().addAll(unneededPacks(repository, found));
   const listing = await checkListedBlobs(repository, options.scratch);
   const keys = await readAllKeys(store);
   const problems = [
@@ -117,7 +118,7 @@ export async function findDamage(repository: View, options: ScanOptions): Promis
   ];
   const { packs, snapshots } = withoutSpare(repository, found);
   const lackingSpares = packs.length + snapshots.length + listing.lone.size;
-  const unreferenced = unneeded.concat(strayBlobs(repository, listing, keys));
+  const unreferenced = unneeded.addAll(strayBlobs(repository, listing, keys));
   return {
     ...found,
     problems,

@@ -1,7 +1,10 @@
 // Each check leaves a record in `checks/`: how it ended, and when each data pack was last read. A record takes
 // over all that the earlier ones say, so those can go. Where firn may not write, it stays in the state folder.
 import { hostname } from "node:os";
+import type { Bytes } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
+import type { DiskMap } from "../../base/scratch.ts";
+import { inBatches } from "../../base/sorting.ts";
 import { DAY } from "../../base/time.ts";
 import { type PackName, randomId } from "../../format/ids.ts";
 import {
@@ -15,14 +18,15 @@ import type { Pack } from "../../repository/index/chunk_index.ts";
 import { blobName, listFolder } from "../../repository/layout.ts";
 import type { Repository, View } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
-import { StoreError } from "../../store/store.ts";
+import { type BlobInfo, StoreError } from "../../store/store.ts";
 
 /** Records pile up where firn may not delete. Only checks that ran at the same time know more than the newest. */
 const RECORDS_READ = 4;
-const NOTE = "last-check.json";
+/** A part is read whole, and takes 50 bytes for each pack. */
+const PACKS_PER_PART = 50_000;
 
 /** When each data pack was last read whole. */
-export type ReadTimes = Map<PackName, number>;
+export type ReadTimes = DiskMap<number>;
 
 export interface CheckHistory {
   /** The last check that ran to its end, on any machine. */
@@ -43,59 +47,106 @@ export interface Verified {
   newest?: number;
 }
 
-function localRecord({ memory }: Repository): CheckRecord | undefined {
-  const bytes = memory.note(NOTE);
-  try {
-    return bytes && decodeCheckRecord(bytes, NOTE);
-  } catch (error) {
-    if (error instanceof DamageError) return undefined;
-    throw error;
+function noteName(part: number): string {
+  return part === 0 ? "last-check.json" : `last-check-${part}.json`;
+}
+
+function* localParts({ memory }: Repository): Generator<CheckRecord> {
+  for (let part = 0, bytes; (bytes = memory.note(noteName(part))); part++) {
+    try {
+      yield decodeCheckRecord(bytes, noteName(part));
+    } catch (error) {
+      if (!(error instanceof DamageError)) throw error;
+    }
   }
 }
 
-/** A record that cannot be read is passed over, which only has some packs read again sooner. */
-export async function readCheckHistory(repository: Repository): Promise<CheckHistory> {
-  const listed = [...(await listFolder(repository.store, "checks")).values()].sort((a, b) =>
-    b.created - a.created
-  );
-  const history: CheckHistory = { lastRead: new Map(), blobs: listed.map(({ name }) => name) };
-  // A time from a clock that ran ahead would keep a pack from being read until then.
-  const latest = Date.now() + DAY;
-  const merge = ({ check, read }: CheckRecord): void => {
-    if (check && check.time <= latest && check.time > (history.lastCheck?.time ?? 0)) {
-      history.lastCheck = check;
-    }
-    for (const [name, time] of read) {
-      if (time <= latest && time > (history.lastRead.get(name) ?? 0)) history.lastRead.set(name, time);
-    }
+/** Yields the parts of the newest records. One that cannot be read only has some packs read again sooner. */
+async function* readParts(
+  repository: Repository,
+  listed: ReadonlyMap<string, BlobInfo>,
+  which: "all" | "one of each",
+): AsyncGenerator<CheckRecord> {
+  const newestFirst = [...listed].sort(([, a], [, b]) => b.created - a.created);
+  const unread = new Set(newestFirst.filter(([, { access }]) => access === "online").map(([id]) => id));
+  const read = async (id: string): Promise<CheckRecord[]> => {
+    const part = await repository.blobs.decode(
+      listed.get(id)!.name,
+      MAX_CHECK_RECORD_BYTES,
+      decodeCheckRecord,
+    );
+    return part && part !== "damaged" ? [part] : [];
   };
-  const online = listed.filter(({ access }) => access === "online");
-  for (const blob of online.slice(0, RECORDS_READ)) {
-    const record = await repository.blobs.decode(blob.name, MAX_CHECK_RECORD_BYTES, decodeCheckRecord);
-    if (record && record !== "damaged") merge(record);
+  for (const id of unread.values().take(RECORDS_READ)) {
+    unread.delete(id);
+    const found = await read(id);
+    yield* found;
+    for (const other of found[0]?.parts ?? []) {
+      if (unread.delete(other) && which === "all") yield* await read(other);
+    }
   }
-  const local = localRecord(repository);
-  if (local) merge(local);
+  yield* localParts(repository);
+}
+
+/** A time from a clock that ran ahead would keep a pack from being read until then. */
+function isNewer(time: number, known = 0): boolean {
+  return time > known && time <= Date.now() + DAY;
+}
+
+/** Returns the last check that ran to its end, on any machine. */
+export async function readLastCheck(repository: Repository): Promise<LastCheck | undefined> {
+  const listed = await listFolder(repository.store, "checks");
+  let last: LastCheck | undefined;
+  for await (const { check } of readParts(repository, listed, "one of each")) {
+    if (check && isNewer(check.time, last?.time)) last = check;
+  }
+  return last;
+}
+
+/** The history lasts until the repository is closed. */
+export async function readCheckHistory(repository: Repository): Promise<CheckHistory> {
+  const listed = await listFolder(repository.store, "checks");
+  const lastRead: ReadTimes = repository.local.newScratch().map();
+  const history: CheckHistory = { lastRead, blobs: Array.from(listed.values(), ({ name }) => name) };
+  for await (const { check, read } of readParts(repository, listed, "all")) {
+    if (check && isNewer(check.time, history.lastCheck?.time)) history.lastCheck = check;
+    for (const [name, time] of read) if (isNewer(time, lastRead.get(name))) lastRead.set(name, time);
+  }
   return history;
 }
 
 /** Replaces the earlier records. `verdict` is left out by a repair, which only adds the packs that it has read. */
 export async function recordCheck(
-  { store, blobs, index, memory }: View,
+  { store, blobs, index, memory, local }: View,
   history: CheckHistory,
   verdict?: { damaged: boolean },
+  packsPerPart = PACKS_PER_PART,
 ): Promise<void> {
   const check = verdict ? { time: Date.now(), host: hostname(), ...verdict } : history.lastCheck;
-  const read = [...history.lastRead].filter(([name]) => index.packs.has(name));
-  const bytes = encodeCheckRecord({ check, read });
+  using scratch = local.newScratch();
+  const times = scratch.list<[PackName, number]>();
+  for (const [name, time] of history.lastRead) {
+    if (index.packs.has(name as PackName)) times.add([name as PackName, time]);
+  }
+  const ids = Array.from({ length: Math.ceil(times.length / packsPerPart) || 1 }, randomId);
+  const parts = ids.length > 1 ? ids : undefined;
+  function* encoded(): Generator<[part: number, bytes: Bytes]> {
+    const batches = inBatches(times, packsPerPart);
+    for (const part of ids.keys()) {
+      yield [part, encodeCheckRecord({ check, read: batches.next().value ?? [], parts })];
+    }
+  }
+  let notes = 0;
   try {
-    await blobs.create(blobName("checks", randomId()), bytes);
+    for (const [part, bytes] of encoded()) await blobs.create(blobName("checks", ids[part]), bytes);
   } catch (error) {
     // The verdict of the check matters more than its record.
     if (!(error instanceof StoreError)) throw error;
-    return memory.setNote(NOTE, bytes);
+    for (const [part, bytes] of encoded()) memory.setNote(noteName(part), bytes);
+    notes = ids.length;
   }
-  memory.setNote(NOTE, undefined);
+  for (let part = notes; memory.note(noteName(part)); part++) memory.setNote(noteName(part), undefined);
+  if (notes > 0) return;
   for (const name of history.blobs) if (!await deleteIfAllowed(store, name)) break;
 }
 

@@ -37,7 +37,7 @@ export interface DataRead {
   packs: number;
   bytes: number;
   /** The chosen packs that were not read. */
-  notChecked: Pack[];
+  notChecked: { packs: number; bytes: number; areOffline: boolean };
 }
 
 export function needOfWhole(pack: Pack): PackNeed {
@@ -106,7 +106,7 @@ export async function readData(
       ({ name }) => finished.has(name) ? 0 : awaited.has(name) ? 1 : 2,
     ),
   ];
-  const result: DataRead = { packs: 0, bytes: 0, notChecked: [] };
+  const result: DataRead = { packs: 0, bytes: 0, notChecked: { packs: 0, bytes: 0, areOffline: true } };
   const countAsRead = ({ blob }: Pack): void => {
     result.packs++;
     result.bytes += blob.size;
@@ -122,8 +122,8 @@ export async function readData(
   }
   const plan = await retrieval.plan(due);
   startPhase({ progress }, "Reading data", { bytes: 0, totalBytes });
-  result.notChecked = dryRun && !plan.quote.plain
-    ? Array.from(due, ({ pack }) => pack)
+  const unread = dryRun && !plan.quote.plain
+    ? due.values().map(({ pack }) => pack)
     : await retrieval.readEach(plan.packs, async ({ pack, read }) => {
       const counted: ReadRange = (range) => read(range).finally(() => progress.bytes! += range.length);
       if (await health.verify(pack, counted)) {
@@ -133,5 +133,10 @@ export async function readData(
       // The copy of a damaged pack stays, or `repair` would have to pay for another.
       if (health.isSound(pack)) await retrieval.done(pack);
     }, PACKS_AT_ONCE);
+  for (const pack of unread) {
+    result.notChecked.packs++;
+    result.notChecked.bytes += pack.blob.size;
+    result.notChecked.areOffline &&= isOffline(pack);
+  }
   return result;
 }
