@@ -4,7 +4,6 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { FirnError, SkippedError, UsageError } from "../base/errors.ts";
 import { plural } from "../base/text.ts";
-import { SECOND } from "../base/time.ts";
 import { shortId } from "../format/ids.ts";
 import { isFromHost, type Snapshot } from "../format/snapshot.ts";
 import { hasRules } from "../maintain/forget/policy.ts";
@@ -26,14 +25,15 @@ import { effectiveValues } from "../settings/config/effective_values.ts";
 import { environmentOf } from "../settings/config/env_file.ts";
 import { type Finding, probeBackup } from "../settings/config/probe.ts";
 import { type RecordedBackup, recordedBackup } from "../settings/config/recorded.ts";
+import type { Section } from "../settings/config/section.ts";
 import { configPath } from "../settings/directories.ts";
-import { mergeSettings, repositorySection } from "../settings/merge.ts";
+import { type MergedValues, mergeSettings, repositorySection } from "../settings/merge.ts";
 import { readScopeFile } from "../settings/selection.ts";
 import { valuesOf } from "../settings/setting.ts";
 import { pathsOf } from "../settings/source_paths.ts";
 import { RETENTION } from "../settings/table.ts";
 import { type Watcher, withContext } from "./job.ts";
-import { type Caller, Connection, type ConnectionSettings } from "./open.ts";
+import { BRIEF_RETRY_MS, type Caller, Connection, type ConnectionSettings } from "./open.ts";
 import { failureOf, type Outcome } from "./outcome.ts";
 import { readPassphraseFile } from "./passphrase.ts";
 
@@ -72,8 +72,23 @@ export interface ImportRequest extends SettingsOf<"config import"> {
 
 /** Finding a line takes a parse of the whole file. */
 const WITH_LINES = 50;
-/** Someone is waiting for an answer, which is of use even without the forecast. */
-const FORECAST_RETRY_MS = 5 * SECOND;
+
+/** Lays `given` over what `command` takes from a section of the config file, and connects with the result. */
+export function connectWith<Given extends object>(
+  caller: Caller,
+  { config, section }: { config: Config; section: Section },
+  command: string,
+  given: Given,
+): { values: Given & MergedValues; connection: Connection } {
+  const own = environmentOf(section.settings, caller.env);
+  const { values, env } = mergeSettings(command, given, { env: own, config, section });
+  return { values, connection: new Connection(values, { ...caller, env }) };
+}
+
+/** Returns the host whose snapshots the backup's retention is for. Undefined where all hosts share one history. */
+export function historyHost({ settings }: Backup): string | undefined {
+  return settings["per-host"] ? settings.host ?? hostname() : undefined;
+}
 
 /** Probes the paths and files that the config names. */
 export function probeConfig({ env }: Caller, config: Config): ConfigFinding[] {
@@ -124,21 +139,19 @@ async function forecastRetention(
   const policy = valuesOf(settings, RETENTION);
   if (!hasRules(policy)) return "none";
   if (!inheritsRetention(backup)) return "own";
-  const { values, env } = mergeSettings("config", { retryFor: FORECAST_RETRY_MS }, {
-    env: caller.env,
-    config,
-    section: backup,
+  const { connection } = connectWith(caller, { config, section: backup }, "config", {
+    retryFor: BRIEF_RETRY_MS,
   });
   try {
-    const { snapshots } = await snapshotsOf(context, new Connection(values, { ...caller, env }));
-    const host = settings["per-host"] ? settings.host ?? hostname() : undefined;
-    const fates = fatesAfterNextRun(snapshots, { name, host, tags: settings.tag }, policy, Date.now());
+    const { snapshots } = await snapshotsOf(context, connection);
+    const next = { name, host: historyHost(backup), tags: settings.tag };
+    const fates = fatesAfterNextRun(snapshots, next, policy, Date.now());
     const going = fates.filter(({ keep }) => !keep);
     const mayKeepMore = going.some(({ snapshot }) => snapshot.counts.cloudOnly > 0);
     return { snapshots: fates.length, wouldForget: going.length, mayKeepMore };
   } catch (thrown) {
     context.signal.throwIfAborted();
-    return { problem: failureOf({ signal: context.signal, env }, thrown).error.message };
+    return { problem: failureOf({ signal: context.signal, env: caller.env }, thrown).error.message };
   }
 }
 
@@ -149,10 +162,9 @@ export async function explainBackup(
   { config, name }: { config: Config; name: string },
 ): Promise<BackupExplanation> {
   const backup = backupNamed(config, name);
-  const env = environmentOf(backup.settings, caller.env);
   return {
-    values: effectiveValues(config, backup, env),
-    retention: await forecastRetention(context, { ...caller, env }, config, backup),
+    values: effectiveValues(config, backup, environmentOf(backup.settings, caller.env)),
+    retention: await forecastRetention(context, caller, config, backup),
   };
 }
 
@@ -184,6 +196,7 @@ function keysFromFlags(flags: ConnectionSettings, location: string, hasPassphras
     "passphrase-file": flags.passphraseFile && resolve(flags.passphraseFile),
     "passphrase-command": flags.passphraseCommand,
     "no-passphrase": hasPassphrase ? undefined : true,
+    "env-file": flags.envFile,
     "auth": flags.auth,
     "ssh-command": flags.sshCommand,
     "ca-file": flags.caFile && resolve(flags.caFile),
@@ -226,8 +239,8 @@ export async function importBackups(
     caller.env,
     (message) => context.emit({ kind: "note", message }),
   );
-  const { values, env } = mergeSettings("config", request, { env: caller.env, config: old, section });
-  const connection = new Connection(values, { ...caller, env });
+  const { values, connection } = connectWith(caller, { config: old, section }, "config", request);
+  const { env } = connection.caller;
   const { location, snapshots, unreadable } = await snapshotsOf(context, connection);
   for (const { id, reason } of unreadable) {
     context.emit({ kind: "warning", message: `Snapshot ${shortId(id)} cannot be read: ${reason}` });
@@ -241,7 +254,7 @@ export async function importBackups(
   }
   const present = [...latest.keys()].filter((name) => hasEntry(old, name));
   const entries = [...latest.values()].filter(({ name }) => !present.includes(name))
-    .map((snapshot) => entryFor({ ...caller, env }, old, snapshot));
+    .map((snapshot) => entryFor(connection.caller, old, snapshot));
   const config = withBackups(
     old,
     keysFromFlags(values, location, connection.passphrase !== undefined),

@@ -1,10 +1,8 @@
 // Adds, changes and removes a backup in the config file, from a form. A draft is laid over the file as it is at
 // that moment, so edits made meanwhile stay. settings/config/form.ts says which keys a form may change.
-import { hostname } from "node:os";
 import { isDeepStrictEqual } from "node:util";
 import { judgeSource } from "../archive/archive.ts";
 import { FirnError, SkippedError, UsageError } from "../base/errors.ts";
-import { SECOND } from "../base/time.ts";
 import { hasRules } from "../maintain/forget/policy.ts";
 import { type Backup, backupNamed, type Config } from "../settings/config/config.ts";
 import {
@@ -16,21 +14,19 @@ import {
   type Written,
 } from "../settings/config/edit.ts";
 import type { KeyChange } from "../settings/config/edit_toml.ts";
-import { environmentOf } from "../settings/config/env_file.ts";
 import { formChanges, formFields, type FormValue } from "../settings/config/form.ts";
-import { mergeSettings } from "../settings/merge.ts";
 import { parseLabel } from "../settings/parsers.ts";
 import { isCommandSetting, valuesOf } from "../settings/setting.ts";
 import { pathsOf } from "../settings/source_paths.ts";
-import { configRows, type Key, RETENTION, rivalsOf, SOURCE } from "../settings/table.ts";
-import { isOwnSecretsFile } from "./add_repository.ts";
+import { configRows, type Key, PASSPHRASE_KEYS, RETENTION, rivalsOf, SOURCE } from "../settings/table.ts";
 import { archiveOptionsOf, subjectOf } from "./archive_request.ts";
-import { probeConfig } from "./config.ts";
+import { connectWith, historyHost, probeConfig } from "./config.ts";
 import { forget } from "./forget.ts";
 import type { JobContext, Watcher } from "./job.ts";
-import { type Caller, Connection } from "./open.ts";
+import { BRIEF_RETRY_MS, type Caller, type Connection } from "./open.ts";
 import { failureOf } from "./outcome.ts";
 import { editScope, type ScopeChange } from "./scope.ts";
+import { isOwnSecretsFile } from "./setup.ts";
 
 export interface BackupDraft {
   name: string;
@@ -55,8 +51,6 @@ export interface DraftForecast {
   problems: string[];
 }
 
-const RETRY_MS = 5 * SECOND;
-export const PASSPHRASE_KEYS = ["passphrase-file", "passphrase-command", "no-passphrase"] as const;
 const REPOSITORY_KEYS = ["repo", ...PASSPHRASE_KEYS, "env-file"] as const;
 const NETWORK_KEYS = ["auth", "ca-file", "ssh-command", "pass-env", "region"] as const;
 
@@ -157,20 +151,13 @@ export function withDraft({ env }: Caller, config: Config, draft: BackupDraft): 
   }
 }
 
-/** The settings that `command` takes for a backup, and the connection that goes with them. */
-function connect(caller: Caller, config: Config, backup: Backup, command: string) {
-  const env = environmentOf(backup.settings, caller.env);
-  const merged = mergeSettings(command, { retryFor: RETRY_MS }, { env, config, section: backup });
-  return { values: merged.values, connection: new Connection(merged.values, { ...caller, env: merged.env }) };
-}
-
 async function forecastNewPolicy(
   context: JobContext,
   connection: Connection,
-  { name, settings }: Backup,
+  backup: Backup,
   old?: Backup,
 ): Promise<DraftForecast["retention"]> {
-  const host = settings["per-host"] ? settings.host ?? hostname() : undefined;
+  const [{ name, settings }, host] = [backup, historyHost(backup)];
   const judge = (policy: object) => forget(context, connection, { ...policy, name, host, dryRun: true });
   const [policy, oldPolicy] = [valuesOf(settings, RETENTION), valuesOf(old?.settings ?? {}, RETENTION)];
   if (!hasRules(policy) || isDeepStrictEqual(policy, oldPolicy)) return undefined;
@@ -190,7 +177,7 @@ async function forecastNewPolicy(
 
 async function forecastSource(
   context: JobContext,
-  { values, connection }: ReturnType<typeof connect>,
+  { values, connection }: ReturnType<typeof connectWith>,
   config: Config,
   { name, settings }: Backup,
 ): Promise<DraftForecast["source"]> {
@@ -237,7 +224,9 @@ export async function forecastDraft(
   const hasNewSource = !backup.settings.command && errors.length === 0 &&
     Object.keys(SOURCE.rows).some(isEdited);
   try {
-    const archiving = connect(caller, config, backup, "archive");
+    const archiving = connectWith(caller, { config, section: backup }, "archive", {
+      retryFor: BRIEF_RETRY_MS,
+    });
     forecast.retention = await forecastNewPolicy(context, archiving.connection, backup, old);
     if (hasNewSource) forecast.source = await forecastSource(context, archiving, config, backup);
   } catch (thrown) {

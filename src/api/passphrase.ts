@@ -9,7 +9,7 @@ import type { Values } from "../settings/setting.ts";
 import type { REPOSITORY } from "../settings/table.ts";
 import type { Environment } from "../store/store_options.ts";
 
-type Surroundings = { env: Environment; signal: AbortSignal };
+type Asker = { env: Environment; signal: AbortSignal };
 
 export interface PassphraseFlags
   extends Pick<Values<typeof REPOSITORY>, "passphraseFile" | "passphraseCommand" | "passEnv"> {
@@ -40,16 +40,21 @@ export function readPassphraseFile(path: string): string {
   return onlyLine(filledLines(readTextFile(path, "the passphrase file", MAX_PASSPHRASE_BYTES)), path);
 }
 
+/** `origin` names the text in an error. */
+export function passphraseIn(text: string, origin: string): string {
+  return onlyLine(filledLines(text.replace(/^\ufeff/, "")), origin);
+}
+
 /** An empty variable counts as not set. */
 export function passphraseFromEnvironment(
   { env }: { env: Environment },
   variable: string,
 ): string | undefined {
-  return env[variable] ? onlyLine(filledLines(env[variable].replace(/^\ufeff/, "")), variable) : undefined;
+  return env[variable] ? passphraseIn(env[variable], variable) : undefined;
 }
 
 async function runPassphraseCommand(
-  { env, signal }: Surroundings,
+  { env, signal }: Asker,
   command: string,
   { workingDirectory: cwd, passEnv }: PassphraseFlags,
 ): Promise<string> {
@@ -68,14 +73,14 @@ async function runPassphraseCommand(
 
 /** The passphrase from a file, a command or the environment, if the user gave one. */
 export async function givenPassphrase(
-  surroundings: Surroundings,
+  asker: Asker,
   flags: PassphraseFlags,
 ): Promise<string | undefined> {
   if (flags.passphraseFile !== undefined) return readPassphraseFile(flags.passphraseFile);
   if (flags.passphraseCommand !== undefined) {
-    return await runPassphraseCommand(surroundings, flags.passphraseCommand, flags);
+    return await runPassphraseCommand(asker, flags.passphraseCommand, flags);
   }
-  return passphraseFromEnvironment(surroundings, "FIRN_PASSPHRASE");
+  return passphraseFromEnvironment(asker, "FIRN_PASSPHRASE");
 }
 
 /** Names what `givenPassphrase` takes. A command is not quoted, because it may hold the passphrase itself. */

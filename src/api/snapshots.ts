@@ -1,5 +1,7 @@
 // Listing snapshots, and choosing the one that a request means.
 import { hostname } from "node:os";
+import { isAbsolute } from "node:path";
+import { UsageError } from "../base/errors.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { Repository, View } from "../repository/repository.ts";
 import { filterSnapshots, selectSnapshot, type SnapshotFilter } from "../repository/select_snapshot.ts";
@@ -26,6 +28,21 @@ export interface LeftOut {
 /** Returns the warning for whoever reads a file that was stored while it changed. `path` is fit to print. */
 export function changingWarning(path: string): string {
   return `${path} changed while it was archived, so it may be inconsistent. \`firn find\` lists its other versions.`;
+}
+
+/** Returns the folder that was archived. Undefined for a command's output, and for a path that this system cannot have. */
+export function originalFolder({ command, source }: Snapshot): string | undefined {
+  return !command && isAbsolute(source) ? source : undefined;
+}
+
+/** Returns the target of a restore to where the files were. */
+export function requireOriginalFolder(snapshot: Snapshot): string {
+  const folder = originalFolder(snapshot);
+  if (folder !== undefined) return folder;
+  throw new UsageError(
+    "bad-target",
+    "These files have no place of their own on this machine. Choose a folder.",
+  );
 }
 
 export function snapshotFilter({ caller }: Connection, request: FilterRequest): SnapshotFilter {

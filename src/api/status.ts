@@ -15,19 +15,17 @@ import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
 import { UnchangedRuns } from "../repository/unchanged_runs.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { type Backup, backupNamed, type Config } from "../settings/config/config.ts";
-import { environmentOf } from "../settings/config/env_file.ts";
 import { canonicalLocation } from "../settings/directories.ts";
-import { mergeSettings } from "../settings/merge.ts";
+import { PASSPHRASE_KEYS } from "../settings/table.ts";
 import { tariffOf } from "../store/open_store.ts";
 import type { Tier } from "../store/tariff.ts";
+import { connectWith } from "./config.ts";
 import { readRuns } from "./history.ts";
 import type { JobContext } from "./job.ts";
-import { type Caller, Connection } from "./open.ts";
+import { BRIEF_RETRY_MS, type Caller, Connection } from "./open.ts";
 import { failureOf } from "./outcome.ts";
 import { runsOfBackup } from "./runs/history.ts";
 import { type BackupFacts, type BackupStatus, judgeBackup, type RepositoryStatus } from "./status_verdict.ts";
-
-export type { BackupStatus, RepositoryStatus, StatusProblem } from "./status_verdict.ts";
 
 export type StatusRequest = Omit<SettingsOf<"status">, "config"> & {
   now?: number;
@@ -42,15 +40,13 @@ export interface Status {
 }
 
 /** What one repository says. */
-interface Survey {
+interface RepositoryFacts {
   repository: RepositoryStatus;
   list?: SnapshotList;
   /** Each backup as one machine has made it, oldest first, with the cost that falls to it. */
   histories: { snapshots: Snapshot[]; unchanged?: UnchangedRun; monthlyCost?: number }[];
 }
 
-/** Nobody waits a quarter of an hour for a status. */
-const RETRY_FOR = 5 * SECOND;
 /** For a repository to open. A large one may then take longer to list. */
 const GIVE_UP_AFTER = 45 * SECOND;
 const REPOSITORIES_AT_ONCE = 4;
@@ -83,7 +79,7 @@ async function readRepository(
   connection: Connection,
   { region, now = Date.now() }: StatusRequest,
   onOpen: () => void,
-): Promise<Survey> {
+): Promise<RepositoryFacts> {
   // A dry run never pays to bring metadata back from the Archive tier.
   return await connection.withRepository(context, { retrieval: { dryRun: true } }, async (repository) => {
     onOpen();
@@ -124,7 +120,7 @@ async function inspectRepository(
   caller: Caller,
   connect: () => Connection,
   request: StatusRequest,
-): Promise<Survey> {
+): Promise<RepositoryFacts> {
   const silence = new AbortController();
   const signal = AbortSignal.any([context.signal, silence.signal]);
   const giveUp = (): void => silence.abort(new FirnError("unreachable", "It did not answer in time."));
@@ -138,7 +134,7 @@ async function inspectRepository(
     location = connection.canonicalLocation;
     // Notes of retries would bury the status, which tells of an outage itself.
     const emit: JobContext["emit"] = (event) => event.kind === "note" ? undefined : context.emit(event);
-    const read = (): Promise<Survey> =>
+    const read = (): Promise<RepositoryFacts> =>
       readRepository({ ...context, signal, emit }, connection, request, () => clearTimeout(timer));
     return await interruptible(read, signal);
   } catch (thrown) {
@@ -167,7 +163,7 @@ function isMadeBy(runs: BackupFacts["runs"], snapshots: readonly Snapshot[]): bo
 }
 
 /** Whether the backup has moved to another machine, so that nobody expects more of this history. */
-function hasMoved(snapshots: readonly Snapshot[], { histories }: Survey): boolean {
+function hasMoved(snapshots: readonly Snapshot[], { histories }: RepositoryFacts): boolean {
   const last = snapshots.at(-1)!;
   return !last.perHost && histories.some(({ snapshots: others }) => {
     const other = lastFinished(others);
@@ -175,9 +171,9 @@ function hasMoved(snapshots: readonly Snapshot[], { histories }: Survey): boolea
   });
 }
 
-function statusOf(backups: BackupStatus[], surveys: readonly Survey[]): Status {
+function statusOf(backups: BackupStatus[], inspected: readonly RepositoryFacts[]): Status {
   const repositories = [
-    ...new Map(surveys.map(({ repository }) => [repository.location, repository])).values(),
+    ...new Map(inspected.map(({ repository }) => [repository.location, repository])).values(),
   ];
   const needsAttention = backups.some(({ problems }) => problems.length > 0) ||
     repositories.some(({ error, damagedSnapshots, lastCheck }) =>
@@ -198,7 +194,7 @@ export async function repositoryStatus(
   await connection.openStore(context);
   startPhase(context, "Reading the repository");
   const brief = (): Connection =>
-    new Connection({ ...settings, retryFor: request.retryFor ?? RETRY_FOR }, caller);
+    new Connection({ ...settings, retryFor: request.retryFor ?? BRIEF_RETRY_MS }, caller);
   const found = await inspectRepository(context, caller, brief, request);
   const { repository, list } = found;
   const histories = found.histories.filter(({ snapshots }) =>
@@ -218,24 +214,13 @@ export async function repositoryStatus(
 
 function connectionOf(caller: Caller, config: Config, backup: Backup, request: StatusRequest): Connection {
   const { name: _name, host: _host, now: _now, connect: _connect, ...given } = request;
-  const { values, env } = mergeSettings("status", { retryFor: RETRY_FOR, ...given }, {
-    env: environmentOf(backup.settings, caller.env),
-    config,
-    section: backup,
-  });
-  return new Connection(values, { ...caller, env });
+  return connectWith(caller, { config, section: backup }, "status", { retryFor: BRIEF_RETRY_MS, ...given })
+    .connection;
 }
 
 /** Backups that agree in these reach their repository in the same way, so it is read once for all of them. */
 function accessOf({ settings }: Backup): string {
-  const keys = [
-    "repo",
-    "env-file",
-    "passphrase-file",
-    "passphrase-command",
-    "no-passphrase",
-    "region",
-  ] as const;
+  const keys = ["repo", "env-file", ...PASSPHRASE_KEYS, "region"] as const;
   return JSON.stringify(keys.map((key) => settings[key]));
 }
 
@@ -255,7 +240,7 @@ export async function status(
   const backups = name === undefined ? [...config.backups.values()] : [backupNamed(config, name)];
   const groups = [...Map.groupBy(backups, accessOf)];
   startPhase(context, "Reading the repositories");
-  const surveys = new Map(
+  const inspected = new Map(
     await Array.fromAsync(
       // Two questions for a passphrase must not be asked at once.
       mapEach(groups, caller.ask ? 1 : REPOSITORIES_AT_ONCE, async ([access, [first]]) => {
@@ -270,7 +255,7 @@ export async function status(
   );
   const judged = backups.map((backup) => {
     const { name, settings } = backup;
-    const { repository, histories } = surveys.get(accessOf(backup))!;
+    const { repository, histories } = inspected.get(accessOf(backup))!;
     const host = settings.host ?? hostname();
     const runs = localRuns(context, caller, repository.location, name);
     const named = histories.filter(({ snapshots }) => snapshots[0].name === name);
@@ -286,5 +271,5 @@ export async function status(
     const facts = { name, repository, snapshots: [], ...history, runs, schedules, destinations };
     return judgeBackup({ ...facts, host: history?.snapshots.at(-1)?.host ?? host }, { now, stale });
   });
-  return statusOf(judged, [...surveys.values()]);
+  return statusOf(judged, [...inspected.values()]);
 }

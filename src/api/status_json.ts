@@ -2,7 +2,8 @@
 import { isoTime } from "../base/time.ts";
 import type { LastCheck } from "../format/records.ts";
 import { pricesJson } from "../retrieval/price_text.ts";
-import type { BackupStatus, Status } from "./status.ts";
+import type { Status } from "./status.ts";
+import type { BackupStatus } from "./status_verdict.ts";
 
 function checkJson(check: LastCheck | undefined): object | null {
   return check ? { ...check, time: isoTime(check.time) } : null;

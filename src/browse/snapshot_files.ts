@@ -1,6 +1,6 @@
 // Random access to the files of a snapshot, for a mount or a web page. It reads what is online or has been
 // rehydrated already, and never asks for more.
-import { type Bytes, MiB } from "../base/buffers.ts";
+import { type Bytes, MiB, release } from "../base/buffers.ts";
 import { DamageError, OfflineError } from "../base/errors.ts";
 import { MINUTE } from "../base/time.ts";
 import type { Content } from "../format/content.ts";
@@ -25,6 +25,15 @@ export interface SnapshotFile {
    * with an `OfflineError` where they are in the Archive tier. Calls may overlap.
    */
   readAt(offset: number, length: number): Promise<Bytes>;
+}
+
+/** Yields the rest of a file. Each part lasts only until the next is asked for. */
+export async function* partsOf(file: SnapshotFile, from: number): AsyncGenerator<Bytes> {
+  for (let at = from; at < file.size; at += MiB) {
+    const part = await file.readAt(at, MiB);
+    yield part;
+    release(part);
+  }
 }
 
 /** A chunk, a hole or a chunk list, with its place in the file. */

@@ -32,6 +32,6 @@ export const COMMANDS: [name: string, summary: string, load: Load][] = [
   ["schedule", "run backups at set times", () => import("./commands/schedule.ts")],
   ["history", "list past runs on this machine", () => import("./commands/history.ts")],
   ["ui", "serve a web page to watch, browse and restore", () => import("./commands/ui.ts")],
-  ["completions", "print a shell's completion script", () => import("./commands/completions/completions.ts")],
+  ["completions", "print a shell's completion script", () => import("./commands/completions.ts")],
   ["update", "replace this binary with the latest release", () => import("./commands/update.ts")],
 ];

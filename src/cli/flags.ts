@@ -29,8 +29,8 @@ function optionFor(name: string, row: Setting, help: string): Option {
     const value = row.joins ? { flag: name, value: parse(text) } : parse(text);
     return row.many ? [...earlier as unknown[] ?? [], value] : value;
   };
-  // Completions offer the choices.
-  return option.argParser(Object.assign(read, { choices: row.choices }));
+  // The row tells a shell what to complete.
+  return Object.assign(option.argParser(read), { row });
 }
 
 /** Gives a command all its flags. Its help starts with the `common` ones. */

@@ -127,6 +127,9 @@ export const NO_PASSPHRASE = group("Options", {
   }),
 });
 
+/** The ways in which the config file says where a repository's passphrase comes from. */
+export const PASSPHRASE_KEYS = ["passphrase-file", "passphrase-command", "no-passphrase"] as const;
+
 export const WORKERS = group("Options", {
   "workers": setting(CONCURRENCY, "how many threads to use", { default: "one for each core" }),
 });
@@ -188,7 +191,6 @@ export const FORCE = group("Options", {
     only: "flag",
     noKey: "it cannot be set in this file. Pass --force each time that you need it.",
     helpFor: {
-      run: "back up even if the source looks empty, unmounted or different",
       forget: "also forget the last copy of a cloud-only file",
       copy: "with --snapshot: copy it even if the destination has forgotten it",
     },

@@ -4,8 +4,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { plural } from "../base/text.ts";
 import { DAY, MINUTE, SECOND } from "../base/time.ts";
 import type { Listening } from "./listening.ts";
-import { HttpError } from "./http_error.ts";
-import type { Exchange } from "./http_server.ts";
+import { type Exchange, HttpError } from "./http_server.ts";
 
 const SESSION_MS = 7 * DAY;
 const MAX_SESSIONS = 1000;

@@ -19,6 +19,13 @@ export interface Exchange {
   signal: AbortSignal;
 }
 
+/** A refusal with an HTTP status of its own. Any other `FirnError` is a 409, or a 400 if it is about usage. */
+export class HttpError extends FirnError {
+  constructor(readonly status: number, code: string, message: string) {
+    super(code, message);
+  }
+}
+
 /** The address counts as a header. */
 const LIMITS = { maxHeaderSize: 64 * KiB, headersTimeout: MINUTE, requestTimeout: 2 * MINUTE };
 

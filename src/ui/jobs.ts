@@ -13,9 +13,9 @@ import type { Values } from "../settings/setting.ts";
 import type { RESTORING } from "../settings/table.ts";
 import type { Environment } from "../store/store_options.ts";
 import { type AgreedPrice, agreedPrice, type Price, priceOf } from "./price.ts";
-import { HttpError } from "./http_error.ts";
+import { HttpError } from "./http_server.ts";
 
-type Owners = NonNullable<Values<typeof RESTORING>["owners"]>;
+export type OwnersChoice = NonNullable<Values<typeof RESTORING>["owners"]>;
 
 export interface JobPlan {
   command: RunCommand | "download";
@@ -60,7 +60,7 @@ export class Job {
   /** The progress as it was last seen, and when it had changed. */
   #seen = { progress: "", at: 0 };
   #question?: { pending: Pending; answer(terms: AgreedPrice): void };
-  #ownersQuestion?: (owners: Owners) => void;
+  #ownersQuestion?: (owners: OwnersChoice) => void;
 
   constructor(plan: JobPlan, stopping: AbortSignal, progress: Progress = { phase: "" }) {
     const started = Date.now();
@@ -112,11 +112,11 @@ export class Job {
     );
   }
 
-  askOwners(owners: string[]): Promise<Owners> {
-    return this.#ask<Owners>({ owners }, (answer) => this.#ownersQuestion = answer);
+  askOwners(owners: string[]): Promise<OwnersChoice> {
+    return this.#ask<OwnersChoice>({ owners }, (answer) => this.#ownersQuestion = answer);
   }
 
-  chooseOwners(owners: Owners): void {
+  chooseOwners(owners: OwnersChoice): void {
     if (this.view.state !== "asking" || !this.view.owners) {
       throw new HttpError(409, "not-asking", "This job no longer asks that. Look at it again.");
     }

@@ -1,7 +1,7 @@
 // Addresses that open one download each, with no token. They end soon, since browsers keep them in their history.
 import { MINUTE } from "../base/time.ts";
 import { randomToken } from "./gate.ts";
-import { HttpError } from "./http_error.ts";
+import { HttpError } from "./http_server.ts";
 
 const LIFETIME_MS = 60 * MINUTE;
 const MAX_LINKS = 1000;

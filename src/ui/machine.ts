@@ -1,8 +1,7 @@
 // What firn was started with: the flags, the config file as it is now, and the repositories that they name.
 import { type JobContext, type Watcher, withContext } from "../api/job.ts";
-import { Connection } from "../api/open.ts";
-import { FirnError } from "../base/errors.ts";
-import { SECOND } from "../base/time.ts";
+import { BRIEF_RETRY_MS, Connection } from "../api/open.ts";
+import { unlockWith } from "../api/setup.ts";
 import { INLINE_WORKERS } from "../base/workers.ts";
 import type { SettingsOf } from "../settings/commands.ts";
 import { type Backup, type Config, readConfig } from "../settings/config/config.ts";
@@ -11,12 +10,9 @@ import { canonicalLocation, configInUse, configPath } from "../settings/director
 import { type MergedValues, mergeSettings, repositorySection } from "../settings/merge.ts";
 import type { Environment } from "../store/store_options.ts";
 import type { Runner } from "../unattended/run.ts";
-import { HttpError } from "./http_error.ts";
+import { HttpError } from "./http_server.ts";
 
 export type UiRequest = SettingsOf<"ui">;
-
-/** Somebody is looking at a spinner. A job tries for as long as its settings say. */
-const REQUEST_RETRY_MS = 5 * SECOND;
 
 export class Machine {
   /** Aborts when firn stops. */
@@ -83,7 +79,7 @@ export class Machine {
     const { values, env } = this.settings("ui", location, backup);
     const [key, madeFrom] = [JSON.stringify([location, backup?.name]), JSON.stringify([values, env])];
     if (this.#connections.get(key)?.madeFrom !== madeFrom) {
-      const connection = new Connection({ ...values, retryFor: REQUEST_RETRY_MS }, { ...this.runner, env });
+      const connection = new Connection({ ...values, retryFor: BRIEF_RETRY_MS }, { ...this.runner, env });
       this.#connections.set(key, { madeFrom, connection });
     }
     return this.#connections.get(key)!.connection;
@@ -97,13 +93,7 @@ export class Machine {
 
   /** Keeps a passphrase for a repository that firn was given none for, if it opens that repository. */
   async unlock(location: string, passphrase: string): Promise<void> {
-    const { settings, caller } = this.connection(location);
-    const typed = { ...settings, passphraseFile: undefined, passphraseCommand: undefined };
-    await new Connection(typed, { ...caller, env: { ...caller.env, FIRN_PASSPHRASE: passphrase } })
-      .withRepository(this.context(), {}, () => {}).catch((error) => {
-        if (!(error instanceof FirnError) || error.code !== "wrong-passphrase") throw error;
-        throw new FirnError(error.code, `That passphrase does not open ${location}.`);
-      });
+    await unlockWith(this.context(), this.connection(location), { passphrase });
     this.#typed.set(location, passphrase);
   }
 

@@ -12,7 +12,7 @@ import { OwnersDiffer } from "../restore/owners.ts";
 import { stateDirectory } from "../settings/directories.ts";
 import { RESTORING } from "../settings/table.ts";
 import { notifyOfRestore } from "../unattended/notify/restore_notice.ts";
-import { missedStore } from "../unattended/run.ts";
+import { STORE_IS_AWAY } from "../unattended/run.ts";
 import type { Job, JobPlan, Jobs } from "./jobs.ts";
 import type { Machine } from "./machine.ts";
 
@@ -115,8 +115,7 @@ export class Restores {
           continue;
         }
         // A NAS may start before its network does, and what was paid for must not lapse over that.
-        const isAway = error instanceof FirnError &&
-          missedStore({ summary: { errorCode: error.code } });
+        const isAway = error instanceof FirnError && STORE_IS_AWAY.includes(error.code);
         if (!isAway || signal.aborted || !(isResumed || order.terms)) throw error;
         job.watcher.emit({ kind: "warning", message: `${error.message} Trying again in 5 minutes.` });
         Object.assign(job.view.progress, { phase: "Waiting for the repository" });
@@ -205,9 +204,7 @@ export class Restores {
       change();
     } catch (error) {
       const message = `This restore will not carry on after a restart of firn. ${messageOf(error)}`;
-      if (!job.view.notices.some((notice) => notice.message === message)) {
-        job.watcher.emit({ kind: "warning", message });
-      }
+      job.watcher.emit({ kind: "warning", message });
     }
   }
 }

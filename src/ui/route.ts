@@ -1,8 +1,7 @@
 // What a row of the route table is, and how its input is read and checked.
 import * as v from "valibot";
 import { MiB } from "../base/buffers.ts";
-import { HttpError } from "./http_error.ts";
-import type { Exchange } from "./http_server.ts";
+import { type Exchange, HttpError } from "./http_server.ts";
 import type { Site } from "./site.ts";
 
 export interface Route<
@@ -18,13 +17,13 @@ export interface Route<
   handle(site: Site, input: v.InferOutput<Schema>, exchange: Exchange): Result | Promise<Result>;
 }
 
-type Fields<Entries extends v.ObjectEntries> = v.StrictObjectSchema<Entries, undefined>;
+type InputSchema<Entries extends v.ObjectEntries> = v.StrictObjectSchema<Entries, undefined>;
 
 function routeFor<Method>(method: Method) {
   return <Entries extends v.ObjectEntries, Result>(
     entries: Entries,
-    handle: Route<Method, Fields<Entries>, Result>["handle"],
-  ): Route<Method, Fields<Entries>, Result> => ({ method, input: v.strictObject(entries), handle });
+    handle: Route<Method, InputSchema<Entries>, Result>["handle"],
+  ): Route<Method, InputSchema<Entries>, Result> => ({ method, input: v.strictObject(entries), handle });
 }
 
 /** A route that changes nothing and spends no money. Its input is the query, so each value is text. */

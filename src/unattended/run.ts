@@ -9,13 +9,12 @@ import { type JobContext, UPKEEP_MEMORY, type Watcher, withContext } from "../ap
 import { type Caller, Connection } from "../api/open.ts";
 import { EXIT_CODES, type Failure, failureOf, Interrupted, type Outcome } from "../api/outcome.ts";
 import type { PruneResult } from "../api/prune.ts";
-import { achievement, type Run } from "../api/runs/history.ts";
+import type { Run } from "../api/runs/history.ts";
 import { recorded, type RunAccount, type RunRecord, runResultOf } from "../api/runs/runs.ts";
 import type { PathEvent } from "../archive/report.ts";
 import { ChildFailure, runChild } from "../base/child_process.ts";
 import { startPhase } from "../base/context.ts";
 import { FirnError } from "../base/errors.ts";
-import { printable } from "../base/text.ts";
 import { HOUR } from "../base/time.ts";
 import { machineOf } from "../format/snapshot.ts";
 import { hasRules } from "../maintain/forget/policy.ts";
@@ -81,11 +80,11 @@ const DEFAULT_HOOK_TIMEOUT_MS = 4 * HOUR;
 
 const WORST_FIRST: Outcome[] = ["failure", "partial", "skipped", "offline"];
 
-/** The last two are how a disk that is not mounted looks. */
-const STORE_IS_AWAY = ["unreachable", "no-repository", "repository-changed"];
+/** The codes of errors that pass. The last two are how a disk that is not mounted looks. */
+export const STORE_IS_AWAY = ["unreachable", "no-repository", "repository-changed"];
 
 /** Whether the run failed because it could not reach its store. */
-export function missedStore({ summary }: Pick<Run, "summary">): boolean {
+export function missedStore({ summary }: Run): boolean {
   return STORE_IS_AWAY.includes(String(summary.errorCode));
 }
 
@@ -325,7 +324,7 @@ export async function runBackup(
       record.warning(message);
     };
     for (const webhook of settings.notify ?? []) {
-      notifier.send([webhook], messageFor(run, achievement(run), printable, webhook.on), warn, {
+      notifier.send([webhook], messageFor(run, webhook.on), warn, {
         env,
         caFile: values.caFile,
       });

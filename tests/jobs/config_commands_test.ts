@@ -65,6 +65,16 @@ Deno.test("config import lets a new machine carry on a repository's backups", as
   assert.equal(Deno.readTextFileSync(path), before);
 });
 
+Deno.test("config import reaches the repository with the variables of its env-file", async () => {
+  using box = configured('[backup.a]\npath = "source"\nrepo = "repo"\nenv-file = "secrets.env"\n');
+  box.write({ "secrets.env": "FIRN_PASSPHRASE=sesame\n" }, box.root);
+  await box.firn(["archive", "source", "--name", "b", "--repo", "repo"], {
+    env: { FIRN_PASSPHRASE: "sesame" },
+  });
+  assert.deepEqual((await box.json(["config", "import"])).imported, ["b"]);
+  assert.equal((await box.json(["run", "b"])).status, "unchanged");
+});
+
 Deno.test("scope keeps its file minimal, draws a level, and decides what a run stores", async () => {
   const tree = { "docs/2025/a": "", "docs/2026/b": "b", "docs/2026/tmp/c": "", "music/d": "" };
   using box = configured(`${DEFAULTS}[backup.home]\npath = "source"\n`, tree);

@@ -69,7 +69,7 @@ Deno.test("a login in the URL becomes a header", () => {
 Deno.test("a webhook hears only its events and commands, in order, and a closed port is a warning", async () => {
   const [notifier, warnings] = [new Notifier(), []];
   const send = (webhook, event, command) =>
-    notifier.send([webhook], { event, command }, (text) => warnings.push(text));
+    notifier.send([webhook], { event, command }, (text) => warnings.push(text), { env: {} });
   let webhook;
   {
     await using server = webhookServer();

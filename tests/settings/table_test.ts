@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { resolve } from "node:path";
 import { Command } from "commander";
-import { modelCommands } from "../../src/cli/commands/completions/model.ts";
+import { modelCommands } from "../../src/cli/commands/completions_scripts.ts";
 import { addFlags } from "../../src/cli/flags.ts";
 import { buildProgram } from "../../src/cli/program.ts";
 import { COMMAND_GROUPS } from "../../src/settings/commands.ts";

@@ -38,7 +38,7 @@ export interface Run {
   warningCount: number;
 }
 
-type Row = Omit<Run, "committed" | "summary" | "warnings"> & {
+type RunRow = Omit<Run, "committed" | "summary" | "warnings"> & {
   committed: number;
   summary: string;
   warnings: string;
@@ -48,14 +48,14 @@ type Row = Omit<Run, "committed" | "summary" | "warnings"> & {
 const KEPT_RUNS = 10_000;
 const SAME_JOB = "command = ? AND repository = ? AND name IS ?";
 
-function fromRow(row: Row): Run {
+function fromRow(row: RunRow): Run {
   const { committed, summary, warnings } = row;
   return { ...row, committed: committed === 1, summary: JSON.parse(summary), warnings: JSON.parse(warnings) };
 }
 
 /** Adds a run, or brings its row up to date. */
 export function saveRun(database: Database, run: Run): void {
-  const row: Row = {
+  const row: RunRow = {
     ...run,
     committed: Number(run.committed),
     summary: JSON.stringify(run.summary),
@@ -95,7 +95,7 @@ export function madeSnapshot(database: Database, id: string): boolean {
 
 /** A run holds the lock `["run", id]` from before its row is written until after the row is complete. */
 export function markKilledRuns(database: Database, locks: Locks): void {
-  for (const { id } of database.all<Row>("SELECT id FROM runs WHERE result = 'running'")) {
+  for (const { id } of database.all<RunRow>("SELECT id FROM runs WHERE result = 'running'")) {
     if (locks.isHeld(["run", id])) continue;
     database.run("UPDATE runs SET result = 'killed' WHERE id = ? AND result = 'running'", id);
     locks.remove(["run", id]);
@@ -104,7 +104,7 @@ export function markKilledRuns(database: Database, locks: Locks): void {
 
 /** The latest `limit` runs, oldest first. The order is that of the rows, whatever the clock said. */
 export function recentRuns(database: Database, name: string | undefined, limit: number): Run[] {
-  return database.all<Row>(
+  return database.all<RunRow>(
     "SELECT * FROM runs WHERE ?1 IS NULL OR name = ?1 ORDER BY rowid DESC LIMIT ?2",
     name ?? null,
     limit,
@@ -116,7 +116,7 @@ export function recentRuns(database: Database, name: string | undefined, limit: 
  * Of each job it gives the latest `limit` runs and the last that committed, oldest first.
  */
 export function runsOfBackup(database: Database, repository: string, name: string, limit: number): Run[] {
-  return database.all<Row>(
+  return database.all<RunRow>(
     `SELECT * FROM runs WHERE rowid IN (SELECT place FROM
        (SELECT rowid AS place, committed,
                row_number() OVER (PARTITION BY command, repository ORDER BY rowid DESC) AS age,
@@ -135,7 +135,7 @@ export function runsOfBackup(database: Database, repository: string, name: strin
 /** A check or a prune is about a repository, whichever backup's schedule started it. */
 function latestOfEachJob(database: Database, condition: string): Run[] {
   const job = "command, repository, iif(command IN ('archive', 'copy'), name, NULL)";
-  return database.all<Row>(
+  return database.all<RunRow>(
     `SELECT * FROM runs WHERE rowid IN
        (SELECT max(rowid) FROM runs WHERE ${condition} GROUP BY ${job}) ORDER BY rowid`,
   ).map(fromRow);

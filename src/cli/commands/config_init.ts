@@ -2,14 +2,19 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { initRepository } from "../../api/init.ts";
-import type { JobContext } from "../../api/job.ts";
-import { Connection, type ConnectionSettings } from "../../api/open.ts";
+import { type JobContext, withContext } from "../../api/job.ts";
+import type { Connection } from "../../api/open.ts";
 import { EXIT } from "../../api/outcome.ts";
 import { readPassphraseFile } from "../../api/passphrase.ts";
-import { inspectLocation, type LocationState, surveyContainers, tryPassphrase } from "../../api/setup.ts";
+import {
+  connectionTo,
+  inspectContainers,
+  inspectLocation,
+  keepPassphrase,
+  type LocationState,
+} from "../../api/setup.ts";
 import { FirnError, messageOf, UsageError } from "../../base/errors.ts";
 import { formatTable, printable, wrap } from "../../base/text.ts";
-import { SECOND } from "../../base/time.ts";
 import type { Config } from "../../settings/config/config.ts";
 import {
   type NewBackup,
@@ -19,21 +24,14 @@ import {
   type Written,
 } from "../../settings/config/edit.ts";
 import { parseCron } from "../../settings/config/schedule.ts";
-import {
-  BadValue,
-  choice,
-  location,
-  path,
-  plainText,
-  type Surroundings,
-} from "../../settings/config/values.ts";
-import { configPath } from "../../settings/directories.ts";
+import { BadValue, choice, location, path, type PathBase, plainText } from "../../settings/config/values.ts";
+import { canonicalLocation, configPath } from "../../settings/directories.ts";
 import { parseCount } from "../../settings/parsers.ts";
 import type { ConfigFlags } from "../../settings/table.ts";
 import { parentOfContainers } from "../../store/open_store.ts";
 import { type Tier, TIERS } from "../../store/tariff.ts";
-import { runJob } from "../job.ts";
 import type { Session } from "../command.ts";
+import { runLocalJob } from "../job.ts";
 import { ask, askSecret, canAsk, choosePassphrase, confirm } from "../terminal/prompts.ts";
 
 function say({ output }: Session, text: string): void {
@@ -61,11 +59,9 @@ async function askUntilValid<Value>(
 }
 
 /** A path in an answer is relative to where the user stands, not to the config file. */
-function here({ env }: Session): Surroundings {
+function here({ env }: Session): PathBase {
   return { directory: ".", env };
 }
-
-const RETRY_MS = 5 * SECOND;
 
 const CONTENT_WORDS = {
   repository: "holds a firn repository",
@@ -74,19 +70,18 @@ const CONTENT_WORDS = {
   unreadable: "cannot be read",
 };
 
-type Place = LocationState & { repo: string };
+type FoundLocation = LocationState & { repo: string };
 
-/** Runs a job of the API that gives up soon, since somebody is waiting. */
-function briefly<Request, Result>(
+function runAt<Result>(
   session: Session,
-  settings: ConnectionSettings,
-  job: (context: JobContext, connection: Connection, request: Request) => Promise<Result>,
-  request: Request,
+  config: Config,
+  repo: string | undefined,
+  job: (context: JobContext, connection: Connection) => Promise<Result>,
 ): Promise<Result> {
-  return runJob(
+  return runLocalJob(
     session,
-    { ...settings, retryFor: RETRY_MS },
-    (context, connection) => job(context, connection, request),
+    (watcher, caller) =>
+      withContext(watcher, {}, (context) => job(context, connectionTo(caller, config, repo))),
   );
 }
 
@@ -95,9 +90,14 @@ function sayTrouble(session: Session, what: string, error: unknown): void {
   say(session, `${what} ${messageOf(error).replaceAll("\n", " ")}`);
 }
 
-async function askContainer(session: Session, parent: string): Promise<string> {
+async function askContainer(session: Session, config: Config, parent: string): Promise<string> {
   const isBucket = parent === "s3://";
-  const containers = await briefly(session, {}, surveyContainers, { parent }).catch((error) => {
+  const containers = await runAt(
+    session,
+    config,
+    undefined,
+    (...job) => inspectContainers(...job, { parent }),
+  ).catch((error) => {
     sayTrouble(session, `${isBucket ? "The buckets" : "Its containers"} cannot be listed.`, error);
     return [];
   });
@@ -113,16 +113,16 @@ async function askContainer(session: Session, parent: string): Promise<string> {
 }
 
 /** Runs never create a repository. A store that refuses must not cost the answers so far. */
-async function create(session: Session, { repo }: Place, keys: Written): Promise<void> {
-  const passphraseFile = keys["passphrase-file"] as string | undefined;
-  const request = { tier: keys.tier as Tier | undefined, passphrase: passphraseFile !== undefined };
-  const env = { ...session.env, FIRN_PASSPHRASE: undefined };
+async function create(session: Session, config: Config, repo: string, keys: Written): Promise<void> {
+  const file = keys["passphrase-file"] as string | undefined;
+  const request = { tier: keys.tier as Tier | undefined, passphrase: file !== undefined };
   try {
-    const { creationNote } = await briefly(
-      { ...session, env },
-      { repo, passphraseFile },
-      initRepository,
-      request,
+    const { creationNote } = await runAt(
+      session,
+      config,
+      repo,
+      (context, connection) =>
+        initRepository(context, connection.withPassphrase(file && readPassphraseFile(file)), request),
     );
     if (creationNote) say(session, creationNote);
   } catch (error) {
@@ -131,10 +131,10 @@ async function create(session: Session, { repo }: Place, keys: Written): Promise
   }
 }
 
-async function findPlace(session: Session, answer: string): Promise<Place> {
+async function findLocation(session: Session, config: Config, answer: string): Promise<FoundLocation> {
   const parent = parentOfContainers(answer);
-  const repo = parent ? await askContainer(session, parent) : location(answer, here(session));
-  const state = await briefly(session, { repo }, inspectLocation, {});
+  const repo = parent ? await askContainer(session, config, parent) : location(answer, here(session));
+  const state = await runAt(session, config, repo, inspectLocation);
   if (state.holds === "repository") say(session, "A repository is there already.");
   else if (state.holds === "unreadable") {
     sayTrouble(session, "It cannot be opened now.", state.error);
@@ -148,23 +148,7 @@ async function findPlace(session: Session, answer: string): Promise<Place> {
   return { ...state, repo };
 }
 
-async function keepPassphrase(session: Session, { repo, holds }: Place, file: string): Promise<void> {
-  const isSaved = existsSync(file);
-  const passphrase = isSaved
-    ? readPassphraseFile(file)
-    : holds === "repository"
-    ? (await askSecret(session, "Passphrase: ")).trim()
-    : await choosePassphrase(session);
-  if (holds === "repository" && !await briefly(session, { repo }, tryPassphrase, { passphrase })) {
-    throw new UsageError(
-      "wrong-passphrase",
-      `${isSaved ? "The passphrase in that file" : "That"} does not open it.`,
-    );
-  }
-  if (!isSaved) replaceFile(file, `${passphrase}\n`);
-}
-
-async function askPassphraseKeys(session: Session, config: Config, place: Place): Promise<Written> {
+async function askPassphraseKeys(session: Session, config: Config, place: FoundLocation): Promise<Written> {
   const exists = place.holds === "repository";
   if (exists && !place.needsPassphrase) {
     say(session, "It has no passphrase.");
@@ -178,7 +162,10 @@ async function askPassphraseKeys(session: Session, config: Config, place: Place)
   return await askUntilValid<Written>(session, "Passphrase file", suggestion, async (answer) => {
     if (!exists && answer.toLowerCase() === "none") return { "no-passphrase": true };
     const file = path(answer, here(session));
-    await keepPassphrase(session, place, file);
+    const typed = existsSync(file)
+      ? readPassphraseFile(file)
+      : await (exists ? askSecret(session, "Passphrase: ") : choosePassphrase(session));
+    await runAt(session, config, place.repo, (...job) => keepPassphrase(...job, { ...place, typed, file }));
     return { "passphrase-file": file };
   });
 }
@@ -190,18 +177,12 @@ async function askRepository(session: Session, config: Config): Promise<Written>
     "Backups go to a folder, azure://ACCOUNT/CONTAINER, s3://BUCKET or sftp://HOST/PATH. Give only " +
       "azure://ACCOUNT to list its containers, or s3:// to list your buckets.",
   );
-  const known = settings.repo &&
-    (await briefly(
-      session,
-      { repo: settings.repo },
-      (context, connection) => connection.openStore(context),
-      {},
-    )).location;
+  const known = settings.repo && canonicalLocation(settings.repo, session.env);
   const place = await askUntilValid(
     session,
     "Repository",
     known,
-    (answer) => answer === known ? undefined : findPlace(session, answer),
+    (answer) => answer === known ? undefined : findLocation(session, config, answer),
   );
   if (!place) return { repo: settings.repo };
   const keys: Written = { repo: place.repo, ...await askPassphraseKeys(session, config, place) };
@@ -218,7 +199,7 @@ async function askRepository(session: Session, config: Config): Promise<Written>
       (answer) => choice(TIERS)(answer, here(session)),
     );
   }
-  if (place.holds === "nothing" && !place.wasKnown) await create(session, place, keys);
+  if (place.holds === "nothing" && !place.wasKnown) await create(session, config, place.repo, keys);
   return keys;
 }
 

@@ -10,7 +10,6 @@ import { configInUse, stateDirectory } from "../../settings/directories.ts";
 import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runLocalJob } from "../job.ts";
-import { ClosedPipe } from "../terminal/output.ts";
 
 type HistoryFlags = SettingsOf<"history">;
 
@@ -85,19 +84,15 @@ async function judge(session: Session, flags: HistoryFlags, stale: number): Prom
     lastGood === null ? "no good run" : `last good run ${formatTime(lastGood)}, ${age(lastGood)}`,
   ]);
   const json = verdicts.map((verdict) => ({ ...verdict, lastGood: isoTime(verdict.lastGood) }));
-  try {
-    output.listing(json, formatTable(rows, "lll"));
-    output.flush();
-  } catch (error) {
-    // A monitor goes by the exit code, whether or not it reads this.
-    if (!(error instanceof ClosedPipe)) throw error;
-  }
+  output.verdict(json, formatTable(rows, "lll"));
   return verdicts.some(({ stale }) => stale) ? EXIT.failed : EXIT.ok;
 }
 
 export const define: Define = (command, session) => {
   command
-    .description("List the archives, restores, checks and prunes of this machine, with their warnings.");
+    .description(
+      "List the archives, restores, copies, checks and prunes of this machine, with their warnings.",
+    );
   addFlags(command, "history");
   setAction<HistoryFlags>(command, session, [
     "firn history --name photos",

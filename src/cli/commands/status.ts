@@ -9,7 +9,6 @@ import { findSettings } from "../../settings/merge.ts";
 import { type Define, type Session, setAction } from "../command.ts";
 import { addFlags } from "../flags.ts";
 import { runJob, runLocalJob } from "../job.ts";
-import { ClosedPipe } from "../terminal/output.ts";
 import { prometheusLines, statusLines } from "./status_report.ts";
 
 type StatusFlags = SettingsOf<"status">;
@@ -40,13 +39,7 @@ async function printStatus(session: Session, flags: StatusFlags): Promise<number
   const lines = flags.prometheus
     ? prometheusLines(result)
     : statusLines(result, Date.now(), output.flags.quiet);
-  try {
-    output.listing([statusJson(result)], lines);
-    output.flush();
-  } catch (error) {
-    // A monitor goes by the exit code, whether or not it reads this.
-    if (!(error instanceof ClosedPipe)) throw error;
-  }
+  output.verdict([statusJson(result)], lines);
   return result.needsAttention ? EXIT.failed : EXIT.ok;
 }
 

@@ -1,6 +1,6 @@
 // The status as text, and as metrics for Prometheus.
-import type { BackupStatus, RepositoryStatus, Status } from "../../api/status.ts";
-import { PROBLEM_KINDS } from "../../api/status_verdict.ts";
+import type { Status } from "../../api/status.ts";
+import { type BackupStatus, PROBLEM_KINDS, type RepositoryStatus } from "../../api/status_verdict.ts";
 import {
   formatBytes,
   formatDuration,

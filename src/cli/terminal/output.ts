@@ -78,15 +78,19 @@ export class Output {
     this.#toStdout(bytes);
   }
 
-  /** What a command did: one JSON object, or lines of text unless `-q`. */
-  summary(json: object, lines: readonly string[]): void {
+  /** A listing that never throws `ClosedPipe`, because the exit code still has to tell how things stand. */
+  verdict(json: readonly object[], lines: readonly string[]): void {
     try {
-      this.listing([json], this.flags.quiet ? [] : lines);
+      this.listing(json, lines);
       this.flush();
     } catch (error) {
-      // The exit code still has to tell how the job went.
       if (!(error instanceof ClosedPipe)) throw error;
     }
+  }
+
+  /** What a command did: one JSON object, or lines of text unless `-q`. */
+  summary(json: object, lines: readonly string[]): void {
+    this.verdict([json], this.flags.quiet ? [] : lines);
     if (this.github) this.#toStderr(this.github.summarize(json, lines));
   }
 

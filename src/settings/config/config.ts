@@ -19,8 +19,8 @@ import {
   didYouMean,
   list,
   nearest,
+  type PathBase,
   plainText,
-  type Surroundings,
   table,
   unknownKey,
 } from "./values.ts";
@@ -111,14 +111,14 @@ function namedTables(document: Table, kind: string, attempt: TryReading): [strin
   );
 }
 
-function readGroup(name: string, fields: Table, backups: Config["backups"], around: Surroundings): Group {
+function readGroup(name: string, fields: Table, backups: Config["backups"], base: PathBase): Group {
   const member = (value: unknown): Backup => {
     const wanted = plainText(value);
     const backup = backups.get(wanted);
     if (backup) return backup;
     throw new BadValue(`there is no backup named "${wanted}".${didYouMean(nearest(wanted, backups.keys()))}`);
   };
-  const group = table({ backups: list(member), schedule: readSchedule }, "")(fields, around);
+  const group = table({ backups: list(member), schedule: readSchedule }, "")(fields, base);
   if (backups.has(name)) throw new BadValue("a backup has this name too.");
   if (!group.backups?.length) throw new BadValue('a group needs backups, as in backups = ["photos", "db"].');
   return { name, backups: [...new Set(group.backups)], schedule: group.schedule };
@@ -142,17 +142,17 @@ export function parseConfig(text: string, path: string, env: Environment): Confi
 
   const document = parseToml(text, path);
   const directory = dirname(path);
-  const around = { directory, env };
+  const base = { directory, env };
   for (const [key, value] of Object.entries(document)) attempt([], () => checkTopLevel(key, value));
   const defaults = readSection(
     isTable(document.defaults) ? document.defaults : {},
     ["defaults"],
-    around,
+    base,
     attempt,
   );
   const backups: Config["backups"] = new Map();
   for (const [name, fields] of namedTables(document, "backup", attempt)) {
-    const backup = { name, ...inherit(defaults, readSection(fields, ["backup", name], around, attempt)) };
+    const backup = { name, ...inherit(defaults, readSection(fields, ["backup", name], base, attempt)) };
     const scope = defaultScopePath(directory, name);
     if (!backup.settings.command && !backup.origins.has("scope") && existsSync(scope)) {
       backup.settings.scope = scope;
@@ -164,7 +164,7 @@ export function parseConfig(text: string, path: string, env: Environment): Confi
   for (const { name, settings } of backups.values()) attempt(["backup", name], () => checkBackup(settings));
   const groups: Config["groups"] = new Map();
   for (const [name, fields] of namedTables(document, "group", attempt)) {
-    attempt(["group", name], () => groups.set(name, readGroup(name, fields, backups, around)));
+    attempt(["group", name], () => groups.set(name, readGroup(name, fields, backups, base)));
   }
   stopOnProblems();
   return { path, directory, text, defaults, backups, groups };

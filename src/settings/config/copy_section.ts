@@ -1,12 +1,17 @@
 // What the config file says to a command whose `--repo` is a destination of `copy-to`.
 import type { Environment } from "../../store/store_options.ts";
 import { canonicalLocation } from "../directories.ts";
-import { type Destination, FORGETTING, PRUNING, RETENTION, type Settings } from "../table.ts";
+import {
+  type Destination,
+  FORGETTING,
+  PASSPHRASE_KEYS,
+  PRUNING,
+  RETENTION,
+  type Settings,
+} from "../table.ts";
 import type { Backup, Config } from "./config.ts";
 import { environmentOf } from "./env_file.ts";
 import type { Section } from "./section.ts";
-
-const PASSPHRASE_KEYS = ["passphrase-file", "passphrase-command", "no-passphrase"] as const;
 
 /** The backup's retention is for its own repository, and would delete what the destination is meant to keep. */
 const NOT_INHERITED = [

@@ -5,7 +5,7 @@ import { FirnError } from "../../base/errors.ts";
 import { systemReason } from "../../files/file_system.ts";
 import type { Environment } from "../../store/store_options.ts";
 import { realPath } from "../../files/real_path.ts";
-import { type Key, rivalsOf } from "../table.ts";
+import { type Key, PASSPHRASE_KEYS } from "../table.ts";
 import { type Config, parseConfig, readConfigText } from "./config.ts";
 import { assignments, type KeyChange, withChangedKeys, withParagraph } from "./edit_toml.ts";
 import { quoteKey } from "./toml.ts";
@@ -33,9 +33,8 @@ export function hasEntry({ backups, groups, text }: Config, name: string): boole
 /** What a backup has to say so as to reach this repository in spite of the defaults. */
 function beyondDefaults(repository: Written, { defaults: { settings } }: Config): Written {
   const differing = Object.entries(repository).filter(([key, value]) => settings[key as Key] !== value);
-  const passphraseKeys = [...rivalsOf("no-passphrase"), "no-passphrase" as const];
-  const isForeign = repository.repo !== settings.repo && !passphraseKeys.some((key) => repository[key]);
-  const unset = isForeign ? passphraseKeys.filter((key) => settings[key]).map((key) => [key, []]) : [];
+  const isForeign = repository.repo !== settings.repo && !PASSPHRASE_KEYS.some((key) => repository[key]);
+  const unset = isForeign ? PASSPHRASE_KEYS.filter((key) => settings[key]).map((key) => [key, []]) : [];
   return Object.fromEntries([...differing, ...unset]);
 }
 

@@ -4,7 +4,7 @@ import type { Environment } from "../../store/store_options.ts";
 import { cacheDirectory, canonicalLocation } from "../directories.ts";
 import { mergeSettings } from "../merge.ts";
 import { isPathSetting, type Setting, type SettingRows } from "../setting.ts";
-import { configRows, type Destination, DESTINATION_GROUPS, rivalsOf } from "../table.ts";
+import { configRows, type Destination, DESTINATION_GROUPS, PASSPHRASE_KEYS } from "../table.ts";
 import type { Backup, Config } from "./config.ts";
 import { lineOf, quoteKey } from "./toml.ts";
 import type { Webhook } from "./webhook.ts";
@@ -65,7 +65,7 @@ function fallbacks(backup: Backup, env: Environment): EffectiveValue[] {
   if (settings.scope && !origins.has("scope")) add("scope", settings.scope, "beside the config file");
   const [repo, cache] = [sourceOf("repo"), sourceOf("cache-dir")];
   if (repo.kind === "variable") add("repo", canonicalLocation(env[repo.name]!, env), repo.name);
-  if (!settings["no-passphrase"] && !rivalsOf("no-passphrase").some((key) => settings[key])) {
+  if (!PASSPHRASE_KEYS.some((key) => settings[key])) {
     add("passphrase", HIDDEN, env.FIRN_PASSPHRASE ? "FIRN_PASSPHRASE" : "asked for on a terminal");
   }
   if (!settings["cache-dir"]) {

@@ -12,7 +12,7 @@ import { canonicalLocation } from "../directories.ts";
 import { pathInSource, readExcludeFile, readScopeFile } from "../selection.ts";
 import type { Setting } from "../setting.ts";
 import { rootOf } from "../source_paths.ts";
-import { configRows, type Key } from "../table.ts";
+import { configRows, type Key, PASSPHRASE_KEYS } from "../table.ts";
 import type { Backup, Config } from "./config.ts";
 import { environmentOf } from "./env_file.ts";
 
@@ -97,7 +97,7 @@ function* probeRepository({ settings }: Backup, env: Environment): Generator<Fin
         (settings.create ? "The first run creates one." : "Runs fail until `firn init` has created one."),
     };
   }
-  if (!(settings["passphrase-file"] || settings["passphrase-command"] || settings["no-passphrase"])) {
+  if (!PASSPHRASE_KEYS.some((key) => settings[key])) {
     const message =
       "It has no passphrase-file or passphrase-command, so an unattended run needs FIRN_PASSPHRASE.";
     if (!env.FIRN_PASSPHRASE) yield { level: "note", key: "passphrase-file", message };

@@ -26,9 +26,9 @@ import {
   location,
   parsed,
   path,
+  type PathBase,
   plainText,
   type Reader,
-  type Surroundings,
   table,
   text,
   unknownKey,
@@ -98,8 +98,8 @@ function itemReader({ kind, parse, choices }: Setting): Reader<unknown> {
 }
 
 /** Reads one destination of `copy-to`: a location, or a table with `repo`. */
-function readDestination(value: unknown, surroundings: Surroundings): Destination {
-  if (!isTable(value)) return { repo: location(value, surroundings) };
+function readDestination(value: unknown, base: PathBase): Destination {
+  if (!isTable(value)) return { repo: location(value, base) };
   const rows = DESTINATION_GROUPS.flatMap(({ rows }: SettingGroup) => Object.entries(rows));
   const readers = rows.map(([key, row]) =>
     [key, row.many ? list(itemReader(row)) : itemReader(row)] as const
@@ -114,7 +114,7 @@ function readDestination(value: unknown, surroundings: Surroundings): Destinatio
     to: "repo",
     location: "repo",
   });
-  const destination = read(Object.fromEntries(given), surroundings);
+  const destination = read(Object.fromEntries(given), base);
   if (!destination.repo) throw new BadValue('a destination needs repo, as in repo = "/mnt/usb/firn".');
   for (const [key, { excludes = [] }] of rows) {
     const rival = destination[key] && excludes.find((other) => destination[other]);
@@ -149,7 +149,7 @@ function checkKey(name: string, path: KeyPath, rows: Record<string, Setting>): K
 export function readSection(
   fields: Table,
   path: KeyPath,
-  surroundings: Surroundings,
+  base: PathBase,
   attempt: TryReading,
 ): Section {
   const rows = configRows();
@@ -161,7 +161,7 @@ export function readSection(
     origins.set(key, { path: [...path, key], written });
     if (Array.isArray(written) && written.length === 0) continue;
     const read = rows[key].many ? list(itemReader(rows[key])) : itemReader(rows[key]);
-    settings[key] = attempt([...path, key], () => read(written, surroundings));
+    settings[key] = attempt([...path, key], () => read(written, base));
   }
   const set = (Object.keys(rows) as Key[]).filter((key) => settings[key]);
   for (const [at, key] of set.entries()) {

@@ -7,12 +7,12 @@ import { parseChoice } from "../parsers.ts";
 import { BACKSLASH_ADVICE, isTable, type KeyPath } from "./toml.ts";
 
 /** What relative paths and `~` stand on. */
-export interface Surroundings {
+export interface PathBase {
   directory: string;
   env: Environment;
 }
 
-export type Reader<Value> = (value: unknown, surroundings: Surroundings) => Value;
+export type Reader<Value> = (value: unknown, base: PathBase) => Value;
 
 /** A complaint about the value, or about a part of it at `path`. */
 export class BadValue extends UsageError {
@@ -66,7 +66,7 @@ export function flag(value: unknown): boolean {
   throw new BadValue("it takes true or false.");
 }
 
-export function path(value: unknown, { directory, env }: Surroundings): string {
+export function path(value: unknown, { directory, env }: PathBase): string {
   const written = plainText(value);
   if (Deno.build.os !== "windows" && /^([a-z]:[\\/]|\\\\|[.~]+\\)/i.test(written)) {
     throw new BadValue(`${written} is a Windows path, which means nothing on this system.`);
@@ -77,15 +77,15 @@ export function path(value: unknown, { directory, env }: Surroundings): string {
   return resolveWritten(written, directory, env);
 }
 
-export function location(value: unknown, surroundings: Surroundings): string {
+export function location(value: unknown, base: PathBase): string {
   const found = parseLocation(plainText(value));
-  return found.kind !== "directory" ? text(value) : path(found.path, surroundings);
+  return found.kind !== "directory" ? text(value) : path(found.path, base);
 }
 
 /** One value stands for a list of one. */
 export function list<Item>(read: Reader<Item>): Reader<Item[]> {
-  return (value, surroundings) =>
-    (Array.isArray(value) ? value : [value]).map((item, at) => within(at, () => read(item, surroundings)));
+  return (value, base) =>
+    (Array.isArray(value) ? value : [value]).map((item, at) => within(at, () => read(item, base)));
 }
 
 /** A program and its arguments, which no shell sees. */
@@ -100,7 +100,7 @@ export function argumentList(value: unknown): string[] {
   return value.map(String);
 }
 
-export type Fields<Readers> = { [Key in keyof Readers]?: Readers[Key] extends Reader<infer V> ? V : never };
+type TableOf<Readers> = { [Key in keyof Readers]?: Readers[Key] extends Reader<infer V> ? V : never };
 
 /** `synonyms` maps words that people guess to the keys that they mean. */
 export function unknownKey(key: string, known: string[], synonyms: Record<string, string> = {}): BadValue {
@@ -114,12 +114,12 @@ export function table<Readers extends Record<string, Reader<unknown>>>(
   readers: Readers,
   example: string,
   synonyms?: Record<string, string>,
-): Reader<Fields<Readers>> {
-  return (value, surroundings) => {
+): Reader<TableOf<Readers>> {
+  return (value, base) => {
     if (!isTable(value)) throw new BadValue(`it takes a table, such as ${example}.`);
     const fields = Object.entries(value).map(([key, item]) => {
       if (!Object.hasOwn(readers, key)) throw unknownKey(key, Object.keys(readers), synonyms);
-      return [key, within(key, () => readers[key](item, surroundings))];
+      return [key, within(key, () => readers[key](item, base))];
     });
     return Object.fromEntries(fields);
   };

@@ -3,7 +3,7 @@ import { unescape } from "node:querystring";
 import { utf8 } from "../../base/buffers.ts";
 import { ACTIONS } from "./schedule.ts";
 import { isTable } from "./toml.ts";
-import { BadValue, choice, didYouMean, list, nearest, type Surroundings, table, text } from "./values.ts";
+import { BadValue, choice, didYouMean, list, nearest, type PathBase, table, text } from "./values.ts";
 
 export const EVENTS = ["start", "success", "partial", "skipped", "failure"] as const;
 export type NotifyEvent = typeof EVENTS[number];
@@ -154,10 +154,10 @@ function inferredFormat(host: string, contentType = "", template = "{}"): Format
   return /json/i.test(contentType) || /^\s*(\[\s*\{\s*"|\{\s*["}])/.test(template) ? "json" : "text";
 }
 
-export function readWebhook(value: unknown, surroundings: Surroundings): Webhook {
+export function readWebhook(value: unknown, base: PathBase): Webhook {
   const { url, on, commands = COMMANDS, method = "post", headers = {}, template, format } = readFields(
     value,
-    surroundings,
+    base,
   );
   if (url === undefined) throw new BadValue("a webhook needs a url.");
   if (method === "get" && template) throw new BadValue("a GET request has no body for a template.");

@@ -1,10 +1,9 @@
 // Looking into snapshots. A path travels as firn prints it, since a URL cannot hold a name that is not UTF-8.
-import { isAbsolute } from "node:path";
 import * as v from "valibot";
 import type { FolderPage } from "../../api/browser.ts";
 import { diff } from "../../api/diff.ts";
 import { find } from "../../api/find.ts";
-import type { LeftOut } from "../../api/snapshots.ts";
+import { type LeftOut, originalFolder } from "../../api/snapshots.ts";
 import { DamageError, UsageError } from "../../base/errors.ts";
 import { printable, printablePath } from "../../base/text.ts";
 import { SECOND } from "../../base/time.ts";
@@ -23,7 +22,7 @@ import type { Site } from "../site.ts";
 export interface SnapshotView extends Size {
   id: string;
   time: string;
-  /** The folder that was archived. Absent for a command's output, and for a path that this system cannot have. */
+  /** See `originalFolder`. */
   source?: string;
   tags: string[];
   partial: boolean;
@@ -76,7 +75,7 @@ export function pathFrom(printed: string): RelativePath {
 }
 
 function snapshotView(snapshot: Snapshot): SnapshotView {
-  const { id, time, tags, partial, command, source, counts: { files, bytes } } = snapshot;
+  const { id, time, tags, partial, counts: { files, bytes } } = snapshot;
   return {
     id,
     time,
@@ -84,7 +83,7 @@ function snapshotView(snapshot: Snapshot): SnapshotView {
     partial,
     files,
     bytes,
-    source: !command && isAbsolute(source) ? source : undefined,
+    source: originalFolder(snapshot),
     massChange: isMassChange(snapshot),
   };
 }

@@ -5,16 +5,17 @@ import type { Browser } from "../../api/browser.ts";
 import { exportSnapshot } from "../../api/export.ts";
 import type { LeftOut } from "../../api/snapshots.ts";
 import { trimAbove } from "../../base/allocator.ts";
-import { KiB, MiB, release } from "../../base/buffers.ts";
+import { KiB, MiB } from "../../base/buffers.ts";
 import { FirnError, OfflineError } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
+import { partsOf } from "../../browse/snapshot_files.ts";
 import { baseName } from "../../files/names.ts";
 import type { Visit } from "../../repository/tree/tree_reader.ts";
 import { get, post, Text } from "../route.ts";
 import type { Site } from "../site.ts";
 import { pathFrom, PLACE } from "./browse.ts";
 
-type Place = Record<keyof typeof PLACE, string>;
+type EntryAddress = Record<keyof typeof PLACE, string>;
 
 export type Preview =
   | { kind: "image"; url: string }
@@ -23,7 +24,6 @@ export type Preview =
 
 const MAX_TEXT_BYTES = 128 * KiB;
 const MAX_IMAGE_BYTES = 50 * MiB;
-const PART_BYTES = MiB;
 const DOWNLOAD_MEMORY = 150 * MiB;
 /** The one control character that text holds, as in a log with colours. */
 const ESCAPE = "\x1b";
@@ -53,7 +53,7 @@ function attachment(name: string, type = "application/octet-stream"): Record<str
  */
 function bodyOf(
   site: Site,
-  { repository }: Place,
+  { repository }: EntryAddress,
   name: string,
   parts: AsyncGenerator<Uint8Array>,
 ): ReadableStream {
@@ -70,19 +70,19 @@ function bodyOf(
   }, { highWaterMark: 0 });
 }
 
-async function* fileParts(site: Site, place: Place, file: Visit, from: number): AsyncGenerator<Uint8Array> {
+async function* fileParts(
+  site: Site,
+  place: EntryAddress,
+  file: Visit,
+  from: number,
+): AsyncGenerator<Uint8Array> {
   using _trimming = trimAbove(DOWNLOAD_MEMORY);
   using lease = await site.browsers.lease(place.repository);
-  const opened = lease.browser.open(file);
-  for (let at = from; at < opened.size; at += PART_BYTES) {
-    const part = await opened.readAt(at, PART_BYTES);
-    yield part;
-    release(part);
-  }
+  yield* partsOf(lease.browser.open(file), from);
 }
 
 /** Takes the one kind of range with which a browser resumes a download. */
-function fileLink(site: Site, place: Place, file: Visit, type?: string): string {
+function fileLink(site: Site, place: EntryAddress, file: Visit, type?: string): string {
   const { name, size } = file.entry;
   const etag = `"${file.entry.content?.id}"`;
   return site.links.add(({ headers }) => {
@@ -106,7 +106,7 @@ function fileLink(site: Site, place: Place, file: Visit, type?: string): string 
 /** With no consent in its request, the export refuses whatever needs one. */
 async function* tarParts(
   site: Site,
-  { repository, snapshot }: Place,
+  { repository, snapshot }: EntryAddress,
   { path }: Visit,
 ): AsyncGenerator<Uint8Array> {
   using _trimming = trimAbove(DOWNLOAD_MEMORY);
@@ -127,7 +127,7 @@ async function* tarParts(
   if (leftOut) throw new FirnError("damaged", `${leftOut} Restore the folder to get all that is intact.`);
 }
 
-async function folderLink(site: Site, browser: Browser, place: Place, folder: Visit): Promise<string> {
+async function folderLink(site: Site, browser: Browser, place: EntryAddress, folder: Visit): Promise<string> {
   browser.view.keys.requireFullKey("read file content");
   if (browser.view.store.tiers) {
     // Only the export knows its price, and it refuses before its first byte.

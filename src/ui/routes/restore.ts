@@ -1,6 +1,7 @@
 // Starting a restore, and the folders of this machine that one can choose from.
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import * as v from "valibot";
+import { requireOriginalFolder } from "../../api/snapshots.ts";
 import { UsageError } from "../../base/errors.ts";
 import { systemReason } from "../../files/file_system.ts";
 import { unquoted } from "../../files/ignore_pattern.ts";
@@ -46,22 +47,18 @@ export const RESTORE_ROUTES = {
       conflict: Conflict,
     },
     async (site, { repository, conflict, ...input }) => {
-      const { id, name, source, command } = await site.browsers.use(
+      const snapshot = await site.browsers.use(
         repository,
         (browser) => browser.snapshot(input.snapshot),
       );
-      if (input.target === undefined && (command || !isAbsolute(source))) {
-        throw new UsageError(
-          "bad-target",
-          "These files have no place of their own on this machine. Choose a folder.",
-        );
-      }
-      const target = input.target === undefined ? source : wholePath(site, input.target);
+      const target = input.target === undefined
+        ? requireOriginalFolder(snapshot)
+        : wholePath(site, input.target);
       const paths = input.paths.map(pathFrom);
       const order = {
         repository,
-        name,
-        snapshot: id,
+        name: snapshot.name,
+        snapshot: snapshot.id,
         paths: paths.some((path) => path === "") ? [] : paths,
         target,
         conflict,

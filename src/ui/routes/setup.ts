@@ -1,10 +1,8 @@
 // Setting up repositories and backups. What a form may change is decided in src/api, not here.
 import * as v from "valibot";
-import { addRepository, CREDENTIAL_VARIABLES, testPlace } from "../../api/add_repository.ts";
 import {
   type BackupDraft,
   forecastDraft,
-  PASSPHRASE_KEYS,
   removeBackup,
   repositoryKeys,
   saveDraft,
@@ -12,15 +10,16 @@ import {
   withDraft,
 } from "../../api/edit_backup.ts";
 import { exportRecoverySheet } from "../../api/key.ts";
-import { Connection } from "../../api/open.ts";
 import { readScopeLevel } from "../../api/scope.ts";
+import { addRepository, CREDENTIAL_VARIABLES, testPlace, unlockWith } from "../../api/setup.ts";
 import { backupNamed, type Config } from "../../settings/config/config.ts";
 import { readConfigOrEmpty, type Written } from "../../settings/config/edit.ts";
 import { formFields } from "../../settings/config/form.ts";
 import { nextTime, parseCron, parseTimezone } from "../../settings/config/schedule.ts";
 import { canonicalLocation } from "../../settings/directories.ts";
+import { PASSPHRASE_KEYS } from "../../settings/table.ts";
 import { TIERS } from "../../store/tariff.ts";
-import { HttpError } from "../http_error.ts";
+import { HttpError } from "../http_server.ts";
 import { get, post, Text } from "../route.ts";
 import type { Site } from "../site.ts";
 
@@ -33,12 +32,12 @@ const added = new WeakMap<Site, Map<string, Written>>();
 const Place = { repo: Text, credentials: v.optional(v.record(v.picklist(CREDENTIAL_VARIABLES), Text)) };
 const Cron = v.optional(Text);
 const Schedule = v.strictObject({ archive: Cron, check: Cron, prune: Cron, timezone: v.optional(Text) });
-const Values = v.record(Text, v.nullable(v.union([Text, v.boolean(), v.array(Text), Schedule])));
+const FormValues = v.record(Text, v.nullable(v.union([Text, v.boolean(), v.array(Text), Schedule])));
 const Draft = {
   name: Text,
   isNew: v.boolean(),
-  values: Values,
-  seen: Values,
+  values: FormValues,
+  seen: FormValues,
   scope: v.array(v.strictObject({ path: Text, include: v.boolean() })),
   /** The location of a repository that the file names, or that was just added. */
   repository: v.optional(Text),
@@ -122,7 +121,7 @@ export const SETUP_ROUTES = {
     async (site, input) => {
       const config = configOf(site);
       // It goes on if the tab is closed, so that no repository is left half made.
-      const { location: _, keys, sheet } = await addRepository(site.context(), site.runner, {
+      const { keys, sheet } = await addRepository(site.context(), site.runner, {
         ...input,
         config,
       });
@@ -136,13 +135,12 @@ export const SETUP_ROUTES = {
   // The sheet opens the repository, so being signed in is not enough to see it again.
   "setup/sheet": post(
     { repository: Text, passphrase: Text },
-    (site, { repository, passphrase }, { signal }) => {
-      const { settings, caller } = site.connection(repository);
-      const typed = new Connection(
-        { ...settings, passphraseFile: undefined, passphraseCommand: undefined },
-        { ...caller, env: { ...caller.env, FIRN_PASSPHRASE: passphrase } },
+    async (site, { repository, passphrase }, { signal }) => {
+      const context = site.context({ signal });
+      return exportRecoverySheet(
+        context,
+        await unlockWith(context, site.connection(repository), { passphrase }),
       );
-      return exportRecoverySheet(site.context({ signal }), typed);
     },
   ),
   "setup/scope": post(

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
-import type { Run, RunResult } from "../../api/runs/history.ts";
-import { formatCount, plural } from "../../base/text.ts";
+import { achievement, type Run, type RunResult } from "../../api/runs/history.ts";
+import { formatCount, plural, printable } from "../../base/text.ts";
 import { EVENTS, FIELDS, type Message, type NotifyEvent } from "../../settings/config/webhook.ts";
 
 const EVENT_OF: Record<RunResult, NotifyEvent> = {
@@ -68,20 +68,14 @@ export function testMessage(name: string): Message {
   };
 }
 
-/** `achieved` says what the run did, and names no file. `clean` makes users' text fit to be shown. */
-export function messageFor(
-  run: Run,
-  achieved: string,
-  clean: (text: string) => string,
-  listensFor: readonly NotifyEvent[] = EVENTS,
-): Message {
+export function messageFor(run: Run, listensFor: readonly NotifyEvent[] = EVENTS): Message {
   const shown = (text: string): string =>
-    clean(text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text);
+    printable(text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text);
   const { command, exitCode, warningCount, started, finished } = run;
   const [event, name, host] = [eventFor(run, listensFor), shown(run.name ?? ""), hostname()];
   const warnings = run.warnings.slice(0, MAX_WARNINGS).map(shown);
   const error = reasonOf(run);
-  const facts = [achieved, ...countsOf(run)].filter(Boolean).join(", ");
+  const facts = [achievement(run), ...countsOf(run)].filter(Boolean).join(", ");
   const sentences = [
     `firn ${command} ${name} on ${host}: ${event}.`,
     error,

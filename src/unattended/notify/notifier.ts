@@ -27,13 +27,13 @@ const CAUSES: [RegExp, string][] = [
 ];
 
 /** Where the proxy and the certificate authorities come from. */
-type Network = Pick<HttpOptions, "env" | "caFile">;
+type WebhookRoute = Pick<HttpOptions, "env" | "caFile">;
 
 /** Undefined if the message was taken, and else the reason. Of the answer, only the headers are read. */
 export async function deliver(
   webhook: Webhook,
   message: Message,
-  network: Network,
+  network: WebhookRoute,
 ): Promise<string | undefined> {
   const signal = AbortSignal.timeout(ANSWER_MS);
   try {
@@ -66,7 +66,7 @@ export class Notifier {
     webhooks: readonly Webhook[],
     message: Message,
     warn: (text: string) => void,
-    network: Network = { env: Deno.env.toObject() },
+    network: WebhookRoute,
   ): void {
     for (const webhook of webhooks) {
       if (!webhook.on.some((one) => one === message.event)) continue;

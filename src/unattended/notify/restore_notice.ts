@@ -1,7 +1,6 @@
 import type { Caller } from "../../api/open.ts";
-import { achievement, type Run } from "../../api/runs/history.ts";
+import type { Run } from "../../api/runs/history.ts";
 import { messageOf } from "../../base/errors.ts";
-import { printable } from "../../base/text.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
 import { readConfig } from "../../settings/config/config.ts";
 import { configInUse } from "../../settings/directories.ts";
@@ -21,7 +20,7 @@ export async function notifyOfRestore(
     const { backups, defaults } = readConfig(path, env);
     const backup = backups.get(run.name ?? flags.name ?? "");
     // A name from elsewhere may be HOST:/path.
-    const message = messageFor({ ...run, name: backup?.name ?? "(unlisted)" }, achievement(run), printable);
+    const message = messageFor({ ...run, name: backup?.name ?? "(unlisted)" });
     const notifier = new Notifier();
     notifier.send((backup ?? defaults).settings.notify ?? [], message, warn, {
       env,

@@ -69,8 +69,8 @@ export class Timetable {
     private readonly warn: (text: string) => void,
   ) {
     this.#withDatabase((database) => {
-      type Row = { job: string; since: number; done: string | null };
-      for (const row of database.all<Row>("SELECT * FROM schedule WHERE config = ?", configPath)) {
+      type MarkRow = { job: string; since: number; done: string | null };
+      for (const row of database.all<MarkRow>("SELECT * FROM schedule WHERE config = ?", configPath)) {
         const progress = JSON.parse(row.done ?? "{}");
         this.#marks.set(row.job, {
           since: row.since,

@@ -5,14 +5,14 @@ import { Field } from "./forms.tsx";
 import { Icon } from "./icon.tsx";
 import { Loaded } from "./states.tsx";
 
-interface Props {
+interface FolderFieldProps {
   label: string;
   hint?: ComponentChildren;
   value: string;
   onChange(path: string): void;
 }
 
-function FolderList({ start, onChange }: Pick<Props, "onChange"> & { start: string }): VNode {
+function FolderList({ start, onChange }: Pick<FolderFieldProps, "onChange"> & { start: string }): VNode {
   const [path, setPath] = useState(start);
   const listing = useGet("local-folders", { path });
   const box = useRef<HTMLDivElement>(null);
@@ -53,7 +53,7 @@ function FolderList({ start, onChange }: Pick<Props, "onChange"> & { start: stri
 }
 
 /** A folder of the machine that runs firn. It can be typed, or picked from a list. */
-export function FolderField({ label, hint, value, onChange }: Props): VNode {
+export function FolderField({ label, hint, value, onChange }: FolderFieldProps): VNode {
   const [isOpen, setOpen] = useState(false);
   return (
     <div class="field folder-field">

@@ -20,7 +20,7 @@ export function Field(
   );
 }
 
-export interface Choice<Value> {
+export interface RadioChoice<Value> {
   value: Value;
   title: ComponentChildren;
   hint?: ComponentChildren;
@@ -30,7 +30,7 @@ export interface Choice<Value> {
 export function Choices<Value extends string>(
   { label, choices, value, onChange }: {
     label: string;
-    choices: Choice<Value>[];
+    choices: RadioChoice<Value>[];
     value: Value;
     onChange(value: Value): void;
   },

@@ -5,8 +5,7 @@ import type { JobView } from "../../jobs.ts";
 import { post, useAction } from "../api.ts";
 import { useShared } from "../shared.ts";
 import { capitalized, dateAndTime, formatBytes, formatCount, fromNow, plural } from "../words.ts";
-import { OwnersQuestion } from "./owners.tsx";
-import { PriceQuestion } from "./price.tsx";
+import { OwnersQuestion, PriceQuestion } from "./job_questions.tsx";
 import { Badge, Banner, Message, Problem, type Tone } from "./states.tsx";
 import { Unlock } from "./unlock.tsx";
 

@@ -13,11 +13,11 @@ import { dateAndTime, plural } from "../../words.ts";
 import { Changes } from "./changes.tsx";
 import { FileDialog } from "./file.tsx";
 import { Files } from "./files.tsx";
-import { linkFrom, type Place } from "./place.ts";
+import { type BrowsePlace, linkFrom } from "./place.ts";
 import { SearchBox, SearchResults } from "./search.tsx";
 import { Timeline } from "./timeline.tsx";
 
-function SnapshotView({ place }: { place: Place }): VNode {
+function SnapshotView({ place }: { place: BrowsePlace }): VNode {
   const { snapshot, params: { since } } = place;
   const [isChoosing, setChoosing] = useState(false);
   const tab = (title: string, isCurrent: boolean, since?: string): VNode => (
@@ -61,7 +61,7 @@ function placeIn(
   { backups, hasTiers }: Result<"snapshots">,
   repository: string,
   params: Params,
-): Place | undefined {
+): BrowsePlace | undefined {
   for (const backup of backups) {
     const snapshot = params.snapshot
       ? backup.snapshots.find(({ id }) => id === params.snapshot)
@@ -70,7 +70,9 @@ function placeIn(
   }
 }
 
-function BackupChoice({ place, backups }: { place: Place; backups: Result<"snapshots">["backups"] }): VNode {
+function BackupChoice(
+  { place, backups }: { place: BrowsePlace; backups: Result<"snapshots">["backups"] },
+): VNode {
   const choose = (at: number): void => {
     const { snapshots } = backups[at];
     goTo("browse", {

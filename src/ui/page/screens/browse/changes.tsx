@@ -1,14 +1,12 @@
 // What changed between two snapshots.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { ChangeView } from "../../../routes/browse.ts";
+import type { Change } from "../../../../repository/tree/tree_diff.ts";
 import { useGet } from "../../api.ts";
 import { Badge, Empty, Loaded, type Tone } from "../../components/states.tsx";
 import { dateAndTime, formatBytes, formatCount } from "../../words.ts";
 import { EntryLink, moveByArrows } from "./entry.tsx";
-import { linkFrom, linkToEntry, type Place } from "./place.ts";
-
-type Change = ChangeView["change"];
+import { type BrowsePlace, linkFrom, linkToEntry } from "./place.ts";
 
 const CHANGES: Record<Change, [words: string, tone?: Tone]> = {
   added: ["Added", "good"],
@@ -17,7 +15,7 @@ const CHANGES: Record<Change, [words: string, tone?: Tone]> = {
   metadataOnly: ["Details only"],
 };
 
-function ChangeList({ place, from, to }: { place: Place; from: string; to: string }): VNode {
+function ChangeList({ place, from, to }: { place: BrowsePlace; from: string; to: string }): VNode {
   /** `skips` has how many changes came before each page so far. */
   const [{ only, skips }, setQuery] = useState<{ only?: Change; skips: number[] }>({ skips: [0] });
   const found = useGet("changes", {
@@ -95,7 +93,7 @@ function ChangeList({ place, from, to }: { place: Place; from: string; to: strin
   );
 }
 
-export function Changes({ place }: { place: Place }): VNode {
+export function Changes({ place }: { place: BrowsePlace }): VNode {
   const { backup: { snapshots }, snapshot, params: { since } } = place;
   const older = snapshots.slice(snapshots.indexOf(snapshot) + 1);
   const from = older.find(({ id }) => id === since) ?? older.find(({ partial }) => !partial) ?? older.at(0);

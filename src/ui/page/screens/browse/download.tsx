@@ -8,11 +8,11 @@ import { Problem } from "../../components/states.tsx";
 /** A button that saves a file, or a folder as tar. It asks first if the cloud charges more than a little. */
 export function Download({ at, label }: { at: Input<"link">; label: string }): VNode {
   const [starting, agreeing] = [useAction(), useAction()];
-  const [obstacle, setObstacle] = useState<{ cost?: string; error?: ApiError }>();
-  const close = (): void => setObstacle(undefined);
+  const [question, setQuestion] = useState<{ cost?: string; error?: ApiError }>();
+  const close = (): void => setQuestion(undefined);
   const start = async (agreedCost?: string): Promise<void> => {
     const { url, cost } = await post("link", { ...at, agreedCost });
-    setObstacle(url ? undefined : { cost });
+    setQuestion(url ? undefined : { cost });
     if (url) Object.assign(document.createElement("a"), { href: url, download: "" }).click();
   };
   return (
@@ -20,25 +20,25 @@ export function Download({ at, label }: { at: Input<"link">; label: string }): V
       <button
         type="button"
         aria-busy={starting.isBusy}
-        onClick={() => starting.run(() => start().catch((error) => setObstacle({ error })))}
+        onClick={() => starting.run(() => start().catch((error) => setQuestion({ error })))}
       >
         {starting.isBusy ? <span class="spinner" /> : <Icon name="download" />}
         {label}
       </button>
-      {obstacle && (
+      {question && (
         <Dialog
-          title={obstacle.cost ? "This download costs money" : "This cannot be downloaded"}
+          title={question.cost ? "This download costs money" : "This cannot be downloaded"}
           onClose={close}
         >
-          <Problem error={obstacle.error} />
-          {obstacle.cost && (
+          <Problem error={question.error} />
+          {question.cost && (
             <Form
               action={agreeing}
-              submit={`Agree to ${obstacle.cost}`}
-              onSubmit={() => start(obstacle.cost)}
+              submit={`Agree to ${question.cost}`}
+              onSubmit={() => start(question.cost)}
               onCancel={close}
             >
-              <p>Your cloud charges about {obstacle.cost} for it.</p>
+              <p>Your cloud charges about {question.cost} for it.</p>
             </Form>
           )}
         </Dialog>

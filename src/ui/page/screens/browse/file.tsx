@@ -8,7 +8,7 @@ import { Badge, Banner, Empty, Loaded } from "../../components/states.tsx";
 import { dateAndTime, formatBytes } from "../../words.ts";
 import { Download } from "./download.tsx";
 import { Tier } from "./entry.tsx";
-import { linkFrom, linkToEntry, nameOf, parentOf, type Place } from "./place.ts";
+import { type BrowsePlace, linkFrom, linkToEntry, nameOf, parentOf } from "./place.ts";
 import { RestoreButton } from "./restore.tsx";
 
 function FilePreview({ at }: { at: Input<"preview"> }): VNode {
@@ -62,7 +62,7 @@ function Content({ at, entry }: { at: Input<"preview">; entry: EntryView }): VNo
   );
 }
 
-function Versions({ place, path, shown }: { place: Place; path: string; shown: string }): VNode {
+function Versions({ place, path, shown }: { place: BrowsePlace; path: string; shown: string }): VNode {
   const { repository, backup: { snapshots }, snapshot } = place;
   const found = useGet("versions", { repository, snapshot: snapshot.id, path });
   const time = snapshots.find(({ id }) => id === shown)?.time ?? "";
@@ -96,7 +96,7 @@ function Versions({ place, path, shown }: { place: Place; path: string; shown: s
   );
 }
 
-export function FileDialog({ place, path }: { place: Place; path: string }): VNode {
+export function FileDialog({ place, path }: { place: BrowsePlace; path: string }): VNode {
   const snapshot = place.backup.snapshots.find(({ id }) => id === place.params.version) ?? place.snapshot;
   const at = { repository: place.repository, snapshot: snapshot.id, path };
   const found = useGet("entry", at);

@@ -10,10 +10,10 @@ import { useShared } from "../../shared.ts";
 import { dateAndTime, formatBytes, formatCount, plural } from "../../words.ts";
 import { Download } from "./download.tsx";
 import { EntryLink, moveByArrows, Tier } from "./entry.tsx";
-import { linkFrom, linkToEntry, nameOf, type Place } from "./place.ts";
+import { type BrowsePlace, linkFrom, linkToEntry, nameOf } from "./place.ts";
 import { RestoreButton } from "./restore.tsx";
 
-type Column = "Name" | "Size" | "Modified";
+type SortColumn = "Name" | "Size" | "Modified";
 
 const TYPING_PAUSE_MS = 250;
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
@@ -27,7 +27,10 @@ function useTicked(snapshot: string): [string[], (paths: string[]) => void] {
 }
 
 /** Folder sizes take a walk, so they arrive after the names. Null stands for one that is not known. */
-function useFolderSizes({ repository, snapshot }: Place, entries: EntryView[]): Map<string, Size | null> {
+function useFolderSizes(
+  { repository, snapshot }: BrowsePlace,
+  entries: EntryView[],
+): Map<string, Size | null> {
   const [sizes, setSizes] = useState(new Map<string, Size | null>());
   useEffect(() => {
     const paths = entries.filter(({ kind, path }) => kind === "directory" && !sizes.has(path)).map((
@@ -47,7 +50,7 @@ function useFolderSizes({ repository, snapshot }: Place, entries: EntryView[]): 
   return sizes;
 }
 
-function Crumbs({ place }: { place: Place }): VNode {
+function Crumbs({ place }: { place: BrowsePlace }): VNode {
   const names = place.params.path?.split("/") ?? [];
   return (
     <nav class="crumbs grow" aria-label="Folder">
@@ -65,7 +68,7 @@ function Crumbs({ place }: { place: Place }): VNode {
 }
 
 interface TableProps {
-  place: Place;
+  place: BrowsePlace;
   entries: EntryView[];
   /** Only a folder that fits on one page can be sorted. */
   isWhole: boolean;
@@ -75,7 +78,7 @@ interface TableProps {
 
 function Table({ place, entries, isWhole, chosen, onChoose }: TableProps): VNode {
   const sizes = useFolderSizes(place, entries);
-  const [{ column, isReversed }, setOrder] = useState({ column: "Name" as Column, isReversed: false });
+  const [{ column, isReversed }, setOrder] = useState({ column: "Name" as SortColumn, isReversed: false });
   const bytesOf = ({ bytes, path }: EntryView): number | undefined => bytes ?? sizes.get(path)?.bytes;
   const compare = (a: EntryView, b: EntryView): number =>
     column === "Size"
@@ -89,7 +92,7 @@ function Table({ place, entries, isWhole, chosen, onChoose }: TableProps): VNode
     const paths = new Set(some.map(({ path }) => path));
     onChoose([...isOn ? isChosen.union(paths) : isChosen.difference(paths)]);
   };
-  const heading = (title: Column, kind?: string): VNode => {
+  const heading = (title: SortColumn, kind?: string): VNode => {
     const isRising = (title === "Name") !== isReversed;
     const isSorted = isWhole && title === column;
     return (
@@ -166,7 +169,7 @@ function Table({ place, entries, isWhole, chosen, onChoose }: TableProps): VNode
   );
 }
 
-export function Files({ place }: { place: Place }): VNode {
+export function Files({ place }: { place: BrowsePlace }): VNode {
   const { repository, snapshot: { id: snapshot }, params: { path = "." } } = place;
   const [chosen, setChosen] = useTicked(snapshot);
   const [typed, setTyped] = useState("");

@@ -3,7 +3,7 @@ import type { BackupView, EntryView, SnapshotView } from "../../../routes/browse
 import { linkTo, type Params } from "../../address.ts";
 import type { IconName } from "../../components/icon.tsx";
 
-export interface Place {
+export interface BrowsePlace {
   repository: string;
   backup: BackupView;
   snapshot: SnapshotView;
@@ -13,7 +13,7 @@ export interface Place {
 }
 
 /** Returns the link to this place with some of its parameters changed. */
-export function linkFrom({ repository, snapshot, params }: Place, changes: Params): string {
+export function linkFrom({ repository, snapshot, params }: BrowsePlace, changes: Params): string {
   return linkTo("browse", { ...params, repository, snapshot: snapshot.id, ...changes });
 }
 
@@ -26,7 +26,11 @@ export function parentOf(path: string): string | undefined {
 }
 
 /** A folder opens in the file manager. Anything else opens over what is shown, as `snapshot` has it. */
-export function linkToEntry(place: Place, { kind, path }: EntryView, snapshot = place.snapshot.id): string {
+export function linkToEntry(
+  place: BrowsePlace,
+  { kind, path }: EntryView,
+  snapshot = place.snapshot.id,
+): string {
   return kind === "directory"
     ? linkTo("browse", { repository: place.repository, snapshot, path })
     : linkFrom(place, { file: path, version: snapshot === place.snapshot.id ? undefined : snapshot });

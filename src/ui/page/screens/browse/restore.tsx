@@ -4,28 +4,28 @@ import { useState } from "preact/hooks";
 import { goTo } from "../../address.ts";
 import { type Input, post, useAction } from "../../api.ts";
 import { FolderField } from "../../components/folder_field.tsx";
-import { type Choice, Choices, Dialog, Form } from "../../components/forms.tsx";
+import { Choices, Dialog, Form, type RadioChoice } from "../../components/forms.tsx";
 import { Icon } from "../../components/icon.tsx";
 import { useShared } from "../../shared.ts";
 import { dateAndTime, formatCount } from "../../words.ts";
-import type { Place } from "./place.ts";
+import type { BrowsePlace } from "./place.ts";
 
-interface Props {
-  place: Place;
+interface RestoreProps {
+  place: BrowsePlace;
   paths: string[];
   onStarted?(): void;
 }
 
 const NAMED_PATHS = 3;
 
-const CONFLICTS: Choice<Input<"restore">["conflict"]>[] = [
+const CONFLICTS: RadioChoice<Input<"restore">["conflict"]>[] = [
   { value: "skip", title: "Leave it as it is" },
   { value: "keep-both", title: "Keep both", hint: "The restored file gets another name." },
   { value: "overwrite", title: "Replace it", hint: "What the file holds now is lost." },
 ];
 
 function RestoreDialog(
-  { place: { repository, backup, snapshot }, paths, onStarted, onClose }: Props & { onClose(): void },
+  { place: { repository, backup, snapshot }, paths, onStarted, onClose }: RestoreProps & { onClose(): void },
 ): VNode {
   const [{ session: { host }, refresh }, action] = [useShared(), useAction()];
   const isFromHere = backup.host.toLowerCase() === host.toLowerCase();
@@ -90,7 +90,7 @@ function RestoreDialog(
 }
 
 export function RestoreButton(
-  { label, isPrimary, ...props }: Props & { label: string; isPrimary?: boolean },
+  { label, isPrimary, ...props }: RestoreProps & { label: string; isPrimary?: boolean },
 ): VNode {
   const [isOpen, setOpen] = useState(false);
   return (

@@ -6,9 +6,9 @@ import { Icon } from "../../components/icon.tsx";
 import { Badge, Banner, Empty, Loaded } from "../../components/states.tsx";
 import { dateOf, formatBytes, plural } from "../../words.ts";
 import { EntryLink, moveByArrows } from "./entry.tsx";
-import { linkFrom, linkToEntry, type Place } from "./place.ts";
+import { type BrowsePlace, linkFrom, linkToEntry } from "./place.ts";
 
-export function SearchBox({ place }: { place: Place }): VNode {
+export function SearchBox({ place }: { place: BrowsePlace }): VNode {
   const [text, setText] = useState(place.params.search ?? "");
   const search = (event: Event): void => {
     event.preventDefault();
@@ -28,7 +28,7 @@ export function SearchBox({ place }: { place: Place }): VNode {
   );
 }
 
-export function SearchResults({ place }: { place: Place }): VNode {
+export function SearchResults({ place }: { place: BrowsePlace }): VNode {
   const { repository, backup, snapshot, params: { search: text = "" } } = place;
   const found = useGet("search", { repository, snapshot: snapshot.id, text });
   return (

@@ -5,7 +5,7 @@ import type { SnapshotView } from "../../../routes/browse.ts";
 import { Icon } from "../../components/icon.tsx";
 import { Badge } from "../../components/states.tsx";
 import { dayAndTime, formatBytes, formatCount, monthOf, plural } from "../../words.ts";
-import { linkFrom, type Place } from "./place.ts";
+import { type BrowsePlace, linkFrom } from "./place.ts";
 
 /** Tab passes over the snapshots, which may be thousands, so the arrows lead through them. */
 function moveInTimeline(event: KeyboardEvent): void {
@@ -16,7 +16,7 @@ function moveInTimeline(event: KeyboardEvent): void {
   stops[stops.indexOf(event.target as HTMLElement) + step]?.focus();
 }
 
-export function Timeline({ place, onChoose }: { place: Place; onChoose?(): void }): VNode {
+export function Timeline({ place, onChoose }: { place: BrowsePlace; onChoose?(): void }): VNode {
   const { backup: { snapshots }, snapshot: current } = place;
   const months = useMemo(() => [...Map.groupBy(snapshots, ({ time }) => monthOf(time))], [snapshots]);
   const [toggled, setToggled] = useState<Record<string, boolean>>({});

@@ -4,20 +4,19 @@ import { useState } from "preact/hooks";
 import type { FormField, FormValue } from "../../../../settings/config/form.ts";
 import type { Schedule } from "../../../../settings/config/schedule.ts";
 import { goTo } from "../../address.ts";
-import { type Input, post, type Result, useAction, useGet } from "../../api.ts";
+import { post, type Result, useAction, useGet } from "../../api.ts";
 import { Dialog, Field, Form } from "../../components/forms.tsx";
 import { Loaded } from "../../components/states.tsx";
 import { useShared } from "../../shared.ts";
 import { ForecastDialog, isWorthAsking } from "./forecast.tsx";
 import { RepositorySteps } from "./repository.tsx";
 import { SchedulePicker, SchedulerNotice } from "./schedule.tsx";
-import { ScopeTree } from "./scope_tree.tsx";
+import { type Draft, ScopeTree } from "./scope_tree.tsx";
 import { Inheritance, isNone, SettingField, type SettingProps } from "./setting_field.tsx";
 
-type Draft = Input<"setup/save">;
-type Values = Record<string, FormValue | null>;
+type FormValues = Record<string, FormValue | null>;
 
-interface FormProps {
+interface BackupFormProps {
   /** Absent for a new backup. */
   name?: string;
   setup: Result<"setup">;
@@ -33,7 +32,7 @@ const ACTIONS = [["archive", "Back up", 3], ["check", "Check for damage", 5], [
 const BROWSER_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 /** For a new backup, unless [defaults] says otherwise. */
-const SUGGESTED: Values = {
+const SUGGESTED: FormValues = {
   schedule: { archive: "0 3 * * *", check: "0 5 * * 0", timezone: BROWSER_ZONE },
   prune: true,
 };
@@ -115,14 +114,14 @@ function RemoveDialog({ name, onClose }: { name: string; onClose(): void }): VNo
   );
 }
 
-function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormField[] }): VNode {
+function Editor({ name, setup, fields, onCancel }: BackupFormProps & { fields: FormField[] }): VNode {
   const isNew = name === undefined;
   const byKey = new Map<string, FormField>(fields.map((field) => [field.key, field]));
   const saved = setup.backups.find((backup) => backup.name === name);
   const suggested = Object.entries(SUGGESTED).filter(([key]) =>
     isNew && byKey.get(key)!.inherited?.from !== "defaults"
   );
-  const [values, setValues] = useState<Values>(Object.fromEntries(suggested));
+  const [values, setValues] = useState<FormValues>(Object.fromEntries(suggested));
   const [scope, setScope] = useState<Draft["scope"]>([]);
   const [typedName, setTypedName] = useState<string>();
   const [repository, setRepository] = useState(isNew ? setup.repositories[0] : undefined);
@@ -310,7 +309,7 @@ function Editor({ name, setup, fields, onCancel }: FormProps & { fields: FormFie
   );
 }
 
-export function BackupForm(props: FormProps): VNode {
+export function BackupForm(props: BackupFormProps): VNode {
   return (
     <Loaded from={useGet("setup/form", { name: props.name })}>
       {({ fields }) => <Editor {...props} fields={fields} />}

@@ -1,24 +1,24 @@
 // The steps that add a repository: where it is, its passphrase, and its recovery sheet.
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import type { Tier } from "../../../../store/tariff.ts";
 import { ApiError, type Input, post, type Result, useAction } from "../../api.ts";
 import { FolderField } from "../../components/folder_field.tsx";
-import { type Choice, Choices, Dialog, Field, Form } from "../../components/forms.tsx";
+import { Choices, Dialog, Field, Form, type RadioChoice } from "../../components/forms.tsx";
 import { Banner } from "../../components/states.tsx";
 
-type Place = Input<"setup/test">;
+type PlaceInput = Input<"setup/test">;
 type Kind = "folder" | "azure" | "s3" | "sftp";
-type Tier = NonNullable<Input<"setup/repository">["tier"]>;
 type Answers = Record<string, string | undefined>;
 
-const KINDS: Choice<Kind>[] = [
+const KINDS: RadioChoice<Kind>[] = [
   { value: "folder", title: "A folder", hint: "On a USB disk or a mounted share" },
   { value: "azure", title: "Azure", hint: "Blob Storage, with its Archive tier" },
   { value: "s3", title: "S3", hint: "Amazon, or a compatible service" },
   { value: "sftp", title: "SFTP", hint: "Another machine, over ssh" },
 ];
 
-const TIERS: Choice<Tier>[] = [
+const TIERS: RadioChoice<Tier>[] = [
   { value: "hot", title: "Hot", hint: "Costs the most to keep. A restore starts at once." },
   { value: "cool", title: "Cool", hint: "Cheaper to keep. A restore starts at once, and has a small fee." },
   { value: "cold", title: "Cold", hint: "Cheaper still. A restore starts at once, and has a higher fee." },
@@ -79,7 +79,7 @@ const QUESTIONS: Record<Kind, Question[]> = {
   }],
 };
 
-function placeOf(kind: Kind, answers: Answers): Place {
+function placeOf(kind: Kind, answers: Answers): PlaceInput {
   const typed = answers[kind]?.trim() ?? "";
   if (kind === "folder") return { repo: typed };
   const repo = typed.includes("://") ? typed : `${kind}://${typed}`;
@@ -142,7 +142,7 @@ function Secret({ label, hint, value, isNeeded, isNew, onChange }: {
 }
 
 function PassphraseStep({ place, found, onBack, onDone }: {
-  place: Place;
+  place: PlaceInput;
   found: Result<"setup/test">;
   onBack(): void;
   onDone(added: Result<"setup/repository">): void;

@@ -6,9 +6,9 @@ import { type Input, type Loading, post, type Result, useLoad } from "../../api.
 import { Icon } from "../../components/icon.tsx";
 import { formatCount } from "../../words.ts";
 
-type Draft = Input<"setup/save">;
+export type Draft = Input<"setup/save">;
 type Level = Result<"setup/scope">;
-type Row = Pick<Level["children"][number], "state" | "name" | "isFolder"> & { path: string };
+type TreeRow = Pick<Level["children"][number], "state" | "name" | "isFolder"> & { path: string };
 
 interface TreeProps {
   /** With only the fields that say where the source is, so that a slip in another does not stop the tree. */
@@ -26,7 +26,7 @@ function useLevel(draft: Draft, path: string, limit: number): Loading<Level> {
 }
 
 function Box(
-  { row: { path, name, state, isFolder }, onChange }: { row: Row } & Pick<TreeProps, "onChange">,
+  { row: { path, name, state, isFolder }, onChange }: { row: TreeRow } & Pick<TreeProps, "onChange">,
 ): VNode {
   return (
     <label class={state}>
@@ -81,7 +81,7 @@ function Folder({ path, ...tree }: TreeProps & { path: string }): VNode {
   return <Rows level={useLevel(tree.draft, path, limit)} onMore={more} {...tree} />;
 }
 
-function Branch({ row, ...tree }: TreeProps & { row: Row }): VNode {
+function Branch({ row, ...tree }: TreeProps & { row: TreeRow }): VNode {
   const [isOpen, setOpen] = useState(false);
   return (
     <li>

@@ -1,5 +1,54 @@
-// Each script finds the subcommand by walking the words typed so far, as flags may come before it.
-import type { CommandModel, Flag, Word } from "./model.ts";
+// The completion script of each shell, made from commander's definitions. A script finds the subcommand by walking
+// the words typed so far, as flags may come before it.
+import type { Command, Option } from "commander";
+import { isPathSetting, type Setting } from "../../settings/setting.ts";
+
+interface Word {
+  text: string;
+  help: string;
+}
+
+interface Flag {
+  /** Such as `-r` and `--repo`. */
+  names: string[];
+  help: string;
+  /** What follows it: nothing, a path, one of some words, or text that cannot be guessed. */
+  value: "none" | "path" | "text" | readonly string[];
+}
+
+interface CommandModel {
+  /** Such as `firn key add`. */
+  path: string;
+  flags: Flag[];
+  /** Subcommands, or the choices of an argument. With none, operands complete as file names. */
+  words: Word[];
+}
+
+function valueOf({ required, row }: Option & { row?: Setting }): Flag["value"] {
+  if (!required || !row) return "none";
+  return row.choices ?? (isPathSetting(row) || row.kind === "subpath" ? "path" : "text");
+}
+
+/** The command and all below it, parents first. */
+export function modelCommands(command: Command, path: string = command.name()): CommandModel[] {
+  const help = command.createHelp();
+  const children = help.visibleCommands(command).filter((child) => command.commands.includes(child));
+  const flags = help.visibleOptions(command).map((option) => ({
+    names: [option.short, option.long].filter((name) => name !== undefined),
+    help: option.description,
+    value: valueOf(option),
+  }));
+  const words = [
+    ...children.map((child) => ({ text: child.name(), help: help.subcommandDescription(child) })),
+    ...command.registeredArguments.flatMap(({ argChoices = [] }) =>
+      argChoices.map((text) => ({ text, help: "" }))
+    ),
+  ];
+  return [
+    { path, flags, words },
+    ...children.flatMap((child) => modelCommands(child, `${path} ${child.name()}`)),
+  ];
+}
 
 function quote(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;

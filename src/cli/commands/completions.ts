@@ -1,10 +1,9 @@
 import { Argument } from "commander";
-import { EXIT } from "../../../api/outcome.ts";
-import { utf8 } from "../../../base/buffers.ts";
-import { type Define, type Session, setAction } from "../../command.ts";
-import { addFlags } from "../../flags.ts";
-import { modelCommands } from "./model.ts";
-import { SCRIPTS } from "./scripts.ts";
+import { EXIT } from "../../api/outcome.ts";
+import { utf8 } from "../../base/buffers.ts";
+import { type Define, type Session, setAction } from "../command.ts";
+import { addFlags } from "../flags.ts";
+import { modelCommands, SCRIPTS } from "./completions_scripts.ts";
 
 async function completions(session: Session, shell: string): Promise<number> {
   const { output } = session;
