@@ -260,7 +260,8 @@ export async function importRestic(
   connection: Connection,
   request: ResticRequest,
 ): Promise<ResticImported> {
-  const restic = await openRestic(context, connection, request);
+  using cleanUp = new DisposableStack();
+  const restic = await openRestic(context, connection, request, cleanUp);
   startPhase(context, "Reading restic's snapshots");
   const unreadable: SnapshotImport[] = [];
   const all = await restic.snapshots((resticId, { message }) =>

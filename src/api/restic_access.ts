@@ -99,14 +99,16 @@ async function givenPassword(
   return password ? { password, variable } : undefined;
 }
 
+/** `cleanUp` closes its store. */
 export async function openRestic(
   context: Watcher,
   connection: Connection,
   access: ResticAccess,
+  cleanUp: DisposableStack,
 ): Promise<ResticRepository> {
   const options = connection.storeOptions(context);
   const { location, env } = fromResticLocation(givenLocation(access, options.env), options.env);
-  const store = await openStore(location, { ...options, env });
+  const store = cleanUp.adopt(await openStore(location, { ...options, env }), (store) => store.close?.());
   const own = (await connection.openStore(context)).location;
   if (`${own}/`.replaceAll("\\", "/").startsWith(`${store.location}/`.replaceAll("\\", "/"))) {
     refuse(

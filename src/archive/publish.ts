@@ -10,7 +10,7 @@ import { encodeEntry, type Entry } from "../format/entry.ts";
 import { shortId } from "../format/ids.ts";
 import { machineOf, type Snapshot, type SnapshotDraft } from "../format/snapshot.ts";
 import { isPlain } from "../local/path_filter.ts";
-import { Commit, stillStored } from "../repository/commit.ts";
+import { Commit, NEVER_CHECKED, stillStored } from "../repository/commit.ts";
 import { isOffline } from "../repository/index/chunk_index.ts";
 import type { View } from "../repository/repository.ts";
 import { saveIndex } from "../repository/save_index.ts";
@@ -28,7 +28,6 @@ import type { ChangeVerdict } from "./tree/mass_change.ts";
 
 const DEFAULT_PARTIAL_EVERY = 360 * MINUTE;
 const LONGEST_BETWEEN_CHECKPOINTS = 30 * MINUTE;
-const NEVER_CHECKED = -1;
 
 /** All that a snapshot says of its tree. */
 export interface ArchivedTree {

@@ -9,10 +9,8 @@ import { openFileSystem } from "./open_file_system.ts";
 const BLOCK_BYTES = 65536;
 
 /**
- * Reads a file that a user wrote, or a pipe.
- * @param what such as "the scope file"
- * @param limit in bytes
- * @param accept may refuse the open file with a `UsageError`
+ * Reads a file that a user wrote, or a pipe. `what` is such as "the scope file", and `limit` is in bytes. `accept` may
+ * refuse the open file with a `UsageError`.
  */
 export function readTextFile(
   path: string,

@@ -17,6 +17,9 @@ import { createSnapshot, rememberSnapshot } from "./snapshots.ts";
 
 const MAX_TOMBSTONES = 3;
 
+/** A `checkedAt` that no count of losses equals, so that the commit looks up every chunk of the tree. */
+export const NEVER_CHECKED = -1;
+
 /** Looks at the store afresh. `checkedAt` is `index.losses` from before the tree's chunks were looked up. */
 export async function stillStored(
   repository: View,

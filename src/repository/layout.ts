@@ -1,3 +1,4 @@
+// The names of a repository's blobs, and listing them by folder.
 import { BLOB_ID_PATTERN } from "../format/ids.ts";
 import type { BlobInfo, Store } from "../store/store.ts";
 

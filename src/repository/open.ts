@@ -1,3 +1,4 @@
+// Finds, unlocks and creates repositories. A config is not trusted until a key has opened and authenticated it.
 import { FirnError } from "../base/errors.ts";
 import { Keyring } from "../format/keyring.ts";
 import { encodeConfig, type RepositoryConfig, type RepositorySettings } from "../format/repository_config.ts";
@@ -188,7 +189,7 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
       acceptedRepositories(access).size > 0
         ? `There is no repository at ${store.location}, though this machine knew one there. Check that its disk is mounted.`
         : `There is no repository at ${store.location}. Check the location. ` +
-          "If it is on a disk, check that the disk is mounted. " + "To create one, run `firn init`.",
+          "If it is on a disk, check that the disk is mounted. To create one, run `firn init`.",
     );
   }
   if (!access.acceptsAny) refuseStranger(access, stored.config.id);

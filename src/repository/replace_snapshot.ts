@@ -3,12 +3,9 @@
 import { FirnError } from "../base/errors.ts";
 import { shortId } from "../format/ids.ts";
 import { draftAnew, type Snapshot, type SnapshotDraft } from "../format/snapshot.ts";
-import { Commit } from "./commit.ts";
+import { Commit, NEVER_CHECKED } from "./commit.ts";
 import type { View } from "./repository.ts";
 import { deleteSnapshots, requireDeleting, type SnapshotList } from "./snapshots.ts";
-
-/** No count of lost packs equals this, so the commit looks up every chunk of the tree. */
-const NEVER_CHECKED = -1;
 
 /** What may change. The rest decides the snapshot's place in its history. */
 export type SnapshotChanges = Partial<Pick<SnapshotDraft, "tags" | "root" | "counts" | "mounts" | "purged">>;

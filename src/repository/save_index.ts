@@ -1,3 +1,4 @@
+// Writes the copies of the tables of contents: one for each pack in `toc/`, and many together in `index/`.
 import { type PackName, randomId } from "../format/ids.ts";
 import { encodeIndex, type IndexRecord } from "../format/index_blob.ts";
 import { tableBlob } from "../format/pack.ts";

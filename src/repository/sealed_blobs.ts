@@ -29,7 +29,10 @@ export function readWithRetry<Result>(read: () => Promise<Result>): Promise<Resu
 /** Blobs that are deleted within minutes or days would pay a cooler tier's minimum stay. */
 const SHORT_LIVED = /^(pending|notices|claims|checks|unchanged|stats)\//;
 
-/** The metadata blobs that are sealed whole: all but `config`, keys and packs. */
+/**
+ * The metadata blobs that are sealed whole: all but `config`, keys and packs. Their sealed bytes are released by hand,
+ * or those of a large index would pile up to 80 MiB.
+ */
 export class SealedBlobs {
   /** All that this process has added to the store, packs included. */
   bytesUploaded = 0;

@@ -1,3 +1,4 @@
+// Which snapshot a user means by a name, a host, an id, a date or `latest`. Where that is in doubt, firn asks for more.
 import { DamageError, FirnError, UsageError } from "../base/errors.ts";
 import { onLocalClock } from "../base/time.ts";
 import { shortId } from "../format/ids.ts";

@@ -1,5 +1,4 @@
 // Gives a repository the spares that it lacks: an older firn wrote none, and a run may die before it has.
-import { release } from "../base/buffers.ts";
 import { runForEach } from "../base/concurrency.ts";
 import { isStoreError } from "../store/store.ts";
 import { isOffline, type Pack } from "./index/chunk_index.ts";
@@ -41,7 +40,6 @@ async function sparePack(view: View, pack: Pack): Promise<"written" | "damaged" 
   });
   const isCopied = isWhole && failed.length === 0;
   if (isCopied) await view.blobs.createSealed(spareName(pack.blob.name), bytes);
-  release(bytes);
   const bad = new Set(failed.filter(({ cause }) => cause === "damaged").map(({ frame }) => frame.offset));
   if (bad.size === 0) return isCopied ? "written" : "skipped";
   await markDamaged(view, pack.name, [...bad]);

@@ -14,7 +14,7 @@ import {
   type Environment,
   expandHome,
   homeDirectory,
-  setting,
+  readVariable,
   type StoreKind,
   type StoreOptions,
 } from "./store_options.ts";
@@ -146,7 +146,9 @@ export function credentialPaths({ kind }: Location, env: Environment): string[] 
   if (kind === "directory") return [];
   const { folder, variables } = STORE_KINDS[kind].credentials;
   const home = homeDirectory(env);
-  const named = variables.flatMap((name) => setting(env, name) ?? []).map((path) => expandHome(path, env));
+  const named = variables.flatMap((name) => readVariable(env, name) ?? []).map((path) =>
+    expandHome(path, env)
+  );
   return home ? [join(home, folder), ...named] : named;
 }
 

@@ -59,7 +59,7 @@ export interface Timing {
 }
 
 /** A variable without the line end or quotes that an env file leaves on it. Empty counts as unset. */
-export function setting(env: Environment, name: string): string | undefined {
+export function readVariable(env: Environment, name: string): string | undefined {
   return env[name]?.trim().replace(/^(["'])(.*)\1$/s, "$2") || undefined;
 }
 

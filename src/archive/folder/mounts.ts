@@ -1,7 +1,7 @@
 // Where file systems are mounted in the source, and where they were. A disk that has gone is not a deletion.
 import { type FileStat, type FileSystem, unlessFileError } from "../../files/file_system.ts";
 import { baseName, foldersUpFrom, parentPath, type RelativePath, ROOT } from "../../files/names.ts";
-import { isFirnMount, KERNEL_TYPES, volumeType } from "../../files/remote_types.ts";
+import { isFirnMount, KERNEL_TYPES, volumeType } from "../../files/volume_types.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { SkippedMount } from "../report.ts";
 import type { RuledFolder } from "./exclusions.ts";

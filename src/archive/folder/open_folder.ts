@@ -3,7 +3,7 @@ import { DamageError } from "../../base/errors.ts";
 import { MAX_NAMES } from "../../files/file_operations.ts";
 import { FileError, type FileStat, type FileSystem, unlessFileError } from "../../files/file_system.ts";
 import { baseName, childPath, compareNames, type RelativePath } from "../../files/names.ts";
-import { FAT_TYPES, volumeType } from "../../files/remote_types.ts";
+import { FAT_TYPES, volumeType } from "../../files/volume_types.ts";
 import type { Entry } from "../../format/entry.ts";
 import { MAX_TREE_DEPTH } from "../../format/listing.ts";
 import { pointedName, pointerPath } from "../../format/pointer.ts";

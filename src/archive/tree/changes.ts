@@ -119,7 +119,7 @@ function isOutdatedPointer(before: Entry | undefined, after: Entry): boolean {
 
 type NewTree = { root: Entry; turnover: Turnover } & Pick<SourceReading, "stillHas">;
 
-interface Comparison {
+interface TreeComparison {
   history: BackupHistory;
   /** Holds the listings of both trees. */
   metadata: MetadataSource;
@@ -134,7 +134,7 @@ interface Comparison {
 /** Returns false as soon as it meets new content that has no good copy. */
 async function compareTrees(
   tree: NewTree,
-  { history, history: { parent }, metadata, storedIn, checksIndex, onGone }: Comparison,
+  { history, history: { parent }, metadata, storedIn, checksIndex, onGone }: TreeComparison,
   report: Reporter,
   scratch: Scratch,
   signal: AbortSignal,
@@ -197,7 +197,7 @@ async function compareTrees(
  */
 export async function classifyChanges(
   tree: NewTree,
-  comparison: Comparison,
+  comparison: TreeComparison,
   report: Reporter,
   scratch: Scratch,
   signal: AbortSignal,

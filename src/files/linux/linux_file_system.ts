@@ -19,7 +19,7 @@ import {
   type WritableFile,
 } from "../file_system.ts";
 import { foldersUpFrom, nameFromBytes } from "../names.ts";
-import { REMOTE_TYPES } from "../remote_types.ts";
+import { REMOTE_TYPES } from "../volume_types.ts";
 import { readAttributes } from "./attributes.ts";
 import { type Anchor, folderAnchor, openDescriptor, WHOLE_PATHS } from "./descriptors.ts";
 import { directoryNames, directoryPages, folderSignature } from "./directory_names.ts";

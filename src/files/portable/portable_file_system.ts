@@ -17,7 +17,7 @@ import {
   type ReadableFile,
   type WritableFile,
 } from "../file_system.ts";
-import { REMOTE_TYPES } from "../remote_types.ts";
+import { REMOTE_TYPES } from "../volume_types.ts";
 import { PortableFile } from "./portable_file.ts";
 import {
   attempt,

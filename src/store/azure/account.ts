@@ -1,6 +1,13 @@
-import { Http } from "../net/http.ts";
+// Which storage account a location means, and how to sign in to it, from the URL and the variables.
+import type { Http } from "../net/http.ts";
 import { StoreError } from "../store.ts";
-import { authMethodFor, type Environment, setting, SIGN_INS, type StoreOptions } from "../store_options.ts";
+import {
+  authMethodFor,
+  type Environment,
+  readVariable,
+  SIGN_INS,
+  type StoreOptions,
+} from "../store_options.ts";
 import { type AzureLocation, parseAzureUrl } from "./location.ts";
 
 export type TokenMethod = Exclude<typeof SIGN_INS.Azure[number], "key" | "sas">;
@@ -11,7 +18,7 @@ type Credential =
   | { method: TokenMethod };
 
 /** Where a storage account is, and how to sign in to it. */
-export interface Account {
+export interface StorageAccount {
   name: string;
   /** Without a final slash. */
   endpoint: string;
@@ -38,12 +45,12 @@ export function signInError(reason: string): StoreError {
   return new StoreError("credentials", `Cannot sign in to Azure: ${reason}`);
 }
 
-export function findAccount(address: AccountAddress, options: StoreOptions): Account {
+export function findAccount(address: AccountAddress, options: StoreOptions): StorageAccount {
   const { env } = options;
   const auth = authMethodFor("Azure", options);
   const connection = connectionFor(address, options);
-  const key = connection?.key ?? setting(env, "AZURE_STORAGE_KEY");
-  const sas = address.sas ?? connection?.sas ?? setting(env, "AZURE_STORAGE_SAS_TOKEN");
+  const key = connection?.key ?? readVariable(env, "AZURE_STORAGE_KEY");
+  const sas = address.sas ?? connection?.sas ?? readVariable(env, "AZURE_STORAGE_SAS_TOKEN");
   // A SAS that comes with the address goes before a key, and a key before a SAS from a variable.
   const secretMethod = key && !address.sas && !connection?.sas ? "key" : "sas";
   const method = auth ?? (key || sas ? secretMethod : inferSignIn(env));
@@ -60,7 +67,7 @@ export function findAccount(address: AccountAddress, options: StoreOptions): Acc
 
 /** Never managed identity: that would send requests to the instance metadata address unasked. */
 function inferSignIn(env: Environment): TokenMethod {
-  const has = (name: string): boolean => setting(env, name) !== undefined;
+  const has = (name: string): boolean => readVariable(env, name) !== undefined;
   if (["AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE"].some(has)) {
     return "service-principal";
   }
@@ -87,7 +94,7 @@ function checkSas(sas: string | undefined): string {
 }
 
 function connectionFor(address: AccountAddress, { env, auth }: StoreOptions): ConnectionString | undefined {
-  const text = setting(env, "AZURE_STORAGE_CONNECTION_STRING");
+  const text = readVariable(env, "AZURE_STORAGE_CONNECTION_STRING");
   const needsNoSecret = address.sas !== undefined || (auth !== undefined && auth !== "key" && auth !== "sas");
   if (!text || (address.endpoint && needsNoSecret)) return undefined;
   const connection = parseConnectionString(text);

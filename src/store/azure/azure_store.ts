@@ -31,7 +31,7 @@ import type { StoreOptions } from "../store_options.ts";
 import { type Priority, type Tier, TIERS } from "../tariff.ts";
 import type { AzureLocation } from "./location.ts";
 import { azureTariff } from "./prices.ts";
-import { Session } from "./session.ts";
+import { AzureSession } from "./session.ts";
 
 const TIER_NAMES = { hot: "Hot", cool: "Cool", cold: "Cold", archive: "Archive" } as const;
 const PRIORITY_NAMES: Record<Priority, "Standard" | "High"> = { standard: "Standard", high: "High" };
@@ -68,7 +68,7 @@ export class AzureStore implements Store {
   readonly blockSize = 4 * 1024 * 1024;
   readonly connections: number;
   readonly traffic: Traffic;
-  readonly #session: Session;
+  readonly #session: AzureSession;
   readonly #container: string;
   readonly #prefix: string;
   /** Once the container has been seen, its absence is a failure and no longer an empty location. */
@@ -76,7 +76,7 @@ export class AzureStore implements Store {
 
   constructor(location: AzureLocation, options: StoreOptions) {
     this.location = location.display;
-    this.#session = new Session(location, options);
+    this.#session = new AzureSession(location, options);
     this.connections = this.#session.network.connections;
     this.traffic = this.#session.network.traffic;
     this.#container = location.container;
@@ -284,7 +284,7 @@ function md5(bytes: Uint8Array): Uint8Array {
 }
 
 export async function listAzureContainers(account: string, options: StoreOptions): Promise<string[]> {
-  const session = new Session({ account }, options);
+  const session = new AzureSession({ account }, options);
   const subject = `the containers of ${account}`;
   const pages = followPages(
     subject,

@@ -1,3 +1,4 @@
+// Signing in through Microsoft Entra ID. Its library is large, so this file is loaded only when it is needed.
 import {
   ClientAssertionCredential,
   ClientSecretCredential,
@@ -8,13 +9,11 @@ import {
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Buffer } from "node:buffer";
 import { constants, createHash, createPrivateKey, type KeyObject, sign } from "node:crypto";
-import { MiB } from "../../base/buffers.ts";
 import { messageOf } from "../../base/errors.ts";
 import { systemReason } from "../../files/file_system.ts";
-import { askGitHub, type Send } from "../net/github_token.ts";
-import { Refusal } from "../net/refusal.ts";
+import { askGitHub, type Send, sendSignIn } from "../net/sign_in.ts";
 import { StoreError } from "../store.ts";
-import { type Environment, setting } from "../store_options.ts";
+import { type Environment, readVariable } from "../store_options.ts";
 import {
   cloudOf,
   NO_SDK_PROXY,
@@ -24,12 +23,8 @@ import {
   type Token,
   type TokenMethod,
 } from "./account.ts";
-import { isTransient } from "./failures.ts";
 
 type EntraMethod = Exclude<TokenMethod, "cli">;
-
-/** A token has a few kilobytes. */
-const MAX_REPLY_BYTES = MiB;
 
 /** For a managed identity, the library keeps the first client that it is given for the life of the process. */
 const currentSend = new AsyncLocalStorage<Send>();
@@ -38,19 +33,12 @@ const currentSend = new AsyncLocalStorage<Send>();
 export async function askEntra(method: EntraMethod, context: SignInContext, stallMs: number): Promise<Token> {
   // The library wraps each failure in words of its own, which hide whether another try could help.
   let outage: unknown;
-  const send: Send = async (request) => {
-    try {
-      // A managed identity's endpoint answers only this machine, and over plain HTTP.
-      const direct = method === "managed-identity";
-      const reply = await context.http.send({ ...request, stallMs, direct, maxBytes: MAX_REPLY_BYTES });
-      const refusal = new Refusal(reply.status, reply.headers, "");
-      if (isTransient(refusal)) throw refusal;
-      return reply;
-    } catch (error) {
-      if (isTransient(error)) error.message = `signing in at ${new URL(request.url).host}: ${error.message}`;
-      throw outage = error;
-    }
-  };
+  // A managed identity's endpoint answers only this machine, and over plain HTTP.
+  const direct = method === "managed-identity";
+  const send: Send = (request) =>
+    sendSignIn(context.http, { ...request, stallMs, direct }).catch((error) =>
+      Promise.reject(outage = error)
+    );
   try {
     const credential = await chooseCredential(method, context, send);
     return (await currentSend.run(send, () => credential.getToken(`${STORAGE_RESOURCE}.default`)))!;
@@ -70,7 +58,7 @@ async function chooseCredential(
   const { options: { env }, endpoint, secrets } = context;
   const cloud = cloudOf(endpoint);
   const options = {
-    authorityHost: setting(env, "AZURE_AUTHORITY_HOST") ?? cloud.authority,
+    authorityHost: readVariable(env, "AZURE_AUTHORITY_HOST") ?? cloud.authority,
     disableInstanceDiscovery: true,
     retryOptions: { maxRetries: 0 },
     httpClient: libraryClient(),
@@ -79,7 +67,7 @@ async function chooseCredential(
   if (method === "managed-identity") return managedIdentity(env, secrets, options);
 
   const need = (name: string): string => {
-    const value = setting(env, name);
+    const value = readVariable(env, name);
     if (!value) throw signInError(`--auth ${method} needs ${name}, which is not set.`);
     return value;
   };
@@ -93,13 +81,13 @@ async function chooseCredential(
   if (method === "github-oidc") {
     return withAssertion(await askGitHub(cloud.audience, { need, send, fail: signInError }, secrets));
   }
-  const certificatePath = setting(env, "AZURE_CLIENT_CERTIFICATE_PATH");
-  const tokenFile = setting(env, "AZURE_FEDERATED_TOKEN_FILE");
-  if (setting(env, "AZURE_CLIENT_SECRET") || !(certificatePath || tokenFile)) {
+  const certificatePath = readVariable(env, "AZURE_CLIENT_CERTIFICATE_PATH");
+  const tokenFile = readVariable(env, "AZURE_FEDERATED_TOKEN_FILE");
+  if (readVariable(env, "AZURE_CLIENT_SECRET") || !(certificatePath || tokenFile)) {
     return new ClientSecretCredential(tenant, client, secret(need("AZURE_CLIENT_SECRET")), options);
   }
   if (!certificatePath) return withAssertion((await Deno.readTextFile(tokenFile!)).trim());
-  const file = { path: certificatePath, password: setting(env, "AZURE_CLIENT_CERTIFICATE_PASSWORD") };
+  const file = { path: certificatePath, password: readVariable(env, "AZURE_CLIENT_CERTIFICATE_PASSWORD") };
   const tokenUrl = new URL(`/${tenant}/oauth2/v2.0/token`, options.authorityHost).href;
   return withAssertion(certificateAssertion(file, client, tokenUrl));
 }
@@ -116,7 +104,7 @@ function managedIdentity(
     }
   }
   if (env.IDENTITY_HEADER) secrets.add(env.IDENTITY_HEADER);
-  return new ManagedIdentityCredential({ ...options, clientId: setting(env, "AZURE_CLIENT_ID") });
+  return new ManagedIdentityCredential({ ...options, clientId: readVariable(env, "AZURE_CLIENT_ID") });
 }
 
 /** Sends the library's requests our way, for the proxy, the CA, the watchdog and cancellation. */

@@ -1,7 +1,7 @@
 import { NetworkFailure } from "../net/pacing.ts";
-import { isBusy, isRefusal, type Meanings, type Refusal } from "../net/refusal.ts";
+import { isBusy, isRefusal, type Meanings } from "../net/refusal.ts";
 
-export function isTransient(error: unknown): error is NetworkFailure | Refusal {
+export function isTransient(error: unknown): boolean {
   return error instanceof NetworkFailure ||
     isRefusal(error, "Md5Mismatch", "ContainerBeingDeleted", "RequestBodyIncomplete") ||
     isBusy(error);

@@ -13,7 +13,7 @@ import { NetworkFailure } from "../net/pacing.ts";
 import { explainFailure, redact, Refusal } from "../net/refusal.ts";
 import { advancing } from "../net/transfers.ts";
 import type { StoreOptions } from "../store_options.ts";
-import { type Account, type AccountAddress, findAccount, NO_SDK_PROXY } from "./account.ts";
+import { type AccountAddress, findAccount, NO_SDK_PROXY, type StorageAccount } from "./account.ts";
 import { isTransient, MEANINGS } from "./failures.ts";
 import { Tokens } from "./tokens.ts";
 
@@ -31,9 +31,9 @@ const PIN_API_VERSION: RequestPolicyFactory = {
 };
 
 /** The signed-in way to one storage account. The SDK builds and parses requests; the network layer sends them. */
-export class Session {
+export class AzureSession {
   readonly network: Network;
-  readonly #account: Account;
+  readonly #account: StorageAccount;
   readonly #http: Http;
   readonly #tokens?: Tokens;
   readonly #secrets = new Set<string>();

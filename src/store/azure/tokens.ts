@@ -1,7 +1,8 @@
 import { fromUtf8, KiB } from "../../base/buffers.ts";
 import { ChildFailure, readChild } from "../../base/child_process.ts";
 import { NetworkFailure } from "../net/pacing.ts";
-import { setting, type StoreOptions } from "../store_options.ts";
+import { complaintOf } from "../net/sign_in.ts";
+import { readVariable, type StoreOptions } from "../store_options.ts";
 import {
   type SignInContext,
   signInError,
@@ -55,7 +56,7 @@ const MAX_OUTPUT_BYTES = 256 * KiB;
 
 /** Not through `@azure/identity`, whose `az` takes neither our environment nor a cancellation. */
 async function askAzureCli({ env, passEnv, signal }: StoreOptions): Promise<Token> {
-  const tenant = setting(env, "AZURE_TENANT_ID");
+  const tenant = readVariable(env, "AZURE_TENANT_ID");
   const command = ["az", "account", "get-access-token", "--resource", STORAGE_RESOURCE, "--output", "json"];
   const output = await readChild(tenant ? [...command, "--tenant", tenant] : command, {
     env,
@@ -70,15 +71,15 @@ async function askAzureCli({ env, passEnv, signal }: StoreOptions): Promise<Toke
   return parseCliToken(fromUtf8(output));
 }
 
-function explained({ kind, message, stderr }: ChildFailure): Error {
+function explained(failure: ChildFailure): Error {
+  const { kind, message, stderr } = failure;
   if (kind === "start") {
     return signInError(
       `no credentials are set, and the Azure CLI ${message}. Set AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN or ` +
         "AZURE_STORAGE_CONNECTION_STRING, install the CLI and run `az login`, or choose a method with --auth.",
     );
   }
-  const complaint = stderr.trim().split("\n")[0].slice(0, 300).replace(/\.\s*$/, "");
-  const reason = `the Azure CLI ${complaint ? `says: ${complaint}` : message}`;
+  const reason = `the Azure CLI ${complaintOf(failure)}`;
   if (kind === "timeout" || /connection|timed out|temporar/i.test(stderr)) return new NetworkFailure(reason);
   return signInError(`${reason}. Run \`az login\`, or set AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.`);
 }

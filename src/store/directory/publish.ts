@@ -1,3 +1,4 @@
+// Gives a finished file its name, only if that is free, and makes it durable. Also says what the system's errors mean.
 import { basename, dirname, join } from "node:path";
 import { isFileError, isSyncUnsupported, systemReason } from "../../files/file_system.ts";
 import { type CreateResult, StoreError, type StoreErrorCode } from "../store.ts";

@@ -47,7 +47,7 @@ export class RootFolder {
     await this.ensure(dirname(folder));
     // A folder that another write has just made may not be durable yet, so that write is waited for.
     if (!this.#folders.has(folder) || !await unlessMissing(Deno.stat(folder))) {
-      this.#folders.set(folder, accessOf(this.path).then((access) => makeFolder(folder, access)));
+      this.#folders.set(folder, folderAccessOf(this.path).then((access) => makeFolder(folder, access)));
     }
     await this.#folders.get(folder);
   }
@@ -72,7 +72,7 @@ async function makeFolder(folder: string, access?: FolderAccess): Promise<void> 
 const KEEP = 2 ** 32 - 1;
 
 /** Undefined on Windows, where new files inherit from their folder anyway. */
-export async function accessOf(root: string): Promise<FolderAccess | undefined> {
+export async function folderAccessOf(root: string): Promise<FolderAccess | undefined> {
   if (Deno.build.os === "windows") return undefined;
   const folder = await Deno.stat(root) as Ownership;
   const config = folder.uid === 0 ? await unlessMissing(Deno.lstat(join(root, "config"))) : undefined;

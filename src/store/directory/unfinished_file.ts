@@ -4,7 +4,7 @@ import type { RateLimit } from "../net/pacing.ts";
 import type { Block, CreateResult } from "../store.ts";
 import { PRIVATE_FILE } from "./layout.ts";
 import { publish, syncFile, syncFolder, unfinishedPath } from "./publish.ts";
-import { accessOf, grantAccess, type RootFolder } from "./root_folder.ts";
+import { folderAccessOf, grantAccess, type RootFolder } from "./root_folder.ts";
 
 /** A blob on its way to the disk, under a temporary name. Any failure removes it for good. */
 export class UnfinishedFile {
@@ -62,7 +62,7 @@ export class UnfinishedFile {
         if (!this.#file) {
           await this.root.ensure(dirname(this.target));
           this.#file = await Deno.open(this.#path, { write: true, createNew: true, mode: PRIVATE_FILE });
-          grantAccess(this.#path, await accessOf(this.root.path));
+          grantAccess(this.#path, await folderAccessOf(this.root.path));
         }
         return await work(this.#file);
       } catch (error) {

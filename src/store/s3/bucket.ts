@@ -14,7 +14,7 @@ import { followPages } from "../net/network.ts";
 import { ignoring, isRefusal, Refusal } from "../net/refusal.ts";
 import { createOnce, Download, findOutcome, newWriterMark, type WriterMark } from "../net/transfers.ts";
 import { blobTooLarge, type ByteRange, type CreateResult, isStoreError } from "../store.ts";
-import type { Call, Session } from "./session.ts";
+import type { Call, S3Session } from "./session.ts";
 
 /** The store's own objects. They are no blobs of the repository, and its listings leave them out. */
 export const OWN_FOLDER = ".firn/";
@@ -39,7 +39,7 @@ export class Bucket {
   #condition?: Promise<Condition>;
 
   constructor(
-    readonly session: Session,
+    readonly session: S3Session,
     readonly name: string,
     readonly prefix: string,
     readonly location: string,

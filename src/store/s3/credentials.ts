@@ -5,7 +5,7 @@ import { fromUtf8, KiB } from "../../base/buffers.ts";
 import { ChildFailure, readChild } from "../../base/child_process.ts";
 import { MINUTE } from "../../base/time.ts";
 import { readTextFile } from "../../files/text_file.ts";
-import { askGitHub, type Send } from "../net/github_token.ts";
+import { askGitHub, complaintOf, type Send } from "../net/sign_in.ts";
 import { NetworkFailure } from "../net/pacing.ts";
 import { isBusy, isRefusal, Refusal } from "../net/refusal.ts";
 import {
@@ -161,8 +161,7 @@ export class SignIn {
       rawArguments: command[0] === "cmd",
     }).catch((error) => {
       if (!(error instanceof ChildFailure)) throw error;
-      const complaint = error.stderr.trim().split("\n")[0].slice(0, 300).replace(/\.\s*$/, "");
-      const reason = `${subject} ${complaint ? `says: ${complaint}` : error.message}`;
+      const reason = `${subject} ${complaintOf(error)}`;
       throw error.kind === "timeout" ? new NetworkFailure(reason) : signInError(`${reason}.`);
     });
     return parseIssued(fromUtf8(output), subject);
@@ -233,7 +232,7 @@ export class SignIn {
       if (isRefusal(error, "Throttling", "IDPCommunicationError")) throw new NetworkFailure(error.message);
       if (!(error instanceof Refusal) || isBusy(error)) throw error;
       throw signInError(
-        `${role.role_arn} was refused: ${(error as Refusal).message}. Check the role's trust policy.`,
+        `${role.role_arn} was refused: ${(error as Error).message}. Check the role's trust policy.`,
       );
     }
   }

@@ -1,6 +1,6 @@
 // A repository in a bucket of AWS, or of any server that speaks S3.
 //
-// `Session` signs in and sends, `Bucket` lists, reads and writes objects, and `Glacier` is the Archive tier. firn
+// `S3Session` signs in and sends, `Bucket` lists, reads and writes objects, and `Glacier` is the Archive tier. firn
 // keeps no list of providers: it probes a server for create-only writes, and for archive classes.
 import { GetObjectCommand, ListBucketsCommand, PutObjectCommand, type StorageClass } from "aws-sdk";
 import { followPages } from "../net/network.ts";
@@ -23,7 +23,7 @@ import { Glacier } from "./glacier.ts";
 import { displayOf, isAws, type S3Location } from "./location.ts";
 import { MultipartUpload, sweepUploads } from "./multipart.ts";
 import { CLASS_OF_TIER } from "./prices.ts";
-import { Session } from "./session.ts";
+import { S3Session } from "./session.ts";
 
 /** Written to Deep Archive with the repository. If it cannot be read, the server really has such a class. */
 const CLASS_PROBE = `${OWN_FOLDER}archive-class`;
@@ -41,7 +41,7 @@ export class S3Store implements Store {
   #tiersKnown?: Promise<void>;
 
   constructor({ bucket, prefix, endpoint }: S3Location, options: StoreOptions) {
-    const session = new Session(endpoint, options);
+    const session = new S3Session(endpoint, options);
     this.location = displayOf({ bucket, prefix, endpoint: session.endpoint });
     this.connections = session.network.connections;
     this.traffic = session.network.traffic;
@@ -158,7 +158,7 @@ export class S3Store implements Store {
 }
 
 export async function listBuckets(options: StoreOptions): Promise<string[]> {
-  const session = new Session(undefined, options);
+  const session = new S3Session(undefined, options);
   const pages = followPages(
     "the buckets",
     (ContinuationToken) =>

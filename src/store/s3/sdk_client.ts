@@ -1,10 +1,10 @@
 // What makes a client of AWS's SDK send its requests through firn, and read nothing from the process.
 import { MiB, utf8 } from "../../base/buffers.ts";
-import type { Send } from "../net/github_token.ts";
+import type { Send } from "../net/sign_in.ts";
 import { Refusal } from "../net/refusal.ts";
 
 /** A page of 1,000 long names is smaller. */
-export const MAX_REPLY_BYTES = 16 * MiB;
+const MAX_REPLY_BYTES = 16 * MiB;
 
 interface SdkRequest {
   protocol: string;

@@ -1,16 +1,16 @@
 import { S3Client } from "aws-sdk";
 import { MINUTE } from "../../base/time.ts";
-import type { Send } from "../net/github_token.ts";
+import { type Send, sendSignIn } from "../net/sign_in.ts";
 import { type BodySink, Http } from "../net/http.ts";
 import { Network, type RequestAttempt } from "../net/network.ts";
 import { NetworkFailure } from "../net/pacing.ts";
-import { explainFailure, isBusy, isRefusal, redact, Refusal } from "../net/refusal.ts";
+import { explainFailure, isRefusal, redact, Refusal } from "../net/refusal.ts";
 import { advancing } from "../net/transfers.ts";
 import { authMethodFor, type StoreOptions } from "../store_options.ts";
 import { type Credentials, SignIn } from "./credentials.ts";
 import { isTransient, MEANINGS } from "./failures.ts";
 import { isAws } from "./location.ts";
-import { CLIENT_SETTINGS, MAX_REPLY_BYTES, type Sending } from "./sdk_client.ts";
+import { CLIENT_SETTINGS, type Sending } from "./sdk_client.ts";
 import { AwsSettings, isRegion } from "./settings.ts";
 
 const RENEW_BEFORE = 4 * MINUTE;
@@ -21,7 +21,7 @@ export type Call = <Output>(
 ) => Promise<Output>;
 
 /** The signed-in way to one server. The SDK builds, signs and parses requests; the network layer sends them. */
-export class Session {
+export class S3Session {
   readonly network: Network;
   /** Undefined for AWS's own. */
   readonly endpoint?: string;
@@ -113,21 +113,7 @@ export class Session {
   async #signIn({ stallMs }: RequestAttempt): Promise<Credentials> {
     const left = (this.#credentials?.expiration?.getTime() ?? Infinity) - Date.now();
     if (this.#credentials && left > RENEW_BEFORE) return this.#credentials;
-    const send: Send = async (request) => {
-      try {
-        const reply = await this.#http.send({ ...request, stallMs, maxBytes: MAX_REPLY_BYTES });
-        const refusal = new Refusal(reply.status, reply.headers, "");
-        if (isBusy(refusal)) throw refusal;
-        return reply;
-      } catch (error) {
-        if (isTransient(error)) {
-          (error as Error).message = `signing in at ${new URL(request.url).host}: ${
-            (error as Error).message
-          }`;
-        }
-        throw error;
-      }
-    };
+    const send: Send = (request) => sendSignIn(this.#http, { ...request, stallMs });
     this.#renewal ??= new SignIn(this.#settings, this.options, send, this.#secrets).by(this.#method)
       .finally(() => this.#renewal = undefined);
     return this.#credentials = await this.#renewal;

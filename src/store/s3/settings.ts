@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { MiB } from "../../base/buffers.ts";
 import { readTextFile, splitLines } from "../../files/text_file.ts";
 import { StoreError } from "../store.ts";
-import { type Environment, expandHome, homeDirectory, setting } from "../store_options.ts";
+import { type Environment, expandHome, homeDirectory, readVariable } from "../store_options.ts";
 import { parseEndpoint } from "./location.ts";
 
 /** A key that is indented below another is named after both, as in `s3.endpoint_url`. */
@@ -32,7 +32,7 @@ export class AwsSettings {
   }
 
   variable(name: string): string | undefined {
-    return setting(this.env, name);
+    return readVariable(this.env, name);
   }
 
   profile(name = this.profileName): Profile | undefined {

@@ -54,13 +54,13 @@ export class SftpRefusal extends Error {
   }
 }
 
-export function isRefusal(error: unknown, ...statuses: number[]): error is SftpRefusal {
+export function isSftpRefusal(error: unknown, ...statuses: number[]): error is SftpRefusal {
   return error instanceof SftpRefusal && (statuses.length === 0 || statuses.includes(error.status));
 }
 
 /** Gives undefined where the server refuses with one of `statuses`, or with any if none is named. */
 export function unlessRefused<T>(work: Promise<T>, ...statuses: number[]): Promise<T | undefined> {
-  return work.catch((error) => isRefusal(error, ...statuses) ? undefined : Promise.reject(error));
+  return work.catch((error) => isSftpRefusal(error, ...statuses) ? undefined : Promise.reject(error));
 }
 
 /** A reply that is not SFTP, or is past a limit. The message goes on from "the server". */

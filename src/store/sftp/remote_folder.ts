@@ -14,8 +14,8 @@ import {
 } from "../directory/layout.ts";
 import { StoreError } from "../store.ts";
 import type { SftpLocation } from "./location.ts";
-import { BadReply, isRefusal, kindOf, type RemoteStat, STATUS, unlessRefused } from "./packets.ts";
-import { type Handle, OPEN, type RemoteEntry, type Session } from "./session.ts";
+import { BadReply, isSftpRefusal, kindOf, type RemoteStat, STATUS, unlessRefused } from "./packets.ts";
+import { type Handle, OPEN, type RemoteEntry, type SftpSession } from "./session.ts";
 
 /** With packs of 64 MiB, this is a repository of over 200 TiB. */
 const MAX_ENTRIES = 4_000_000;
@@ -37,7 +37,7 @@ export class RemoteFolder {
   #access?: { access?: FolderAccess };
   #staysPrivate = false;
   #hasLinks?: boolean;
-  #probe?: { session: Session; result: Promise<boolean> };
+  #probe?: { session: SftpSession; result: Promise<boolean> };
   /** Folders that this store may have made, and has not yet given their access. */
   readonly #made = new Set<string>();
   /** Folders whose own names are durable. */
@@ -52,7 +52,7 @@ export class RemoteFolder {
   }
 
   /** Whether it is there. Fails if it was there earlier and has gone, or left only its mount point. */
-  async exists(session: Session): Promise<boolean> {
+  async exists(session: SftpSession): Promise<boolean> {
     const seen = this.#seen;
     const [found, disk] = await Promise.all([session.stat(this.path), session.disk(this.path)]);
     const hasMoved = seen?.disk !== undefined && disk !== undefined && seen.disk !== disk.id;
@@ -66,11 +66,11 @@ export class RemoteFolder {
   }
 
   /** Takes note of the folder with the first request, so that `exists` can later miss it. */
-  async notice(session: Session): Promise<void> {
+  async notice(session: SftpSession): Promise<void> {
     if (!this.#seen) await this.exists(session);
   }
 
-  async create(session: Session): Promise<void> {
+  async create(session: SftpSession): Promise<void> {
     const make = async (folder: string): Promise<void> => {
       if (folder === "/" || await session.stat(folder)) return;
       await make(dirname(folder));
@@ -82,7 +82,7 @@ export class RemoteFolder {
   }
 
   /** Creates a private file, and its folders below the root. Call `settle` after. */
-  async createFile(session: Session, path: string): Promise<Handle> {
+  async createFile(session: SftpSession, path: string): Promise<Handle> {
     const open = (): Promise<Handle> => session.open(path, OPEN.create, PRIVATE_FILE);
     // Making the folders without a look first saves two round trips for each that is new.
     const making = Promise.all(
@@ -116,7 +116,7 @@ export class RemoteFolder {
   }
 
   /** Returns the folder if it is new. After a break it may be new too, so it then stays among those made. */
-  async #tryMaking(session: Session, folder: string): Promise<string[]> {
+  async #tryMaking(session: SftpSession, folder: string): Promise<string[]> {
     let isNew = true;
     try {
       isNew = await unlessRefused(session.makeFolder(folder, PRIVATE_FOLDER).then(() => true)) ?? false;
@@ -127,7 +127,7 @@ export class RemoteFolder {
   }
 
   /** Makes a folder below the root, but never the root. Call `exists` before. */
-  async #ensure(session: Session, folder: string): Promise<void> {
+  async #ensure(session: SftpSession, folder: string): Promise<void> {
     if (folder === this.path) throw folderMissing(this.location.display, "does not exist");
     this.#made.add(folder);
     this.#settled.delete(folder);
@@ -137,7 +137,7 @@ export class RemoteFolder {
   }
 
   /** Gives a folder and those above it their access, and makes their names durable. */
-  async settle(session: Session, folder: string): Promise<void> {
+  async settle(session: SftpSession, folder: string): Promise<void> {
     if (folder === this.path || this.#settled.has(folder)) return;
     await Promise.all([
       this.#made.has(folder) && this.grantAccess(session, folder),
@@ -149,7 +149,7 @@ export class RemoteFolder {
   }
 
   /** Makes a change to a folder's entries durable, and closes it. Returns false where the server cannot. */
-  async syncFolder(session: Session, folder: string | Handle | undefined): Promise<boolean> {
+  async syncFolder(session: SftpSession, folder: string | Handle | undefined): Promise<boolean> {
     const handle = typeof folder === "string" ? await this.openToSync(session, folder) : folder;
     if (!handle) return false;
     return await unlessRefused(session.sync(handle), STATUS.denied).finally(() => session.drop(handle)) ??
@@ -157,12 +157,12 @@ export class RemoteFolder {
   }
 
   /** OpenSSH syncs a folder only if it was opened as a file. */
-  openToSync(session: Session, folder: string): Promise<Handle | undefined> {
+  openToSync(session: SftpSession, folder: string): Promise<Handle | undefined> {
     return unlessRefused(session.open(folder, OPEN.read));
   }
 
   /** Gives a new open file, or a new folder, the repository's owner and group, as far as this user can. */
-  async grantAccess(session: Session, made: Handle | string): Promise<void> {
+  async grantAccess(session: SftpSession, made: Handle | string): Promise<void> {
     if (this.#staysPrivate) return;
     const isFolder = typeof made === "string";
     const [access, found] = await Promise.all([
@@ -184,14 +184,14 @@ export class RemoteFolder {
   }
 
   /** Whether a hard link takes a free name, and only a free one. Some servers say yes and do nothing. */
-  async hasLinks(session: Session): Promise<boolean> {
+  async hasLinks(session: SftpSession): Promise<boolean> {
     if (this.#hasLinks !== undefined) return this.#hasLinks;
     if (this.#probe?.session !== session) this.#probe = { session, result: this.#tryLinks(session) };
     return this.#hasLinks = await this.#probe.result.finally(() => this.#probe = undefined);
   }
 
   /** Returns nothing for a folder that does not exist. Symlinks are followed, and a broken one is a file. */
-  async entries(session: Session, folder: string): Promise<RemoteEntry[]> {
+  async entries(session: SftpSession, folder: string): Promise<RemoteEntry[]> {
     const [handle, , itself] = await Promise.all([
       unlessRefused(session.openFolder(folder), STATUS.missing),
       // OpenSSH leaves out the names that it may not look at, so a folder without its x bit would seem empty.
@@ -233,7 +233,7 @@ export class RemoteFolder {
     return [...entries.values()];
   }
 
-  async #accessOf(session: Session): Promise<FolderAccess | undefined> {
+  async #accessOf(session: SftpSession): Promise<FolderAccess | undefined> {
     if (!this.#access) {
       const [root, config] = await Promise.all([
         session.stat(this.path),
@@ -244,7 +244,7 @@ export class RemoteFolder {
     return this.#access.access;
   }
 
-  async #tryLinks(session: Session): Promise<boolean> {
+  async #tryLinks(session: SftpSession): Promise<boolean> {
     const [file, link] = [this.pathOf(unfinishedName()), this.pathOf(unfinishedName())];
     const tryLink = async (): Promise<boolean> =>
       await unlessRefused(session.link(file, link).then(() => true)) ?? false;
@@ -265,10 +265,10 @@ function checkedName({ name }: RemoteEntry): string {
   throw new BadReply("lists a name that no file can have");
 }
 
-async function makeFolder(session: Session, folder: string): Promise<void> {
+async function makeFolder(session: SftpSession, folder: string): Promise<void> {
   try {
     await session.makeFolder(folder, PRIVATE_FOLDER);
   } catch (error) {
-    if (!isRefusal(error) || kindOf(await session.stat(folder)) !== "folder") throw error;
+    if (!isSftpRefusal(error) || kindOf(await session.stat(folder)) !== "folder") throw error;
   }
 }

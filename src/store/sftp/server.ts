@@ -7,8 +7,8 @@ import type { RateLimit } from "../net/pacing.ts";
 import { StoreError } from "../store.ts";
 import type { StoreOptions } from "../store_options.ts";
 import type { SftpLocation } from "./location.ts";
-import { BadReply, isRefusal, PACKET, type SftpRefusal, STATUS } from "./packets.ts";
-import { Session } from "./session.ts";
+import { BadReply, isSftpRefusal, PACKET, type SftpRefusal, STATUS } from "./packets.ts";
+import { SftpSession } from "./session.ts";
 import { explainEnd, startSsh } from "./ssh.ts";
 
 /** A login may have to wake the server's disks. */
@@ -21,8 +21,8 @@ export class Server {
   readonly network: Network;
   readonly #attempts = new Set<RequestAttempt>();
   /** The latest, which may still be logging in. */
-  #session?: Session;
-  #ready?: Promise<Session>;
+  #session?: SftpSession;
+  #ready?: Promise<SftpSession>;
   /** A login that was refused is not tried again, because servers ban those who insist. */
   #fatal?: StoreError;
 
@@ -40,7 +40,7 @@ export class Server {
   }
 
   /** `action` completes "Cannot …". After a break, `work` is called again with a new session. */
-  run<T>(action: string, work: (session: Session, advance: () => void) => Promise<T>): Promise<T> {
+  run<T>(action: string, work: (session: SftpSession, advance: () => void) => Promise<T>): Promise<T> {
     const subject = `${action} in ${this.location.display}`;
     return this.network.run(subject, async (attempt) => {
       const session = await this.#connect(attempt.stallMs);
@@ -51,7 +51,7 @@ export class Server {
         try {
           return await work(session, attempt.advance);
         } catch (error) {
-          throw isRefusal(error) ? await this.#explain(session, subject, error) : error;
+          throw isSftpRefusal(error) ? await this.#explain(session, subject, error) : error;
         }
       }, this.signal).finally(() => this.#attempts.delete(attempt));
     }).catch((error) => {
@@ -61,7 +61,7 @@ export class Server {
   }
 
   /** Cleans up if there is a session, even after an interrupt. It never fails: a sweep gets what is left. */
-  async tidy(work: (session: Session) => Promise<unknown>): Promise<void> {
+  async tidy(work: (session: SftpSession) => Promise<unknown>): Promise<void> {
     if (!this.#ready || this.#session?.hasEnded) return;
     const done = this.#ready.then(work);
     await interruptible(() => done, this.signal)
@@ -71,7 +71,7 @@ export class Server {
 
   /** Moves `length` bytes in pieces, many at once. It settles only when no piece is under way. */
   async transfer(
-    session: Session,
+    session: SftpSession,
     { length, limit }: { length: number; limit: RateLimit },
     move: (start: number, end: number) => Promise<void>,
   ): Promise<void> {
@@ -95,7 +95,7 @@ export class Server {
     this.#session?.end(this.#fatal);
   }
 
-  #connect(stallMs: number): Promise<Session> {
+  #connect(stallMs: number): Promise<SftpSession> {
     if (this.#fatal) throw this.#fatal;
     if (this.#ready && !this.#session?.hasEnded) return this.#ready;
     const { lendTerminal } = this.options;
@@ -103,13 +103,16 @@ export class Server {
     return this.#ready = lendTerminal ? lendTerminal(() => greeting) : greeting;
   }
 
-  async #logIn(limitMs: number): Promise<Session> {
+  async #logIn(limitMs: number): Promise<SftpSession> {
     const { signal } = this;
     this.#session = undefined;
-    let session: Session | undefined;
+    let session: SftpSession | undefined;
     try {
       const ssh = startSsh(this.location, this.options);
-      session = this.#session = new Session(ssh, async () => explainEnd(this.location, await ssh.ending()));
+      session = this.#session = new SftpSession(
+        ssh,
+        async () => explainEnd(this.location, await ssh.ending()),
+      );
       await interruptible(() => session!.greet(limitMs), signal);
       this.network.hasAnswered = true;
       return session;
@@ -122,7 +125,7 @@ export class Server {
     }
   }
 
-  async #explain(session: Session, subject: string, refusal: SftpRefusal): Promise<StoreError> {
+  async #explain(session: SftpSession, subject: string, refusal: SftpRefusal): Promise<StoreError> {
     const { status, message, request } = refusal;
     const cannot = `Cannot ${subject}:`;
     const says = `${cannot} the server says "${message.replace(/\.$/, "")}".`;

@@ -43,7 +43,7 @@ const FULL_BELOW_BYTES = 4 * MiB;
 const NEVER = new AbortController().signal;
 
 /** A request fails with an `SftpRefusal`, or with the reason why the session has ended. */
-export class Session {
+export class SftpSession {
   /** How long the server may be silent while a request waits. */
   stallMs = 0;
   /** The most bytes in one read or write. */

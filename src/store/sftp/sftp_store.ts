@@ -21,7 +21,7 @@ import type { SftpLocation } from "./location.ts";
 import { BadReply, kindOf, STATUS, unlessRefused } from "./packets.ts";
 import { RemoteFolder } from "./remote_folder.ts";
 import { Server } from "./server.ts";
-import { OPEN, SAFE_PIECE_BYTES, type Session } from "./session.ts";
+import { OPEN, SAFE_PIECE_BYTES, type SftpSession } from "./session.ts";
 import { SftpUpload } from "./sftp_upload.ts";
 
 const PAGE_SIZE = 2000;
@@ -99,7 +99,7 @@ export class SftpStore implements Store {
 
   hasCreateOnly(): Promise<boolean> {
     // The probe is refused where this user may not write, or the disk is full.
-    const probe = async (session: Session): Promise<boolean> =>
+    const probe = async (session: SftpSession): Promise<boolean> =>
       await unlessRefused(this.#root.hasLinks(session)) ?? false;
     return this.#server.run("try a hard link", probe);
   }
@@ -134,7 +134,7 @@ export class SftpStore implements Store {
   }
 
   /** A writer on the server itself may have left a folder with one file in it. */
-  async #removeUnfinished(session: Session, name: string): Promise<void> {
+  async #removeUnfinished(session: SftpSession, name: string): Promise<void> {
     const path = this.#root.pathOf(name);
     if (kindOf(await session.stat(path, "lstat")) !== "folder") return await session.remove(path);
     for (const entry of await this.#root.entries(session, path)) {

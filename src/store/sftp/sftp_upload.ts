@@ -4,17 +4,17 @@ import { dirname, join } from "node:path/posix";
 import { release } from "../../base/buffers.ts";
 import { unfinishedName } from "../directory/layout.ts";
 import { type Block, type CreateResult, StoreError, type Upload } from "../store.ts";
-import { isRefusal, kindOf, unlessRefused } from "./packets.ts";
+import { isSftpRefusal, kindOf, unlessRefused } from "./packets.ts";
 import type { RemoteFolder } from "./remote_folder.ts";
 import type { Server } from "./server.ts";
-import { type Handle, OPEN, type Session } from "./session.ts";
+import { type Handle, OPEN, type SftpSession } from "./session.ts";
 
 /** A block that the server has taken, but may hold only in its memory. */
 interface UnsyncedBlock {
   offset: number;
   length: number;
   digest: string;
-  session: Session;
+  session: SftpSession;
 }
 
 interface OpenFile {
@@ -36,7 +36,7 @@ export class SftpUpload implements Upload {
   readonly #folder: string;
   readonly #path: string;
   readonly #unsynced = new Set<UnsyncedBlock>();
-  #open?: { session: Session; file: Promise<OpenFile> };
+  #open?: { session: SftpSession; file: Promise<OpenFile> };
   #isClosed = false;
   /** Set once all its bytes are known to be on the server's disk. */
   #isWhole = false;
@@ -117,7 +117,7 @@ export class SftpUpload implements Upload {
     return this.#discard(new Error("the write has ended"));
   }
 
-  async #step<T>(work: (session: Session, advance: () => void) => Promise<T>): Promise<T> {
+  async #step<T>(work: (session: SftpSession, advance: () => void) => Promise<T>): Promise<T> {
     try {
       return await this.server.run(`write ${this.name}`, (session, advance) => {
         if (this.#ended) throw this.#ended.error;
@@ -142,7 +142,7 @@ export class SftpUpload implements Upload {
     });
   }
 
-  #file(session: Session): Promise<OpenFile> {
+  #file(session: SftpSession): Promise<OpenFile> {
     if (this.#open?.session !== session) {
       this.#open = { session, file: this.#openFile(session, this.#open !== undefined) };
       this.#isClosed = false;
@@ -150,7 +150,7 @@ export class SftpUpload implements Upload {
     return this.#open.file;
   }
 
-  async #openFile(session: Session, mayExist: boolean): Promise<OpenFile> {
+  async #openFile(session: SftpSession, mayExist: boolean): Promise<OpenFile> {
     const exists = mayExist && kindOf(await session.stat(this.#path, "lstat")) === "file";
     const { root } = this;
     const [handle] = await Promise.all(
@@ -163,7 +163,7 @@ export class SftpUpload implements Upload {
     return { handle, granted, hasLinks };
   }
 
-  async #finishFile(session: Session, advance: () => void, whole?: Uint8Array): Promise<void> {
+  async #finishFile(session: SftpSession, advance: () => void, whole?: Uint8Array): Promise<void> {
     if (this.#isWhole) return;
     const { handle, granted } = await this.#file(session);
     await granted;
@@ -184,7 +184,7 @@ export class SftpUpload implements Upload {
   }
 
   /** The break may have been a power cut, which loses blocks that the server had taken. */
-  async #readBack(session: Session, advance: () => void): Promise<void> {
+  async #readBack(session: SftpSession, advance: () => void): Promise<void> {
     const handle = await session.open(this.#path, OPEN.read);
     try {
       for (const block of this.#unsynced) {
@@ -209,7 +209,7 @@ export class SftpUpload implements Upload {
     }
   }
 
-  async #link(session: Session): Promise<CreateResult> {
+  async #link(session: SftpSession): Promise<CreateResult> {
     const isRepeated = this.#wasOffered;
     this.#wasOffered = true;
     try {
@@ -217,13 +217,13 @@ export class SftpUpload implements Upload {
       return "created";
     } catch (error) {
       // A name that is taken has no status of its own.
-      if (!isRefusal(error) || !await session.stat(this.#target, "lstat")) throw error;
+      if (!isSftpRefusal(error) || !await session.stat(this.#target, "lstat")) throw error;
       return isRepeated && await this.#isTarget(session) ? "created" : "exists";
     }
   }
 
   /** SFTP shows no inode, and a rival may have the same bytes. So mark this file, and look for the mark. */
-  async #isTarget(session: Session): Promise<boolean> {
+  async #isTarget(session: SftpSession): Promise<boolean> {
     const mtime = (await session.stat(this.#path, "lstat"))?.mtime;
     // A read leaves an access time in the future as it is.
     const atime = Math.floor(Date.now() / 1000) + randomInt(2 * DAY_SECONDS, 365 * DAY_SECONDS);
@@ -234,7 +234,7 @@ export class SftpUpload implements Upload {
   }
 
   /** For a server without hard links. Its rename may overwrite, so two writers can both win. */
-  async #rename(session: Session): Promise<CreateResult> {
+  async #rename(session: SftpSession): Promise<CreateResult> {
     if (await session.stat(this.#target, "lstat")) {
       return this.#wasOffered && !await session.stat(this.#path, "lstat") ? "created" : "exists";
     }
@@ -244,7 +244,7 @@ export class SftpUpload implements Upload {
       await session.rename(this.#path, this.#target);
       return "created";
     } catch (error) {
-      if (!isRefusal(error) || !await session.stat(this.#target, "lstat")) throw error;
+      if (!isSftpRefusal(error) || !await session.stat(this.#target, "lstat")) throw error;
       return isRepeated && !await session.stat(this.#path, "lstat") ? "created" : "exists";
     }
   }

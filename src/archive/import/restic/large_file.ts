@@ -1,7 +1,6 @@
 // A large file that differs a little from snapshot to snapshot, such as a disk image, is not read whole each time.
 // A chunk depends only on its own bytes, so one that starts at the same place in the same blobs is the same chunk.
 import { hash } from "node:crypto";
-import { release } from "../../../base/buffers.ts";
 import type { TaskRunner } from "../../../base/workers.ts";
 import { MAX_CHUNK_BYTES } from "../../../format/chunker.ts";
 import type { Piece } from "../../../format/content.ts";
@@ -89,7 +88,6 @@ export async function* chunksOfLargeFile(
       used += part.length;
       counts.bytesRead += part.length;
     }
-    release(rest);
     const cut = await tasks.run("cut", { bytes: room, last: end === places.length }, [room.buffer]);
     const segment = { hole: 0, bytes: cut.bytes, lengths: cut.lengths };
     rest = cut.bytes.slice(cut.lengths.reduce((sum, length) => sum + length, 0));

@@ -227,6 +227,7 @@ async function* download(blobs: ResticBlobs, windows: AsyncIterable<Step[]>): As
     for (const step of steps) {
       yield step.type === "blob" && step.place ? { ...step, bytes: content.get(step.place.id) } : step;
     }
+    // Left to the collector, spent downloads add 50 MiB to the peak.
     for (const bytes of content.values()) {
       if (bytes instanceof Uint8Array && bytes.length >= MIN_RELEASED_BYTES) release(bytes as Bytes);
     }

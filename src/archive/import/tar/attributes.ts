@@ -1,15 +1,17 @@
 // The extended attributes and ACLs of a tar member, from the pax records of GNU tar, star and libarchive.
 import { Buffer } from "node:buffer";
+import type { AccountKind } from "../../../files/accounts.ts";
+import { ACCESS_ACL, DEFAULT_ACL } from "../../../files/acl.ts";
 import type { Attributes } from "../../../files/file_system.ts";
 import { compareNames, nameFromBytes, nameToBytes } from "../../../files/names.ts";
 import { decimalOf, type PaxRecord, textOf } from "../../../format/tar.ts";
 
 /** Returns the number of a user or group that an ACL names. */
-export type FindAccount = (kind: "user" | "group", name: string) => number | undefined;
+type FindAccount = (kind: AccountKind, name: string) => number | undefined;
 
 const ACL_ATTRIBUTES: Record<string, string> = {
-  "SCHILY.acl.access": "system.posix_acl_access",
-  "SCHILY.acl.default": "system.posix_acl_default",
+  "SCHILY.acl.access": ACCESS_ACL,
+  "SCHILY.acl.default": DEFAULT_ACL,
 };
 
 /** Linux's tags. That of a named user or group is twice the owner's. */

@@ -1,3 +1,4 @@
+// The types of file system that firn treats differently: remote ones, FAT, the kernel's, and its own mounts.
 import { readFileSync, statfsSync } from "node:fs";
 
 const FUSE = 0x65735546;
