@@ -1,9 +1,8 @@
 // Deletes what no snapshot needs, and says what that freed and what has to wait.
-import { totalSize } from "../base/buffers.ts";
 import { formatDay } from "../base/text.ts";
 import { existingFolder } from "../files/real_path.ts";
 import type { Waiting, WaitReason } from "../maintain/prune/plan.ts";
-import { type Pruned, prunePacks } from "../maintain/prune/prune.ts";
+import { type Pruned, prunePacks, type Stored } from "../maintain/prune/prune.ts";
 import type { Repository } from "../repository/repository.ts";
 import { frameTasks } from "../repository/write/frame_tasks.ts";
 import { pricesJson } from "../retrieval/price_text.ts";
@@ -17,7 +16,19 @@ import { recorded, type RunAccount } from "./runs/runs.ts";
 
 export type PruneRequest = SettingsOf<"prune">;
 
-export interface PruneResult extends Pruned {
+/** Some blobs in sum. */
+export interface BlobSum {
+  count: number;
+  bytes: number;
+  monthlyCost: number;
+}
+
+export interface PruneResult extends Pick<Pruned, "compacted" | "cleared" | "indexBlobsMerged"> {
+  deleted: BlobSum;
+  written: BlobSum;
+  copies: BlobSum;
+  /** By their reason, and by the day on which they may go. */
+  waiting: WaitGroup[];
   outcome: Outcome;
   dryRun: boolean;
   bytesFreed: number;
@@ -37,43 +48,62 @@ export interface WaitGroup {
   monthlyCost: number;
 }
 
-function sum<Item>(items: readonly Item[], of: (item: Item) => number): number {
-  return items.reduce((total, item) => total + of(item), 0);
+export function sumBlobs(blobs: Iterable<Stored>, prices: Tariff): BlobSum {
+  const sum: BlobSum = { count: 0, bytes: 0, monthlyCost: 0 };
+  for (const blob of blobs) {
+    sum.count++;
+    sum.bytes += blob.size;
+    sum.monthlyCost += monthlyCost(prices, blob, blob.size);
+  }
+  return sum;
 }
 
-/** Groups the packs by their reason and by the day on which they may go, the earliest first. */
-export function waitingByDay(waiting: readonly Waiting[]): Waiting[][] {
-  const inOrder = waiting.toSorted((a, b) => (a.until ?? 0) - (b.until ?? 0));
-  return [...Map.groupBy(inOrder, ({ reason, until }) => `${reason} ${until && formatDay(until)}`).values()];
+/** Returns one group for them all, with the reason of the last. */
+export function joinGroups(groups: readonly WaitGroup[]): WaitGroup {
+  return groups.reduce((sum, group) => ({
+    reason: group.reason,
+    packs: sum.packs + group.packs,
+    bytes: sum.bytes + group.bytes,
+    until: Math.max(sum.until ?? 0, group.until ?? 0) || undefined,
+    monthlyCost: sum.monthlyCost + group.monthlyCost,
+  }));
 }
 
-export function waitGroup(waiting: readonly Waiting[], prices: Tariff | undefined): WaitGroup {
-  const { reason, until } = waiting.at(-1)!;
-  return {
-    reason,
-    packs: waiting.length,
-    bytes: sum(waiting, ({ bytes }) => bytes),
-    until,
-    monthlyCost: sum(waiting, ({ pack, bytes }) => prices ? monthlyCost(prices, pack.blob, bytes) : 0),
-  };
+/** Groups the packs by their reason and by the day on which they may go. */
+export function groupWaiting(waiting: Iterable<Waiting>, prices: Tariff): WaitGroup[] {
+  const groups = new Map<string, WaitGroup>();
+  for (const { reason, pack, bytes, until } of waiting) {
+    const key = `${reason} ${until && formatDay(until)}`;
+    const one = { reason, packs: 1, bytes, until, monthlyCost: monthlyCost(prices, pack.blob, bytes) };
+    groups.set(key, groups.has(key) ? joinGroups([groups.get(key)!, one]) : one);
+  }
+  return [...groups.values()];
+}
+
+export function earliestFirst(groups: readonly WaitGroup[]): WaitGroup[] {
+  return groups.toSorted((a, b) => (a.until ?? 0) - (b.until ?? 0));
+}
+
+export function countPacks(groups: readonly WaitGroup[]): number {
+  return groups.reduce((sum, { packs }) => sum + packs, 0);
 }
 
 export function pruneJson(result: PruneResult): object {
   const { deleted, compacted, written, waiting, copies, cleared, indexBlobsMerged, prices } = result;
-  const changes = deleted.length + written.length + copies.length + indexBlobsMerged +
-    sum(Object.values(cleared), Number);
+  const hasChanged = [deleted.count, written.count, copies.count, indexBlobsMerged, ...Object.values(cleared)]
+    .some((count) => count > 0);
   return {
-    status: result.outcome === "offline" ? "offline" : changes > 0 ? "pruned" : "unchanged",
-    packsDeleted: deleted.length,
+    status: result.outcome === "offline" ? "offline" : hasChanged ? "pruned" : "unchanged",
+    packsDeleted: deleted.count,
     packsCompacted: compacted,
-    bytesDeleted: totalSize(deleted),
-    bytesWritten: totalSize(written),
+    bytesDeleted: deleted.bytes,
+    bytesWritten: written.bytes,
     bytesFreed: result.bytesFreed,
-    packsWaiting: waiting.length,
-    bytesWaiting: sum(waiting, ({ bytes }) => bytes),
-    waiting: waitingByDay(waiting).map((day) => waitGroup(day, prices))
+    packsWaiting: countPacks(waiting),
+    bytesWaiting: waiting.reduce((sum, { bytes }) => sum + bytes, 0),
+    waiting: earliestFirst(waiting)
       .map((group) => ({ ...group, until: group.until && new Date(group.until).toISOString() })),
-    copiesDeleted: copies.length,
+    copiesDeleted: copies.count,
     pendingCleared: cleared.pending,
     noticesCleared: cleared.notices,
     indexBlobsMerged,
@@ -109,16 +139,16 @@ export async function pruneOpened(
       ...{ retrieval, grace, maxDead, from, rehydrate, nothingRunning },
       dryRun: dryRun ? { without } : undefined,
     });
-    const { deleted, copies, written, cleared } = pruned;
-    const cost = (blobs: Pruned["written"]): number =>
-      sum(blobs, (blob) => monthlyCost(retrieval.prices, blob, blob.size));
+    const { prices } = retrieval;
+    const [deleted, copies, written] = [pruned.deleted, pruned.copies, pruned.written]
+      .map((blobs) => sumBlobs(blobs, prices));
     return {
-      ...pruned,
+      ...{ ...pruned, deleted, copies, written, dryRun },
+      waiting: groupWaiting(pruned.waiting, prices),
       outcome: retrieval.pending ? "offline" : "success",
-      dryRun,
-      bytesFreed: totalSize(deleted) + totalSize(copies) + cleared.unfinishedBytes - totalSize(written),
-      monthlySaving: cost(deleted) + cost(copies) - cost(written),
-      prices: repository.store.tiers && retrieval.prices,
+      bytesFreed: deleted.bytes + copies.bytes + pruned.cleared.unfinishedBytes - written.bytes,
+      monthlySaving: deleted.monthlyCost + copies.monthlyCost - written.monthlyCost,
+      prices: repository.store.tiers && prices,
       retrieval: retrievalState(retrieval),
     };
   });

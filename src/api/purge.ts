@@ -1,13 +1,11 @@
 // Takes paths out of every snapshot, and their content out of the store. It shows its plan and asks first.
 import { isAbsolute } from "node:path";
-import { totalSize } from "../base/buffers.ts";
 import { FirnError, OfflineError, SkippedError, UsageError } from "../base/errors.ts";
 import { printablePath } from "../base/text.ts";
 import { DAY } from "../base/time.ts";
 import { pathPattern } from "../browse/find_pattern.ts";
 import { baseName } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";
-import type { Waiting } from "../maintain/prune/plan.ts";
 import type { Pruned } from "../maintain/prune/prune.ts";
 import { testsAcrossRoots } from "../maintain/purge/patterns.ts";
 import { Purge, type PurgeOptions } from "../maintain/purge/purge.ts";
@@ -20,12 +18,13 @@ import { capIn } from "../retrieval/budget.ts";
 import type { Quote } from "../retrieval/estimate.ts";
 import { formatMoney } from "../retrieval/price_text.ts";
 import type { SettingsOf } from "../settings/commands.ts";
+import type { BlobInfo } from "../store/store.ts";
 import { atMost, minimumStayEnds, monthlyCost, type Tariff } from "../store/tariff.ts";
 import { ShortList } from "./damage.ts";
 import type { JobContext, JobTerms } from "./job.ts";
 import type { Connection } from "./open.ts";
 import type { Outcome } from "./outcome.ts";
-import { withCheckedFolder } from "./prune.ts";
+import { groupWaiting, sumBlobs, type WaitGroup, withCheckedFolder } from "./prune.ts";
 import { type RetrievalState, retrievalState, retrieving } from "./retrieval.ts";
 
 export interface PurgeRequest extends SettingsOf<"purge"> {
@@ -56,7 +55,7 @@ export interface PurgePlan {
   isResumed: boolean;
   packs: PackChanges;
   /** The packs that may hold some of the content, and cannot go now. */
-  left: Waiting[];
+  left: WaitGroup[];
   quote: Quote;
 }
 
@@ -75,16 +74,17 @@ export type PurgeEvent = { kind: "purge-planned"; plan: PurgePlan };
 const MONTH = 30 * DAY;
 
 function packChanges(all: readonly Pruned[], prices: Tariff): PackChanges {
-  const deleted = all.flatMap(({ deleted }) => deleted);
-  const earlyDeletionCost = deleted.reduce((sum, blob) => {
+  const deleted = (): IteratorObject<BlobInfo> => all.values().flatMap(({ deleted }) => deleted);
+  const { count, bytes } = sumBlobs(deleted(), prices);
+  const earlyDeletionCost = deleted().reduce((sum, blob) => {
     const stayLeft = Math.max(0, minimumStayEnds(prices, blob) - Date.now());
     return sum + monthlyCost(prices, blob, blob.size) * stayLeft / MONTH;
   }, 0);
   return {
-    deleted: deleted.length,
+    deleted: count,
     rewritten: all.reduce((sum, { compacted }) => sum + compacted, 0),
-    bytesDeleted: totalSize(deleted),
-    bytesWritten: totalSize(all.flatMap(({ written }) => written)),
+    bytesDeleted: bytes,
+    bytesWritten: sumBlobs(all.values().flatMap(({ written }) => written), prices).bytes,
     earlyDeletionCost,
   };
 }
@@ -200,7 +200,7 @@ async function planAndRun(
       return {
         ...{ paths, cloudOnlyFiles, sharing, snapshots: purge.affected, isResumed: purge.isResumed },
         packs: packChanges([foreseen], retrieval.prices),
-        left: foreseen.waiting,
+        left: groupWaiting(foreseen.waiting, retrieval.prices),
         quote: retrieval.quote,
       };
     },
@@ -223,7 +223,8 @@ async function planAndRun(
     const isPartial = isOverrun || sharing.count > 0 || left.length > 0;
     const outcome = retrieval.pending ? "offline" : isPartial ? "partial" : "success";
     return {
-      ...{ ...plan, snapshots, left, isOverrun, dryRun, outcome },
+      ...{ ...plan, snapshots, isOverrun, dryRun, outcome },
+      left: groupWaiting(left, retrieval.prices),
       status: outcome !== "success" ? outcome : hasWork ? "purged" : "unchanged",
       packs: packChanges(pruned, retrieval.prices),
       retrieval: retrievalState(retrieval),

@@ -116,19 +116,19 @@ interface Share {
   packBytes: number;
 }
 
-function shareOf(view: View, needed: NeededChunks, pack: Pack, holder: number): Share {
+/** `held` is how many chunks the pack holds for `needed`. */
+function shareOf(view: View, needed: NeededChunks, pack: Pack, holder: number, held: number): Share {
   const frames = framesIn(view, pack);
   const share: Share = { frames: [], storedBytes: 0, chunks: new Map(), packBytes: totalLength(frames) };
   const ids = idsIn(frames);
-  if (needed.claim(ids, holder) === 0) return share;
-  const holders = needed.holders(ids);
+  const holders = held === ids.length ? undefined : needed.holders(ids);
   for (const frame of frames) {
-    const held = frame.chunks.filter(({ id }) => holders.get(id) === holder);
-    if (held.length === 0) continue;
+    const chunks = frame.chunks.filter(({ id }) => !holders || holders.get(id) === holder);
+    if (chunks.length === 0) continue;
     share.frames.push(frame);
     const ratio = frame.length / totalLength(frame.chunks);
-    share.storedBytes += totalLength(held) * ratio;
-    for (const { id, length } of held) share.chunks.set(id, length * ratio);
+    share.storedBytes += totalLength(chunks) * ratio;
+    for (const { id, length } of chunks) share.chunks.set(id, length * ratio);
   }
   return share;
 }
@@ -207,7 +207,9 @@ export async function gatherStats(
   using scratch = view.local.newScratch();
   const packs = new SortedList<{ pack: Pack; rank: number }>(scratch, (a, b) => a.rank - b.rank);
   const unneeded: Unneeded = { wholePackBytes: 0, insidePackBytes: 0 };
+  let packCount = 0;
   for (const pack of view.index.packs.values().filter(({ kind }) => kind === "data")) {
+    packCount++;
     packs.add({ pack, rank: states.rank(pack) });
     unneeded.wholePackBytes += pack.blob.size;
   }
@@ -218,25 +220,32 @@ export async function gatherStats(
   const needed = new NeededChunks(view, signal);
   using backups = new BackupSizes(view, historiesOf(snapshots));
   await backups.mark(signal);
-  const packsInUse = scratch.set();
+  /** For each pack, in the order of `packs`, whether some of it is needed. */
+  const isInUse = new Uint8Array(packCount);
   const pause = pauser(signal);
   let gaps = 0, compressedBytes = 0, uniqueBytes = 0, holders = 0;
 
-  /** Adds the chunks that no earlier call has counted, and gives the packs to read them from. */
+  /** Adds the chunks that no earlier call has counted, and returns the packs to read them from. */
   const count = async (some: readonly Snapshot[]): Promise<Iterable<PackNeed>> => {
+    if (some.length === 0) return [];
     for (const { root } of some) await needed.mark(root, () => gaps++);
+    const first = holders + 1;
+    for (const { pack } of packs) {
+      needed.offer(view.index.tableView(pack.name)?.frames ?? [], ++holders);
+      await pause();
+    }
+    const held = (await needed.assign()).subarray(first);
     const needs = scratch.list<PackNeed>();
-    for (const { pack } of some.length > 0 ? packs : []) {
-      const share = shareOf(view, needed, pack, ++holders);
-      if (share.frames.length > 0) {
-        compressedBytes += share.storedBytes;
-        needs.add(needOf(pack, share.frames));
-        backups.add(share, monthlyCost(prices, pack.blob, 1));
-        unneeded.insidePackBytes -= share.storedBytes;
-        if (packsInUse.add(pack.name)) {
-          unneeded.wholePackBytes -= pack.blob.size;
-          unneeded.insidePackBytes += share.packBytes;
-        }
+    for (const [at, pack] of packs.values().map(({ pack }, at) => [at, pack] as const)) {
+      if (held[at] === 0) continue;
+      const share = shareOf(view, needed, pack, first + at, held[at]);
+      compressedBytes += share.storedBytes;
+      needs.add(needOf(pack, share.frames));
+      backups.add(share, monthlyCost(prices, pack.blob, 1));
+      unneeded.insidePackBytes -= share.storedBytes;
+      if (!isInUse[at]++) {
+        unneeded.wholePackBytes -= pack.blob.size;
+        unneeded.insidePackBytes += share.packBytes;
       }
       await pause();
     }

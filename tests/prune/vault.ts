@@ -57,7 +57,13 @@ export class Vault extends MemoryBox {
       await repository.index.refresh();
       const retrieval = await Retrieval.open(repository, terms);
       const all = { retrieval, grace: 0, now: Date.now() + days * DAY, ...options };
-      return await prunePacks(quietContext(), repository, all).finally(() => retrieval.close());
+      const pruned = await prunePacks(quietContext(), repository, all).finally(() => retrieval.close());
+      return {
+        ...pruned,
+        deleted: [...pruned.deleted],
+        written: [...pruned.written],
+        waiting: [...pruned.waiting],
+      };
     }, options);
   }
 

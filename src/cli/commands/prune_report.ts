@@ -1,8 +1,7 @@
 import { EXIT_CODES } from "../../api/outcome.ts";
-import { pruneJson, type PruneResult, waitGroup, waitingByDay } from "../../api/prune.ts";
-import { totalSize } from "../../base/buffers.ts";
+import { earliestFirst, joinGroups, pruneJson, type PruneResult, type WaitGroup } from "../../api/prune.ts";
 import { formatBytes, formatCount, formatDay, formatTable, plural, wrap } from "../../base/text.ts";
-import type { Waiting, WaitReason } from "../../maintain/prune/plan.ts";
+import type { WaitReason } from "../../maintain/prune/plan.ts";
 import { formatMoney, pendingLines, pricesNote } from "../../retrieval/price_text.ts";
 import type { Tariff } from "../../store/tariff.ts";
 import type { Report } from "../command.ts";
@@ -21,20 +20,20 @@ export const WHY_WAITING: Record<WaitReason, string> = {
 };
 const MOST_DATES = 3;
 
-function waitingLines(waiting: readonly Waiting[], prices: Tariff | undefined): string[] {
+function waitingLines(waiting: readonly WaitGroup[], prices: Tariff | undefined): string[] {
   if (waiting.length === 0) return [];
   const rows = [...Map.groupBy(waiting, ({ reason }) => reason).values()].flatMap((same) => {
-    const days = waitingByDay(same);
+    const days = earliestFirst(same);
     const groups = days.length > MOST_DATES
-      ? [...days.slice(0, MOST_DATES - 1), days.slice(MOST_DATES - 1).flat()]
+      ? [...days.slice(0, MOST_DATES - 1), joinGroups(days.slice(MOST_DATES - 1))]
       : days;
-    return groups.map((group) => waitGroup(group, prices)).map(({ reason, packs, bytes, until }) => [
+    return groups.map(({ reason, packs, bytes, until }) => [
       `  ${plural(packs, "pack")}`,
       formatBytes(bytes),
       until ? `${WHY_WAITING[reason]}, until ${formatDay(until)}` : WHY_WAITING[reason],
     ]);
   });
-  const all = waitGroup(waiting, prices);
+  const all = joinGroups(waiting);
   const cost = prices ? `, at ${formatMoney(all.monthlyCost, prices)} a month` : "";
   return [`Waiting: ${formatBytes(all.bytes)}${cost}`, ...formatTable(rows, "rrl")];
 }
@@ -44,20 +43,20 @@ function pruneLines(result: PruneResult): string[] {
   const say = (past: string, plain: string, count: number, what: string): string[] =>
     count > 0 ? [`${dryRun ? `Would ${plain}` : past} ${what}.`] : [];
   const leftovers = cleared.pending + cleared.notices;
-  const packs = plural(deleted.length, "pack") +
+  const packs = plural(deleted.count, "pack") +
     (compacted > 0 ? ` (${formatCount(compacted)} compacted)` : "");
-  const oldCopies = plural(copies.length, "old rehydrated copy", "old rehydrated copies");
+  const oldCopies = plural(copies.count, "old rehydrated copy", "old rehydrated copies");
   const bytes = result.bytesFreed;
   const saves = prices ? `, which saves ${formatMoney(result.monthlySaving, prices)} a month` : "";
   return [
-    ...say("Deleted", "delete", deleted.length, `${packs}: ${formatBytes(totalSize(deleted))}`),
+    ...say("Deleted", "delete", deleted.count, `${packs}: ${formatBytes(deleted.bytes)}`),
     ...say(
       "Wrote",
       "write",
-      written.length,
-      `${formatBytes(totalSize(written))} of needed data into new packs`,
+      written.count,
+      `${formatBytes(written.bytes)} of needed data into new packs`,
     ),
-    ...say("Deleted", "delete", copies.length, `${oldCopies}: ${formatBytes(totalSize(copies))}`),
+    ...say("Deleted", "delete", copies.count, `${oldCopies}: ${formatBytes(copies.bytes)}`),
     ...say("Cleared", "clear", leftovers, `what ${plural(leftovers, "interrupted run")} left`),
     ...say("Merged", "merge", indexBlobsMerged, plural(indexBlobsMerged, "index blob")),
     bytes > 0

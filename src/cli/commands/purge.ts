@@ -1,5 +1,6 @@
 import { UPKEEP_MEMORY } from "../../api/job.ts";
 import { EXIT_CODES } from "../../api/outcome.ts";
+import { countPacks } from "../../api/prune.ts";
 import {
   purge,
   type PurgeEvent,
@@ -40,7 +41,7 @@ function sharingLines({ sharing }: PurgePlan): string[] {
 
 function leftLines({ left }: PurgePlan, heading: string): string[] {
   const rows = [...Map.groupBy(left, ({ reason }) => reason)]
-    .map(([reason, packs]) => [`  ${plural(packs.length, "pack")}`, WHY_WAITING[reason]]);
+    .map(([reason, groups]) => [`  ${plural(countPacks(groups), "pack")}`, WHY_WAITING[reason]]);
   return left.length > 0 ? [heading, ...formatTable(rows, "rl")] : [];
 }
 
@@ -110,7 +111,7 @@ function toJson(result: PurgeResult): object {
       { id, previousId: dryRun ? id : replaces?.at(-1), name, time }
     )),
     ...{ sharedCount: sharing.count, shared: sharing.first },
-    ...{ packsDeleted: packs.deleted, packsCompacted: packs.rewritten, packsLeft: left.length },
+    ...{ packsDeleted: packs.deleted, packsCompacted: packs.rewritten, packsLeft: countPacks(left) },
     ...{ bytesDeleted: packs.bytesDeleted, bytesWritten: packs.bytesWritten },
     earlyDeletionCost: packs.earlyDeletionCost,
     ...retrieval ? retrievalJson(retrieval) : { cost: costJson(quote) },
@@ -138,7 +139,7 @@ async function run(session: Session, flags: PurgeRequest): Promise<number> {
   } else if (result.left.length > 0 && !result.dryRun) {
     output.warn(
       `The purge is not finished: ${
-        plural(result.left.length, "pack")
+        plural(countPacks(result.left), "pack")
       } may still hold some of the content. Run it again later.`,
     );
   } else if (result.status === "partial") {

@@ -1,9 +1,11 @@
 // Moves the live chunks of sparse packs into new packs with the same tier, settings and group. It deletes nothing.
 import { release, totalLength } from "../../base/buffers.ts";
 import type { Context } from "../../base/context.ts";
+import type { DiskList, Scratch } from "../../base/scratch.ts";
+import { SortedList } from "../../base/sorting.ts";
 import { BARE_HEADER_BYTES, BUNDLE_END_BYTES, BundleBuilder, bundledLength } from "../../format/bundle.ts";
 import { wasCompressed } from "../../format/frame.ts";
-import { groupId } from "../../format/ids.ts";
+import { groupId, type PackName } from "../../format/ids.ts";
 import { approximateSize } from "../../format/pack.ts";
 import { SEAL_OVERHEAD } from "../../format/seal.ts";
 import type { Frame, PackSettings, TableOfContents } from "../../format/table_of_contents.ts";
@@ -58,12 +60,17 @@ function bundledSize(chunks: OpenedFrame<Frame>["chunks"], level: number): numbe
   return size;
 }
 
+/** A pack whose live chunks can be had. */
+interface Movable {
+  usage: PackUsage;
+  /** Absent if they come from local files. */
+  download?: PackNeed;
+}
+
 export class Compaction implements Disposable {
-  /** The packs whose live chunks can be had. */
-  readonly packs: PackUsage[] = [];
-  readonly waiting: Waiting[] = [];
-  /** Those that come from local files. */
-  readonly #local = new Set<PackUsage>();
+  readonly waiting: DiskList<Waiting>;
+  readonly #movable: DiskList<Movable>;
+  readonly #scratch: Scratch;
   #files?: LocalChunks;
 
   constructor(
@@ -71,44 +78,56 @@ export class Compaction implements Disposable {
     private readonly view: View,
     private readonly inventory: Inventory,
     private readonly options: CompactionOptions,
-  ) {}
+  ) {
+    this.#scratch = view.local.newScratch();
+    this.waiting = this.#scratch.list();
+    this.#movable = this.#scratch.list();
+  }
+
+  /** The packs that `prepare` has found a way to read. */
+  get packs(): Iterable<PackUsage> {
+    return this.#movable.values().map(({ usage }) => usage);
+  }
 
   /** Returns the packs that would shrink. Sizes are rounded up, and dead bytes may have compressed to nothing. */
-  async worthwhile(sparse: readonly PackUsage[]): Promise<PackUsage[]> {
-    const chosen: PackUsage[] = [];
+  async worthwhile(sparse: Iterable<PackUsage>): Promise<DiskList<PackUsage>> {
+    const chosen = this.#scratch.list<PackUsage>();
     for (const usage of sparse) {
       this.context.signal.throwIfAborted();
-      if (usage.pack.kind === "meta" || await this.#wouldShrink(usage)) chosen.push(usage);
+      if (usage.pack.kind === "meta" || await this.#wouldShrink(usage)) chosen.add(usage);
     }
     return chosen;
   }
 
   /** Finds where each pack's live chunks can come from, and has the downloads priced. It writes nothing. */
-  async prepare(sparse: readonly PackUsage[], { snapshots }: Needs): Promise<void> {
-    const { retrieval, rehydrate, from } = this.options;
+  async prepare(sparse: DiskList<PackUsage>, { snapshots }: Needs): Promise<void> {
+    const { inventory, options: { retrieval, rehydrate, from } } = this;
     if (from !== undefined) await this.#searchFolder(from, sparse, snapshots);
     for (const usage of sparse) {
       const { pack } = usage;
       const state = retrieval.states.of(pack);
-      const canOpen = this.inventory.canOpen(pack);
+      const canOpen = inventory.canOpen(pack);
       if (state === "rehydrating" && !(rehydrate && canOpen)) {
-        this.waiting.push(waitingFor("rehydrating", usage));
-      } else if (this.#local.has(usage) || (canOpen && (rehydrate || isReadable(state)))) {
-        this.packs.push(usage);
-      } else this.waiting.push(waitingFor(canOpen ? "offline" : "write-only-key", usage));
+        this.waiting.add(waitingFor("rehydrating", usage));
+      } else if (this.#isInFolder(pack)) this.#movable.add({ usage });
+      else if (canOpen && (rehydrate || isReadable(state))) {
+        this.#movable.add({ usage, download: needOf(pack, inventory.liveFrames(pack)) });
+      } else this.waiting.add(waitingFor(canOpen ? "offline" : "write-only-key", usage));
     }
-    await retrieval.plan(this.#downloads(this.packs));
+    await retrieval.plan(this.#downloads(this.#movable));
   }
 
   /** Returns the packs whose live chunks are now all in new ones. */
-  async run(): Promise<PackUsage[]> {
+  async run(): Promise<DiskList<PackUsage>> {
     const { inventory, view, context: { workers, signal } } = this;
-    const alike = Map.groupBy(this.packs, ({ pack }) => {
-      const { kind, blob: { tier } } = pack;
-      return JSON.stringify(kind === "meta" ? [] : [tier, settingsOf(inventory.knownTable(pack))]);
-    });
+    const alike = new Map<string, DiskList<Movable>>();
+    for (const movable of this.#movable) {
+      const { pack } = movable.usage;
+      const key = pack.kind === "meta" ? [] : [pack.blob.tier, settingsOf(inventory.knownTable(pack))];
+      alike.getOrInsertComputed(JSON.stringify(key), () => this.#scratch.list()).add(movable);
+    }
     for (const packs of alike.values()) {
-      const [{ pack }] = packs;
+      const [{ usage: { pack } }] = packs;
       const settings = settingsOf(inventory.knownTable(pack));
       // Small meta packs would be merged again and again.
       if (pack.kind === "meta") settings.packSize = DEFAULT_PACK_SIZE;
@@ -119,17 +138,18 @@ export class Compaction implements Disposable {
       }, (write) => this.#feed(packs, write));
     }
     // This is also what lets go of the copies of a prune that was killed.
-    if (this.packs.length === 0) await this.#feed([], () => Promise.resolve());
-    const moved: PackUsage[] = [];
+    if (alike.size === 0) await this.#feed([], () => Promise.resolve());
+    const moved = inventory.scratch.list<PackUsage>();
     for (const usage of this.packs) {
-      if (inventory.liveFrames(usage.pack).length > 0) this.waiting.push(waitingFor("retrieval", usage));
-      else moved.push(usage);
+      if (inventory.liveFrames(usage.pack).length > 0) this.waiting.add(waitingFor("retrieval", usage));
+      else moved.add(usage);
     }
     return moved;
   }
 
   [Symbol.dispose](): void {
     this.#files?.[Symbol.dispose]();
+    this.#scratch[Symbol.dispose]();
   }
 
   #liveFrames(pack: Pack): LiveFrame[] {
@@ -149,9 +169,10 @@ export class Compaction implements Disposable {
     return kind === "data" && !settings ? groupId(pack) : group;
   }
 
-  #downloads(packs: readonly PackUsage[]): PackNeed[] {
-    return packs.filter((usage) => !this.#local.has(usage))
-      .map(({ pack }) => needOf(pack, this.inventory.liveFrames(pack)));
+  #downloads(packs: Iterable<Movable>): DiskList<PackNeed> {
+    return this.#scratch.list<PackNeed>().addAll(
+      Iterator.from(packs).flatMap(({ download }) => download ? [download] : []),
+    );
   }
 
   async #wouldShrink({ pack, frameBytes, deadBytes }: PackUsage): Promise<boolean> {
@@ -182,35 +203,46 @@ export class Compaction implements Disposable {
     return isSmaller(bytes);
   }
 
-  /** Takes a pack from the folder only if all of it is there. A part would free nothing, and add to the bill. */
   async #searchFolder(
     folder: string,
-    packs: readonly PackUsage[],
+    packs: DiskList<PackUsage>,
     snapshots: Needs["snapshots"],
   ): Promise<void> {
     const { context: { signal, emit }, inventory } = this;
-    const data = packs.filter(({ pack }) => pack.kind === "data");
-    const files = this.#files = await LocalChunks.find(
+    const data = packs.values().filter(({ pack }) => pack.kind === "data");
+    this.#files = await LocalChunks.find(
       this.view,
-      data.values().flatMap(({ pack }) => inventory.liveFrames(pack)).flatMap(({ chunks }) => chunks),
+      data.flatMap(({ pack }) => inventory.liveFrames(pack)).flatMap(({ chunks }) => chunks),
       { folder, snapshots, signal, onUnreadable: ({ message }) => emit({ kind: "warning", message }) },
     );
-    for (const usage of data) {
-      if (idsIn(inventory.liveFrames(usage.pack)).every((id) => files.has(id))) this.#local.add(usage);
-    }
   }
 
-  async #feed(given: readonly PackUsage[], write: WriteInput): Promise<void> {
-    // The writer needs the chunks of a group one after another.
-    const packs = [
-      ...Map.groupBy(given, ({ pack }) => this.#groupOf(this.inventory.knownTable(pack))).values(),
-    ]
-      .flat();
-    for (const usage of packs) if (this.#local.has(usage)) await this.#copyFromFiles(usage.pack, write);
-    const sent = new Map<Pack, Set<number>>();
+  /** A pack comes from the folder only if all of it is there. A part would free nothing, and add to the bill. */
+  #isInFolder(pack: Pack): boolean {
+    const files = this.#files;
+    return files !== undefined && pack.kind === "data" &&
+      idsIn(this.inventory.liveFrames(pack)).every((id) => files.has(id));
+  }
+
+  /** The writer needs the chunks of a group one after another. Each group stands where its first pack did. */
+  #byGroup(packs: Iterable<Movable>): Iterable<Movable> {
+    const places = this.#scratch.map<number>();
+    const sorted = new SortedList<Movable & { place: number }>(this.#scratch, (a, b) => a.place - b.place);
+    for (const movable of packs) {
+      const group = this.#groupOf(this.inventory.knownTable(movable.usage.pack)) ?? "";
+      places.add(group, places.size);
+      sorted.add({ ...movable, place: places.get(group)! });
+    }
+    return sorted;
+  }
+
+  async #feed(given: Iterable<Movable>, write: WriteInput): Promise<void> {
+    const packs = this.#byGroup(given);
+    for (const { usage, download } of packs) if (!download) await this.#copyFromFiles(usage.pack, write);
+    const sent = new Map<PackName, Set<number>>();
     await this.options.retrieval.readEach(this.#downloads(packs), async (source) => {
-      await this.#copyFromPack(source, sent.getOrInsert(source.pack, new Set()), write);
-      sent.delete(source.pack);
+      await this.#copyFromPack(source, sent.getOrInsert(source.pack.name, new Set()), write);
+      sent.delete(source.pack.name);
     });
   }
 

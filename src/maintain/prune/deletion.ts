@@ -22,7 +22,7 @@ import { createSnapshot } from "../../repository/snapshots.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { type BlobInfo, type CreateResult, isStoreError } from "../../store/store.ts";
 import { withRoom } from "../room.ts";
-import type { Inventory } from "./inventory.ts";
+import type { Holder, Inventory } from "./inventory.ts";
 import { readOrBlock, requireReadable } from "./needs.ts";
 
 /** A notice that could not be taken back would have every archive store its packs' chunks again. */
@@ -207,10 +207,10 @@ export async function findReplaceable(
   const { index } = repository;
   requireReadable(index.notices);
   const going = new Set(packs.map(({ name }) => name));
-  const canServe = (holder: Pack | undefined): boolean => {
+  const canServe = (holder: Holder | undefined): boolean => {
     const listed = holder && index.packs.get(holder.name);
     return listed !== undefined && !listed.fault && !going.has(listed.name) &&
-      (inventory.written.has(listed.name) || inventory.canRead(listed));
+      (holder!.isNew || inventory.canRead(listed));
   };
   using scratch = repository.local.newScratch();
   const relied = scratch.set();
@@ -225,8 +225,8 @@ export async function findReplaceable(
     const holders = table && inventory.holders(idsIn(table.frames));
     if (!holders?.values().every(canServe)) continue;
     const unverified = toVerify.getOrInsert(pack.name, new Set());
-    for (const [id, holder] of holders as Map<string, Pack>) {
-      if (inventory.written.has(holder.name)) continue;
+    for (const [id, holder] of holders as Map<string, Holder>) {
+      if (holder.isNew) continue;
       unverified.add(holder.name);
       toRead.set(holder.name, holder);
       relied.add(holder.name + id);

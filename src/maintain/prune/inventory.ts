@@ -2,7 +2,7 @@ import { release, totalLength } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { DiskList, DiskMap, Scratch } from "../../base/scratch.ts";
 import { SortedList } from "../../base/sorting.ts";
-import type { ChunkId, PackName } from "../../format/ids.ts";
+import type { ChunkId } from "../../format/ids.ts";
 import type { Frame, TableOfContents } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { idsIn, keepChunks } from "../../repository/read/frame_runs.ts";
@@ -17,6 +17,12 @@ export interface PackUsage {
   frameBytes: number;
   deadBytes: number;
   isEmpty: boolean;
+}
+
+/** The pack that a needed chunk is kept in. */
+export interface Holder extends Pack {
+  /** Whether this prune has written it. */
+  isNew?: boolean;
 }
 
 export function isDamaged({ fault }: Pack): boolean {
@@ -38,17 +44,19 @@ export class Inventory implements Disposable {
   /** The best holders first. */
   readonly usages: DiskList<PackUsage>;
   /** Their tables of contents are nowhere to be found, so they may hold any chunk. */
-  readonly unknown: Pack[] = [];
+  readonly unknown: DiskList<Pack>;
   /** The packs that this prune has written. */
-  readonly written = new Map<PackName, Pack>();
+  readonly written: DiskList<Pack>;
   /** It lasts as long as the inventory. */
   readonly scratch: Scratch;
   /** By their numbers, from 1. */
-  readonly #holders: DiskMap<Pack>;
+  readonly #holders: DiskMap<Holder>;
 
   private constructor(private readonly repository: View, private readonly needs: Needs) {
     this.scratch = repository.local.newScratch();
     this.usages = this.scratch.list();
+    this.unknown = this.scratch.list();
+    this.written = this.scratch.list();
     this.#holders = this.scratch.map();
   }
 
@@ -91,9 +99,9 @@ export class Inventory implements Disposable {
   }
 
   /** The needed ones among the chunks, each with its holder. One that came to be needed late has none. */
-  holders(ids: readonly ChunkId[]): Map<ChunkId, Pack | undefined> {
-    const packs = new Map<number, Pack | undefined>();
-    const packOf = (holder: number): Pack | undefined => this.#holders.get(String(holder));
+  holders(ids: readonly ChunkId[]): Map<ChunkId, Holder | undefined> {
+    const packs = new Map<number, Holder | undefined>();
+    const packOf = (holder: number): Holder | undefined => this.#holders.get(String(holder));
     return new Map(
       this.needs.chunks.holders(ids).entries().map((
         [id, holder],
@@ -127,16 +135,13 @@ export class Inventory implements Disposable {
   adopt({ pack: name, chunks }: WrittenPack): void {
     const pack = this.repository.index.packs.get(name);
     if (!pack) return;
-    this.written.set(name, pack);
-    this.needs.chunks.handOver(chunks.map(({ id }) => id), this.#addHolder(pack));
+    this.written.add(pack);
+    this.needs.chunks.handOver(chunks.map(({ id }) => id), this.#addHolder({ ...pack, isNew: true }));
   }
 
   areRewritten(ids: readonly ChunkId[]): boolean[] {
     const holders = this.holders(ids);
-    return ids.map((id) => {
-      const holder = holders.get(id);
-      return holder !== undefined && this.written.has(holder.name);
-    });
+    return ids.map((id) => holders.get(id)?.isNew === true);
   }
 
   [Symbol.dispose](): void {
@@ -144,13 +149,13 @@ export class Inventory implements Disposable {
   }
 
   /** Returns its number. */
-  #addHolder(pack: Pack): number {
+  #addHolder(pack: Holder): number {
     this.#holders.add(String(this.#holders.size + 1), pack);
     return this.#holders.size;
   }
 
-  #canStandIn(holder: Pack): boolean {
-    return this.written.has(holder.name) || (!holder.fault && this.canRead(holder));
+  #canStandIn(holder: Holder): boolean {
+    return holder.isNew || (!holder.fault && this.canRead(holder));
   }
 
   /** The best holders first. Of equals the newest wins, which finishes the work of a compaction that was cut off. */
@@ -176,7 +181,7 @@ export class Inventory implements Disposable {
     for (const pack of this.#inOrder()) {
       await pause();
       const table = ifItDescribes(pack, this.repository.index.tableView(pack.name));
-      if (!table) this.unknown.push(pack);
+      if (!table) this.unknown.add(pack);
       else {
         const holder = this.#addHolder(pack);
         if (!isDamaged(pack)) lastSound = holder;

@@ -1,9 +1,11 @@
+import { MiB } from "../../base/buffers.ts";
+import type { DiskList, Scratch } from "../../base/scratch.ts";
+import { SortedList } from "../../base/sorting.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
+import type { PackStates } from "../../retrieval/pack_states.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { minimumStayEnds, type Tariff } from "../../store/tariff.ts";
-import { MiB } from "../../base/buffers.ts";
-import type { DiskList } from "../../base/scratch.ts";
 import { type Inventory, isDamaged, type PackUsage } from "./inventory.ts";
 
 /** Each run adds a small meta pack, and a cold start takes a request for each. */
@@ -40,10 +42,10 @@ export interface Plan {
   /** Packs with no live chunk. */
   empty: DiskList<PackUsage>;
   /** Packs whose live chunks are to move into new ones, oldest first. */
-  sparse: PackUsage[];
+  sparse: SortedList<PackUsage>;
   /** The same, for those that must go even if that frees nothing. */
-  urgent: PackUsage[];
-  waiting: Waiting[];
+  urgent: DiskList<PackUsage>;
+  waiting: DiskList<Waiting>;
 }
 
 /** Whether a pack has to go now, whatever its age and however few of its chunks are `dead`. */
@@ -84,24 +86,36 @@ function timeToWait(usage: PackUsage, prices: Tariff, { grace, now }: Criteria):
   return until > now ? waitingFor(until === stayEnds ? "minimum-stay" : "grace", usage, until) : undefined;
 }
 
-export function planPacks(inventory: Inventory, { states, prices }: Retrieval, criteria: Criteria): Plan {
-  const plan: Plan = { empty: inventory.scratch.list(), sparse: [], urgent: [], waiting: [] };
-  const small: PackUsage[] = [];
+/** Returns why a pack that has to go cannot. */
+function obstacleTo({ pack, isEmpty }: PackUsage, states: PackStates): WaitReason | undefined {
+  if (isEmpty) return states.of(pack) === "rehydrating" ? "rehydrating" : undefined;
+  return isDamaged(pack) ? "damaged" : pack.fault ? "in-use" : undefined;
+}
+
+/** The plan lives in `scratch`. */
+export function planPacks(
+  inventory: Inventory,
+  { states, prices }: Retrieval,
+  criteria: Criteria,
+  scratch: Scratch,
+): Plan {
+  const plan: Plan = {
+    empty: scratch.list(),
+    sparse: new SortedList(scratch, (a, b) => a.pack.blob.created - b.pack.blob.created),
+    urgent: scratch.list(),
+    waiting: scratch.list(),
+  };
+  const small = scratch.list<PackUsage>();
+  const letGo = (usage: PackUsage): void => {
+    const reason = obstacleTo(usage, states);
+    if (reason) plan.waiting.add(waitingFor(reason, usage));
+    else (usage.isEmpty ? plan.empty : plan.urgent).add(usage);
+  };
   for (const usage of inventory.usages) {
     const { pack, isEmpty } = usage;
     const dead = criteria.mustGo && usage.deadBytes > 0 ? inventory.unneeded(pack) : [];
     if (dead.length > 0 && criteria.mustGo!(pack, dead)) {
-      const isRehydrating = isEmpty && states.of(pack) === "rehydrating";
-      const reason = isRehydrating
-        ? "rehydrating"
-        : !isEmpty && isDamaged(pack)
-        ? "damaged"
-        : !isEmpty && pack.fault
-        ? "in-use"
-        : undefined;
-      if (reason) plan.waiting.push(waitingFor(reason, usage));
-      else if (isEmpty) plan.empty.add(usage);
-      else plan.urgent.push(usage);
+      letGo(usage);
       continue;
     }
     if (criteria.onlyThose) continue;
@@ -110,14 +124,12 @@ export function planPacks(inventory: Inventory, { states, prices }: Retrieval, c
     const wait = timeToWait(usage, prices, criteria);
     if (!isEmpty && !isSparse(usage, criteria.maxDead)) {
       const isSmall = pack.kind === "meta" && pack.blob.size < SMALL_META_BYTES;
-      if (isSmall && !wait && inventory.canRead(pack)) small.push(usage);
-    } else if (wait) plan.waiting.push(wait);
-    else if (!isEmpty) plan.sparse.push(usage);
-    else if (states.of(pack) === "rehydrating") plan.waiting.push(waitingFor("rehydrating", usage));
-    else plan.empty.add(usage);
+      if (isSmall && !wait && inventory.canRead(pack)) small.add(usage);
+    } else if (wait) plan.waiting.add(wait);
+    else if (isEmpty) letGo(usage);
+    else plan.sparse.add(usage);
   }
-  if (small.length >= WORTH_MERGING) plan.sparse = plan.sparse.concat(small);
-  plan.sparse.sort((a, b) => a.pack.blob.created - b.pack.blob.created);
-  for (const pack of inventory.unknown) plan.waiting.push({ pack, bytes: pack.blob.size, reason: "unknown" });
+  if (small.length >= WORTH_MERGING) plan.sparse.addAll(small);
+  for (const pack of inventory.unknown) plan.waiting.add({ pack, bytes: pack.blob.size, reason: "unknown" });
   return plan;
 }

@@ -6,9 +6,9 @@
 //   compact.ts    moves live chunks into new packs
 //   deletion.ts   announces, looks again, and only then deletes
 //   tidy.ts       the small blobs that are left over
-import { totalSize } from "../../base/buffers.ts";
 import { type Context, startPhase } from "../../base/context.ts";
-import { inBatches } from "../../base/sorting.ts";
+import type { DiskList, DiskSet, Scratch } from "../../base/scratch.ts";
+import { inBatches, SortedList } from "../../base/sorting.ts";
 import { plural } from "../../base/text.ts";
 import { DAY } from "../../base/time.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
@@ -59,16 +59,16 @@ export interface PruneOptions extends CompactionOptions {
   now?: number;
 }
 
-type Stored = Pick<BlobInfo, "size" | "tier" | "storageClass">;
+export type Stored = Pick<BlobInfo, "size" | "tier" | "storageClass">;
 
-/** In a dry run, what a real one would do. */
+/** In a dry run, what a real one would do. The lists on disk last until the repository is closed. */
 export interface Pruned {
   /** The packs deleted, and how many of them had live chunks that moved. */
-  deleted: BlobInfo[];
+  deleted: DiskList<BlobInfo>;
   compacted: number;
   /** The new packs. A dry run gives the live part of each old one. */
-  written: Stored[];
-  waiting: Waiting[];
+  written: DiskList<Stored>;
+  waiting: DiskList<Waiting>;
   /** Rehydrated copies, deleted for their age. */
   copies: Stored[];
   /** What crashed runs had left. */
@@ -78,17 +78,10 @@ export interface Pruned {
 
 /** One prune. Its result adds up over the attempts. */
 class Prune {
-  private readonly result: Pruned = {
-    deleted: [],
-    compacted: 0,
-    written: [],
-    waiting: [],
-    copies: [],
-    cleared: { pending: 0, notices: 0, unfinishedBytes: 0 },
-    indexBlobsMerged: 0,
-  };
+  private readonly result: Pruned;
+  readonly #scratch: Scratch;
   readonly #now: number;
-  readonly #writtenDuringPurge = new Set<PackName>();
+  readonly #writtenDuringPurge: DiskSet<PackName>;
   #leftoversCleared = false;
   #hasWarned = false;
   /** The live bytes that one step of compaction may move. It is negative once not even one pack has fitted. */
@@ -100,6 +93,17 @@ class Prune {
     private readonly options: PruneOptions,
   ) {
     this.#now = options.now ?? Date.now();
+    const scratch = this.#scratch = repository.local.newScratch();
+    this.#writtenDuringPurge = scratch.set();
+    this.result = {
+      deleted: scratch.list(),
+      compacted: 0,
+      written: scratch.list(),
+      waiting: scratch.list(),
+      copies: [],
+      cleared: { pending: 0, notices: 0, unfinishedBytes: 0 },
+      indexBlobsMerged: 0,
+    };
   }
 
   /** Returns the snapshots, or undefined if a cleared notice, a full disk or a purge calls for a new plan. */
@@ -120,35 +124,30 @@ class Prune {
     using inventory = await Inventory.take(repository, needs, signal);
     if (!this.#leftoversCleared && await this.#clearLeftovers(inventory, rule)) return undefined;
     await retrieval.states.refresh();
-    const plan = planPacks(inventory, retrieval, {
-      grace,
-      maxDead,
-      now: this.#now,
-      mustGo: this.#mustGo,
-      onlyThose: options.mustGo !== undefined,
-    });
+    const criteria = { grace, maxDead, now: this.#now, mustGo: this.#mustGo, onlyThose: !!options.mustGo };
+    const plan = planPacks(inventory, retrieval, criteria, this.#scratch);
     result.waiting = plan.waiting;
     using compaction = new Compaction(context, repository, inventory, options);
-    const sparse = plan.urgent.concat(await compaction.worthwhile(plan.sparse));
+    const worthwhile = await compaction.worthwhile(plan.sparse);
+    const sparse = inventory.scratch.list<PackUsage>().addAll(plan.urgent).addAll(worthwhile);
     if (dryRun) {
       await compaction.prepare(sparse, needs);
-      this.#foresee(plan.empty, compaction.packs);
-      result.waiting = result.waiting.concat(compaction.waiting);
+      this.#foresee(plan.empty, compaction);
       return needs.list;
     }
     await unlessFull(completeTables(repository));
-    for (const packs of inBatches(plan.empty, PACKS_PER_NOTICE)) await this.#delete(packs, needs, inventory);
+    await this.#delete(plan.empty, needs, inventory);
     const fitted = this.#room === Infinity
       ? await this.#compact(sparse, needs, inventory)
       : await this.#compactInSteps(
-        sparse.filter((usage) => isSparse(usage, maxDead) || plan.urgent.includes(usage)),
+        sparse.values().filter((usage, at) => at < plan.urgent.length || isSparse(usage, maxDead)),
         needs,
         inventory,
       );
     if (!fitted) return undefined;
-    if (inventory.written.size === 0 || !needs.sawPurge) return needs.list;
+    if (inventory.written.isEmpty || !needs.sawPurge) return needs.list;
     // The purge may have ended before it could see these.
-    for (const name of inventory.written.keys()) this.#writtenDuringPurge.add(name);
+    for (const { name } of inventory.written) this.#writtenDuringPurge.add(name);
     return undefined;
   }
 
@@ -168,7 +167,8 @@ class Prune {
     // Tables may have been given up for room.
     await unlessFull(completeTables(repository));
     result.cleared.unfinishedBytes = await repository.store.sweep(this.#now - DAY);
-    repository.index.forgetGone(result.deleted.map(({ name }) => parseBlobName(name)!.id as PackName));
+    const deleted = result.deleted.values().map(({ name }) => parseBlobName(name)!.id as PackName);
+    repository.index.forgetGone(this.#scratch.set<PackName>().addAll(deleted));
     await tidyCache(repository, snapshots);
     return result;
   }
@@ -188,57 +188,75 @@ class Prune {
     for (const notice of notices) {
       const packs = await clearNotice(repository, notice, (pack) => inventory.holdsOnlyCopy(pack));
       if (packs) cleared.notices++;
-      for (const { blob } of packs ?? []) deleted.push(blob);
+      for (const { blob } of packs ?? []) deleted.add(blob);
     }
     this.#leftoversCleared = true;
     return cleared.notices > 0;
   }
 
-  #foresee(empty: Iterable<PackUsage>, sparse: readonly PackUsage[]): void {
-    this.result.deleted = [empty, sparse].flatMap((usages) => Array.from(usages, ({ pack }) => pack.blob));
-    this.result.compacted = sparse.length;
-    this.result.written = sparse.map((usage) => ({ tier: usage.pack.blob.tier, size: liveBytes(usage) }));
+  #foresee(empty: Iterable<PackUsage>, { packs, waiting }: Compaction): void {
+    const { result } = this;
+    for (const { pack } of empty) result.deleted.add(pack.blob);
+    for (const usage of packs) {
+      result.deleted.add(usage.pack.blob);
+      result.compacted++;
+      result.written.add({ tier: usage.pack.blob.tier, size: liveBytes(usage) });
+    }
+    result.waiting.addAll(waiting);
   }
 
-  /** Moves the packs' live chunks and deletes the packs. Gives false if the disk filled up first. */
-  async #compact(packs: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<boolean> {
+  /** Moves the packs' live chunks and deletes the packs. Returns false if the disk filled up first. */
+  async #compact(packs: DiskList<PackUsage>, needs: Needs, inventory: Inventory): Promise<boolean> {
     const { repository, options, result } = this;
-    const move = async (): Promise<{ moved: PackUsage[]; waiting: Waiting[] }> => {
+    const move = async (): Promise<DiskList<PackUsage>> => {
       using compaction = new Compaction(this.context, repository, inventory, options);
       await compaction.prepare(packs, needs);
       startPhase(this.context, "Compacting");
-      return { moved: await compaction.run(), waiting: compaction.waiting };
+      const moved = await compaction.run();
+      result.waiting.addAll(compaction.waiting);
+      return moved;
     };
+    const [first] = packs;
     const isSmallestStep = this.#room === 0 && packs.length === 1;
-    const writtenBefore = inventory.written.size;
-    const done = await unlessFull(isSmallestStep ? withRoom(repository, move, liveBytes(packs[0])) : move());
-    for (const { blob } of inventory.written.values().drop(writtenBefore)) result.written.push(blob);
-    if (!done) {
+    const writtenBefore = inventory.written.length;
+    const moved = await unlessFull(isSmallestStep ? withRoom(repository, move, liveBytes(first)) : move());
+    for (const { blob } of inventory.written.values().drop(writtenBefore)) result.written.add(blob);
+    if (!moved) {
       this.#room = isSmallestStep ? -1 : 0;
       return false;
     }
-    await this.#delete(done.moved, needs, inventory);
-    for (const { pack } of done.moved) await options.retrieval.done(pack);
-    result.waiting = result.waiting.concat(done.waiting);
+    await this.#delete(moved, needs, inventory);
+    for (const { pack } of moved) await options.retrieval.done(pack);
     return true;
   }
 
   /** Starts with the pack that needs the least room. Each later step also uses what the earlier ones freed. */
-  async #compactInSteps(packs: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<boolean> {
-    const left = packs.toSorted((a, b) => liveBytes(a) - liveBytes(b));
-    while (left.length > 0 && this.#room >= 0) {
-      let bytes = 0;
-      const tooMany = left.findIndex((usage, at) => (bytes += liveBytes(usage)) > this.#room && at > 0);
-      const step = left.splice(0, tooMany < 0 ? left.length : tooMany);
+  async #compactInSteps(packs: Iterable<PackUsage>, needs: Needs, inventory: Inventory): Promise<boolean> {
+    const { scratch } = inventory;
+    const sorted = new SortedList<PackUsage>(scratch, (a, b) => liveBytes(a) - liveBytes(b)).addAll(packs);
+    const left = sorted[Symbol.iterator]();
+    let next: PackUsage | undefined = left.next().value;
+    while (next && this.#room >= 0) {
+      const step = scratch.list<PackUsage>();
+      let [moved, freed] = [0, 0];
+      do {
+        step.add(next);
+        moved += liveBytes(next);
+        freed += next.pack.blob.size;
+        next = left.next().value;
+      } while (next && moved + liveBytes(next) <= this.#room);
       if (!await this.#compact(step, needs, inventory)) return false;
-      this.#room = Math.max(this.#room, totalSize(step.map(({ pack }) => pack.blob)));
+      this.#room = Math.max(this.#room, freed);
     }
-    this.result.waiting = this.result.waiting.concat(left.map((usage) => waitingFor("no-room", usage)));
+    for (; next; next = left.next().value) this.result.waiting.add(waitingFor("no-room", next));
     return true;
   }
 
-  async #delete(victims: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<void> {
-    if (victims.length === 0) return;
+  async #delete(victims: Iterable<PackUsage>, needs: Needs, inventory: Inventory): Promise<void> {
+    for (const some of inBatches(victims, PACKS_PER_NOTICE)) await this.#deleteAtOnce(some, needs, inventory);
+  }
+
+  async #deleteAtOnce(victims: readonly PackUsage[], needs: Needs, inventory: Inventory): Promise<void> {
     const { repository, options, result } = this;
     startPhase(this.context, "Deleting");
     const { index } = repository;
@@ -253,10 +271,10 @@ class Prune {
     const deleted = new Set(await deletePacks(repository, victims.map(({ pack }) => pack.name), secondLook));
     for (const usage of victims) {
       if (deleted.has(usage.pack)) {
-        result.deleted.push(usage.pack.blob);
+        result.deleted.add(usage.pack.blob);
         if (!usage.isEmpty) result.compacted++;
       } else if (index.packs.has(usage.pack.name)) {
-        result.waiting.push(
+        result.waiting.add(
           waitingFor(states.of(usage.pack) === "rehydrating" ? "rehydrating" : "in-use", usage),
         );
       }

@@ -8,7 +8,7 @@
 import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { FirnError } from "../../base/errors.ts";
-import type { Scratch } from "../../base/scratch.ts";
+import type { DiskList, Scratch } from "../../base/scratch.ts";
 import type { Entry } from "../../format/entry.ts";
 import { type ChunkId, randomId } from "../../format/ids.ts";
 import { decodePurge, encodePurge, MAX_PURGE_BYTES } from "../../format/records.ts";
@@ -48,7 +48,7 @@ export interface Purged {
   snapshots: Snapshot[];
   pruned: Pruned[];
   /** The packs that may still hold some of the content. */
-  left: Waiting[];
+  left: DiskList<Waiting>;
   /** Whether other runs kept adding the paths again, or kept a snapshot from being rewritten. */
   isOverrun: boolean;
 }
@@ -63,7 +63,7 @@ export class Purge {
   private constructor(
     private readonly context: Context,
     private readonly view: View,
-    scratch: Scratch,
+    private readonly scratch: Scratch,
     private readonly options: PurgeOptions,
   ) {
     this.#removal = new Removal(view, scratch, options.testFor, context.signal);
@@ -100,7 +100,7 @@ export class Purge {
 
   async run({ retrieval }: CompactionOptions): Promise<Purged> {
     const { view } = this;
-    const result: Purged = { snapshots: [], pruned: [], left: [], isOverrun: false };
+    const result: Purged = { snapshots: [], pruned: [], left: this.scratch.list(), isOverrun: false };
     await makeSureOfDeleting(view);
     for (let round = 1; round <= MAX_ROUNDS; round++) {
       const isRewritten = await this.#rewrite(result.snapshots);
@@ -111,7 +111,7 @@ export class Purge {
       if (!result.isOverrun) break;
       await this.#findSharing();
     }
-    result.left = await this.#packsLeft(result.pruned.at(-1)?.waiting ?? []);
+    result.left = await this.#packsLeft(result.pruned.at(-1)!.waiting);
     await retrieval.states.deleteOrphanCopies();
     await scrubStats(view, this.#list.snapshots, this.context.signal);
     view.index.forgetGone();
@@ -223,18 +223,19 @@ export class Purge {
   }
 
   /** Goes by the tables of contents, whatever the prune has reported. A running archive may still need a chunk. */
-  async #packsLeft(waiting: readonly Waiting[]): Promise<Waiting[]> {
+  async #packsLeft(waiting: DiskList<Waiting>): Promise<DiskList<Waiting>> {
     const { view, context } = this;
     const { content, shared } = this.#removal;
     startPhase(context, "Making sure");
-    const left = waiting.filter(({ pack }) => view.index.packs.has(pack.name));
-    const known = new Set(left.map(({ pack }) => pack.name));
+    const left = this.scratch.list<Waiting>()
+      .addAll(waiting.values().filter(({ pack }) => view.index.packs.has(pack.name)));
+    const known = this.scratch.set().addAll(left.values().map(({ pack }) => pack.name));
     const pause = pauser(context.signal);
     for (const pack of content.size > 0 ? view.index.packs.values() : []) {
       await pause();
       if (pack.kind !== "data" || known.has(pack.name)) continue;
       if (idsIn(framesIn(view, pack)).some((id) => content.has(id) && !shared.has(id))) {
-        left.push({ pack, bytes: pack.blob.size, reason: "in-use" });
+        left.add({ pack, bytes: pack.blob.size, reason: "in-use" });
       }
     }
     return left;

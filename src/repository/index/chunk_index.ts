@@ -2,7 +2,7 @@
 // of contents, which table_loader.ts fetches and table_cache.ts keeps in SQLite. So a stale cache only costs time.
 import { release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
-import type { Scratch } from "../../base/scratch.ts";
+import type { DiskSet, Scratch } from "../../base/scratch.ts";
 import { byName, inBatches, pairByName, SortedList } from "../../base/sorting.ts";
 import { MINUTE } from "../../base/time.ts";
 import type { ChunkPlace } from "../../format/bundle.ts";
@@ -157,10 +157,9 @@ export class ChunkIndex {
    * Drops what the cache still has of packs that were not in the last listing, and that it knew to be gone.
    * With `names`, it drops only those.
    */
-  forgetGone(names?: Iterable<PackName>): void {
-    const chosen = names && new Set(names);
+  forgetGone(names?: DiskSet<PackName>): void {
     const gone = this.cache.packs().filter(({ name, goneSince }) =>
-      goneSince !== null && (chosen?.has(name) ?? true) && !this.packs.has(name)
+      goneSince !== null && (names?.has(name) ?? true) && !this.packs.has(name)
     );
     for (const some of inBatches(gone, PACKS_PER_STEP)) {
       for (const name of this.cache.trackAbsence(some, [], 0)) this.metaPacks.remove(name);

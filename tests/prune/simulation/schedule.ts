@@ -192,7 +192,7 @@ class Schedule {
     });
     this.#count("packs deleted", result.deleted.length);
     this.#count("packs compacted", result.compacted);
-    this.#count("packs spared", result.waiting.filter(({ reason }) => reason === "in-use").length);
+    this.#count("packs spared", [...result.waiting].filter(({ reason }) => reason === "in-use").length);
     this.#count("pending blobs cleared", result.cleared.pending);
     this.#count("notices cleared", result.cleared.notices);
   }
