@@ -307,17 +307,13 @@ export class Connection {
     const { repository, created } = await createRepository(access, settings, secrets);
     this.#passphrase = access.passphrase;
     // Whoever typed the passphrase has just had this advice.
-    const advice = isTyped
+    const keep = isTyped
       ? ""
-      : wantsPassphrase
-      ? " Keep its passphrase somewhere other than this machine. Without it, nobody can restore."
-      : " It has no passphrase: whoever can read the location can read your files.";
-    const sheet =
-      "Print a recovery sheet with `firn key export`. It opens the repository if the passphrase is lost.";
-    return {
-      repository,
-      note: created ? `Created a repository at ${location}.${advice} ${sheet}` : undefined,
-    };
+      : "Keep its passphrase somewhere other than this machine. Without it, nobody can restore. ";
+    const advice = wantsPassphrase
+      ? `${keep}Print a recovery sheet with \`firn key export\`. It opens the repository if the passphrase is lost.`
+      : "It has no passphrase: whoever can read the location can read your files.";
+    return { repository, note: created ? `Created a repository at ${location}. ${advice}` : undefined };
   }
 
   /** Returns an empty repository that goes with the job, in place of the one that a dry run would create. */

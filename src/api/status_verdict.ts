@@ -196,6 +196,11 @@ function* contentProblems({ latest, massChange }: BackupStatus): Generator<Statu
   }
 }
 
+function hasStoredSince({ command, committed, summary, started }: Run, copy: Run | undefined): boolean {
+  return command === "archive" && committed && summary.status !== "unchanged" &&
+    started > (copy?.started ?? 0);
+}
+
 /** Without a config file, the destinations are those that the backup was once copied to. */
 function* judgeCopies(facts: BackupFacts, now: number): Generator<[CopyStatus, problem?: string]> {
   const copies = facts.runs.filter(({ command }) => command === "copy");
@@ -207,7 +212,10 @@ function* judgeCopies(facts: BackupFacts, now: number): Generator<[CopyStatus, p
     const missing = facts.snapshots.find(({ partial, finished }) =>
       !partial && Date.parse(finished) > (good?.started ?? 0)
     );
-    const state = failure ? "failed" : !good ? "never" : missing ? "behind" : "current";
+    // While the repository cannot be read, only the history knows of newer snapshots.
+    const isBehind = missing ||
+      (facts.repository.error && facts.runs.some((run) => hasStoredSince(run, good)));
+    const state = failure ? "failed" : !good ? "never" : isBehind ? "behind" : "current";
     // A copy that somebody makes by hand now and then is meant to be behind.
     const isLate = facts.destinations && missing && now - Date.parse(missing.finished) > DAY &&
       runs.at(-1)?.result !== "running";

@@ -153,9 +153,8 @@ class StepRunner {
     const failLate = (thrown: unknown): void => this.#fail(this.#failureOf(thrown));
     // Before retention, so that the destinations get the snapshots that this repository is about to forget.
     await this.#copy().catch(failLate);
-    await this.#retain().catch(failLate);
-    const interrupt = this.watcher.signal.aborted ? this.failures.at(-1) : undefined;
-    await this.#hook("after", interrupt?.exitCode ?? EXIT_CODES[this.account.outcome]).catch(failLate);
+    if (!this.#interrupt) await this.#retain().catch(failLate);
+    await this.#hook("after", this.#interrupt?.exitCode ?? EXIT_CODES[this.account.outcome]).catch(failLate);
   }
 
   async #archive(): Promise<void> {
@@ -252,6 +251,11 @@ class StepRunner {
         `${problem} It was stopped. If it needs longer, raise hook-timeout.`,
       );
     }
+  }
+
+  /** The step that was cut off, if the run was cancelled. */
+  get #interrupt(): Failure | undefined {
+    return this.watcher.signal.aborted ? this.failures.at(-1) : undefined;
   }
 
   /** In milliseconds. A `hook-timeout` of 0 means no limit. */

@@ -174,3 +174,12 @@ testWith(NEEDS, "a mount outlasts an outage and a prune, and then shows the new 
     delete performance.now;
   }
 });
+
+testWith(NEEDS, "a backup that took up per-host later has one folder, with its true latest", async () => {
+  using box = await new MemoryBox({ file: "old" }).init();
+  await archive(box);
+  box.write({ file: "newer" });
+  await box.call(archiveBackup, { name: "n", operands: [box.source], perHost: true });
+  await using mounted = await served(box);
+  assert.equal(await mounted.run("ls | wc -l; cat n@*/latest/file"), "1\nnewer");
+});

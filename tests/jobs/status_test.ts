@@ -154,6 +154,12 @@ repo = "usb"
     /^docs: ok\n[^]*no damage\n[^]*NEEDS ATTENTION\n {2}! The repository cannot be read[^]*1 of 2 backups needs/,
   );
 
+  box.write({ "a.txt": "newer than the copy" });
+  await box.firn(["archive", "source", "--name", "docs"]);
+  Deno.renameSync(box.repo, box.path("away"));
+  assert.equal((await box.json(["status"], { code: 1 })).backups[0].copies[0].state, "behind");
+  Deno.renameSync(box.path("away"), box.repo);
+
   Deno.renameSync(box.path("mirror"), box.path("lost"));
   box.write({ "b.txt": "b" });
   await box.firn(["run", "docs"], { code: 1 });

@@ -215,6 +215,19 @@ Deno.test("a scheduler in this process goes on after one of its runs is cancelle
   ]);
 });
 
+Deno.test("a run that is interrupted in its copy says so once", async () => {
+  using box = configured(`${DEFAULTS}[backup.a]\npath = "source"\ncopy-to = "mirror"\nkeep-last = 1`);
+  const [config, stop] = [readConfig(box.env.FIRN_CONFIG, {}), new AbortController()];
+  const emit = ({ message = "" }) => /^Created .*mirror/.test(message) && stop.abort();
+  const request = { config, backup: config.backups.get("a"), action: "archive" };
+  const watcher = { signal: stop.signal, progress: { phase: "" }, emit };
+  const { run } = await runBackup(watcher, { env: box.env }, request, new Notifier());
+  assert.deepEqual([run.result, run.error], [
+    "interrupted",
+    "Interrupted. Run the same command again to carry on.",
+  ]);
+});
+
 testWith(["Linux", "script"], "on a terminal, a scheduled job fails rather than ask", async () => {
   const every = '"* * * * * *"';
   using box = configured(`[backup.a]\nrepo = "repo"\npath = "source"\nkeep-last = 1\nprune = true

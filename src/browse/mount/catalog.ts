@@ -35,9 +35,14 @@ export interface CatalogSource {
   warn(message: string): void;
 }
 
-/** A machine that keeps a history of its own gets a folder of its own. */
-function backupOf(snapshot: Snapshot): string {
-  return snapshot.perHost ? `${snapshot.name}@${machineOf(snapshot)}` : snapshot.name;
+/** A machine that keeps a history of its own gets a folder of its own, also for the snapshots from before that. */
+function byBackup(snapshots: readonly Snapshot[]): Map<string, Snapshot[]> {
+  const ownFolder = (snapshot: Snapshot): string => `${snapshot.name}@${machineOf(snapshot)}`;
+  const apart = new Set(snapshots.filter(({ perHost }) => perHost).map(ownFolder));
+  return Map.groupBy(
+    snapshots,
+    (snapshot) => apart.has(ownFolder(snapshot)) ? ownFolder(snapshot) : snapshot.name,
+  );
 }
 
 /** `nas:/srv/photos` becomes `nas_srv_photos`. */
@@ -119,7 +124,7 @@ export class Catalog {
     for (const { id, reason } of list.unreadable) warn(`Snapshot ${shortId(id)} cannot be read: ${reason}`);
     for (const { children } of this.#nodes) children?.clear();
     const root = this.node(ROOT_NODE);
-    for (const [backup, snapshots] of Map.groupBy(filterSnapshots(list.snapshots, filter), backupOf)) {
+    for (const [backup, snapshots] of byBackup(filterSnapshots(list.snapshots, filter))) {
       const names = [folderName(backup), `${folderName(backup)}_${shortId(hash("sha256", backup, "hex"))}`];
       const time = Date.parse(snapshots.at(-1)!.time);
       const folder = this.#place(root, backup, names, { entry: madeUp("", time), children: new Map() });

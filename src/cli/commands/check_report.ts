@@ -100,7 +100,7 @@ function coverageLines(result: CheckResult, { verbose }: ListFlags): string[] {
     verbose ? blobs.map((name) => `    ${printablePath(name)}`) : [];
   const fate = result.isUncertain
     ? "but an unreadable snapshot or folder may need them"
-    : "which `firn prune` deletes once they are old enough";
+    : "which `firn prune` deletes once old enough";
   const notChecked = read?.notChecked;
   const content = read
     ? `${amount(read.packs, read.bytes, "pack")} read`

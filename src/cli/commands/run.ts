@@ -34,7 +34,10 @@ async function run(session: Session, { all, ...given }: SettingsOf<"run">, names
   const exitCode = worstExitCode(results.map((result) => result.exitCode));
   const worst = runs[results.findIndex((result) => result.exitCode === exitCode)].json;
   const { status, error, result } = worst;
-  const table = formatTable(results.map(({ run }) => [run.name!, run.result, achievement(run)]), "lll");
+  const table = formatTable(
+    results.map(({ run, dryRun }) => [run.name!, run.result, dryRun ? "dry run" : achievement(run)]),
+    "lll",
+  );
   output.summary(
     { ...isAlone ? worst : { status, error, result, exitCode }, runs: runs.map(({ json }) => json) },
     isAlone ? runs[0].lines : table,
