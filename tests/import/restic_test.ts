@@ -202,23 +202,23 @@ function treesOf(shape) {
 Deno.test("a large file is cut as an archive cuts it, and read again only where it differs", async () => {
   using box = await new MemoryBox().init();
   const { keys } = box.repository;
-  const attempt = { tasks: INLINE_WORKERS.use(readTasks, keys.secrets), report: { counts: {} } };
+  const tasks = INLINE_WORKERS.use(readTasks, keys.secrets);
   using scratch = box.repository.local.newScratch();
   const known = new KnownContent(scratch).chunksIn(box.repository);
   const blob = (seed) => seed === 0 ? new Uint8Array(1 << 19) : seededBytes(seed * 77_777 % 1_500_000, seed);
   async function bytesRead(seeds) {
     const blobs = seeds.map(blob);
     const places = blobs.map(({ length }, at) => ({ id: `blob ${seeds[at]}`, plainLength: length }));
-    attempt.report.counts.bytesRead = 0;
+    const counts = { bytesRead: 0 };
     const segments = await Array.fromAsync(
-      chunksOfLargeFile(attempt, known, places, (at) => Promise.resolve(blobs[at])),
+      chunksOfLargeFile(tasks, counts, known, places, (at) => Promise.resolve(blobs[at])),
     );
     const whole = concat(blobs);
     let at = 0;
     const expected = cutChunks(keys.gearTable(), whole, true)
       .map((length) => ({ id: keys.chunkId("data", whole.subarray(at, at += length)), length }));
     assert.deepEqual(segments.flatMap(({ pieces }) => pieces), expected);
-    return attempt.report.counts.bytesRead / whole.length;
+    return counts.bytesRead / whole.length;
   }
   const seeds = Array.from({ length: 50 }, (_, at) => at + 1);
   assert.equal(await bytesRead(seeds), 1);
