@@ -161,10 +161,9 @@ class BackupSizes implements Disposable {
   /** Notes which backups need each chunk. A backup that is alone needs them all. */
   async mark(signal?: AbortSignal): Promise<void> {
     for (const [backup, history] of this.histories.length > 1 ? this.histories.entries() : []) {
-      const needed = new NeededChunks(this.view, signal);
-      using _closing = { [Symbol.dispose]: () => needed.close() };
+      using needed = new NeededChunks(this.view, signal);
       // The gaps are counted where all backups are marked together.
-      for (const { root } of history) await needed.mark(root, () => {});
+      await needed.mark(history.map(({ root }) => root), () => {});
       for (const { id, kind } of needed) {
         if (kind === "data") this.#uses.run("INSERT INTO uses VALUES (unhex(?), ?)", id, backup);
       }
@@ -217,7 +216,7 @@ export async function gatherStats(
   const latest = [
     ...new Map((whole.length > 0 ? whole : snapshots).map((snapshot) => [snapshot.name, snapshot])).values(),
   ];
-  const needed = new NeededChunks(view, signal);
+  using needed = new NeededChunks(view, signal);
   using backups = new BackupSizes(view, historiesOf(snapshots));
   await backups.mark(signal);
   /** For each pack, in the order of `packs`, whether some of it is needed. */
@@ -228,10 +227,10 @@ export async function gatherStats(
   /** Adds the chunks that no earlier call has counted, and returns the packs to read them from. */
   const count = async (some: readonly Snapshot[]): Promise<Iterable<PackNeed>> => {
     if (some.length === 0) return [];
-    for (const { root } of some) await needed.mark(root, () => gaps++);
+    await needed.mark(some.map(({ root }) => root), () => gaps++);
     const first = holders + 1;
     for (const { pack } of packs) {
-      needed.offer(view.index.tableView(pack.name)?.frames ?? [], ++holders);
+      needed.offer(view.index.tableView(pack.name), ++holders);
       await pause();
     }
     const held = (await needed.assign()).subarray(first);
@@ -252,25 +251,21 @@ export async function gatherStats(
     return needs;
   };
 
-  try {
-    const quote = retrieval.estimate(await count(latest));
-    await count(snapshots.filter((snapshot) => !latest.includes(snapshot)));
-    for (const { kind, length } of needed) if (kind === "data") uniqueBytes += length;
-    for (const { kind } of needed.unclaimed()) if (kind === "data") gaps++;
-    return {
-      logicalBytes: snapshots.reduce((sum, { counts }) => sum + counts.bytes, 0),
-      uniqueBytes,
-      compressedBytes: Math.round(compressedBytes),
-      gaps,
-      backups: backups.rows.map((row) => (
-        { ...row, storedBytes: Math.round(row.storedBytes), ownBytes: Math.round(row.ownBytes) }
-      )),
-      unneeded: { ...unneeded, insidePackBytes: Math.max(0, Math.round(unneeded.insidePackBytes)) },
-      store: await measureStore(view.store, prices),
-      latest,
-      restore: quote,
-    };
-  } finally {
-    needed.close();
-  }
+  const quote = retrieval.estimate(await count(latest));
+  await count(snapshots.filter((snapshot) => !latest.includes(snapshot)));
+  for (const { kind, length } of needed) if (kind === "data") uniqueBytes += length;
+  for (const { kind } of needed.unclaimed()) if (kind === "data") gaps++;
+  return {
+    logicalBytes: snapshots.reduce((sum, { counts }) => sum + counts.bytes, 0),
+    uniqueBytes,
+    compressedBytes: Math.round(compressedBytes),
+    gaps,
+    backups: backups.rows.map((row) => (
+      { ...row, storedBytes: Math.round(row.storedBytes), ownBytes: Math.round(row.ownBytes) }
+    )),
+    unneeded: { ...unneeded, insidePackBytes: Math.max(0, Math.round(unneeded.insidePackBytes)) },
+    store: await measureStore(view.store, prices),
+    latest,
+    restore: quote,
+  };
 }

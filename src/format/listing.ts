@@ -102,7 +102,10 @@ export class ListingParser {
   #partLine = "";
   #lastName?: string;
 
-  /** The entries that this chunk completes. */
+  /** `decode` may stand in for `decodeEntry` where lines come again. */
+  constructor(private readonly decode: (line: string) => Entry = decodeEntry) {}
+
+  /** Returns the entries that this chunk completes. */
   parse(chunk: Uint8Array, last: boolean): Entry[] {
     const lines = (this.#partLine + this.#decoder.decode(chunk, { stream: !last })).split("\n");
     this.#partLine = lines.pop()!;
@@ -110,7 +113,7 @@ export class ListingParser {
       throw new DamageError("A list of files has a line with no end.");
     }
     return lines.map((line) => {
-      const entry = decodeEntry(line);
+      const entry = this.decode(line);
       if (!follows(this.#lastName, entry.name)) {
         throw new DamageError(
           `A list of files has a forbidden, repeated or misplaced name: ${entry.name.slice(0, 255)}`,

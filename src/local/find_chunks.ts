@@ -107,13 +107,12 @@ async function* filesToTry(
   const { folder, wanted, snapshots, onUnreadable } = search;
   using scratch = repository.local.newScratch();
   const seen = scratch.set();
-  for (const { root } of snapshots.toSorted((a, b) => b.time.localeCompare(a.time))) {
-    for await (const visits of repository.trees.walkDistinct(root, seen, { onDamage: () => {} })) {
-      for (const visit of visits) {
-        const { kind, content } = visit.entry;
-        if (kind !== "file" || !content || (content.depth === 0 && !wanted.has(content.id))) continue;
-        yield atStoredOffsets(repository, search, visit);
-      }
+  const roots = snapshots.toSorted((a, b) => b.time.localeCompare(a.time)).map(({ root }) => root);
+  for await (const visits of repository.trees.walkDistinct(roots, { isNew: (key) => seen.add(key) })) {
+    for (const visit of visits) {
+      const { kind, content } = visit.entry;
+      if (kind !== "file" || !content || (content.depth === 0 && !wanted.has(content.id))) continue;
+      yield atStoredOffsets(repository, search, visit);
     }
   }
   const gear = repository.keys.gearTable();

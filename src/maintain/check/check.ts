@@ -105,7 +105,7 @@ export async function findDamage(repository: View, options: ScanOptions): Promis
 
   startPhase(options, "Resolving chunks");
   const found = await scanUntilStill(repository, firstScan, accepted, options);
-  found.needed.close();
+  found.needed[Symbol.dispose]();
   const unneeded = options.scratch.list<BlobInfo>().addAll(unneededPacks(repository, found));
   const listing = await checkListedBlobs(repository, options.scratch);
   const keys = await readAllKeys(store);

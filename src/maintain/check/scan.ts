@@ -1,7 +1,6 @@
-// A scan marks the chunks that the snapshots need, and scans for a good copy of each. Other jobs may change the
+// A scan marks the chunks that the snapshots need, and looks for a good copy of each. Other jobs may change the
 // store meanwhile, so a scan that finds trouble is repeated.
 import { createHash } from "node:crypto";
-import { release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { Context } from "../../base/context.ts";
 import type { DiskSet, Scratch } from "../../base/scratch.ts";
@@ -48,9 +47,7 @@ async function markNeeds(
   signal?: AbortSignal,
 ): Promise<MarkedNeeds> {
   const needs: MarkedNeeds = { needed: new NeededChunks({ local, trees }, signal), gaps: new Set() };
-  for (const { root } of snapshots) {
-    await needs.needed.mark(root, ({ id }) => needs.gaps.add(id));
-  }
+  await needs.needed.mark(snapshots.map(({ root }) => root), ({ id }) => needs.gaps.add(id));
   return needs;
 }
 
@@ -77,9 +74,7 @@ async function resolveNeeds(
   ).addAll(index.packs.values().filter((pack) => health.isSound(pack)));
   let holder = 0;
   for (const pack of sound) {
-    const table = index.tableView(pack.name);
-    needed.offer(table?.frames ?? [], ++holder);
-    if (table) release(table.bytes);
+    needed.offer(index.tableView(pack.name), ++holder);
     await pause();
   }
   const held = await needed.assign();
@@ -185,7 +180,7 @@ export async function scanUntilStill(
     await index.refresh();
     await health.update();
     if (stateOf(repository, health, list) === last.state) return { ...last, ...list };
-    last.needed.close();
+    last.needed[Symbol.dispose]();
     const next = await scan(repository, list, accepted, options);
     if (
       next.damagedChunks.size === 0 || (scans > 2 && next.damagedChunks.size === last.damagedChunks.size) ||

@@ -31,7 +31,6 @@ export class ContentCopy {
   readonly counts: ContentCounts = { chunks: 0, bytes: 0, localBytes: 0 };
   /** By the id of the chunk or, for a file that is cut anew, of its content. */
   readonly losses: DiskMap<LostChunk>;
-  readonly #seen: DiskSet;
   /** The chunks that stay whole. */
   readonly #whole: DiskSet<ChunkId>;
   readonly #fetches: FetchPlan<0>;
@@ -45,7 +44,7 @@ export class ContentCopy {
   constructor(private readonly route: CopyContext) {
     const { source, scratch, retrieval } = route;
     this.losses = scratch.map();
-    [this.#seen, this.#whole, this.#pieces] = [scratch.set(), scratch.set(), scratch.set()];
+    [this.#whole, this.#pieces] = [scratch.set(), scratch.set()];
     [this.#largeFiles, this.#deferred] = [scratch.list(), scratch.list()];
     this.#fetches = new FetchPlan(source, scratch, { copiesOf: (id) => retrieval.states.copiesOf(id) });
   }
@@ -53,7 +52,7 @@ export class ContentCopy {
   /** Goes on past damage. What it could not bring is then missing at the destination. */
   async copy(snapshots: readonly Snapshot[]): Promise<void> {
     const { route, route: { retrieval, output, from, dryRun } } = this;
-    for (const { root } of snapshots) await this.#plan(root);
+    await this.#plan(snapshots.map(({ root }) => root));
     using local = this.#deferred.isEmpty ? undefined : await this.#searchFolder(from!, snapshots);
     startPhase(route, "Copying", { bytes: 0, totalBytes: this.counts.bytes });
     await this.#fetches.retryFailed();
@@ -77,17 +76,18 @@ export class ContentCopy {
     }
   }
 
-  async #plan(root: Entry): Promise<void> {
+  async #plan(roots: readonly Entry[]): Promise<void> {
     const { translation, signal, progress } = this.route;
     const pause = pauser(signal);
-    for await (const visits of translation.trees.walkDistinct(root, this.#seen, { onDamage() {} })) {
+    const seen = this.route.scratch.set();
+    for await (const visits of translation.trees.walkDistinct(roots, { isNew: (key) => seen.add(key) })) {
       const files = visits.map(({ entry }) => entry).filter(({ kind, content }) =>
         kind === "file" && content
       );
       const small = files.filter((file) => translation.isOneChunk(file));
       this.#planWhole(small.map(({ content, size }) => ({ id: content!.id, length: size })));
       for (const file of files) {
-        if (translation.isOneChunk(file) || !this.#seen.add(`file ${file.content!.id}`)) continue;
+        if (translation.isOneChunk(file) || !seen.add(`file ${file.content!.id}`)) continue;
         // The damage is met again, and reported, when the listings are built.
         await this.#planLarge(file).catch(unlessDamage);
         await pause();

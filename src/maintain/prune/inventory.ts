@@ -1,4 +1,4 @@
-import { release, totalLength } from "../../base/buffers.ts";
+import { totalLength } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { DiskList, DiskMap, Scratch } from "../../base/scratch.ts";
 import { SortedList } from "../../base/sorting.ts";
@@ -186,8 +186,7 @@ export class Inventory implements Disposable {
         const holder = this.#addHolder(pack);
         if (!isDamaged(pack)) lastSound = holder;
         const usage = { pack, frameBytes: totalLength(table.frames), deadBytes: 0, isEmpty: false };
-        offers.add([usage, holder, chunks.offer(table.frames, holder)]);
-        release(table.bytes);
+        offers.add([usage, holder, chunks.offer(table, holder)]);
       }
     }
     const held = await chunks.assign();

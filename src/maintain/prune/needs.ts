@@ -48,18 +48,18 @@ export class Needs {
     if (!this.accepted.isEmpty) await this.#findLostAgain();
     // An archive may have stored a lost listing again, and so made what it leads to needed.
     if (this.#passedGap) this.chunks.reopen();
-    for (const snapshot of this.#passedGap ? fresh.concat(this.snapshots.splice(0)) : fresh) {
-      await this.chunks.mark(snapshot.root, (gap) => {
-        this.#passedGap = true;
-        if (this.#isGivenUp(gap)) return;
-        const place = `snapshot ${shortId(snapshot.id)} cannot be read whole, at "${gap.path || "."}"`;
-        throw blockedByDamage(`${place}: ${gap.error.message}`);
-      });
-      this.snapshots.push(snapshot);
-    }
+    const due = this.#passedGap ? fresh.concat(this.snapshots.splice(0)) : fresh;
+    await this.chunks.mark(due.map(({ root }) => root), (gap) => {
+      this.#passedGap = true;
+      if (this.#isGivenUp(gap)) return;
+      const { id } = due.find(({ root }) => root === gap.root)!;
+      const place = `snapshot ${shortId(id)} cannot be read whole, at "${gap.path || "."}"`;
+      throw blockedByDamage(`${place}: ${gap.error.message}`);
+    });
+    for (const snapshot of due) this.snapshots.push(snapshot);
     for (const { id, root } of pending) {
       // A chunk that a pending blob lacks is no damage: its author will find out, and store it again.
-      await this.chunks.mark(root, (gap) => {
+      await this.chunks.mark([root], (gap) => {
         this.#passedGap = true;
         if (!gap.entry.lost || !this.#isGivenUp(gap)) throw unreadableAnnouncement(blobName("pending", id));
       }, true);
@@ -82,7 +82,7 @@ export class Needs {
   }
 
   [Symbol.dispose](): void {
-    this.chunks.close();
+    this.chunks[Symbol.dispose]();
   }
 
   #isGivenUp({ id, entry }: Gap): boolean {

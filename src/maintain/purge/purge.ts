@@ -9,7 +9,6 @@ import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { FirnError } from "../../base/errors.ts";
 import type { DiskList, Scratch } from "../../base/scratch.ts";
-import type { Entry } from "../../format/entry.ts";
 import { type ChunkId, randomId } from "../../format/ids.ts";
 import { decodePurge, encodePurge, MAX_PURGE_BYTES } from "../../format/records.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
@@ -21,7 +20,7 @@ import type { View } from "../../repository/repository.ts";
 import { scrubStats } from "../../repository/saved_stats.ts";
 import { deleteAll } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
-import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
+import { treesAreStored } from "../../repository/tree/needed_chunks.ts";
 import { feedPacks } from "../../repository/write/write_packs.ts";
 import { readAcceptedLoss } from "../accepted_loss.ts";
 import type { CompactionOptions } from "../prune/compact.ts";
@@ -176,7 +175,9 @@ export class Purge {
     await feedPacks(view, { workers, signal, tier: view.config.indexTier }, async (write) => {
       changes = await this.#removal.rewrite(current, write);
     });
-    const isChecked = await this.#areStored(changes.map(({ root }) => root!));
+    const { hasChunk } = await readAcceptedLoss(view);
+    // All the trees at once, where each commit would walk its own.
+    const isChecked = await treesAreStored(view, changes.map(({ root }) => root!), hasChunk, signal);
     for (const [at, snapshot] of current.entries()) {
       signal.throwIfAborted();
       startPhase(context, `Rewriting snapshot ${at + 1} of ${current.length}`);
@@ -197,21 +198,6 @@ export class Purge {
       }
     }
     return true;
-  }
-
-  /** Looks up the chunks of all the trees at once, where each commit would walk its own. */
-  async #areStored(roots: readonly Entry[]): Promise<boolean> {
-    const { view } = this;
-    const accepted = await readAcceptedLoss(view);
-    const needed = new NeededChunks(view, this.context.signal);
-    try {
-      let isWhole = true;
-      for (const root of roots) await needed.mark(root, ({ id }) => isWhole &&= accepted.hasChunk(id));
-      return isWhole &&
-        needed[Symbol.iterator]().every(({ id }) => view.index.hasGoodCopy(id) || accepted.hasChunk(id));
-    } finally {
-      needed.close();
-    }
   }
 
   #prune(options: Pick<PruneOptions, "retrieval" | "dryRun">): Promise<Pruned> {

@@ -1,15 +1,16 @@
 // The chunks that trees need: all of them as a set on disk, or only whether each has a good copy.
+import { release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
 import type { Database } from "../../base/sqlite.ts";
-import type { RelativePath } from "../../files/names.ts";
-import { type FrameChunks, placeChunks } from "../../format/bundle.ts";
+import { placeChunks } from "../../format/bundle.ts";
 import type { Content, Piece } from "../../format/content.ts";
 import type { Entry } from "../../format/entry.ts";
 import { CHUNK_ID_BYTES, type ChunkId, type PackKind } from "../../format/ids.ts";
+import type { TableView } from "../../format/table_of_contents.ts";
 import { ChunkRows } from "../index/chunk_rows.ts";
 import type { View } from "../repository.ts";
-import { rootVisit, type TreeReader, type Visit } from "./tree_reader.ts";
+import { type DistinctVisit, rootVisit, type TreeReader } from "./tree_reader.ts";
 
 // `need` is the length times 4, plus META and PENDING. Only within `assign` is it ever null.
 const SCHEMA = `
@@ -17,7 +18,6 @@ const SCHEMA = `
   CREATE TABLE needed (id BLOB PRIMARY KEY, need INTEGER, holder INTEGER) WITHOUT ROWID`;
 
 const META = 2, PENDING = 1;
-const AMONG = "id IN (SELECT unhex(value) FROM json_each(?))";
 /** Versions of a folder name the same chunks again and again, which must not fill the disk. */
 const MAX_APPENDED = 16_000_000;
 const ROWS_PER_QUERY = 30_000;
@@ -43,16 +43,14 @@ function* idRanges(count: number): Generator<[Uint8Array, Uint8Array]> {
 const OPENED_SCHEMA = "CREATE TABLE opened (key TEXT PRIMARY KEY, pending INTEGER) WITHOUT ROWID";
 
 /** A listing or chunk list that cannot be read, so that what lies below it is unknown. */
-export interface Gap {
+export interface Gap extends DistinctVisit {
   /** The chunk list that failed, or else the listing's content id. */
   id: ChunkId;
-  path: RelativePath;
-  entry: Entry;
   error: DamageError;
 }
 
 interface Marking {
-  /** Whether the tree is that of a pending snapshot. */
+  /** Whether the trees are those of pending snapshots. */
   pending: boolean;
   /** May hear of a chunk many times. `length` is 0 for a chunk list. */
   onChunk(id: ChunkId, kind: PackKind, length: number): void;
@@ -72,10 +70,11 @@ class TreeMarker {
     database.exec(OPENED_SCHEMA);
   }
 
-  async mark(root: Entry, marking: Marking): Promise<void> {
+  async mark(roots: readonly Entry[], marking: Marking): Promise<void> {
     const { pending, onChunk, onGap, pause } = marking;
-    const walk = this.trees.walkDistinct(root, { add: (key) => this.#open(key, pending) }, {
-      onDamage: ({ path, entry }, error) => onGap({ id: entry.content!.id, path, entry, error }),
+    const walk = this.trees.walkDistinct(roots, {
+      isNew: (key) => this.#open(key, pending),
+      onDamage: (folder, error) => onGap({ ...folder, id: folder.entry.content!.id, error }),
     });
     for await (const visits of walk) {
       for (const visit of visits) {
@@ -99,8 +98,13 @@ class TreeMarker {
     return this.database.run(sql, key, Number(pending)) > 0;
   }
 
-  async #markList(visit: Visit, { id, depth }: Content, size: number, marking: Marking): Promise<void> {
-    const { path, entry } = visit;
+  async #markList(
+    visit: DistinctVisit,
+    { id, depth }: Content,
+    size: number,
+    marking: Marking,
+  ): Promise<void> {
+    const { entry } = visit;
     const { pending, onChunk, onGap, pause } = marking;
     if (!this.#open(`${id} ${entry.kind} ${depth} ${size}`, pending)) return;
     onChunk(id, "meta", 0);
@@ -110,7 +114,7 @@ class TreeMarker {
       pieces = (await Array.fromAsync(this.trees.pieces({ content: { id, depth: 1 }, size }))).flat();
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
-      return onGap({ id, path, entry, error });
+      return onGap({ ...visit, id, error });
     }
     for (const piece of pieces) {
       if (!piece.id) continue;
@@ -122,7 +126,7 @@ class TreeMarker {
 }
 
 /** The chunks that some trees need, and for each a holder: a number that the caller gives to a pack. */
-export class NeededChunks {
+export class NeededChunks implements Disposable {
   readonly #database: Database;
   readonly #marker: TreeMarker;
   readonly #pause: () => Promise<void>;
@@ -138,9 +142,9 @@ export class NeededChunks {
     this.#pause = pauser(signal);
   }
 
-  /** Adds a tree, going on past damage. `onGap` hears of each gap once. */
-  mark(root: Entry, onGap: (gap: Gap) => void, pending = false): Promise<void> {
-    return this.#marker.mark(root, {
+  /** Adds trees, going on past damage. `onGap` hears of each gap once. Many in one call are faster. */
+  mark(roots: readonly Entry[], onGap: (gap: Gap) => void, pending = false): Promise<void> {
+    return this.#marker.mark(roots, {
       pending,
       onGap,
       onChunk: (id, kind, length) => this.#add(id, kind, length, pending),
@@ -165,26 +169,21 @@ export class NeededChunks {
     return this.#chunks("");
   }
 
-  /** Gives a holder, numbered from 1, to those of the chunks that are needed and have none. Gives how many. */
-  claim(ids: readonly ChunkId[], holder: number): number {
-    return this.#sorted.run(
-      `UPDATE needed SET holder = ? WHERE holder = 0 AND ${AMONG}`,
-      holder,
-      JSON.stringify(ids),
-    );
-  }
-
-  /** As `claim`, and much faster, but it takes effect only with `assign`. Gives how many it offered. */
-  offer(frames: readonly FrameChunks[], holder: number): number {
+  /**
+   * Offers a pack as the holder of its chunks, under a number from 1. That takes effect with `assign`. Returns how
+   * many chunks it has. The table cannot be used afterwards.
+   */
+  offer(table: TableView | undefined, holder: number): number {
     const before = this.#offered.size;
     this.#lastOffered = Math.max(this.#lastOffered, holder);
-    for (const frame of frames) {
+    for (const frame of table?.frames ?? []) {
       placeChunks(frame, (idStart) => this.#offered.addFrom(frame.refs, idStart, holder));
     }
+    if (table) release(table.bytes);
     return this.#offered.size - before;
   }
 
-  /** Gives each needed chunk the lowest holder that offered it. Gives how many chunks each holder has. */
+  /** Gives each needed chunk the lowest holder that offered it. Returns how many chunks each holder has. */
   async assign(): Promise<Uint32Array> {
     await this.#sortInWithPauses();
     const stretches = idRanges(this.#offered.size / ROWS_PER_QUERY);
@@ -211,7 +210,8 @@ export class NeededChunks {
 
   /** Gives the needed ones among the chunks another holder. */
   handOver(ids: readonly ChunkId[], holder: number): void {
-    this.#sorted.run(`UPDATE needed SET holder = ? WHERE ${AMONG}`, holder, JSON.stringify(ids));
+    const sql = "UPDATE needed SET holder = ? WHERE id IN (SELECT unhex(value) FROM json_each(?))";
+    this.#sorted.run(sql, holder, JSON.stringify(ids));
   }
 
   /** The needed ones among the chunks, each with its holder, or 0. */
@@ -233,7 +233,7 @@ export class NeededChunks {
     return this.#chunks("WHERE holder NOT BETWEEN 1 AND ?", lastHolder);
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     this.#database.close();
   }
 
@@ -308,4 +308,28 @@ export async function treeIsStored(view: View, root: Entry): Promise<boolean> {
     }
   }
   return readable;
+}
+
+/** Whether every chunk of many trees has a good copy, or else is `excused`. What the trees share is read once. */
+export async function treesAreStored(
+  { index, local, trees }: View,
+  roots: readonly Entry[],
+  excused: (id: ChunkId) => boolean,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  using scratch = local.newScratch();
+  const [unchecked, pause] = [[] as ChunkId[], pauser(signal)];
+  let isWhole = true;
+  await new TreeMarker(scratch.sql(""), trees).mark(roots, {
+    pending: false,
+    onChunk: (id) => unchecked.push(id),
+    onGap: ({ id }) => isWhole &&= excused(id),
+    pause(): Promise<void> {
+      // In the order of a walk, neighbours share a slice of the index.
+      const ids = unchecked.splice(0);
+      isWhole &&= index.haveGoodCopies(ids).every((isGood, at) => isGood || excused(ids[at]));
+      return pause();
+    },
+  });
+  return isWhole;
 }

@@ -1,10 +1,11 @@
 // The trees of snapshots. A folder's content is a listing of its entries, and a large file's is a list of chunks.
 // `TreeReader` finds and walks entries. The other files here compare trees, and name the chunks that they need.
-import type { Bytes } from "../../base/buffers.ts";
+import { type Bytes, MiB } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
+import { inBatches } from "../../base/sorting.ts";
 import { childPath, compareNames, type RelativePath, ROOT, splitPath } from "../../files/names.ts";
 import { decodeChunkList, type Piece } from "../../format/content.ts";
-import type { Entry } from "../../format/entry.ts";
+import { decodeEntry, type Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { firstWholeLine, ListingParser, MAX_TREE_DEPTH } from "../../format/listing.ts";
 
@@ -93,7 +94,57 @@ export interface WalkOptions {
   onDamage?(directory: Visit, error: DamageError): void;
 }
 
+/** An entry that `walkDistinct` has met, and the first of the roots that leads to it. */
+export interface DistinctVisit extends Pick<Visit, "path" | "entry"> {
+  root: Entry;
+}
+
+interface DistinctWalk {
+  /** Returns whether a listing's key is new, as the `add` of a `DiskSet` does. */
+  isNew(key: string): boolean;
+  /** Told of a listing that cannot be read to its end. The walk then goes on. */
+  onDamage?(directory: DistinctVisit, error: DamageError): void;
+}
+
 const VISITS_PER_BATCH = 512;
+/** Each keeps a frame of its own run open. */
+const ROOTS_AT_ONCE = 6;
+/** What the versions of one folder may hold in memory: decoded lines, and entries that wait for their turn. */
+const SHARED_LINE_BYTES = 2 * MiB;
+const MOST_WAITING = 8192;
+
+/** Decodes one version of a listing after another. A line that the last version had too gives the same entry. */
+class SharedLines {
+  #earlier: { line: string; entry: Entry }[] = [];
+  #current: { line: string; entry: Entry }[] = [];
+  #at = 0;
+  #bytes = 0;
+  readonly #repeated = new Set<Entry>();
+
+  readonly decode = (line: string): Entry => {
+    const earlier = this.#earlier;
+    let decoded = earlier.at(this.#at);
+    if (decoded?.line === line) {
+      this.#repeated.add(decoded.entry);
+      this.#at++;
+    } else {
+      const { name } = (decoded = { line, entry: decodeEntry(line) }).entry;
+      while (this.#at < earlier.length && compareNames(earlier[this.#at].entry.name, name) <= 0) this.#at++;
+    }
+    if ((this.#bytes += line.length) <= SHARED_LINE_BYTES) this.#current.push(decoded);
+    return decoded.entry;
+  };
+
+  isRepeated(entry: Entry): boolean {
+    return this.#repeated.has(entry);
+  }
+
+  /** Starts on the next version. Nothing is shared with one that was not read `whole`. */
+  next(whole: boolean): void {
+    [this.#earlier, this.#current, this.#at, this.#bytes] = [whole ? this.#current : [], [], 0, 0];
+    this.#repeated.clear();
+  }
+}
 
 /** Reads snapshots' trees. What is missing or malformed fails with a `DamageError`. */
 export class TreeReader {
@@ -116,14 +167,14 @@ export class TreeReader {
   }
 
   /** A directory's entries, sorted by the bytes of their names. With `from`, most of those before it are skipped. */
-  async *listing(directory: Entry, from?: string): AsyncGenerator<Entry[]> {
+  async *listing(directory: Entry, from?: string, decode = decodeEntry): AsyncGenerator<Entry[]> {
     const { only }: Partial<MadeUpListing> = directory.content ?? {};
     if (only) return yield [only];
-    let parser = new ListingParser();
+    let parser = new ListingParser(decode);
     let left = directory.size;
     for await (const pieces of this.pieces(directory)) {
       const first = from === undefined ? undefined : await this.#lastLineUpTo(from, pieces);
-      if (first) parser = new ListingParser();
+      if (first) parser = new ListingParser(decode);
       for (const [at, { id, length }] of pieces.entries()) {
         left -= length;
         if (first && at < first.piece) continue;
@@ -197,17 +248,62 @@ export class TreeReader {
   }
 
   /**
-   * As `walk`, for one of many snapshots: it enters only the listings that are new to `seen`, whose `add` returns
-   * whether a key is new, as that of a `DiskSet` does.
+   * Yields the roots and the entries below them, in no fixed order, and reads each distinct listing once. The
+   * versions of a folder are read together, so an entry that they share is mostly decoded and yielded only once.
    */
-  walkDistinct(
-    root: Entry,
-    seen: { add(key: string): boolean },
-    { onDamage }: Pick<WalkOptions, "onDamage"> = {},
-  ): AsyncGenerator<Visit[]> {
-    const enter = ({ entry: { content } }: Visit): boolean =>
-      content !== undefined && seen.add(`${content.id} ${content.depth}`);
-    return this.walk(rootVisit(root), { enter, onDamage });
+  async *walkDistinct(roots: readonly Entry[], walk: DistinctWalk): AsyncGenerator<DistinctVisit[]> {
+    for (const together of inBatches(roots, ROOTS_AT_ONCE)) {
+      const batch = together.map((root): DistinctVisit => ({ path: ROOT, entry: root, root }));
+      const open = [{ reading: this.#readVersions([...batch], walk, batch), below: [] as DistinctVisit[][] }];
+      for (let top; (top = open.at(-1));) {
+        const versions = top.below.pop();
+        if (versions) {
+          checkDepth(open.push({ reading: this.#readVersions(versions, walk, batch), below: [] }) - 1);
+        } else {
+          const { done, value } = await top.reading.next();
+          if (done) open.pop();
+          else top.below = value.reverse();
+        }
+        if (batch.length >= VISITS_PER_BATCH) yield batch.splice(0);
+      }
+      if (batch.length > 0) yield batch;
+    }
+  }
+
+  /** Adds the entries of one folder's versions to `batch`. Whenever it stops, it yields subfolders to go into. */
+  async *#readVersions(
+    versions: readonly DistinctVisit[],
+    { isNew, onDamage }: DistinctWalk,
+    batch: DistinctVisit[],
+  ): AsyncGenerator<DistinctVisit[][]> {
+    const unread = versions.filter(({ entry: { content } }) =>
+      content && isNew(`${content.id} ${content.depth}`)
+    );
+    const lines = unread.length > 1 ? new SharedLines() : undefined;
+    const below = new Map<string, DistinctVisit[]>();
+    for (const folder of unread) {
+      const { path, root } = folder;
+      try {
+        for await (const entries of this.listing(folder.entry, undefined, lines?.decode)) {
+          for (const entry of entries) {
+            if (lines?.isRepeated(entry)) continue;
+            const visit = { path: childPath(path, entry.name), entry, root };
+            batch.push(visit);
+            if (entry.kind === "directory") below.getOrInsert(entry.name, []).push(visit);
+          }
+          if (batch.length < MOST_WAITING) continue;
+          yield [...below.values()];
+          below.clear();
+        }
+        lines?.next(true);
+      } catch (error) {
+        if (!(error instanceof DamageError)) throw error;
+        lines?.next(false);
+        onDamage?.(folder, error);
+      }
+    }
+    lines?.next(false);
+    if (below.size > 0) yield [...below.values()];
   }
 }
 

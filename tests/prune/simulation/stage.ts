@@ -119,7 +119,7 @@ export class Stage {
     writeSource(folder, paths.split(" "), isPurged);
     const { root } = (await archiveSource(this.model, folder, folder)).snapshot!;
     const needed = new NeededChunks(this.model);
-    await needed.mark(root, ({ error }) => assert.fail(error));
+    await needed.mark([root], ({ error }) => assert.fail(error));
     return {
       root: root.content?.id,
       tree: describeFolder(folder),
