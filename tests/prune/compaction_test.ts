@@ -70,7 +70,7 @@ Deno.test("a frame that is wholly live moves byte for byte, and what was not com
   const [table, ...others] = await tables(vault);
   assert.deepEqual([table.pack === old.pack, others], [false, []]);
   const bytes = vault.store.blobs.get(`data/${table.pack}`).bytes;
-  const [large, [bundle]] = ["chunk", "bundle"].map((kind) =>
+  const [large, bundles] = ["chunk", "bundle"].map((kind) =>
     table.frames.filter(({ layout }) => layout === kind)
   );
   assert.ok(large.length > 0);
@@ -81,7 +81,8 @@ Deno.test("a frame that is wholly live moves byte for byte, and what was not com
       oldBytes.subarray(original.offset, original.offset + original.length),
     );
   }
-  assert.ok(bundle.length > 100_000 && bundle.chunks.length === 1);
+  // With some keys, the large file has a short last chunk in a bundle of its own.
+  assert.ok(bundles.some(({ length, chunks }) => length > 100_000 && chunks.length === 1));
   await vault.assertRestores();
 });
 

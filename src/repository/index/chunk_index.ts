@@ -16,7 +16,7 @@ import {
   viewTable,
 } from "../../format/table_of_contents.ts";
 import type { BlobInfo, Store } from "../../store/store.ts";
-import { forEachBlob, listFolder, spareName } from "../layout.ts";
+import { type Folder, forEachBlob, listFolder, spareName } from "../layout.ts";
 import type { SealedBlobs } from "../sealed_blobs.ts";
 import { isOffline, isSpare, type Pack, type PackFault, PackList, PackListing } from "./pack_list.ts";
 import type { CachedPack, TableCache } from "./table_cache.ts";
@@ -27,18 +27,33 @@ export { isOffline, isSpare, type Pack };
 /** A slow reload stands this many times as long as it took, so that reloads never make up most of a job. */
 const RELOAD_STANDS_FACTOR = 20;
 const PACKS_PER_STEP = 1000;
+const META_SPARES = spareName("meta");
 
 export interface ChunkCopy extends ChunkPlace {
   pack: Pack;
   frame: FramePlace;
 }
 
-/** Makes one pack of a blob and its spare. `blobs` are sorted by name, and a spare comes before its pack. */
-function* withSpares(blobs: Iterable<Pack>): Generator<Pack> {
+/** A pack's blob or spare. Numbers compare several times as fast as names, so `order` has the start of the name. */
+type ListedBlob = [order: number, blob: BlobInfo];
+
+function packNameOf({ name }: BlobInfo): PackName {
+  return name.slice(name.lastIndexOf("/") + 1) as PackName;
+}
+
+/** By the name of the pack. A spare's own name sorts before that of its pack. */
+function byPack([aOrder, a]: ListedBlob, [bOrder, b]: ListedBlob): number {
+  return aOrder - bOrder || byName({ name: packNameOf(a) }, { name: packNameOf(b) }) || byName(a, b);
+}
+
+/** Makes one pack of a blob and its spare. */
+function* packsOf(sorted: Iterable<ListedBlob>): Generator<Pack> {
   let last: Pack | undefined;
-  for (const pack of blobs) {
-    if (last && last.name !== pack.name) yield last;
-    last = last?.name === pack.name ? { ...pack, spare: last.spare } : pack;
+  for (const [, blob] of sorted) {
+    const name = packNameOf(blob);
+    if (last && last.name !== name) yield last;
+    const spare = blob.name.startsWith(META_SPARES) ? blob : last?.name === name ? last.spare : undefined;
+    last = { name, kind: blob.name.startsWith("data") ? "data" : "meta", blob, spare };
   }
   if (last) yield last;
 }
@@ -184,13 +199,13 @@ export class ChunkIndex {
   async #look(distrustCache: boolean): Promise<void> {
     const notices = await readNotices(this.store, this.blobs);
     using scratch = this.newScratch();
-    const listed = new SortedList<Pack>(
-      scratch,
-      (a, b) => byName(a, b) || Number(!a.spare) - Number(!b.spare),
-    );
+    const listed = new SortedList(scratch, byPack);
+    const list = (folder: Folder): Promise<void> =>
+      forEachBlob(this.store, folder, (id, blob) => listed.add([parseInt(id.slice(0, 7), 16), blob]));
     const [, , damaged] = await Promise.all([
-      this.#listPacks("data", listed),
-      this.#listMetaPacks(listed),
+      list("data"),
+      // Spares first: each is written after its pack, so one with no pack in a later listing has outlived it.
+      list(META_SPARES).then(() => list("meta")),
       listFolder(this.store, "damaged"),
     ]);
     const noticed = new Set(notices.flatMap(({ packs }) => packs ?? []));
@@ -202,7 +217,7 @@ export class ChunkIndex {
     };
     let listing = distrustCache ? undefined : await this.#joinCache(listed, faultOf, "stop");
     if (!listing) {
-      if (distrustCache) await this.loader.reload(withSpares(listed), scratch);
+      if (distrustCache) await this.loader.reload(packsOf(listed), scratch);
       else await this.loader.load(this.#notCached(listed));
       listing = (await this.#joinCache(listed, faultOf, "go on"))!;
     }
@@ -210,29 +225,15 @@ export class ChunkIndex {
     this.notices = notices;
   }
 
-  /** Spares first: each is written after its pack, so one with no pack in a later listing has outlived it. */
-  async #listMetaPacks(listed: SortedList<Pack>): Promise<void> {
-    await forEachBlob(
-      this.store,
-      spareName("meta"),
-      (id, spare) => listed.add({ name: id as PackName, kind: "meta", blob: spare, spare }),
-    );
-    await this.#listPacks("meta", listed);
-  }
-
-  #listPacks(kind: PackKind, listed: SortedList<Pack>): Promise<void> {
-    return forEachBlob(this.store, kind, (id, blob) => listed.add({ name: id as PackName, kind, blob }));
-  }
-
-  *#notCached(listed: Iterable<Pack>): Generator<Pack> {
-    for (const [pack, cached] of pairByName(withSpares(listed), this.cache.packs())) {
+  *#notCached(listed: Iterable<ListedBlob>): Generator<Pack> {
+    for (const [pack, cached] of pairByName(packsOf(listed), this.cache.packs())) {
       if (pack && !cached) yield pack;
     }
   }
 
   /** Returns undefined if it stops at a pack whose table the cache lacks. */
   async #joinCache(
-    listed: Iterable<Pack>,
+    listed: Iterable<ListedBlob>,
     faultOf: (pack: Pack, cached?: CachedPack) => PackFault | undefined,
     atUnknown: "stop" | "go on",
   ): Promise<PackListing | undefined> {
@@ -247,7 +248,7 @@ export class ChunkIndex {
     };
     const pause = pauser();
     let count = 0;
-    for (const [pack, cached] of pairByName(withSpares(listed), this.cache.packs())) {
+    for (const [pack, cached] of pairByName(packsOf(listed), this.cache.packs())) {
       if (!cached && atUnknown === "stop") return undefined;
       if (!pack) gone.push(cached!);
       else {

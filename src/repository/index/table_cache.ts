@@ -221,7 +221,9 @@ export class TableCache {
       this.#deleteSlices(known);
       return known;
     }
-    return this.database.get<CachedPack>("INSERT INTO unfinished DEFAULT VALUES RETURNING number")!.number;
+    // With RETURNING, SQLite would make a temporary table for each row.
+    this.database.run("INSERT INTO unfinished DEFAULT VALUES");
+    return this.database.get<CachedPack>("SELECT last_insert_rowid() AS number")!.number;
   }
 
   #insertTable(table: TableView, indexed: boolean, rows: ChunkRows): number {
