@@ -1,8 +1,8 @@
 // The money side of a run: what is left to fetch, its price, and whether the user agrees to it.
 import { UsageError } from "../base/errors.ts";
-import type { PackName } from "../format/ids.ts";
+import type { DiskList, DiskMap, DiskSet, Scratch } from "../base/scratch.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
-import type { PackNeed } from "../repository/read/frame_runs.ts";
+import type { PackNeed, PackNeeds } from "../repository/read/frame_runs.ts";
 import type { BlobInfo } from "../store/store.ts";
 import { atMost, type Priority, type Tariff } from "../store/tariff.ts";
 import {
@@ -39,7 +39,10 @@ export function capIn(
   );
 }
 
-/** Decides what one run may spend. */
+/** What a yes to the question covers for a blob. A rehydration may be requested again if it fails. */
+type Agreement = "download" | "rehydration";
+
+/** Decides what one run may spend. It goes through the lists that it is given more than once. */
 export class Consent {
   priority: Priority;
   /** Whether some request of this run was agreed to. */
@@ -50,11 +53,13 @@ export class Consent {
   readonly #cap?: number;
   /** What counts against the cap, which has a margin where the region is assumed. */
   readonly #purse: { spent: number };
-  /** What a yes to the question covers for each blob. A rehydration may be requested again if it fails. */
-  readonly #agreed = new Map<string, "download" | "rehydration">();
 
   /** Fails if the options name a priority or a currency that the tariff lacks. */
-  constructor(private readonly prices: Tariff, private readonly options: RetrievalOptions) {
+  constructor(
+    private readonly prices: Tariff,
+    private readonly options: RetrievalOptions,
+    private readonly agreed: Pick<DiskMap<Agreement>, "get" | "has" | "set"> = new Map(),
+  ) {
     this.priority = options.priority ?? prices.defaultPriority;
     this.#cap = capIn(prices, options.maxCost);
     this.#purse = options.purse ?? { spent: 0 };
@@ -86,21 +91,21 @@ export class Consent {
 
   chargeDownload({ name }: PricedBlob, cost: Cost): void {
     this.charge(cost);
-    if (!this.#agreed.has(name)) this.#spentUnasked += totalOf(cost);
+    if (!this.agreed.has(name)) this.#spentUnasked += totalOf(cost);
   }
 
   /** For a blob whose download was part of the price that an earlier run of this job agreed to. */
   agreedEarlier(name: string): void {
-    this.#agreed.getOrInsert(name, "download");
+    if (!this.agreed.has(name)) this.agreed.set(name, "download");
   }
 
   /** For a blob whose rehydration has been used up: another one needs another yes. */
   expired(name: string): void {
-    if (this.#agreed.has(name)) this.#agreed.set(name, "download");
+    if (this.agreed.has(name)) this.agreed.set(name, "download");
   }
 
   /** Returns why these may not be fetched, as far as that can be told without asking. */
-  objection(items: readonly PricedBlob[], quote: Quote): CostRefusal | undefined {
+  objection(items: Iterable<PricedBlob>, quote: Quote): CostRefusal | undefined {
     const { total } = quote.estimate[this.priority];
     if (this.#cap !== undefined) {
       const isOver = total > 0 && this.#purse.spent + atMost(this.prices, total) > this.#cap + ROUNDING;
@@ -109,7 +114,7 @@ export class Consent {
     if (this.options.yes) return undefined;
     let fee = 0;
     for (const item of items) {
-      const agreed = this.#agreed.get(item.name);
+      const agreed = this.agreed.get(item.name);
       if (needsRequest(this.prices, item, this.priority) && agreed !== "rehydration") fee = Infinity;
       else if (!agreed) fee += totalOf(readCost(this.prices, item));
     }
@@ -118,11 +123,11 @@ export class Consent {
   }
 
   /** Asks if it must and can. Returns undefined for a yes. */
-  async seek(items: readonly PricedBlob[], quote: Quote): Promise<CostRefusal | undefined> {
+  async seek(items: Iterable<PricedBlob>, quote: Quote): Promise<CostRefusal | undefined> {
     if (this.objection(items, quote) === "no-consent" && this.options.ask) {
       this.#declined = !await this.options.ask(quote);
       for (const { name, state } of this.#declined ? [] : items) {
-        this.#agreed.set(name, state === "online" ? "download" : "rehydration");
+        this.agreed.set(name, state === "online" ? "download" : "rehydration");
       }
     }
     const refusal = this.objection(items, quote);
@@ -131,9 +136,9 @@ export class Consent {
   }
 
   /** Returns how things stand for the items that are left. */
-  pending(items: readonly PricedBlob[], quote: Quote): Pending {
+  pending(items: Iterable<PricedBlob>, quote: Quote): Pending {
     const { prices } = this;
-    const underWay = items.filter(({ state }) => state === "rehydrating");
+    const underWay = sumAlike(items).filter(({ state }) => state === "rehydrating");
     // At the slowest priority nothing is raised, so each keeps its own.
     const readyAt = underWay.length > 0
       ? Date.now() + waitFor(prices, underWay, prices.priorities[0])
@@ -146,65 +151,75 @@ export class Consent {
 export class Budget {
   readonly consent: Consent;
   readonly waveBytes: number;
-  readonly #left = new Map<PackName, PackNeed>();
+  readonly #left: DiskMap<PackNeed>;
   /** The blobs for which the price of a request has been told. */
-  readonly #priced = new Set<string>();
+  readonly #priced: DiskSet;
   /** The blobs that were seen online for a limited time. */
-  readonly #expiring = new Set<string>();
+  readonly #expiring: DiskSet;
 
   constructor(
     readonly prices: Tariff,
     private readonly states: PackStates,
     private readonly options: RetrievalOptions,
+    scratch: Scratch,
   ) {
-    this.consent = new Consent(prices, options);
+    this.consent = new Consent(prices, options, scratch.map());
     this.waveBytes = options.waveSize ?? WAVE_BYTES;
+    this.#left = scratch.map();
+    this.#priced = scratch.set();
+    this.#expiring = scratch.set();
   }
 
   /** Takes the needs on, and tells their price. */
-  add(needs: readonly PackNeed[]): Quote {
+  add(needs: PackNeeds): Quote {
     for (const need of needs) this.#left.set(need.pack.name, need);
-    const packs = this.left(needs);
-    this.consent.followPending(packs.map(({ source }) => source));
-    const quote = this.#quote(packs);
-    this.#tell(packs, quote);
+    const quote = this.estimate(needs);
+    this.#tell(quote.states.online.count < needs.length ? this.left(needs) : [], quote);
     return quote;
   }
 
-  /** Tells the price of the needs, and does not take them on. */
+  /** Returns the price of the needs, and does not take them on. */
   estimate(needs: Iterable<PackNeed>): Quote {
     const packs = sumAlike(Iterator.from(needs).map((need) => this.#locate(need)));
     this.consent.followPending(packs.map(({ source }) => source));
-    return this.#quote(packs);
+    return quotePacks(this.prices, packs, this.consent.priority, this.waveBytes);
   }
 
   has({ pack, bytes }: PackNeed): boolean {
     return this.#left.get(pack.name)?.bytes === bytes;
   }
 
-  /** Returns those of the needs that are left, in their order. */
-  left(needs: Iterable<PackNeed> = this.#left.values()): PlannedPack[] {
-    return [...needs].filter(({ pack }) => this.#left.has(pack.name)).map((need) => this.#locate(need));
+  /** Yields those of the needs that are left, in their order. Without `needs`, it yields all that are left. */
+  left(needs?: PackNeeds): IteratorObject<PlannedPack> {
+    const left = needs?.values().filter(({ pack }) => this.#left.has(pack.name)) ?? this.#left.values();
+    return left.map((need) => this.#locate(need));
   }
 
   /** Returns whether there is consent for these, asking if need be. The price is told again if it has grown. */
-  async agreeTo(items: readonly PricedBlob[]): Promise<boolean> {
-    for (const { name, state, source } of items) {
+  async agreeTo(items: DiskList<PlannedPack>): Promise<boolean> {
+    let hasGrown = false;
+    for (const item of items) {
+      const { name, state, source } = item;
       if (source.onlineUntil !== undefined) this.#expiring.add(name);
       else if (state === "offline" && this.#expiring.delete(name)) {
         this.#priced.delete(name);
         this.consent.expired(name);
       }
+      hasGrown ||= isUnpaid(item) && !this.#priced.has(name);
     }
     const quote = this.#quote(items);
-    if (items.some((item) => isUnpaid(item) && !this.#priced.has(item.name))) this.#tell(items, quote);
+    if (hasGrown) this.#tell(items, quote);
     return !await this.consent.seek(items, quote);
   }
 
   /** Returns those that can be read although the whole was refused. */
-  freeOf(readable: PlannedPack[]): PlannedPack[] {
-    const inHot = readable.filter(({ state, source }) => state === "rehydrated" || source.tier === "hot");
-    return [readable, inHot].find((items) => !this.consent.objection(items, this.#quote(items))) ?? [];
+  freeOf(readable: DiskList<PlannedPack>, scratch: Scratch): DiskList<PlannedPack> {
+    const inHot = scratch.list<PlannedPack>()
+      .addAll(
+        readable.values().filter(({ state, source }) => state === "rehydrated" || source.tier === "hot"),
+      );
+    return [readable, inHot].find((items) => !this.consent.objection(items, this.#quote(items))) ??
+      scratch.list();
   }
 
   /** Takes the pack off what is left, and counts its download as spent. */
@@ -216,7 +231,12 @@ export class Budget {
     this.consent.chargeDownload(item, readCost(this.prices, item));
   }
 
-  pendingOf(items: readonly PricedBlob[]): Pending {
+  /** Returns how things stand for those of the needs that are left, or for all that are. */
+  pending(needs?: PackNeeds): Pending {
+    return this.pendingOf({ [Symbol.iterator]: () => this.left(needs) });
+  }
+
+  pendingOf(items: Iterable<PricedBlob>): Pending {
     return this.consent.pending(items, this.#quote(items));
   }
 
@@ -224,12 +244,12 @@ export class Budget {
     return { pack, bytes, reads, ...this.states.locate(pack), name: pack.blob.name, size: pack.blob.size };
   }
 
-  #quote(items: readonly PricedBlob[]): Quote {
-    return quotePacks(this.prices, items, this.consent.priority, this.waveBytes);
+  #quote(items: Iterable<PricedBlob>): Quote {
+    return quotePacks(this.prices, sumAlike(items), this.consent.priority, this.waveBytes);
   }
 
-  #tell(items: readonly PricedBlob[], quote: Quote): void {
-    for (const { name } of items.filter(isUnpaid)) this.#priced.add(name);
+  #tell(items: Iterable<PricedBlob>, quote: Quote): void {
+    for (const item of items) if (isUnpaid(item)) this.#priced.add(item.name);
     if (!quote.plain) reportRetrieval(this.options, { kind: "priced", quote });
   }
 }

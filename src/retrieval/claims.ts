@@ -1,48 +1,61 @@
 // How a job records what it has paid for, so that its next run carries on and other jobs leave its copies alone.
 import { runForEach } from "../base/concurrency.ts";
+import type { DiskSet, Scratch } from "../base/scratch.ts";
+import { inBatches } from "../base/sorting.ts";
 import { DAY, HOUR, MINUTE } from "../base/time.ts";
 import { type PackName, randomId } from "../format/ids.ts";
 import { decodeClaim, encodeClaim, MAX_CLAIM_BYTES } from "../format/records.ts";
 import { blobName, listFolder } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
-import { deleteIfAllowed, isDamage } from "../repository/sealed_blobs.ts";
-import { isStoreError, StoreError } from "../store/store.ts";
+import { deleteIfAllowed } from "../repository/sealed_blobs.ts";
+import { type BlobInfo, isStoreError, StoreError } from "../store/store.ts";
 import { reportRetrieval, type RetrievalOptions } from "./options.ts";
 import type { PackStates } from "./pack_states.ts";
 
 /** Prune deletes copies and claims that are older. */
 export const COPY_LIFETIME = 14 * DAY;
 
+/** A blob is read whole, and takes 35 bytes for each pack. */
+const PACKS_PER_PART = 50_000;
+
 /** How far an unfinished job has come with its archived packs. */
 export interface ClaimedPacks {
-  awaited: ReadonlySet<PackName>;
-  finished: ReadonlySet<PackName>;
+  awaited: DiskSet<PackName>;
+  finished: DiskSet<PackName>;
 }
 
 interface Claim extends ClaimedPacks {
-  name: string;
   created: number;
   job: string;
   sequence: number;
+  /** The names of its blobs. It counts only once there are as many as `parts`. */
+  blobs: Set<string>;
+  parts: number;
 }
 
 /**
  * The blobs in `claims/`, by which a job keeps others from deleting the copies that it has paid for.
  * They only save money, so one that cannot be read or written is passed over.
  */
-class Claims {
+export class Claims {
   #claims: Claim[] = [];
 
-  constructor(private readonly repository: Repository, private readonly job: string) {}
+  constructor(
+    private readonly repository: Repository,
+    private readonly job: string,
+    private readonly scratch: Scratch,
+    private readonly packsPerPart = PACKS_PER_PART,
+  ) {}
 
   async refresh(): Promise<void> {
-    const claims: Claim[] = [];
-    for (const { name, created } of (await listFolder(this.repository.store, "claims")).values()) {
-      if (Date.now() - created > COPY_LIFETIME) continue;
-      const claim = this.#claims.find((known) => known.name === name) ?? await this.#read(name, created);
-      if (claim) claims.push(claim);
+    const known = [...this.#claims];
+    const listed = [...(await listFolder(this.repository.store, "claims")).values()]
+      .filter(({ created }) => Date.now() - created <= COPY_LIFETIME);
+    for (const blob of listed) {
+      if (!this.#claims.some(({ blobs }) => blobs.has(blob.name))) await this.#read(blob);
     }
-    this.#claims = claims.sort((a, b) => b.sequence - a.sequence);
+    const names = new Set(listed.map(({ name }) => name));
+    for (const claim of known) if (!claim.blobs.isSubsetOf(names)) this.#drop(claim);
   }
 
   get own(): Claim | undefined {
@@ -51,67 +64,95 @@ class Claims {
 
   isAwaitedByOthers(pack: PackName): boolean {
     return this.#claims.some((claim) =>
-      claim.job !== this.job && claim.awaited.has(pack) && claim === this.#current(claim.job)
+      claim.job !== this.job && claim === this.#current(claim.job) && claim.awaited.has(pack)
     );
   }
 
-  /** Replaces this job's claim. */
-  async record(progress: ClaimedPacks): Promise<void> {
-    const earlier = this.#claims.filter(({ job }) => job === this.job);
-    await this.#write(progress);
+  /** Replaces this job's claim. A pack that is awaited does not count as finished. */
+  async record(awaited: Iterable<PackName>, finished: Iterable<PackName>): Promise<void> {
+    const earlier = this.#ofJob;
+    await this.#write(awaited, finished);
     await this.#delete(earlier);
   }
 
   /** Ends this job's claim. */
   async withdraw(): Promise<void> {
-    if (!this.own?.awaited.size) return;
-    if (await this.#delete(this.#claims.filter(({ job }) => job === this.job))) return;
-    await this.#write({ awaited: new Set(), finished: new Set() });
+    if (this.own?.awaited.size && !await this.#delete(this.#ofJob)) await this.#write([], []);
+  }
+
+  /** The latest first. */
+  get #ofJob(): Claim[] {
+    return this.#claims.filter(({ job }) => job === this.job);
   }
 
   #current(job: string): Claim | undefined {
-    return this.#claims.find((claim) => claim.job === job);
+    return this.#claims.find((claim) => claim.job === job && claim.blobs.size >= claim.parts);
   }
 
-  async #read(name: string, created: number): Promise<Claim | undefined> {
-    try {
-      const bytes = await this.repository.blobs.read(name, MAX_CLAIM_BYTES);
-      if (!bytes) return undefined;
-      const { job, sequence, awaited, finished } = decodeClaim(bytes, name);
-      const progress = { awaited: new Set(awaited), finished: new Set(finished) };
-      return { name, created, job, sequence, ...progress };
-    } catch (error) {
-      if (isDamage(error) || isStoreError(error, "offline")) return undefined;
-      throw error;
-    }
+  #blank(fields: Pick<Claim, "created" | "job" | "sequence" | "parts">): Claim {
+    return { ...fields, blobs: new Set(), awaited: this.scratch.set(), finished: this.scratch.set() };
   }
 
-  async #write(progress: ClaimedPacks): Promise<void> {
-    const awaited = [...progress.awaited];
-    const finished = [...progress.finished];
-    const fields = { job: this.job, sequence: (this.own?.sequence ?? 0) + 1 };
-    const name = blobName("claims", randomId());
-    try {
-      await this.repository.blobs.create(name, encodeClaim({ ...fields, awaited, finished }));
-    } catch (error) {
-      if (!isStoreError(error, "denied")) throw error;
+  #add(claim: Claim): Claim {
+    this.#claims = [claim, ...this.#claims].sort((a, b) => b.sequence - a.sequence);
+    return claim;
+  }
+
+  #drop(claim: Claim): void {
+    this.#claims = this.#claims.filter((known) => known !== claim);
+    claim.awaited.clear();
+    claim.finished.clear();
+  }
+
+  async #read({ name, created }: BlobInfo): Promise<void> {
+    const record = await this.repository.blobs.decode(name, MAX_CLAIM_BYTES, decodeClaim)
+      .catch((error) => isStoreError(error, "offline") ? undefined : Promise.reject(error));
+    if (!record || record === "damaged") return;
+    const { job, sequence, parts = 1 } = record;
+    const claim =
+      this.#claims.find((other) =>
+        parts > 1 && other.parts === parts && other.job === job && other.sequence === sequence
+      ) ?? this.#add(this.#blank({ created, job, sequence, parts }));
+    claim.blobs.add(name);
+    claim.awaited.addAll(record.awaited);
+    claim.finished.addAll(record.finished);
+  }
+
+  async #write(awaited: Iterable<PackName>, finished: Iterable<PackName>): Promise<void> {
+    const { job, packsPerPart } = this;
+    // Above a claim that was cut short too, so that its parts are not mixed with these.
+    const sequence = (this.#ofJob[0]?.sequence ?? 0) + 1;
+    const claim = this.#blank({ created: Date.now(), job, sequence, parts: 1 });
+    claim.awaited.addAll(awaited);
+    for (const pack of finished) if (!claim.awaited.has(pack)) claim.finished.add(pack);
+    claim.parts = Math.ceil((claim.awaited.size + claim.finished.size) / packsPerPart) || 1;
+    const batches = inBatches(chain(claim.awaited, claim.finished), packsPerPart);
+    for (let part = 0; part < claim.parts; part++) {
+      const finished: PackName[] = batches.next().value ?? [];
+      const awaited = finished.splice(0, Math.max(0, claim.awaited.size - part * packsPerPart));
+      const name = blobName("claims", randomId());
+      const parts = claim.parts > 1 ? claim.parts : undefined;
+      try {
+        await this.repository.blobs.create(name, encodeClaim({ job, sequence, awaited, finished, parts }));
+      } catch (error) {
+        if (!isStoreError(error, "denied")) throw error;
+      }
+      claim.blobs.add(name);
     }
-    this.#claims.unshift({
-      name,
-      created: Date.now(),
-      ...fields,
-      awaited: new Set(awaited),
-      finished: new Set(finished),
-    });
+    this.#add(claim);
   }
 
   async #delete(claims: readonly Claim[]): Promise<boolean> {
     for (const claim of claims.toReversed()) {
-      if (!await deleteIfAllowed(this.repository.store, claim.name)) return false;
-      this.#claims = this.#claims.filter((known) => known !== claim);
+      for (const name of claim.blobs) if (!await deleteIfAllowed(this.repository.store, name)) return false;
+      this.#drop(claim);
     }
     return true;
   }
+}
+
+function* chain(...lists: (Iterable<PackName> | undefined)[]): Generator<PackName> {
+  for (const list of lists) yield* list ?? [];
 }
 
 const CLAIMS_FRESH_FOR = MINUTE;
@@ -121,10 +162,11 @@ const RECORD_EVERY = 6 * HOUR;
 /** Keeps a job's copies for as long as it or another job needs them, and no longer. */
 export class CopyKeeper {
   readonly #claims: Claims;
-  readonly #awaited = new Set<PackName>();
-  readonly #finished = new Set<PackName>();
+  readonly #awaited: DiskSet<PackName>;
+  readonly #finished: DiskSet<PackName>;
   /** Delivered, but not done with: their copies stay, though the job no longer waits for them. */
-  readonly #delivered = new Set<PackName>();
+  readonly #delivered: DiskSet<PackName>;
+  readonly #none: ClaimedPacks;
   #reading?: { at: number; done: Promise<void> };
   #nextReading?: Promise<void>;
   #mayDelete = true;
@@ -134,17 +176,23 @@ export class CopyKeeper {
     private readonly states: PackStates,
     job: string,
     private readonly options: RetrievalOptions,
+    private readonly scratch: Scratch,
   ) {
-    this.#claims = new Claims(repository, job);
+    this.#claims = new Claims(repository, job, scratch);
+    this.#awaited = scratch.set();
+    this.#finished = scratch.set();
+    this.#delivered = scratch.set();
+    this.#none = { awaited: scratch.set(), finished: scratch.set() };
   }
 
+  /** The result is good until this job records its progress. */
   async earlier(): Promise<ClaimedPacks> {
     if (this.states.hasArchived) await this.#readClaims();
-    return this.#claims.own ?? { awaited: new Set(), finished: new Set() };
+    return this.#claims.own ?? this.#none;
   }
 
   /** Notes archived packs that this job needs. */
-  want(packs: readonly PackName[]): void {
+  want(packs: Iterable<PackName>): void {
     for (const pack of packs) {
       this.#awaited.add(pack);
       this.#delivered.delete(pack);
@@ -160,9 +208,9 @@ export class CopyKeeper {
     if (this.#awaited.size === 0) return;
     await this.#readClaims();
     const { own } = this.#claims;
-    if (!own || !this.#awaited.isSubsetOf(own.awaited) || Date.now() - own.created > RECORD_EVERY) {
-      await this.#record(this.#awaited.union(own?.awaited ?? new Set<PackName>()).difference(this.#finished));
-    }
+    const isCovered = own && this.#awaited.values().every((pack) => own.awaited.has(pack));
+    if (isCovered && Date.now() - own.created <= RECORD_EVERY) return;
+    await this.#record(chain(this.#awaited, own?.awaited).filter((pack) => !this.#finished.has(pack)));
   }
 
   async release(pack: PackName): Promise<void> {
@@ -179,16 +227,21 @@ export class CopyKeeper {
     if (!this.#reading && !(complete && this.#mayHaveLeftovers)) return;
     try {
       await this.#claims.refresh();
-      const claimed = this.#claims.own?.awaited ?? new Set<PackName>();
-      const needed = complete ? this.#awaited : this.#awaited.union(claimed).difference(this.#finished);
-      const spare = claimed.union(this.#finished).difference(needed);
+      const { scratch } = this;
+      const claimed = (this.#claims.own ?? this.#none).awaited;
+      const isNeeded = (pack: PackName): boolean =>
+        complete ? this.#awaited.has(pack) : !this.#finished.has(pack);
+      const spare = scratch.set<PackName>().addAll(
+        chain(claimed, this.#finished).filter((pack) => !isNeeded(pack)),
+      );
+      // A claim also stands for consent, so it must not gain the packs of a run that was refused.
+      const awaited = scratch.list<PackName>()
+        .addAll(claimed.values().filter((pack) => isNeeded(pack) && !this.#delivered.has(pack)));
       const deleteSpare = (): Promise<void> =>
         runForEach(spare, this.repository.store.connections, (pack) => this.#deleteCopies(pack));
       await deleteSpare();
-      // A claim also stands for consent, so it must not gain the packs of a run that was refused.
-      const awaited = needed.difference(this.#delivered).intersection(claimed);
-      if (awaited.size === 0) await this.#claims.withdraw();
-      else if (!claimed.isSubsetOf(awaited)) await this.#record(awaited);
+      if (awaited.isEmpty) await this.#claims.withdraw();
+      else if (awaited.length < claimed.size) await this.#record(awaited);
       if (!this.states.makesCopies || !this.#shared(spare)) return;
       // Two jobs that end together would each leave the copies to the other.
       await this.#claims.refresh();
@@ -201,10 +254,10 @@ export class CopyKeeper {
   }
 
   get #mayHaveLeftovers(): boolean {
-    return this.states.makesCopies ? this.states.copies.size > 0 : this.states.hasArchived;
+    return this.states.makesCopies ? this.states.hasAnyCopies : this.states.hasArchived;
   }
 
-  #shared(packs: ReadonlySet<PackName>): boolean {
+  #shared(packs: DiskSet<PackName>): boolean {
     return packs.values().some((pack) => this.#claims.isAwaitedByOthers(pack));
   }
 
@@ -224,9 +277,8 @@ export class CopyKeeper {
     });
   }
 
-  #record(awaited: ReadonlySet<PackName>): Promise<void> {
-    const finished = this.#finished.union(this.#claims.own?.finished ?? new Set<PackName>());
-    return this.#claims.record({ awaited, finished: finished.difference(awaited) });
+  #record(awaited: Iterable<PackName>): Promise<void> {
+    return this.#claims.record(awaited, chain(this.#finished, this.#claims.own?.finished));
   }
 
   async #deleteCopies(pack: PackName): Promise<void> {

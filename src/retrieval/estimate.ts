@@ -28,7 +28,7 @@ export interface PricedBlob extends PackLocation {
   count?: number;
 }
 
-function countOf(items: readonly PricedBlob[]): number {
+export function countOf(items: readonly PricedBlob[]): number {
   return items.reduce((sum, { count = 1 }) => sum + count, 0);
 }
 

@@ -1,8 +1,9 @@
 import type { Bytes } from "../base/buffers.ts";
+import type { DiskMap, Scratch } from "../base/scratch.ts";
 import type { ChunkId, PackName } from "../format/ids.ts";
 import type { ChunkCopy, ChunkIndex, Pack } from "../repository/index/chunk_index.ts";
-import { blobName, listFolder } from "../repository/layout.ts";
-import { digestOf } from "../repository/local_state.ts";
+import { blobName, forEachBlob } from "../repository/layout.ts";
+import { digestOf, type LocalState } from "../repository/local_state.ts";
 import type { View } from "../repository/repository.ts";
 import { deleteAll, deleteIfAllowed } from "../repository/sealed_blobs.ts";
 import { type BlobInfo, type ByteRange, isStoreError, type Store, StoreError } from "../store/store.ts";
@@ -26,18 +27,22 @@ export function isReadable(state: PackState): boolean {
 
 /** Where each pack can be read, from listings alone. */
 export class PackStates {
-  /** The blobs in `rehydrated/`, by id. */
-  copies = new Map<string, BlobInfo>();
   /** Until when the job needs its packs to stay online. */
   neededUntil = 0;
+  /** The blobs in `rehydrated/`, by id. Each listing has a scratch of its own. */
+  #copies?: { byId: DiskMap<BlobInfo>; scratch: Scratch };
   /** The priority at which this run has asked for each blob, which not every listing shows. */
-  readonly #requested = new Map<string, Priority>();
+  #requested?: DiskMap<Priority>;
 
-  private constructor(private readonly store: Store, private readonly index: ChunkIndex) {}
+  private constructor(
+    private readonly store: Store,
+    private readonly index: ChunkIndex,
+    private readonly local: LocalState,
+  ) {}
 
   /** Takes one listing, or none if no pack is archived. */
-  static async list({ store, index }: Pick<View, "store" | "index">): Promise<PackStates> {
-    const states = new PackStates(store, index);
+  static async list({ store, index, local }: Pick<View, "store" | "index" | "local">): Promise<PackStates> {
+    const states = new PackStates(store, index, local);
     await states.refresh();
     return states;
   }
@@ -51,8 +56,13 @@ export class PackStates {
     return this.index.packs.hasOffline;
   }
 
+  /** Failed ones count. */
+  get hasAnyCopies(): boolean {
+    return (this.#copies?.byId.size ?? 0) > 0;
+  }
+
   async refresh(): Promise<void> {
-    if (this.makesCopies && this.hasArchived) this.copies = await listFolder(this.store, "rehydrated");
+    if (this.makesCopies && this.hasArchived) await this.#listCopies();
   }
 
   of(pack: Pack): PackState {
@@ -64,14 +74,14 @@ export class PackStates {
     const listed = this.index.packs.get(name)?.blob;
     if (listed?.access === "online") {
       if (listed.onlineUntil === undefined) return { state: "online", source: listed };
-      const expiresTooSoon = listed.onlineUntil < this.neededUntil && !this.#requested.has(listed.name);
+      const expiresTooSoon = listed.onlineUntil < this.neededUntil && !this.#requested?.has(listed.name);
       return { state: "rehydrated", source: listed, expiresTooSoon };
     }
     const copy = this.#attempts(name).findLast((attempt) => !hasFailed(attempt, blob));
     const source = copy ?? listed;
     if (!source) return { state: "online", source: blob };
     if (source.access !== "rehydrating") return { state: copy ? "rehydrated" : "offline", source };
-    const rehydrating = this.#requested.get(source.name) ?? source.rehydrating;
+    const rehydrating = this.#requested?.get(source.name) ?? source.rehydrating;
     return { state: "rehydrating", source: { ...source, rehydrating } };
   }
 
@@ -86,7 +96,7 @@ export class PackStates {
   }
 
   noteRequest(blob: string, priority: Priority): void {
-    this.#requested.set(blob, priority);
+    (this.#requested ??= this.local.newScratch().map()).set(blob, priority);
   }
 
   /** Lower for a pack that is better to read from: sound, then near at hand or paid for, then cheap. */
@@ -103,18 +113,18 @@ export class PackStates {
 
   /** Failed ones count. */
   hasCopies(pack: PackName): boolean {
-    return this.copies.has(pack);
+    return this.#attempts(pack).length > 0;
   }
 
   nameForCopy(pack: PackName): string {
     return blobName("rehydrated", copyId(pack, this.#attempts(pack).length));
   }
 
-  /** Gives false if that is not allowed. */
+  /** Returns false if that is not allowed. */
   async deleteCopies(pack: PackName): Promise<boolean> {
     for (const [attempt, { name }] of [...this.#attempts(pack).entries()].reverse()) {
       if (!await deleteIfAllowed(this.store, name)) return false;
-      this.copies.delete(copyId(pack, attempt));
+      this.#copies!.byId.delete(copyId(pack, attempt));
     }
     return true;
   }
@@ -122,18 +132,30 @@ export class PackStates {
   /** Deletes the copies of packs that have gone. */
   async deleteOrphanCopies(): Promise<void> {
     if (!this.makesCopies) return;
-    this.copies = await listFolder(this.store, "rehydrated");
-    if (this.copies.size === 0) return;
-    const inUse = new Set(this.index.packs.values().flatMap(({ name }) => this.#attempts(name)));
-    await deleteAll(
-      this.store,
-      this.copies.values().filter((copy) => !inUse.has(copy)).map(({ name }) => name),
-    );
+    await this.#listCopies();
+    if (!this.hasAnyCopies) return;
+    using scratch = this.local.newScratch();
+    const inUse = scratch.set();
+    for (const pack of this.index.packs.values()) {
+      for (const { name } of this.#attempts(pack.name)) inUse.add(name);
+    }
+    const orphans = this.#copies!.byId.values().map(({ name }) => name).filter((name) => !inUse.has(name));
+    await deleteAll(this.store, scratch.list<string>().addAll(orphans));
+  }
+
+  async #listCopies(): Promise<void> {
+    using unlessListed = new DisposableStack();
+    const scratch = unlessListed.use(this.local.newScratch());
+    const byId = scratch.map<BlobInfo>();
+    await forEachBlob(this.store, "rehydrated", (id, blob) => byId.set(id, blob));
+    unlessListed.move();
+    this.#copies?.scratch[Symbol.dispose]();
+    this.#copies = { byId, scratch };
   }
 
   #attempts(pack: string): BlobInfo[] {
     const found: BlobInfo[] = [];
-    for (let copy; (copy = this.copies.get(copyId(pack, found.length)));) found.push(copy);
+    for (let copy; (copy = this.#copies?.byId.get(copyId(pack, found.length)));) found.push(copy);
     return found;
   }
 }

@@ -1,16 +1,18 @@
 // The loop that gets packs out of a store with tiers: agree, request a wave, read what is online, look again.
 import type { Bytes } from "../base/buffers.ts";
 import { TaskGroup } from "../base/concurrency.ts";
+import type { DiskList, Scratch } from "../base/scratch.ts";
+import { SortedList } from "../base/sorting.ts";
 import { DAY } from "../base/time.ts";
 import type { PackName } from "../format/ids.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
-import type { PackNeed } from "../repository/read/frame_runs.ts";
+import type { PackNeed, PackNeeds } from "../repository/read/frame_runs.ts";
 import type { View } from "../repository/repository.ts";
 import { type ByteRange, isStoreError, type Tiers } from "../store/store.ts";
 import type { Tariff } from "../store/tariff.ts";
 import { Budget, type PlannedPack } from "./budget.ts";
 import { CopyKeeper } from "./claims.ts";
-import { type Quote, waitFor } from "./estimate.ts";
+import { type Quote, sumAlike, waitFor } from "./estimate.ts";
 import {
   type Delivery,
   type Pending,
@@ -23,6 +25,10 @@ import { LONGEST_PAUSE, MOST_TRIES, PackRequests, Poller } from "./requests.ts";
 
 /** How long a job that needs all its packs at once is given to read them, once the last has arrived. */
 const TIME_TO_READ = DAY;
+
+function isEmpty(items: IteratorObject<unknown>): boolean {
+  return !items.some(() => true);
+}
 
 /** The part of `Retrieval` that only a store with tiers needs. Its methods are described there. */
 export class Rehydration {
@@ -37,15 +43,15 @@ export class Rehydration {
     private readonly repository: View,
     private readonly states: PackStates,
     private readonly options: RetrievalOptions,
-    { tiers, prices, job }: { tiers: Tiers; prices: Tariff; job: string },
+    { tiers, prices, job, scratch }: { tiers: Tiers; prices: Tariff; job: string; scratch: Scratch },
   ) {
-    this.#budget = new Budget(prices, states, options);
-    this.#requests = new PackRequests(repository, tiers, states, this.#budget, options);
-    this.keeper = new CopyKeeper(repository, states, job, options);
+    this.#budget = new Budget(prices, states, options, scratch);
+    this.#requests = new PackRequests(repository, tiers, states, this.#budget, options, scratch);
+    this.keeper = new CopyKeeper(repository, states, job, options, scratch);
   }
 
-  async plan(needs: readonly PackNeed[]): Promise<Quote> {
-    if (needs.some(({ pack }) => this.states.of(pack) !== "online")) await this.states.refresh();
+  async plan(needs: PackNeeds): Promise<Quote> {
+    if (needs.values().some(({ pack }) => this.states.of(pack) !== "online")) await this.states.refresh();
     return this.#budget.add(needs);
   }
 
@@ -53,18 +59,21 @@ export class Rehydration {
     return this.#budget.estimate(needs);
   }
 
-  isPlanned(needs: readonly PackNeed[]): boolean {
-    return needs.every((need) => this.#budget.has(need));
+  isPlanned(needs: PackNeeds): boolean {
+    return needs.values().every((need) => this.#budget.has(need));
   }
 
   async agree(): Promise<boolean> {
     this.attempted = true;
-    const items = this.#budget.left();
-    const archived = items.filter(({ state }) => state !== "online");
-    this.keeper.want(archived.map(({ pack }) => pack.name));
-    if (archived.length > 0) {
+    using scratch = this.repository.local.newScratch();
+    // A yes covers the packs as they stood when the question was asked.
+    const items = scratch.list<PlannedPack>().addAll(this.#budget.left());
+    const archived = (): IteratorObject<PlannedPack> =>
+      items.values().filter(({ state }) => state !== "online");
+    this.keeper.want(archived().map(({ pack }) => pack.name));
+    if (!isEmpty(archived())) {
       const { awaited } = await this.keeper.earlier();
-      for (const { pack, name } of archived) {
+      for (const { pack, name } of archived()) {
         if (awaited.has(pack.name)) this.#budget.consent.agreedEarlier(name);
       }
     }
@@ -74,18 +83,18 @@ export class Rehydration {
   }
 
   async readEach(
-    needs: readonly PackNeed[],
+    needs: PackNeeds,
     read: (delivery: Delivery) => Promise<void>,
     atOnce: number,
-  ): Promise<Pack[]> {
-    const unread = (): PlannedPack[] => this.#budget.left(needs);
+  ): Promise<Iterable<Pack>> {
+    const unread = (): IteratorObject<PlannedPack> => this.#budget.left(needs);
     await this.#advance(unread, this.#budget.waveBytes, async (ready) => {
       if (!await this.#handOver(ready, read, atOnce)) await this.#look(true);
     });
     return unread().map(({ pack }) => pack);
   }
 
-  async bringOnline(needs: readonly PackNeed[]): Promise<(pack: Pack, range: ByteRange) => Promise<Bytes>> {
+  async bringOnline(needs: PackNeeds): Promise<(pack: Pack, range: ByteRange) => Promise<Bytes>> {
     await this.#gather(needs);
     let gathering: Promise<void> | undefined;
     return async (pack, range) => {
@@ -109,51 +118,59 @@ export class Rehydration {
 
   get pending(): Pending | undefined {
     if (!this.attempted) return undefined;
-    const pending = this.#budget.pendingOf(this.#budget.left());
-    return pending.refusal || this.packsOffline > 0 ? pending : undefined;
+    const pending = this.#budget.pending();
+    const { offline, rehydrating } = pending.quote.states;
+    return pending.refusal || offline.count + rehydrating.count > 0 ? pending : undefined;
   }
 
   get packsOffline(): number {
-    return this.#budget.left().filter(({ state }) => !isReadable(state)).length;
+    return this.#budget.left().reduce((count, { state }) => count + Number(!isReadable(state)), 0);
   }
 
   /** Has all the packs online at one time, or throws a `PendingError`. */
-  async #gather(needs: readonly PackNeed[]): Promise<void> {
+  async #gather(needs: PackNeeds): Promise<void> {
     const budget = this.#budget;
-    const wait = waitFor(budget.prices, budget.left(needs), budget.consent.priority);
+    const wait = waitFor(budget.prices, sumAlike(budget.left(needs)), budget.consent.priority);
     // More days for a pack that is online cost less than its second rehydration.
     if (wait > 0) this.states.neededUntil = Date.now() + wait + TIME_TO_READ;
-    const awaited = (): PlannedPack[] =>
+    const awaited = (): IteratorObject<PlannedPack> =>
       budget.left(needs).filter(({ state, expiresTooSoon }) => !isReadable(state) || expiresTooSoon);
     await this.agree();
     await this.#advance(awaited, Infinity);
-    const pending = budget.pendingOf(budget.left(needs));
-    if (pending.refusal || awaited().length > 0) throw new PendingError(pending);
+    const pending = budget.pending(needs);
+    if (pending.refusal || !isEmpty(awaited())) throw new PendingError(pending);
     this.states.neededUntil = 0;
   }
 
   /** Requests, consumes and looks again, until nothing is wanted or nothing more can happen in this run. */
   async #advance(
-    wanted: () => PlannedPack[],
+    wanted: () => IteratorObject<PlannedPack>,
     waveBytes: number,
-    consume?: (ready: PlannedPack[]) => Promise<void>,
+    consume?: (ready: DiskList<PlannedPack>) => Promise<void>,
   ): Promise<void> {
     this.attempted = true;
     const poller = new Poller(this.options);
-    for (let items = wanted(); items.length > 0; items = wanted()) {
+    while (true) {
+      using scratch = this.repository.local.newScratch();
+      const items = scratch.list<PlannedPack>().addAll(wanted());
+      if (items.isEmpty) return;
       const agreed = await this.agree();
       const requested = agreed && await this.#requests.send(items, waveBytes);
-      const readable = consume ? items.filter(({ state }) => isReadable(state)) : [];
-      const ready = agreed ? readable : this.#budget.freeOf(readable);
+      const readable = scratch.list<PlannedPack>();
+      if (consume) readable.addAll(items.values().filter(({ state }) => isReadable(state)));
+      const ready = agreed ? readable : this.#budget.freeOf(readable, scratch);
       await consume?.(ready);
-      if (wanted().length === 0) return;
-      const underWay = items.filter(({ state }) => state === "rehydrating");
-      if (!requested && ready.length === 0) {
-        if (underWay.length === 0) return this.#requests.failIfHopeless(items);
+      if (isEmpty(wanted())) return;
+      const underWay = (): IteratorObject<PlannedPack> =>
+        items.values().filter(({ state }) => state === "rehydrating");
+      if (!requested && ready.isEmpty) {
+        if (isEmpty(underWay())) return this.#requests.failIfHopeless(items);
         if (!this.options.wait || !this.#budget.consent.given) return;
         await poller.pause(this.#budget.pendingOf(items));
       }
-      await this.#look(!this.states.makesCopies || underWay.some(({ name, source }) => source.name === name));
+      await this.#look(
+        !this.states.makesCopies || underWay().some(({ name, source }) => source.name === name),
+      );
     }
   }
 
@@ -162,18 +179,23 @@ export class Rehydration {
    * expire. Returns false, and starts no more, once a pack has gone offline.
    */
   async #handOver(
-    ready: readonly PlannedPack[],
+    ready: DiskList<PlannedPack>,
     read: (delivery: Delivery) => Promise<void>,
     atOnce: number,
   ): Promise<boolean> {
     const signal = this.options.context?.signal;
     const readers = new TaskGroup(atOnce);
+    const areAllOnline = this.#budget.left().every(({ state }) => isReadable(state));
+    using scratch = this.repository.local.newScratch();
+    const expiry = ({ source }: PlannedPack): number => source.onlineUntil ?? 0;
+    const inOrder = new SortedList<PlannedPack>(
+      scratch,
+      (a, b) => Number(a.state === "online") - Number(b.state === "online") || expiry(a) - expiry(b),
+    ).addAll(ready);
     // Reading pauses now and then for a look, so that new copies do not sit and the next wave is not late.
-    const until = performance.now() + (this.packsOffline > 0 ? LONGEST_PAUSE : Infinity);
+    const until = performance.now() + (areAllOnline ? Infinity : LONGEST_PAUSE);
     let stayedOnline = true;
-    const { rehydrated = [], online = [] } = Object.groupBy(ready, ({ state }) => state);
-    rehydrated.sort((a, b) => (a.source.onlineUntil ?? 0) - (b.source.onlineUntil ?? 0));
-    for (const item of [...rehydrated, ...online]) {
+    for (const item of inOrder) {
       if (!stayedOnline || performance.now() > until || signal?.aborted) break;
       const started = readers.start(async () => {
         if (!await this.#deliver(item, read)) stayedOnline = false;

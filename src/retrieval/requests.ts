@@ -2,12 +2,21 @@
 import { totalSize } from "../base/buffers.ts";
 import { runForEach, sleep } from "../base/concurrency.ts";
 import { FirnError } from "../base/errors.ts";
+import type { DiskList, DiskMap, Scratch } from "../base/scratch.ts";
 import { HOUR, MINUTE } from "../base/time.ts";
 import type { View } from "../repository/repository.ts";
 import { isStoreError, type Tiers } from "../store/store.ts";
 import type { Priority, Tariff } from "../store/tariff.ts";
 import type { Budget, PlannedPack } from "./budget.ts";
-import { COPY_DAYS, needsRequest, type PricedBlob, type Quote, requestCost } from "./estimate.ts";
+import {
+  COPY_DAYS,
+  countOf,
+  needsRequest,
+  type PricedBlob,
+  type Quote,
+  requestCost,
+  sumAlike,
+} from "./estimate.ts";
 import { type Pending, reportRetrieval, type RetrievalOptions } from "./options.ts";
 import type { PackStates } from "./pack_states.ts";
 
@@ -19,11 +28,11 @@ export const LONGEST_PAUSE = 5 * MINUTE;
 export function reportRequested(
   options: RetrievalOptions,
   { subject, prices, priority }: { subject: Quote["subject"]; prices: Tariff; priority: Priority },
-  items: readonly PricedBlob[],
+  items: Iterable<PricedBlob>,
 ): void {
-  const groups = Map.groupBy(items, ({ source }) => prices.rehydration(source, priority).priority);
+  const groups = Map.groupBy(sumAlike(items), ({ source }) => prices.rehydration(source, priority).priority);
   for (const [priority, group] of groups) {
-    const [count, size] = [group.length, totalSize(group)];
+    const [count, size] = [countOf(group), totalSize(group)];
     reportRetrieval(options, { kind: "requested", subject, count, size, priority });
   }
 }
@@ -33,7 +42,7 @@ export function reportRequested(
  * is paid for twice, because a copy's name follows from its pack, and a listing shows what is under way.
  */
 export class PackRequests {
-  readonly #tries = new Map<string, number>();
+  readonly #tries: DiskMap<number>;
 
   constructor(
     private readonly repository: View,
@@ -41,10 +50,13 @@ export class PackRequests {
     private readonly states: PackStates,
     private readonly budget: Budget,
     private readonly options: RetrievalOptions,
-  ) {}
+    scratch: Scratch,
+  ) {
+    this.#tries = scratch.map();
+  }
 
-  failIfHopeless(items: readonly PricedBlob[]): void {
-    const failed = items.find((item) => this.#isHopeless(item));
+  failIfHopeless(items: DiskList<PlannedPack>): void {
+    const failed = items.values().find((item) => this.#isHopeless(item));
     if (!failed) return;
     throw new FirnError(
       "rehydration-failed",
@@ -57,21 +69,24 @@ export class PackRequests {
    * Requests, in order, as many as fit into the wave. Raises those under way, and extends those that would
    * expire too soon. Returns whether it did any of that.
    */
-  async send(items: readonly PlannedPack[], waveBytes: number): Promise<boolean> {
+  async send(items: DiskList<PlannedPack>, waveBytes: number): Promise<boolean> {
     const { prices, consent: { priority } } = this.budget;
-    const raised = items.filter((item) =>
-      item.state === "rehydrating" && needsRequest(prices, item, priority)
-    );
-    const extended = items.filter(({ expiresTooSoon }) => expiresTooSoon);
-    const wave: PlannedPack[] = [];
-    let filled = totalSize(items.filter(({ state }) => state === "rehydrating" || state === "rehydrated"));
-    for (const item of items.filter((item) => item.state === "offline" && !this.#isHopeless(item))) {
+    using scratch = this.repository.local.newScratch();
+    const [raised, extended, wave] = Array.from({ length: 3 }, () => scratch.list<PlannedPack>());
+    let filled = 0;
+    for (const item of items) {
+      const { state, size, expiresTooSoon } = item;
+      if (state === "rehydrating" && needsRequest(prices, item, priority)) raised.add(item);
+      if (expiresTooSoon) extended.add(item);
+      if (state === "rehydrating" || state === "rehydrated") filled += size;
+    }
+    for (const item of items.values().filter((item) => item.state === "offline" && !this.#isHopeless(item))) {
       if (filled > 0 && filled + item.size > waveBytes) break;
       filled += item.size;
-      wave.push(item);
+      wave.add(item);
     }
     const { connections } = this.repository.store;
-    await runForEach([...extended, ...raised], connections, (item) => this.#renew(item));
+    for (const some of [extended, raised]) await runForEach(some, connections, (item) => this.#renew(item));
     await runForEach(wave, connections, (item) => this.#request(item));
     const { options } = this;
     if (extended.length > 0) reportRetrieval(options, { kind: "extended", count: extended.length });

@@ -12,6 +12,7 @@
 //   price_text.ts    prices in words                   metadata.ts     metadata that was archived by mistake
 import type { Bytes } from "../base/buffers.ts";
 import { runForEach } from "../base/concurrency.ts";
+import type { Scratch } from "../base/scratch.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
 import type { PackRead } from "../repository/read/fetch_plan.ts";
 import type { PackNeed, PackNeeds } from "../repository/read/frame_runs.ts";
@@ -21,7 +22,7 @@ import type { ByteRange } from "../store/store.ts";
 import type { Tariff } from "../store/tariff.ts";
 import type { ClaimedPacks } from "./claims.ts";
 import { type Quote, quotePacks } from "./estimate.ts";
-import { type Delivery, type Pending, type RetrievalOptions } from "./options.ts";
+import type { Delivery, Pending, RetrievalOptions } from "./options.ts";
 import { PackStates } from "./pack_states.ts";
 import type { Rehydration } from "./rehydration.ts";
 
@@ -48,6 +49,8 @@ export class Retrieval {
     readonly prices: Tariff,
     /** Choose among a chunk's copies with `states.copiesOf(id)`, not with `index.copies(id)`. */
     readonly states: PackStates,
+    /** Holds what is known of each pack. It lasts until the repository is closed. */
+    private readonly scratch: Scratch,
     private readonly rehydration?: Rehydration,
   ) {}
 
@@ -59,9 +62,15 @@ export class Retrieval {
     const { store, store: { tiers }, config } = repository;
     const prices = tariffOf(store, options.region ?? config.region);
     const states = await PackStates.list(repository);
+    const scratch = repository.local.newScratch();
     const rehydration = tiers &&
-      new (await import("./rehydration.ts")).Rehydration(repository, states, options, { tiers, prices, job });
-    return new Retrieval(repository, options.context?.signal, prices, states, rehydration);
+      new (await import("./rehydration.ts")).Rehydration(repository, states, options, {
+        tiers,
+        prices,
+        job,
+        scratch,
+      });
+    return new Retrieval(repository, options.context?.signal, prices, states, scratch, rehydration);
   }
 
   /**
@@ -69,7 +78,8 @@ export class Retrieval {
    * For a job that leaves no other trace of its progress, so that it does not pay twice. Empty once it finishes.
    */
   async earlier(): Promise<ClaimedPacks> {
-    return await this.rehydration?.keeper.earlier() ?? { awaited: new Set(), finished: new Set() };
+    return await this.rehydration?.keeper.earlier() ??
+      { awaited: this.scratch.set(), finished: this.scratch.set() };
   }
 
   /** For a run that does not take up where the job's earlier ones stopped: they may need copies that it does not. */
@@ -79,7 +89,7 @@ export class Retrieval {
 
   /** Tells the price of `needs`, from listings alone. It spends nothing, so a dry run stops here. */
   async plan(packs: PackNeeds): Promise<RetrievalPlan> {
-    const quote = await this.rehydration?.plan([...packs]) ?? this.estimate(packs);
+    const quote = await this.rehydration?.plan(packs) ?? this.estimate(packs);
     if (!this.#firstQuote?.bytes) this.#firstQuote = quote;
     return { packs, quote };
   }
@@ -147,9 +157,9 @@ export class Retrieval {
     needs: PackNeeds,
     read: (delivery: Delivery) => Promise<void>,
     atOnce = 1,
-  ): Promise<Pack[]> {
+  ): Promise<Iterable<Pack>> {
     await this.#planOnce(needs);
-    if (this.rehydration) return await this.rehydration.readEach([...needs], read, atOnce);
+    if (this.rehydration) return await this.rehydration.readEach(needs, read, atOnce);
     await runForEach(needs, atOnce, async ({ pack }) => {
       this.signal?.throwIfAborted();
       await read({ pack, blob: pack.blob.name, read: (range) => this.#readDirectly(pack, range) });
@@ -162,7 +172,7 @@ export class Retrieval {
    * The reader that it returns does the same if a pack goes offline later.
    */
   async bringOnline({ packs }: RetrievalPlan): Promise<PackReader> {
-    return await this.rehydration?.bringOnline([...packs]) ??
+    return await this.rehydration?.bringOnline(packs) ??
       ((pack, range) => this.#readDirectly(pack, range));
   }
 
@@ -195,7 +205,7 @@ export class Retrieval {
   }
 
   async #planOnce(needs: PackNeeds): Promise<void> {
-    if (!this.rehydration?.isPlanned([...needs])) await this.plan(needs);
+    if (!this.rehydration?.isPlanned(needs)) await this.plan(needs);
   }
 
   #readDirectly(pack: Pack, range: ByteRange): Promise<Bytes> {

@@ -100,7 +100,7 @@ Deno.test("every tier needs consent from a euro, egress included, and a cap bind
     const plan = await retrieval.plan([{ pack, bytes: size * GiB, reads: size * 256 }]);
     const left = await retrieval.readEach(plan.packs, () => Promise.resolve());
     assert.deepEqual(
-      [retrieval.pending?.refusal, left.length],
+      [retrieval.pending?.refusal, [...left].length],
       [refusal, refusal ? 1 : 0],
       `${tier} ${size}`,
     );
@@ -113,7 +113,7 @@ Deno.test("small downloads add up over a run, and a large one is priced before i
   const left = [];
   for (const pack of repo.packs) {
     const plan = await retrieval.plan([{ pack, bytes: 10 * GiB, reads: 1 }]);
-    left.push((await retrieval.readEach(plan.packs, () => Promise.resolve())).length);
+    left.push([...await retrieval.readEach(plan.packs, () => Promise.resolve())].length);
   }
   assert.deepEqual(left, [0, 1]);
   const events: string[] = [];

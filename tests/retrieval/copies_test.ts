@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Claims } from "../../src/retrieval/claims.ts";
 import { PendingError, type RetrievalEvent } from "../../src/retrieval/options.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { DAY } from "../../src/base/time.ts";
@@ -116,6 +117,33 @@ Deno.test("a claim that is old, damaged or archived holds nothing back", async (
     Object.assign(repo.store.blobs.get(repo.names("claims")[0])!, change);
     assert.deepEqual([(await repo.run()).read.length, repo.names("rehydrated")], [1, []]);
   }
+});
+
+Deno.test("a claim of many packs is spread over blobs, and counts only once all are there", async () => {
+  using repo = await Packs.create([]);
+  const { repository } = await repo.open();
+  const open = async () => {
+    const claims = new Claims(repository, "job", repository.local.newScratch(), 2);
+    await claims.refresh();
+    return claims;
+  };
+  const claimed = async () => {
+    const { awaited, finished } = (await open()).own;
+    return [awaited, finished].map((packs) => [...packs].map((name) => name[0]).join(""));
+  };
+  const named = (digits) => [...digits].map((digit) => digit.repeat(32));
+  await (await open()).record(named("123"), named("345"));
+  assert.deepEqual([await claimed(), repo.names("claims").length], [["123", "45"], 3]);
+
+  repo.before = ({ operation }) => {
+    if (operation === "create" && repo.names("claims").length > 3) throw new Error("killed");
+  };
+  await assert.rejects((await open()).record(named("6789"), []), /killed/);
+  assert.deepEqual(await claimed(), ["123", "45"]);
+
+  repo.before = undefined;
+  await (await open()).record(named("abc"), []);
+  assert.deepEqual([await claimed(), repo.names("claims").length], [["abc", ""], 2]);
 });
 
 Deno.test("a rerun knows what earlier runs finished, and clears a copy that they left", async () => {

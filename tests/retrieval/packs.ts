@@ -89,7 +89,7 @@ export class Packs {
       await retrieval.done(delivery.pack);
     }, 2);
     await retrieval.close(true);
-    return { read, left, events, pending: retrieval.pending, quote: retrieval.quote };
+    return { read, left: [...left], events, pending: retrieval.pending, quote: retrieval.quote };
   }
 
   count(operation: MemoryRequest["operation"]) {

@@ -37,7 +37,7 @@ export class ContentCopy {
   /** The files that are cut anew, their chunks, and the packs of those. */
   readonly #largeFiles: DiskList<Entry>;
   readonly #pieces: DiskSet<ChunkId>;
-  readonly #packsOfPieces = new Map<PackName, PackNeed>();
+  readonly #packsOfPieces: DiskMap<PackNeed>;
   /** What is looked for in the folder first. */
   readonly #deferred: DiskList<ChunkRef & { isPiece: boolean }>;
 
@@ -45,6 +45,7 @@ export class ContentCopy {
     const { source, scratch, retrieval } = route;
     this.losses = scratch.map();
     [this.#whole, this.#pieces] = [scratch.set(), scratch.set()];
+    this.#packsOfPieces = scratch.map();
     [this.#largeFiles, this.#deferred] = [scratch.list(), scratch.list()];
     this.#fetches = new FetchPlan(source, scratch, { copiesOf: (id) => retrieval.states.copiesOf(id) });
   }
@@ -145,9 +146,10 @@ export class ContentCopy {
   #foresee(id: ChunkId): void {
     const copy = this.#fetches.locate(id);
     if (!copy) return;
-    const need = this.#packsOfPieces.getOrInsert(copy.pack.name, { pack: copy.pack, bytes: 0, reads: 0 });
-    need.bytes = Math.min(need.bytes + copy.frame.length, copy.pack.blob.size);
-    need.reads++;
+    const { pack, frame } = copy;
+    const { bytes = 0, reads = 0 } = this.#packsOfPieces.get(pack.name) ?? {};
+    const need = { pack, bytes: Math.min(bytes + frame.length, pack.blob.size), reads: reads + 1 };
+    this.#packsOfPieces.set(pack.name, need);
   }
 
   #laneOf(id: ChunkId): Lane {
@@ -205,14 +207,13 @@ export class ContentCopy {
   /** One need for each pack, whether its chunks stay whole or are cut anew. */
   #needs(): DiskList<PackNeed> {
     const needs = this.route.scratch.list<PackNeed>();
-    const ofPieces = new Map(this.#packsOfPieces);
+    const joined = this.route.scratch.set();
     for (const { pack, bytes, reads } of this.#fetches.needs()) {
-      const other = ofPieces.get(pack.name) ?? { bytes: 0, reads: 0 };
-      ofPieces.delete(pack.name);
-      needs.add({ pack, bytes: bytes + other.bytes, reads: reads + other.reads });
+      const other = this.#packsOfPieces.get(pack.name);
+      if (other) joined.add(pack.name);
+      needs.add({ pack, bytes: bytes + (other?.bytes ?? 0), reads: reads + (other?.reads ?? 0) });
     }
-    for (const need of ofPieces.values()) needs.add(need);
-    return needs;
+    return needs.addAll(this.#packsOfPieces.values().filter(({ pack }) => !joined.has(pack.name)));
   }
 
   /** One pack at a time, so that neighbours stay together. `mayGo` says whether a rehydrated copy is of no more use. */

@@ -2,17 +2,18 @@
 import { MiB } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
+import type { DiskMap } from "../../base/scratch.ts";
 import { MIN_CHUNK_BYTES } from "../../format/chunker.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { LocalChunks } from "../../local/find_chunks.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import { ChunkCache } from "../../repository/read/chunk_cache.ts";
-import type { PackNeed } from "../../repository/read/frame_runs.ts";
+import type { PackNeed, PackNeeds } from "../../repository/read/frame_runs.ts";
 import type { Lane } from "../../repository/write/chunk_stream.ts";
 import { PendingError } from "../../retrieval/options.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
-import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";
+import type { PackReader } from "../../retrieval/retrieval.ts";
 import { type CopyContext, type LostChunk, NOT_STORED } from "./route.ts";
 import type { Recutter } from "./translation.ts";
 
@@ -21,7 +22,7 @@ const OPEN_FRAME_BYTES = 24 * MiB;
 interface RecutPlan {
   files: Iterable<Entry>;
   /** What their chunks will take from each pack. */
-  needs: ReadonlyMap<PackName, PackNeed>;
+  needs: DiskMap<PackNeed>;
   local?: LocalChunks;
   laneOf(id: ChunkId): Lane;
   onLoss(file: Entry, loss: LostChunk): void;
@@ -29,23 +30,24 @@ interface RecutPlan {
 
 /** Asks for all the packs at once. Returns a reader for each, which fails with a `PendingError` if that one has to wait. */
 async function packReaders(
-  retrieval: Retrieval,
+  { retrieval, scratch }: CopyContext,
   needs: RecutPlan["needs"],
 ): Promise<(pack: Pack, bytes: number) => Promise<PackReader>> {
-  const bringOnline = (packs: PackNeed[]): Promise<PackReader> =>
+  const bringOnline = (packs: PackNeeds): Promise<PackReader> =>
     retrieval.bringOnline({ packs, quote: retrieval.quote });
-  const all = await bringOnline([...needs.values()])
+  const all = await bringOnline(scratch.list<PackNeed>().addAll(needs.values()))
     .catch((error) => error instanceof PendingError ? error : Promise.reject(error));
   const readers = new Map<PackName, Promise<PackReader>>();
-  return (pack, bytes) =>
-    readers.getOrInsertComputed(pack.name, async () => {
-      const need = needs.get(pack.name);
+  return async (pack, bytes) => {
+    const need = needs.get(pack.name);
+    if (need && !(all instanceof PendingError)) return all;
+    return await readers.getOrInsertComputed(pack.name, async () => {
       // After damage or a prune, a chunk's next copy may lie in a pack that was not priced.
       if (!need) return await retrieval.bringOnline(await retrieval.plan([{ pack, bytes, reads: 1 }]));
-      if (!(all instanceof PendingError)) return all;
       if (!isReadable(retrieval.states.of(pack))) throw all;
       return await bringOnline([need]);
     });
+  };
 }
 
 /** Returns false if some of the files have to wait for the Archive tier. */
@@ -54,7 +56,7 @@ export async function recutFiles(
   { files, needs, local, laneOf, onLoss }: RecutPlan,
 ): Promise<boolean> {
   const { source, retrieval, translation, output, scratch, signal, progress } = route;
-  const readerOf = await packReaders(retrieval, needs);
+  const readerOf = await packReaders(route, needs);
   using chunks = new ChunkCache(source, {
     capacity: OPEN_FRAME_BYTES,
     copiesOf: (id) => retrieval.states.copiesOf(id),

@@ -2,15 +2,22 @@
 import { type Bytes, GiB, release } from "../../base/buffers.ts";
 import { runForEach } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
-import type { Scratch } from "../../base/scratch.ts";
+import type { DiskMap, Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
 import type { FramePlace } from "../../format/frame.ts";
-import type { ChunkId, PackName } from "../../format/ids.ts";
+import type { ChunkId } from "../../format/ids.ts";
 import type { ByteRange } from "../../store/store.ts";
 import type { ChunkCopy, Pack } from "../index/chunk_index.ts";
 import { ChunkLocator } from "../index/chunk_locator.ts";
 import { type CopiesOf, type FailedFetch, failedFetch, nextCopy } from "./copies.ts";
-import { type FrameRun, frameRuns, type PackNeed, visitChunks, type WantedChunk } from "./frame_runs.ts";
+import {
+  type FrameRun,
+  frameRuns,
+  type PackNeed,
+  type PackNeeds,
+  visitChunks,
+  type WantedChunk,
+} from "./frame_runs.ts";
 import { type OpenRun, type PackSource, type ReadAccess, readRun } from "./read_frames.ts";
 
 const MAX_KEPT_BYTES = GiB;
@@ -31,7 +38,7 @@ export interface WindowChunks extends Disposable {
 export interface WindowOptions {
   copiesOf: CopiesOf;
   /** Has the packs readable, after whatever price and wait, and returns a way to read them and all earlier ones. */
-  bringOnline(needs: PackNeed[]): Promise<(pack: Pack, range: ByteRange) => Promise<Bytes>>;
+  bringOnline(needs: PackNeeds): Promise<(pack: Pack, range: ByteRange) => Promise<Bytes>>;
 }
 
 type TriedCopy = ChunkCopy & WantedChunk<undefined>;
@@ -92,8 +99,9 @@ class KeptBundles {
 }
 
 export class WindowReader {
-  readonly #needs = new Map<PackName, PackNeed>();
-  readonly #online = new Set<PackName>();
+  /** Of the packs that are not online yet. */
+  readonly #needs: DiskMap<PackNeed>;
+  readonly #online: DiskMap<Pack>;
   readonly #bundles: KeptBundles;
   readonly #locator: ChunkLocator;
   #read!: Awaited<ReturnType<WindowOptions["bringOnline"]>>;
@@ -101,9 +109,11 @@ export class WindowReader {
 
   private constructor(
     private readonly access: ReadAccess,
-    scratch: Scratch,
+    private readonly scratch: Scratch,
     private readonly options: WindowOptions,
   ) {
+    this.#needs = scratch.map();
+    this.#online = scratch.map();
     this.#bundles = new KeptBundles(scratch.sql(SCHEMA));
     this.#locator = new ChunkLocator(access.index, options.copiesOf);
   }
@@ -127,8 +137,8 @@ export class WindowReader {
   }
 
   /** The packs that have been planned so far. */
-  get packs(): Pack[] {
-    return Array.from(this.#needs.values(), ({ pack }) => pack);
+  get packs(): Iterable<Pack> {
+    return this.#online.values();
   }
 
   /** Reads the next window, given the length of each of its chunks. */
@@ -165,15 +175,15 @@ export class WindowReader {
   #foresee(frame: WindowFrame, window: number): void {
     const { pack, length, plainLength, chunks } = frame;
     if (chunks[0].length < plainLength && this.#bundles.neededIn(window, pack, frame)) return;
-    const need = this.#needs.getOrInsert(pack.name, { pack, bytes: 0, reads: 0 });
-    need.bytes += length;
-    need.reads++;
+    const { bytes = 0, reads = 0 } = this.#needs.get(pack.name) ?? {};
+    this.#needs.set(pack.name, { pack, bytes: bytes + length, reads: reads + 1 });
   }
 
   async #bringOnline(): Promise<void> {
-    const needs = [...this.#needs.values()].filter(({ pack }) => !this.#online.has(pack.name));
+    const needs = this.scratch.list<PackNeed>().addAll(this.#needs.values());
     this.#read = await this.options.bringOnline(needs);
-    for (const { pack } of needs) this.#online.add(pack.name);
+    for (const { pack } of needs) this.#online.add(pack.name, pack);
+    this.#needs.clear();
   }
 
   async #readFrames(
