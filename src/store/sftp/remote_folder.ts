@@ -1,6 +1,8 @@
 // The repository's own folder on the server: whether it is still there, who may use what is new in it, and what
 // its file system can do.
 import { dirname } from "node:path/posix";
+import type { Scratch } from "../../base/scratch.ts";
+import { byName, SortedList } from "../../base/sorting.ts";
 import { formatCount } from "../../base/text.ts";
 import {
   accessFrom,
@@ -19,6 +21,8 @@ import { type Handle, OPEN, type RemoteEntry, type SftpSession } from "./session
 
 /** With packs of 64 MiB, this is a repository of over 200 TiB. */
 const MAX_ENTRIES = 4_000_000;
+/** A server that goes round in circles among this many names is stopped long before `MAX_ENTRIES`. */
+const NAMES_WATCHED = 20_000;
 const MAX_NAME_LENGTH = 1024;
 /** OpenSSH sends 100 names in a reply. */
 const MAX_REPLIES_AT_ONCE = 32;
@@ -190,8 +194,11 @@ export class RemoteFolder {
     return this.#hasLinks = await this.#probe.result.finally(() => this.#probe = undefined);
   }
 
-  /** Returns nothing for a folder that does not exist. Symlinks are followed, and a broken one is a file. */
-  async entries(session: SftpSession, folder: string): Promise<RemoteEntry[]> {
+  /**
+   * Returns nothing for a folder that does not exist. Symlinks are followed, and a broken one is a file. The
+   * entries of a large folder wait in `scratch`.
+   */
+  async entries(session: SftpSession, folder: string, scratch: Scratch): Promise<Iterable<RemoteEntry>> {
     const [handle, , itself] = await Promise.all([
       unlessRefused(session.openFolder(folder), STATUS.missing),
       // OpenSSH leaves out the names that it may not look at, so a folder without its x bit would seem empty.
@@ -206,7 +213,8 @@ export class RemoteFolder {
         `Cannot list ${folder} on ${this.location.host}: it is a broken link.`,
       );
     }
-    const entries = new Map<string, RemoteEntry>();
+    const entries = new SortedList<RemoteEntry>(scratch, byName);
+    const firstNames = new Set<string>();
     try {
       for (let atOnce = 2, count = 0, isAtEnd = false; !isAtEnd;) {
         const reading = Promise.all(Array.from({ length: atOnce }, () => session.readFolder(handle)));
@@ -217,20 +225,31 @@ export class RemoteFolder {
           else if ((count += reply.length) > MAX_ENTRIES) {
             throw new BadReply(`lists more than ${formatCount(MAX_ENTRIES)} names in one folder`);
           }
-          for (const entry of reply ?? []) entries.set(checkedName(entry), entry);
+          for (const entry of reply ?? []) {
+            const name = checkedName(entry);
+            if (firstNames.size < NAMES_WATCHED) firstNames.add(name);
+          }
         }
-        if (count > 2 * entries.size + MAX_REPLIES_AT_ONCE) throw new BadReply("repeats its names");
+        if (firstNames.size < NAMES_WATCHED && count > 2 * firstNames.size + MAX_REPLIES_AT_ONCE) {
+          throw new BadReply("repeats its names");
+        }
+        for (const entry of replies.flatMap((reply) => reply ?? [])) {
+          if (entry.name === "." || entry.name === "..") continue;
+          const isPlain = kindOf(entry) !== "symlink" && entry.mode !== undefined &&
+            entry.mtime !== undefined;
+          entries.add(isPlain ? entry : { ...entry, ...await session.stat(`${folder}/${entry.name}`) });
+        }
         atOnce = Math.min(atOnce * 4, MAX_REPLIES_AT_ONCE);
       }
     } finally {
       session.drop(handle);
     }
-    for (const name of [".", ".."]) entries.delete(name);
-    for (const entry of entries.values()) {
-      const isPlain = kindOf(entry) !== "symlink" && entry.mode !== undefined && entry.mtime !== undefined;
-      if (!isPlain) Object.assign(entry, await session.stat(`${folder}/${entry.name}`));
-    }
-    return [...entries.values()];
+    let last: string | undefined;
+    return entries.values().filter(({ name }) => {
+      const isRepeat = name === last;
+      last = name;
+      return !isRepeat;
+    });
   }
 
   async #accessOf(session: SftpSession): Promise<FolderAccess | undefined> {

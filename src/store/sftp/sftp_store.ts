@@ -2,9 +2,13 @@
 //
 // ssh.ts starts ssh, session.ts speaks SFTP through it, and server.ts makes the session again when it breaks. The
 // folder follows the rules in directory/layout.ts, so it can also be used on the server itself.
+import { tmpdir } from "node:os";
 import { dirname } from "node:path/posix";
 import { type Bytes, MiB } from "../../base/buffers.ts";
 import { runForEach } from "../../base/concurrency.ts";
+import { Scratch } from "../../base/scratch.ts";
+import { inBatches } from "../../base/sorting.ts";
+import { privateDatabase } from "../../base/sqlite.ts";
 import { scanStep, type ScanTarget } from "../directory/layout.ts";
 import { NetworkFailure, type Traffic } from "../net/pacing.ts";
 import {
@@ -26,6 +30,11 @@ import { SftpUpload } from "./sftp_upload.ts";
 
 const PAGE_SIZE = 2000;
 const MAX_DEPTH = 32;
+
+/** A listing starts again after a break, so none of it is passed on until it is whole. */
+function newScratch(): Scratch {
+  return new Scratch(() => privateDatabase([tmpdir()], "", "OFF"));
+}
 /** Blocks at once, for one large blob. */
 const BLOCKS_AT_ONCE = 4;
 
@@ -137,7 +146,8 @@ export class SftpStore implements Store {
   async #removeUnfinished(session: SftpSession, name: string): Promise<void> {
     const path = this.#root.pathOf(name);
     if (kindOf(await session.stat(path, "lstat")) !== "folder") return await session.remove(path);
-    for (const entry of await this.#root.entries(session, path)) {
+    using scratch = newScratch();
+    for (const entry of await this.#root.entries(session, path, scratch)) {
       await session.remove(`${path}/${entry.name}`);
     }
     await session.remove(path, "rmdir");
@@ -145,16 +155,19 @@ export class SftpStore implements Store {
 
   /** Lazy: a folder's own files come before anything in its subfolders is looked at. */
   async *#scan(folder: string, wanted: ScanTarget): AsyncGenerator<BlobInfo[]> {
+    using scratch = newScratch();
     const entries = await this.#server.run(`list ${folder || "the files"}`, (session) => {
       if (folder.split("/").length > MAX_DEPTH) throw new BadReply(`has folders more than ${MAX_DEPTH} deep`);
-      return this.#root.entries(session, this.#root.pathOf(folder).slice(0, -1) || "/");
+      return this.#root.entries(session, this.#root.pathOf(folder).slice(0, -1) || "/", scratch);
     });
-    const { list = [], enter = [] } = Object.groupBy(
-      entries,
-      (entry) => scanStep(wanted, folder, entry.name, kindOf(entry) === "folder"),
-    );
-    for (let at = 0; at < list.length; at += PAGE_SIZE) {
-      yield list.slice(at, at + PAGE_SIZE).map(({ name, size, mtime }) => {
+    const subfolders: string[] = [];
+    const listed = Iterator.from(entries).filter((entry) => {
+      const step = scanStep(wanted, folder, entry.name, kindOf(entry) === "folder");
+      if (step === "enter") subfolders.push(entry.name);
+      return step === "list";
+    });
+    for (const page of inBatches(listed, PAGE_SIZE)) {
+      yield page.map(({ name, size, mtime }) => {
         if (size !== undefined && mtime !== undefined) {
           return { name: folder + name, size, created: mtime * 1000, access: "online" };
         }
@@ -164,7 +177,7 @@ export class SftpStore implements Store {
         );
       });
     }
-    for (const { name } of enter) yield* this.#scan(`${folder}${name}/`, wanted);
+    for (const name of subfolders) yield* this.#scan(`${folder}${name}/`, wanted);
   }
 
   #read(name: string, choose: (size: number) => ByteRange): Promise<Bytes> {
