@@ -37,10 +37,15 @@ export class Slots {
     try {
       return await task();
     } finally {
-      const [next] = this.#waiting;
-      if (this.#waiting.delete(next)) next();
-      else this.free++;
+      this.add();
     }
+  }
+
+  /** Makes room for one more task. */
+  add(): void {
+    const [next] = this.#waiting;
+    if (this.#waiting.delete(next)) next();
+    else this.free++;
   }
 }
 

@@ -84,6 +84,8 @@ export interface WritableFile extends MetadataTarget {
   /** Writes all of `bytes`. What is skipped over stays a hole. */
   write(bytes: Uint8Array, offset: number): void;
   setSize(size: number): void;
+  /** Has the disk start on what was written, without waiting for it. Only a later sync tells of a failure. */
+  startWriteBack?(): void;
   sync(): void;
   close(): void;
 }

@@ -14,7 +14,7 @@ import {
 import { pathIn } from "./folder_cursor.ts";
 import { type Attempted, confirmMetadata, GROUP, holdAlone, setMetadata } from "./metadata.ts";
 import type { PlannedFile, Remark } from "./planned_file.ts";
-import { isSyncedWhole, trySync } from "./syncing.ts";
+import { isSyncedWhole, trySync, writeBackEarly } from "./syncing.ts";
 
 export const PRIVATE = 0o600;
 
@@ -109,6 +109,7 @@ export class FolderWriter {
         });
         const remarks = confirmMetadata(out, attempted, examine);
         out.link(local);
+        writeBackEarly(out, entry.size);
         return remarks;
       } finally {
         out.close();
@@ -138,6 +139,7 @@ export class FolderWriter {
       });
       // After a power cut, the name must hold the old content or the new.
       if (replace || !this.isSyncedWhole) attempted.remarks.push(...trySync(() => out.sync()));
+      else writeBackEarly(out, entry.size);
     } finally {
       out.close();
     }

@@ -96,6 +96,7 @@ export async function restoreInto(
     .pipeThrough(settleConflicts(target.path, comparer, policy, report))
     .pipeTo(planFiles(plan, conflict, report), { signal });
   await replan();
+  view.metadata.closeFrames();
 
   if (dryRun) {
     await retrieval.plan(plan.fetches.needs());

@@ -1,5 +1,6 @@
 // Makes what a restore wrote outlast a power cut. A local disk is synced whole, once, at the end. That does not
 // reach the server behind a network or FUSE mount, so there each file and folder is synced by itself.
+import { KiB } from "../base/buffers.ts";
 import { FirnError } from "../base/errors.ts";
 import {
   type FileError,
@@ -7,6 +8,7 @@ import {
   isSyncUnsupported,
   type OpenFolder,
   type OpenVolume,
+  type WritableFile,
 } from "../files/file_system.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { Remark } from "./planned_file.ts";
@@ -20,6 +22,14 @@ const CANNOT_SYNC: Remark = {
 export function isSyncedWhole(folder: string): boolean {
   const files = openFileSystem();
   return files.openVolume !== undefined && !files.isRemote(folder);
+}
+
+/** A smaller file is better left to the system, which joins it with its neighbours in one write. */
+const EARLY_BYTES = 32 * KiB;
+
+/** Lets the disk work while the restore does, so that the sync at the end has less to wait for. */
+export function writeBackEarly(file: WritableFile, size: number): void {
+  if (size >= EARLY_BYTES) file.startWriteBack?.();
 }
 
 /** Runs a sync. A file system that has no such thing gets a remark, and any other failure is thrown. */

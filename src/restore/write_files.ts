@@ -3,7 +3,7 @@ import { mapEach, type Stage } from "../base/stages.ts";
 import type { TaskRunner, Workers } from "../base/workers.ts";
 import type { PackName } from "../format/ids.ts";
 import type { Pack } from "../repository/index/chunk_index.ts";
-import type { BadChunk, SealedRun } from "../repository/read/frame_runs.ts";
+import { type BadChunk, buffersOf, type SealedRun } from "../repository/read/frame_runs.ts";
 import type { PackSource } from "../repository/read/read_frames.ts";
 import type { RestorePlan } from "./plan.ts";
 import type { ChunkUse, LocalWork, PartialFile, WriteOutcome } from "./planned_file.ts";
@@ -70,7 +70,7 @@ export class FileWriter implements AsyncDisposable {
         if (typeof partial === "string") this.#largeFileFailed(number, partial, pack);
         else if (partial) partials.set(number, partial);
       }
-      const { outcome, bad } = await this.#tasks.run("writeRun", { run, partials }, [run.bytes.buffer]);
+      const { outcome, bad } = await this.#tasks.run("writeRun", { run, partials }, buffersOf(run));
       this.#record(outcome, outcome.bytes, pack);
       const whole = this.#recordParts(outcome, pack);
       if (whole.length > 0) this.#record(await this.#tasks.run("writeLocal", whole), 0, pack);

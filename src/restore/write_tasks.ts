@@ -80,6 +80,7 @@ export const restoreTasks: TaskSet<WriteSetup, RestoreTasks> = {
           run,
           (use, bytes, id) => writer.writeChunk(use, bytes, id, partials),
         );
+        writer.closePartial();
         return { outcome: writer.outcome, bad };
       },
 
@@ -145,6 +146,8 @@ class TaskWriter implements Disposable {
   readonly #sideCursor: FolderCursor;
   readonly #volumes = new Map<number, VolumeTraits>();
   #writer?: FolderWriter;
+  /** The large file that took the last part, and will most likely take the next. */
+  #partial?: { largeFile: number; out: WritableFile };
 
   /** No other thread may use the same `temporaryName`. */
   constructor(private readonly setup: WriteSetup, private readonly temporaryName: string) {
@@ -253,21 +256,32 @@ class TaskWriter implements Disposable {
     this.#remark(path, remarks);
   }
 
+  /** The `outcome` of parts counts only after this: a network file system may tell of a failed write on closing. */
+  closePartial(): void {
+    if (!this.#partial) return;
+    const { largeFile, out } = this.#partial;
+    this.#partial = undefined;
+    out.startWriteBack?.();
+    const reason = tryOnPath(() => out.close());
+    if (!reason) return;
+    for (const part of this.outcome.parts) if (part.largeFile === largeFile) part.reason ??= reason;
+  }
+
   [Symbol.dispose](): void {
+    unlessFileError(() => this.#partial?.out.close());
     this.#cursor[Symbol.dispose]();
     this.#sideCursor[Symbol.dispose]();
   }
 
   #writePart({ largeFile, at, length }: FilePart, partial: PartialFile, bytes: Uint8Array): void {
+    if (this.#partial?.largeFile !== largeFile) this.closePartial();
     const reason = tryOnPath(() => {
-      const folder = this.#sideCursor.enter(parentPath(partial.temporary));
-      const { files, path } = partialPlace(folder, this.setup.staging, partial.temporary);
-      const out = reopenPartial(files, path, partial);
-      try {
-        out.write(bytes, at);
-      } finally {
-        out.close();
+      if (!this.#partial) {
+        const folder = this.#sideCursor.enter(parentPath(partial.temporary));
+        const { files, path } = partialPlace(folder, this.setup.staging, partial.temporary);
+        this.#partial = { largeFile, out: reopenPartial(files, path, partial) };
       }
+      this.#partial.out.write(bytes, at);
     });
     this.outcome.parts.push({ largeFile, length, reason });
   }

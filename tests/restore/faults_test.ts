@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
+import { yieldToEvents } from "../../src/base/stages.ts";
 import { FileError } from "../../src/files/file_system.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
 import { Keyring } from "../../src/format/keyring.ts";
@@ -48,17 +49,19 @@ Deno.test("only the frames that are needed are fetched, and each once", async ()
   assert.ok(one.bytesDownloaded < 3.5 * MiB, `${one.bytesDownloaded} bytes`);
 });
 
-Deno.test("downloads use all the store's connections, and progress ends at its totals", async () => {
+Deno.test("a slow store gets all its connections used, and progress ends at its totals", async () => {
   using t = await inProcess({ large: seededBytes(24 * MiB), small: "small" });
   await t.archive();
-  let [open, most] = [0, 0];
+  const [progress, steps] = [{}, new Set()];
+  let [asked, open, most] = [0, 0, 0];
+  // Each download ends only when all those before it have been written.
   t.store.hook = async (request) => {
     if (!isDataRead(request)) return;
     most = Math.max(most, ++open);
-    await new Promise((resolve) => setTimeout(resolve, 1));
+    const earlier = asked++;
+    do await yieldToEvents(); while (steps.add(progress.bytes).size <= earlier);
     open--;
   };
-  const progress = {};
   await t.restore({ progress });
   assert.equal(most, t.store.connections);
   const bytes = 24 * MiB + 5;
@@ -253,6 +256,25 @@ Deno.test("a half-written file that goes missing, or has another name, never bec
   await t.restore();
   assertSameTree(t.target, t.box.source);
   assert.deepEqual(Deno.readFileSync(t.box.path("outside")), before);
+});
+
+Deno.test("a large file whose close tells of a failed write is not named", async () => {
+  using t = await inProcess({ large: seededBytes(3 * MiB), small: "small" });
+  await t.archive();
+  let closes = 0;
+  using _ = patched(openFileSystem(), {
+    reopen(real, path) {
+      const file = real(path);
+      const close = file.close.bind(file);
+      return Object.assign(file, {
+        close() {
+          close();
+          if (closes++ === 0) throw new FileError("EIO", "Input/output error", "close", path);
+        },
+      });
+    },
+  });
+  assert.deepEqual([(await t.restore()).paths("failed"), pathsIn(t.target)], [["large"], ["small"]]);
 });
 
 Deno.test("a file is synced before it replaces another", async () => {

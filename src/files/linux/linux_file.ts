@@ -18,6 +18,7 @@ import { statx } from "./linux_metadata.ts";
 
 const SEEK_DATA = 3;
 const SEEK_HOLE = 4;
+const SYNC_FILE_RANGE_WRITE = 2;
 const F_SETSIG = 10, F_SETLEASE = 1024, F_RDLCK = 0, F_UNLCK = 2, SIGURG = 23;
 const EMPTY_PATH = new Uint8Array(1);
 
@@ -135,6 +136,10 @@ export class LinuxFile implements ReadableFile, UnnamedFile, HeldFile {
     while (libc.linkat(this.descriptor, EMPTY_PATH, this.anchor.descriptor, cPath, AT_EMPTY_PATH) < 0) {
       failUnlessInterrupted(errno[0], "create", path);
     }
+  }
+
+  startWriteBack(): void {
+    libc.sync_file_range(this.descriptor, 0n, 0n, SYNC_FILE_RANGE_WRITE);
   }
 
   sync(): void {

@@ -102,6 +102,7 @@ export class ChunkCache implements Disposable {
     return copy && !this.#frames.has(keyOf(copy)) ? this.#frameOf(copy).opened.catch(() => {}) : undefined;
   }
 
+  /** Frees the open frames. A later read opens them again. */
   [Symbol.dispose](): void {
     for (const [key, frame] of this.#frames) this.#evict(key, frame);
   }

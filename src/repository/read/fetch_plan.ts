@@ -4,7 +4,7 @@
 //   do await retrieval.deliver(plan.needs()).pipeThrough(readRuns(plan, open, threads)).pipeTo(…);
 //   while (await plan.retryFailed());
 //   for (const lost of plan.takeLost()) …
-import { MiB } from "../../base/buffers.ts";
+import { type Bytes, MiB } from "../../base/buffers.ts";
 import { Slots, TaskGroup } from "../../base/concurrency.ts";
 import type { DiskList, Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
@@ -38,6 +38,7 @@ import {
   mendFrame,
   openDownload,
   type PackSource,
+  type RangeRead,
   type ReadAccess,
 } from "./read_frames.ts";
 
@@ -57,7 +58,7 @@ interface FetchRow {
   rowid: number;
   frame: string;
   owner: number | null;
-  chunks: string;
+  chunks: Bytes;
 }
 
 export interface FetchOptions<Use> {
@@ -184,8 +185,8 @@ export class FetchPlan<Use> {
     let size = 0;
     let more = false;
     const found = this.#database.iterate<FetchRow>(
-      `SELECT rowid, frame, owner, chunks FROM fetches WHERE pack = ? AND offset BETWEEN ? AND ?
-       ORDER BY offset, frame`,
+      `SELECT rowid, frame, owner, CAST(chunks AS BLOB) AS chunks FROM fetches
+       WHERE pack = ? AND offset BETWEEN ? AND ? ORDER BY offset, frame`,
       ...[this.#numberOf(name)!, run.range.offset, run.frames.at(-1)!.offset],
     );
     for (const row of found) {
@@ -193,7 +194,7 @@ export class FetchPlan<Use> {
       rows.push(row);
       size += row.chunks.length;
     }
-    const frames = new Map<string, FramePlace & { packed: string[] }>();
+    const frames = new Map<string, FramePlace & { packed: Bytes[] }>();
     for (const { rowid, frame, chunks } of rows) {
       frames.getOrInsertComputed(frame, () => ({ ...JSON.parse(frame), packed: [] })).packed.push(chunks);
       this.#database.run("DELETE FROM fetches WHERE rowid = ?", rowid);
@@ -248,15 +249,28 @@ export function plannedPackReader<Use>(
   threads: number,
   connections = plan.view.store.connections,
 ): (source: PackSource) => Promise<void> {
-  // One for each run that is in memory, whether it is on its way or waits for a worker.
-  const inMemory = new Slots(Math.max(connections, threads * 2) + threads);
+  // One for each run that is in memory, whether it is on its way or waits for a worker. Reading further ahead helps
+  // only if the store is the slower side, so slots are added when a download finds a worker idle.
+  const inMemory = new Slots(threads * 2);
+  // A directory's runs can be twice as long.
+  const ahead = plan.view.store.directory ? Math.ceil(connections / 2) : connections;
+  let [slotsToAdd, downloaded] = [Math.max(ahead - threads, threads), 0];
   const downloads = new Slots(connections);
   const opens = new Slots(threads * 2);
   let fatal: { error: unknown } | undefined;
 
   async function readPlannedRun(source: PackSource, run: FrameRun<FramePlace>): Promise<void> {
+    const download = await downloadRange(source, run.range);
+    if (downloaded++ < threads && slotsToAdd-- > 0) inMemory.add();
+    await openPlannedRun(source, run, download).finally(() => downloaded--);
+  }
+
+  async function openPlannedRun(
+    source: PackSource,
+    run: FrameRun<FramePlace>,
+    { bytes, fault }: RangeRead,
+  ): Promise<void> {
     const { pack } = source;
-    const { bytes, fault } = await downloadRange(source, run.range);
     for (let more = true; more;) {
       const from = { pack, owners: new Set<number>() };
       const bad = byFrame(

@@ -1,5 +1,5 @@
 // Runs of frames: how they are cut, and how their chunks are opened and checked. It runs on any thread.
-import { type Bytes, MiB, release, totalLength } from "../../base/buffers.ts";
+import { type Bytes, fromUtf8, MiB, release, totalLength } from "../../base/buffers.ts";
 import type { DiskList } from "../../base/scratch.ts";
 import { DamageError } from "../../base/errors.ts";
 import { type ChunkPlace, type FrameChunks, idAt, placeChunks } from "../../format/bundle.ts";
@@ -64,16 +64,25 @@ export type PackedChunk<Use> = [id: ChunkId, offset: number, length: number, use
 
 /**
  * A frame with the chunks that are wanted from it: a list, all that its table names, or JSON arrays of
- * `PackedChunk`s. The last two spare the main thread an object for each chunk.
+ * `PackedChunk`s. The last two spare the main thread an object for each chunk. The JSON is bytes, because strings
+ * that last as long as a task would swell the heaps of both threads.
  */
 export type WantedFrame<Use> =
   & FramePlace
-  & ({ chunks: WantedChunk<Use>[] } | FrameChunks | { packed: string[] });
+  & ({ chunks: WantedChunk<Use>[] } | FrameChunks | { packed: Bytes[] });
 
-/** A run as it came from the store. To send it to a worker, move `bytes.buffer`. */
+/** A run as it came from the store. To send it to a worker, move `buffersOf(run)`. */
 export interface SealedRun<Use> extends FrameRun<WantedFrame<Use>> {
   kind: PackKind;
   bytes: Bytes;
+}
+
+function ownBytes({ bytes, frames }: SealedRun<unknown>): Bytes[] {
+  return [bytes, ...frames.flatMap((frame) => "packed" in frame ? frame.packed : [])];
+}
+
+export function buffersOf(run: SealedRun<unknown>): ArrayBuffer[] {
+  return ownBytes(run).map(({ buffer }) => buffer);
 }
 
 export interface BadChunk<Use> extends WantedChunk<Use> {
@@ -92,7 +101,7 @@ export function forEachWanted<Use>(frame: WantedFrame<Use>, visit: (chunk: Wante
     placeChunks(frame, (idStart, offset, length) => visit({ id: idAt(frame, idStart), offset, length }));
   } else {
     for (const json of frame.packed) {
-      for (const [id, offset, length, use, tried] of JSON.parse(json) as PackedChunk<Use>[]) {
+      for (const [id, offset, length, use, tried] of JSON.parse(fromUtf8(json)) as PackedChunk<Use>[]) {
         visit({ id, offset, length, use, tried });
       }
     }
@@ -111,10 +120,11 @@ function onlyDamage(error: unknown): DamageError {
  */
 export async function visitChunks<Use>(
   keys: Keyring,
-  { kind, range, bytes, frames }: SealedRun<Use>,
+  run: SealedRun<Use>,
   visit: (use: Use, bytes: Bytes, id: ChunkId) => void,
   afterFrame?: (frame: FramePlace, sealed: Bytes, plain: Bytes) => void | Promise<void>,
 ): Promise<BadChunk<Use>[]> {
+  const { kind, range, bytes, frames } = run;
   const bad: BadChunk<Use>[] = [];
   for (const frame of frames) {
     const place = placeOf(frame);
@@ -133,7 +143,7 @@ export async function visitChunks<Use>(
     await afterFrame?.(place, sealed, plain);
     if (!plain.buffer.detached) release(plain);
   }
-  release(bytes);
+  ownBytes(run).forEach(release);
   return bad;
 }
 
@@ -159,10 +169,10 @@ export interface PackNeed {
   reads: number;
 }
 
-/** Returns what downloading these frames of a pack takes. */
 /** Needs that can be gone through more than once. A job that may need every pack keeps them on disk. */
 export type PackNeeds = readonly PackNeed[] | DiskList<PackNeed>;
 
+/** Returns what downloading these frames of a pack takes. */
 export function needOf(pack: Pack, frames: readonly FramePlace[]): PackNeed {
   return { pack, bytes: totalLength(frames), reads: [...frameRuns(frames)].length };
 }

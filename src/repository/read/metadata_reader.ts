@@ -44,6 +44,11 @@ export class MetadataReader implements MetadataSource {
     return this.#chunks.read(id);
   }
 
+  /** For a job that is done with the listings, and needs the memory for content. */
+  closeFrames(): void {
+    this.#chunks[Symbol.dispose]();
+  }
+
   #sourceOf(pack: Pack): PackSource {
     const { read } = packInStore(this.access, pack);
     const fromCache = (range: ByteRange): Bytes | undefined => this.cache.read(pack.name, range);
