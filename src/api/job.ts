@@ -35,7 +35,7 @@ export interface ThreadOptions {
   baseMemory?: number;
 }
 
-const BASE_MEMORY = 150 * MiB;
+const BASE_MEMORY = 154 * MiB;
 /** What is kept free of workers under a memory limit. */
 const PEAK_BASE_MEMORY = 200 * MiB;
 const USUAL_MEMORY_PER_WORKER = 35 * MiB;

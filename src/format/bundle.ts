@@ -111,10 +111,9 @@ export interface FrameChunks {
 
 export function writeRefs(into: Bytes, chunks: readonly ChunkRef[]): void {
   const view = viewOf(into);
-  chunks.forEach(({ id, length }, index) => {
-    into.subarray(index * REF_BYTES).setFromHex(id);
-    view.setUint32(index * REF_BYTES + CHUNK_ID_BYTES, length, true);
-  });
+  // One call for all ids, with gaps for the lengths.
+  into.setFromHex(chunks.map(({ id }) => id + "00000000").join(""));
+  chunks.forEach(({ length }, index) => view.setUint32(index * REF_BYTES + CHUNK_ID_BYTES, length, true));
 }
 
 /** Tells `visit` where each chunk's id is in `refs`, and where its bytes are in the frame. Gives the frame's length. */

@@ -1,7 +1,7 @@
 // A blob in `stats/`: the ctime, inode and fingerprint that files had when they were read, and the signatures of
 // folders. Listings leave these out, so that equal trees have equal ids. A file's key is a hash of its path and entry.
 import * as v from "valibot";
-import { type Bytes, concat, MiB, utf8, viewOf } from "../base/buffers.ts";
+import { type Bytes, concat, MiB, release, utf8, viewOf } from "../base/buffers.ts";
 import { DamageError } from "../base/errors.ts";
 import type { Timestamp } from "../files/file_system.ts";
 import type { Entry } from "./entry.ts";
@@ -70,8 +70,8 @@ const StoredFolders = v.object({
   folders: v.array(v.tuple([v.string(), StoredSubtree])),
 });
 
-/** `name` is the blob's. */
-export function encodeStats(mac: StatsMac, name: string, { files, folders }: StatsRecords): Bytes {
+/** Returns all of a blob but its MAC. */
+export function packStats({ files, folders }: StatsRecords): Bytes {
   const columns = utf8(JSON.stringify({
     requires: [],
     seconds: files.map(({ ctime }) => ctime[0]),
@@ -91,7 +91,14 @@ export function encodeStats(mac: StatsMac, name: string, { files, folders }: Sta
     view.setUint32(HEADER_BYTES + at * KEY_BYTES, key % 2 ** 32, true);
     view.setUint16(HEADER_BYTES + at * KEY_BYTES + 4, Math.floor(key / 2 ** 32), true);
   });
-  return concat([Uint8Array.fromHex(mac(concat([utf8(name), head, ...packed]))), head, ...packed]);
+  const body = concat([head, ...packed]);
+  packed.forEach(release);
+  return body;
+}
+
+/** `name` is the blob's, and `body` is from `packStats`. */
+export function encodeStats(mac: StatsMac, name: string, body: Bytes): Bytes {
+  return concat([Uint8Array.fromHex(mac(concat([utf8(name), body]))), body]);
 }
 
 /** Checks the MAC. The two kinds of record are decoded apart, as a run that finds no change needs only the folders. */

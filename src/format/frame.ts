@@ -65,7 +65,7 @@ export async function sealFrame(
     ? leaveOutZeros(plain, bundlePadding(plain))
     : undefined;
   const codec = packed && packed.length <= plain.length * WORTHWHILE_RATIO ? "zstd" : "raw";
-  // `packed` lies in a buffer as long as `plain`, which the next frame can use while this one is sealed.
+  // `packed` lies in a longer buffer, which the next frame can use while this one is sealed.
   const payload = codec === "zstd" ? packed!.slice() : plain;
   if (packed) release(packed);
   const sealed = await seal(key, context, payload, randomHeader());

@@ -7,6 +7,7 @@ import type { Keyring } from "./keyring.ts";
 import { columnsFor, ParityEncoder, parityEnd } from "./parity.ts";
 import { SEAL_OVERHEAD } from "./seal.ts";
 import {
+  encodedLength,
   encodeTable,
   type FrameRecord,
   MAX_TABLE_BYTES,
@@ -52,7 +53,7 @@ export function parityEncoderFor(packSize: number): ParityEncoder {
 }
 
 function endingLength(table: TableOfContents<FrameRecord>): number {
-  return encodeTable(table).length + SEAL_OVERHEAD + TABLE_LENGTH_BYTES;
+  return encodedLength(table) + SEAL_OVERHEAD + TABLE_LENGTH_BYTES;
 }
 
 /** `encoder` has been given every frame. Without one, the pack gets no parity. */

@@ -88,15 +88,23 @@ const Header = v.object({
 
 const FRAME_BYTES = 12;
 
-/** A JSON header, then frames and chunks in binary: a cold start reads these for every chunk there is. */
-export function encodeTable(table: TableOfContents<FrameRecord>): Bytes {
+function encodeHeader(table: TableOfContents<FrameRecord>): { header: Bytes; runKeys: string[] } {
   const { pack, kind, size, group, settings, parity, frames } = table;
   const runKeys = [...new Set(frames.flatMap((frame) => frame.runKey ?? []))];
   const header = utf8(JSON.stringify({ requires: [], pack, kind, size, runKeys, group, settings, parity }));
+  return { header, runKeys };
+}
+
+export function encodedLength(table: TableOfContents<FrameRecord>): number {
+  const start = 4 + encodeHeader(table).header.length;
+  return table.frames.reduce((sum, { chunks }) => sum + FRAME_BYTES + chunks.length * REF_BYTES, start);
+}
+
+/** A JSON header, then frames and chunks in binary: a cold start reads these for every chunk there is. */
+export function encodeTable(table: TableOfContents<FrameRecord>): Bytes {
+  const [{ frames }, { header, runKeys }] = [table, encodeHeader(table)];
   let at = 4 + header.length;
-  const bytes = new Uint8Array(
-    frames.reduce((sum, { chunks }) => sum + FRAME_BYTES + chunks.length * REF_BYTES, at),
-  );
+  const bytes = new Uint8Array(encodedLength(table));
   const view = viewOf(bytes);
   view.setUint32(0, header.length, true);
   bytes.set(header, 4);

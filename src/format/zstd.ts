@@ -19,9 +19,12 @@ const LEVEL_3 = {
   [constants.ZSTD_c_chainLog]: 14,
 };
 
+/** Few bundles come to more. Room that goes unused is still cleared, and counts as memory. */
+const USUAL_PACKED_BYTES = 1280 * KiB;
+
 export function compress(plain: Uint8Array, level: number): Bytes {
   return asBytes(zstdCompressSync(plain, {
-    chunkSize: roomFor(plain.length),
+    chunkSize: roomFor(Math.min(plain.length, USUAL_PACKED_BYTES)),
     // A frame that states its size is decompressed in place, with no window to copy it out of.
     pledgedSrcSize: plain.length,
     params: { [constants.ZSTD_c_compressionLevel]: level, ...level === 3 ? LEVEL_3 : {} },

@@ -15,6 +15,7 @@ import {
   type FileStats,
   type FolderRecord,
   MAX_STATS_BYTES,
+  packStats,
   statsKey,
   type StatsRecords,
 } from "../format/file_stats.ts";
@@ -35,7 +36,8 @@ const FOLDER_CHARACTERS = 1_000_000;
 
 const MERGED_BYTES = MiB;
 
-type Batches = Iterable<StatsRecords> | AsyncIterable<StatsRecords>;
+/** Bytes are from `packStats`, and make a blob by themselves. */
+type Batches = Iterable<StatsRecords> | AsyncIterable<StatsRecords | Bytes>;
 
 /** A name and a machine, as a snapshot has them. */
 export type BackupLine = Pick<Snapshot, "name" | "host" | "machine">;
@@ -201,15 +203,20 @@ export class SavedStats implements Disposable {
     const { blobs, keys } = this.view;
     const { files, folders }: StatsRecords = { files: [], folders: [] };
     let [serial, characters] = [after.slice(GENERATION_END, SERIAL_END), 0];
-    const writeBlob = async (): Promise<void> => {
-      [serial, characters] = [nextNumber(serial), 0];
+    const create = async (body: Bytes): Promise<void> => {
+      serial = nextNumber(serial);
       const name = blobName("stats", after.slice(0, GENERATION_END) + serial + randomId().slice(SERIAL_END));
-      await blobs.create(
-        name,
-        encodeStats(keys.statsMac, name, { files: files.splice(0), folders: folders.splice(0) }),
-      );
+      await blobs.create(name, encodeStats(keys.statsMac, name, body));
+    };
+    const writeBlob = (): Promise<void> => {
+      characters = 0;
+      return create(packStats({ files: files.splice(0), folders: folders.splice(0) }));
     };
     for await (const batch of batches) {
+      if (batch instanceof Uint8Array) {
+        await create(batch);
+        continue;
+      }
       for (const file of batch.files) if (files.push(file) === FILES_PER_BLOB) await writeBlob();
       for (const [path, record] of batch.folders) {
         if (path.length + record.length > FOLDER_CHARACTERS) continue;

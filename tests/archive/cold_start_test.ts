@@ -7,7 +7,7 @@ import { purge } from "../../src/api/purge.ts";
 import { decodeRow, encodeRow } from "../../src/archive/hashcache/rows.ts";
 import { KiB, MiB } from "../../src/base/buffers.ts";
 import { openFileSystem } from "../../src/files/open_file_system.ts";
-import { decodeStats, encodeStats, statsKey } from "../../src/format/file_stats.ts";
+import { decodeStats, encodeStats, packStats, statsKey } from "../../src/format/file_stats.ts";
 import { Keyring } from "../../src/format/keyring.ts";
 import { StoreError } from "../../src/store/store.ts";
 import * as fc from "fast-check";
@@ -74,6 +74,16 @@ function recordsIn(vault) {
     };
   });
 }
+
+Deno.test("the stats of thousands of files make a blob of their own, and spare each a read", async () => {
+  const vault = await archived(
+    {},
+    Object.fromEntries(Array.from({ length: 4200 }, (_, at) => [`f${at}`, ""])),
+  );
+  assert.equal(vault.names("stats/").length, 2);
+  assert.equal((await recordsIn(vault)).files.length, 4200);
+  assert.equal(await filesRead(vault, "echo 1 >f7", COLD), 1);
+});
 
 Deno.test("a machine that never has a cache reads only what has changed", async () => {
   using vault = await archived(COLD);
@@ -188,7 +198,8 @@ Deno.test("stats that are damaged or planted cost a read, and are no fault of th
   const files = [keys, vault.repository.keys]
     .map(({ statsMac }) => ({ key: statsKey(statsMac, "top", entry), ctime, inode, fingerprint: "" }));
   await vault.open(
-    ({ blobs }) => blobs.create(planted, encodeStats(keys.statsMac, planted, { files, folders: [] })),
+    ({ blobs }) =>
+      blobs.create(planted, encodeStats(keys.statsMac, planted, packStats({ files, folders: [] }))),
     { keys },
   );
   assert.equal(await filesRead(vault, "", COLD), ALL);
@@ -293,7 +304,10 @@ Deno.test("rows of the hashcache and blobs of stats come back as they were", () 
   fc.assert(
     fc.property(fc.array(record), fc.array(stats), (records, files) => {
       assert.deepEqual(decodeRow(encodeRow(records)), records);
-      assert.deepEqual(decodeStats(mac, "n", encodeStats(mac, "n", { files, folders: [] })).files(), files);
+      assert.deepEqual(
+        decodeStats(mac, "n", encodeStats(mac, "n", packStats({ files, folders: [] }))).files(),
+        files,
+      );
     }),
     { seed: 1 },
   );

@@ -64,10 +64,17 @@ export function folderSource(root: string, options: FolderOptions): Source<Folde
     const seen = owners = new SeenOwners();
     const walked = walk(attempt, source);
     const fill = trust === "nothing" ? undefined : mirror?.fillAhead<Batch<Item<"unread">>>();
+    const trusted = !fill && cache.files.isEmpty ? "nothing" : trust;
     return {
       items: (fill ? walked.pipeThrough(fill) : walked)
         .pipeThrough(
-          compareWithHashcache(cache.files, trust, lastBytes, report.counts, checksIndex ? view : undefined),
+          compareWithHashcache(
+            cache.files,
+            trusted,
+            lastBytes,
+            report.counts,
+            checksIndex ? view : undefined,
+          ),
         )
         .pipeThrough(bufferWalk(view.local.newScratch(), progress, totalsAfter))
         .pipeThrough(confirmFingerprints(source, tasks))

@@ -5,6 +5,7 @@ import type { Database } from "../../base/sqlite.ts";
 import type { Timestamp } from "../../files/file_system.ts";
 import {
   baseName,
+  childPath,
   compareNames,
   nameFromBytes,
   nameToBytes,
@@ -12,7 +13,9 @@ import {
   type RelativePath,
   ROOT,
 } from "../../files/names.ts";
+import type { Content } from "../../format/content.ts";
 import type { Entry } from "../../format/entry.ts";
+import { type FileStats, statsKey, type StatsMac } from "../../format/file_stats.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { LocalState } from "../../repository/local_state.ts";
 import { type CacheRecord, decodeRow, type EncodedRow, encodeRow } from "./rows.ts";
@@ -38,8 +41,10 @@ export function recordOf(
   const record: CacheRecord = [
     name,
     size,
-    ...mtime,
-    ...ctime,
+    mtime[0],
+    mtime[1],
+    ctime[0],
+    ctime[1],
     inode,
     content?.id ?? "",
     content?.depth ?? 0,
@@ -49,6 +54,21 @@ export function recordOf(
   ];
   if (readAt !== undefined) record.push(readAt);
   return record;
+}
+
+/** Returns the record as the repository keeps it. */
+export function statsIn(record: CacheRecord, folder: RelativePath, mac: StatsMac): FileStats {
+  const key = statsKey(mac, childPath(folder, record[0]), {
+    size: record[1],
+    mtime: [record[2], record[3]],
+    content: contentIn(record),
+    attributes: record[10],
+  });
+  return { key, ctime: [record[4], record[5]], inode: record[6], fingerprint: record[9], readAt: record[12] };
+}
+
+function contentIn(record: CacheRecord): Content | undefined {
+  return record[7] === "" ? undefined : { id: record[7], depth: record[8] };
 }
 
 export function contentIdIn(record: CacheRecord): ChunkId | undefined {
@@ -74,7 +94,7 @@ export function sameCtimeAndInode(record: CacheRecord, { ctime, inode }: CachedF
 /** Gives the file the content and attributes of the record. */
 export function adopt(record: CacheRecord, item: CachedFile): void {
   item.record = record;
-  item.entry.content = record[7] === "" ? undefined : { id: record[7], depth: record[8] };
+  item.entry.content = contentIn(record);
   item.entry.attributes = record[10];
 }
 
@@ -89,6 +109,14 @@ interface Row {
   first: string;
   next?: string;
   records: readonly CacheRecord[];
+}
+
+export interface FolderRow extends EncodedRow {
+  folder: RelativePath;
+}
+
+export function recordsAfter(round: number, row: EncodedRow): CacheRecord[] {
+  return decodeRow(row).filter((record) => record[11] > round);
 }
 
 /** SQLite may give a blob of no bytes as null. */
@@ -150,7 +178,8 @@ export class Hashcache {
     return !!this.database.get("SELECT 1 FROM hashcache WHERE backup = ? AND round > ?", this.backup, round);
   }
 
-  *recordsAfter(round: number): Generator<Pick<Row, "folder" | "records">> {
+  /** Those that have a record of a later round. */
+  *rowsAfter(round: number): Generator<FolderRow> {
     type Stored = EncodedRow & { rowid: number; round: number; folder: Uint8Array };
     const page = (condition: string, ...values: number[]): Stored[] =>
       this.database.all(
@@ -160,9 +189,8 @@ export class Hashcache {
         ...values,
       );
     for (let rows = page("round > ?", round); rows.length > 0;) {
-      for (const row of rows) {
-        const records = decodeRow(row).filter((record) => record[11] > round);
-        yield { folder: nameIn(row.folder) as RelativePath, records };
+      for (const { folder, checksum, records, ids } of rows) {
+        yield { folder: nameIn(folder) as RelativePath, checksum, records, ids };
       }
       const last = rows.at(-1)!;
       rows = page("round = ? AND rowid > ?", last.round, last.rowid);

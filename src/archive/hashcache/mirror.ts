@@ -1,12 +1,12 @@
 // Keeps the cache and the repository's saved stats in step. An empty cache gets the records of all folders at once,
 // and those of a folder's files when the walk enters it. So a run skips by the same comparisons as on any other night.
-import { KiB, totalSize } from "../../base/buffers.ts";
+import { type Bytes, KiB, totalSize } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { DamageError } from "../../base/errors.ts";
 import { mapEach, mapStage, type Stage } from "../../base/stages.ts";
-import { childPath, parentPath, type RelativePath, ROOT } from "../../files/names.ts";
-import { type FileStats, statsKey, type StatsRecords } from "../../format/file_stats.ts";
+import { parentPath, type RelativePath, ROOT } from "../../files/names.ts";
+import type { StatsRecords } from "../../format/file_stats.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { View } from "../../repository/repository.ts";
 import { type BackupLine, SavedStats, type VisitWithStats } from "../../repository/saved_stats.ts";
@@ -16,11 +16,12 @@ import type { Batch, Item } from "../items.ts";
 import {
   type CacheRecord,
   FolderRecords,
+  type FolderRow,
   Hashcache,
   NOTHING_SAVED,
-  readAtIn,
   recordOf,
 } from "./hashcache.ts";
+import { statsTasks } from "./stats_tasks.ts";
 import { SubtreeCache } from "./subtree_cache.ts";
 
 /** A set is written anew once it has this many blobs, and one more for each 2,000 entries. */
@@ -32,6 +33,21 @@ const MAX_BYTES = { file: 36, folder: 360, slack: 64 * KiB };
 function isOvergrown({ blobs }: SavedStats, { counts: { files, directories } }: Snapshot): boolean {
   return blobs.length >= MAX_BLOBS + (files + directories) / ENTRIES_PER_EXTRA_BLOB ||
     totalSize(blobs) > MAX_BYTES.slack + files * MAX_BYTES.file + directories * MAX_BYTES.folder;
+}
+
+/** About 20,000 records. */
+const CHARACTERS_PER_TASK = 800_000;
+
+function* inGroups(rows: Iterable<FolderRow>): Generator<FolderRow[]> {
+  const group: FolderRow[] = [];
+  let characters = 0;
+  for (const row of rows) {
+    group.push(row);
+    if ((characters += String(row.records).length) < CHARACTERS_PER_TASK) continue;
+    characters = 0;
+    yield group.splice(0);
+  }
+  if (group.length > 0) yield group;
 }
 
 type RecordFinder = (file: VisitWithStats) => CacheRecord | undefined;
@@ -82,7 +98,7 @@ export class StatsMirror implements Disposable {
 
   /** `earlier` are the snapshots that the run builds on, newest first. */
   constructor(
-    private readonly context: Pick<Context, "signal" | "progress">,
+    private readonly context: Pick<Context, "signal" | "progress" | "workers">,
     private readonly view: View,
     private readonly line: BackupLine,
     private readonly earlier: readonly Snapshot[],
@@ -182,27 +198,17 @@ export class StatsMirror implements Disposable {
       .catch(unlessWithheld);
   }
 
-  async *#recordsAfter(round: number): AsyncGenerator<StatsRecords> {
-    const pause = pauser(this.context.signal);
-    for (const { folder, records } of this.#files.recordsAfter(round)) {
-      yield { files: records.map((record) => this.#statsOf(folder, record)), folders: [] };
-      await pause();
+  async *#recordsAfter(round: number): AsyncGenerator<StatsRecords | Bytes> {
+    const tasks = this.context.workers.use(statsTasks, this.view.keys.secrets);
+    const groups = inGroups(this.#files.rowsAfter(round));
+    for await (const parts of mapEach(groups, tasks.size, (rows) => tasks.run("stats", { rows, round }))) {
+      yield* parts;
     }
+    const pause = pauser(this.context.signal);
     for (const folders of this.#subtrees.recordsAfter(round)) {
       yield { files: [], folders };
       await pause();
     }
-  }
-
-  #statsOf(folder: RelativePath, record: CacheRecord): FileStats {
-    const [name, size, mtimeS, mtimeNs, ctimeS, ctimeNs, inode, id, depth, fingerprint, attributes] = record;
-    const key = statsKey(this.view.keys.statsMac, childPath(folder, name), {
-      size,
-      mtime: [mtimeS, mtimeNs],
-      content: id === "" ? undefined : { id, depth },
-      attributes,
-    });
-    return { key, ctime: [ctimeS, ctimeNs], inode, fingerprint, readAt: readAtIn(record) };
   }
 
   /** Drops the records of what no run here saw go: what only a killed run met, or another machine has purged. */

@@ -7,7 +7,7 @@ import type { FolderRecord } from "../../format/file_stats.ts";
 import { randomId } from "../../format/ids.ts";
 import { decodeSubtree, encodeSubtree, type FolderEvidence, type Subtree } from "../../format/subtree.ts";
 import { SeenOwners } from "../owners.ts";
-import { type CachedFile, sameCtimeAndInode } from "./hashcache.ts";
+import { type CachedFile, NOTHING_SAVED, sameCtimeAndInode } from "./hashcache.ts";
 
 const UNSAVED_RECORDS = 1000;
 const RECORDS_PER_QUERY = 256;
@@ -25,6 +25,8 @@ function isSound({ checksum, record }: Row & { checksum: number }): boolean {
 
 export class SubtreeCache {
   readonly #unsaved = new Map<RelativePath, Row | undefined>();
+  /** As of the first look-up. A first archive would otherwise ask twice for each folder. */
+  #hadRecords?: boolean;
 
   constructor(
     private readonly database: Database,
@@ -38,6 +40,7 @@ export class SubtreeCache {
   }
 
   row(folder: RelativePath): Row | undefined {
+    if (!(this.#hadRecords ??= this.hasRecordsAfter(NOTHING_SAVED))) return undefined;
     const row = this.database.get<Row & { checksum: number }>(
       "SELECT round, checksum, record FROM subtrees WHERE backup = ? AND folder = ?",
       this.backup,

@@ -8,7 +8,7 @@ import type { HardLinks } from "../hashcache/backup_cache.ts";
 import { adopt, fingerprintIn, sameCtimeAndInode, sameSizeAndMtime } from "../hashcache/hashcache.ts";
 import type { Batch, FileItem, FileSegment, Item, Known } from "../items.ts";
 import type { Reporter } from "../report.ts";
-import type { ReadTasks } from "./read_tasks.ts";
+import type { ReadTasks, SmallReading } from "./read_tasks.ts";
 import { type FileReading, type ReadFailure, readingOf, type ReadPosition, REREADS } from "./source_file.ts";
 
 type Unread = Batch<Item<"unread" | Known>>;
@@ -144,12 +144,13 @@ async function readSmall(
   patient: boolean,
 ): Promise<Unread> {
   if (job.small.length === 0) return { items: job.items };
-  const { readings, bytes } = await reader.tasks.run("readSmall", {
+  const { readings: json, bytes } = await reader.tasks.run("readSmall", {
     paths: job.small.map(({ path }) => reader.source.locate(path)),
     room: job.bytes + SPARE_BYTES,
     limit,
     patient,
   });
+  const readings: SmallReading[] = JSON.parse(json);
   const items: Unread["items"] = [];
   let next = 0, offset = 0;
   for (const item of job.items) {

@@ -24,7 +24,7 @@ import {
 } from "./source_file.ts";
 
 /** "large" says that the file has outgrown its place, or has holes. An empty file has no id. */
-type SmallReading = (FileReading & { id?: ChunkId }) | ReadFailure | { outcome: "large" };
+export type SmallReading = (FileReading & { id?: ChunkId }) | ReadFailure | { outcome: "large" };
 
 type SegmentReading =
   | {
@@ -44,10 +44,13 @@ interface Moved {
 }
 
 export interface ReadTasks {
-  /** Reads files of under `limit` bytes, end to end, into one buffer of `room` bytes. */
+  /**
+   * Reads files of under `limit` bytes, end to end, into one buffer of `room` bytes. A `SmallReading` for each comes back as JSON, which
+   * crosses threads several times as fast as objects do.
+   */
   readSmall(
     request: { paths: string[]; room: number; limit: number; patient: boolean },
-  ): Moved & { readings: SmallReading[] };
+  ): Moved & { readings: string };
   /** The last segment of a file comes with its fingerprint. Only the `lastTry` reads on in a file that has changed. */
   readSegment(
     request: { path: string; position?: ReadPosition; patient: boolean; lastTry: boolean },
@@ -116,7 +119,7 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
             return reading;
           }
         });
-        return { readings, bytes, transfer: [bytes.buffer] };
+        return { readings: JSON.stringify(readings), bytes, transfer: [bytes.buffer] };
       },
 
       readSegment: ({ path, position, patient, lastTry }) =>
