@@ -1,5 +1,4 @@
-// What `check` and `repair` share: the way to a repository that no cache can flatter, the source folder, and
-// the account of damaged files and blobs.
+// What `check` and `repair` share: the source folder, and the account of damaged files and blobs.
 import type { ArchiveOptions } from "../archive/archive.ts";
 import { FirnError } from "../base/errors.ts";
 import { plural } from "../base/text.ts";
@@ -15,7 +14,7 @@ import { plainSelection } from "../settings/selection.ts";
 import type { SelectionSettings } from "../settings/table.ts";
 import { StoreError } from "../store/store.ts";
 import type { JobContext } from "./job.ts";
-import { Connection } from "./open.ts";
+import type { Connection } from "./open.ts";
 
 const MOST_SOURCE_WARNINGS = 20;
 

@@ -35,7 +35,7 @@ export interface PurgeRequest extends SettingsOf<"purge"> {
   listLimit?: number;
 }
 
-export interface PackChanges {
+interface PackChanges {
   deleted: number;
   /** Those of the deleted whose other content moves to new packs. */
   rewritten: number;

@@ -74,7 +74,7 @@ class NarrowedTrees extends TreeReader {
   }
 }
 
-function contentKey({ kind, size, content, target, device }: Entry): string {
+function versionKey({ kind, size, content, target, device }: Entry): string {
   return kind === "directory" ? kind : JSON.stringify([kind, size, content?.id, target, device]);
 }
 
@@ -86,9 +86,9 @@ function record(
 ): void {
   const key = nameToBytes(path);
   if (before && change !== "metadataOnly") {
-    versions.run(`${DISAPPEAR} AND path = ?3 AND content = ?4`, at, latest, key, contentKey(before.entry));
+    versions.run(`${DISAPPEAR} AND path = ?3 AND content = ?4`, at, latest, key, versionKey(before.entry));
   }
-  if (after) versions.run(APPEAR, key, contentKey(after.entry), encodeEntry(after.entry), at);
+  if (after) versions.run(APPEAR, key, versionKey(after.entry), encodeEntry(after.entry), at);
 }
 
 /** The versions in one backup's snapshots, which are given oldest first. By path, then oldest first. */

@@ -2,7 +2,7 @@
 import { pauser } from "../base/concurrency.ts";
 import { DamageError } from "../base/errors.ts";
 import type { View } from "../repository/repository.ts";
-import { checkDepth, childVisit, type Visit } from "../repository/tree/tree_reader.ts";
+import { checkDepth, childVisit, contentKey, type Visit } from "../repository/tree/tree_reader.ts";
 
 /** As in a snapshot's counts, "files" are all entries but folders. */
 export interface Size {
@@ -33,7 +33,7 @@ export function sizeBelow(
 
   async function addUp(folder: Visit, level: number): Promise<Size> {
     checkDepth(level);
-    const key = `size ${folder.entry.content?.id} ${folder.entry.content?.depth}`;
+    const key = `size ${contentKey(folder.entry)}`;
     const known = level >= depth && local.recall(key);
     if (known) return JSON.parse(known);
     const [size, gapsBefore] = [{ files: 0, bytes: 0 }, gaps];

@@ -170,27 +170,25 @@ export class LocalState {
   forgetPaths(paths: Iterable<RelativePath>): void {
     const { database } = this;
     const backups = this.backups();
+    // Joined by OR, the two conditions would read all of a backup's rows for each path.
+    const forget = (table: string, backup: string, [itself, from, to]: (string | Uint8Array)[]): void => {
+      database.run(`DELETE FROM ${table} WHERE backup = ? AND folder = ?`, backup, itself);
+      database.run(`DELETE FROM ${table} WHERE backup = ? AND folder >= ? AND folder < ?`, backup, from, to);
+    };
     for (const path of paths) {
       // "0" follows "/".
       const range = [path, `${path}/`, `${path}0`];
+      const [itself, from, to] = range.map((text) => JSON.stringify(text));
       const folders = foldersAbove(path);
       for (const backup of backups) {
-        const inRange = "backup = ? AND (folder = ? OR folder >= ? AND folder < ?)";
-        database.run(`DELETE FROM hashcache WHERE ${inRange}`, backup, ...range.map(nameToBytes));
+        forget("hashcache", backup, range.map(nameToBytes));
         database.run(
           "DELETE FROM hashcache WHERE backup = ? AND folder = ? AND instr(records, ?)",
           backup,
           nameToBytes(folders[0]),
           `[${JSON.stringify(baseName(path))},`,
         );
-        const [itself, from, to] = range.map((text) => JSON.stringify(text));
-        database.run(
-          `DELETE FROM subtrees WHERE ${inRange}`,
-          backup,
-          itself,
-          from.slice(0, -1),
-          to.slice(0, -1),
-        );
+        forget("subtrees", backup, [itself, from.slice(0, -1), to.slice(0, -1)]);
         for (const folder of folders) {
           database.run(
             "DELETE FROM subtrees WHERE backup = ? AND folder = ?",

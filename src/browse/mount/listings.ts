@@ -3,16 +3,12 @@
 import type { DiskMap, Scratch } from "../../base/scratch.ts";
 import { compareNames } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
-import type { TreeReader } from "../../repository/tree/tree_reader.ts";
+import { contentKey, type TreeReader } from "../../repository/tree/tree_reader.ts";
 import { Recent } from "./recent.ts";
 
 const ENTRIES_PER_PAGE = 128;
 const PAGES_IN_MEMORY = 128;
 const INDEXES_IN_MEMORY = 256;
-
-function keyOf({ content }: Entry): string {
-  return `${content?.id} ${content?.depth}`;
-}
 
 export class VisitedListings {
   /** For each listing, the first name of each page. */
@@ -29,7 +25,7 @@ export class VisitedListings {
 
   /** The other methods take only folders that have been loaded. */
   async load(folder: Entry): Promise<void> {
-    const key = keyOf(folder);
+    const key = contentKey(folder);
     if (this.#indexes.has(key)) return;
     await this.#loading.getOrInsertComputed(
       key,
@@ -39,11 +35,11 @@ export class VisitedListings {
 
   /** Undefined past the end. */
   at(folder: Entry, place: number): Entry | undefined {
-    return this.#page(keyOf(folder), Math.floor(place / ENTRIES_PER_PAGE))[place % ENTRIES_PER_PAGE];
+    return this.#page(contentKey(folder), Math.floor(place / ENTRIES_PER_PAGE))[place % ENTRIES_PER_PAGE];
   }
 
   placeOf(folder: Entry, name: string): number | undefined {
-    const key = keyOf(folder);
+    const key = contentKey(folder);
     const firstNames = this.#recentIndexes.get(key, () => this.#indexes.get(key)!);
     let page = 0;
     for (let end = firstNames.length; end - page > 1;) {

@@ -112,7 +112,7 @@ export type SnapshotCopy =
   | { state: "waiting" }
   | { state: "failed"; path: string; reason: string };
 
-export interface CopyOptions extends TreeCopyOptions {
+interface CopyOptions extends TreeCopyOptions {
   /** All the snapshots of the source, listed before its view was taken. */
   list: SnapshotList;
   /** Also copies what the destination has forgotten. */

@@ -17,7 +17,7 @@ import { unlessDamage } from "./translation.ts";
 const CHUNKS_PER_WRITE = 64;
 
 /** The first path whose content the destination lacks. Without a `reason`, the source is not to blame. */
-export interface Fault {
+interface Fault {
   path: string[];
   reason?: string;
 }

@@ -14,7 +14,8 @@ import { digestOf } from "../../repository/local_state.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { contentIsStored } from "../../repository/tree/needed_chunks.ts";
 import type { View } from "../../repository/repository.ts";
-import { checkDepth, type TreeReader } from "../../repository/tree/tree_reader.ts";
+import { pairEntries } from "../../repository/tree/tree_diff.ts";
+import { contentKey, type TreeReader } from "../../repository/tree/tree_reader.ts";
 
 /** How `recut` gets at the chunks that it does not know yet. */
 export interface Recutter {
@@ -76,31 +77,18 @@ export class Translation {
   ): Promise<void> {
     const { local, trees } = this.destination;
     if (this.sharesSecrets || local.recall(learnedKey(copy))) return;
-    const pair = async (ours: Entry, theirs: Entry, depth: number): Promise<void> => {
-      if (!ours.content || !theirs.content || !seen.add(`${ours.content.id} ${theirs.content.id}`)) return;
-      checkDepth(depth);
-      const cursor = trees.cursor(theirs);
-      for await (const entries of this.trees.listing(ours)) {
-        const facts: [key: string, value: string, chunk: ChunkId][] = [];
-        for (const entry of entries) {
-          const other = await cursor.seek(entry.name);
-          if (!entry.content || !other?.content || other.kind !== entry.kind) continue;
-          if (entry.kind === "directory") await pair(entry, other, depth + 1).catch(unlessDamage);
-          else if (!other.lost && other.size === entry.size && sameTime(other.mtime, entry.mtime)) {
-            if (!this.isOneChunk(entry)) {
-              facts.push([fileKey(entry), JSON.stringify(other.content), other.content.id]);
-            } else if (other.content.depth === 0) {
-              facts.push([wholeKey(entry.content.id), other.content.id, other.content.id]);
-            }
-          }
-        }
-        local.database.transaction(() =>
-          facts.forEach(([key, value, chunk]) => local.remember(key, value, { chunk }))
-        );
-        await pause();
-      }
+    const learn = (entry: Entry, other?: Entry): void => {
+      if (entry.kind !== "file" || !entry.content || other?.kind !== "file" || !other.content) return;
+      if (other.lost || other.size !== entry.size || !sameTime(other.mtime, entry.mtime)) return;
+      const { id, depth } = other.content;
+      if (!this.isOneChunk(entry)) {
+        local.remember(fileKey(entry), JSON.stringify(other.content), { chunk: id });
+      } else if (depth === 0) local.remember(wholeKey(entry.content.id), id, { chunk: id });
     };
-    await pair(snapshot.root, copy.root, 0).catch(unlessDamage);
+    await pairEntries([this.trees, trees], [snapshot.root, copy.root], seen, (pairs) => {
+      local.database.transaction(() => pairs.forEach((pair) => learn(...pair)));
+      return pause();
+    });
     local.remember(learnedKey(copy), "yes");
   }
 
@@ -176,8 +164,8 @@ function learnedKey({ id }: Snapshot): string {
   return `learned ${id}`;
 }
 
-function fileKey({ content }: Entry): string {
-  return `file ${content!.id} ${content!.depth}`;
+function fileKey(file: Entry): string {
+  return `file ${contentKey(file)}`;
 }
 
 function wholeKey(sourceId: ChunkId): string {

@@ -26,7 +26,7 @@ type ForgetOptions =
   & ({ policy: RetentionPolicy } | { snapshots: readonly string[] })
   & {
     filter: SnapshotFilter;
-    /** Lets go of the last copy of a cloudOnly file, and of a named snapshot that cannot be read. */
+    /** Lets go of the last copy of a cloud-only file, and of a named snapshot that cannot be read. */
     force?: boolean;
     dryRun?: boolean;
     now?: number;

@@ -1,11 +1,11 @@
-// The source holds only a pointer to a cloudOnly file, so the last snapshot with its content is all there is.
+// The source holds only a pointer to a cloud-only file, so the last snapshot with its content is all there is.
 import { DamageError } from "../../base/errors.ts";
 import type { DiskSet, Scratch } from "../../base/scratch.ts";
 import type { RelativePath } from "../../files/names.ts";
 import type { Entry } from "../../format/entry.ts";
 import { compareSnapshots, type Snapshot } from "../../format/snapshot.ts";
 import type { Repository } from "../../repository/repository.ts";
-import { rootVisit, type TreeReader } from "../../repository/tree/tree_reader.ts";
+import { contentKey, rootVisit, type TreeReader } from "../../repository/tree/tree_reader.ts";
 import { storedTrees } from "../../repository/read/metadata_reader.ts";
 
 /** Which of a snapshot's files count as held. */
@@ -21,18 +21,15 @@ class HeldContent {
 
   /** What cannot be read does not count as held. */
   async add({ root }: Snapshot, scope: Scope): Promise<void> {
-    const walk = this.trees.walk(rootVisit(root), {
-      enter: ({ entry }) => this.#insert(entry, scope),
-      onDamage: () => {},
-    });
-    for await (const visits of walk) {
+    const held = this.#held[scope];
+    for await (const visits of this.trees.walkDistinct([root], { isNew: (key) => held.add(key) })) {
       for (const { entry } of visits) {
-        if (entry.kind === "file" && (scope === "all" || entry.cloudOnly)) this.#insert(entry, scope);
+        if (entry.kind === "file" && (scope === "all" || entry.cloudOnly)) held.add(contentKey(entry));
       }
     }
   }
 
-  /** A cloudOnly file of this snapshot whose content is not held. */
+  /** Returns a cloud-only file of this snapshot whose content is not held. */
   async firstMissing({ root }: Snapshot): Promise<RelativePath | undefined> {
     const walk = this.trees.walk(rootVisit(root), { enter: ({ entry }) => this.#lacks(entry) });
     for await (const visits of walk) {
@@ -42,13 +39,9 @@ class HeldContent {
     return undefined;
   }
 
-  #insert({ content }: Entry, scope: Scope): boolean {
-    return content !== undefined && this.#held[scope].add(`${content.id} ${content.depth}`);
-  }
-
-  #lacks({ content }: Entry): boolean {
-    return content !== undefined &&
-      !Object.values(this.#held).some((held) => held.has(`${content.id} ${content.depth}`));
+  #lacks(entry: Entry): boolean {
+    return entry.content !== undefined &&
+      !Object.values(this.#held).some((held) => held.has(contentKey(entry)));
   }
 }
 
@@ -73,8 +66,8 @@ function newestFirst(snapshots: readonly Snapshot[]): Snapshot[] {
 }
 
 /**
- * Which of the snapshots that are `going` must stay, and why: those that hold a cloudOnly file's content which
- * no staying snapshot holds. An earlier one counts only if it has the file as cloudOnly too. Otherwise it does
+ * Returns the `going` snapshots that must stay, and why: those that hold a cloud-only file's content which
+ * no staying snapshot holds. An earlier one counts only if it has the file as cloud-only too. Otherwise it does
  * not know that the file has since left the source, and could itself be forgotten without a word.
  */
 export async function findOnlyCopies(

@@ -22,6 +22,13 @@ import { type Store, StoreError } from "../../store/store.ts";
 import type { Tier } from "../../store/tariff.ts";
 import { deleteKeys } from "./delete_keys.ts";
 
+/** Changing or removing a key takes two more for a moment, and a repository with too many does not open. */
+const SPARE_PLACES = 8;
+
+export const UNWRAPPED_KEY_WARNING =
+  "One key has no passphrase, so the other keys' passphrases protect nothing. " +
+  "Remove it with `firn key remove`.";
+
 /** Asked for only once the change is known to be allowed. */
 type NewPassphrase = () => Promise<string>;
 
@@ -131,13 +138,6 @@ export async function changePassphrase(
     );
   }
 }
-
-/** Changing or removing a key takes two more for a moment, and a repository with too many does not open. */
-const SPARE_PLACES = 8;
-
-export const UNWRAPPED_KEY_WARNING =
-  "One key has no passphrase, so the other keys' passphrases protect nothing. " +
-  "Remove it with `firn key remove`.";
 
 export function accessOf(secrets: Secrets): KeyFile["access"] {
   return secrets.privateKey ? "full" : "write-only";

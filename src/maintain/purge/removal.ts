@@ -12,7 +12,7 @@ import type { Snapshot } from "../../format/snapshot.ts";
 import type { SnapshotChanges } from "../../repository/replace_snapshot.ts";
 import type { View } from "../../repository/repository.ts";
 import { metaChunksInto } from "../../repository/tree/build_listings.ts";
-import { checkDepth } from "../../repository/tree/tree_reader.ts";
+import { checkDepth, contentKey } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { WriteInput } from "../../repository/write/write_packs.ts";
 
@@ -21,7 +21,7 @@ export type PathTest = (path: RelativePath, isDirectory: boolean) => boolean;
 const COUNTED = ["files", "directories", "bytes", "unreadable", "cloudOnly", "lost", "changing"] as const;
 
 /** What goes from a folder, with all below it, as a snapshot counts it. */
-export type Removed = Record<typeof COUNTED[number], number>;
+type Removed = Record<typeof COUNTED[number], number>;
 
 /** A file or folder that matches. `files` and `bytes` are those of its largest version. */
 export interface PurgedPath extends Pick<Removed, "files" | "bytes" | "cloudOnly"> {
@@ -44,8 +44,8 @@ function addTo(sum: Removed, part: Removed): void {
 }
 
 /** A test goes by the snapshot's name and source, because a pattern may be a full path, and a root may move. */
-function placeKey({ name, source }: Snapshot, path: RelativePath, { content }: Entry): string {
-  return `${content?.id} ${content?.depth} ${name}\n${source}\n${path}`;
+function placeKey({ name, source }: Snapshot, path: RelativePath, folder: Entry): string {
+  return `${contentKey(folder)} ${name}\n${source}\n${path}`;
 }
 
 export class Removal {
@@ -199,7 +199,7 @@ export class Removal {
       lost: Number(!!lost),
       changing: Number(!!changingSince),
     };
-    const key = `${content?.id} ${content?.depth}`;
+    const key = contentKey(entry);
     if (kind !== "directory") {
       if (content?.depth === 0 || this.#listed.add(key)) {
         await this.#eachChunk(entry, (id) => this.content.add(id));

@@ -91,7 +91,7 @@ function isSpent(
   return frames.every(({ chunks }) => chunks.every(({ id }) => damagedChunks.get(id)?.found !== false));
 }
 
-/** Returns every pack its `toc/` blob and its place in `index/`, and removes what is left of the broken ones. */
+/** Gives every pack its `toc/` blob and its place in `index/`, and removes what is left of the broken ones. */
 export async function mendTables(
   repository: View,
   found: FoundDamage,

@@ -107,8 +107,8 @@ async function acceptLoss(
 }
 
 /**
- * Mends what can be mended. `fresh` is the repository over
- * an empty cache, and `cached` the same over this machine's own, which is one more place to look.
+ * Mends what can be mended. `fresh` is the repository over an empty cache, and `cached` the same over this machine's
+ * own, which is one more place to look.
  */
 export async function repairDamage(
   fresh: View,

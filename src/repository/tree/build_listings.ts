@@ -28,7 +28,7 @@ export type TreeItem =
   /** An entry that is complete. A `subtree` is a folder that already has its listing. */
   | { type: "file" | "entry" | "subtree"; entry: Entry };
 
-export interface TreeBatch extends ChunkBatch {
+interface TreeBatch extends ChunkBatch {
   items: readonly TreeItem[];
 }
 

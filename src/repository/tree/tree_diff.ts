@@ -1,8 +1,12 @@
+// Two trees side by side: what differs between them, and which entries have the same path.
+import { DamageError } from "../../base/errors.ts";
+import type { DiskSet } from "../../base/scratch.ts";
 import { compareNames, type RelativePath } from "../../files/names.ts";
 import { encodeEntry, type Entry, sameContent } from "../../format/entry.ts";
 import {
   checkDepth,
   childVisit,
+  contentKey,
   isMadeUp,
   type ListingCursor,
   rootVisit,
@@ -83,4 +87,35 @@ export async function* diffTrees(
     batch = [];
   }
   if (batch.length > 0) yield batch;
+}
+
+/**
+ * Shows `take` the entries of a tree, folder by folder, each with the entry at its path in a tree of another
+ * repository. Over all calls with one `seen`, each pair of listings is read once. It passes over damage.
+ */
+export async function pairEntries(
+  readers: readonly [TreeReader, TreeReader],
+  [folder, otherFolder]: readonly [Entry, Entry],
+  seen: DiskSet,
+  take: (pairs: [entry: Entry, other?: Entry][], folder: Entry) => void | Promise<void>,
+  depth = 0,
+): Promise<void> {
+  if (!seen.add(`${contentKey(folder)} ${contentKey(otherFolder)}`)) return;
+  const cursor = readers[1].cursor(otherFolder);
+  const pairs: [Entry, Entry?][] = [];
+  try {
+    checkDepth(depth);
+    for await (const entries of readers[0].listing(folder)) {
+      for (const entry of entries) {
+        const other = await cursor.seek(entry.name);
+        pairs.push([entry, other]);
+        if (entry.kind !== "directory" || other?.kind !== "directory") continue;
+        await pairEntries(readers, [entry, other], seen, take, depth + 1);
+      }
+      await take(pairs.splice(0), folder);
+    }
+  } catch (error) {
+    if (!(error instanceof DamageError)) throw error;
+    await take(pairs, folder);
+  }
 }

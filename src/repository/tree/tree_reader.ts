@@ -1,5 +1,5 @@
 // The trees of snapshots. A folder's content is a listing of its entries, and a large file's is a list of chunks.
-// `TreeReader` finds and walks entries. The other files here compare trees, and name the chunks that they need.
+// `TreeReader` finds and walks entries. The other files here build trees, compare them, and name their chunks.
 import { type Bytes, MiB } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
 import { inBatches } from "../../base/sorting.ts";
@@ -46,6 +46,11 @@ export function isMadeUp({ content }: Entry): boolean {
   return content !== undefined && "only" in content;
 }
 
+/** Entries with the same key have the same bytes, or the same listing. */
+export function contentKey({ content }: Entry): string {
+  return `${content?.id} ${content?.depth}`;
+}
+
 export function checkDepth(depth: number): void {
   if (depth > MAX_TREE_DEPTH) throw new DamageError(`Folders nest over ${MAX_TREE_DEPTH} deep.`);
 }
@@ -87,7 +92,7 @@ export class ListingCursor {
   }
 }
 
-export interface WalkOptions {
+interface WalkOptions {
   /** Whether to go into a directory, which is visited either way. */
   enter?(directory: Visit): boolean;
   /** Told of a listing that cannot be read to its end; the walk then goes on. Without it, the walk fails. */
@@ -100,7 +105,7 @@ export interface DistinctVisit extends Pick<Visit, "path" | "entry"> {
 }
 
 interface DistinctWalk {
-  /** Returns whether a listing's key is new, as the `add` of a `DiskSet` does. */
+  /** Returns whether a listing's `contentKey` is new, as the `add` of a `DiskSet` does. */
   isNew(key: string): boolean;
   /** Told of a listing that cannot be read to its end. The walk then goes on. */
   onDamage?(directory: DistinctVisit, error: DamageError): void;
@@ -276,9 +281,7 @@ export class TreeReader {
     { isNew, onDamage }: DistinctWalk,
     batch: DistinctVisit[],
   ): AsyncGenerator<DistinctVisit[][]> {
-    const unread = versions.filter(({ entry: { content } }) =>
-      content && isNew(`${content.id} ${content.depth}`)
-    );
+    const unread = versions.filter(({ entry }) => entry.content && isNew(contentKey(entry)));
     const lines = unread.length > 1 ? new SharedLines() : undefined;
     const below = new Map<string, DistinctVisit[]>();
     for (const folder of unread) {
