@@ -2,8 +2,9 @@ import { totalLength } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { DiskList, DiskMap, Scratch } from "../../base/scratch.ts";
 import { SortedList } from "../../base/sorting.ts";
+import { placeChunks } from "../../format/bundle.ts";
 import type { ChunkId } from "../../format/ids.ts";
-import type { Frame, TableOfContents } from "../../format/table_of_contents.ts";
+import type { Frame, FrameView, TableOfContents } from "../../format/table_of_contents.ts";
 import { isOffline, type Pack } from "../../repository/index/chunk_index.ts";
 import { idsIn, keepChunks } from "../../repository/read/frame_runs.ts";
 import type { View } from "../../repository/repository.ts";
@@ -13,8 +14,8 @@ import { blockedByDamage, type Needs, PruneBlocked } from "./needs.ts";
 /** A pack whose contents are known. */
 export interface PackUsage {
   pack: Pack;
-  /** The size of its frames, and about how much of that nothing needs here. */
   frameBytes: number;
+  /** About how much of the frames nothing needs here. It stays 0 where that is too little to matter. */
   deadBytes: number;
   isEmpty: boolean;
 }
@@ -34,6 +35,21 @@ function ifItDescribes<Table extends TableOfContents<unknown>>(
   table?: Table,
 ): Table | undefined {
   return table?.pack === name && table.kind === kind ? table : undefined;
+}
+
+/** Returns the most of these frames that can be dead if `count` of their chunks are. */
+function mostDeadBytes(frames: readonly FrameView[], count: number): number {
+  const shares: number[] = [];
+  for (const frame of frames) {
+    const first = shares.length;
+    let plainBytes = 0;
+    placeChunks(frame, (_id, _offset, length) => {
+      shares.push(length);
+      plainBytes += length;
+    });
+    for (let at = first; at < shares.length; at++) shares[at] *= frame.length / plainBytes;
+  }
+  return Float64Array.from(shares).sort().subarray(shares.length - count).reduce((sum, share) => sum + share, 0);
 }
 
 /**
@@ -60,16 +76,17 @@ export class Inventory implements Disposable {
     this.#holders = this.scratch.map();
   }
 
-  /** Fails if a snapshot lacks a chunk. */
+  /** Fails if a snapshot lacks a chunk. A data pack that is surely less than `maxDead` percent dead is not measured. */
   static async take(
     repository: View,
     needs: Needs,
+    maxDead: number,
     signal?: AbortSignal,
   ): Promise<Inventory> {
     using onFailure = new DisposableStack();
     const inventory = onFailure.use(new Inventory(repository, needs));
     await inventory.#distrustBadCache();
-    await inventory.#fill(pauser(signal));
+    await inventory.#fill(maxDead, pauser(signal));
     onFailure.move();
     return inventory;
   }
@@ -174,7 +191,7 @@ export class Inventory implements Disposable {
     if (index.packs.values().some(isSuspect)) await index.reloadOnce();
   }
 
-  async #fill(pause: () => Promise<void>): Promise<void> {
+  async #fill(maxDead: number, pause: () => Promise<void>): Promise<void> {
     const { chunks } = this.needs;
     const offers = this.scratch.list<[usage: PackUsage, holder: number, chunks: number]>();
     let lastSound = 0;
@@ -193,9 +210,16 @@ export class Inventory implements Disposable {
     this.#refuseIfLacking(lastSound);
     for (const [usage, holder, offered] of offers) {
       await pause();
-      if (held[holder] !== offered || offered === 0) this.#measureDead(usage);
+      const notHeld = offered - held[holder];
+      if (held[holder] === 0 || (notHeld > 0 && this.#mayBeSparse(usage, notHeld, maxDead))) this.#measureDead(usage);
       this.usages.add(usage);
     }
+  }
+
+  /** Most packs have a few dead chunks, and finding out which takes a look-up for each of the others too. */
+  #mayBeSparse({ pack, frameBytes }: PackUsage, notHeld: number, maxDead: number): boolean {
+    const table = pack.kind === "data" ? this.repository.index.tableView(pack.name) : undefined;
+    return !table || mostDeadBytes(table.frames, notHeld) * 100 >= frameBytes * maxDead;
   }
 
   #measureDead(usage: PackUsage): void {

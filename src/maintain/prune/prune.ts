@@ -121,7 +121,7 @@ class Prune {
     }
     await needs.look(rule.isLeftover);
     needs.chunks.remove(dryRun?.unneeded?.() ?? []);
-    using inventory = await Inventory.take(repository, needs, signal);
+    using inventory = await Inventory.take(repository, needs, this.#mustGo ? 0 : maxDead, signal);
     if (!this.#leftoversCleared && await this.#clearLeftovers(inventory, rule)) return undefined;
     await retrieval.states.refresh();
     const criteria = { grace, maxDead, now: this.#now, mustGo: this.#mustGo, onlyThose: !!options.mustGo };
