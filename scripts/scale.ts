@@ -51,8 +51,14 @@ function scaled(size: number): number {
 function printSteps(title: string, steps: readonly Step[]): void {
   const rows = steps.map((
     step,
-  ) => [step.work, seconds(step.seconds), mebibytes(step.peakBytes), memoryVerdict(step.peakBytes)]);
-  console.log(`### ${title}\n\n${markdownTable(["", "Time", "Peak memory", "Target"], rows)}`);
+  ) => [
+    step.work,
+    seconds(step.seconds),
+    seconds(step.cpuSeconds),
+    mebibytes(step.peakBytes),
+    memoryVerdict(step.peakBytes),
+  ]);
+  console.log(`### ${title}\n\n${markdownTable(["", "Time", "CPU time", "Peak memory", "Target"], rows)}`);
 }
 
 async function printLife(source: Source, workspace: Workspace): Promise<Step[]> {

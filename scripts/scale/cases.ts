@@ -31,7 +31,7 @@ class Trial {
     await run(this.workspace.firn(this.home, ...args));
   }
 
-  /** Gives what the command printed. */
+  /** Returns what the command printed. */
   async measure(work: string, ...args: string[]): Promise<{ status: string; bytesRead: number }> {
     return JSON.parse(await this.#measure(work, this.workspace.firn(this.home, ...args)));
   }

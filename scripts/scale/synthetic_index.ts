@@ -31,7 +31,7 @@ export interface IndexShape {
   chunksPerPack?: number;
 }
 
-/** Writes files' worth of packs, and gives the chunks of the lists and the listing that name them. */
+/** Writes files' worth of packs, and yields the chunks of the lists and the listing that name them. */
 class SyntheticTree {
   root?: Entry;
   files = 0;

@@ -135,7 +135,7 @@ export interface FileSystem {
   /** Every name in a directory, in any order. Fails with `EFBIG` as soon as there are more than `limit`. */
   names(path: string, limit: number): string[];
   /** As `names`, some at a time, for a directory of any size. It stays open until the last one, or `return`. */
-  namesInPages(path: string): Iterable<string[]>;
+  namesInPages(path: string): Iterable<string[]> | AsyncIterable<string[]>;
   /** Undefined where it would be no quicker than a `stat` of each name, or the folder does not list itself. */
   signature(path: string, withStats: boolean): FolderSignature | undefined;
   readLink(path: string): string;

@@ -11,7 +11,7 @@ interface Loss {
   chunks: Iterable<ChunkId>;
   /** The packs that held the chunks. If a chunk is stored again and lost again, that is a new loss. */
   packs: readonly PackName[];
-  /** Those that cannot be read. */
+  /** The snapshots that cannot be read. */
   snapshots: readonly string[];
 }
 

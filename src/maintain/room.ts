@@ -1,6 +1,6 @@
 // Deleting starts with a small write: a receipt, a notice or a verdict. On a full disk the room for it comes
 // from `toc/` and `index/`, which only repeat what each pack says of itself. Prune writes them again.
-import { release, totalSize } from "../base/buffers.ts";
+import { totalSize } from "../base/buffers.ts";
 import { SortedList } from "../base/sorting.ts";
 import { DAY } from "../base/time.ts";
 import type { PackName } from "../format/ids.ts";
@@ -25,7 +25,7 @@ export async function unlessFull<Result>(write: Promise<Result>): Promise<Result
 
 async function holdsOwnTable({ index }: Repository, pack: string, blob: BlobInfo): Promise<boolean> {
   try {
-    release((await index.loader.fromPack(pack as PackName, blob)).bytes);
+    await index.loader.fromPack(pack as PackName, blob);
     return true;
   } catch (error) {
     if (isDamage(error) || isStoreError(error, "not-found", "offline")) return false;

@@ -28,7 +28,7 @@ export interface PricedBlob extends PackLocation {
   count?: number;
 }
 
-export function countOf(items: readonly PricedBlob[]): number {
+export function countBlobs(items: readonly PricedBlob[]): number {
   return items.reduce((sum, { count = 1 }) => sum + count, 0);
 }
 
@@ -143,7 +143,7 @@ export function waitFor(
   const awaited = items.filter(({ state }) => !isReadable(state));
   const fresh = awaited.some((item) => needsRequest(tariff, item, priority));
   const waves = fresh
-    ? Math.max(1, Math.min(countOf(awaited), Math.ceil(totalSize(awaited) / waveBytes)))
+    ? Math.max(1, Math.min(countBlobs(awaited), Math.ceil(totalSize(awaited) / waveBytes)))
     : 1;
   const queued = new Map<Priority, number>();
   let longest = 0;
@@ -174,7 +174,7 @@ export function quoteOf(
 ): Quote {
   const states = Object.fromEntries(PACK_STATES.map((state) => {
     const found = items.filter((item) => item.state === state);
-    return [state, { count: countOf(found), size: totalSize(found) }];
+    return [state, { count: countBlobs(found), size: totalSize(found) }];
   })) as Quote["states"];
   const estimate = Object.fromEntries(prices.priorities.map((each) => [each, offerAt(each)]));
   const awaited = items.filter(({ state }) => !isReadable(state));

@@ -10,7 +10,7 @@ import type { Priority, Tariff } from "../store/tariff.ts";
 import type { Budget, PlannedPack } from "./budget.ts";
 import {
   COPY_DAYS,
-  countOf,
+  countBlobs,
   needsRequest,
   type PricedBlob,
   type Quote,
@@ -32,7 +32,7 @@ export function reportRequested(
 ): void {
   const groups = Map.groupBy(sumAlike(items), ({ source }) => prices.rehydration(source, priority).priority);
   for (const [priority, group] of groups) {
-    const [count, size] = [countOf(group), totalSize(group)];
+    const [count, size] = [countBlobs(group), totalSize(group)];
     reportRetrieval(options, { kind: "requested", subject, count, size, priority });
   }
 }

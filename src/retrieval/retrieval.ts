@@ -181,7 +181,7 @@ export class Retrieval {
     await this.rehydration?.done(pack);
   }
 
-  /** That of the first plan that had any packs. */
+  /** The quote of the first plan that had any packs. */
   get quote(): Quote {
     return this.#firstQuote ?? quotePacks(this.prices, []);
   }

@@ -20,6 +20,7 @@ import {
 import { REMOTE_TYPES } from "../volume_types.ts";
 import { PortableFile } from "./portable_file.ts";
 import {
+  asFileError,
   attempt,
   checkPath,
   checkText,
@@ -78,8 +79,13 @@ export class PortableFileSystem implements FileSystem {
     });
   }
 
-  namesInPages(path: string): Iterable<string[]> {
-    return [this.names(path, Infinity)];
+  /** Deno's blocking call reads a whole directory into memory first. */
+  async *namesInPages(path: string): AsyncGenerator<string[]> {
+    try {
+      for await (const { name } of Deno.readDir(path)) yield [name];
+    } catch (error) {
+      throw asFileError(error, "list", path);
+    }
   }
 
   signature(): undefined {

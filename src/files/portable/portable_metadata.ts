@@ -59,10 +59,14 @@ export function attempt<T>(action: string, path: string, call: () => T): T {
   try {
     return call();
   } catch (error) {
-    if (error instanceof FileError) throw error;
-    const code = error instanceof Deno.errors.InvalidData ? "EILSEQ" : (error as { code?: string }).code;
-    throw new FileError(code ?? "EIO", systemReason(error), action, path);
+    throw asFileError(error, action, path);
   }
+}
+
+export function asFileError(error: unknown, action: string, path: string): FileError {
+  if (error instanceof FileError) return error;
+  const code = error instanceof Deno.errors.InvalidData ? "EILSEQ" : (error as { code?: string }).code;
+  return new FileError(code ?? "EIO", systemReason(error), action, path);
 }
 
 /** Refuses a path that would reach the system as some other path. */

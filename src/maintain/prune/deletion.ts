@@ -57,7 +57,7 @@ async function carryOut(
   await store.delete(blobName("notices", noticeId));
 }
 
-/** Announces the victims, has `secondLook` say which of them may still go, and deletes those. Gives them. */
+/** Announces the victims, has `secondLook` say which of them may still go, and deletes those. Returns them. */
 export async function deletePacks(
   repository: View,
   victims: readonly PackName[],
@@ -155,7 +155,7 @@ async function settle(repository: View, id: string): Promise<Verdict | undefined
 }
 
 /**
- * Aborts the notice, or finishes its author's deletions, and gives the packs deleted. Gives undefined if the
+ * Aborts the notice, or finishes its author's deletions, and returns the packs deleted. Returns undefined if the
  * notice has to stay: it then goes on keeping archives off its packs, until the last of them has gone.
  */
 export async function clearNotice(

@@ -49,7 +49,10 @@ function mostDeadBytes(frames: readonly FrameView[], count: number): number {
     });
     for (let at = first; at < shares.length; at++) shares[at] *= frame.length / plainBytes;
   }
-  return Float64Array.from(shares).sort().subarray(shares.length - count).reduce((sum, share) => sum + share, 0);
+  return Float64Array.from(shares).sort().subarray(shares.length - count).reduce(
+    (sum, share) => sum + share,
+    0,
+  );
 }
 
 /**
@@ -59,13 +62,13 @@ function mostDeadBytes(frames: readonly FrameView[], count: number): number {
 export class Inventory implements Disposable {
   /** The best holders first. */
   readonly usages: DiskList<PackUsage>;
-  /** Their tables of contents are nowhere to be found, so they may hold any chunk. */
+  /** The packs whose tables of contents are nowhere to be found, and which so may hold any chunk. */
   readonly unknown: DiskList<Pack>;
   /** The packs that this prune has written. */
   readonly written: DiskList<Pack>;
-  /** It lasts as long as the inventory. */
+  /** Room for what must last as long as the inventory. */
   readonly scratch: Scratch;
-  /** By their numbers, from 1. */
+  /** The holders by their numbers, from 1. */
   readonly #holders: DiskMap<Holder>;
 
   private constructor(private readonly repository: View, private readonly needs: Needs) {
@@ -165,7 +168,7 @@ export class Inventory implements Disposable {
     this.scratch[Symbol.dispose]();
   }
 
-  /** Returns its number. */
+  /** Returns the holder's number. */
   #addHolder(pack: Holder): number {
     this.#holders.add(String(this.#holders.size + 1), pack);
     return this.#holders.size;
@@ -211,7 +214,9 @@ export class Inventory implements Disposable {
     for (const [usage, holder, offered] of offers) {
       await pause();
       const notHeld = offered - held[holder];
-      if (held[holder] === 0 || (notHeld > 0 && this.#mayBeSparse(usage, notHeld, maxDead))) this.#measureDead(usage);
+      if (held[holder] === 0 || (notHeld > 0 && this.#mayBeSparse(usage, notHeld, maxDead))) {
+        this.#measureDead(usage);
+      }
       this.usages.add(usage);
     }
   }

@@ -21,7 +21,7 @@ import { tablesOfMissingPacks } from "../missing_packs.ts";
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
 export class Needs {
   readonly chunks: NeededChunks;
-  /** Those that have been marked. */
+  /** The snapshots that have been marked. */
   readonly snapshots: Snapshot[] = [];
   /** As of the last look. */
   list!: SnapshotList;

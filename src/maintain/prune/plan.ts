@@ -26,7 +26,7 @@ export type WaitReason =
   | "in-use"
   /** The disk has no room for its live chunks, even after all else has been deleted. */
   | "no-room"
-  /** It has to go, but repair must save its live chunks first. */
+  /** The pack has to go, but repair must save its live chunks first. */
   | "damaged"
   | "unknown";
 

@@ -173,7 +173,7 @@ class Prune {
     return result;
   }
 
-  /** Gives whether a notice has gone. */
+  /** Returns whether a notice has gone. */
   async #clearLeftovers(inventory: Inventory, rule: LeftoverRule): Promise<boolean> {
     const { repository, options, result: { cleared, deleted } } = this;
     requireReadable(repository.index.notices.filter(({ blob }) => !rule.isLeftover(blob)));

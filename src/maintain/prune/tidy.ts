@@ -24,12 +24,15 @@ export async function expiredCopies({ store }: View, now: number): Promise<BlobI
   return [...(await listFolder(store, "rehydrated")).values()].filter((blob) => isExpired(blob, now));
 }
 
-/** Removes what refers only to packs and snapshots that are gone, and merges `index/`. Gives the index blobs replaced. */
+/**
+ * Removes what refers only to packs and snapshots that are gone, and merges `index/`. Returns how many index blobs
+ * it replaced.
+ */
 export async function tidy(
   repository: View,
   snapshots: SnapshotList,
   now: number,
-  isThorough = false,
+  isThorough: boolean,
 ): Promise<number> {
   const { store, index } = repository;
   const isGone = (pack: string): boolean => !index.packs.has(pack as PackName);
@@ -78,14 +81,14 @@ async function readIndexBlob({ blobs }: View, blob: BlobInfo): Promise<IndexBlob
 
 /**
  * Leaves `index/` as few blobs that hold every table of contents and the `snapshots`. List it before the packs,
- * so that no table in it is of a pack too new to be known. Gives how many blobs it replaced. Unless it
+ * so that no table in it is of a pack too new to be known. Returns how many blobs it replaced. Unless it
  * `isThorough`, a blob that is mostly useful stays as it is.
  */
 async function mergeIndex(
   repository: View,
   listed: Iterable<BlobInfo>,
   snapshots: ReadonlyMap<string, BlobInfo>,
-  isThorough = false,
+  isThorough: boolean,
 ): Promise<number> {
   const { store, index } = repository;
   const largestFirst = [...listed].sort((a, b) => b.size - a.size || (a.name < b.name ? -1 : 1));

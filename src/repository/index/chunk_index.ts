@@ -1,5 +1,9 @@
 // Which chunks are where. The store's listing alone says which packs exist. What each pack holds comes from its table
 // of contents, which table_loader.ts fetches and table_cache.ts keeps in SQLite. So a stale cache only costs time.
+//
+//   pack_list.ts     the packs that the store listed     chunk_rows.ts     sorts rows on their way into SQLite
+//   table_slices.ts  a table in pieces, for look-ups     chunk_locator.ts  many look-ups in the order of a tree
+//   damage_marks.ts  packs that no longer count
 import { release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import type { DiskSet, Scratch } from "../../base/scratch.ts";

@@ -53,7 +53,7 @@ export class ChunkRows implements Disposable {
     this.size++;
   }
 
-  /** Gives all the rows and forgets them. A batch lasts until the next, and none may be added meanwhile. */
+  /** Yields all the rows and forgets them. A batch lasts until the next, and none may be added meanwhile. */
   *take(): Generator<RowBatch> {
     if (this.#spilled) this.#spill();
     // A batch takes all the rows with one first byte, so that their stretch of the table is written once.
@@ -76,7 +76,7 @@ export class ChunkRows implements Disposable {
     this.#resize(0);
   }
 
-  /** Gives where the next `length` bytes go. */
+  /** Returns where the next `length` bytes go. */
   #claim(length: number): number {
     this.#used += length;
     if (this.#used > this.#records.length) {

@@ -23,7 +23,7 @@ export interface Pack {
   blob: BlobInfo;
   /** The copy of a meta pack that readers fall back on. It never counts as a good copy. */
   spare?: BlobInfo;
-  /** Its number in the local cache. Absent if no table of contents was found. */
+  /** The pack's number in the local cache. Absent if no table of contents was found. */
   number?: number;
   /** Absent for a good pack. */
   fault?: PackFault;

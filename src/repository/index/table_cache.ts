@@ -1,3 +1,4 @@
+// The tables of contents that this machine has seen, and the rows by which a chunk is found in them.
 import { crc32 } from "node:zlib";
 import { type Bytes, MiB, release } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
@@ -52,7 +53,7 @@ function keyOf(id: ChunkId): string {
   return id.slice(0, 2 * KEY_BYTES);
 }
 
-/** It covers the name, so that one pack's table cannot pass for another's. */
+/** The checksum covers the name, so that one pack's table cannot pass for another's. */
 function checksumOf(pack: PackName, table: Bytes): number {
   return crc32(table, crc32(pack));
 }
@@ -111,7 +112,7 @@ export class TableCache {
     }
   }
 
-  /** `indexed` says that an `index/` blob holds them. Gives the number of each table's pack. */
+  /** `indexed` says that an `index/` blob holds them. Returns the number of each table's pack. */
   add(tables: readonly TableView[], indexed: boolean): number[] {
     using rows = new ChunkRows(this.database, KEY_BYTES);
     return this.database.transaction(() => {
@@ -122,7 +123,7 @@ export class TableCache {
     });
   }
 
-  /** Its transactions are short, so other processes go on meanwhile. */
+  /** A load's transactions are short, so other processes go on meanwhile. */
   bulkLoad(): BulkLoad {
     const rows = new ChunkRows(this.database, KEY_BYTES);
     const added: Range[] = [];
@@ -195,7 +196,7 @@ export class TableCache {
     );
   }
 
-  /** Notes which packs have left the store or come back, and forgets those long gone. Gives the latter. */
+  /** Notes which packs have left the store or come back, and forgets those long gone. Returns the latter. */
   trackAbsence(
     gone: readonly CachedPack[],
     returned: readonly CachedPack[],

@@ -14,7 +14,7 @@ import { isDamage, readsAtOnce, type SealedBlobs } from "../sealed_blobs.ts";
 import type { Pack } from "./pack_list.ts";
 import type { TableCache } from "./table_cache.ts";
 
-/** Gives undefined for a blob that is missing or damaged: there are other places to look. */
+/** Returns undefined for a blob that is missing or damaged: there are other places to look. */
 async function orNothing<Result>(attempt: Promise<Result>): Promise<Result | undefined> {
   try {
     return await attempt;
@@ -113,7 +113,7 @@ export class TableLoader {
     return { id };
   }
 
-  /** Takes in the blob's snapshots, and gives the wanted tables, up to the first malformed record. */
+  /** Takes in the blob's snapshots, and yields the wanted tables, up to the first malformed record. */
   *#newTables(id: string, blob: Bytes, isWanted: (pack: PackName) => boolean): Generator<TableView> {
     const known: PackName[] = [];
     try {

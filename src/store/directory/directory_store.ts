@@ -183,29 +183,36 @@ async function* scanFolder(
 ): AsyncGenerator<BlobInfo[]> {
   const subfolders: string[] = [];
   let page: BlobInfo[] = [];
-  for (const entry of await readNames(`${root}/${folder}`.slice(0, -1) || "/")) {
-    const name = folder + entry;
-    if (scanStep(wanted, folder, entry, true) === "skip") continue;
-    const info = examine(`${root}/${name}`);
-    const step = scanStep(wanted, folder, entry, info?.kind === "directory");
-    if (step === "enter") subfolders.push(`${name}/`);
-    else if (info && step === "list") {
-      page.push({ name, size: info.size, created: Math.floor(toMilliseconds(info.mtime)), access: "online" });
-    }
-    if (page.length === PAGE_SIZE) {
-      yield page;
-      page = [];
+  for await (const entries of await readNames(`${root}/${folder}`.slice(0, -1) || "/")) {
+    for (const entry of entries) {
+      const name = folder + entry;
+      if (scanStep(wanted, folder, entry, true) === "skip") continue;
+      const info = examine(`${root}/${name}`);
+      const step = scanStep(wanted, folder, entry, info?.kind === "directory");
+      if (step === "enter") subfolders.push(`${name}/`);
+      else if (info && step === "list") {
+        page.push({
+          name,
+          size: info.size,
+          created: Math.floor(toMilliseconds(info.mtime)),
+          access: "online",
+        });
+      }
+      if (page.length === PAGE_SIZE) {
+        yield page;
+        page = [];
+      }
     }
   }
   if (page.length > 0) yield page;
   for (const subfolder of subfolders) yield* scanFolder(root, subfolder, wanted);
 }
 
-async function readNames(path: string): Promise<Iterable<string>> {
+async function readNames(path: string): Promise<Iterable<string[]> | AsyncIterable<string[]>> {
   // Asking first, and not after a failure, keeps a folder that is made meanwhile from looking like a broken link.
   const present = await unlessMissing(Deno.lstat(path));
   const files = openFileSystem();
-  return present ? Iterator.from(files.namesInPages(files.realPath(path))).flatMap((names) => names) : [];
+  return present ? files.namesInPages(files.realPath(path)) : [];
 }
 
 /** Follows a link, and takes a broken one for a file. */

@@ -21,6 +21,8 @@ export function scanStep(
 ): "list" | "enter" | "skip" {
   if (folder + entry === "lost+found") return "skip";
   if (isUnfinished(entry)) return wanted === "unfinished" ? "list" : "skip";
+  // No folder is named like a blob, and a look at each of millions would take minutes.
+  if (wanted === "unfinished" && /^[0-9a-f]{32}$/.test(entry)) return "skip";
   return isFolder ? "enter" : wanted === "blobs" ? "list" : "skip";
 }
 
