@@ -1,5 +1,6 @@
 // How a job gets data that may be in the Archive tier.
 import { OfflineError } from "../base/errors.ts";
+import { temporaryScratch } from "../base/scratch.ts";
 import { findRepository } from "../repository/open.ts";
 import type { View } from "../repository/repository.ts";
 import { listArchivedMetadata, rehydrateMetadata } from "../retrieval/metadata.ts";
@@ -74,7 +75,8 @@ export async function bringMetadataOnline(
   store: Store,
   { terms, error, takeBack }: { terms: JobTerms; error: unknown; takeBack(): boolean },
 ): Promise<number | undefined> {
-  const archived = await listArchivedMetadata(store);
+  using scratch = temporaryScratch();
+  const archived = await listArchivedMetadata(store, scratch);
   if (archived.length === 0) throw error;
   const canStartAgain = takeBack();
   context.emit({ kind: "warning", message: archivedMetadataText(store, archived.length) });

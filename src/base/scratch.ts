@@ -1,6 +1,7 @@
 // Sets, maps and lists for what grows with the number of files or chunks. They live on disk, in one private
 // database that goes when the job is done with it.
-import type { Database } from "./sqlite.ts";
+import { tmpdir } from "node:os";
+import { type Database, privateDatabase } from "./sqlite.ts";
 
 const ITEMS_PER_ROW = 256;
 
@@ -230,4 +231,9 @@ export class Scratch implements Disposable {
   [Symbol.dispose](): void {
     this.#database?.close();
   }
+}
+
+/** For work that has no repository open, and so no cache folder. */
+export function temporaryScratch(): Scratch {
+  return new Scratch(() => privateDatabase([tmpdir()], "", "OFF"));
 }

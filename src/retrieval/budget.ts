@@ -58,7 +58,7 @@ export class Consent {
   constructor(
     private readonly prices: Tariff,
     private readonly options: RetrievalOptions,
-    private readonly agreed: Pick<DiskMap<Agreement>, "get" | "has" | "set"> = new Map(),
+    private readonly agreed: DiskMap<Agreement>,
   ) {
     this.priority = options.priority ?? prices.defaultPriority;
     this.#cap = capIn(prices, options.maxCost);
@@ -76,10 +76,11 @@ export class Consent {
   }
 
   /** Has a run that names no priority keep to a slower one that is under way, and not pay to raise it. */
-  followPending(blobs: readonly BlobInfo[]): void {
+  followPending(blobs: Iterable<BlobInfo>): void {
     if (this.options.priority !== undefined || this.given) return;
+    const underWay = new Set(Iterator.from(blobs).map(({ rehydrating }) => rehydrating));
     this.priority = this.prices.priorities.find((priority) =>
-      priority === this.priority || blobs.some(({ rehydrating }) => rehydrating === priority)
+      priority === this.priority || underWay.has(priority)
     )!;
   }
 
@@ -96,7 +97,7 @@ export class Consent {
 
   /** For a blob whose download was part of the price that an earlier run of this job agreed to. */
   agreedEarlier(name: string): void {
-    if (!this.agreed.has(name)) this.agreed.set(name, "download");
+    this.agreed.add(name, "download");
   }
 
   /** For a blob whose rehydration has been used up: another one needs another yes. */

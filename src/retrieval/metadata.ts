@@ -1,5 +1,6 @@
 // Metadata that a lifecycle rule has archived. Every command needs it, so it is rehydrated in place, for good.
 import { runForEach } from "../base/concurrency.ts";
+import { type DiskList, type Scratch, temporaryScratch } from "../base/scratch.ts";
 import { DAY } from "../base/time.ts";
 import { type Folder, isFirnBlob, parseBlobName } from "../repository/layout.ts";
 import { type BlobInfo, isStoreError, type Store } from "../store/store.ts";
@@ -13,6 +14,7 @@ import {
   type Quote,
   quoteOf,
   requestCost,
+  sumAlike,
   waitFor,
 } from "./estimate.ts";
 import { PendingError, reportRetrieval, type RetrievalOptions } from "./options.ts";
@@ -25,8 +27,11 @@ export function isArchivedMetadata({ name, access }: BlobInfo): boolean {
   return access !== "online" && (folder ? !MAY_BE_ARCHIVED.includes(folder) : isFirnBlob(name));
 }
 
-export async function listArchivedMetadata(store: Store): Promise<BlobInfo[]> {
-  return (await Array.fromAsync(store.list(""), (page) => page.filter(isArchivedMetadata))).flat();
+/** Each pack has a blob in `toc/`, so there may be millions. */
+export async function listArchivedMetadata(store: Store, scratch: Scratch): Promise<DiskList<BlobInfo>> {
+  const archived = scratch.list<BlobInfo>();
+  for await (const page of store.list("")) archived.addAll(page.filter(isArchivedMetadata));
+  return archived;
 }
 
 /** There is no temporary copy, but the rest of the minimum stay is billed. */
@@ -40,27 +45,29 @@ function costOf(prices: Tariff, item: PricedBlob, priority: Priority): Cost {
   };
 }
 
-function quoteFor(prices: Tariff, items: readonly PricedBlob[], priority: Priority): Quote {
+function quoteFor(prices: Tariff, items: DiskList<PricedBlob>, priority: Priority): Quote {
+  const sums = sumAlike(items);
   return quoteOf(
     { subject: "metadata", prices, priority },
-    items,
-    (each) => offerOf(items.map((item) => costOf(prices, item, each)), waitFor(prices, items, each)),
+    sums,
+    (each) => offerOf(items.values().map((item) => costOf(prices, item, each)), waitFor(prices, sums, each)),
   );
 }
 
 /** Brings these blobs online on the same terms as packs, or throws a `PendingError`. Returns what is left of the cap. */
 export async function rehydrateMetadata(
   store: Store,
-  archived: readonly BlobInfo[],
+  archived: DiskList<BlobInfo>,
   prices: Tariff,
   options: RetrievalOptions,
 ): Promise<number | undefined> {
-  const consent = new Consent(prices, options);
+  using scratch = temporaryScratch();
+  const consent = new Consent(prices, options, scratch.map());
   consent.followPending(archived);
   const { priority } = consent;
   const poller = new Poller(options);
   const priorityFor = (blob: BlobInfo): Priority => prices.rehydration(blob, priority).priority;
-  const requested = new Set<string>();
+  const requested = scratch.set();
   const toItem = (blob: BlobInfo): PricedBlob => {
     const source = requested.has(blob.name) ? { ...blob, rehydrating: priorityFor(blob) } : blob;
     return {
@@ -82,21 +89,25 @@ export async function rehydrateMetadata(
       if (!isStoreError(error, "not-found", "offline")) throw error;
     }
   };
-  reportRetrieval(options, { kind: "priced", quote: quoteFor(prices, archived.map(toItem), priority) });
-  for (let blobs = archived; blobs.length > 0; blobs = await listArchivedMetadata(store)) {
-    const items = blobs.map(toItem);
+  for (let isFirst = true;; isFirst = false) {
+    using round = temporaryScratch();
+    const blobs = isFirst ? archived : await listArchivedMetadata(store, round);
+    if (blobs.isEmpty) return consent.capLeft;
+    const items = round.list<PricedBlob>().addAll(blobs.values().map(toItem));
     const quote = quoteFor(prices, items, priority);
+    if (isFirst) reportRetrieval(options, { kind: "priced", quote });
     const refusal = await consent.seek(items, quote);
-    const wanted = items.filter((item) => needsRequest(prices, item, priority));
-    if (refusal || (wanted.length === 0 && !options.wait)) {
+    const wanted = round.list<PricedBlob>().addAll(
+      items.values().filter((item) => needsRequest(prices, item, priority)),
+    );
+    if (refusal || (wanted.isEmpty && !options.wait)) {
       throw new PendingError(consent.pending(items, quote));
     }
-    if (wanted.length === 0) {
+    if (wanted.isEmpty) {
       await poller.pause(consent.pending(items, quote));
       continue;
     }
     await runForEach(wanted, store.connections, request);
     reportRequested(options, { subject: "metadata", prices, priority }, wanted);
   }
-  return consent.capLeft;
 }

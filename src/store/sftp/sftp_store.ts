@@ -2,13 +2,11 @@
 //
 // ssh.ts starts ssh, session.ts speaks SFTP through it, and server.ts makes the session again when it breaks. The
 // folder follows the rules in directory/layout.ts, so it can also be used on the server itself.
-import { tmpdir } from "node:os";
 import { dirname } from "node:path/posix";
 import { type Bytes, MiB } from "../../base/buffers.ts";
 import { runForEach } from "../../base/concurrency.ts";
-import { Scratch } from "../../base/scratch.ts";
+import { temporaryScratch } from "../../base/scratch.ts";
 import { inBatches } from "../../base/sorting.ts";
-import { privateDatabase } from "../../base/sqlite.ts";
 import { scanStep, type ScanTarget } from "../directory/layout.ts";
 import { NetworkFailure, type Traffic } from "../net/pacing.ts";
 import {
@@ -30,11 +28,6 @@ import { SftpUpload } from "./sftp_upload.ts";
 
 const PAGE_SIZE = 2000;
 const MAX_DEPTH = 32;
-
-/** A listing starts again after a break, so none of it is passed on until it is whole. */
-function newScratch(): Scratch {
-  return new Scratch(() => privateDatabase([tmpdir()], "", "OFF"));
-}
 /** Blocks at once, for one large blob. */
 const BLOCKS_AT_ONCE = 4;
 
@@ -146,7 +139,7 @@ export class SftpStore implements Store {
   async #removeUnfinished(session: SftpSession, name: string): Promise<void> {
     const path = this.#root.pathOf(name);
     if (kindOf(await session.stat(path, "lstat")) !== "folder") return await session.remove(path);
-    using scratch = newScratch();
+    using scratch = temporaryScratch();
     for (const entry of await this.#root.entries(session, path, scratch)) {
       await session.remove(`${path}/${entry.name}`);
     }
@@ -155,7 +148,8 @@ export class SftpStore implements Store {
 
   /** Lazy: a folder's own files come before anything in its subfolders is looked at. */
   async *#scan(folder: string, wanted: ScanTarget): AsyncGenerator<BlobInfo[]> {
-    using scratch = newScratch();
+    // A listing starts again after a break, so none of it is passed on until it is whole.
+    using scratch = temporaryScratch();
     const entries = await this.#server.run(`list ${folder || "the files"}`, (session) => {
       if (folder.split("/").length > MAX_DEPTH) throw new BadReply(`has folders more than ${MAX_DEPTH} deep`);
       return this.#root.entries(session, this.#root.pathOf(folder).slice(0, -1) || "/", scratch);
