@@ -2,7 +2,7 @@
 import { DamageError } from "../../base/errors.ts";
 import type { DiskSet } from "../../base/scratch.ts";
 import { compareNames, type RelativePath } from "../../files/names.ts";
-import { encodeEntry, type Entry, sameContent } from "../../format/entry.ts";
+import { decodeEntry, encodeEntry, type Entry, sameContent } from "../../format/entry.ts";
 import {
   checkDepth,
   childVisit,
@@ -29,9 +29,24 @@ interface OpenSide {
 }
 
 const DIFFERENCES_PER_BATCH = 512;
+const MOST_UNPAIRED_LINES = 10_000;
 
 function isDirectory(visit: Visit | undefined): boolean {
   return visit?.entry.kind === "directory";
+}
+
+/** Returns a `decodeEntry` for two versions of a listing. A line that both have gives them the very same entry. */
+function sharedDecoder(): typeof decodeEntry {
+  const unpaired = new Map<string, Entry>();
+  return (line) => {
+    const known = unpaired.get(line);
+    if (known) {
+      unpaired.delete(line);
+      return known;
+    }
+    if (unpaired.size === MOST_UNPAIRED_LINES) unpaired.clear();
+    return unpaired.getOrInsert(line, decodeEntry(line));
+  };
 }
 
 function changeOf(before: Entry | undefined, after: Entry | undefined): Change | undefined {
@@ -54,8 +69,8 @@ export async function* diffTrees(
 ): AsyncGenerator<Difference[]> {
   const open: [OpenSide | undefined, OpenSide | undefined][] = [];
   let batch: Difference[] = [];
-  const sideOf = (directory?: Visit): OpenSide | undefined =>
-    directory && { directory, cursor: trees.cursor(directory.entry) };
+  const sideOf = (directory: Visit | undefined, decode: typeof decodeEntry): OpenSide | undefined =>
+    directory && { directory, cursor: trees.cursor(directory.entry, decode) };
   const take = (side: OpenSide, entry: Entry): Visit => {
     side.cursor.skip();
     return childVisit(side.directory, entry);
@@ -69,14 +84,20 @@ export async function* diffTrees(
     const change = changeOf(before?.entry, after?.entry);
     if (change) batch.push({ path: either.path, change, before, after });
     if (!isDirectory(either) || (before && after && sameContent(before.entry, after.entry))) return;
-    checkDepth(open.push([sideOf(before), sideOf(after)]) - 1);
+    const decode = before && after ? sharedDecoder() : decodeEntry;
+    checkDepth(open.push([sideOf(before, decode), sideOf(after, decode)]) - 1);
   };
 
   compare(beforeRoot && rootVisit(beforeRoot), rootVisit(afterRoot));
   for (let top; (top = open.at(-1));) {
     const [left, right] = top;
-    const before = await left?.cursor.peek();
-    const after = await right?.cursor.peek();
+    const before = left && (left.cursor.peekReady() ?? await left.cursor.peek());
+    const after = right && (right.cursor.peekReady() ?? await right.cursor.peek());
+    if (before && before === after) {
+      left.cursor.skip();
+      right!.cursor.skip();
+      continue;
+    }
     const order = before && after ? compareNames(before.name, after.name) : before ? -1 : 1;
     if (!before && !after) open.pop();
     else if (order === 0) compare(take(left!, before!), take(right!, after!));

@@ -208,8 +208,8 @@ export class TreeReader {
     return found;
   }
 
-  cursor(directory: Entry): ListingCursor {
-    return new ListingCursor(this.listing(directory));
+  cursor(directory: Entry, decode = decodeEntry): ListingCursor {
+    return new ListingCursor(this.listing(directory, undefined, decode));
   }
 
   async find(root: Entry, path: RelativePath): Promise<Visit | undefined> {
