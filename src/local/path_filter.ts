@@ -144,18 +144,23 @@ export class PathFilter {
     return new PathFilter(selection, rules, rootContext(selection), paths !== undefined);
   }
 
-  /** The filter within a folder that holds `names`. `onFault` hears of a rule file that cannot be applied in full. */
+  /**
+   * Returns the filter within a folder that holds `names`. `onFault` hears of a rule file that cannot be applied in
+   * full. The rule files that are `doubtful` may leave paths out, but their `!` rules bring none back.
+   */
   within(
     folder: RelativePath,
     names: readonly string[],
     read: ReadRuleFile,
     onFault: (path: RelativePath, message: string) => void,
+    doubtful: readonly string[] = [],
   ): PathFilter {
     let { exclude, context } = this;
     let hasFault = false;
     for (const name of this.selection.gitignore ? [GIT_IGNORE_FILE, IGNORE_FILE] : [IGNORE_FILE]) {
       if (!this.#holds(folder, names, name)) continue;
-      const { rules, fault } = rulesIn(read, childPath(folder, name), name);
+      const { rules: all, fault } = rulesIn(read, childPath(folder, name), name);
+      const rules = doubtful.includes(name) ? all.filter(({ pattern }) => !pattern.startsWith("!")) : all;
       if (fault) {
         onFault(childPath(folder, name), fault);
         hasFault = true;

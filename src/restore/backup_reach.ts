@@ -82,20 +82,29 @@ export class BackupReach {
     this.#settings = rules ? selectionOf(rules)! : {};
   }
 
-  /** The rules that the folders above the target had. */
-  async aboveTarget(): Promise<PathFilter> {
+  /** Returns the rules of the folders above a subfolder. If `target` is in its old place, their local files count too. */
+  async aboveTarget(target: string): Promise<PathFilter> {
+    const { base, way } = this.selection;
+    const root = target.endsWith(`/${base}`) ? target.slice(0, -base.length) : undefined;
     let filter = PathFilter.aboveRoot(this.#settings);
-    for (const { path, entry } of this.selection.way.slice(0, -1)) {
+    for (const { path, entry } of way.slice(0, -1)) {
       const stored: Entry[] = [];
       for await (const entries of this.trees.listing(entry)) {
         stored.push(...entries.filter(({ name }) => RULE_FILES.includes(name)));
       }
-      filter = await this.within(filter, { path, names: [], stored });
+      const location = root && localPath(root, path);
+      const names = RULE_FILES.filter((name) =>
+        location && openFileSystem().find(localPath(location, name as RelativePath))
+      );
+      filter = await this.within(filter, { path, location, names, stored });
     }
     return filter;
   }
 
-  /** A rule file counts as the snapshot has it. One that it lacks counts too, as it may leave itself out. */
+  /**
+   * A rule file counts as the snapshot has it. One that the snapshot lacks may have left itself out, or may be newer.
+   * So it protects what it leaves out, and exposes nothing.
+   */
   async within(above: PathFilter, { path, location, names, stored }: RuledPlace): Promise<PathFilter> {
     const contents = new Map<string, Uint8Array | FileError>();
     const isRead = (name: string): boolean =>
@@ -113,7 +122,9 @@ export class BackupReach {
       return content;
     };
     const all = trusted.length > 0 ? [...names, ...trusted.map(({ name }) => name)] : names;
-    return above.within(path, all, read, this.onFault);
+    const isStored = (name: string): boolean =>
+      stored.some((file) => file.name === name && file.kind === "file");
+    return above.within(path, all, read, this.onFault, RULE_FILES.filter((name) => !isStored(name)));
   }
 
   /** For a folder that the snapshot lacks. */

@@ -25,7 +25,7 @@ const NAMES_PER_PAUSE = 512;
 /** Something that may be deleted, as it was seen. */
 export interface Extra extends Pick<FileStat, "kind" | "size" | "mtime"> {
   path: RelativePath;
-  /** That of its folder. */
+  /** The volume of its folder. */
   volume: number;
   /** What it counts for: a file or an empty folder is one, and any other folder none. */
   weight: number;
@@ -104,7 +104,10 @@ export class Extras {
       await extras.#attempt(ROOT, async () => {
         const [stat, isChosen] = [openFileSystem().stat(target.path), extras.#chosen.has(ROOT)];
         const top = { path: ROOT, judged: ROOT, stat, stored: selection.top.entry, isChosen, depth: 0 };
-        return await extras.#folder({ ...top, choice: selection.topChoice }, await reach.aboveTarget());
+        return await extras.#folder(
+          { ...top, choice: selection.topChoice },
+          await reach.aboveTarget(target.path),
+        );
       });
     }
     return extras;

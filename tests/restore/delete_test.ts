@@ -136,6 +136,20 @@ Deno.test("rules from above a subfolder count, and so does a list of paths", asy
   assert.deepEqual(["docs/b", "docs/old/extra"].map(box.has), [true, false]);
 });
 
+Deno.test("a rule file above the subfolder counts, though it was left out of the snapshot", async () => {
+  using box = await archived({ ...TREE, ".firnignore": ".*\n*.key\n", "docs/old/only.key": "x" });
+  box.write(filesNamed("docs/old/extra"));
+  await box.rollBack({ ...DELETE, target: `${box.source}/docs/old`, subfolder: "docs/old" });
+  assert.deepEqual(pathsIn(`${box.source}/docs/old`), ["c", "only.key"]);
+});
+
+Deno.test("a newer rule file cannot bring into reach what the backup left out", async () => {
+  using box = await archived({ ...TREE, ".firnignore": "*.key\n!old.key\n", "docs/only.key": "x" });
+  box.write({ "docs/.firnignore": "!only.key\n", "docs/old.key": "x" });
+  await box.rollBack(DELETE);
+  assert.deepEqual(box.said(/^deleting/), ["deleting docs/.firnignore", "deleting docs/old.key"]);
+});
+
 Deno.test("--delete keeps to the paths and patterns of the restore", async () => {
   using box = await archived();
   const extras = ["1", "docs/2", "docs/old/3", "docs/old/c4", "docs/new/c5", "docs/new/6"];
