@@ -6,7 +6,7 @@ import { listSnapshots, type SnapshotList } from "../repository/snapshots.ts";
 import { rootBeside } from "../repository/tree/align_roots.ts";
 import { type Difference, diffTrees } from "../repository/tree/tree_diff.ts";
 import type { JobContext } from "./job.ts";
-import { Connection } from "./open.ts";
+import type { Connection } from "./open.ts";
 import { type FilterRequest, snapshotFilter } from "./snapshots.ts";
 
 const ASPECTS = {

@@ -1,8 +1,9 @@
 // What takes the space in one snapshot.
 import { startPhase } from "../base/context.ts";
+import { inBatches } from "../base/sorting.ts";
 import { printablePath } from "../base/text.ts";
 import { type Size, sizeBelow } from "../browse/folder_sizes.ts";
-import type { RelativePath } from "../files/names.ts";
+import { type RelativePath, splitPath } from "../files/names.ts";
 import type { EntryKind } from "../format/entry.ts";
 import { locatePath } from "../repository/tree/locate_path.ts";
 import type { Values } from "../settings/setting.ts";
@@ -37,20 +38,14 @@ export function du(
       depth,
       onSize({ path, entry: { kind } }, size): void {
         const row: DuRow = { path, kind, ...size };
-        const level = path === "" ? 0 : path.split("/").length;
+        const level = splitPath(path).length;
         rows.run("INSERT INTO sizes VALUES (?, ?, ?)", size.bytes, level, JSON.stringify(row));
       },
       onDamage: ({ path }, { message }) =>
         context.emit({ kind: "left-out", message: `Cannot count all of ${printablePath(path)}: ${message}` }),
     });
     startPhase(context, "");
-    let batch: DuRow[] = [];
     const sorted = rows.iterate<{ row: string }>("SELECT row FROM sizes ORDER BY bytes DESC, level, rowid");
-    for (const { row } of sorted) {
-      if (batch.push(JSON.parse(row)) < ROWS_PER_BATCH) continue;
-      yield batch;
-      batch = [];
-    }
-    yield batch;
+    for (const batch of inBatches(sorted, ROWS_PER_BATCH)) yield batch.map(({ row }) => JSON.parse(row));
   });
 }

@@ -30,7 +30,7 @@ export interface LsBatch {
   tiered: boolean;
 }
 
-interface Walk {
+interface LsOptions {
   path: string;
   /** How many levels below the path to list. */
   depth: number;
@@ -42,7 +42,7 @@ interface Walk {
 async function* storedRows(
   { trees }: View,
   snapshot: Snapshot,
-  { path, depth, onDamage }: Walk,
+  { path, depth, onDamage }: LsOptions,
 ): AsyncGenerator<LsRow[]> {
   const start = await locatePath(trees, snapshot, path);
   const deepest = splitPath(start.path).length + depth;
@@ -60,7 +60,7 @@ async function* rowsBeside(
   view: View,
   snapshot: Snapshot,
   root: string,
-  { path, depth, leftOut, onDamage }: Walk,
+  { path, depth, leftOut, onDamage }: LsOptions,
 ): AsyncGenerator<LsRow[]> {
   const listing = new SideBySide(view, root, {
     enter: ({ path }) => splitPath(path).length < splitPath(start.path).length + depth,
@@ -91,7 +91,7 @@ export function ls(
   const { path = "", depth = Infinity, unreadable } = request;
   const local = request.local === undefined ? undefined : existingFolder("--local", request.local);
   const leftOut = (message: string): void => context.emit({ kind: "left-out", message });
-  const walk: Walk = {
+  const options: LsOptions = {
     ...{ path, depth, leftOut },
     onDamage: (folder, { message }) => leftOut(`Cannot list all of ${printablePath(folder)}: ${message}`),
   };
@@ -101,8 +101,8 @@ export function ls(
     let marked = 0;
     for await (
       const all of local === undefined
-        ? storedRows(view, snapshot, walk)
-        : rowsBeside(view, snapshot, local, walk)
+        ? storedRows(view, snapshot, options)
+        : rowsBeside(view, snapshot, local, options)
     ) {
       context.signal.throwIfAborted();
       const rows = unreadable

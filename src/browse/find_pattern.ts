@@ -1,3 +1,4 @@
+// The patterns of `find`, and what each says about the names that are worth a look.
 import { UsageError } from "../base/errors.ts";
 import { parseRule, RuleSet } from "../files/ignore_rules.ts";
 import {

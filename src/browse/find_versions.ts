@@ -1,13 +1,13 @@
 // Follows a backup from each snapshot to the next, so a listing is read only where it changed.
 import { DamageError } from "../base/errors.ts";
+import type { Database } from "../base/sqlite.ts";
+import { yieldToEvents } from "../base/stages.ts";
 import { nameFromBytes, nameToBytes, type RelativePath } from "../files/names.ts";
 import { decodeEntry, encodeEntry, type Entry } from "../format/entry.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { View } from "../repository/repository.ts";
-import type { Database } from "../base/sqlite.ts";
 import { type Difference, diffTrees } from "../repository/tree/tree_diff.ts";
 import { ListingCursor, TreeReader } from "../repository/tree/tree_reader.ts";
-import { yieldToEvents } from "../base/stages.ts";
 import type { PathPattern } from "./find_pattern.ts";
 
 /** One content that a path has had. A change of metadata alone makes no new version. */
@@ -37,7 +37,7 @@ const APPEAR = `INSERT INTO versions (path, content, entry, first, since) VALUES
 const DISAPPEAR = `UPDATE versions SET last = ?1 - 1, snapshots = snapshots + ?1 - since, since = NULL,
   current = current OR ?2 BETWEEN since AND ?1 - 1 WHERE since IS NOT NULL`;
 
-interface Row extends Record<"first" | "last" | "snapshots" | "current", number> {
+interface VersionRow extends Record<"first" | "last" | "snapshots" | "current", number> {
   path: Uint8Array;
   entry: string;
 }
@@ -100,40 +100,37 @@ export async function* findVersions(
 ): AsyncGenerator<Version[]> {
   const latest = history.findLastIndex((snapshot) => !snapshot.partial);
   const damaged = new Set<string | undefined>();
-  const versions = view.local.newScratch().sql(SCHEMA);
+  using scratch = view.local.newScratch();
+  const versions = scratch.sql(SCHEMA);
   let at = 0;
   const trees = new NarrowedTrees(view, pattern, signal, ({ content }, error) => {
     // The step to the next snapshot meets the same listing again.
     if (!damaged.has(content?.id)) onDamage(history[at], error);
     damaged.add(content?.id);
   });
-  try {
-    for (; at < history.length; at++) {
-      for await (const differences of diffTrees(trees, history[at - 1]?.root, history[at].root)) {
-        for (const difference of differences) {
-          const { path, entry } = (difference.after ?? difference.before)!;
-          if (pattern.matches(path, entry.kind === "directory")) record(versions, difference, at, latest);
-        }
-        await yieldToEvents();
+  for (; at < history.length; at++) {
+    for await (const differences of diffTrees(trees, history[at - 1]?.root, history[at].root)) {
+      for (const difference of differences) {
+        const { path, entry } = (difference.after ?? difference.before)!;
+        if (pattern.matches(path, entry.kind === "directory")) record(versions, difference, at, latest);
       }
+      await yieldToEvents();
     }
-    versions.run(DISAPPEAR, at, latest);
-    let batch: Version[] = [];
-    for (const row of versions.iterate<Row>("SELECT * FROM versions ORDER BY path, last")) {
-      batch.push({
-        path: nameFromBytes(row.path) as RelativePath,
-        entry: decodeEntry(row.entry),
-        first: history[row.first],
-        last: history[row.last],
-        snapshots: row.snapshots,
-        current: row.current === 1,
-      });
-      if (batch.length < VERSIONS_PER_BATCH) continue;
-      yield batch;
-      batch = [];
-    }
-    yield batch;
-  } finally {
-    versions.close();
   }
+  versions.run(DISAPPEAR, at, latest);
+  let batch: Version[] = [];
+  for (const row of versions.iterate<VersionRow>("SELECT * FROM versions ORDER BY path, last")) {
+    batch.push({
+      path: nameFromBytes(row.path) as RelativePath,
+      entry: decodeEntry(row.entry),
+      first: history[row.first],
+      last: history[row.last],
+      snapshots: row.snapshots,
+      current: row.current === 1,
+    });
+    if (batch.length < VERSIONS_PER_BATCH) continue;
+    yield batch;
+    batch = [];
+  }
+  yield batch;
 }

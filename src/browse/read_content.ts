@@ -117,7 +117,7 @@ const WINDOW_PIECES = 8192;
 export type FileToRead = Pick<Entry, "content" | "size">;
 
 /** The part of one file that falls into one window. */
-interface Stretch<File> {
+interface FileSection<File> {
   file: File;
   first: boolean;
   pieces: Piece[];
@@ -127,7 +127,7 @@ interface Stretch<File> {
 
 /** As much content as is fetched at once. */
 interface ContentWindow<File> {
-  stretches: Stretch<File>[];
+  sections: FileSection<File>[];
   /** The length of each distinct chunk. */
   chunks: Map<ChunkId, number>;
 }
@@ -138,34 +138,34 @@ async function* contentWindows<File extends FileToRead>(
   states: PackStates,
   batches: AsyncIterable<File[]> | Iterable<File[]>,
 ): AsyncGenerator<ContentWindow<File>> {
-  let window: ContentWindow<File> = { stretches: [], chunks: new Map() };
+  let window: ContentWindow<File> = { sections: [], chunks: new Map() };
   let bytes = 0;
   let count = 0;
   const isFullBefore = (more: number): boolean =>
     count >= WINDOW_PIECES || (bytes > 0 && bytes + more > WINDOW_BYTES);
   const close = (): ContentWindow<File> => {
     const full = window;
-    window = { stretches: [], chunks: new Map() };
+    window = { sections: [], chunks: new Map() };
     bytes = count = 0;
     return full;
   };
   for await (const files of batches) {
     for (const file of files) {
       if (isFullBefore(file.size)) yield close();
-      let stretch: Stretch<File> = { file, first: true, pieces: [] };
-      window.stretches.push(stretch);
+      let section: FileSection<File> = { file, first: true, pieces: [] };
+      window.sections.push(section);
       count++;
       if (file.content?.depth && await fileState(view, states, file) === "missing") {
-        stretch.missing = true;
+        section.missing = true;
         continue;
       }
       for await (const pieces of view.trees.pieces(file)) {
         for (const piece of pieces) {
           if (file.size > WINDOW_BYTES && isFullBefore(piece.id ? piece.length : 0)) {
             yield close();
-            window.stretches.push(stretch = { file, first: false, pieces: [] });
+            window.sections.push(section = { file, first: false, pieces: [] });
           }
-          stretch.pieces.push(piece);
+          section.pieces.push(piece);
           count++;
           if (!piece.id) continue;
           window.chunks.set(piece.id, piece.length);
@@ -178,7 +178,7 @@ async function* contentWindows<File extends FileToRead>(
 }
 
 function portionOf<File>(
-  { file, first, pieces, missing }: Stretch<File>,
+  { file, first, pieces, missing }: FileSection<File>,
   { chunks, reasons }: WindowChunks,
 ): Portion<File> {
   const lacking = pieces.find(({ id, length }) => id && chunks.get(id)?.length !== length);
@@ -211,16 +211,16 @@ export async function readContent<File extends FileToRead>(
     bringOnline: async (needs) => await retrieval.bringOnline(await retrieval.plan(needs)),
   });
 
-  function* handOver([stretches, fetched]: [Stretch<File>[], WindowChunks]): Generator<Portion<File>> {
+  function* handOver([sections, fetched]: [FileSection<File>[], WindowChunks]): Generator<Portion<File>> {
     using chunks = fetched;
-    for (const stretch of stretches) yield portionOf(stretch, chunks);
+    for (const section of sections) yield portionOf(section, chunks);
   }
   async function* portions(): AsyncGenerator<Portion<File>> {
-    let ahead: Promise<[Stretch<File>[], WindowChunks]> | undefined;
-    for await (const { stretches, chunks } of contentWindows(view, retrieval.states, files())) {
+    let ahead: Promise<[FileSection<File>[], WindowChunks]> | undefined;
+    for await (const { sections, chunks } of contentWindows(view, retrieval.states, files())) {
       const ready = await ahead;
-      ahead = reader.next(chunks).then((fetched) => [stretches, fetched]);
-      // It is awaited in its turn, or never if the reader has had enough by then.
+      ahead = reader.next(chunks).then((fetched) => [sections, fetched]);
+      // The window is awaited in its turn, or never if the reader has had enough by then.
       ahead.catch(() => {});
       if (ready) yield* handOver(ready);
     }

@@ -135,7 +135,10 @@ export class RandomAccessReader implements AsyncDisposable {
       while (coming.length > 0 && coming[0].start < at + READ_AHEAD_BYTES) {
         this.#readAhead(coming.shift()!.id);
       }
-      if (reading) bytes.set(await reading, at - from);
+      if (!reading) continue;
+      const chunk = await reading;
+      bytes.set(chunk, at - from);
+      release(chunk);
     }
     return bytes;
   }

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { DamageError } from "../base/errors.ts";
 import type { Attributes, DeviceNumber, FileKind, Timestamp } from "../files/file_system.ts";
 import { nameFromBytes, nameToBytes } from "../files/names.ts";
@@ -137,6 +138,26 @@ export function decodeEntry(line: string): Entry {
   } catch (error) {
     throw error instanceof SyntaxError ? new DamageError("An entry is not valid JSON.") : error;
   }
+}
+
+/** The same for the names that share a file. All must agree: one name may have been kept from an earlier snapshot. */
+export function linkedFileKey(entry: Entry): string {
+  const { hardLink, kind, mode, uid, gid, mtime, size, content, target, attributes, device } = entry;
+  const shared = {
+    name: "",
+    hardLink,
+    kind,
+    mode,
+    uid,
+    gid,
+    mtime,
+    size,
+    content,
+    target,
+    attributes,
+    device,
+  };
+  return hash("sha256", encodeEntry(shared), "base64");
 }
 
 /** Whether two entries hold the same thing, whatever their metadata. */

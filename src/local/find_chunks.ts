@@ -1,5 +1,5 @@
 // Searches a folder for chunks that a repository needs. A file that cannot be read costs only that file.
-import { type Bytes, release } from "../base/buffers.ts";
+import type { Bytes } from "../base/buffers.ts";
 import { pauser } from "../base/concurrency.ts";
 import { DamageError } from "../base/errors.ts";
 import type { DiskMap, Scratch } from "../base/scratch.ts";
@@ -15,7 +15,8 @@ import {
 import { childPath, localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import type { ChunkRef } from "../format/bundle.ts";
-import { cutChunks, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES } from "../format/chunker.ts";
+import { cutChunks, MIN_CHUNK_BYTES } from "../format/chunker.ts";
+import { MAX_FRAME_BYTES } from "../format/frame.ts";
 import type { ChunkId } from "../format/ids.ts";
 import type { Snapshot } from "../format/snapshot.ts";
 import type { View } from "../repository/repository.ts";
@@ -35,7 +36,7 @@ export interface LocalSearch {
 
 export interface LocalChunk {
   id: ChunkId;
-  /** In a buffer of its own. */
+  /** The bytes last only until the next chunk is asked for. */
   bytes: Bytes;
   /** Whether it is a whole file, and so belongs in a bundle. */
   small: boolean;
@@ -44,38 +45,45 @@ export interface LocalChunk {
   offset: number;
 }
 
-/** Bytes that may be a chunk. They hold good only until the next are asked for. */
+/** Bytes that may be a chunk. All of a search are read into one buffer. */
 type Candidate = Omit<LocalChunk, "id">;
 
 function* cut(
   file: ReadableFile,
+  buffer: Bytes,
   gear: Int32Array,
   start: number,
   end: number,
 ): Generator<Omit<Candidate, "path">> {
   while (start < end) {
-    const asked = Math.min(end - start, 4 * MAX_CHUNK_BYTES);
-    const bytes = readAt(file, start, asked);
+    const asked = Math.min(end - start, buffer.length);
+    const bytes = readAt(file, start, buffer.subarray(0, asked));
     if (bytes.length < asked) end = start + bytes.length;
     let at = 0;
     for (const length of cutChunks(gear, bytes, start + bytes.length === end)) {
       yield { offset: start + at, bytes: bytes.subarray(at, at += length), small: false };
     }
-    release(bytes);
     start += at;
   }
 }
 
 /** The size under which a file is one chunk is an option of each run, so a small file is tried both ways. */
-function* everyReading(path: string, gear: Int32Array, wanted: WantedChunks): Generator<Candidate> {
+function* everyReading(
+  path: string,
+  buffer: Bytes,
+  gear: Int32Array,
+  wanted: WantedChunks,
+): Generator<Candidate> {
   using file = openRegular(path);
   if (!file) return;
   const stat = file.stat();
   const { size } = stat;
-  if (wanted.hasLength(size)) yield { bytes: readAt(file, 0, size), small: true, path, offset: 0 };
+  if (wanted.hasLength(size)) {
+    yield { bytes: readAt(file, 0, buffer.subarray(0, size)), small: true, path, offset: 0 };
+  }
   for (let start, end = 0; end < size;) {
     ({ start, end } = dataRun(file, stat, end, size));
-    for (const candidate of cut(file, gear, start, end)) yield { ...candidate, path };
+    for (const candidate of cut(file, buffer, gear, start, end)) yield { ...candidate, path };
   }
 }
 
@@ -83,6 +91,7 @@ async function* atStoredOffsets(
   { trees }: View,
   { folder, wanted }: LocalSearch,
   { path, entry }: Visit,
+  buffer: Bytes,
 ): AsyncGenerator<Candidate> {
   let offset = 0;
   for await (const pieces of trees.pieces(entry)) {
@@ -90,9 +99,8 @@ async function* atStoredOffsets(
       if (id && wanted.has(id)) {
         using file = openRegular(localPath(folder, path));
         if (!file) return;
-        const bytes = readAt(file, offset, length);
+        const bytes = readAt(file, offset, buffer.subarray(0, length));
         yield { bytes, small: length === entry.size, path: localPath(folder, path), offset };
-        release(bytes);
       }
       offset += length;
     }
@@ -107,18 +115,20 @@ async function* filesToTry(
   const { folder, wanted, snapshots, onUnreadable } = search;
   using scratch = repository.local.newScratch();
   const seen = scratch.set();
+  // The system gives it memory only as far as it is used.
+  const buffer = new Uint8Array(MAX_FRAME_BYTES);
   const roots = snapshots.toSorted((a, b) => b.time.localeCompare(a.time)).map(({ root }) => root);
   for await (const visits of repository.trees.walkDistinct(roots, { isNew: (key) => seen.add(key) })) {
     for (const visit of visits) {
       const { kind, content } = visit.entry;
       if (kind !== "file" || !content || (content.depth === 0 && !wanted.has(content.id))) continue;
-      yield atStoredOffsets(repository, search, visit);
+      yield atStoredOffsets(repository, search, visit, buffer);
     }
   }
   const gear = repository.keys.gearTable();
   for (const { path, stat: { size, allocated } } of filesBelow(repository, folder, onUnreadable)) {
     const isOneChunk = size <= MIN_CHUNK_BYTES && allocated >= size;
-    yield isOneChunk && !wanted.hasLength(size) ? [] : everyReading(path, gear, wanted);
+    yield isOneChunk && !wanted.hasLength(size) ? [] : everyReading(path, buffer, gear, wanted);
   }
 }
 
@@ -134,7 +144,7 @@ export async function* findLocalChunks(
     try {
       for await (const { bytes, ...place } of candidates) {
         const id = wanted.hasLength(bytes.length) && repository.keys.chunkId("data", bytes);
-        if (id && wanted.take(id)) yield { id, bytes: bytes.slice(), ...place };
+        if (id && wanted.take(id)) yield { id, bytes, ...place };
         if (wanted.size === 0) return;
         await pause();
       }
@@ -175,7 +185,7 @@ export class WantedChunks {
     return this.#database.get("SELECT 1 FROM wanted WHERE length = ? LIMIT 1", length) !== undefined;
   }
 
-  /** Strikes the chunk off, and gives whether it was wanted. */
+  /** Strikes the chunk off, and returns whether it was wanted. */
   take(id: ChunkId): boolean {
     const taken = this.#database.run("DELETE FROM wanted WHERE id = unhex(?)", id);
     this.#size -= taken;
@@ -203,7 +213,6 @@ export class LocalChunks implements Disposable {
     for (const { id, length } of chunks) wanted.add(id, length);
     for await (const { id, bytes, path, offset } of findLocalChunks(view, { ...search, wanted })) {
       found.#places.add(id, [path, offset, bytes.length]);
-      release(bytes);
     }
     return found;
   }
@@ -217,7 +226,7 @@ export class LocalChunks implements Disposable {
     const place = this.#places.get(id);
     const bytes = place && orSkip(() => {
       using file = openRegular(place[0]);
-      return file && readAt(file, place[1], place[2]);
+      return file && readAt(file, place[1], new Uint8Array(place[2]));
     }, this.onUnreadable);
     return bytes && this.view.keys.chunkId("data", bytes) === id ? bytes : undefined;
   }
@@ -266,8 +275,7 @@ function openRegular(path: string): (ReadableFile & Disposable) | undefined {
   return Object.assign(file, { [Symbol.dispose]: () => file.close() });
 }
 
-/** In a buffer of its own, which is short where the file ends sooner. */
-export function readAt(file: ReadableFile, offset: number, length: number): Bytes {
-  const bytes = new Uint8Array(length);
-  return bytes.subarray(0, file.read(bytes, offset));
+/** Returns the part of `into` that was filled, which is short where the file ends sooner. */
+function readAt(file: ReadableFile, offset: number, into: Bytes): Bytes {
+  return into.subarray(0, file.read(into, offset));
 }

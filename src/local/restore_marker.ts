@@ -1,5 +1,6 @@
 // The marker of an unfinished restore. An archive refuses a folder that has one, and a rerun carries on from it.
 import { DamageError, FirnError } from "../base/errors.ts";
+import { readWholeFile } from "../files/file_operations.ts";
 import { ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
 import {
@@ -19,14 +20,10 @@ export function readMarker(target: string): Marker | undefined {
   // An empty one is from a restore that was killed before it had written anything.
   if (!stat || (stat.kind === "file" && stat.size === 0)) return undefined;
   if (stat.kind === "file" && stat.size <= MAX_MARKER_BYTES) {
-    const file = files.open(path);
     try {
-      const bytes = new Uint8Array(stat.size);
-      return decodeMarker(bytes.subarray(0, file.read(bytes, 0)), path);
+      return decodeMarker(readWholeFile(files, path, MAX_MARKER_BYTES), path);
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
-    } finally {
-      file.close();
     }
   }
   throw new FirnError(

@@ -63,7 +63,7 @@ export interface VolumeTraits {
 
 export class FolderWriter {
   readonly temporary: string;
-  /** If not, each file is synced before it takes its name. */
+  /** Where one sync at the end would not do, each file is synced before it takes its name. */
   readonly isSyncedWhole: boolean;
   readonly #files: FolderFiles;
   readonly #local: string;

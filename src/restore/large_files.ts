@@ -79,7 +79,7 @@ export class LargeFiles {
     return reason ?? large.partial;
   }
 
-  /** Counts a part as written. If that was the last, it takes the file out and returns it. */
+  /** Counts a part as written. After the last part, takes the file out and returns it. */
   partWritten(number: number): Required<LargeFile> | undefined {
     const lacking = this.#lacking.get(`${number}`);
     if (lacking === 1) return this.#remove(number) as Required<LargeFile>;

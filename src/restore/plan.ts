@@ -1,9 +1,8 @@
 // All that a restore has to write, and where its content comes from. It grows with the snapshot, so it is on disk.
-import { hash } from "node:crypto";
 import { DamageError } from "../base/errors.ts";
 import type { DiskList, DiskMap, Scratch } from "../base/scratch.ts";
 import type { RelativePath } from "../files/names.ts";
-import { encodeEntry, type Entry } from "../format/entry.ts";
+import { type Entry, linkedFileKey } from "../format/entry.ts";
 import type { ChunkId } from "../format/ids.ts";
 import type { CheckedPiece, ContentComparer } from "../local/compare.ts";
 import type { CopiesOf } from "../repository/read/copies.ts";
@@ -21,20 +20,6 @@ import {
 } from "./planned_file.ts";
 import type { RestoreReport } from "./report.ts";
 import type { Target } from "./target.ts";
-
-/** Names share a file only if they agree in everything: one may have been kept from an earlier snapshot. */
-function linkGroupOf(entry: Entry): string {
-  const shared = {
-    ...entry,
-    name: "",
-    unreadableSince: undefined,
-    changingSince: undefined,
-    lastWhole: undefined,
-    cloudOnly: undefined,
-    lost: undefined,
-  };
-  return hash("sha256", encodeEntry(shared), "base64");
-}
 
 /** A group's first name is the one that holds its content. Each other is a link to it. */
 interface FirstName {
@@ -192,7 +177,7 @@ export function planFiles(
 
   function joinLinkGroup(compared: ComparedFile): void {
     const { file, found } = compared;
-    file.linkGroup = linkGroupOf(file.entry);
+    file.linkGroup = linkedFileKey(file.entry);
     if (!compared.identical || links.lead(file, "restored", found!.inode)) return;
     if (conflict === "overwrite" && links.firstName(file)!.inode !== found!.inode) {
       compared.identical = undefined;

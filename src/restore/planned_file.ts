@@ -51,7 +51,7 @@ type PackedFile = [
 /** Where a chunk goes. */
 export type ChunkUse = FilePart | PlannedFile | PackedFile;
 
-/** Those that every entry with content has. */
+/** How many fields every entry with content has. */
 const ENTRY_FIELDS = 8;
 
 export function packFile(file: PlannedFile): PlannedFile | PackedFile {

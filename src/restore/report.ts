@@ -7,13 +7,13 @@ export type RestoreEvent =
   /** Something else has this path, and was left as it is. */
   | { kind: "kept"; path: RelativePath; message: string }
   | { kind: "failed"; path: RelativePath; message: string }
-  /** It was restored, but the target could not hold all of it, such as an attribute. */
+  /** The path was restored, but the target could not hold all of it, such as an attribute. */
   | { kind: "incomplete"; path: RelativePath; message: string }
   /** Its content is lost, and its version in another snapshot was restored. */
   | { kind: "substituted"; path: RelativePath; snapshot: string; time: string }
   /** The snapshot holds it, with all below it, as it was before that time. */
   | { kind: "unreadable"; path: RelativePath; since: string }
-  /** It changed while it was archived. */
+  /** The file changed while it was archived. */
   | { kind: "changing"; path: RelativePath }
   /** Worth the user's attention, though the restore did all that it should. */
   | { kind: "notice"; path: RelativePath; message: string }
@@ -43,7 +43,7 @@ export interface RestoreCounts {
   changing: number;
   /** Files in the target that the snapshot lacks, though its backup would have taken them. */
   extra: number;
-  /** Of those. */
+  /** The extra files that were deleted. */
   deleted: number;
   /** With `--delete`: the files and whole folders that it must leave alone. */
   spared: number;

@@ -23,7 +23,7 @@ export interface SelectionOptions {
   subfolder?: string;
   /** If there are any, only what they match is restored. */
   include?: readonly Rule[];
-  /** These win over `include`. */
+  /** An exclusion wins over `include`. */
   exclude?: readonly Rule[];
 }
 

@@ -53,7 +53,7 @@ export class FileWriter implements AsyncDisposable {
     return this.#tasks.size;
   }
 
-  /** If not, a rerun will want the pack again. */
+  /** Whether the target took every file of the pack. If not, a rerun will want the pack again. */
   tookAllOf({ name }: Pack): boolean {
     return !this.#refused.has(name);
   }

@@ -129,7 +129,7 @@ export class FuseDevice implements AsyncDisposable {
     throw systemError(code, "serve", this.folder);
   }
 
-  /** It fails only if nobody waits for the reply any more, or if the kernel has failed the request itself. */
+  /** A write fails only if nobody waits for the reply any more, or if the kernel has failed the request itself. */
   write(reply: Uint8Array, length: number): void {
     this.calls.write(this.descriptor, reply, BigInt(length));
   }

@@ -4,7 +4,7 @@ import type { Bytes } from "../../base/buffers.ts";
 import type { DiskMap, Scratch } from "../../base/scratch.ts";
 import { yieldToEvents } from "../../base/stages.ts";
 import { childPath, type RelativePath } from "../../files/names.ts";
-import type { Entry } from "../../format/entry.ts";
+import { type Entry, linkedFileKey } from "../../format/entry.ts";
 import { withUsableMode } from "../../format/snapshot.ts";
 import { rootVisit, type TreeReader, type Visit } from "../../repository/tree/tree_reader.ts";
 import type { RandomAccessReader, SnapshotFile } from "../snapshot_files.ts";
@@ -27,11 +27,6 @@ interface VisitedFolder extends Visit {
   number: number;
   /** The catalog's node for its snapshot. */
   top: number;
-}
-
-/** Names share a file only if they agree in content: one may have been kept from an earlier snapshot. */
-function linkKey(top: number, { hardLink, content, mtime }: Entry): string {
-  return `${top} ${hardLink} ${content?.id} ${mtime}`;
 }
 
 export class MountedTree {
@@ -154,14 +149,18 @@ export class MountedTree {
         this.#linkCounts.delete(top);
         throw error;
       }));
-    return this.#links.get(linkKey(top, entry));
+    return this.#links.get(this.#linkKey(top, entry));
+  }
+
+  #linkKey(top: number, entry: Entry): string {
+    return `${top} ${linkedFileKey(withUsableMode(this.catalog.node(top).snapshot!, entry))}`;
   }
 
   async #countLinks(top: number): Promise<void> {
     // A walk that an outage cuts short must leave no count behind.
     const keys = this.scratch.list<string>();
     for await (const visits of this.trees.walk(rootVisit(this.entry(top)), { onDamage: () => {} })) {
-      for (const { entry } of visits) if (entry.hardLink) keys.add(linkKey(top, entry));
+      for (const { entry } of visits) if (entry.hardLink) keys.add(this.#linkKey(top, entry));
       await yieldToEvents();
     }
     for (const batch of keys.drain()) {

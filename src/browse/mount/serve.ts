@@ -7,7 +7,7 @@
 // the mount itself: this thread would wait for its own answer.
 import { Buffer } from "node:buffer";
 import { constants } from "node:os";
-import { concat, release, viewOf } from "../../base/buffers.ts";
+import { concat, viewOf } from "../../base/buffers.ts";
 import { yieldToEvents } from "../../base/stages.ts";
 import { nameAt } from "../../files/linux/libc.ts";
 import { nameToBytes } from "../../files/names.ts";
@@ -131,10 +131,7 @@ export class FuseServer {
         return (reply) => reply.data(nameToBytes(tree.entry(id).target!));
       case OPERATION.read: {
         const bytes = await tree.read(id, getNumber(body, 8), body.getUint32(16, true));
-        return (reply) => {
-          reply.data(bytes);
-          release(bytes);
-        };
+        return (reply) => reply.data(bytes);
       }
       // The kernel could do without this one. But `fusermount3` tells a dead mount by opening its folder.
       case OPERATION.openFolder:

@@ -1,9 +1,9 @@
 // A tree as a tar stream, with its hard links and holes. pax.ts writes the headers.
 import { DamageError } from "../../base/errors.ts";
-import type { Database } from "../../base/sqlite.ts";
-import { nameFromBytes, nameToBytes, type RelativePath, ROOT } from "../../files/names.ts";
+import type { DiskMap, Scratch } from "../../base/scratch.ts";
+import { type RelativePath, ROOT } from "../../files/names.ts";
+import { linkedFileKey } from "../../format/entry.ts";
 import { type Snapshot, withUsableMode } from "../../format/snapshot.ts";
-import type { LocalState } from "../../repository/local_state.ts";
 import type { View } from "../../repository/repository.ts";
 import type { TreeReader, Visit } from "../../repository/tree/tree_reader.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
@@ -16,16 +16,15 @@ interface Member extends Visit, FileToRead {
   sameAs?: RelativePath;
 }
 
-const SCHEMA = `
-  CREATE TABLE links (file TEXT PRIMARY KEY, path BLOB) WITHOUT ROWID;
-  CREATE TABLE leftOut (path BLOB PRIMARY KEY, reason TEXT) WITHOUT ROWID`;
-
 /** Decides which name of a file carries its content. Asked again, it answers the same. */
 class TarMembers {
-  readonly #database: Database;
+  readonly #firstNames: DiskMap<RelativePath>;
+  /** The reason for each first name that was left out. */
+  readonly #leftOut: DiskMap<string>;
 
-  constructor(local: LocalState) {
-    this.#database = local.newScratch().sql(SCHEMA);
+  constructor(scratch: Scratch) {
+    this.#firstNames = scratch.map();
+    this.#leftOut = scratch.map();
   }
 
   /** The root is no member, or unpacking would change the mode and owner of the folder that it happens in. */
@@ -39,21 +38,17 @@ class TarMembers {
   }
 
   leaveOut({ path, entry }: Member, reason: string): void {
-    if (entry.hardLink) this.#database.run("INSERT INTO leftOut VALUES (?, ?)", nameToBytes(path), reason);
+    if (entry.hardLink) this.#leftOut.add(path, reason);
   }
 
   /** Why the member that this one links to was left out, if it was. */
   brokenLink({ sameAs }: Member): string | undefined {
-    const sql = "SELECT reason FROM leftOut WHERE path = ?";
-    return sameAs && this.#database.get<{ reason: string }>(sql, nameToBytes(sameAs))?.reason;
+    return sameAs && this.#leftOut.get(sameAs);
   }
 
-  #firstName({ path, entry: { hardLink, kind, content, target, mode, mtime } }: Visit): RelativePath {
-    // A name that was unreadable keeps its group, but an older content.
-    const file = JSON.stringify([hardLink, kind, content?.id, target, mode, mtime]);
-    const sql = "INSERT INTO links VALUES (?, ?) ON CONFLICT DO UPDATE SET path = path RETURNING path";
-    const first = this.#database.get<{ path: Uint8Array }>(sql, file, nameToBytes(path))!;
-    return nameFromBytes(first.path) as RelativePath;
+  #firstName({ path, entry }: Visit): RelativePath {
+    const file = linkedFileKey(entry);
+    return this.#firstNames.add(file, path) ? path : this.#firstNames.get(file)!;
   }
 }
 
@@ -143,7 +138,7 @@ export async function exportTar(
   options: ExportOptions,
 ): Promise<ByteStream> {
   const { trees, local } = view;
-  const members = new TarMembers(local);
+  const members = new TarMembers(local.newScratch());
   let pricing = true;
   async function* walk(): AsyncGenerator<Member[]> {
     const onDamage = ({ path }: Visit, { message }: DamageError): void => {

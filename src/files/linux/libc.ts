@@ -1,3 +1,4 @@
+// The calls into glibc, their constants and errors, and the buffers that carry their arguments.
 import { constants } from "node:os";
 import { FileError, type Timestamp } from "../file_system.ts";
 import { nameFromBytes, nameToBytes } from "../names.ts";

@@ -91,7 +91,7 @@ const MTIME = 28, DEVICE = 32, VOLUME = 34;
 
 const answer = new Uint32Array(64);
 
-/** Gives an errno on failure, so that a missing file need not cost an exception. */
+/** Returns an errno on failure, so that a missing file need not cost an exception. */
 export function statx(descriptor: number, path: Uint8Array, flags: number): FileStat | number {
   while (libc.statx(descriptor, path, flags, STATX_BASIC_STATS, answer) < 0) {
     const code = errno[0];

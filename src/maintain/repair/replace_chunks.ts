@@ -109,8 +109,9 @@ class Replacer {
     const wanted = this.#chunks.wantedData(this.repository.local);
     const search = { ...source, wanted, snapshots: this.found.snapshots, signal: this.options.signal };
     return this.#store(this.#model, async (replace) => {
-      for await (const chunk of findLocalChunks(this.repository, search)) {
-        await replace({ chunks: [{ ...chunk, lane: DATA_LANE }], spent: [chunk.bytes] }, [chunk], "source");
+      for await (const found of findLocalChunks(this.repository, search)) {
+        const chunk = { ...found, bytes: found.bytes.slice(), lane: DATA_LANE };
+        await replace({ chunks: [chunk], spent: [chunk.bytes] }, [chunk], "source");
       }
     });
   }

@@ -16,10 +16,10 @@ const DAMAGE_STANDS_MS = 10_000;
 const FRAME_OVERHEAD_BYTES = 1024;
 const REMEMBERED_DROPS = 16;
 
-type Failure = Pick<FailedChunk<never>, "cause" | "reason">;
+type FrameFailure = Pick<FailedChunk<never>, "cause" | "reason">;
 
 interface CachedFrame {
-  opened: Promise<Bytes | Failure>;
+  opened: Promise<Bytes | FrameFailure>;
   size: number;
   expires: number;
   /** The chunk that last matched its id. A large one is read in many small parts. */
@@ -74,7 +74,7 @@ export class ChunkCache implements Disposable {
     let error: Error | undefined;
     let copy = this.#locator.locate(id) ?? await nextCopy(index, copiesOf, fetch);
     while (copy) {
-      let failure: Failure;
+      let failure: FrameFailure;
       try {
         const frame = this.#frameOf(copy);
         const opened = await frame.opened;
@@ -154,11 +154,11 @@ export class ChunkCache implements Disposable {
   #evict(key: string, { opened, size }: CachedFrame): void {
     this.#frames.delete(key);
     this.#size -= size;
-    // Those who wait for the frame come first, and have copied their chunks by then.
+    // Reads that wait for the frame come first, and have copied their chunks by then.
     opened.then((plain) => plain instanceof Uint8Array && release(plain), () => {});
   }
 
-  async #open({ pack, frame, id, offset, length }: ChunkCopy): Promise<Bytes | Failure> {
+  async #open({ pack, frame, id, offset, length }: ChunkCopy): Promise<Bytes | FrameFailure> {
     let kept: Bytes | undefined;
     const keep = (_frame: unknown, _sealed: Bytes, plain: Bytes): void => {
       const { byteOffset, length } = plain;

@@ -20,7 +20,7 @@ export const MAX_META_PACK_BYTES = 64 * MiB;
 /** Reads meta chunks through the local copies of their packs, and falls back on the spares of those. */
 export class MetadataReader implements MetadataSource {
   readonly #chunks: ChunkCache;
-  /** Those that are under way or have succeeded. */
+  /** The downloads that are under way or have succeeded. */
   readonly #downloads = new Map<PackName, Promise<void>>();
   /** The blobs whose last download found them in the Archive tier, whatever the listing said. */
   readonly #offline = new Set<string>();
