@@ -4,7 +4,7 @@ import { pauser } from "../base/concurrency.ts";
 import { DamageError, FirnError, OfflineError } from "../base/errors.ts";
 import { printablePath } from "../base/text.ts";
 import { type Size, sizeBelow } from "../browse/folder_sizes.ts";
-import { type FilePlace, filePlace } from "../browse/read_content.ts";
+import { type FilePlace, filePlace } from "../browse/file_states.ts";
 import { RandomAccessReader, type SnapshotFile } from "../browse/snapshot_files.ts";
 import { compareNames, type RelativePath } from "../files/names.ts";
 import type { Snapshot } from "../format/snapshot.ts";

@@ -1,7 +1,7 @@
 // The paths of one snapshot, by themselves or beside a local folder.
 import type { DamageError } from "../base/errors.ts";
 import { plural, printablePath } from "../base/text.ts";
-import { type ContentState, FileStates } from "../browse/read_content.ts";
+import { type ContentState, FileStates } from "../browse/file_states.ts";
 import { parseRelativePath, type RelativePath, splitPath } from "../files/names.ts";
 import { existingFolder } from "../files/real_path.ts";
 import type { Snapshot } from "../format/snapshot.ts";

@@ -8,7 +8,7 @@ import { DamageError, UsageError } from "../../base/errors.ts";
 import { printable, printablePath } from "../../base/text.ts";
 import { SECOND } from "../../base/time.ts";
 import type { Size } from "../../browse/folder_sizes.ts";
-import type { FilePlace } from "../../browse/read_content.ts";
+import type { FilePlace } from "../../browse/file_states.ts";
 import { parseRelativePath, type RelativePath } from "../../files/names.ts";
 import type { EntryKind } from "../../format/entry.ts";
 import { shortId } from "../../format/ids.ts";
