@@ -320,7 +320,11 @@ class Walk {
       inode: stat.inode,
       lane: rules.laneOf(path, false),
       remote: remote || stat.roundedInode === true,
+      // Later stages set these. Room that is made afterwards costs time with each file.
       record: undefined,
+      fingerprint: undefined,
+      attributeFault: undefined,
+      chunk: undefined,
     };
     if (unreliable) item.unreliable = true;
     if (pointer) item.pointer = pointer.entry ? pointerLine(pointer.entry) : "taken";
