@@ -17,6 +17,8 @@ import {
   viewTable,
 } from "./table_of_contents.ts";
 
+/** Meta packs are downloaded whole. */
+export const MAX_META_PACK_BYTES = 64 * MiB;
 export const TABLE_LENGTH_BYTES = 4;
 const MAX_PADDING_STEP = 256 * KiB;
 /** Below this, parity costs over 2%. A meta pack then goes without, as it has a spare. */

@@ -62,6 +62,20 @@ export class SealedBlobs {
     }
   }
 
+  /** Returns what is wrong with a blob. One that is absent has no fault. `check` throws a `DamageError`. */
+  async faultOf(name: string, limit: number, check?: (bytes: Bytes) => unknown): Promise<string | undefined> {
+    try {
+      const bytes = await this.read(name, limit);
+      if (!bytes) return undefined;
+      check?.(bytes);
+      release(bytes);
+      return undefined;
+    } catch (error) {
+      if (isDamage(error)) return error.message.replace(originalName(name), name);
+      throw error;
+    }
+  }
+
   async create(name: string, plain: Bytes): Promise<CreateResult> {
     const sealed = await this.keys.sealBlob(name, plain);
     const result = await this.createSealed(name, sealed);

@@ -4,7 +4,7 @@ import { isStoreError } from "../store/store.ts";
 import { isOffline, type Pack } from "./index/chunk_index.ts";
 import { markDamaged } from "./index/damage_marks.ts";
 import { blobName, spareName } from "./layout.ts";
-import { MAX_META_PACK_BYTES } from "./read/metadata_reader.ts";
+import { MAX_META_PACK_BYTES } from "../format/pack.ts";
 import { packInStore, type PackSource, readPackFrames } from "./read/read_frames.ts";
 import type { View } from "./repository.ts";
 import { isDamage, readIfPresent, readsAtOnce } from "./sealed_blobs.ts";

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
+import { parseRule } from "../../src/files/ignore_rules.ts";
+import { deleteSnapshots } from "../../src/repository/snapshots.ts";
 import { MIN_CHUNK_BYTES } from "../../src/format/chunker.ts";
 import { StoreError } from "../../src/store/store.ts";
 import { MiB } from "../../src/base/buffers.ts";
@@ -266,4 +268,18 @@ Deno.test("an offline pack that has lost its table is never called unreferenced,
   const { exitCode, lossRecorded, lines } = await shop.repair({ acceptLoss: true });
   assert.deepEqual([exitCode, lossRecorded], [5, false]);
   assert.doesNotMatch(lines.join(" "), /--accept-loss/);
+});
+
+Deno.test("what was not compressed stays so when repair bundles it anew", async () => {
+  using shop = await Workshop.create({ plain: "a".repeat(100_000), other: "b".repeat(100_000) });
+  const options = { parity: "auto", noCompress: [parseRule("*", false, "--no-compress")] };
+  const first = await shop.snapshot(options);
+  Deno.removeSync(`${shop.source}/other`);
+  await shop.snapshot({ ...options, force: true });
+  await deleteSnapshots(shop.repository, [first.id]);
+  const [pack] = shop.names("data/");
+  DAMAGES.flip(shop.store, pack, 1000);
+  assert.equal((await shop.repair({ readData: 100 })).chunks.salvaged, 1);
+  const successor = shop.names("data/").find((name) => name !== pack);
+  assert.ok(shop.store.blobs.get(successor).bytes.length > 100_000);
 });

@@ -1,5 +1,4 @@
-import { Buffer } from "node:buffer";
-import { type Bytes, MiB, release } from "../../base/buffers.ts";
+import { MiB } from "../../base/buffers.ts";
 import { TaskGroup } from "../../base/concurrency.ts";
 import type { DiskSet } from "../../base/scratch.ts";
 import { plural } from "../../base/text.ts";
@@ -8,12 +7,10 @@ import type { PackName } from "../../format/ids.ts";
 import type { DamageMark } from "../../format/records.ts";
 import { type ChunkCopy, isOffline, isSpare, type Pack } from "../../repository/index/chunk_index.ts";
 import { markDamaged, readMark } from "../../repository/index/damage_marks.ts";
-import { MAX_META_PACK_BYTES } from "../../repository/read/metadata_reader.ts";
-import { downloadRange, type ReadRange } from "../../repository/read/read_frames.ts";
+import type { ReadRange } from "../../repository/read/read_frames.ts";
 import { type PackVerdict, PackVerifier } from "../../repository/read/verify_pack.ts";
 import type { View } from "../../repository/repository.ts";
-import { isDamage } from "../../repository/sealed_blobs.ts";
-import { type ByteRange, isArchived, isStoreError } from "../../store/store.ts";
+import { isArchived, isStoreError } from "../../store/store.ts";
 
 function isBad(verdict: PackVerdict | undefined): boolean {
   return verdict !== undefined && (verdict.badTable || verdict.healed || verdict.badFrames.length > 0);
@@ -27,7 +24,6 @@ export class PackHealth {
   readonly #read: DiskSet<PackName>;
   /** Sound data packs, which may be millions, have none. */
   readonly #verdicts = new Map<PackName, PackVerdict>();
-  readonly #spareVerdicts = new Map<PackName, PackVerdict>();
   readonly #marks = new Map<PackName, DamageMark>();
   readonly #markedEarlier = new Set<PackName>();
 
@@ -37,19 +33,8 @@ export class PackHealth {
   }
 
   /** Returns false if the pack has gone, as in a prune. Damage is marked at once, in case the run is cut short. */
-  async verify(pack: Pack, read: ReadRange, firstRead?: ReadRange): Promise<boolean> {
-    try {
-      const verdict = await this.#verifier.verify(pack, read, firstRead);
-      this.#read.add(pack.name);
-      if (isBad(verdict) || pack.fault || pack.kind === "meta") this.#verdicts.set(pack.name, verdict);
-      else this.#verdicts.delete(pack.name);
-    } catch (error) {
-      if (!isStoreError(error, "not-found")) throw error;
-      await this.repository.index.refreshWithout(pack);
-      return false;
-    }
-    await this.#settleMark(pack);
-    return true;
+  verify(pack: Pack, read: ReadRange): Promise<boolean> {
+    return this.#record(pack, this.#verifier.verify(pack, read));
   }
 
   /** Verifies the online meta packs that are new to it, and reads or writes the marks of faulty packs. */
@@ -96,11 +81,11 @@ export class PackHealth {
   /** Whether this copy can be read, as far as is known. */
   isReadable({ pack, frame: { offset, length } }: ChunkCopy): boolean {
     return (offset + length <= pack.blob.size && !this.badFrames(pack).includes(offset)) ||
-      this.#spareVerdicts.get(pack.name)?.badFrames.includes(offset) === false;
+      this.#verdicts.get(pack.name)?.spare?.badFrames.includes(offset) === false;
   }
 
   hasBadSpare({ name, blob, spare }: Pack): boolean {
-    return spare !== undefined && (spare.size !== blob.size || isBad(this.#spareVerdicts.get(name)));
+    return spare !== undefined && (spare.size !== blob.size || isBad(this.#verdicts.get(name)?.spare));
   }
 
   /** Whether an earlier run found the pack damaged. */
@@ -142,37 +127,27 @@ export class PackHealth {
   }
 
   /** One download serves both this and the reading of listings afterwards. */
-  async #verifyWhole(pack: Pack): Promise<void> {
-    const { store, metaPacks } = this.repository;
-    const whole = await store.read(pack.blob.name, MAX_META_PACK_BYTES).catch((error) => {
-      if (isDamage(error) || isStoreError(error, "not-found")) return undefined;
-      throw error;
-    });
-    if (whole) metaPacks.save(pack.name, whole);
-    const fromWhole = ({ offset, length }: ByteRange): Promise<Bytes> =>
-      Promise.resolve(whole!.slice(offset, offset + length));
-    await this.verify(pack, (range) => store.readRange(pack.blob.name, range), whole && fromWhole);
-    await this.#verifySpare(pack, whole);
-    if (whole) release(whole);
+  #verifyWhole(pack: Pack): Promise<boolean> {
+    const spare = pack.spare && !isSpare(pack) && !isArchived(pack.spare) ? pack.spare : undefined;
+    const { metaPacks } = this.repository;
+    return this.#record(
+      pack,
+      this.#verifier.verifyWhole(pack, spare, (bytes) => metaPacks.save(pack.name, bytes)),
+    );
   }
 
-  async #verifySpare(pack: Pack, original: Bytes | undefined): Promise<void> {
-    const { store } = this.repository;
-    const { name, spare } = pack;
-    if (!spare || isSpare(pack) || isArchived(spare) || !this.wasRead(pack)) return;
-    const read: ReadRange = (range) => store.readRange(spare.name, range);
+  async #record(pack: Pack, verifying: Promise<PackVerdict>): Promise<boolean> {
     try {
-      const range = { offset: 0, length: Math.min(spare.size, MAX_META_PACK_BYTES) };
-      const { bytes: copy } = await downloadRange({ pack, read }, range);
-      const isSame = original !== undefined && Buffer.compare(copy, original) === 0;
-      release(copy);
-      this.#spareVerdicts.set(
-        name,
-        isSame ? this.#verdicts.get(name)! : await this.#verifier.verify(pack, read),
-      );
+      const verdict = await verifying;
+      this.#read.add(pack.name);
+      if (isBad(verdict) || pack.fault || pack.kind === "meta") this.#verdicts.set(pack.name, verdict);
+      else this.#verdicts.delete(pack.name);
     } catch (error) {
-      // A prune has deleted the pack meanwhile.
       if (!isStoreError(error, "not-found")) throw error;
+      await this.repository.index.refreshWithout(pack);
+      return false;
     }
+    await this.#settleMark(pack);
+    return true;
   }
 }

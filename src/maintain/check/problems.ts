@@ -1,5 +1,4 @@
 // What can be wrong with a single blob, and how each kind is found: among the small blobs, and among the packs.
-import { release } from "../../base/buffers.ts";
 import type { DiskSet, Scratch } from "../../base/scratch.ts";
 import { mapEach } from "../../base/stages.ts";
 import type { PackName } from "../../format/ids.ts";
@@ -17,7 +16,7 @@ import {
   twinOf,
 } from "../../repository/layout.ts";
 import type { View } from "../../repository/repository.ts";
-import { isDamage, readsAtOnce } from "../../repository/sealed_blobs.ts";
+import { readsAtOnce } from "../../repository/sealed_blobs.ts";
 import type { BlobInfo } from "../../store/store.ts";
 import type { PackHealth } from "./pack_health.ts";
 import type { Resolution } from "./scan.ts";
@@ -81,18 +80,6 @@ export interface StoreListing {
   problems: Problem[];
 }
 
-async function faultOf({ blobs }: View, name: string): Promise<string | undefined> {
-  try {
-    const bytes = await blobs.read(name, MAX_INDEX_BYTES);
-    if (bytes && name.startsWith("index/")) decodeIndex(bytes);
-    if (bytes) release(bytes);
-    return undefined;
-  } catch (error) {
-    if (isDamage(error)) return error.message.replace(originalName(name), name);
-    throw error;
-  }
-}
-
 /** Reads those of the blobs that are sealed whole. One that has gone since it was listed is no fault. */
 async function checkSmallBlobs(
   repository: View,
@@ -109,8 +96,10 @@ async function checkSmallBlobs(
     due,
     readsAtOnce(repository.store, due),
     async ({ kind, name }): Promise<Problem[]> => {
+      const findFault = (): Promise<string | undefined> =>
+        repository.blobs.faultOf(name, MAX_INDEX_BYTES, kind === "damaged-index" ? decodeIndex : undefined);
       // Twice, as the first fault may have been the network's.
-      const reason = await faultOf(repository, name) && await faultOf(repository, name);
+      const reason = await findFault() && await findFault();
       return reason ? [{ kind, blob: name, reason, harmless: kind !== "damaged-notice" }] : [];
     },
   );

@@ -1,7 +1,7 @@
 // What the source's content is called at the destination. With the same secrets, nothing changes. With other
 // secrets each chunk has another id, and large files are cut at other places, so that the next archive to the
 // destination finds its data there. Those results stay in the destination's cache, so no run reads anything twice.
-import { type Bytes, concat, release, totalLength } from "../../base/buffers.ts";
+import { type Bytes, concat, totalLength } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
 import type { DiskSet } from "../../base/scratch.ts";
 import { sameTime } from "../../files/file_system.ts";
@@ -118,9 +118,7 @@ export class Translation {
           if (!piece) return;
           yield piece;
           for (offset += piece.length; ahead.length > 0 && offset >= ahead[0].length;) {
-            const passed = ahead.shift()!;
-            offset -= passed.length;
-            if (passed.bytes) release(passed.bytes);
+            offset -= ahead.shift()!.length;
           }
         }
         if (!id && length > 0) yield { length };
@@ -143,10 +141,7 @@ export class Translation {
       parts.push(at === 0 ? bytes.subarray(offset) : bytes);
       const joined = concat(parts);
       const [length] = cutChunks(this.#gear, joined.subarray(0, MAX_CHUNK_BYTES), at === ahead.length - 1);
-      if (length === undefined) {
-        release(joined);
-        continue;
-      }
+      if (length === undefined) continue;
       const chunk = joined.subarray(0, length);
       const id = keys.chunkId("data", chunk);
       local.remember(key, `${id} ${length}`, { chunk: id });

@@ -3,6 +3,7 @@ import { Buffer } from "node:buffer";
 import { join } from "node:path";
 import { type Bytes, MiB, release } from "../../base/buffers.ts";
 import { type ChunkId, type PackName, randomId, shortId } from "../../format/ids.ts";
+import { MAX_META_PACK_BYTES } from "../../format/pack.ts";
 import { type ByteRange, isStoreError } from "../../store/store.ts";
 import { type ChunkCopy, isOffline, isSpare, type Pack } from "../index/chunk_index.ts";
 import { blobName } from "../layout.ts";
@@ -15,7 +16,6 @@ import { packInStore, type PackSource, type ReadAccess } from "./read_frames.ts"
 const OPEN_FRAME_BYTES = 6 * MiB;
 /** A snapshot's listings lie in the packs of many runs, and a walk reads from all of those by turns. */
 const MAX_OPEN_FRAME_BYTES = 24 * MiB;
-export const MAX_META_PACK_BYTES = 64 * MiB;
 
 /** Reads meta chunks through the local copies of their packs, and falls back on the spares of those. */
 export class MetadataReader implements MetadataSource {

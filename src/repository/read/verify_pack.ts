@@ -1,15 +1,17 @@
 // Every frame of a pack, with a verdict for each. The frames are opened on workers.
+import { Buffer } from "node:buffer";
 import { type Bytes, release, totalLength } from "../../base/buffers.ts";
 import { Slots } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
 import type { TaskRunner, TaskSet, Workers } from "../../base/workers.ts";
 import { PARITY_BLOCK } from "../../format/galois.ts";
 import { Keyring } from "../../format/keyring.ts";
-import { TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../../format/pack.ts";
+import { MAX_META_PACK_BYTES, TABLE_LENGTH_BYTES, tableBlob, tableRange } from "../../format/pack.ts";
 import { parityEnd, parityIsSound, type ParityLayout } from "../../format/parity.ts";
 import type { Secrets } from "../../format/secrets.ts";
-import { type ByteRange, StoreError } from "../../store/store.ts";
+import { type BlobInfo, type ByteRange, isStoreError, StoreError } from "../../store/store.ts";
 import type { Pack } from "../index/chunk_index.ts";
+import { isDamage } from "../sealed_blobs.ts";
 import { type BadChunk, frameRuns, type SealedRun, visitChunks } from "./frame_runs.ts";
 import {
   downloadRange,
@@ -48,6 +50,8 @@ export interface PackVerdict {
   badTable: boolean;
   /** Whether the parity had to restore a frame, or is damaged itself. That costs no file yet. */
   healed: boolean;
+  /** Of a meta pack's spare, if that was read. */
+  spare?: PackVerdict;
 }
 
 /** Opens every frame of a pack and checks each chunk against its id. */
@@ -95,6 +99,42 @@ export class PackVerifier {
     if (failure) throw failure.error;
     if (healed) this.view.healed.add(pack.name);
     return { badFrames: [...badFrames].sort((a, b) => a - b), badTable, healed };
+  }
+
+  /** As `verify`, for a meta pack and its spare, with one download of each. `keep` is lent the pack's bytes. */
+  async verifyWhole(
+    pack: Pack,
+    spare: BlobInfo | undefined,
+    keep: (bytes: Bytes) => void,
+  ): Promise<PackVerdict> {
+    const { store } = this.view;
+    const whole = await store.read(pack.blob.name, MAX_META_PACK_BYTES).catch((error) => {
+      if (isDamage(error) || isStoreError(error, "not-found")) return undefined;
+      throw error;
+    });
+    if (whole) keep(whole);
+    const fromWhole: ReadRange = ({ offset, length }) =>
+      Promise.resolve(whole!.slice(offset, offset + length));
+    const verdict = await this.verify(
+      pack,
+      (range) => store.readRange(pack.blob.name, range),
+      whole && fromWhole,
+    );
+    try {
+      if (!spare) return verdict;
+      const read: ReadRange = (range) => store.readRange(spare.name, range);
+      const range = { offset: 0, length: Math.min(spare.size, MAX_META_PACK_BYTES) };
+      const { bytes: copy } = await downloadRange({ pack, read }, range);
+      const isSame = whole !== undefined && Buffer.compare(copy, whole) === 0;
+      release(copy);
+      return { ...verdict, spare: isSame ? verdict : await this.verify(pack, read) };
+    } catch (error) {
+      // A prune has deleted the pack meanwhile.
+      if (isStoreError(error, "not-found")) return verdict;
+      throw error;
+    } finally {
+      if (whole) release(whole);
+    }
   }
 
   async #staysBad(
