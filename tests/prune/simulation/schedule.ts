@@ -248,7 +248,7 @@ class Schedule {
     this.#isQuiet = true;
     this.determinism.now += 2 * DAY;
     const { left, isOverrun } = await this.purge(repository);
-    assert.deepEqual([[...left], isOverrun], [[], false]);
+    assert.deepEqual([left.length, isOverrun], [0, false]);
     const sources = [...this.stage.sources.values()];
     const staying = new Set(sources.flatMap(([, purged]) => purged.chunks));
     const going = sources.flatMap(([whole]) => whole.chunks).filter((id) => !staying.has(id));
