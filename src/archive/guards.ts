@@ -5,7 +5,7 @@ import { basename, dirname } from "node:path";
 import { KiB, MiB } from "../base/buffers.ts";
 import { DamageError, FirnError, SkippedError } from "../base/errors.ts";
 import { lockstepStage, type Stage } from "../base/stages.ts";
-import { formatCount } from "../base/text.ts";
+import { formatCount, shellQuoted } from "../base/text.ts";
 import { type FileSystem, isFileError } from "../files/file_system.ts";
 import { localPath, type RelativePath, ROOT } from "../files/names.ts";
 import { openFileSystem } from "../files/open_file_system.ts";
@@ -149,8 +149,7 @@ export async function checkSameSource(
 
 /** A word as it has to be typed into a shell. */
 function typed(word: string): string {
-  if (/^[\w.:/@-]+$/.test(word)) return word;
-  return Deno.build.os === "windows" ? `"${word}"` : `'${word.replaceAll("'", `'\\''`)}'`;
+  return /^[\w.:/@-]+$/.test(word) ? word : shellQuoted(word);
 }
 
 /** The last snapshots of the backups that the folder may have had under another name, the newest first. */

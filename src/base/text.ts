@@ -102,3 +102,8 @@ export function plural(count: number, one: string, many = `${one}s`): string {
 export function capitalized(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
+
+/** Returns a word in the quotes of this system's shell. */
+export function shellQuoted(word: string): string {
+  return Deno.build.os === "windows" ? `"${word}"` : `'${word.replaceAll("'", `'\\''`)}'`;
+}

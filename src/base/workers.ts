@@ -24,13 +24,13 @@ export interface TaskRequest {
   input: unknown;
 }
 
-interface Failure {
+interface TaskFailure {
   code?: string;
   message: string;
   stack?: string;
 }
 
-export type TaskReply = { call: number; output: unknown } | { call: number; failure: Failure };
+export type TaskReply = { call: number; output: unknown } | { call: number; failure: TaskFailure };
 
 export type TaskTable = Record<string, (input: unknown) => unknown>;
 
@@ -59,7 +59,7 @@ export function serveTasks(sets: Record<string, LoadSet>): void {
 }
 
 /** Only `DamageError` keeps its class across threads: tasks return other expected failures as values. */
-function errorFrom({ code, message, stack }: Failure): Error {
+function errorFrom({ code, message, stack }: TaskFailure): Error {
   if (code === "damaged") return new DamageError(message);
   return code ? new FirnError(code, message) : Object.assign(new Error(message), { stack });
 }

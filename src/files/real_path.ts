@@ -1,7 +1,7 @@
 // Paths with their symlinks resolved. The functions differ in what they do where a part is missing.
 import { basename, dirname, join, resolve } from "node:path";
 import { UsageError } from "../base/errors.ts";
-import { isFileError, unlessFileError } from "./file_system.ts";
+import { FileError, isFileError, unlessFileError } from "./file_system.ts";
 import { localPath, type RelativePath } from "./names.ts";
 import { openFileSystem } from "./open_file_system.ts";
 
@@ -20,7 +20,14 @@ export function realPath(path: string, links = MAX_LINKS): string {
 export function realTarget(typed: string): string {
   const files = openFileSystem();
   const path = resolve(typed).replaceAll(Deno.build.os === "windows" ? "\\" : "/", "/");
-  if (files.find(path) || dirname(path) === path) return files.realPath(path);
+  const found = files.find(path);
+  if (found?.kind === "symlink" && !files.find(realPath(path))) {
+    const reason = `It is a symlink to ${
+      realPath(path)
+    }, which does not exist. Check that its disk is mounted`;
+    throw new FileError("ENOENT", reason, "use", path);
+  }
+  if (found || dirname(path) === path) return files.realPath(path);
   return localPath(realTarget(dirname(path)), basename(path) as RelativePath);
 }
 

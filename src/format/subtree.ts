@@ -50,7 +50,7 @@ export const StoredSubtree = v.tuple([
   v.object({ attributes: v.optional(Pairs), usedRules: v.optional(Texts), warnings: v.optional(Texts) }),
 ]);
 
-type Stored = v.InferOutput<typeof StoredSubtree>;
+type SubtreeFields = v.InferOutput<typeof StoredSubtree>;
 
 export function encodeSubtree(subtree: Subtree): string {
   const { signature, context, stamp, subfolders, files, regularFiles, directories, bytes } = subtree;
@@ -71,7 +71,7 @@ export function decodeSubtree(text: string): Subtree {
     [files, regularFiles, directories, bytes, excluded, excludedByRules, uids, gids],
     [name, mode, uid, gid, mtime, size, id, depth],
     { attributes, usedRules, warnings },
-  ]: Stored = JSON.parse(text);
+  ]: SubtreeFields = JSON.parse(text);
   const content = id === null ? undefined : { id: id as ChunkId, depth };
   const entry: Entry = { name, kind: "directory", mode, uid, gid, mtime, size, content, attributes };
   return {

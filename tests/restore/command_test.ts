@@ -75,11 +75,14 @@ Deno.test("a differing file is left alone and named, though its size and time ar
   assert.ok(!existsSync(`${target}/${MARKER_NAME}`));
 });
 
-Deno.test("a file, or a folder of the repository, is refused as a target", async () => {
+Deno.test("a file, a folder of the repository, or a symlink to nowhere is refused as a target", async () => {
   using box = new Sandbox({ a: "a" });
   await box.archive();
   assert.match((await box.firn(["restore", `${box.source}/a`], { code: 2 })).stderr, /it is not a folder/);
   assert.match((await box.firn(["restore", `${box.repo}/x`], { code: 2 })).stderr, /part of the repository/);
+  Deno.symlinkSync("unmounted", `${box.source}/link`);
+  const { stderr } = await box.firn(["restore", `${box.source}/link/below`], { code: 1 });
+  assert.match(stderr, /link: It is a symlink to \S+\/unmounted, which does not exist/);
 });
 
 Deno.test("overwrite neither enters nor replaces a repository that is inside the target", async () => {

@@ -13,18 +13,18 @@ const UNSAVED_RECORDS = 1000;
 const RECORDS_PER_QUERY = 256;
 const STAMP_DIGITS = 16;
 
-interface Row {
+interface SubtreeRow {
   record: string;
   /** As in the hashcache. */
   round: number;
 }
 
-function isSound({ checksum, record }: Row & { checksum: number }): boolean {
+function isSound({ checksum, record }: SubtreeRow & { checksum: number }): boolean {
   return typeof record === "string" && crc32(record) === checksum;
 }
 
 export class SubtreeCache {
-  readonly #unsaved = new Map<RelativePath, Row | undefined>();
+  readonly #unsaved = new Map<RelativePath, SubtreeRow | undefined>();
   /** As of the first look-up. A first archive would otherwise ask twice for each folder. */
   #hadRecords?: boolean;
 
@@ -39,9 +39,9 @@ export class SubtreeCache {
     return row && decodeSubtree(row.record);
   }
 
-  row(folder: RelativePath): Row | undefined {
+  row(folder: RelativePath): SubtreeRow | undefined {
     if (!(this.#hadRecords ??= this.hasRecordsAfter(NOTHING_SAVED))) return undefined;
-    const row = this.database.get<Row & { checksum: number }>(
+    const row = this.database.get<SubtreeRow & { checksum: number }>(
       "SELECT round, checksum, record FROM subtrees WHERE backup = ? AND folder = ?",
       this.backup,
       JSON.stringify(folder),
@@ -49,7 +49,7 @@ export class SubtreeCache {
     return row && isSound(row) ? row : undefined;
   }
 
-  put(folder: RelativePath, row: Row | undefined): void {
+  put(folder: RelativePath, row: SubtreeRow | undefined): void {
     if (!this.readOnly && this.#unsaved.set(folder, row).size >= UNSAVED_RECORDS) this.save();
   }
 
@@ -62,7 +62,7 @@ export class SubtreeCache {
   }
 
   *recordsAfter(round: number): Generator<FolderRecord[]> {
-    type Stored = Row & { checksum: number; folder: string };
+    type Stored = SubtreeRow & { checksum: number; folder: string };
     const page = (after: Pick<Stored, "round" | "folder">): Stored[] =>
       this.database.all(
         `SELECT * FROM subtrees WHERE backup = ? AND (round, folder) > (?, ?)
@@ -114,7 +114,7 @@ export class SubtreeRecorder {
   readonly #totals = { files: 0, regularFiles: 0, directories: 0, bytes: 0 };
   readonly #subfolders: Subtree["subfolders"] = [];
   readonly #owners = new SeenOwners();
-  readonly #before?: Row;
+  readonly #before?: SubtreeRow;
   #sound = 0;
 
   constructor(private readonly cache: SubtreeCache, private readonly folder: RelativePath) {

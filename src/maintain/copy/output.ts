@@ -13,11 +13,11 @@ import {
 
 const MOST_LABELS = 10_000;
 
-type Settings = Omit<PackSettings, "parity">;
+type KeptSettings = Omit<PackSettings, "parity">;
 
 export class CopyWriter implements AsyncDisposable {
-  readonly #labels = new Map<PackName, { group?: GroupId; settings: Settings }>();
-  #settings?: Settings;
+  readonly #labels = new Map<PackName, { group?: GroupId; settings: KeptSettings }>();
+  #settings?: KeptSettings;
   #writer?: WritableStreamDefaultWriter<PackInput>;
 
   constructor(
@@ -59,7 +59,7 @@ export class CopyWriter implements AsyncDisposable {
     await this.#writer?.abort();
   }
 
-  #labelOf({ name }: Pack): { group?: GroupId; settings: Settings } {
+  #labelOf({ name }: Pack): { group?: GroupId; settings: KeptSettings } {
     if (this.#labels.size > MOST_LABELS) this.#labels.clear();
     return this.#labels.getOrInsertComputed(name, () => {
       const table = this.source.index.tableView(name);

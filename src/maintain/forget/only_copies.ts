@@ -9,18 +9,18 @@ import { contentKey, rootVisit, type TreeReader } from "../../repository/tree/tr
 import { storedTrees } from "../../repository/read/metadata_reader.ts";
 
 /** Which of a snapshot's files count as held. */
-type Scope = "all" | "cloudOnly";
+type HeldKind = "all" | "cloudOnly";
 
 /** The content of the files and listings in the snapshots that stay. */
 class HeldContent {
-  readonly #held: Record<Scope, DiskSet>;
+  readonly #held: Record<HeldKind, DiskSet>;
 
   constructor(private readonly trees: TreeReader, scratch: Scratch) {
     this.#held = { all: scratch.set(), cloudOnly: scratch.set() };
   }
 
   /** What cannot be read does not count as held. */
-  async add({ root }: Snapshot, scope: Scope): Promise<void> {
+  async add({ root }: Snapshot, scope: HeldKind): Promise<void> {
     const held = this.#held[scope];
     for await (const visits of this.trees.walkDistinct([root], { isNew: (key) => held.add(key) })) {
       for (const { entry } of visits) {

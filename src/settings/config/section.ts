@@ -1,5 +1,6 @@
 // One table of the config file, [defaults] or [backup.NAME], read by the rows of the settings table.
 import { UsageError } from "../../base/errors.ts";
+import { shellQuoted } from "../../base/text.ts";
 import { parseRule } from "../../files/ignore_rules.ts";
 import { parseRelativePath } from "../../files/names.ts";
 import { checkPolicy, hasRules } from "../../maintain/forget/policy.ts";
@@ -58,10 +59,7 @@ function sentinel(value: unknown): string {
 
 /** The flag takes a line for the shell. A list is quoted into one. */
 function shellLine(value: unknown): string {
-  if (!Array.isArray(value)) return text(value);
-  const quote = (word: string): string =>
-    Deno.build.os === "windows" ? `"${word}"` : `'${word.replaceAll("'", `'\\''`)}'`;
-  return argumentList(value).map(quote).join(" ");
+  return Array.isArray(value) ? argumentList(value).map(shellQuoted).join(" ") : text(value);
 }
 
 /** Returns the reader for one value of a row, or for one item if the row takes a list. */
