@@ -219,13 +219,16 @@ async function planAndRun(
   const maxCost = capLeft(plan, terms.maxCost);
   if (hasWork && !request.isConfirmed) await requireAgreement(connection);
   return await retrieving(view, { ...terms, maxCost }, ["purge"], async (retrieval) => {
-    const { snapshots, pruned, left, isOverrun } = await purge.run({ retrieval });
+    const { snapshots, pruned, left, isOverrun } = await purge.run(
+      { retrieval },
+      hasWork || !!request.isConfirmed,
+    );
     const isPartial = isOverrun || sharing.count > 0 || left.length > 0;
     const outcome = retrieval.pending ? "offline" : isPartial ? "partial" : "success";
     return {
       ...{ ...plan, snapshots, isOverrun, dryRun, outcome },
       left: groupWaiting(left, retrieval.prices),
-      status: outcome !== "success" ? outcome : hasWork ? "purged" : "unchanged",
+      status: outcome !== "success" ? outcome : hasWork || snapshots.length > 0 ? "purged" : "unchanged",
       packs: packChanges(pruned, retrieval.prices),
       retrieval: retrievalState(retrieval),
     };

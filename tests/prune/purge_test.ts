@@ -145,6 +145,35 @@ Deno.test("a snapshot that is committed during a purge is purged too", async () 
   await assertGone(vault);
 });
 
+Deno.test("a purge that had nothing to ask about leaves a snapshot that is committed meanwhile", async () => {
+  using vault = await Vault.create();
+  await vault.backUp(files("ab"));
+  const hook = before(/delete /, () => vault.backUp({ ...files("ab"), ".env": SECRET }));
+  const { outcome, isOverrun } = await run(vault, [".env"], { isConfirmed: false }, { hook });
+  assert.deepEqual([outcome, isOverrun, await storeHolds(vault, SECRET)], ["partial", true, true]);
+});
+
+Deno.test("a snapshot that is forgotten after the plan does not come back, and its content goes", async () => {
+  using vault = await withSecret();
+  const [first] = await snapshots(vault);
+  const hook = before(/create purges/, () => vault.forget(first));
+  assert.equal((await run(vault, [".env"], { onlyMatches: true }, { hook })).outcome, "success");
+  assert.deepEqual((await snapshots(vault)).map(({ sequence }) => sequence), [2]);
+  await assertGone(vault);
+});
+
+Deno.test("a purge looks again at a listing that it could not read at first", async () => {
+  using vault = await withSecret();
+  const metadata = [...vault.store.blobs].filter(([name]) => name.includes("meta/"));
+  for (const [name] of metadata) vault.store.blobs.delete(name);
+  const hook = before(
+    /list losses/,
+    () => metadata.forEach(([name, blob]) => vault.store.blobs.set(name, blob)),
+  );
+  assert.equal((await run(vault, [".env"], {}, { hook, cold: true })).outcome, "success");
+  await assertGone(vault);
+});
+
 Deno.test("a prune that copied the content during a purge removes its copy", async () => {
   using vault = await Vault.create();
   const kept = { ...files("abc"), "app/.env": SECRET, "app/main": "two" };

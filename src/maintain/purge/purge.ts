@@ -7,7 +7,7 @@
 //   5. delete the record
 import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
-import { FirnError } from "../../base/errors.ts";
+import { DamageError, FirnError } from "../../base/errors.ts";
 import type { DiskList, Scratch } from "../../base/scratch.ts";
 import { type ChunkId, randomId } from "../../format/ids.ts";
 import { decodePurge, encodePurge, MAX_PURGE_BYTES } from "../../format/records.ts";
@@ -99,7 +99,8 @@ export class Purge {
     return this.#prune({ retrieval, dryRun: { without: [], unneeded } });
   }
 
-  async run({ retrieval }: CompactionOptions): Promise<Purged> {
+  /** Without `isAgreed`, it leaves alone the snapshots that turn up later. */
+  async run({ retrieval }: CompactionOptions, isAgreed = true): Promise<Purged> {
     const { view } = this;
     const result: Purged = { snapshots: [], pruned: [], left: this.scratch.list(), isOverrun: false };
     await makeSureOfDeleting(view);
@@ -109,7 +110,7 @@ export class Purge {
       result.pruned.push(await this.#prune({ retrieval }));
       await this.#look();
       result.isOverrun = !isRewritten || this.affected.length > 0;
-      if (!result.isOverrun) break;
+      if (!result.isOverrun || !isAgreed) break;
       await this.#findSharing();
     }
     result.left = await this.#packsLeft(result.pruned.at(-1)!.waiting);
@@ -127,6 +128,7 @@ export class Purge {
     await view.view();
     startPhase(context, "Looking through the snapshots");
     this.affected = [];
+    this.#removal.reopen();
     for (const snapshot of storedSnapshots(list)) {
       if (await this.#removal.find(snapshot)) this.affected.push(snapshot);
     }
@@ -171,12 +173,20 @@ export class Purge {
     await this.#writeRecords();
     view.local.forgetPaths(this.paths().map(({ path }) => path));
     startPhase(context, "Rewriting the lists of files");
-    const current = affected.filter((snapshot) => !list.replaced.includes(snapshot));
+    const current = await this.#stillStored(affected.filter((snapshot) => !list.replaced.includes(snapshot)));
     const checkedAt = view.index.losses;
     let changes: SnapshotChanges[] = [];
-    await feedPacks(view, { workers, signal, tier: view.config.indexTier }, async (write) => {
-      changes = await this.#removal.rewrite(current, write);
-    });
+    try {
+      await feedPacks(view, { workers, signal, tier: view.config.indexTier }, async (write) => {
+        changes = await this.#removal.rewrite(current, write);
+      });
+    } catch (error) {
+      // The listings of a snapshot that is forgotten and pruned meanwhile look damaged.
+      if (error instanceof DamageError && (await this.#stillStored(current)).length < current.length) {
+        return false;
+      }
+      throw error;
+    }
     const { hasChunk } = await readAcceptedLoss(view);
     // All the trees at once, where each commit would walk its own.
     const isChecked = await treesAreStored(view, changes.map(({ root }) => root!), hasChunk, signal);
@@ -200,6 +210,13 @@ export class Purge {
       }
     }
     return true;
+  }
+
+  /** The question may have waited for hours. A snapshot that was forgotten meanwhile must not come back. */
+  async #stillStored(snapshots: readonly Snapshot[]): Promise<Snapshot[]> {
+    const now = await listSnapshots(this.view, "store", this.#list);
+    const ids = new Set([...storedSnapshots(now), ...now.unreadable].map(({ id }) => id));
+    return snapshots.filter(({ id }) => ids.has(id));
   }
 
   #prune(options: Pick<PruneOptions, "retrieval" | "dryRun">): Promise<Pruned> {

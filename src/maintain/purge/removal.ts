@@ -63,6 +63,7 @@ export class Removal {
   readonly #listed: DiskSet;
   readonly #told: DiskSet;
   readonly #pause: () => Promise<void>;
+  #passedDamage = false;
 
   /** `testFor` returns undefined for a snapshot that is to be left alone. */
   constructor(
@@ -86,6 +87,12 @@ export class Removal {
   async find(snapshot: Snapshot): Promise<Removed | undefined> {
     const test = this.testFor(snapshot);
     return test && (await this.#findIn(snapshot, test, ROOT, snapshot.root, 0) ?? undefined);
+  }
+
+  /** Has `find` read everything again if it has passed over damage, because that may since have been stored again. */
+  reopen(): void {
+    if (this.#passedDamage) { for (const known of [this.#losses, this.#wholes, this.#listed]) known.clear(); }
+    this.#passedDamage = false;
   }
 
   /** Stores the new listings of snapshots that `find` has seen, and returns what changes in each. */
@@ -233,6 +240,7 @@ export class Removal {
       }
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
+      this.#passedDamage = true;
     }
   }
 
@@ -242,6 +250,7 @@ export class Removal {
       for await (const pieces of this.view.trees.pieces(file)) for (const { id } of pieces) if (id) visit(id);
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
+      this.#passedDamage = true;
     }
   }
 }
