@@ -77,7 +77,7 @@ testWith(["Linux"], "as on macOS, the disk is synced whole, and a failure counts
       }),
     }).outputSync()
   );
-  assert.deepEqual([failed.code, synced.code], [1, 0]);
+  assert.deepEqual([failed.code, synced.code], [1, 0], new TextDecoder().decode(synced.stderr));
   assert.match(new TextDecoder().decode(failed.stderr), /Cannot sync .*: Input\/output error/);
 });
 
