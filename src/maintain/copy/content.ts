@@ -55,6 +55,7 @@ export class ContentCopy {
     const { route, route: { retrieval, output, from, dryRun } } = this;
     await this.#plan(snapshots.map(({ root }) => root));
     using local = this.#deferred.isEmpty ? undefined : await this.#searchFolder(from!, snapshots);
+    route.source.metadata.closeFrames();
     startPhase(route, "Copying", { bytes: 0, totalBytes: this.counts.bytes });
     await this.#fetches.retryFailed();
     await retrieval.plan(this.#needs());

@@ -224,6 +224,7 @@ export class Purge {
     const { content } = this.#removal;
     const mustGo = (pack: Pack, dead: readonly ChunkId[]): boolean =>
       pack.kind === "meta" || !onlyMatches || dead.some((id) => content.has(id));
+    this.view.metadata.closeFrames();
     return prunePacks(this.context, this.view, { ...options, from, rehydrate: true, mustGo });
   }
 

@@ -105,6 +105,8 @@ export class ChunkCache implements Disposable {
   /** Frees the open frames. A later read opens them again. */
   [Symbol.dispose](): void {
     for (const [key, frame] of this.#frames) this.#evict(key, frame);
+    this.#capacity = this.options.capacity;
+    this.#dropped.length = 0;
   }
 
   #chunkOf(frame: CachedFrame, plain: Bytes, copy: ChunkCopy): Bytes {
