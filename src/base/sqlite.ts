@@ -150,13 +150,16 @@ export class Database {
   }
 }
 
-/** It is always in a transaction, so writes are cheap. */
+/**
+ * It is always in a transaction, so writes are cheap. Its cache is small, because SQLite pools the caches of all
+ * open databases: one that is nearly empty lends its room to the busiest.
+ */
 class PrivateDatabase extends Database {
   constructor(path: string, schema: string, journal: string) {
     const temporaries = path === IN_MEMORY || !hasRoom(tmpdir()) ? "MEMORY" : "DEFAULT";
     super(
       path,
-      `PRAGMA journal_mode = ${journal}; PRAGMA synchronous = OFF; PRAGMA cache_size = -8000;
+      `PRAGMA journal_mode = ${journal}; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000;
        PRAGMA temp_store = ${temporaries}; BEGIN; PRAGMA user_version = 1; ${schema}`,
       true,
     );

@@ -8,9 +8,7 @@ import { type BlobInfo, isArchived } from "../../store/store.ts";
 
 const MOST_IN_MEMORY = 10_000;
 const PACKS_PER_QUERY = 1000;
-const SCHEMA = `
-  PRAGMA cache_size = -2000;
-  CREATE TABLE packs (name TEXT PRIMARY KEY, pack TEXT) WITHOUT ROWID`;
+const SCHEMA = "CREATE TABLE packs (name TEXT PRIMARY KEY, pack TEXT) WITHOUT ROWID";
 
 /** Why a listed pack does not count for deduplication, the gravest reason first. */
 export type PackFault = "unknown" | "wrong-size" | "only-spare" | "damaged" | "noticed";

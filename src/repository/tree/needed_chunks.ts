@@ -13,9 +13,7 @@ import type { View } from "../repository.ts";
 import { type DistinctVisit, rootVisit, type TreeReader } from "./tree_reader.ts";
 
 // `need` is the length times 4, plus META and PENDING. Only within `assign` is it ever null.
-const SCHEMA = `
-  PRAGMA cache_size = -2000;
-  CREATE TABLE needed (id BLOB PRIMARY KEY, need INTEGER, holder INTEGER) WITHOUT ROWID`;
+const SCHEMA = "CREATE TABLE needed (id BLOB PRIMARY KEY, need INTEGER, holder INTEGER) WITHOUT ROWID";
 
 const META = 2, PENDING = 1;
 /** Versions of a folder name the same chunks again and again, which must not fill the disk. */
