@@ -45,8 +45,8 @@ interface Moved {
 
 export interface ReadTasks {
   /**
-   * Reads files of under `limit` bytes, end to end, into one buffer of `room` bytes. A `SmallReading` for each comes back as JSON, which
-   * crosses threads several times as fast as objects do.
+   * Reads files of under `limit` bytes, end to end, into one buffer of `room` bytes. A `SmallReading` for each
+   * comes back as JSON, which crosses threads several times as fast as objects do.
    */
   readSmall(
     request: { paths: string[]; room: number; limit: number; patient: boolean },
