@@ -1,8 +1,8 @@
 // deno task bundle: writes dist/firn.js, the whole program as one executable file.
 //
-// Every command and every worker loads that file, so it is built to start quickly. An ES module would load
-// each `node:` module that any part imports; as CommonJS, a part loads them when it first runs. The clouds'
-// packages, most of the code, are held as compressed text until one is required, and so is the web page.
+// Every command loads that file, so it is built to start quickly. An ES module would load each `node:` module
+// that any part imports; as CommonJS, a part loads them when it first runs. The clouds' packages, most of the code,
+// are held as compressed text until one is required. So are the web page and the workers' code.
 import { dirname, join } from "node:path";
 import { zstdCompressSync } from "node:zlib";
 import manifest from "../deno.json" with { type: "json" };
@@ -20,25 +20,46 @@ const LAUNCHER = `#!/bin/sh
 
 /** Nothing is looked up on disk, so the packages of a surrounding project cannot get in. */
 const LOADER = `const loadedPackages = {};
+function unpack(held) {
+  return require("node:zlib").zstdDecompressSync(Uint8Array.fromBase64(held)).toString();
+}
 function require(name) {
   if (!(name in heldPackages)) return globalThis.process.getBuiltinModule(name);
   if (!loadedPackages[name]) {
-    const code = require("node:zlib").zstdDecompressSync(Uint8Array.fromBase64(heldPackages[name]));
     const module = { exports: {} };
-    new Function("module", "require", code.toString())(module, require);
+    new Function("module", "require", unpack(heldPackages[name]))(module, require);
     loadedPackages[name] = module.exports;
   }
   return loadedPackages[name];
+}`;
+
+/** Deno keeps several copies of a URL, so the code itself comes in the first message. */
+const WORKER_URL = "data:text/javascript," + encodeURIComponent(
+  `onmessage = ({ data }) => new Function("require", data)((name) => process.getBuiltinModule(name));`,
+);
+
+/**
+ * The program's threads get only the code that they run. Loading the whole file would cost each 10 MiB, and after
+ * `firn update` the file is another version.
+ */
+const WORKER = `class Worker extends globalThis.Worker {
+  constructor(_entry, options) {
+    super(${JSON.stringify(WORKER_URL)}, options);
+    this.postMessage(unpack(heldWorker));
+  }
 }`;
 
 function commonJs(entry: string, ...flags: string[]): Promise<string> {
   return deno("bundle", "--quiet", "--format=cjs", entry, ...flags);
 }
 
+function pack(text: string): string {
+  return zstdCompressSync(text).toString("base64");
+}
+
 async function held(name: typeof HELD_PACKAGES[number]): Promise<[string, string]> {
   // The SDK tells some of its classes apart by their names.
-  const code = await commonJs(manifest.imports[name], "--minify", "--keep-names");
-  return [name, zstdCompressSync(code).toString("base64")];
+  return [name, pack(await commonJs(manifest.imports[name], "--minify", "--keep-names"))];
 }
 
 /**
@@ -57,15 +78,18 @@ export async function writeBundle(path = BUNDLE, releases = releaseLocation()): 
   // The bundler would leave it empty without a word.
   if (program.includes("import_meta")) throw new Error("Only main.ts may use import.meta.");
   const packages = Object.fromEntries(await Promise.all(HELD_PACKAGES.map(held)));
-  const page = zstdCompressSync(JSON.stringify(await buildPageFiles(CHECKOUT, Deno.env.toObject())));
+  const page = JSON.stringify(await buildPageFiles(CHECKOUT, Deno.env.toObject()));
+  const worker = `"use strict";\n${inAscii(await commonJs("src/cli/worker.ts"))}//# sourceURL=firn-worker.js`;
   await Deno.mkdir(dirname(path), { recursive: true });
   await writeExecutable(
     path,
     `${LAUNCHER}
 const FIRN_RELEASE_URL = ${JSON.stringify(releases)};
-const FIRN_PAGE = "${page.toString("base64")}";
+const FIRN_PAGE = "${pack(page)}";
+const heldWorker = "${pack(worker)}";
 const heldPackages = ${JSON.stringify(packages)};
 ${LOADER}
+${WORKER}
 const program = {};
 (function (module) {
 ${inAscii(program)}

@@ -1,5 +1,8 @@
 import { serveTasks } from "../base/workers.ts";
 
+// Loading a `node:` module here asks for the working directory, which may not be UTF-8. Workers get full paths.
+if (Deno.build.os === "linux") Deno.cwd = (): string => "/";
+
 serveTasks({
   copy: async () => (await import("../maintain/copy/frame_tasks.ts")).copyTasks,
   frames: async () => (await import("../repository/write/frame_tasks.ts")).frameTasks,

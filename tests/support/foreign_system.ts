@@ -10,8 +10,8 @@ const realDeno = { ...Deno };
 Object.assign(Deno, { build: { ...Deno.build, os: system } });
 
 globalThis.Worker = class extends Worker {
-  constructor(_entry, options) {
-    super(import.meta.url, options);
+  constructor(entry, options) {
+    super(import.meta.url, { ...options, name: entry });
   }
 };
 
@@ -125,4 +125,7 @@ if (system === "windows") {
   };
 }
 
-await import(Deno.env.get("FOREIGN_PROGRAM"));
+const program = "WorkerGlobalScope" in globalThis ? self.name : Deno.env.get("FOREIGN_PROGRAM");
+// The bundle's workers get a message at once, which would be lost during an `await`.
+if (program.startsWith("data:")) new Function(decodeURIComponent(program.split(",")[1]))();
+else await import(program);
