@@ -2,7 +2,7 @@
 import { DamageError } from "../../base/errors.ts";
 import type { DiskSet } from "../../base/scratch.ts";
 import { compareNames, type RelativePath } from "../../files/names.ts";
-import { decodeEntry, encodeEntry, type Entry, sameContent } from "../../format/entry.ts";
+import { encodeEntry, type Entry, sameContent } from "../../format/entry.ts";
 import {
   checkDepth,
   childVisit,
@@ -10,6 +10,7 @@ import {
   isMadeUp,
   type ListingCursor,
   rootVisit,
+  SharedLines,
   type TreeReader,
   type Visit,
 } from "./tree_reader.ts";
@@ -29,24 +30,9 @@ interface OpenSide {
 }
 
 const DIFFERENCES_PER_BATCH = 512;
-const MOST_UNPAIRED_LINES = 10_000;
 
 function isDirectory(visit: Visit | undefined): boolean {
   return visit?.entry.kind === "directory";
-}
-
-/** Returns a `decodeEntry` for two versions of a listing. A line that both have gives them the very same entry. */
-function sharedDecoder(): typeof decodeEntry {
-  const unpaired = new Map<string, Entry>();
-  return (line) => {
-    const known = unpaired.get(line);
-    if (known) {
-      unpaired.delete(line);
-      return known;
-    }
-    if (unpaired.size === MOST_UNPAIRED_LINES) unpaired.clear();
-    return unpaired.getOrInsert(line, decodeEntry(line));
-  };
 }
 
 function changeOf(before: Entry | undefined, after: Entry | undefined): Change | undefined {
@@ -69,8 +55,8 @@ export async function* diffTrees(
 ): AsyncGenerator<Difference[]> {
   const open: [OpenSide | undefined, OpenSide | undefined][] = [];
   let batch: Difference[] = [];
-  const sideOf = (directory: Visit | undefined, decode: typeof decodeEntry): OpenSide | undefined =>
-    directory && { directory, cursor: trees.cursor(directory.entry, decode) };
+  const sideOf = (directory: Visit | undefined, lines?: SharedLines): OpenSide | undefined =>
+    directory && { directory, cursor: trees.cursor(directory.entry, lines?.decoder()) };
   const take = (side: OpenSide, entry: Entry): Visit => {
     side.cursor.skip();
     return childVisit(side.directory, entry);
@@ -84,8 +70,8 @@ export async function* diffTrees(
     const change = changeOf(before?.entry, after?.entry);
     if (change) batch.push({ path: either.path, change, before, after });
     if (!isDirectory(either) || (before && after && sameContent(before.entry, after.entry))) return;
-    const decode = before && after ? sharedDecoder() : decodeEntry;
-    checkDepth(open.push([sideOf(before, decode), sideOf(after, decode)]) - 1);
+    const lines = before && after && new SharedLines();
+    checkDepth(open.push([sideOf(before, lines), sideOf(after, lines)]) - 1);
   };
 
   compare(beforeRoot && rootVisit(beforeRoot), rootVisit(afterRoot));

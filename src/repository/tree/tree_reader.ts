@@ -118,15 +118,46 @@ const ROOTS_AT_ONCE = 6;
 const SHARED_LINE_BYTES = 2 * MiB;
 const MOST_WAITING = 8192;
 
-/** Decodes one version of a listing after another. A line that the last version had too gives the same entry. */
-class SharedLines {
-  #earlier: { line: string; entry: Entry }[] = [];
-  #current: { line: string; entry: Entry }[] = [];
+interface DecodedLine {
+  line: string;
+  entry: Entry;
+}
+
+/**
+ * Decodes versions of a listing that take turns, whole or chunk by chunk. A line that the turn before had too gives
+ * the very same entry.
+ */
+export class SharedLines {
+  #turn?: typeof decodeEntry;
+  #earlier: DecodedLine[] = [];
+  #current: DecodedLine[] = [];
   #at = 0;
   #bytes = 0;
   readonly #repeated = new Set<Entry>();
 
-  readonly decode = (line: string): Entry => {
+  /** Returns the `decodeEntry` for one version. */
+  decoder(): typeof decodeEntry {
+    const decode = (line: string): Entry => {
+      if (this.#turn !== decode) this.#startTurn(decode, this.#current);
+      return this.#decode(line);
+    };
+    return decode;
+  }
+
+  isRepeated(entry: Entry): boolean {
+    return this.#repeated.has(entry);
+  }
+
+  clear(): void {
+    this.#startTurn(undefined, []);
+  }
+
+  #startTurn(turn: typeof decodeEntry | undefined, earlier: DecodedLine[]): void {
+    [this.#turn, this.#earlier, this.#current, this.#at, this.#bytes] = [turn, earlier, [], 0, 0];
+    this.#repeated.clear();
+  }
+
+  #decode(line: string): Entry {
     const earlier = this.#earlier;
     let decoded = earlier.at(this.#at);
     if (decoded?.line === line) {
@@ -138,16 +169,6 @@ class SharedLines {
     }
     if ((this.#bytes += line.length) <= SHARED_LINE_BYTES) this.#current.push(decoded);
     return decoded.entry;
-  };
-
-  isRepeated(entry: Entry): boolean {
-    return this.#repeated.has(entry);
-  }
-
-  /** Starts on the next version. Nothing is shared with one that was not read `whole`. */
-  next(whole: boolean): void {
-    [this.#earlier, this.#current, this.#at, this.#bytes] = [whole ? this.#current : [], [], 0, 0];
-    this.#repeated.clear();
   }
 }
 
@@ -287,7 +308,7 @@ export class TreeReader {
     for (const folder of unread) {
       const { path, root } = folder;
       try {
-        for await (const entries of this.listing(folder.entry, undefined, lines?.decode)) {
+        for await (const entries of this.listing(folder.entry, undefined, lines?.decoder())) {
           for (const entry of entries) {
             if (lines?.isRepeated(entry)) continue;
             const visit = { path: childPath(path, entry.name), entry, root };
@@ -298,14 +319,14 @@ export class TreeReader {
           yield [...below.values()];
           below.clear();
         }
-        lines?.next(true);
       } catch (error) {
         if (!(error instanceof DamageError)) throw error;
-        lines?.next(false);
+        // Some of its lines were decoded but never yielded, so they must not count as repeated.
+        lines?.clear();
         onDamage?.(folder, error);
       }
     }
-    lines?.next(false);
+    lines?.clear();
     if (below.size > 0) yield [...below.values()];
   }
 }
