@@ -2,8 +2,9 @@
 // sealed under its own name, which a decoder takes for its errors.
 import * as v from "valibot";
 import { type Bytes, KiB, MiB, utf8 } from "../base/buffers.ts";
+import { inBatches } from "../base/sorting.ts";
 import { RecordedSettings } from "./backup_rules.ts";
-import type { ChunkId, PackName } from "./ids.ts";
+import { type ChunkId, type PackName, randomId } from "./ids.ts";
 import { BlobId, Count, Hex32, parseJson } from "./json.ts";
 
 function encodeRecord(fields: object): Bytes {
@@ -11,6 +12,30 @@ function encodeRecord(fields: object): Bytes {
 }
 
 const requires = v.array(v.string());
+
+/** A blob is read whole, and takes up to 50 bytes for each pack. */
+const PACKS_PER_PART = 50_000;
+
+/** A record that names many packs is spread over several blobs. */
+interface Spread {
+  /** The ids of them all. Absent if there is only one. */
+  parts?: string[];
+}
+
+const parts = v.optional(v.array(BlobId));
+
+/** Shares out what a record says of `count` packs among new blobs. There is always at least one. */
+export function* inParts<Item>(
+  items: Iterable<Item>,
+  count: number,
+  packsPerPart = PACKS_PER_PART,
+): Generator<Spread & { id: string; items: Item[] }> {
+  const ids = Array.from({ length: Math.ceil(count / packsPerPart) || 1 }, randomId);
+  const batches = inBatches(items, packsPerPart);
+  for (const id of ids) {
+    yield { id, items: batches.next().value ?? [], parts: ids.length > 1 ? ids : undefined };
+  }
+}
 
 /** Room for about 1.9 million packs. */
 export const MAX_NOTICE_BYTES = 64 * MiB;
@@ -118,14 +143,12 @@ export function decodeMark(bytes: Uint8Array, name: string): DamageMark {
 export const MAX_CLAIM_BYTES = 64 * MiB;
 
 /** Names the rehydrated copies that an unfinished job has paid for. */
-export interface ClaimRecord {
+export interface ClaimRecord extends Spread {
   job: string;
   /** Of a job's claims, the highest counts: the others may be undeletable. */
   sequence: number;
   awaited: PackName[];
   finished: PackName[];
-  /** For a claim that is spread over several blobs: how many. They have the same job and sequence. */
-  parts?: number;
 }
 
 const StoredClaim = v.object({
@@ -134,7 +157,7 @@ const StoredClaim = v.object({
   sequence: Count,
   awaited: v.array(BlobId),
   finished: v.array(BlobId),
-  parts: v.optional(Count),
+  parts,
 });
 
 export function encodeClaim({ job, sequence, awaited, finished, parts }: ClaimRecord): Bytes {
@@ -152,18 +175,16 @@ const LastCheck = v.object({ time: Count, host: v.string(), damaged: v.boolean()
 export type LastCheck = v.InferOutput<typeof LastCheck>;
 
 /** Says how the last check ended, and when each data pack was last read. Times are in milliseconds. */
-export interface CheckRecord {
+export interface CheckRecord extends Spread {
   check?: LastCheck;
   read: [PackName, number][];
-  /** For a record that is spread over several blobs: the ids of them all. */
-  parts?: string[];
 }
 
 const StoredCheck = v.object({
   requires,
   check: v.optional(LastCheck),
   read: v.array(v.tuple([BlobId, Count])),
-  parts: v.optional(v.array(BlobId)),
+  parts,
 });
 
 export function encodeCheckRecord({ check, read, parts }: CheckRecord): Bytes {

@@ -1,10 +1,9 @@
 // How a job records what it has paid for, so that its next run carries on and other jobs leave its copies alone.
 import { runForEach } from "../base/concurrency.ts";
 import type { DiskSet, Scratch } from "../base/scratch.ts";
-import { inBatches } from "../base/sorting.ts";
 import { DAY, HOUR, MINUTE } from "../base/time.ts";
-import { type PackName, randomId } from "../format/ids.ts";
-import { decodeClaim, encodeClaim, MAX_CLAIM_BYTES } from "../format/records.ts";
+import type { PackName } from "../format/ids.ts";
+import { decodeClaim, encodeClaim, inParts, MAX_CLAIM_BYTES } from "../format/records.ts";
 import { blobName, listFolder } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
 import { deleteIfAllowed } from "../repository/sealed_blobs.ts";
@@ -14,9 +13,6 @@ import type { PackStates } from "./pack_states.ts";
 
 /** Prune deletes copies and claims that are older. */
 export const COPY_LIFETIME = 14 * DAY;
-
-/** A blob is read whole, and takes 35 bytes for each pack. */
-const PACKS_PER_PART = 50_000;
 
 /** How far an unfinished job has come with its archived packs. */
 export interface ClaimedPacks {
@@ -28,9 +24,9 @@ interface Claim extends ClaimedPacks {
   created: number;
   job: string;
   sequence: number;
-  /** The names of its blobs. It counts only once there are as many as `parts`. */
+  /** The ids of its blobs, and the names of those that have been read. It counts only once all have. */
+  parts: string[];
   blobs: Set<string>;
-  parts: number;
 }
 
 /**
@@ -44,17 +40,17 @@ export class Claims {
     private readonly repository: Repository,
     private readonly job: string,
     private readonly scratch: Scratch,
-    private readonly packsPerPart = PACKS_PER_PART,
+    private readonly packsPerPart?: number,
   ) {}
 
   async refresh(): Promise<void> {
     const known = [...this.#claims];
-    const listed = [...(await listFolder(this.repository.store, "claims")).values()]
-      .filter(({ created }) => Date.now() - created <= COPY_LIFETIME);
-    for (const blob of listed) {
-      if (!this.#claims.some(({ blobs }) => blobs.has(blob.name))) await this.#read(blob);
+    const listed = [...await listFolder(this.repository.store, "claims")]
+      .filter(([, { created }]) => Date.now() - created <= COPY_LIFETIME);
+    for (const [id, blob] of listed) {
+      if (!this.#claims.some(({ blobs }) => blobs.has(blob.name))) await this.#read(id, blob);
     }
-    const names = new Set(listed.map(({ name }) => name));
+    const names = new Set(listed.map(([, { name }]) => name));
     for (const claim of known) if (!claim.blobs.isSubsetOf(names)) this.#drop(claim);
   }
 
@@ -86,7 +82,7 @@ export class Claims {
   }
 
   #current(job: string): Claim | undefined {
-    return this.#claims.find((claim) => claim.job === job && claim.blobs.size >= claim.parts);
+    return this.#claims.find((claim) => claim.job === job && claim.blobs.size >= claim.parts.length);
   }
 
   #blank(fields: Pick<Claim, "created" | "job" | "sequence" | "parts">): Claim {
@@ -104,15 +100,13 @@ export class Claims {
     claim.finished.clear();
   }
 
-  async #read({ name, created }: BlobInfo): Promise<void> {
+  async #read(id: string, { name, created }: BlobInfo): Promise<void> {
     const record = await this.repository.blobs.decode(name, MAX_CLAIM_BYTES, decodeClaim)
       .catch((error) => isStoreError(error, "offline") ? undefined : Promise.reject(error));
     if (!record || record === "damaged") return;
-    const { job, sequence, parts = 1 } = record;
-    const claim =
-      this.#claims.find((other) =>
-        parts > 1 && other.parts === parts && other.job === job && other.sequence === sequence
-      ) ?? this.#add(this.#blank({ created, job, sequence, parts }));
+    const { job, sequence, parts = [id] } = record;
+    const claim = this.#claims.find((other) => other.parts.includes(id)) ??
+      this.#add(this.#blank({ created, job, sequence, parts }));
     claim.blobs.add(name);
     claim.awaited.addAll(record.awaited);
     claim.finished.addAll(record.finished);
@@ -120,23 +114,23 @@ export class Claims {
 
   async #write(awaited: Iterable<PackName>, finished: Iterable<PackName>): Promise<void> {
     const { job, packsPerPart } = this;
-    // Above a claim that was cut short too, so that its parts are not mixed with these.
     const sequence = (this.#ofJob[0]?.sequence ?? 0) + 1;
-    const claim = this.#blank({ created: Date.now(), job, sequence, parts: 1 });
+    const claim = this.#blank({ created: Date.now(), job, sequence, parts: [] });
     claim.awaited.addAll(awaited);
     for (const pack of finished) if (!claim.awaited.has(pack)) claim.finished.add(pack);
-    claim.parts = Math.ceil((claim.awaited.size + claim.finished.size) / packsPerPart) || 1;
-    const batches = inBatches(chain(claim.awaited, claim.finished), packsPerPart);
-    for (let part = 0; part < claim.parts; part++) {
-      const finished: PackName[] = batches.next().value ?? [];
-      const awaited = finished.splice(0, Math.max(0, claim.awaited.size - part * packsPerPart));
-      const name = blobName("claims", randomId());
-      const parts = claim.parts > 1 ? claim.parts : undefined;
+    const count = claim.awaited.size + claim.finished.size;
+    for (const { id, items, parts } of inParts(chain(claim.awaited, claim.finished), count, packsPerPart)) {
+      const { awaited = [], finished = [] } = Object.groupBy(
+        items,
+        (pack) => claim.awaited.has(pack) ? "awaited" : "finished",
+      );
+      const name = blobName("claims", id);
       try {
         await this.repository.blobs.create(name, encodeClaim({ job, sequence, awaited, finished, parts }));
       } catch (error) {
         if (!isStoreError(error, "denied")) throw error;
       }
+      claim.parts.push(id);
       claim.blobs.add(name);
     }
     this.#add(claim);

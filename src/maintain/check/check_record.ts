@@ -4,13 +4,13 @@ import { hostname } from "node:os";
 import type { Bytes } from "../../base/buffers.ts";
 import { DamageError } from "../../base/errors.ts";
 import type { DiskMap } from "../../base/scratch.ts";
-import { inBatches } from "../../base/sorting.ts";
 import { DAY } from "../../base/time.ts";
-import { type PackName, randomId } from "../../format/ids.ts";
+import type { PackName } from "../../format/ids.ts";
 import {
   type CheckRecord,
   decodeCheckRecord,
   encodeCheckRecord,
+  inParts,
   type LastCheck,
   MAX_CHECK_RECORD_BYTES,
 } from "../../format/records.ts";
@@ -22,8 +22,6 @@ import { type BlobInfo, StoreError } from "../../store/store.ts";
 
 /** Records pile up where firn may not delete. Only checks that ran at the same time know more than the newest. */
 const RECORDS_READ = 4;
-/** A part is read whole, and takes 50 bytes for each pack. */
-const PACKS_PER_PART = 50_000;
 
 /** When each data pack was last read whole. */
 export type ReadTimes = DiskMap<number>;
@@ -120,7 +118,7 @@ export async function recordCheck(
   { store, blobs, index, memory, local }: View,
   history: CheckHistory,
   verdict?: { damaged: boolean },
-  packsPerPart = PACKS_PER_PART,
+  packsPerPart?: number,
 ): Promise<void> {
   const check = verdict ? { time: Date.now(), host: hostname(), ...verdict } : history.lastCheck;
   using scratch = local.newScratch();
@@ -128,22 +126,16 @@ export async function recordCheck(
   for (const [name, time] of history.lastRead) {
     if (index.packs.has(name as PackName)) times.add([name as PackName, time]);
   }
-  const ids = Array.from({ length: Math.ceil(times.length / packsPerPart) || 1 }, randomId);
-  const parts = ids.length > 1 ? ids : undefined;
-  function* encoded(): Generator<[part: number, bytes: Bytes]> {
-    const batches = inBatches(times, packsPerPart);
-    for (const part of ids.keys()) {
-      yield [part, encodeCheckRecord({ check, read: batches.next().value ?? [], parts })];
-    }
-  }
+  const encoded = (): Iterable<[id: string, bytes: Bytes]> =>
+    inParts(times, times.length, packsPerPart)
+      .map(({ id, items, parts }) => [id, encodeCheckRecord({ check, read: items, parts })]);
   let notes = 0;
   try {
-    for (const [part, bytes] of encoded()) await blobs.create(blobName("checks", ids[part]), bytes);
+    for (const [id, bytes] of encoded()) await blobs.create(blobName("checks", id), bytes);
   } catch (error) {
     // The verdict of the check matters more than its record.
     if (!(error instanceof StoreError)) throw error;
-    for (const [part, bytes] of encoded()) memory.setNote(noteName(part), bytes);
-    notes = ids.length;
+    for (const [, bytes] of encoded()) memory.setNote(noteName(notes++), bytes);
   }
   for (let part = notes; memory.note(noteName(part)); part++) memory.setNote(noteName(part), undefined);
   if (notes > 0) return;
