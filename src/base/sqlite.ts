@@ -10,6 +10,7 @@ const IN_MEMORY = ":memory:";
 /** More than a database writes between two looks at its disk. */
 const RESERVE = 16 * MiB;
 const LOOK_EVERY_MS = 20;
+const SMALL_CACHE = "PRAGMA cache_size = -2000";
 
 /** False where the folder's disk is nearly full, or the folder is missing. */
 export function hasRoom(folder: string): boolean {
@@ -108,6 +109,11 @@ export class Database {
     }
   }
 
+  /** For a job that has many databases open. The system's own cache makes up for what this one loses. */
+  shrinkCache(): void {
+    this.exec(SMALL_CACHE);
+  }
+
   /** A private database, in the same folder if that has room. It goes when it is closed, or this one is. */
   scratch(schema: string): Database {
     const scratch = privateDatabase(
@@ -159,7 +165,7 @@ class PrivateDatabase extends Database {
     const temporaries = path === IN_MEMORY || !hasRoom(tmpdir()) ? "MEMORY" : "DEFAULT";
     super(
       path,
-      `PRAGMA journal_mode = ${journal}; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000;
+      `PRAGMA journal_mode = ${journal}; PRAGMA synchronous = OFF; ${SMALL_CACHE};
        PRAGMA temp_store = ${temporaries}; BEGIN; PRAGMA user_version = 1; ${schema}`,
       true,
     );

@@ -62,9 +62,8 @@ export async function withFreshRepository<Result>(
     fresh = new Repository(store, config, keys, keyId, directory, memory, undefined, local.isPrivate);
     // No other process shares this database, and it goes with the job, failed or not.
     if (!fresh.local.isPrivate) {
-      fresh.local.database.exec(
-        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000",
-      );
+      fresh.local.database.exec("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+      fresh.local.database.shrinkCache();
     }
     fresh.index.cache.deferDataChunks();
     return await job(fresh as View, cached as View);

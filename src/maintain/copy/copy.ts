@@ -57,8 +57,7 @@ export async function copyTrees(
   const { retrieval, from, dryRun, smallFileSize, isGivenUp } = options;
   const { workers, signal } = context;
   using scratch = source.local.newScratch();
-  // Two repositories are open at once here. The system's own cache makes up for what theirs lose.
-  for (const { local } of [source, destination]) local.database.exec("PRAGMA cache_size = -2000");
+  for (const { local } of [source, destination]) local.database.shrinkCache();
   await using output = new CopyWriter(source, destination, { ...options, workers, signal });
   const translation = new Translation(source, destination, options.trees ?? source.trees, smallFileSize);
   const route: CopyContext = {

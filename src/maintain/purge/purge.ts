@@ -70,8 +70,8 @@ export class Purge {
 
   /** Finds what would go, also what a purge that was killed has left. It writes nothing. */
   static async find(context: Context, view: View, scratch: Scratch, options: PurgeOptions): Promise<Purge> {
-    // A purge holds its own databases beside those of a prune. The system's own cache makes up for what this loses.
-    view.local.database.exec("PRAGMA cache_size = -2000");
+    // A purge holds its own databases beside those of a prune.
+    view.local.database.shrinkCache();
     const purge = new Purge(context, view, scratch, options);
     await purge.#readRecords();
     await purge.#look();
