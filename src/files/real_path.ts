@@ -21,10 +21,9 @@ export function realTarget(typed: string): string {
   const files = openFileSystem();
   const path = resolve(typed).replaceAll(Deno.build.os === "windows" ? "\\" : "/", "/");
   const found = files.find(path);
-  if (found?.kind === "symlink" && !files.find(realPath(path))) {
-    const reason = `It is a symlink to ${
-      realPath(path)
-    }, which does not exist. Check that its disk is mounted`;
+  const target = found?.kind === "symlink" ? realPath(path) : undefined;
+  if (target !== undefined && !files.find(target)) {
+    const reason = `It is a symlink to ${target}, which does not exist. Check that its disk is mounted`;
     throw new FileError("ENOENT", reason, "use", path);
   }
   if (found || dirname(path) === path) return files.realPath(path);

@@ -95,16 +95,19 @@ function encodeHeader(table: TableOfContents<FrameRecord>): { header: Bytes; run
   return { header, runKeys };
 }
 
+function lengthWith(header: Bytes, frames: readonly FrameRecord[]): number {
+  return frames.reduce((sum, { chunks }) => sum + FRAME_BYTES + chunks.length * REF_BYTES, 4 + header.length);
+}
+
 export function encodedLength(table: TableOfContents<FrameRecord>): number {
-  const start = 4 + encodeHeader(table).header.length;
-  return table.frames.reduce((sum, { chunks }) => sum + FRAME_BYTES + chunks.length * REF_BYTES, start);
+  return lengthWith(encodeHeader(table).header, table.frames);
 }
 
 /** A JSON header, then frames and chunks in binary: a cold start reads these for every chunk there is. */
 export function encodeTable(table: TableOfContents<FrameRecord>): Bytes {
   const [{ frames }, { header, runKeys }] = [table, encodeHeader(table)];
   let at = 4 + header.length;
-  const bytes = new Uint8Array(encodedLength(table));
+  const bytes = new Uint8Array(lengthWith(header, frames));
   const view = viewOf(bytes);
   view.setUint32(0, header.length, true);
   bytes.set(header, 4);
