@@ -93,7 +93,9 @@ export interface Stats {
   logicalBytes: number;
   /** Each distinct chunk of them once, */
   uniqueBytes: number;
-  /** and what those take up in their packs. */
+  /** the part of that which no pack holds, */
+  missingBytes: number;
+  /** and what the rest takes up in its packs. */
   compressedBytes: number;
   /** Listings that cannot be read and chunks that no pack holds. With any, the figures are too low. */
   gaps: number;
@@ -222,7 +224,7 @@ export async function gatherStats(
   /** For each pack, in the order of `packs`, whether some of it is needed. */
   const isInUse = new Uint8Array(packCount);
   const pause = pauser(signal);
-  let gaps = 0, compressedBytes = 0, uniqueBytes = 0, holders = 0;
+  let gaps = 0, compressedBytes = 0, uniqueBytes = 0, missingBytes = 0, holders = 0;
 
   /** Adds the chunks that no earlier call has counted, and returns the packs to read them from. */
   const count = async (some: readonly Snapshot[]): Promise<Iterable<PackNeed>> => {
@@ -254,10 +256,14 @@ export async function gatherStats(
   const quote = retrieval.estimate(await count(latest));
   await count(snapshots.filter((snapshot) => !latest.includes(snapshot)));
   for (const { kind, length } of needed) if (kind === "data") uniqueBytes += length;
-  for (const { kind } of needed.unclaimed()) if (kind === "data") gaps++;
+  for (const { length } of needed.unclaimed().filter(({ kind }) => kind === "data")) {
+    gaps++;
+    missingBytes += length;
+  }
   return {
     logicalBytes: snapshots.reduce((sum, { counts }) => sum + counts.bytes, 0),
     uniqueBytes,
+    missingBytes,
     compressedBytes: Math.round(compressedBytes),
     gaps,
     backups: backups.rows.map((row) => (

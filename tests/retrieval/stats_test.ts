@@ -30,8 +30,22 @@ Deno.test("stats tells what deduplication and compression save, and leaves out f
 
   await box.firn(["forget", first.snapshot]);
   assert.equal((await box.json(["stats"])).uniqueBytes, 3_300_000);
-  Deno.removeSync(join(box.repo, box.blobs("data")[0]));
-  assert.equal((await box.json(["stats"], { code: 3 })).status, "incomplete");
+});
+
+Deno.test("stats does not count missing data as saved", async () => {
+  using box = new Sandbox({ lost: seededBytes(300_000), same: seededBytes(300_000) });
+  await box.archive();
+  const [pack] = box.blobs("data");
+  box.write({ text: "text ".repeat(100_000) });
+  await box.archive();
+  Deno.removeSync(join(box.repo, pack));
+  const { status, saved, compressedBytes } = await box.json(["stats"], { code: 3 });
+  assert.equal(status, "incomplete");
+  assert.deepEqual(saved, { byDeduplication: 900_000, byCompression: 500_000 - compressedBytes });
+  assert.match(
+    (await box.firn(["stats"], { code: 3 })).stdout,
+    /Missing from the repository +293 KiB\nAfter compression .*\(99%\)/,
+  );
 });
 
 Deno.test("the region given to init is kept with the repository", async () => {

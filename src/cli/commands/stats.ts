@@ -13,11 +13,11 @@ import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
 
 function savings(
-  { logicalBytes, uniqueBytes, compressedBytes }: Stats,
+  { logicalBytes, uniqueBytes, missingBytes, compressedBytes }: Stats,
 ): { byDeduplication: number; byCompression: number } {
   return {
     byDeduplication: Math.max(0, logicalBytes - uniqueBytes),
-    byCompression: Math.max(0, uniqueBytes - compressedBytes),
+    byCompression: Math.max(0, uniqueBytes - missingBytes - compressedBytes),
   };
 }
 
@@ -44,14 +44,16 @@ function toJson(stats: StatsResult): object {
 }
 
 function sizeLines(stats: StatsResult): string[] {
-  const { logicalBytes, uniqueBytes, compressedBytes, snapshots, store: { total, metadata } } = stats;
+  const { logicalBytes, uniqueBytes, missingBytes, compressedBytes, snapshots } = stats;
+  const { total, metadata } = stats.store;
   const { byDeduplication, byCompression } = savings(stats);
   const saved = (bytes: number, of: number): string =>
     `saves ${formatBytes(bytes)} (${Math.floor(100 * bytes / (of || 1))}%)`;
   return formatTable([
     [`Files in ${plural(snapshots, "snapshot")}`, formatBytes(logicalBytes)],
     ["After deduplication", formatBytes(uniqueBytes), saved(byDeduplication, logicalBytes)],
-    ["After compression", formatBytes(compressedBytes), saved(byCompression, uniqueBytes)],
+    ...missingBytes > 0 ? [["Missing from the repository", formatBytes(missingBytes)]] : [],
+    ["After compression", formatBytes(compressedBytes), saved(byCompression, uniqueBytes - missingBytes)],
     ["Whole repository", formatBytes(total.bytes), `with ${formatBytes(metadata.bytes)} of metadata`],
   ], "lrl");
 }
