@@ -1,7 +1,7 @@
 // Takes paths out of every snapshot, and their content out of the store. It shows its plan and asks first.
 import { isAbsolute } from "node:path";
 import { FirnError, OfflineError, SkippedError, UsageError } from "../base/errors.ts";
-import { printablePath } from "../base/text.ts";
+import { plural, printablePath } from "../base/text.ts";
 import { DAY } from "../base/time.ts";
 import { pathPattern } from "../browse/find_pattern.ts";
 import { baseName } from "../files/names.ts";
@@ -144,6 +144,28 @@ function capLeft({ packs, quote }: PurgePlan, maxCost: JobTerms["maxCost"]): num
   );
 }
 
+/** Call it after `foresee`, which refuses all damage that has not been accepted. */
+function warnOfLosses({ emit }: JobContext<PurgeEvent>, { unsearched, mayMissContent }: Purge): void {
+  const [first] = unsearched;
+  if (first !== undefined) {
+    const others = unsearched.size > 1 ? ` and ${plural(unsearched.size - 1, "other folder")}` : "";
+    emit({
+      kind: "warning",
+      message:
+        `firn cannot search all of "${printablePath(first || ".")}"${others}, because part of the list of ` +
+        "files is lost. The name of a matching file may stay there. `firn check` lists such folders.",
+    });
+  }
+  if (mayMissContent) {
+    emit({
+      kind: "warning",
+      message:
+        "Some of the content may stay, because firn cannot tell what the lost parts of the snapshots held. " +
+        "To remove it, run the purge without --only-matches.",
+    });
+  }
+}
+
 async function requireAgreement({ caller: { ask } }: Connection): Promise<void> {
   if (!ask) {
     throw new UsageError(
@@ -205,6 +227,7 @@ async function planAndRun(
       };
     },
   );
+  warnOfLosses(context, purge);
   const hasWork = paths.count + plan.packs.deleted > 0 || plan.isResumed;
   if (hasWork) context.emit({ kind: "purge-planned", plan });
   if (dryRun) {
@@ -223,7 +246,7 @@ async function planAndRun(
       { retrieval },
       hasWork || !!request.isConfirmed,
     );
-    const isPartial = isOverrun || sharing.count > 0 || left.length > 0;
+    const isPartial = isOverrun || sharing.count > 0 || left.length > 0 || purge.mayMissContent;
     const outcome = retrieval.pending ? "offline" : isPartial ? "partial" : "success";
     return {
       ...{ ...plan, snapshots, isOverrun, dryRun, outcome },

@@ -1,5 +1,9 @@
 // What `repair --accept-loss` has given up on. Until a loss is recorded, prune deletes nothing.
+import { utf8 } from "../base/buffers.ts";
+import type { DiskSet } from "../base/scratch.ts";
 import { type ChunkId, type PackName, randomId } from "../format/ids.ts";
+import type { Keyring } from "../format/keyring.ts";
+import type { ListingBuilder, StoredListing } from "../format/listing.ts";
 import { decodeLoss, encodeLoss, MAX_LOSS_BYTES } from "../format/records.ts";
 import { blobName, listFolder, spareName } from "../repository/layout.ts";
 import type { Repository } from "../repository/repository.ts";
@@ -54,4 +58,31 @@ export async function recordLoss({ blobs }: Repository, loss: Loss): Promise<voi
     if (chunks.push(id) === CHUNKS_PER_RECORD) await write(chunks.splice(0), [], []);
   }
   await write(chunks, loss.packs, loss.snapshots);
+}
+
+/**
+ * Ends a new version of the listing `lost` where that one breaks off, in a chunk that no repository has. So readers
+ * still report the loss. `absent` gets the ids to accept.
+ */
+export function cutShort(
+  listing: ListingBuilder,
+  lost: ChunkId,
+  keys: Keyring,
+  absent: DiskSet<ChunkId>,
+): StoredListing {
+  const end = keys.chunkId("meta", utf8(`lost ${lost}`));
+  const stored = listing.buildCutShort(end);
+  // Check and prune know a listing that cannot be read by the id of its whole content.
+  absent.addAll([end, stored.content!.id]);
+  return stored;
+}
+
+/** Accepts the chunks by which new trees name an old loss. It must come before their commit, or they block prune. */
+export async function acceptAbsent(repository: Repository, absent: DiskSet<ChunkId>): Promise<void> {
+  if (absent.size === 0) return;
+  const { hasChunk } = await readAcceptedLoss(repository);
+  const unrecorded = (): IteratorObject<ChunkId> => absent.values().filter((id) => !hasChunk(id));
+  if (unrecorded().some(() => true)) {
+    await recordLoss(repository, { chunks: unrecorded(), packs: [], snapshots: [] });
+  }
 }

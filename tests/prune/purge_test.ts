@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
+import { statSync } from "node:fs";
 import { archiveBackup } from "../../src/api/archive.ts";
 import { check } from "../../src/api/check.ts";
 import { purge } from "../../src/api/purge.ts";
@@ -246,6 +247,50 @@ Deno.test("a loss that was accepted does not stand in the way of a purge", async
   await vault.acceptLoss();
   assert.equal((await run(vault, ["secret"])).status, "purged");
   assert.equal(await storeHolds(vault, SECRET), false);
+});
+
+Deno.test("a folder that has lost the end of its list is purged up to there, with a warning", async () => {
+  using vault = await Vault.create();
+  // A list of more than 4 MiB has several chunks. The last snapshot takes its last chunk from the second one.
+  const links = Array.from(
+    { length: 1100 },
+    (_, at) => [`dir/m${1000 + at}`, { link: seededBytes(2000, at + 1).toHex() }],
+  );
+  const tree = { "dir/a.key": `${SECRET} 1`, "dir/a.pem": "pem", "dir/b": "b", other: "other" };
+  const first = await vault.backUp({ ...tree, ...Object.fromEntries(links) });
+  vault.write({ "dir/z.key": `${SECRET} 2` });
+  const second = await vault.backUp();
+  const lost = vault.names("meta/").at(-1);
+  vault.write({ "dir/b": "changed" });
+  await vault.backUp();
+  await vault.forget(first, second);
+  vault.lose(lost);
+  await assert.rejects(run(vault, ["*.key"], {}, { cold: true }), /at "dir".*repair --accept-loss/s);
+  await vault.acceptLoss();
+  const readable = pathsIn((await vault.restoreCold()).target);
+  assert.ok(readable.includes("dir/m1000") && !readable.includes("dir/z.key"));
+
+  using box = new Sandbox();
+  box.write(
+    Object.fromEntries(vault.store.blobs.entries().map(([name, { bytes }]) => [name, bytes])),
+    box.repo,
+  );
+  const narrow = await box.json(["purge", "*.pem", "--yes", "--only-matches"], { code: 3 });
+  assert.match(narrow.stderr, /without --only-matches/);
+  assert.doesNotMatch(narrow.stderr, /other files need/);
+  const { status, stderr } = await box.json(["purge", "*.key", "--yes"]);
+  assert.equal(status, "purged");
+  assert.match(stderr, /cannot search all of "dir"/);
+
+  await box.firn(["check", "--read-data"]);
+  const restored = await box.firn(["restore", box.path("out")], { code: 3 });
+  assert.match(restored.stderr, /dir/);
+  assert.deepEqual(pathsIn(box.path("out")), readable.filter((path) => !path.startsWith("dir/a.")));
+  vault.store.blobs.clear();
+  for (const name of pathsIn(box.repo).filter((name) => statSync(box.path("repo", name)).isFile())) {
+    vault.store.blobs.set(name, { bytes: Deno.readFileSync(box.path("repo", name)), created: Date.now() });
+  }
+  assert.deepEqual([await storeHolds(vault, SECRET), await storeHolds(vault, ".key")], [false, false]);
 });
 
 Deno.test("a file goes from all snapshots of a backup whose root has moved, however it is named", async () => {

@@ -142,7 +142,7 @@ async function run(session: Session, flags: PurgeRequest): Promise<number> {
         plural(countPacks(result.left), "pack")
       } may still hold some of the content. Run it again later.`,
     );
-  } else if (result.status === "partial") {
+  } else if (result.status === "partial" && result.sharing.count > 0) {
     output.warn(
       `Some of the content stays in the repository, because ${
         plural(result.sharing.count, "other file needs", "other files need")

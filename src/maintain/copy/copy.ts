@@ -20,7 +20,7 @@ import { findOriginals, listSnapshots, readReceipt, type SnapshotList } from "..
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { WriteOptions } from "../../repository/write/write_packs.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import { readAcceptedLoss, recordLoss } from "../accepted_loss.ts";
+import { acceptAbsent, readAcceptedLoss } from "../accepted_loss.ts";
 import { ContentCopy, type ContentCounts } from "./content.ts";
 import { CopyWriter } from "./output.ts";
 import { DestinationHistory } from "./place.ts";
@@ -85,14 +85,7 @@ export async function copyTrees(
   const rebuilder = new TreeRebuilder(route, content.losses, isGivenUp);
   for (const snapshot of snapshots) trees.set(snapshot, await rebuilder.rebuild(snapshot.root));
   await output.flush();
-  if (isGivenUp && rebuilder.absent.size > 0) {
-    const accepted = await readAcceptedLoss(destination);
-    const unrecorded = (): Iterable<ChunkId> =>
-      Iterator.from(rebuilder.absent).filter((id) => !accepted.hasChunk(id));
-    if (Iterator.from(unrecorded()).some(() => true)) {
-      await recordLoss(destination, { chunks: unrecorded(), packs: [], snapshots: [] });
-    }
-  }
+  if (isGivenUp) await acceptAbsent(destination, rebuilder.absent);
   return { counts: content.counts, trees };
 }
 

@@ -1,6 +1,5 @@
 // Builds a tree's listings and chunk lists for the destination, once its content is there. With the same secrets
 // they come out as they were. Each chunk is looked up on the way, so a tree without a fault is whole.
-import { utf8 } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
 import { DamageError } from "../../base/errors.ts";
 import type { DiskMap, DiskSet } from "../../base/scratch.ts";
@@ -11,6 +10,7 @@ import { ListingBuilder } from "../../format/listing.ts";
 import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
+import { cutShort } from "../accepted_loss.ts";
 import type { CopyContext, LostChunk } from "./route.ts";
 import { unlessDamage } from "./translation.ts";
 
@@ -80,21 +80,14 @@ export class TreeRebuilder {
       if (!(error instanceof DamageError)) throw error;
       const reason = error.message;
       if (!listing) this.#lacks(entry, content.id, rebuilt, { id: await this.#lostList(entry), reason });
-      else if (this.isGivenUp?.(content.id)) this.#cutShort(content.id, listing, rebuilt);
-      else rebuilt.fault = { path: [], reason };
+      else if (this.isGivenUp?.(content.id)) {
+        Object.assign(rebuilt, cutShort(listing, content.id, this.route.destination.keys, this.absent));
+        rebuilt.lost++;
+      } else rebuilt.fault = { path: [], reason };
     }
     this.#done.add(key, rebuilt);
     await this.#write(CHUNKS_PER_WRITE);
     return rebuilt;
-  }
-
-  /** The copy of a folder ends where the source's does, in a chunk that no repository has. */
-  #cutShort(id: ChunkId, listing: ListingBuilder, rebuilt: Rebuilt): void {
-    const absent = this.route.destination.keys.chunkId("meta", utf8(`lost ${id}`));
-    const { size, content } = listing.buildCutShort(absent);
-    // Check and prune know a listing that cannot be read by the id of its whole content.
-    for (const id of [absent, content!.id]) this.absent.add(id);
-    Object.assign(rebuilt, { size, content, lost: rebuilt.lost + 1 });
   }
 
   /** Returns the first of a file's chunk lists that cannot be read. Its loss is accepted by that id. */

@@ -8,7 +8,8 @@
 import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { DamageError, FirnError } from "../../base/errors.ts";
-import type { DiskList, Scratch } from "../../base/scratch.ts";
+import type { DiskList, DiskSet, Scratch } from "../../base/scratch.ts";
+import type { RelativePath } from "../../files/names.ts";
 import { type ChunkId, randomId } from "../../format/ids.ts";
 import { decodePurge, encodePurge, MAX_PURGE_BYTES } from "../../format/records.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
@@ -22,7 +23,7 @@ import { deleteAll } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { treesAreStored } from "../../repository/tree/needed_chunks.ts";
 import { feedPacks } from "../../repository/write/write_packs.ts";
-import { readAcceptedLoss } from "../accepted_loss.ts";
+import { acceptAbsent, readAcceptedLoss } from "../accepted_loss.ts";
 import type { CompactionOptions } from "../prune/compact.ts";
 import { makeSureOfDeleting } from "../prune/deletion.ts";
 import type { Waiting } from "../prune/plan.ts";
@@ -55,6 +56,8 @@ interface Purged {
 export class Purge {
   /** The snapshots that hold a matching path, as of the last look. */
   affected: Snapshot[] = [];
+  /** Whether `onlyMatches` may leave some of the content, because damage hides which chunks that is. */
+  mayMissContent = false;
   readonly #removal: Removal;
   readonly #records = new Set<string>();
   #list!: SnapshotList;
@@ -82,6 +85,11 @@ export class Purge {
   /** In the order of their names. */
   *paths(): Generator<PurgedPath> {
     for (const [, path] of this.#removal.paths) yield path;
+  }
+
+  /** The folders that could not be searched to their end. */
+  get unsearched(): DiskSet<RelativePath> {
+    return this.#removal.unsearched;
   }
 
   /** Whether an earlier purge is yet to be finished. */
@@ -132,6 +140,7 @@ export class Purge {
     for (const snapshot of storedSnapshots(list)) {
       if (await this.#removal.find(snapshot)) this.affected.push(snapshot);
     }
+    if (this.options.onlyMatches && this.#removal.passedDamage) this.mayMissContent = true;
   }
 
   async #findSharing(): Promise<void> {
@@ -178,7 +187,7 @@ export class Purge {
     let changes: SnapshotChanges[] = [];
     try {
       await feedPacks(view, { workers, signal, tier: view.config.indexTier }, async (write) => {
-        changes = await this.#removal.rewrite(current, write);
+        changes = await this.#removal.rewrite(current, await readAcceptedLoss(view), write);
       });
     } catch (error) {
       // The listings of a snapshot that is forgotten and pruned meanwhile look damaged.
@@ -187,6 +196,7 @@ export class Purge {
       }
       throw error;
     }
+    await acceptAbsent(view, this.#removal.absent);
     const { hasChunk } = await readAcceptedLoss(view);
     // All the trees at once, where each commit would walk its own.
     const isChecked = await treesAreStored(view, changes.map(({ root }) => root!), hasChunk, signal);

@@ -15,6 +15,7 @@ import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth, contentKey } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { WriteInput } from "../../repository/write/write_packs.ts";
+import { type AcceptedLoss, cutShort } from "../accepted_loss.ts";
 
 export type PathTest = (path: RelativePath, isDirectory: boolean) => boolean;
 
@@ -56,6 +57,12 @@ export class Removal {
   readonly shared: DiskSet<ChunkId>;
   /** The first chunk of each listing that goes or is rewritten. */
   readonly listings: DiskSet<ChunkId>;
+  /** The folders that stay, and whose listings break off. What lies past that point may match too. */
+  readonly unsearched: DiskSet<RelativePath>;
+  /** The chunks by which the new listings of such folders name the loss. */
+  readonly absent: DiskSet<ChunkId>;
+  /** By listing: how many entries `find` has read of one that breaks off. */
+  readonly #breaks: DiskMap<number>;
   /** By place. Null for a folder that loses nothing. */
   readonly #losses: DiskMap<Removed | null>;
   /** By listing. */
@@ -76,11 +83,19 @@ export class Removal {
     this.content = scratch.set();
     this.shared = scratch.set();
     this.listings = scratch.set();
+    this.unsearched = scratch.set();
+    this.absent = scratch.set();
+    this.#breaks = scratch.map();
     this.#told = scratch.set();
     this.#losses = scratch.map();
     this.#wholes = scratch.map();
     this.#listed = scratch.set();
     this.#pause = pauser(signal);
+  }
+
+  /** Since the last `reopen`. If so, `content` may lack some chunks. */
+  get passedDamage(): boolean {
+    return this.#passedDamage;
   }
 
   /** Returns what the snapshot loses, if anything, and adds that to `paths` and `content`. */
@@ -91,12 +106,18 @@ export class Removal {
 
   /** Has `find` read everything again if it has passed over damage, because that may since have been stored again. */
   reopen(): void {
-    if (this.#passedDamage) { for (const known of [this.#losses, this.#wholes, this.#listed]) known.clear(); }
+    if (this.#passedDamage) {
+      for (const known of [this.#losses, this.#wholes, this.#listed, this.#breaks]) known.clear();
+    }
     this.#passedDamage = false;
   }
 
   /** Stores the new listings of snapshots that `find` has seen, and returns what changes in each. */
-  async rewrite(snapshots: readonly Snapshot[], write: WriteInput): Promise<SnapshotChanges[]> {
+  async rewrite(
+    snapshots: readonly Snapshot[],
+    accepted: AcceptedLoss,
+    write: WriteInput,
+  ): Promise<SnapshotChanges[]> {
     const gear = this.view.keys.gearTable();
     const chunks: NewChunk[] = [];
     const store = metaChunksInto(chunks, this.view.keys);
@@ -111,7 +132,14 @@ export class Removal {
       if (folder.kind !== "directory" || !this.#losses.get(key)) return folder;
       if (!built.has(key)) {
         const listing = new ListingBuilder(gear, store);
-        for await (const entries of this.view.trees.listing(folder)) {
+        const { id } = folder.content!;
+        let isCut = false;
+        const onBreak = (read: number, error: DamageError): void => {
+          // Damage that is new, or not accepted, may yet be repaired. A cut would lose those files for good.
+          if (read !== this.#breaks.get(contentKey(folder)) || !accepted.hasChunk(id)) throw error;
+          isCut = true;
+        };
+        for await (const entries of this.#entries(folder, onBreak)) {
           for (const entry of entries) {
             const child = childPath(path, entry.name);
             const isFolder = entry.kind === "directory";
@@ -121,7 +149,7 @@ export class Removal {
           }
           if (chunks.length > 0) await write({ chunks: chunks.splice(0) });
         }
-        built.add(key, listing.build());
+        built.add(key, isCut ? cutShort(listing, id, this.view.keys, this.absent) : listing.build());
         await write({ chunks: chunks.splice(0) });
       }
       return { ...folder, content: undefined, ...built.get(key) };
@@ -179,7 +207,12 @@ export class Removal {
     let removed = this.#losses.get(key);
     if (removed !== undefined) return removed;
     removed = null;
-    for await (const entries of this.#entries(folder, depth)) {
+    checkDepth(depth);
+    const onBreak = (read: number): void => {
+      this.#breaks.set(contentKey(folder), read);
+      this.unsearched.add(path);
+    };
+    for await (const entries of this.#entries(folder, onBreak)) {
       for (const entry of entries) {
         const [child, isDirectory] = [childPath(path, entry.name), entry.kind === "directory"];
         let part: Removed | null = null;
@@ -216,7 +249,8 @@ export class Removal {
     let below = this.#wholes.get(key);
     if (!below) {
       below = nothing();
-      for await (const entries of this.#entries(entry, depth)) {
+      checkDepth(depth);
+      for await (const entries of this.#entries(entry)) {
         for (const child of entries) addTo(below, await this.#takeWhole(child, depth + 1));
       }
       this.#wholes.add(key, below);
@@ -231,16 +265,21 @@ export class Removal {
   }
 
   /** Passes over damage, here and in `#eachChunk`. The plan of the packs refuses any that has not been accepted. */
-  async *#entries(folder: Entry, depth: number): AsyncGenerator<Entry[]> {
-    checkDepth(depth);
+  async *#entries(
+    folder: Entry,
+    onBreak?: (read: number, error: DamageError) => void,
+  ): AsyncGenerator<Entry[]> {
+    let read = 0;
     try {
       for await (const entries of this.view.trees.listing(folder)) {
+        read += entries.length;
         yield entries;
         await this.#pause();
       }
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
       this.#passedDamage = true;
+      onBreak?.(read, error);
     }
   }
 
