@@ -1,7 +1,7 @@
 // Brings the file content of trees to the destination: first a plan of what it lacks, then the price, then the bytes.
 import { pauser } from "../../base/concurrency.ts";
-import { startPhase } from "../../base/context.ts";
-import type { DiskList, DiskMap, DiskSet } from "../../base/scratch.ts";
+import { type Context, startPhase } from "../../base/context.ts";
+import type { DiskList, DiskMap, DiskSet, Scratch } from "../../base/scratch.ts";
 import type { ChunkRef } from "../../format/bundle.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
@@ -10,12 +10,14 @@ import { LocalChunks } from "../../local/find_chunks.ts";
 import { isOffline } from "../../repository/index/chunk_index.ts";
 import { FetchPlan, plannedPackReader } from "../../repository/read/fetch_plan.ts";
 import type { PackNeed } from "../../repository/read/frame_runs.ts";
+import type { View } from "../../repository/repository.ts";
 import type { Lane } from "../../repository/write/chunk_stream.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
+import type { Retrieval } from "../../retrieval/retrieval.ts";
 import { copyTasks, repackRun } from "./frame_tasks.ts";
-import { recutFiles } from "./recut_files.ts";
-import { type CopyContext, type LostChunk, NOT_STORED } from "./route.ts";
-import { unlessDamage } from "./translation.ts";
+import type { CopyWriter } from "./output.ts";
+import { NOT_STORED, recutFiles } from "./recut_files.ts";
+import { type Translation, unlessDamage } from "./translation.ts";
 
 const LOCAL_READS = 2;
 
@@ -25,6 +27,20 @@ export interface ContentCounts {
   bytes: number;
   /** The part that came from the folder. */
   localBytes: number;
+}
+
+/** A chunk that the source cannot give. */
+export interface LostChunk {
+  id: ChunkId;
+  reason: string;
+}
+
+/** Where the content comes from. */
+interface ContentSource {
+  view: View;
+  retrieval: Retrieval;
+  /** A folder that may hold what the source has only in the Archive tier, or has lost. */
+  from?: string;
 }
 
 export class ContentCopy {
@@ -41,34 +57,34 @@ export class ContentCopy {
   /** What is looked for in the folder first. */
   readonly #deferred: DiskList<ChunkRef & { isPiece: boolean }>;
 
-  constructor(private readonly route: CopyContext) {
-    const { source, scratch, retrieval } = route;
+  constructor(
+    private readonly context: Context,
+    private readonly source: ContentSource,
+    private readonly translation: Translation,
+    private readonly output: CopyWriter,
+    private readonly scratch: Scratch,
+  ) {
+    const { view, retrieval } = source;
     this.losses = scratch.map();
     [this.#whole, this.#pieces] = [scratch.set(), scratch.set()];
     this.#packsOfPieces = scratch.map();
     [this.#largeFiles, this.#deferred] = [scratch.list(), scratch.list()];
-    this.#fetches = new FetchPlan(source, scratch, { copiesOf: (id) => retrieval.states.copiesOf(id) });
+    this.#fetches = new FetchPlan(view, scratch, { copiesOf: (id) => retrieval.states.copiesOf(id) });
   }
 
   /** Goes on past damage. What it could not bring is then missing at the destination. */
-  async copy(snapshots: readonly Snapshot[]): Promise<void> {
-    const { route, route: { retrieval, output, from, dryRun } } = this;
+  async copy(snapshots: readonly Snapshot[], dryRun?: boolean): Promise<void> {
+    const { context, output, source: { view, retrieval, from } } = this;
     await this.#plan(snapshots.map(({ root }) => root));
     using local = this.#deferred.isEmpty ? undefined : await this.#searchFolder(from!, snapshots);
-    route.source.metadata.closeFrames();
-    startPhase(route, "Copying", { bytes: 0, totalBytes: this.counts.bytes });
+    view.metadata.closeFrames();
+    startPhase(context, "Copying", { bytes: 0, totalBytes: this.counts.bytes });
     await this.#fetches.retryFailed();
     await retrieval.plan(this.#needs());
     if (!dryRun) {
       await retrieval.agree();
       if (local) await this.#takeWholeChunks(local);
-      const isRecut = this.#largeFiles.isEmpty || await recutFiles(route, {
-        files: this.#largeFiles.drain().flatMap((files) => files),
-        needs: this.#packsOfPieces,
-        local,
-        laneOf: (id) => this.#laneOf(id),
-        onLoss: ({ content }, loss) => this.losses.set(content!.id, loss),
-      });
+      const isRecut = this.#largeFiles.isEmpty || await this.#recutLargeFiles(local);
       await this.#fetchWholeChunks((name) => isRecut || !this.#packsOfPieces.has(name));
       if (isRecut) { for (const { pack } of this.#packsOfPieces.values()) await retrieval.done(pack); }
     }
@@ -79,9 +95,9 @@ export class ContentCopy {
   }
 
   async #plan(roots: readonly Entry[]): Promise<void> {
-    const { translation, signal, progress } = this.route;
+    const { translation, context: { signal, progress } } = this;
     const pause = pauser(signal);
-    const seen = this.route.scratch.set();
+    const seen = this.scratch.set();
     for await (const visits of translation.trees.walkDistinct(roots, { isNew: (key) => seen.add(key) })) {
       const files = visits.map(({ entry }) => entry).filter(({ kind, content }) =>
         kind === "file" && content
@@ -100,14 +116,14 @@ export class ContentCopy {
   }
 
   #planWhole(chunks: readonly ChunkRef[]): void {
-    const stored = this.route.translation.storedAs(chunks.map(({ id }) => id));
+    const stored = this.translation.storedAs(chunks.map(({ id }) => id));
     for (const [at, chunk] of chunks.entries()) {
       if (!stored[at] && this.#whole.add(chunk.id) && this.#need(chunk, false)) this.#fetch(chunk.id);
     }
   }
 
   async #planLarge(file: Entry): Promise<void> {
-    const { translation } = this.route;
+    const { translation } = this;
     let known = 0;
     if (!translation.sharesSecrets) {
       if (await translation.learned(file)) return;
@@ -130,7 +146,7 @@ export class ContentCopy {
 
   /** Counts a chunk that is to be read. Returns false if the folder is to be searched for it first. */
   #need({ id, length }: ChunkRef, isPiece: boolean): boolean {
-    const { from, retrieval } = this.route;
+    const { from, retrieval } = this.source;
     this.counts.chunks++;
     this.counts.bytes += length;
     if (from === undefined) return true;
@@ -158,16 +174,16 @@ export class ContentCopy {
     return {
       kind: "data",
       compress: copy?.frame.codec !== "raw",
-      group: this.route.output.groupOf(copy?.pack),
+      group: this.output.groupOf(copy?.pack),
     };
   }
 
   /** Plans from the source what the folder turns out not to have. */
   async #searchFolder(folder: string, snapshots: readonly Snapshot[]): Promise<LocalChunks> {
-    const { source, signal } = this.route;
-    startPhase(this.route, "Looking for local files");
-    const onUnreadable = ({ message }: Error): void => this.route.emit({ kind: "warning", message });
-    const local = await LocalChunks.find(source, this.#deferredChunks(), {
+    const { signal, emit } = this.context;
+    startPhase(this.context, "Looking for local files");
+    const onUnreadable = ({ message }: Error): void => emit({ kind: "warning", message });
+    const local = await LocalChunks.find(this.source.view, this.#deferredChunks(), {
       folder,
       snapshots,
       signal,
@@ -185,8 +201,23 @@ export class ContentCopy {
     return this.#deferred.batches().flatMap((chunks) => chunks);
   }
 
+  /** Returns false if some of them have to wait for the Archive tier. */
+  async #recutLargeFiles(local?: LocalChunks): Promise<boolean> {
+    const { output, source: { view, retrieval }, context: { signal, progress } } = this;
+    const isComplete = await recutFiles(this.translation, this.scratch, {
+      ...{ source: view, retrieval, local, signal, progress },
+      files: this.#largeFiles.drain().flatMap((files) => files),
+      needs: this.#packsOfPieces,
+      write: (input) => output.write(input),
+      laneOf: (id) => this.#laneOf(id),
+      onLoss: ({ content }, id, reason) => this.losses.set(content!.id, { id, reason }),
+    });
+    await output.flush();
+    return isComplete;
+  }
+
   async #takeWholeChunks(local: LocalChunks): Promise<void> {
-    const { destination, translation, output, signal, progress } = this.route;
+    const { translation, output, context: { signal, progress } } = this;
     const pause = pauser(signal);
     for (const { id: sourceId, length, isPiece } of this.#deferredChunks()) {
       if (isPiece || !local.has(sourceId)) continue;
@@ -196,7 +227,7 @@ export class ContentCopy {
         this.#fetch(sourceId);
         continue;
       }
-      const id = translation.sharesSecrets ? sourceId : destination.keys.chunkId("data", bytes);
+      const id = translation.sharesSecrets ? sourceId : translation.keys.chunkId("data", bytes);
       translation.learn([{ sourceId, id }]);
       progress.bytes! += length;
       const small = this.#fetches.locate(sourceId)?.frame.plainLength !== length;
@@ -207,8 +238,8 @@ export class ContentCopy {
 
   /** One need for each pack, whether its chunks stay whole or are cut anew. */
   #needs(): DiskList<PackNeed> {
-    const needs = this.route.scratch.list<PackNeed>();
-    const joined = this.route.scratch.set();
+    const needs = this.scratch.list<PackNeed>();
+    const joined = this.scratch.set();
     for (const { pack, bytes, reads } of this.#fetches.needs()) {
       const other = this.#packsOfPieces.get(pack.name);
       if (other) joined.add(pack.name);
@@ -219,10 +250,10 @@ export class ContentCopy {
 
   /** One pack at a time, so that neighbours stay together. `mayGo` says whether a rehydrated copy is of no more use. */
   async #fetchWholeChunks(mayGo: (pack: PackName) => boolean): Promise<void> {
-    const { source, destination, retrieval, translation, output, workers, progress } = this.route;
+    const { translation, output, source: { view, retrieval }, context: { workers, progress } } = this;
     const tasks = workers.use(copyTasks, {
-      source: source.keys.secrets,
-      destination: destination.keys.secrets,
+      source: view.keys.secrets,
+      destination: translation.keys.secrets,
     });
     const readPack = plannedPackReader(
       this.#fetches,
@@ -235,7 +266,7 @@ export class ContentCopy {
       // A run is many tasks in a row, so one for each worker keeps them busy.
       Math.ceil(tasks.size / 2),
       // Reading ahead only hides a network's delay, and each run that waits takes 4 MiB.
-      source.store.directory === undefined ? undefined : LOCAL_READS,
+      view.store.directory === undefined ? undefined : LOCAL_READS,
     );
     do {
       await retrieval.readEach(this.#fetches.needs(), async (delivery) => {

@@ -25,7 +25,6 @@ import { ContentCopy, type ContentCounts } from "./content.ts";
 import { CopyWriter } from "./output.ts";
 import { DestinationHistory } from "./place.ts";
 import { type Rebuilt, TreeRebuilder } from "./rebuild.ts";
-import type { CopyContext } from "./route.ts";
 import { Translation } from "./translation.ts";
 
 /** Each further round means that a prune has deleted what this copy was building on. */
@@ -55,34 +54,26 @@ export async function copyTrees(
   options: TreeCopyOptions,
 ): Promise<{ counts: ContentCounts; trees: Map<Snapshot, Rebuilt> }> {
   const { retrieval, from, dryRun, smallFileSize, isGivenUp } = options;
-  const { workers, signal } = context;
+  const { workers, signal, progress } = context;
   using scratch = source.local.newScratch();
   for (const { local } of [source, destination]) local.database.shrinkCache();
   await using output = new CopyWriter(source, destination, { ...options, workers, signal });
   const translation = new Translation(source, destination, options.trees ?? source.trees, smallFileSize);
-  const route: CopyContext = {
-    ...context,
-    source,
-    destination,
-    retrieval,
-    translation,
-    output,
-    scratch,
-    from,
-    dryRun,
-  };
   startPhase(context, "Comparing the repositories");
   const [seen, pause] = [scratch.set(), pauser(signal)];
   for (const [snapshot, copy] of options.pairs ?? []) {
     await translation.learnFrom(snapshot, copy, seen, pause);
   }
-  const content = new ContentCopy(route);
-  await content.copy(snapshots);
+  const content = new ContentCopy(context, { view: source, retrieval, from }, translation, output, scratch);
+  await content.copy(snapshots, dryRun);
   const trees = new Map<Snapshot, Rebuilt>();
   if (dryRun) return { counts: content.counts, trees };
 
   startPhase(context, "Copying the lists of files");
-  const rebuilder = new TreeRebuilder(route, content.losses, isGivenUp);
+  const rebuilder = new TreeRebuilder(translation, scratch, {
+    ...{ destination, losses: content.losses, isGivenUp, signal, progress },
+    write: (input) => output.write(input),
+  });
   for (const snapshot of snapshots) trees.set(snapshot, await rebuilder.rebuild(snapshot.root));
   await output.flush();
   if (isGivenUp) await acceptAbsent(destination, rebuilder.absent);

@@ -1,18 +1,21 @@
 // Builds a tree's listings and chunk lists for the destination, once its content is there. With the same secrets
 // they come out as they were. Each chunk is looked up on the way, so a tree without a fault is whole.
 import { pauser } from "../../base/concurrency.ts";
+import type { Context } from "../../base/context.ts";
 import { DamageError } from "../../base/errors.ts";
-import type { DiskMap, DiskSet } from "../../base/scratch.ts";
+import type { DiskMap, DiskSet, Scratch } from "../../base/scratch.ts";
 import { type Content, ContentBuilder } from "../../format/content.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import { ListingBuilder } from "../../format/listing.ts";
+import type { View } from "../../repository/repository.ts";
 import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
+import type { WriteInput } from "../../repository/write/write_packs.ts";
 import { cutShort } from "../accepted_loss.ts";
-import type { CopyContext, LostChunk } from "./route.ts";
-import { unlessDamage } from "./translation.ts";
+import type { LostChunk } from "./content.ts";
+import { type Translation, unlessDamage } from "./translation.ts";
 
 const CHUNKS_PER_WRITE = 64;
 
@@ -31,6 +34,15 @@ export interface Rebuilt {
   fault?: Fault;
 }
 
+interface RebuildOptions extends Pick<Context, "signal" | "progress"> {
+  destination: Pick<View, "keys" | "index">;
+  write: WriteInput;
+  /** What the source has been found to lack. */
+  losses: DiskMap<LostChunk>;
+  /** A file or folder whose loss is given up is marked as lost, and is no fault. */
+  isGivenUp?(id: ChunkId): boolean;
+}
+
 export class TreeRebuilder {
   /** The chunks that the new trees name for what is lost. */
   readonly absent: DiskSet<ChunkId>;
@@ -40,13 +52,12 @@ export class TreeRebuilder {
   readonly #gear: Int32Array;
   readonly #pause: () => Promise<void>;
 
-  /** A file or folder whose loss `isGivenUp` is marked as lost, and is no fault. */
   constructor(
-    private readonly route: CopyContext,
-    private readonly losses: DiskMap<LostChunk>,
-    private readonly isGivenUp?: (id: ChunkId) => boolean,
+    private readonly translation: Translation,
+    scratch: Scratch,
+    private readonly options: RebuildOptions,
   ) {
-    const { scratch, destination: { keys }, signal } = route;
+    const { destination: { keys }, signal } = options;
     [this.absent, this.#done] = [scratch.set(), scratch.map()];
     this.#store = metaChunksInto(this.#chunks, keys);
     this.#gear = keys.gearTable();
@@ -61,7 +72,7 @@ export class TreeRebuilder {
   }
 
   async #write(atLeast: number): Promise<void> {
-    if (this.#chunks.length >= atLeast) await this.route.output.write({ chunks: this.#chunks.splice(0) });
+    if (this.#chunks.length >= atLeast) await this.options.write({ chunks: this.#chunks.splice(0) });
     await this.#pause();
   }
 
@@ -80,8 +91,8 @@ export class TreeRebuilder {
       if (!(error instanceof DamageError)) throw error;
       const reason = error.message;
       if (!listing) this.#lacks(entry, content.id, rebuilt, { id: await this.#lostList(entry), reason });
-      else if (this.isGivenUp?.(content.id)) {
-        Object.assign(rebuilt, cutShort(listing, content.id, this.route.destination.keys, this.absent));
+      else if (this.options.isGivenUp?.(content.id)) {
+        Object.assign(rebuilt, cutShort(listing, content.id, this.options.destination.keys, this.absent));
         rebuilt.lost++;
       } else rebuilt.fault = { path: [], reason };
     }
@@ -94,14 +105,14 @@ export class TreeRebuilder {
   async #lostList(file: Entry): Promise<ChunkId> {
     let last = file.content!.id;
     const read = async (): Promise<void> => {
-      for await (const _ of this.route.translation.trees.pieces(file, (id) => last = id)) await this.#pause();
+      for await (const _ of this.translation.trees.pieces(file, (id) => last = id)) await this.#pause();
     };
     await read().catch(unlessDamage);
     return last;
   }
 
   async #folder(folder: Entry, depth: number, listing: ListingBuilder, rebuilt: Rebuilt): Promise<void> {
-    const { translation, progress } = this.route;
+    const { translation, options: { progress } } = this;
     checkDepth(depth);
     for await (const entries of translation.trees.listing(folder)) {
       // Most entries are small files that are there, so those are looked up together.
@@ -128,7 +139,7 @@ export class TreeRebuilder {
   }
 
   async #file(file: Entry, rebuilt: Rebuilt): Promise<void> {
-    const { translation, destination: { index } } = this.route;
+    const { translation, options: { destination: { index } } } = this;
     const { id } = file.content!;
     if (translation.isOneChunk(file)) return this.#lacks(file, id, rebuilt);
     const learned = !translation.sharesSecrets && await translation.learned(file);
@@ -152,8 +163,8 @@ export class TreeRebuilder {
   }
 
   /** Only what the source has been found to lack may be given up. Anything else may still come. */
-  #lacks(file: Entry, id: ChunkId, rebuilt: Rebuilt, loss = this.losses.get(id)): void {
-    if (loss && (file.lost || this.isGivenUp?.(loss.id))) {
+  #lacks(file: Entry, id: ChunkId, rebuilt: Rebuilt, loss = this.options.losses.get(id)): void {
+    if (loss && (file.lost || this.options.isGivenUp?.(loss.id))) {
       this.absent.add(id);
       rebuilt.lost = file.lost ? 0 : 1;
     } else if (!rebuilt.fault?.reason) rebuilt.fault = { path: [], reason: loss?.reason };

@@ -1,8 +1,9 @@
 // Reads large files from start to end, to cut them as a destination with other secrets does.
 import { MiB } from "../../base/buffers.ts";
 import { pauser } from "../../base/concurrency.ts";
+import type { Context } from "../../base/context.ts";
 import { DamageError } from "../../base/errors.ts";
-import type { DiskMap } from "../../base/scratch.ts";
+import type { DiskMap, Scratch } from "../../base/scratch.ts";
 import { MIN_CHUNK_BYTES } from "../../format/chunker.ts";
 import type { Entry } from "../../format/entry.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
@@ -10,28 +11,35 @@ import type { LocalChunks } from "../../local/find_chunks.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import { ChunkCache } from "../../repository/read/chunk_cache.ts";
 import type { PackNeed, PackNeeds } from "../../repository/read/frame_runs.ts";
+import type { ReadAccess } from "../../repository/read/read_frames.ts";
 import type { Lane } from "../../repository/write/chunk_stream.ts";
+import type { WriteInput } from "../../repository/write/write_packs.ts";
 import { PendingError } from "../../retrieval/options.ts";
 import { isReadable } from "../../retrieval/pack_states.ts";
-import type { PackReader } from "../../retrieval/retrieval.ts";
-import { type CopyContext, type LostChunk, NOT_STORED } from "./route.ts";
-import type { Recutter } from "./translation.ts";
+import type { PackReader, Retrieval } from "../../retrieval/retrieval.ts";
+import type { Recutter, Translation } from "./translation.ts";
 
 const OPEN_FRAME_BYTES = 24 * MiB;
 
-interface RecutPlan {
+export const NOT_STORED = "No pack holds its content.";
+
+interface RecutOptions extends Pick<Context, "signal" | "progress"> {
+  source: ReadAccess;
+  retrieval: Retrieval;
+  write: WriteInput;
   files: Iterable<Entry>;
   /** What their chunks will take from each pack. */
   needs: DiskMap<PackNeed>;
   local?: LocalChunks;
   laneOf(id: ChunkId): Lane;
-  onLoss(file: Entry, loss: LostChunk): void;
+  onLoss(file: Entry, id: ChunkId, reason: string): void;
 }
 
 /** Asks for all the packs at once. Returns a reader for each, which fails with a `PendingError` if that one has to wait. */
 async function packReaders(
-  { retrieval, scratch }: CopyContext,
-  needs: RecutPlan["needs"],
+  retrieval: Retrieval,
+  needs: DiskMap<PackNeed>,
+  scratch: Scratch,
 ): Promise<(pack: Pack, bytes: number) => Promise<PackReader>> {
   const bringOnline = (packs: PackNeeds): Promise<PackReader> =>
     retrieval.bringOnline({ packs, quote: retrieval.quote });
@@ -52,11 +60,11 @@ async function packReaders(
 
 /** Returns false if some of the files have to wait for the Archive tier. */
 export async function recutFiles(
-  route: CopyContext,
-  { files, needs, local, laneOf, onLoss }: RecutPlan,
+  translation: Translation,
+  scratch: Scratch,
+  { source, retrieval, write, files, needs, local, laneOf, onLoss, signal, progress }: RecutOptions,
 ): Promise<boolean> {
-  const { source, retrieval, translation, output, scratch, signal, progress } = route;
-  const readerOf = await packReaders(route, needs);
+  const readerOf = await packReaders(retrieval, needs, scratch);
   using chunks = new ChunkCache(source, {
     capacity: OPEN_FRAME_BYTES,
     copiesOf: (id) => retrieval.states.copiesOf(id),
@@ -78,7 +86,7 @@ export async function recutFiles(
     store(id, bytes, origin) {
       sent.add(id);
       const chunk = { id, bytes, lane: laneOf(origin), small: bytes.length < MIN_CHUNK_BYTES };
-      return output.write({ chunks: [chunk], spent: [bytes] });
+      return write({ chunks: [chunk], spent: [bytes] });
     },
   };
   const pause = pauser(signal);
@@ -90,10 +98,9 @@ export async function recutFiles(
     } catch (error) {
       if (error instanceof PendingError) isComplete = false;
       else if (error instanceof DamageError) {
-        onLoss(file, { id: reading ?? file.content!.id, reason: error.message });
+        onLoss(file, reading ?? file.content!.id, error.message);
       } else throw error;
     }
   }
-  await output.flush();
   return isComplete;
 }

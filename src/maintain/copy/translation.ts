@@ -31,6 +31,8 @@ type HeldChunk = ChunkRef & { bytes?: Bytes };
 
 export class Translation {
   readonly sharesSecrets: boolean;
+  /** The destination's. */
+  readonly keys: View["keys"];
   readonly #gear: Int32Array;
 
   /** `trees` are the source's. */
@@ -41,6 +43,7 @@ export class Translation {
     private readonly smallFileSize = DEFAULT_SMALL_FILE_SIZE,
   ) {
     this.sharesSecrets = source.config.id === destination.config.id;
+    this.keys = destination.keys;
     this.#gear = destination.keys.gearTable();
   }
 
