@@ -1,9 +1,11 @@
 // Writes the copies of the tables of contents: one for each pack in `toc/`, and many together in `index/`.
 import { type PackName, randomId } from "../format/ids.ts";
-import { encodeIndex, type IndexRecord } from "../format/index_blob.ts";
+import { decodeIndex, encodeIndex, type IndexRecord, MAX_INDEX_BYTES } from "../format/index_blob.ts";
 import { tableBlob } from "../format/pack.ts";
+import { packOfTable } from "../format/table_of_contents.ts";
 import { MiB, release } from "../base/buffers.ts";
 import { byName, pairByName, SortedList } from "../base/sorting.ts";
+import type { BlobInfo } from "../store/store.ts";
 import type { Pack } from "./index/chunk_index.ts";
 import { blobName, forEachBlob } from "./layout.ts";
 import type { View } from "./repository.ts";
@@ -37,6 +39,25 @@ export async function writeIndexBlobs(
   }
   if (batch.length > 0) await flush();
   return ids;
+}
+
+interface IndexBlob {
+  blob: BlobInfo;
+  /** For each record, the id of its pack or snapshot, and its size. */
+  records: [id: string, bytes: number][];
+}
+
+/** Tells a merge what an index blob holds. Undefined for one that has gone, or is damaged and so for repair. */
+export async function readIndexBlob({ blobs }: View, blob: BlobInfo): Promise<IndexBlob | undefined> {
+  const records = await blobs.decode(blob.name, MAX_INDEX_BYTES, (bytes) => {
+    const records = decodeIndex(bytes).map((record): [string, number] => [
+      record.kind === "table" ? packOfTable(record.bytes) : record.id,
+      record.bytes.length,
+    ]);
+    release(bytes);
+    return records;
+  });
+  return Array.isArray(records) ? { blob, records } : undefined;
 }
 
 /** Copies these packs' tables into `index/`, after the `first` records. */

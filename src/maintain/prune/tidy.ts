@@ -1,12 +1,10 @@
-import { release } from "../../base/buffers.ts";
 import { mapEach } from "../../base/stages.ts";
 import type { PackName } from "../../format/ids.ts";
-import { decodeIndex, type IndexRecord, MAX_INDEX_BYTES } from "../../format/index_blob.ts";
-import { packOfTable } from "../../format/table_of_contents.ts";
+import type { IndexRecord } from "../../format/index_blob.ts";
 import { listFolder } from "../../repository/layout.ts";
 import { deleteAll, readsAtOnce } from "../../repository/sealed_blobs.ts";
 import type { View } from "../../repository/repository.ts";
-import { INDEX_TARGET_BYTES, indexTables } from "../../repository/save_index.ts";
+import { INDEX_TARGET_BYTES, indexTables, readIndexBlob } from "../../repository/save_index.ts";
 import { mergeStats, outdatedStats } from "../../repository/saved_stats.ts";
 import { cachedSnapshot, type SnapshotList } from "../../repository/snapshots.ts";
 import { UnchangedRuns } from "../../repository/unchanged_runs.ts";
@@ -59,25 +57,6 @@ export async function tidy(
 // Losing an index blob only costs time, so merging them needs no notice.
 
 const SMALL_INDEX_BYTES = INDEX_TARGET_BYTES / 2;
-
-interface IndexBlob {
-  blob: BlobInfo;
-  /** For each record, the id of its pack or snapshot, and its size. */
-  records: [id: string, bytes: number][];
-}
-
-/** Undefined for one that has gone, or is damaged and so for repair. */
-async function readIndexBlob({ blobs }: View, blob: BlobInfo): Promise<IndexBlob | undefined> {
-  const records = await blobs.decode(blob.name, MAX_INDEX_BYTES, (bytes) => {
-    const records = decodeIndex(bytes).map((record): [string, number] => [
-      record.kind === "table" ? packOfTable(record.bytes) : record.id,
-      record.bytes.length,
-    ]);
-    release(bytes);
-    return records;
-  });
-  return Array.isArray(records) ? { blob, records } : undefined;
-}
 
 /**
  * Leaves `index/` as few blobs that hold every table of contents and the `snapshots`. List it before the packs,
