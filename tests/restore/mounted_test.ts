@@ -70,6 +70,8 @@ testWith(["Linux"], "as on macOS, the disk is synced whole, and a failure counts
   const [failed, synced] = ["5", "0"].map((errno) =>
     new Deno.Command(Deno.execPath(), {
       args: ["run", "-A", `${CHECKOUT}/tests/support/foreign_system.ts`, "restore", box.path("out")],
+      cwd: box.root,
+      clearEnv: true,
       env: box.variables({
         FOREIGN_SYSTEM: "darwin",
         FOREIGN_PROGRAM: `file://${CHECKOUT}/${Deno.env.get("FIRN_TEST_BUNDLE") ?? "main.ts"}`,
@@ -77,8 +79,11 @@ testWith(["Linux"], "as on macOS, the disk is synced whole, and a failure counts
       }),
     }).outputSync()
   );
-  assert.deepEqual([failed.code, synced.code], [1, 0], new TextDecoder().decode(synced.stderr));
-  assert.match(new TextDecoder().decode(failed.stderr), /Cannot sync .*: Input\/output error/);
+  const shown = [failed, synced].map(({ code, signal, stderr }) =>
+    `Exit ${signal ?? code}:\n${new TextDecoder().decode(stderr)}`
+  );
+  assert.deepEqual([failed.code, synced.code], [1, 0], shown.join("\n"));
+  assert.match(shown[0], /Cannot sync .*: Input\/output error/);
 });
 
 const LIMITS = {
