@@ -14,7 +14,8 @@ const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 export function nameFromBytes(bytes: Uint8Array): string {
-  if (isUtf8(bytes)) return decoder.decode(bytes);
+  const text = decoder.decode(bytes);
+  if (!text.includes("\ufffd")) return text;
   let name = "";
   for (let at = 0; at < bytes.length;) {
     const lead = bytes[at];

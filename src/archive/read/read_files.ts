@@ -8,7 +8,8 @@ import type { HardLinks } from "../hashcache/backup_cache.ts";
 import { adopt, fingerprintIn, sameCtimeAndInode, sameSizeAndMtime } from "../hashcache/hashcache.ts";
 import type { Batch, FileItem, FileSegment, Item, Known } from "../items.ts";
 import type { Reporter } from "../report.ts";
-import type { ReadTasks, SmallReading } from "./read_tasks.ts";
+import type { ReadTasks } from "./read_tasks.ts";
+import { unpackReadings } from "./small_readings.ts";
 import { type FileReading, type ReadFailure, readingOf, type ReadPosition, REREADS } from "./source_file.ts";
 
 type Unread = Batch<Item<"unread" | Known>>;
@@ -144,25 +145,30 @@ async function readSmall(
   patient: boolean,
 ): Promise<Unread> {
   if (job.small.length === 0) return { items: job.items };
-  const { readings: json, bytes } = await reader.tasks.run("readSmall", {
+  const { readings, bytes } = await reader.tasks.run("readSmall", {
     paths: job.small.map(({ path }) => reader.source.locate(path)),
     room: job.bytes + SPARE_BYTES,
     limit,
     patient,
   });
-  const readings: SmallReading[] = JSON.parse(json);
+  const readingAt = unpackReadings(readings);
   const items: Unread["items"] = [];
   let next = 0, offset = 0;
   for (const item of job.items) {
-    const reading = item === job.small[next] ? readings[next++] : undefined;
+    if (item !== job.small[next]) {
+      items.push(item);
+      continue;
+    }
+    const { reading, id } = readingAt(next++);
     // A file that was being replaced gets another try in the next stage.
-    const isBack = reading?.outcome === "gone" && reader.source.isStillListed((item as FileItem).path);
-    if (item.type !== "file" || !reading || reading.outcome === "large" || isBack) {
+    if (
+      reading.outcome === "large" || (reading.outcome === "gone" && reader.source.isStillListed(item.path))
+    ) {
       items.push(item);
       continue;
     }
     if ("size" in reading) {
-      const { id, size } = reading;
+      const { size } = reading;
       item.entry.content = id && { id, depth: 0 };
       item.chunk = id && { id, bytes: bytes.subarray(offset, offset += size), lane: item.lane, small: true };
     }

@@ -10,8 +10,8 @@ import { Keyring } from "../../format/keyring.ts";
 import type { Secrets } from "../../format/secrets.ts";
 import type { Segment } from "../items.ts";
 import { addToSample, emptySample, loadFingerprinter, readSample, UNSAMPLED_BYTES } from "./fingerprint.ts";
+import { type PackedReadings, packReadings, type SmallReading } from "./small_readings.ts";
 import {
-  type FileReading,
   isSettled,
   isUnchanged,
   type ReadFailure,
@@ -22,9 +22,6 @@ import {
   startReading,
   withSourceFile,
 } from "./source_file.ts";
-
-/** "large" says that the file has outgrown its place, or has holes. An empty file has no id. */
-export type SmallReading = (FileReading & { id?: ChunkId }) | ReadFailure | { outcome: "large" };
 
 type SegmentReading =
   | {
@@ -44,13 +41,10 @@ interface Moved {
 }
 
 export interface ReadTasks {
-  /**
-   * Reads files of under `limit` bytes, end to end, into one buffer of `room` bytes. A `SmallReading` for each
-   * comes back as JSON, which crosses threads several times as fast as objects do.
-   */
+  /** Reads files of under `limit` bytes, end to end, into one buffer of `room` bytes. */
   readSmall(
     request: { paths: string[]; room: number; limit: number; patient: boolean },
-  ): Moved & { readings: string };
+  ): Moved & { readings: PackedReadings };
   /** The last segment of a file comes with its fingerprint. Only the `lastTry` reads on in a file that has changed. */
   readSegment(
     request: { path: string; position?: ReadPosition; patient: boolean; lastTry: boolean },
@@ -101,9 +95,7 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
         const fingerprint = size > UNSAMPLED_BYTES
           ? fingerprintAndRelease(addToSample(emptySample(size), size, bytes, 0))
           : "";
-        const reading: SmallReading = readingOf(stat, outcome, size, attributes, fingerprint);
-        reading.id = size > 0 ? keys.chunkId("data", bytes) : undefined;
-        return reading;
+        return readingOf(stat, outcome, size, attributes, fingerprint);
       });
     }
 
@@ -119,7 +111,14 @@ export const readTasks: TaskSet<Secrets, ReadTasks> = {
             return reading;
           }
         });
-        return { readings: JSON.stringify(readings), bytes, transfer: [bytes.buffer] };
+        // Hashing is quicker in one go than between system calls, which push its code out of the processor's caches.
+        let at = 0;
+        const ids = readings.map((reading) =>
+          "size" in reading && reading.size > 0
+            ? keys.chunkId("data", bytes.subarray(at, at += reading.size))
+            : ""
+        );
+        return { readings: packReadings(readings, ids), bytes, transfer: [bytes.buffer] };
       },
 
       readSegment: ({ path, position, patient, lastTry }) =>

@@ -130,15 +130,25 @@ export async function visitChunks<Use>(
     const place = placeOf(frame);
     const sealed = sealedFrame(range, bytes, frame);
     const plain = await openFrame(keys, kind, frame, sealed).catch(onlyDamage);
+    const fail = ({ id, offset, length, use, tried }: WantedChunk<Use>, error: unknown): void =>
+      void bad.push({ id, offset, length, use, tried, frame: place, reason: onlyDamage(error).message });
+    // All are checked first. Hashing between a caller's system calls takes longer, as they empty the caches.
+    const good: [WantedChunk<Use>, Bytes][] = [];
     forEachWanted(frame, (chunk) => {
       try {
         if (plain instanceof DamageError) throw plain;
-        visit(chunk.use as Use, takeChunk(keys, kind, plain, chunk), chunk.id);
+        good.push([chunk, takeChunk(keys, kind, plain, chunk)]);
       } catch (error) {
-        const { id, offset, length, use, tried } = chunk;
-        bad.push({ id, offset, length, use, tried, frame: place, reason: onlyDamage(error).message });
+        fail(chunk, error);
       }
     });
+    for (const [chunk, bytes] of good) {
+      try {
+        visit(chunk.use as Use, bytes, chunk.id);
+      } catch (error) {
+        fail(chunk, error);
+      }
+    }
     if (plain instanceof DamageError) continue;
     await afterFrame?.(place, sealed, plain);
     if (!plain.buffer.detached) release(plain);
