@@ -89,3 +89,27 @@ Deno.test("a producer's failure leaves no pack, and the store's failure reaches 
     );
   }
 });
+
+Deno.test("among chunks that do not compress, those that do are still compressed", async () => {
+  using box = await new MemoryBox().init();
+  const { repository } = box;
+  const noise = (seed) => seededBytes(MiB / 4, seed);
+  const partlyPlain = noise(100).fill(0, 100_000, 115_000);
+  const twice = (seed) => noise(seed).copyWithin(MiB / 8, 0);
+  const codecsOf = async (...contents) => {
+    const inputs = contents.map((bytes) => (
+      { chunks: [{ id: repository.keys.chunkId("data", bytes), bytes, lane: DATA_LANE, small: false }] }
+    ));
+    return (await store(repository, inputs))[0].frames.map(({ codec }) => codec);
+  };
+  const mixed = await codecsOf(noise(1), noise(2), noise(3), noise(4), partlyPlain);
+  assert.deepEqual(mixed, ["raw", "raw", "raw", "raw", "zstd"]);
+
+  // What repeats looks random too. Once it has been tried, each such chunk is.
+  const codecs = await codecsOf(
+    ...[5, 6, 7].map(noise),
+    ...Array.from({ length: 24 }, (_, at) => twice(10 + at)),
+  );
+  assert.equal(codecs[5], "raw");
+  assert.deepEqual(codecs.slice(-5), Array(5).fill("zstd"));
+});

@@ -2,6 +2,7 @@
 import { KiB, MiB } from "../../base/buffers.ts";
 import { formatCount, plural } from "../../base/text.ts";
 import { shortId } from "../../format/ids.ts";
+import { looksRandom } from "../../format/randomness.ts";
 import type { Snapshot, SnapshotDraft } from "../../format/snapshot.ts";
 import { PROTECTED_DAYS } from "../../repository/timeline.ts";
 import type { Difference } from "../../repository/tree/tree_diff.ts";
@@ -16,23 +17,6 @@ const MIN_REWRITTEN = { most: 5, all: 3 };
 const MIN_BYTES_LOST = 1 * KiB;
 /** A smaller file has so few chunks that an ordinary edit makes most of them new. */
 const MIN_BYTES_OVERWRITTEN = 16 * MiB;
-
-/** Of 256 random bytes, about 162 differ. Text has under 100. */
-const SAMPLE = { bytes: 256, distinct: 140 };
-const seen = new Uint8Array(256);
-
-/** Judges by the middle, because even an encrypted file may have a plain header. */
-function looksRandom(bytes: Uint8Array): boolean {
-  if (bytes.length < SAMPLE.bytes) return false;
-  const start = (bytes.length - SAMPLE.bytes) >> 1;
-  let distinct = 0;
-  seen.fill(0);
-  for (let at = start; at < start + SAMPLE.bytes; at++) {
-    distinct += 1 - seen[bytes[at]];
-    seen[bytes[at]] = 1;
-  }
-  return distinct >= SAMPLE.distinct;
-}
 
 export interface ChangeVerdict extends Pick<SnapshotDraft, "massChange" | "largeChanges" | "looksPlain"> {
   /** Set for a mass change. */
@@ -53,7 +37,8 @@ export class Turnover {
   sample(chunks: readonly NewChunk[]): void {
     for (const { bytes, lane } of chunks) {
       if (lane.kind !== "data") continue;
-      if (looksRandom(bytes)) this.#bytesRandom += bytes.length;
+      // The middle decides, because even an encrypted file may have a plain header.
+      if (looksRandom(bytes, 1)) this.#bytesRandom += bytes.length;
       else this.#bytesPlain += bytes.length;
     }
   }
