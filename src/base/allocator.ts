@@ -46,7 +46,7 @@ export function trimAbove(budgetBytes: number): Disposable {
 /** It comes with firn's V8 flags. */
 const { gc } = globalThis as { gc?(options?: { type: "minor" }): void };
 
-const NATIVE_OBJECTS_PER_COLLECTION = 5000;
+const NATIVE_OBJECTS_PER_COLLECTION = 20_000;
 const SPENT_BYTES_PER_COLLECTION = 4 * MiB;
 let [nativeGarbage, spentBytes] = [0, 0];
 

@@ -5,6 +5,7 @@ import { chmodSync } from "node:fs";
 import { join, resolve, toNamespacedPath } from "node:path";
 import { RUN_FLAGS } from "../../scripts/build/toolchain.ts";
 import { startAzurite } from "../support/azurite.ts";
+import { testWith } from "../support/needs.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { assertSameTree, seededBytes } from "../support/trees.ts";
 import { placeBundle, runIn } from "./programs.ts";
@@ -53,4 +54,14 @@ Deno.test("the shipped program archives to Azure and restores", async () => {
   using box = new Sandbox(TREE);
   await using azurite = await startAzurite();
   await roundTrip(box, (await azurite.container()).env, "--tier=hot");
+});
+
+testWith(["Linux"], "the bundle's workers start after its file has been replaced", async () => {
+  using box = new Sandbox(TREE);
+  const bundle = await placeBundle(box.path("bin/firn.js"));
+  const replace = `--passphrase-command=echo 'throw 1' >"${bundle}"; echo correct horse battery`;
+  await runIn(box, [Deno.execPath(), "run", ...RUN_FLAGS, bundle, "archive", "source", replace]);
+  assert.equal(Deno.readTextFileSync(bundle), "throw 1\n");
+  box.env.FIRN_PASSPHRASE = "correct horse battery";
+  assertSameTree(await box.restore(), box.source);
 });
