@@ -1,22 +1,20 @@
 // Moves the live chunks of sparse packs into new packs with the same tier, settings and group. It deletes nothing.
-import { release, totalLength } from "../../base/buffers.ts";
+import { totalLength } from "../../base/buffers.ts";
 import type { Context } from "../../base/context.ts";
 import type { DiskList, Scratch } from "../../base/scratch.ts";
 import { SortedList } from "../../base/sorting.ts";
-import { BARE_HEADER_BYTES, BUNDLE_END_BYTES, BundleBuilder, bundledLength } from "../../format/bundle.ts";
+import { BARE_HEADER_BYTES, BUNDLE_END_BYTES, bundledLength } from "../../format/bundle.ts";
 import { wasCompressed } from "../../format/frame.ts";
 import { groupId, type PackName } from "../../format/ids.ts";
 import { approximateSize } from "../../format/pack.ts";
-import { SEAL_OVERHEAD } from "../../format/seal.ts";
 import type { Frame, PackSettings, TableOfContents } from "../../format/table_of_contents.ts";
-import { compress } from "../../format/zstd.ts";
 import { LocalChunks } from "../../local/find_chunks.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
 import { idsIn, needOf, type PackNeed } from "../../repository/read/frame_runs.ts";
-import { type OpenedFrame, packInStore, type PackSource } from "../../repository/read/read_frames.ts";
+import { packInStore, type PackSource } from "../../repository/read/read_frames.ts";
 import type { View } from "../../repository/repository.ts";
 import type { Lane } from "../../repository/write/chunk_stream.ts";
-import { repackFrame } from "../../repository/write/repack.ts";
+import { bundledSize, repackFrame } from "../../repository/write/repack.ts";
 import {
   DEFAULT_COMPRESSION,
   DEFAULT_PACK_SIZE,
@@ -47,17 +45,6 @@ interface LiveFrame extends Frame {
 function settingsOf({ settings, size }: Pick<TableOfContents, "settings" | "size">): PackSettings {
   const packSize = Math.max(size, DEFAULT_PACK_SIZE);
   return settings ?? { compression: DEFAULT_COMPRESSION, packSize, parity: "auto" };
-}
-
-/** The size of a new frame with these chunks. */
-function bundledSize(chunks: OpenedFrame<Frame>["chunks"], level: number): number {
-  const bundle = new BundleBuilder(chunks.reduce((sum, { bytes }) => sum + bundledLength(bytes.length), 0));
-  for (const { id, bytes } of chunks) bundle.add(id, bytes);
-  const plain = bundle.finish();
-  const packed = compress(plain, level);
-  const size = packed.length + SEAL_OVERHEAD;
-  [plain, packed].forEach(release);
-  return size;
 }
 
 /** A pack whose live chunks can be had. */

@@ -1,7 +1,9 @@
 // How chunks get from one pack into another, for compaction, repair and copy. It runs on any thread.
-import { type Bytes, concat } from "../../base/buffers.ts";
-import { BUNDLE_END_BYTES, bundledLength, type Layout } from "../../format/bundle.ts";
+import { type Bytes, concat, release } from "../../base/buffers.ts";
+import { BUNDLE_END_BYTES, BundleBuilder, bundledLength, type Layout } from "../../format/bundle.ts";
 import type { FramePlace } from "../../format/frame.ts";
+import { SEAL_OVERHEAD } from "../../format/seal.ts";
+import { compress } from "../../format/zstd.ts";
 import type { OpenedFrame } from "../read/read_frames.ts";
 import type { ChunkBatch, Lane, MovedFrames } from "./chunk_stream.ts";
 
@@ -35,4 +37,15 @@ export function repackFrame(opened: OpenedFrame<FramePlace>, lane: Lane): ChunkB
   const chunks = inOrder.map(({ id, bytes }) => ({ id, length: bytes.length }));
   const record = { length, codec, runKey, layout, chunks };
   return { lane, frames: [{ record, sealed: new Uint8Array(sealed) }] };
+}
+
+/** Returns the size of a new frame with these chunks. */
+export function bundledSize(chunks: OpenedFrame<FramePlace>["chunks"], level: number): number {
+  const bundle = new BundleBuilder(chunks.reduce((sum, { bytes }) => sum + bundledLength(bytes.length), 0));
+  for (const { id, bytes } of chunks) bundle.add(id, bytes);
+  const plain = bundle.finish();
+  const packed = compress(plain, level);
+  const size = packed.length + SEAL_OVERHEAD;
+  [plain, packed].forEach(release);
+  return size;
 }
