@@ -144,6 +144,10 @@ function capLeft({ packs, quote }: PurgePlan, maxCost: JobTerms["maxCost"]): num
   );
 }
 
+const MAY_MISS_CONTENT =
+  "Some of the content may stay, because firn cannot tell what the lost parts of the snapshots held. " +
+  "To remove it, run the purge without --only-matches.";
+
 /** Call it after `foresee`, which refuses all damage that has not been accepted. */
 function warnOfLosses({ emit }: JobContext<PurgeEvent>, { unsearched, mayMissContent }: Purge): void {
   const [first] = unsearched;
@@ -156,14 +160,7 @@ function warnOfLosses({ emit }: JobContext<PurgeEvent>, { unsearched, mayMissCon
         "files is lost. The name of a matching file may stay there. `firn check` lists such folders.",
     });
   }
-  if (mayMissContent) {
-    emit({
-      kind: "warning",
-      message:
-        "Some of the content may stay, because firn cannot tell what the lost parts of the snapshots held. " +
-        "To remove it, run the purge without --only-matches.",
-    });
-  }
+  if (mayMissContent) emit({ kind: "warning", message: MAY_MISS_CONTENT });
 }
 
 async function requireAgreement({ caller: { ask } }: Connection): Promise<void> {
@@ -228,6 +225,7 @@ async function planAndRun(
     },
   );
   warnOfLosses(context, purge);
+  const hasWarned = purge.mayMissContent;
   const hasWork = paths.count + plan.packs.deleted > 0 || plan.isResumed;
   if (hasWork) context.emit({ kind: "purge-planned", plan });
   if (dryRun) {
@@ -246,6 +244,7 @@ async function planAndRun(
       { retrieval },
       hasWork || !!request.isConfirmed,
     );
+    if (purge.mayMissContent && !hasWarned) context.emit({ kind: "warning", message: MAY_MISS_CONTENT });
     const isPartial = isOverrun || sharing.count > 0 || left.length > 0 || purge.mayMissContent;
     const outcome = retrieval.pending ? "offline" : isPartial ? "partial" : "success";
     return {

@@ -1,11 +1,14 @@
 // What `repair --accept-loss` has given up on. Until a loss is recorded, prune deletes nothing.
 import { utf8 } from "../base/buffers.ts";
+import type { DamageError } from "../base/errors.ts";
 import type { DiskSet } from "../base/scratch.ts";
 import { type ChunkId, type PackName, randomId } from "../format/ids.ts";
 import type { Keyring } from "../format/keyring.ts";
 import type { ListingBuilder, StoredListing } from "../format/listing.ts";
 import { decodeLoss, encodeLoss, MAX_LOSS_BYTES } from "../format/records.ts";
+import type { ChunkIndex } from "../repository/index/chunk_index.ts";
 import { blobName, listFolder, spareName } from "../repository/layout.ts";
+import { ChunkDamageError } from "../repository/read/chunk_cache.ts";
 import type { Repository } from "../repository/repository.ts";
 import { isDamage } from "../repository/sealed_blobs.ts";
 
@@ -45,6 +48,16 @@ export async function readAcceptedLoss({ store, blobs, local }: Repository): Pro
   const has = (kind: string) => (id: string): boolean => accepted.has(kind + id);
   const isEmpty = accepted.size === 0;
   return { isEmpty, hasChunk: has("chunks"), hasPack: has("packs"), hasSnapshot: has("snapshots") };
+}
+
+/** False for a chunk that has been stored again since its loss was accepted. */
+export function acceptsEveryCopy(accepted: AcceptedLoss, index: ChunkIndex, id: ChunkId): boolean {
+  return accepted.hasChunk(id) && index.copies(id).every(({ pack }) => accepted.hasPack(pack.name));
+}
+
+/** A listing is accepted by the id of its whole content. That must not excuse later damage to one of its chunks. */
+export function isNewDamage(accepted: AcceptedLoss, index: ChunkIndex, error?: DamageError): boolean {
+  return error instanceof ChunkDamageError && !acceptsEveryCopy(accepted, index, error.chunk);
 }
 
 export async function recordLoss({ blobs }: Repository, loss: Loss): Promise<void> {

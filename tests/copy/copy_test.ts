@@ -285,6 +285,21 @@ Deno.test("a folder that has lost the end of its list is copied up to there", as
   ], [1, ["a", "b"]]);
 });
 
+Deno.test("a list that was given up, stored again and then damaged is not copied as lost", async () => {
+  using pair = await Pair.create(SECRETS[0]);
+  const { source } = pair;
+  const first = await source.backUp({ "d/c": "c" });
+  source.write(files("a"));
+  await source.backUp(undefined);
+  source.lose(source.names("meta/")[0]);
+  await source.acceptLoss();
+  await source.backUp(undefined, { cold: true });
+  await source.forget(first);
+  source.damage(source.names("meta/").at(-1));
+  const { snapshots } = await pair.copy({}, { from: { cold: true } });
+  assert.deepEqual(snapshots.map(({ state, path }) => [state, path]), [["failed", "d"]]);
+});
+
 Deno.test("one cap holds for a repair and the copy that it reads", async () => {
   using pair = await Pair.create(SECRETS[0], { sourceHasTiers: true, destinationHasTiers: true });
   const { source, destination } = pair;

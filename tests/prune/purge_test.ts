@@ -249,8 +249,8 @@ Deno.test("a loss that was accepted does not stand in the way of a purge", async
   assert.equal(await storeHolds(vault, SECRET), false);
 });
 
-Deno.test("a folder that has lost the end of its list is purged up to there, with a warning", async () => {
-  using vault = await Vault.create();
+/** Leaves one snapshot, in which the list of "dir" lacks its last chunk. */
+async function loseEndOfList(vault) {
   // A list of more than 4 MiB has several chunks. The last snapshot takes its last chunk from the second one.
   const links = Array.from(
     { length: 1100 },
@@ -265,6 +265,11 @@ Deno.test("a folder that has lost the end of its list is purged up to there, wit
   await vault.backUp();
   await vault.forget(first, second);
   vault.lose(lost);
+}
+
+Deno.test("a folder that has lost the end of its list is purged up to there, with a warning", async () => {
+  using vault = await Vault.create();
+  await loseEndOfList(vault);
   await assert.rejects(run(vault, ["*.key"], {}, { cold: true }), /at "dir".*repair --accept-loss/s);
   await vault.acceptLoss();
   const readable = pathsIn((await vault.restoreCold()).target);
@@ -291,6 +296,61 @@ Deno.test("a folder that has lost the end of its list is purged up to there, wit
     vault.store.blobs.set(name, { bytes: Deno.readFileSync(box.path("repo", name)), created: Date.now() });
   }
   assert.deepEqual([await storeHolds(vault, SECRET), await storeHolds(vault, ".key")], [false, false]);
+});
+
+Deno.test("an accepted loss does not cover new damage to the same list", async (test) => {
+  using vault = await Vault.create();
+  await loseEndOfList(vault);
+  await vault.acceptLoss();
+  await vault.backUp(undefined, { cold: true });
+  const storedAgain = vault.names("meta/").at(-1)!;
+  const sound = structuredClone(vault.store.blobs);
+  const kept = () => vault.names().filter((name) => /^(snapshots|data|losses)\//.test(name));
+  const stored = kept();
+  const dropFromCache = () => {
+    const copies = pathsIn(vault.cache).filter((path) => path.endsWith(storedAgain));
+    for (const path of copies) Deno.removeSync(`${vault.cache}/${path}`);
+  };
+  const step = (name, job) =>
+    test.step(name, async () => {
+      vault.store.blobs.clear();
+      for (const [name, blob] of structuredClone(sound)) vault.store.blobs.set(name, blob);
+      await assert.rejects(job(), { code: "damaged" });
+      assert.deepEqual(kept(), stored);
+    });
+
+  await step("a pack that goes between the search and the rewrite", () => {
+    const hook = before(/create purges/, () => {
+      vault.lose(storedAgain);
+      dropFromCache();
+    });
+    return run(vault, ["*.pem"], {}, { hook });
+  });
+  await step("a pack that only the search and the rewrite cannot read", () => {
+    vault.damage(storedAgain);
+    const flip = () => vault.damage(storedAgain);
+    const mend = before(/list losses/, flip);
+    const spoil = before(/create purges/, () => {
+      flip();
+      dropFromCache();
+    });
+    return run(vault, ["*.pem"], {}, { hook: (request) => mend(request).then(() => spoil(request)) });
+  });
+  await step("a prune, before any check has marked the pack", () => {
+    vault.damage(storedAgain);
+    return vault.prune({ cold: true, maxDead: 0 });
+  });
+});
+
+Deno.test("a purge with --only-matches tells of a loss that only its last look meets", async () => {
+  using vault = await withSecret();
+  const hook = before(/create verdicts/, async () => {
+    await vault.backUp(files("z"), { name: "other", cold: true });
+    vault.lose(vault.names("meta/").at(-1));
+    await vault.acceptLoss();
+  });
+  assert.equal((await run(vault, [".env"], { onlyMatches: true }, { hook })).outcome, "partial");
+  assert.equal(vault.warnings.filter((text) => text.includes("without --only-matches")).length, 1);
 });
 
 Deno.test("a file goes from all snapshots of a backup whose root has moved, however it is named", async () => {

@@ -20,7 +20,7 @@ import { findOriginals, listSnapshots, readReceipt, type SnapshotList } from "..
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { WriteOptions } from "../../repository/write/write_packs.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import { acceptAbsent, readAcceptedLoss } from "../accepted_loss.ts";
+import { acceptAbsent, isNewDamage, readAcceptedLoss } from "../accepted_loss.ts";
 import { ContentCopy, type ContentCounts } from "./content.ts";
 import { CopyWriter } from "./output.ts";
 import { DestinationHistory } from "./place.ts";
@@ -42,7 +42,7 @@ export interface TreeCopyOptions extends Pick<WriteOptions, "tier" | "parity" | 
   /** In place of the source's. */
   trees?: TreeReader;
   /** Whether a file that lacks this chunk is copied as lost. The destination then accepts that loss. */
-  isGivenUp?(id: ChunkId): boolean;
+  isGivenUp?(id: ChunkId, error?: DamageError): boolean;
 }
 
 /** Stores all that the snapshots' trees need, and commits nothing. A dry run returns no trees. */
@@ -176,7 +176,7 @@ export async function copySnapshots(
     }
     const done = await copyTrees(context, source, view, left(), {
       ...options,
-      isGivenUp: accepted.hasChunk,
+      isGivenUp: (id, error) => accepted.hasChunk(id) && !isNewDamage(accepted, source.index, error),
       pairs: latestPairs(left(), options.list, list!),
     });
     for (const key of ["chunks", "bytes", "localBytes"] as const) counts[key] += done.counts[key];

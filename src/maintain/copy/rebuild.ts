@@ -39,8 +39,8 @@ interface RebuildOptions extends Pick<Context, "signal" | "progress"> {
   write: WriteInput;
   /** What the source has been found to lack. */
   losses: DiskMap<LostChunk>;
-  /** A file or folder whose loss is given up is marked as lost, and is no fault. */
-  isGivenUp?(id: ChunkId): boolean;
+  /** A file or folder whose loss is given up is marked as lost, and is no fault. `error` is what ended a listing. */
+  isGivenUp?(id: ChunkId, error?: DamageError): boolean;
 }
 
 export class TreeRebuilder {
@@ -91,7 +91,7 @@ export class TreeRebuilder {
       if (!(error instanceof DamageError)) throw error;
       const reason = error.message;
       if (!listing) this.#lacks(entry, content.id, rebuilt, { id: await this.#lostList(entry), reason });
-      else if (this.options.isGivenUp?.(content.id)) {
+      else if (this.options.isGivenUp?.(content.id, error)) {
         Object.assign(rebuilt, cutShort(listing, content.id, this.options.destination.keys, this.absent));
         rebuilt.lost++;
       } else rebuilt.fault = { path: [], reason };

@@ -15,7 +15,7 @@ import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { type Gap, NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import type { AcceptedLoss } from "../accepted_loss.ts";
+import { type AcceptedLoss, acceptsEveryCopy, isNewDamage } from "../accepted_loss.ts";
 import { tablesOfMissingPacks } from "../missing_packs.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
@@ -76,16 +76,15 @@ export class Needs {
 
   /** A chunk that was stored again after its loss was accepted, and is now damaged or missing there, is a new loss. */
   isAccepted(id: ChunkId): boolean {
-    const { accepted, repository: { index } } = this;
-    return accepted.hasChunk(id) && !this.#lostAgain.has(id) &&
-      index.copies(id).every(({ pack }) => accepted.hasPack(pack.name));
+    return !this.#lostAgain.has(id) && acceptsEveryCopy(this.accepted, this.repository.index, id);
   }
 
   [Symbol.dispose](): void {
     this.chunks[Symbol.dispose]();
   }
 
-  #isGivenUp({ id, entry }: Gap): boolean {
+  #isGivenUp({ id, entry, error }: Gap): boolean {
+    if (isNewDamage(this.accepted, this.repository.index, error)) return false;
     // A listing of several chunks goes by the id of its chunk list, which may itself be sound.
     const isLongListing = entry.kind === "directory" && entry.content!.depth > 0;
     return isLongListing ? this.accepted.hasChunk(id) : this.isAccepted(id);

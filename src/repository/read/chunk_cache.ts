@@ -45,6 +45,13 @@ export interface ChunkCacheOptions {
   onOpened?(pack: Pack): void;
 }
 
+/** No copy of the chunk can be read. */
+export class ChunkDamageError extends DamageError {
+  constructor(readonly chunk: ChunkId, message: string) {
+    super(message);
+  }
+}
+
 function keyOf({ pack, frame: { offset, length, plainLength, codec, runKey } }: ChunkCopy): string {
   return `${pack.blob.name} ${offset} ${length} ${plainLength} ${codec} ${runKey}`;
 }
@@ -64,7 +71,7 @@ export class ChunkCache implements Disposable {
   }
 
   /**
-   * Returns the chunk, or a part of it, in a buffer of its own. Fails with a `DamageError`
+   * Returns the chunk, or a part of it, in a buffer of its own. Fails with a `ChunkDamageError`
    * if it is lost, and with the store's `offline` error if its only hope is in the Archive tier.
    */
   async read(id: ChunkId, part?: ChunkPart): Promise<Bytes> {
@@ -89,11 +96,11 @@ export class ChunkCache implements Disposable {
         failure = { cause: "damaged", reason: `${copy.pack.blob.name} is damaged: ${thrown.message}` };
       }
       if (failure.cause === "gone") await index.refreshWithout(copy.pack);
-      else error ??= new DamageError(failure.reason);
+      else error ??= new ChunkDamageError(id, failure.reason);
       fetch = failedFetch(copy.pack, { ...copy, ...failure, tried: fetch.tried });
       copy = await nextCopy(index, copiesOf, fetch);
     }
-    throw error ?? new DamageError(notStored(id));
+    throw error ?? new ChunkDamageError(id, notStored(id));
   }
 
   /** Starts to open the chunk's frame, unless it is open or on its way. A failure is left for `read` to meet. */
