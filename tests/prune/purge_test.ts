@@ -7,7 +7,7 @@ import { purge } from "../../src/api/purge.ts";
 import { openFrame } from "../../src/format/frame.ts";
 import { listSnapshots } from "../../src/repository/snapshots.ts";
 import { Sandbox } from "../support/sandbox.ts";
-import { assertSameTree, pathsIn, seededBytes } from "../support/trees.ts";
+import { assertSameTree, flipBit, pathsIn, seededBytes } from "../support/trees.ts";
 import { before, files, killedAt, Vault } from "./vault.ts";
 
 const MiB = 2 ** 20;
@@ -247,6 +247,20 @@ Deno.test("a loss that was accepted does not stand in the way of a purge", async
   await vault.acceptLoss();
   assert.equal((await run(vault, ["secret"])).status, "purged");
   assert.equal(await storeHolds(vault, SECRET), false);
+});
+
+Deno.test("a damaged pack stays until its lost files are purged too, and the purge says so", async () => {
+  using box = new Sandbox({ lost: "lost", secret: SECRET });
+  await box.archive(["--parity=none"]);
+  const [pack] = box.blobs("data");
+  flipBit(box.path("repo", pack), 20);
+  await box.firn(["check", "--read-data"], { code: 1 });
+  await box.firn(["repair", "--accept-loss"], { code: null });
+  const { stderr } = await box.firn(["purge", "secret", "--yes"], { code: 3 });
+  assert.match(stderr, /If files stay lost, purge them too/);
+  assert.deepEqual(box.blobs("data"), [pack]);
+  await box.firn(["purge", "secret", "lost", "--yes"]);
+  assert.deepEqual(box.blobs("data"), []);
 });
 
 /** Leaves one snapshot, in which the list of "dir" lacks its last chunk. */

@@ -15,7 +15,7 @@ export const WHY_WAITING: Record<WaitReason, string> = {
   "retrieval": "partly unused, and could not be read yet",
   "in-use": "in use by another run",
   "no-room": "partly unused: the disk needs room for one more pack",
-  "damaged": "damaged: run `firn repair` first",
+  "damaged": "damaged, and the only copy of some files: run `firn repair`",
   "unknown": "contents unknown: see `firn check`",
 };
 const MOST_DATES = 3;

@@ -137,11 +137,11 @@ async function run(session: Session, flags: PurgeRequest): Promise<number> {
       "Some snapshots still hold these paths, because other runs got in the way. Purge again when they have ended.",
     );
   } else if (result.left.length > 0 && !result.dryRun) {
-    output.warn(
-      `The purge is not finished: ${
-        plural(countPacks(result.left), "pack")
-      } may still hold some of the content. Run it again later.`,
-    );
+    const advice = result.left.some(({ reason }) => reason === "damaged")
+      ? "Run `firn repair`. If files stay lost, purge them too, or forget their snapshots. Then purge again."
+      : "Run it again later.";
+    const packs = plural(countPacks(result.left), "pack");
+    output.warn(`The purge is not finished: ${packs} may still hold some of the content. ${advice}`);
   } else if (result.status === "partial" && result.sharing.count > 0) {
     output.warn(
       `Some of the content stays in the repository, because ${

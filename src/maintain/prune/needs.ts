@@ -130,11 +130,11 @@ export class Needs {
 /** Why no pack may be deleted. It may be only what another run looked like halfway, so prune tries again. */
 export class PruneBlocked extends FirnError {}
 
-/** `what` completes "Prune deletes nothing while …". */
+/** `what` completes "firn deletes nothing while …". */
 export function blockedByDamage(what: string): PruneBlocked {
   return new PruneBlocked(
     "damaged",
-    `Prune deletes nothing while ${what}\n` +
+    `firn deletes nothing while ${what}\n` +
       "`firn check` tells what is affected, and `firn repair` repairs it.\n" +
       "`firn repair --accept-loss` accepts that the rest is gone.",
   );
@@ -158,7 +158,7 @@ export async function readOrBlock<Wanted extends Frame>(
 function unreadableAnnouncement(name: string): PruneBlocked {
   return new PruneBlocked(
     "announcement-unreadable",
-    `Prune deletes nothing while ${name} cannot be read whole. Run it again once the other run has ended; ` +
+    `firn deletes nothing while ${name} cannot be read whole. Run it again once the other run has ended; ` +
       "if that run crashed, prune clears what it left after a day.",
   );
 }
