@@ -92,11 +92,12 @@ class CloudOnlyLosses {
 
 /** Tells of files that a default exclusion has dropped. The user changed no rule, and so would not look for that. */
 class DroppedByDefault {
-  readonly #defaults = RuleSet.EMPTY.with(DEFAULT_EXCLUDES, ROOT);
+  #defaults?: RuleSet;
   readonly #dropped = new Map<Rule, { files: number; example: RelativePath }>();
 
   /** `top` is the file that is dropped, or the highest folder that goes with it. */
   add(top: Visit): void {
+    this.#defaults ??= RuleSet.EMPTY.with(DEFAULT_EXCLUDES, ROOT);
     const rule = this.#defaults.match(top.path, top.entry.kind === "directory");
     if (rule) this.#dropped.getOrInsert(rule, { files: 0, example: top.path }).files++;
   }
