@@ -2,15 +2,17 @@
 import { utf8 } from "../base/buffers.ts";
 import type { DamageError } from "../base/errors.ts";
 import type { DiskSet } from "../base/scratch.ts";
+import { chunksOf } from "../format/bundle.ts";
 import { type ChunkId, type PackName, randomId } from "../format/ids.ts";
 import type { Keyring } from "../format/keyring.ts";
 import type { ListingBuilder, StoredListing } from "../format/listing.ts";
 import { decodeLoss, encodeLoss, MAX_LOSS_BYTES } from "../format/records.ts";
 import type { ChunkIndex } from "../repository/index/chunk_index.ts";
-import { blobName, listFolder, spareName } from "../repository/layout.ts";
+import { blobName, listFolder, spareName, twinOf } from "../repository/layout.ts";
 import { ChunkDamageError } from "../repository/read/chunk_cache.ts";
-import type { Repository } from "../repository/repository.ts";
-import { isDamage } from "../repository/sealed_blobs.ts";
+import type { Repository, View } from "../repository/repository.ts";
+import { deleteIfAllowed, isDamage } from "../repository/sealed_blobs.ts";
+import { tablesOfMissingPacks } from "./missing_packs.ts";
 
 const CHUNKS_PER_RECORD = 50_000;
 
@@ -27,37 +29,69 @@ export interface AcceptedLoss {
   hasChunk(id: ChunkId): boolean;
   hasPack(name: PackName): boolean;
   hasSnapshot(id: string): boolean;
+  /** Accepted chunks that were stored again, in a pack that is missing too. `findLostAgain` fills it. */
+  lostAgain: Set<ChunkId>;
 }
 
 /** A record accepts nothing unless it or its spare can be read. */
-export async function readAcceptedLoss({ store, blobs, local }: Repository): Promise<AcceptedLoss> {
-  const accepted = local.newScratch().set();
+async function* readRecords({ store, blobs }: Repository): AsyncGenerator<[name: string, loss: Loss]> {
   const listed = await Promise.all([listFolder(store, "losses"), listFolder(store, spareName("losses"))]);
   for (const { name } of listed.flatMap((blobs) => [...blobs.values()])) {
     try {
       const bytes = await blobs.read(name, MAX_LOSS_BYTES);
-      if (!bytes) continue;
-      const record = decodeLoss(bytes, name);
-      for (const kind of ["chunks", "packs", "snapshots"] as const) {
-        for (const id of record[kind]) accepted.add(kind + id);
-      }
+      if (bytes) yield [name, decodeLoss(bytes, name)];
     } catch (error) {
       if (!isDamage(error)) throw error;
     }
   }
+}
+
+export async function readAcceptedLoss(repository: Repository): Promise<AcceptedLoss> {
+  const accepted = repository.local.newScratch().set();
+  for await (const [, record] of readRecords(repository)) {
+    for (const kind of ["chunks", "packs", "snapshots"] as const) {
+      for (const id of record[kind]) accepted.add(kind + id);
+    }
+  }
   const has = (kind: string) => (id: string): boolean => accepted.has(kind + id);
-  const isEmpty = accepted.size === 0;
-  return { isEmpty, hasChunk: has("chunks"), hasPack: has("packs"), hasSnapshot: has("snapshots") };
+  return {
+    isEmpty: accepted.size === 0,
+    hasChunk: has("chunks"),
+    hasPack: has("packs"),
+    hasSnapshot: has("snapshots"),
+    lostAgain: new Set(),
+  };
+}
+
+/** The index knows no copy in a pack that is missing. */
+export async function findLostAgain(accepted: AcceptedLoss, view: View): Promise<void> {
+  if (accepted.isEmpty) return;
+  for await (const { pack, frames } of tablesOfMissingPacks(view)) {
+    if (accepted.hasPack(pack)) continue;
+    for (const { id } of frames.flatMap(chunksOf)) if (accepted.hasChunk(id)) accepted.lostAgain.add(id);
+  }
 }
 
 /** False for a chunk that has been stored again since its loss was accepted. */
 export function acceptsEveryCopy(accepted: AcceptedLoss, index: ChunkIndex, id: ChunkId): boolean {
-  return accepted.hasChunk(id) && index.copies(id).every(({ pack }) => accepted.hasPack(pack.name));
+  return accepted.hasChunk(id) && !accepted.lostAgain.has(id) &&
+    index.copies(id).every(({ pack }) => accepted.hasPack(pack.name));
 }
 
 /** A listing is accepted by the id of its whole content. That must not excuse later damage to one of its chunks. */
-export function isNewDamage(accepted: AcceptedLoss, index: ChunkIndex, error?: DamageError): boolean {
+function isNewDamage(accepted: AcceptedLoss, index: ChunkIndex, error: DamageError): boolean {
   return error instanceof ChunkDamageError && !acceptsEveryCopy(accepted, index, error.chunk);
+}
+
+/** `error` is what ended the listing or chunk list `id`, whose own chunk may be sound. File content has none. */
+export function isGivenUp(
+  accepted: AcceptedLoss,
+  index: ChunkIndex,
+  id: ChunkId,
+  error?: DamageError,
+): boolean {
+  if (!error) return acceptsEveryCopy(accepted, index, id);
+  return accepted.hasChunk(id) && !isNewDamage(accepted, index, error);
 }
 
 export async function recordLoss({ blobs }: Repository, loss: Loss): Promise<void> {
@@ -71,6 +105,23 @@ export async function recordLoss({ blobs }: Repository, loss: Loss): Promise<voi
     if (chunks.push(id) === CHUNKS_PER_RECORD) await write(chunks.splice(0), [], []);
   }
   await write(chunks, loss.packs, loss.snapshots);
+}
+
+/** Takes packs and snapshots that are back under their old names out of the records, so that new damage counts. */
+export async function withdrawLoss(
+  repository: Repository,
+  isPackBack: (name: PackName) => boolean,
+  isSnapshotBack: (id: string) => boolean,
+): Promise<void> {
+  for await (const [name, { chunks, ...record }] of readRecords(repository)) {
+    const packs = record.packs.filter((pack) => !isPackBack(pack));
+    const snapshots = record.snapshots.filter((id) => !isSnapshotBack(id));
+    if (packs.length === record.packs.length && snapshots.length === record.snapshots.length) continue;
+    // The twin goes first, so that a store which deletes nothing does not gain a record at every repair.
+    if (!await deleteIfAllowed(repository.store, twinOf(name))) continue;
+    await recordLoss(repository, { chunks, packs, snapshots });
+    await deleteIfAllowed(repository.store, name);
+  }
 }
 
 /**

@@ -8,6 +8,7 @@ import { SortedList } from "../../base/sorting.ts";
 import type { ChunkId, PackName } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { Pack } from "../../repository/index/chunk_index.ts";
+import { ChunkDamageError } from "../../repository/read/chunk_cache.ts";
 import type { View } from "../../repository/repository.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
@@ -28,6 +29,8 @@ interface MarkedNeeds {
   needed: NeededChunks;
   /** The listings and chunk lists that could not be read. */
   gaps: Set<ChunkId>;
+  /** The chunks at which they broke off. */
+  breaks: Set<ChunkId>;
 }
 
 export interface Resolution extends Pick<MarkedNeeds, "gaps"> {
@@ -46,15 +49,22 @@ async function markNeeds(
   snapshots: readonly Snapshot[],
   signal?: AbortSignal,
 ): Promise<MarkedNeeds> {
-  const needs: MarkedNeeds = { needed: new NeededChunks({ local, trees }, signal), gaps: new Set() };
-  await needs.needed.mark(snapshots.map(({ root }) => root), ({ id }) => needs.gaps.add(id));
+  const needs: MarkedNeeds = {
+    needed: new NeededChunks({ local, trees }, signal),
+    gaps: new Set(),
+    breaks: new Set(),
+  };
+  await needs.needed.mark(snapshots.map(({ root }) => root), ({ id, error }) => {
+    needs.gaps.add(id);
+    if (error instanceof ChunkDamageError) needs.breaks.add(error.chunk);
+  });
   return needs;
 }
 
 /** Looks for a good copy of each needed chunk. */
 async function resolveNeeds(
   repository: View,
-  { needed, gaps }: MarkedNeeds,
+  { needed, gaps, breaks }: MarkedNeeds,
   accepted: AcceptedLoss,
   { health, scratch, signal }: ScanOptions,
 ): Promise<Resolution> {
@@ -85,6 +95,7 @@ async function resolveNeeds(
   for (const { id, kind, length } of needed.unclaimed()) {
     const holders = index.cache.copies(id).map(({ pack }) => pack);
     const isAccepted = accepted.hasChunk(id) && holders.every(accepted.hasPack);
+    resolution.isBlind ||= !isAccepted && breaks.has(id);
     const isReadable = index.copies(id).some((copy) => health.isReadable(copy));
     const damage = isAccepted ? "accepted" : isReadable ? "at-risk" : "lost";
     damagedChunks.add({ id, kind, length, damage });

@@ -20,7 +20,13 @@ import { findOriginals, listSnapshots, readReceipt, type SnapshotList } from "..
 import type { TreeReader } from "../../repository/tree/tree_reader.ts";
 import type { WriteOptions } from "../../repository/write/write_packs.ts";
 import type { Retrieval } from "../../retrieval/retrieval.ts";
-import { acceptAbsent, isNewDamage, readAcceptedLoss } from "../accepted_loss.ts";
+import {
+  acceptAbsent,
+  type AcceptedLoss,
+  findLostAgain,
+  isGivenUp,
+  readAcceptedLoss,
+} from "../accepted_loss.ts";
 import { ContentCopy, type ContentCounts } from "./content.ts";
 import { CopyWriter } from "./output.ts";
 import { DestinationHistory } from "./place.ts";
@@ -53,7 +59,7 @@ export async function copyTrees(
   snapshots: readonly Snapshot[],
   options: TreeCopyOptions,
 ): Promise<{ counts: ContentCounts; trees: Map<Snapshot, Rebuilt> }> {
-  const { retrieval, from, dryRun, smallFileSize, isGivenUp } = options;
+  const { retrieval, from, dryRun, smallFileSize } = options;
   const { workers, signal, progress } = context;
   using scratch = source.local.newScratch();
   for (const { local } of [source, destination]) local.database.shrinkCache();
@@ -71,12 +77,12 @@ export async function copyTrees(
 
   startPhase(context, "Copying the lists of files");
   const rebuilder = new TreeRebuilder(translation, scratch, {
-    ...{ destination, losses: content.losses, isGivenUp, signal, progress },
+    ...{ destination, losses: content.losses, isGivenUp: options.isGivenUp, signal, progress },
     write: (input) => output.write(input),
   });
   for (const snapshot of snapshots) trees.set(snapshot, await rebuilder.rebuild(snapshot.root));
   await output.flush();
-  if (isGivenUp) await acceptAbsent(destination, rebuilder.absent);
+  if (options.isGivenUp) await acceptAbsent(destination, rebuilder.absent);
   return { counts: content.counts, trees };
 }
 
@@ -129,9 +135,19 @@ function warnOfUnpurged({ warn, store }: Repository, wanted: readonly Snapshot[]
   );
 }
 
-async function hasNoReadableEntry({ trees }: View, { root }: Snapshot): Promise<boolean> {
-  return await trees.cursor(root).peek()
-    .then(() => false, (error) => error instanceof DamageError || Promise.reject(error));
+async function isWhollyGivenUp(
+  { trees, index }: View,
+  accepted: AcceptedLoss,
+  { root }: Snapshot,
+): Promise<boolean> {
+  if (!root.content || !accepted.hasChunk(root.content.id)) return false;
+  try {
+    await trees.cursor(root).peek();
+    return false;
+  } catch (error) {
+    if (!(error instanceof DamageError)) throw error;
+    return isGivenUp(accepted, index, root.content.id, error);
+  }
 }
 
 /** Copies those of the snapshots that the destination lacks. Damage at the source fails only those that it touches. */
@@ -171,12 +187,13 @@ export async function copySnapshots(
   async function round(view: View, commit: Commit): Promise<void> {
     const checkedAt = view.index.losses;
     const accepted = await readAcceptedLoss(source);
-    for (const snapshot of left().filter(({ root }) => root.content && accepted.hasChunk(root.content.id))) {
-      if (await hasNoReadableEntry(source, snapshot)) snapshots.set(snapshot, { state: "lost" });
+    await findLostAgain(accepted, source);
+    for (const snapshot of left()) {
+      if (await isWhollyGivenUp(source, accepted, snapshot)) snapshots.set(snapshot, { state: "lost" });
     }
     const done = await copyTrees(context, source, view, left(), {
       ...options,
-      isGivenUp: (id, error) => accepted.hasChunk(id) && !isNewDamage(accepted, source.index, error),
+      isGivenUp: (id, error) => isGivenUp(accepted, source.index, id, error),
       pairs: latestPairs(left(), options.list, list!),
     });
     for (const key of ["chunks", "bytes", "localBytes"] as const) counts[key] += done.counts[key];

@@ -39,7 +39,7 @@ interface RebuildOptions extends Pick<Context, "signal" | "progress"> {
   write: WriteInput;
   /** What the source has been found to lack. */
   losses: DiskMap<LostChunk>;
-  /** A file or folder whose loss is given up is marked as lost, and is no fault. `error` is what ended a listing. */
+  /** A file or folder whose loss is given up is marked as lost, and is no fault. `error` is what ended a list. */
   isGivenUp?(id: ChunkId, error?: DamageError): boolean;
 }
 
@@ -90,8 +90,9 @@ export class TreeRebuilder {
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
       const reason = error.message;
-      if (!listing) this.#lacks(entry, content.id, rebuilt, { id: await this.#lostList(entry), reason });
-      else if (this.options.isGivenUp?.(content.id, error)) {
+      if (!listing) {
+        this.#lacks(entry, content.id, rebuilt, { id: await this.#lostList(entry), reason }, error);
+      } else if (this.options.isGivenUp?.(content.id, error)) {
         Object.assign(rebuilt, cutShort(listing, content.id, this.options.destination.keys, this.absent));
         rebuilt.lost++;
       } else rebuilt.fault = { path: [], reason };
@@ -163,8 +164,14 @@ export class TreeRebuilder {
   }
 
   /** Only what the source has been found to lack may be given up. Anything else may still come. */
-  #lacks(file: Entry, id: ChunkId, rebuilt: Rebuilt, loss = this.options.losses.get(id)): void {
-    if (loss && (file.lost || this.options.isGivenUp?.(loss.id))) {
+  #lacks(
+    file: Entry,
+    id: ChunkId,
+    rebuilt: Rebuilt,
+    loss = this.options.losses.get(id),
+    error?: DamageError,
+  ): void {
+    if (loss && (file.lost || this.options.isGivenUp?.(loss.id, error))) {
       this.absent.add(id);
       rebuilt.lost = file.lost ? 0 : 1;
     } else if (!rebuilt.fault?.reason) rebuilt.fault = { path: [], reason: loss?.reason };

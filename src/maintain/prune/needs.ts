@@ -1,7 +1,6 @@
 // Announce first, look second: the order of these requests is what keeps an archive's chunks safe.
 import { FirnError } from "../../base/errors.ts";
 import { mapEach } from "../../base/stages.ts";
-import { chunksOf } from "../../format/bundle.ts";
 import { type ChunkId, shortId } from "../../format/ids.ts";
 import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
@@ -15,8 +14,7 @@ import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { type Gap, NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { type AcceptedLoss, acceptsEveryCopy, isNewDamage } from "../accepted_loss.ts";
-import { tablesOfMissingPacks } from "../missing_packs.ts";
+import { type AcceptedLoss, acceptsEveryCopy, findLostAgain, isGivenUp } from "../accepted_loss.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
 export class Needs {
@@ -26,8 +24,6 @@ export class Needs {
   /** As of the last look. */
   list!: SnapshotList;
   #passedGap = false;
-  /** Accepted chunks that were stored again, in a pack that is missing too. */
-  readonly #lostAgain = new Set<ChunkId>();
 
   /** The snapshots in `without` are taken as forgotten. */
   constructor(
@@ -45,7 +41,7 @@ export class Needs {
     const fresh = await this.#readSnapshots();
     await this.repository.index.refresh();
     if (this.list.isBlank && this.repository.index.packs.size > 0) throw blockedByNoSnapshots();
-    if (!this.accepted.isEmpty) await this.#findLostAgain();
+    await findLostAgain(this.accepted, this.repository);
     // An archive may have stored a lost listing again, and so made what it leads to needed.
     if (this.#passedGap) this.chunks.reopen();
     const due = this.#passedGap ? fresh.concat(this.snapshots.splice(0)) : fresh;
@@ -76,25 +72,15 @@ export class Needs {
 
   /** A chunk that was stored again after its loss was accepted, and is now damaged or missing there, is a new loss. */
   isAccepted(id: ChunkId): boolean {
-    return !this.#lostAgain.has(id) && acceptsEveryCopy(this.accepted, this.repository.index, id);
+    return acceptsEveryCopy(this.accepted, this.repository.index, id);
   }
 
   [Symbol.dispose](): void {
     this.chunks[Symbol.dispose]();
   }
 
-  #isGivenUp({ id, entry, error }: Gap): boolean {
-    if (isNewDamage(this.accepted, this.repository.index, error)) return false;
-    // A listing of several chunks goes by the id of its chunk list, which may itself be sound.
-    const isLongListing = entry.kind === "directory" && entry.content!.depth > 0;
-    return isLongListing ? this.accepted.hasChunk(id) : this.isAccepted(id);
-  }
-
-  async #findLostAgain(): Promise<void> {
-    for await (const { pack, frames } of tablesOfMissingPacks(this.repository)) {
-      if (this.accepted.hasPack(pack)) continue;
-      for (const { id } of frames.flatMap(chunksOf)) if (this.accepted.hasChunk(id)) this.#lostAgain.add(id);
-    }
+  #isGivenUp({ id, error }: Gap): boolean {
+    return isGivenUp(this.accepted, this.repository.index, id, error);
   }
 
   async #readPending(skip: (pending: BlobInfo) => boolean): Promise<Snapshot[]> {

@@ -15,7 +15,7 @@ import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth, contentKey } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { WriteInput } from "../../repository/write/write_packs.ts";
-import { type AcceptedLoss, cutShort, isNewDamage } from "../accepted_loss.ts";
+import { type AcceptedLoss, cutShort, isGivenUp } from "../accepted_loss.ts";
 
 export type PathTest = (path: RelativePath, isDirectory: boolean) => boolean;
 
@@ -136,8 +136,8 @@ export class Removal {
         let isCut = false;
         const onBreak = (read: number, error: DamageError): void => {
           // Damage that is new, or not accepted, may yet be repaired. A cut would lose those files for good.
-          if (read !== this.#breaks.get(contentKey(folder)) || !accepted.hasChunk(id)) throw error;
-          if (isNewDamage(accepted, this.view.index, error)) throw error;
+          if (read !== this.#breaks.get(contentKey(folder))) throw error;
+          if (!isGivenUp(accepted, this.view.index, id, error)) throw error;
           isCut = true;
         };
         for await (const entries of this.#entries(folder, onBreak)) {

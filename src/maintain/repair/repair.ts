@@ -7,7 +7,7 @@
 //
 // What stays lost is given up only on request, and then recorded (../accepted_loss.ts).
 import { startPhase } from "../../base/context.ts";
-import { type ChunkId, randomId } from "../../format/ids.ts";
+import { type ChunkId, type PackName, randomId } from "../../format/ids.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import { isOffline } from "../../repository/index/chunk_index.ts";
 import { mendKeysAndConfig } from "../../repository/key_copies.ts";
@@ -16,7 +16,7 @@ import { writeReceipt } from "../../repository/snapshots.ts";
 import type { View } from "../../repository/repository.ts";
 import { deleteIfAllowed } from "../../repository/sealed_blobs.ts";
 import { TreeReader } from "../../repository/tree/tree_reader.ts";
-import { recordLoss } from "../accepted_loss.ts";
+import { recordLoss, withdrawLoss } from "../accepted_loss.ts";
 import { findDamage, type FoundDamage } from "../check/check.ts";
 import { AffectedFiles } from "../check/damage.ts";
 import { blobIdOf, type Problem } from "../check/problems.ts";
@@ -106,6 +106,21 @@ async function acceptLoss(
   return true;
 }
 
+/** What is whole again is no longer given up. */
+function withdrawRecovered(
+  repository: View,
+  { sound }: FoundDamage,
+  mends: Mend[],
+  { health }: RepairOptions,
+): Promise<void> {
+  const putBack = new Set<string>(mends.filter(({ action }) => action === "snapshot-put-back").map(blobIdOf));
+  const isPackBack = (name: PackName): boolean => {
+    const pack = repository.index.packs.get(name);
+    return !!pack && !pack.fault && health.isSound(pack);
+  };
+  return withdrawLoss(repository, isPackBack, (id) => sound.has(id) || putBack.has(id));
+}
+
 /**
  * Mends what can be mended. `fresh` is the repository over an empty cache, and `cached` the same over this machine's
  * own, which is one more place to look.
@@ -159,6 +174,7 @@ export async function repairDamage(
   for (const id of dryRun ? recovered : []) {
     mends.push({ action: "snapshot-put-back", blob: blobName("snapshots", id) });
   }
+  if (!dryRun) await withdrawRecovered(fresh, found, mends, options);
   const remaining = found.problems.filter(({ kind, blob, harmless }) =>
     !harmless && !kind.endsWith("-pack") && !mends.some((mend) => mend.blob === blob)
   );
