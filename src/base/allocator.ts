@@ -46,16 +46,16 @@ export function trimAbove(budgetBytes: number): Disposable {
 /** It comes with firn's V8 flags. */
 const { gc } = globalThis as { gc?(options?: { type: "minor" }): void };
 
-const NATIVE_OBJECTS_PER_COLLECTION = 20_000;
+const HASHES_PER_COLLECTION = 20_000;
 const SPENT_BYTES_PER_COLLECTION = 4 * MiB;
-let [nativeGarbage, spentBytes] = [0, 0];
+let [hashes, spentBytes] = [0, 0];
 
 /**
- * Counts a spent object that only a full collection frees. A worker's small heap hardly ever asks for one, and
- * meanwhile these objects split the holes that buffers would fit in.
+ * A worker takes a hash for each file, which leaves garbage that only a full collection frees: a native object, and
+ * what has aged on the heap. Its small heap hardly ever asks for one, and would first grow by 20 MiB.
  */
-export function countNativeGarbage(): void {
-  if (++nativeGarbage % NATIVE_OBJECTS_PER_COLLECTION === 0 && "WorkerGlobalScope" in globalThis) gc?.();
+export function countHash(): void {
+  if (++hashes % HASHES_PER_COLLECTION === 0 && "WorkerGlobalScope" in globalThis) gc?.();
 }
 
 /** Counts a new buffer that is spent, but not ours to `release`. V8 would let 60 MiB of these pile up. */

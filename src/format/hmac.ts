@@ -2,7 +2,7 @@
 // `node:crypto` leaves a native object for the collector: with tiny files these cost more time than the hashing,
 // and 50 MB.
 import { createHash } from "node:crypto";
-import { countNativeGarbage } from "../base/allocator.ts";
+import { countHash } from "../base/allocator.ts";
 import { viewOf } from "../base/buffers.ts";
 
 const BLOCK_BYTES = 64;
@@ -76,11 +76,9 @@ export function hmacWith(key: Uint8Array): (bytes: Uint8Array) => string {
   const digest = new Uint8Array(DIGEST_BYTES);
   const view = viewOf(digest);
   return (bytes) => {
+    countHash();
     if (bytes.length <= MAX_SHORT_BYTES) inner(bytes, view);
-    else {
-      digest.setFromHex(createHash("sha256").update(innerPad).update(bytes).digest("hex"));
-      countNativeGarbage();
-    }
+    else digest.setFromHex(createHash("sha256").update(innerPad).update(bytes).digest("hex"));
     outer(digest, view);
     return digest.toHex();
   };
