@@ -39,7 +39,7 @@ const WORKER_URL = "data:text/javascript," + encodeURIComponent(
 );
 
 /**
- * The program's threads get only the code that they run. Loading the whole file would cost each 10 MiB, and after
+ * The program's threads get only the code that they run. Loading the whole file would cost each 7 MiB, and after
  * `firn update` the file is another version.
  */
 const WORKER = `class Worker extends globalThis.Worker {
