@@ -73,14 +73,9 @@ export async function findLostAgain(accepted: AcceptedLoss, view: View): Promise
 }
 
 /** False for a chunk that has been stored again since its loss was accepted. */
-export function acceptsEveryCopy(accepted: AcceptedLoss, index: ChunkIndex, id: ChunkId): boolean {
+function acceptsEveryCopy(accepted: AcceptedLoss, index: ChunkIndex, id: ChunkId): boolean {
   return accepted.hasChunk(id) && !accepted.lostAgain.has(id) &&
     index.copies(id).every(({ pack }) => accepted.hasPack(pack.name));
-}
-
-/** A listing is accepted by the id of its whole content. That must not excuse later damage to one of its chunks. */
-function isNewDamage(accepted: AcceptedLoss, index: ChunkIndex, error: DamageError): boolean {
-  return error instanceof ChunkDamageError && !acceptsEveryCopy(accepted, index, error.chunk);
 }
 
 /** `error` is what ended the listing or chunk list `id`, whose own chunk may be sound. File content has none. */
@@ -91,7 +86,9 @@ export function isGivenUp(
   error?: DamageError,
 ): boolean {
   if (!error) return acceptsEveryCopy(accepted, index, id);
-  return accepted.hasChunk(id) && !isNewDamage(accepted, index, error);
+  if (!accepted.hasChunk(id)) return false;
+  // A listing is accepted by the id of its whole content. That must not excuse later damage to one of its chunks.
+  return !(error instanceof ChunkDamageError) || acceptsEveryCopy(accepted, index, error.chunk);
 }
 
 export async function recordLoss({ blobs }: Repository, loss: Loss): Promise<void> {

@@ -14,7 +14,7 @@ import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { type Gap, NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { type AcceptedLoss, acceptsEveryCopy, findLostAgain, isGivenUp } from "../accepted_loss.ts";
+import { type AcceptedLoss, findLostAgain, isGivenUp } from "../accepted_loss.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
 export class Needs {
@@ -72,7 +72,7 @@ export class Needs {
 
   /** A chunk that was stored again after its loss was accepted, and is now damaged or missing there, is a new loss. */
   isAccepted(id: ChunkId): boolean {
-    return acceptsEveryCopy(this.accepted, this.repository.index, id);
+    return isGivenUp(this.accepted, this.repository.index, id);
   }
 
   [Symbol.dispose](): void {
