@@ -23,7 +23,7 @@ import { deleteAll } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { treesAreStored } from "../../repository/tree/needed_chunks.ts";
 import { feedPacks } from "../../repository/write/write_packs.ts";
-import { acceptAbsent, readAcceptedLoss } from "../accepted_loss.ts";
+import { acceptAbsent, findLostAgain, readAcceptedLoss } from "../accepted_loss.ts";
 import type { CompactionOptions } from "../prune/compact.ts";
 import { makeSureOfDeleting } from "../prune/deletion.ts";
 import type { Waiting } from "../prune/plan.ts";
@@ -184,10 +184,12 @@ export class Purge {
     startPhase(context, "Rewriting the lists of files");
     const current = await this.#stillStored(affected.filter((snapshot) => !list.replaced.includes(snapshot)));
     const checkedAt = view.index.losses;
+    const accepted = await readAcceptedLoss(view);
+    await findLostAgain(accepted, view);
     let changes: SnapshotChanges[] = [];
     try {
       await feedPacks(view, { workers, signal, tier: view.config.indexTier }, async (write) => {
-        changes = await this.#removal.rewrite(current, await readAcceptedLoss(view), write);
+        changes = await this.#removal.rewrite(current, accepted, write);
       });
     } catch (error) {
       // The listings of a snapshot that is forgotten and pruned meanwhile look damaged.
