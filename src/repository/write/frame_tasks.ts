@@ -22,7 +22,7 @@ export interface FrameTasks {
   ): Promise<{ frames: { codec: Codec; sealed: Bytes }[]; transfer: ArrayBuffer[] }>;
 }
 
-/** A chunk is sampled this often, so that the samples miss no plain stretch that is worth compressing. */
+/** A chunk is sampled this often, so that a sample falls in any plain stretch of 3% of it. */
 const SAMPLES = 48;
 /** After a chunk that did not compress, this many more are not tried, as long as they look random. */
 const UNTRIED_CHUNKS = 15;
