@@ -174,7 +174,7 @@ async function readTree(
     .pipeThrough(markLost(view, checksIndex, report))
     .pipeThrough(planPointers(reading.pointers))
     .pipeThrough(listings)
-    .pipeThrough(writeHashcache(cache, onListed))
+    .pipeThrough(writeHashcache(cache, onListed, options.dryRun ? undefined : mirror?.follow()))
     .pipeThrough(countEntries(counts, wholeVersions, turnover, progress))
     .pipeThrough(guardTree<ChunkBatch>(checkTree));
   try {

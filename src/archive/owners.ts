@@ -26,7 +26,7 @@ export class SeenOwners {
   add({ uid, gid, attributes }: Entry): void {
     this.#uids.add(uid);
     this.#gids.add(gid);
-    if (attributes) {
+    if (attributes?.length) {
       mapAclIds(attributes, (kind, id) => void (kind === "user" ? this.#uids : this.#gids).add(id));
     }
   }

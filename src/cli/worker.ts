@@ -9,6 +9,5 @@ serveTasks({
   match: async () => (await import("../local/compare.ts")).matchTasks,
   read: async () => (await import("../archive/read/read_tasks.ts")).readTasks,
   restore: async () => (await import("../restore/write_tasks.ts")).restoreTasks,
-  stats: async () => (await import("../archive/hashcache/stats_tasks.ts")).statsTasks,
   verify: async () => (await import("../repository/read/verify_pack.ts")).verifyTasks,
 });

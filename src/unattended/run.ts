@@ -5,7 +5,7 @@ import { archiveBackup, type ArchivedBackup } from "../api/archive.ts";
 import type { ArchiveRequest } from "../api/archive_request.ts";
 import type { CheckRequest, CheckResult } from "../api/check.ts";
 import type { ForgetResult } from "../api/forget.ts";
-import { type JobContext, UPKEEP_MEMORY, type Watcher, withContext } from "../api/job.ts";
+import { ARCHIVE_MEMORY, type JobContext, UPKEEP_MEMORY, type Watcher, withContext } from "../api/job.ts";
 import { type Caller, Connection } from "../api/open.ts";
 import { EXIT_CODES, type Failure, failureOf, Interrupted, type Outcome } from "../api/outcome.ts";
 import type { PruneResult } from "../api/prune.ts";
@@ -172,7 +172,7 @@ class StepRunner {
       commandTimeout: this.#hookTimeout,
     };
     const started = clock();
-    const result = await this.#job((context) => archiveBackup(context, connection, request));
+    const result = await this.#job((context) => archiveBackup(context, connection, request), ARCHIVE_MEMORY);
     this.steps.archive = { request, result, milliseconds: clock() - started };
   }
 

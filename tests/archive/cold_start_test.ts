@@ -78,10 +78,10 @@ function recordsIn(vault) {
 Deno.test("the stats of thousands of files make a blob of their own, and spare each a read", async () => {
   const vault = await archived(
     {},
-    Object.fromEntries(Array.from({ length: 4200 }, (_, at) => [`f${at}`, ""])),
+    Object.fromEntries(Array.from({ length: 16_500 }, (_, at) => [`f${at}`, ""])),
   );
   assert.equal(vault.names("stats/").length, 2);
-  assert.equal((await recordsIn(vault)).files.length, 4200);
+  assert.equal((await recordsIn(vault)).files.length, 16_500);
   assert.equal(await filesRead(vault, "echo 1 >f7", COLD), 1);
 });
 

@@ -34,8 +34,8 @@ Deno.test("what a worker has found in small files reaches the main thread as it 
   fc.assert(
     fc.property(fc.array(fc.record({ reading, id })), (files) => {
       const packed = packReadings(files.map(({ reading }) => reading), files.map(({ id }) => id ?? ""));
-      const readingAt = unpackReadings(structuredClone(packed));
-      assert.deepEqual(plain(files.map((_, place) => readingAt(place))), plain(files));
+      const nextReading = unpackReadings(structuredClone(packed));
+      assert.deepEqual(plain(files.map(() => nextReading())), plain(files));
     }),
     { seed: 1 },
   );

@@ -105,14 +105,14 @@ export class BackupCache {
   }
 }
 
-/** Records each file that was read, and each folder that may be taken whole next time. `also` is a source's own cache. */
+/** Records each file that was read, and each folder that may be taken whole next time. Then `others` get the items. */
 export function writeHashcache(
   cache: BackupCache,
-  also?: (items: CompleteBatch["items"]) => void,
+  ...others: (((items: CompleteBatch["items"]) => void) | undefined)[]
 ): Stage<CompleteBatch, CompleteBatch> {
   return mapStage((batch) => {
     for (const item of batch.items) cache.record(item);
-    also?.(batch.items);
+    for (const other of others) other?.(batch.items);
     return batch;
   });
 }

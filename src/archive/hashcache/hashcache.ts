@@ -5,7 +5,6 @@ import type { Database } from "../../base/sqlite.ts";
 import type { Timestamp } from "../../files/file_system.ts";
 import {
   baseName,
-  childPath,
   compareNames,
   nameFromBytes,
   nameToBytes,
@@ -57,8 +56,8 @@ export function recordOf(
 }
 
 /** Returns the record as the repository keeps it. */
-export function statsIn(record: CacheRecord, folder: RelativePath, mac: StatsMac): FileStats {
-  const key = statsKey(mac, childPath(folder, record[0]), {
+export function statsIn(record: CacheRecord, path: RelativePath, mac: StatsMac): FileStats {
+  const key = statsKey(mac, path, {
     size: record[1],
     mtime: [record[2], record[3]],
     content: contentIn(record),
@@ -109,14 +108,6 @@ interface Row {
   first: string;
   next?: string;
   records: readonly CacheRecord[];
-}
-
-export interface FolderRow extends EncodedRow {
-  folder: RelativePath;
-}
-
-export function recordsAfter(round: number, row: EncodedRow): CacheRecord[] {
-  return decodeRow(row).filter((record) => record[11] > round);
 }
 
 /** SQLite may give a blob of no bytes as null. */
@@ -178,8 +169,8 @@ export class Hashcache {
     return !!this.database.get("SELECT 1 FROM hashcache WHERE backup = ? AND round > ?", this.backup, round);
   }
 
-  /** Those that have a record of a later round. */
-  *rowsAfter(round: number): Generator<FolderRow> {
+  /** Those of later rounds, a row at a time. */
+  *recordsAfter(round: number): Generator<Pick<Row, "folder" | "records">> {
     type Stored = EncodedRow & { rowid: number; round: number; folder: Uint8Array };
     const page = (condition: string, ...values: number[]): Stored[] =>
       this.database.all(
@@ -189,8 +180,9 @@ export class Hashcache {
         ...values,
       );
     for (let rows = page("round > ?", round); rows.length > 0;) {
-      for (const { folder, checksum, records, ids } of rows) {
-        yield { folder: nameIn(folder) as RelativePath, checksum, records, ids };
+      for (const row of rows) {
+        const records = decodeRow(row).filter((record) => record[11] > round);
+        yield { folder: nameIn(row.folder) as RelativePath, records };
       }
       const last = rows.at(-1)!;
       rows = page("round = ? AND rowid > ?", last.round, last.rowid);

@@ -5,23 +5,16 @@ import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { DamageError } from "../../base/errors.ts";
 import { mapEach, mapStage, type Stage } from "../../base/stages.ts";
-import { parentPath, type RelativePath, ROOT } from "../../files/names.ts";
+import { childPath, parentPath, type RelativePath, ROOT } from "../../files/names.ts";
 import type { StatsRecords } from "../../format/file_stats.ts";
 import type { Snapshot } from "../../format/snapshot.ts";
 import type { View } from "../../repository/repository.ts";
 import { type BackupLine, SavedStats, type VisitWithStats } from "../../repository/saved_stats.ts";
 import { finderIn, rootVisit, type Visit } from "../../repository/tree/tree_reader.ts";
 import { isStoreError, StoreError } from "../../store/store.ts";
-import type { Batch, Item } from "../items.ts";
-import {
-  type CacheRecord,
-  FolderRecords,
-  type FolderRow,
-  Hashcache,
-  NOTHING_SAVED,
-  recordOf,
-} from "./hashcache.ts";
-import { statsTasks } from "./stats_tasks.ts";
+import type { Batch, CompleteBatch, Item } from "../items.ts";
+import { FirstStats } from "./first_stats.ts";
+import { type CacheRecord, FolderRecords, Hashcache, NOTHING_SAVED, recordOf, statsIn } from "./hashcache.ts";
 import { SubtreeCache } from "./subtree_cache.ts";
 
 /** A set is written anew once it has this many blobs, and one more for each 2,000 entries. */
@@ -33,21 +26,6 @@ const MAX_BYTES = { file: 36, folder: 360, slack: 64 * KiB };
 function isOvergrown({ blobs }: SavedStats, { counts: { files, directories } }: Snapshot): boolean {
   return blobs.length >= MAX_BLOBS + (files + directories) / ENTRIES_PER_EXTRA_BLOB ||
     totalSize(blobs) > MAX_BYTES.slack + files * MAX_BYTES.file + directories * MAX_BYTES.folder;
-}
-
-/** About 20,000 records. */
-const CHARACTERS_PER_TASK = 800_000;
-
-function* inGroups(rows: Iterable<FolderRow>): Generator<FolderRow[]> {
-  const group: FolderRow[] = [];
-  let characters = 0;
-  for (const row of rows) {
-    group.push(row);
-    if ((characters += String(row.records).length) < CHARACTERS_PER_TASK) continue;
-    characters = 0;
-    yield group.splice(0);
-  }
-  if (group.length > 0) yield group;
 }
 
 type RecordFinder = (file: VisitWithStats) => CacheRecord | undefined;
@@ -95,10 +73,12 @@ export class StatsMirror implements Disposable {
   /** The fact that the repository may have records of files that the hashcache lacks. */
   readonly #partlyFilled: string;
   #saved?: SavedStats;
+  /** Set while it has every record of the hashcache. */
+  #first?: FirstStats;
 
   /** `earlier` are the snapshots that the run builds on, newest first. */
   constructor(
-    private readonly context: Pick<Context, "signal" | "progress" | "workers">,
+    private readonly context: Pick<Context, "signal" | "progress">,
     private readonly view: View,
     private readonly line: BackupLine,
     private readonly earlier: readonly Snapshot[],
@@ -143,6 +123,18 @@ export class StatsMirror implements Disposable {
     });
   }
 
+  /** Returns a function for the items that an attempt gives the hashcache. Call it as the attempt starts. */
+  follow(): (items: CompleteBatch["items"]) => void {
+    const { local, keys: { statsMac } } = this.view;
+    if (this.#files.isEmpty && !this.#isPartlyFilled) this.#first ??= new FirstStats(local.newScratch());
+    return (items) => {
+      for (const item of this.#first ? items : []) {
+        if (item.type !== "file" || item.state !== "read") continue;
+        this.#first!.add(statsIn(item.record!, item.path, statsMac));
+      }
+    };
+  }
+
   /** Fills in the rest of the hashcache, for the files of this snapshot. */
   async fillAll({ root }: Snapshot): Promise<void> {
     if (!this.#isPartlyFilled) return;
@@ -157,6 +149,8 @@ export class StatsMirror implements Disposable {
    */
   async save(snapshot: Snapshot, round: number, afresh = false): Promise<void> {
     const { savedRound } = this.#files;
+    using first = this.#first;
+    this.#first = undefined;
     if (!this.#files.hasRecordsAfter(savedRound) && !this.#subtrees.hasRecordsAfter(savedRound)) return;
     try {
       using saved = await SavedStats.list(this.view, this.line, this.context.signal);
@@ -168,8 +162,8 @@ export class StatsMirror implements Disposable {
         await this.#dropStrays(snapshot).catch(unlessWithheld);
       }
       await (replaces
-        ? saved.replace(this.#recordsAfter(NOTHING_SAVED))
-        : saved.add(this.#recordsAfter(savedRound)));
+        ? saved.replace(this.#recordsAfter(NOTHING_SAVED, first))
+        : saved.add(this.#recordsAfter(savedRound, first)));
       this.#files.savedRound = round;
     } catch (error) {
       // The snapshot stands either way, and the next run tries again.
@@ -179,6 +173,7 @@ export class StatsMirror implements Disposable {
 
   [Symbol.dispose](): void {
     this.#saved?.[Symbol.dispose]();
+    this.#first?.[Symbol.dispose]();
   }
 
   get #isPartlyFilled(): boolean {
@@ -198,13 +193,14 @@ export class StatsMirror implements Disposable {
       .catch(unlessWithheld);
   }
 
-  async *#recordsAfter(round: number): AsyncGenerator<StatsRecords | Bytes> {
-    const tasks = this.context.workers.use(statsTasks, this.view.keys.secrets);
-    const groups = inGroups(this.#files.rowsAfter(round));
-    for await (const parts of mapEach(groups, tasks.size, (rows) => tasks.run("stats", { rows, round }))) {
-      yield* parts;
-    }
+  async *#recordsAfter(round: number, first?: FirstStats): AsyncGenerator<StatsRecords | Bytes> {
     const pause = pauser(this.context.signal);
+    if (first) yield* first.parts();
+    for (const { folder, records } of first ? [] : this.#files.recordsAfter(round)) {
+      const { statsMac } = this.view.keys;
+      yield { files: records.map((one) => statsIn(one, childPath(folder, one[0]), statsMac)), folders: [] };
+      await pause();
+    }
     for (const folders of this.#subtrees.recordsAfter(round)) {
       yield { files: [], folders };
       await pause();

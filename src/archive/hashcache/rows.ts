@@ -49,7 +49,6 @@ type StoredRecord = [
 const ALWAYS_STORED = 5;
 /** In place of the depth. */
 const NO_CONTENT = -1;
-const ID_DIGITS = CHUNK_ID_BYTES * 2;
 const BEFORE_FIRST: CacheRecord = ["", 0, 0, 0, 0, 0, "", "", 0, "", [], 0];
 /** An inode of more digits may not fit a number, so it stays text. */
 const SMALL_INODE = /^[1-9]\d{0,14}$/;
@@ -91,7 +90,6 @@ export function decodeRow({ checksum, records, ids }: EncodedRow): CacheRecord[]
   if (typeof records !== "string" || !(ids instanceof Uint8Array) || checksumOf(records, ids) !== checksum) {
     return [];
   }
-  const digits = ids.toHex();
   let [last, lastInode, at] = [BEFORE_FIRST, 0, 0];
   return (JSON.parse(records) as StoredRecord[]).map((fields) =>
     last = [
@@ -102,7 +100,8 @@ export function decodeRow({ checksum, records, ids }: EncodedRow): CacheRecord[]
       last[4] + (fields[5] ?? 0),
       last[5] + fields[3],
       typeof fields[2] === "string" ? fields[2] : String(lastInode += fields[2]),
-      fields[8] === NO_CONTENT ? "" : digits.slice(at, at += ID_DIGITS) as ChunkId,
+      // A slice of one long text would make `JSON.stringify` take twice as long for the file's entry.
+      fields[8] === NO_CONTENT ? "" : ids.subarray(at, at += CHUNK_ID_BYTES).toHex() as ChunkId,
       Math.max(0, fields[8] ?? 0),
       fields[9] ?? "",
       fields[10] ?? [],

@@ -151,7 +151,7 @@ async function readSmall(
     limit,
     patient,
   });
-  const readingAt = unpackReadings(readings);
+  const nextReading = unpackReadings(readings);
   const items: Unread["items"] = [];
   let next = 0, offset = 0;
   for (const item of job.items) {
@@ -159,7 +159,8 @@ async function readSmall(
       items.push(item);
       continue;
     }
-    const { reading, id } = readingAt(next++);
+    next++;
+    const { reading, id } = nextReading();
     // A file that was being replaced gets another try in the next stage.
     if (
       reading.outcome === "large" || (reading.outcome === "gone" && reader.source.isStillListed(item.path))

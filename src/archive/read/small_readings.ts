@@ -1,5 +1,5 @@
 // What a worker has found in a batch of small files, on its way to the main thread. Nearly every file is of the usual
-// kind, and goes as numbers and three words, which cross threads in a fifth of the time that JSON takes.
+// kind, and goes as bare values in one list, which crosses threads several times as fast as objects do.
 import type { Attributes } from "../../files/file_system.ts";
 import type { ChunkId } from "../../format/ids.ts";
 import type { FileReading, ReadFailure } from "./source_file.ts";
@@ -7,15 +7,9 @@ import type { FileReading, ReadFailure } from "./source_file.ts";
 /** "large" says that the file has outgrown its place, or has holes. */
 export type SmallReading = FileReading | ReadFailure | { outcome: "large" };
 
-export interface PackedReadings {
-  numbers: Float64Array;
-  /** Each file's id, inode and fingerprint, with commas between them. */
-  words: string;
-  /** JSON: the readings that are not of the usual kind, by their place. */
-  others: string;
-}
+/** For each file its id, and then its reading or the values of that. */
+export type PackedReadings = (string | number | SmallReading)[];
 
-const [NUMBERS, WORDS] = [8, 3];
 const NO_ATTRIBUTES: Attributes = [];
 
 function isUsual(reading: SmallReading): reading is FileReading {
@@ -25,41 +19,33 @@ function isUsual(reading: SmallReading): reading is FileReading {
 
 /** `ids` has an empty text for a file with no content. */
 export function packReadings(readings: readonly SmallReading[], ids: readonly string[]): PackedReadings {
-  const numbers = new Float64Array(readings.length * NUMBERS);
-  const others: Record<number, SmallReading> = {};
-  const words = readings.map((reading, place) => {
-    if (!isUsual(reading)) {
-      others[place] = reading;
-      return `${ids[place]},,`;
-    }
+  const packed: PackedReadings = [];
+  readings.forEach((reading, place) => {
+    if (!isUsual(reading)) return packed.push(ids[place], reading);
     const { mode, uid, gid, size, mtime, ctime, inode, fingerprint } = reading;
-    numbers.set([mode, uid, gid, size, mtime[0], mtime[1], ctime[0], ctime[1]], place * NUMBERS);
-    return `${ids[place]},${inode},${fingerprint}`;
+    packed.push(ids[place], mode, uid, gid, size, mtime[0], mtime[1], ctime[0], ctime[1], inode, fingerprint);
   });
-  return { numbers, words: words.join(), others: JSON.stringify(others) };
+  return packed;
 }
 
-/** Returns a function that gives what was found of the file at each place. An empty file has no id. */
-export function unpackReadings(
-  packed: PackedReadings,
-): (place: number) => { reading: SmallReading; id?: ChunkId } {
-  const [{ numbers }, words] = [packed, packed.words.split(",")];
-  const others: Record<number, SmallReading> = JSON.parse(packed.others);
-  return (place) => {
-    const [at, word] = [place * NUMBERS, place * WORDS];
-    const reading = others[place] ?? {
+/** Returns a function that gives what was found of the next file. An empty file has no id. */
+export function unpackReadings(packed: PackedReadings): () => { reading: SmallReading; id?: ChunkId } {
+  let at = 0;
+  const next = <Value>(): Value => packed[at++] as Value;
+  return () => ({
+    id: next<ChunkId>() || undefined,
+    reading: typeof packed[at] === "object" ? next() : {
       outcome: "read",
-      mode: numbers[at],
-      uid: numbers[at + 1],
-      gid: numbers[at + 2],
-      size: numbers[at + 3],
-      mtime: [numbers[at + 4], numbers[at + 5]],
-      ctime: [numbers[at + 6], numbers[at + 7]],
-      inode: words[word + 1],
+      mode: next(),
+      uid: next(),
+      gid: next(),
+      size: next(),
+      mtime: [next(), next()],
+      ctime: [next(), next()],
+      inode: next(),
       attributes: NO_ATTRIBUTES,
       attributeFault: undefined,
-      fingerprint: words[word + 2],
-    };
-    return { reading, id: words[word] as ChunkId || undefined };
-  };
+      fingerprint: next(),
+    },
+  });
 }

@@ -1,4 +1,5 @@
 import { archiveBackup, type ArchivedBackup, archiveJson } from "../../api/archive.ts";
+import { ARCHIVE_MEMORY } from "../../api/job.ts";
 import { EXIT_CODES } from "../../api/outcome.ts";
 import type { PathEvent } from "../../archive/report.ts";
 import type { SettingsOf } from "../../settings/commands.ts";
@@ -15,7 +16,7 @@ async function archive(session: Session, flags: SettingsOf<"archive">, operands:
     session,
     flags,
     (context, connection) => archiveBackup(context, connection, request),
-    { onEvent: (event) => showArchivedPath(output, event) },
+    { onEvent: (event) => showArchivedPath(output, event), baseMemory: ARCHIVE_MEMORY },
   );
   output.summary(archiveJson(result), archiveLines(request, result, output.clock() - started));
   return EXIT_CODES[result.outcome];

@@ -122,6 +122,8 @@ export function parseStatx(words: Uint32Array): FileStat {
   return stat;
 }
 
+/** V8 keeps a product as a float, even if it is a small integer. Floats take more memory, and longer to write as JSON. */
 function longAt(words: Uint32Array, place: number): number {
-  return (words[place + 1] | 0) * 2 ** 32 + words[place];
+  const high = words[place + 1] | 0;
+  return high === 0 ? words[place] : high * 2 ** 32 + words[place];
 }
