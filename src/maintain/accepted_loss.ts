@@ -7,7 +7,6 @@ import { type ChunkId, type PackName, randomId } from "../format/ids.ts";
 import type { Keyring } from "../format/keyring.ts";
 import type { ListingBuilder, StoredListing } from "../format/listing.ts";
 import { decodeLoss, encodeLoss, MAX_LOSS_BYTES } from "../format/records.ts";
-import type { ChunkIndex } from "../repository/index/chunk_index.ts";
 import { blobName, listFolder, spareName, twinOf } from "../repository/layout.ts";
 import { ChunkDamageError } from "../repository/read/chunk_cache.ts";
 import type { Repository, View } from "../repository/repository.ts";
@@ -29,8 +28,6 @@ export interface AcceptedLoss {
   hasChunk(id: ChunkId): boolean;
   hasPack(name: PackName): boolean;
   hasSnapshot(id: string): boolean;
-  /** Accepted chunks that were stored again, in a pack that is missing too. `findLostAgain` fills it. */
-  lostAgain: Set<ChunkId>;
 }
 
 /** A record accepts nothing unless it or its spare can be read. */
@@ -59,36 +56,31 @@ export async function readAcceptedLoss(repository: Repository): Promise<Accepted
     hasChunk: has("chunks"),
     hasPack: has("packs"),
     hasSnapshot: has("snapshots"),
-    lostAgain: new Set(),
   };
 }
 
-/** The index knows no copy in a pack that is missing. */
-export async function findLostAgain(accepted: AcceptedLoss, view: View): Promise<void> {
-  if (accepted.isEmpty) return;
-  for await (const { pack, frames } of tablesOfMissingPacks(view)) {
-    if (accepted.hasPack(pack)) continue;
-    for (const { id } of frames.flatMap(chunksOf)) if (accepted.hasChunk(id)) accepted.lostAgain.add(id);
-  }
-}
-
-/** False for a chunk that has been stored again since its loss was accepted. */
-function acceptsEveryCopy(accepted: AcceptedLoss, index: ChunkIndex, id: ChunkId): boolean {
-  return accepted.hasChunk(id) && !accepted.lostAgain.has(id) &&
-    index.copies(id).every(({ pack }) => accepted.hasPack(pack.name));
-}
-
 /** `error` is what ended the listing or chunk list `id`, whose own chunk may be sound. File content has none. */
-export function isGivenUp(
-  accepted: AcceptedLoss,
-  index: ChunkIndex,
-  id: ChunkId,
-  error?: DamageError,
-): boolean {
-  if (!error) return acceptsEveryCopy(accepted, index, id);
-  if (!accepted.hasChunk(id)) return false;
-  // A listing is accepted by the id of its whole content. That must not excuse later damage to one of its chunks.
-  return !(error instanceof ChunkDamageError) || acceptsEveryCopy(accepted, index, error.chunk);
+export type IsGivenUp = (id: ChunkId, error?: DamageError) => boolean;
+
+/** Tells the accepted losses from new ones, as of the view's last listing. What was stored again is a new one. */
+export async function findGivenUp(
+  view: View,
+  { isEmpty, hasChunk, hasPack }: AcceptedLoss,
+): Promise<IsGivenUp> {
+  if (isEmpty) return () => false;
+  // The index knows no copy in a pack that is missing.
+  const lostAgain = new Set<ChunkId>();
+  for await (const { pack, frames } of tablesOfMissingPacks(view)) {
+    if (hasPack(pack)) continue;
+    for (const { id } of frames.flatMap(chunksOf)) if (hasChunk(id)) lostAgain.add(id);
+  }
+  const acceptsEveryCopy = (id: ChunkId): boolean =>
+    hasChunk(id) && !lostAgain.has(id) && view.index.copies(id).every(({ pack }) => hasPack(pack.name));
+  return (id, error) => {
+    if (!error) return acceptsEveryCopy(id);
+    // A listing is accepted by the id of its whole content. That must not excuse later damage to one of its chunks.
+    return hasChunk(id) && (!(error instanceof ChunkDamageError) || acceptsEveryCopy(error.chunk));
+  };
 }
 
 export async function recordLoss({ blobs }: Repository, loss: Loss): Promise<void> {

@@ -11,7 +11,6 @@ import { pauser } from "../../base/concurrency.ts";
 import { type Context, startPhase } from "../../base/context.ts";
 import { DamageError, FirnError } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
-import type { ChunkId } from "../../format/ids.ts";
 import { compareSnapshots, originalId, type Snapshot } from "../../format/snapshot.ts";
 import { Commit } from "../../repository/commit.ts";
 import type { Repository, View } from "../../repository/repository.ts";
@@ -23,8 +22,8 @@ import type { Retrieval } from "../../retrieval/retrieval.ts";
 import {
   acceptAbsent,
   type AcceptedLoss,
-  findLostAgain,
-  isGivenUp,
+  findGivenUp,
+  type IsGivenUp,
   readAcceptedLoss,
 } from "../accepted_loss.ts";
 import { ContentCopy, type ContentCounts } from "./content.ts";
@@ -48,7 +47,7 @@ export interface TreeCopyOptions extends Pick<WriteOptions, "tier" | "parity" | 
   /** In place of the source's. */
   trees?: TreeReader;
   /** Whether a file that lacks this chunk is copied as lost. The destination then accepts that loss. */
-  isGivenUp?(id: ChunkId, error?: DamageError): boolean;
+  isGivenUp?: IsGivenUp;
 }
 
 /** Stores all that the snapshots' trees need, and commits nothing. A dry run returns no trees. */
@@ -136,8 +135,9 @@ function warnOfUnpurged({ warn, store }: Repository, wanted: readonly Snapshot[]
 }
 
 async function isWhollyGivenUp(
-  { trees, index }: View,
+  { trees }: View,
   accepted: AcceptedLoss,
+  isGivenUp: IsGivenUp,
   { root }: Snapshot,
 ): Promise<boolean> {
   if (!root.content || !accepted.hasChunk(root.content.id)) return false;
@@ -146,7 +146,7 @@ async function isWhollyGivenUp(
     return false;
   } catch (error) {
     if (!(error instanceof DamageError)) throw error;
-    return isGivenUp(accepted, index, root.content.id, error);
+    return isGivenUp(root.content.id, error);
   }
 }
 
@@ -187,13 +187,15 @@ export async function copySnapshots(
   async function round(view: View, commit: Commit): Promise<void> {
     const checkedAt = view.index.losses;
     const accepted = await readAcceptedLoss(source);
-    await findLostAgain(accepted, source);
+    const isGivenUp = await findGivenUp(source, accepted);
     for (const snapshot of left()) {
-      if (await isWhollyGivenUp(source, accepted, snapshot)) snapshots.set(snapshot, { state: "lost" });
+      if (await isWhollyGivenUp(source, accepted, isGivenUp, snapshot)) {
+        snapshots.set(snapshot, { state: "lost" });
+      }
     }
     const done = await copyTrees(context, source, view, left(), {
       ...options,
-      isGivenUp: (id, error) => isGivenUp(accepted, source.index, id, error),
+      isGivenUp,
       pairs: latestPairs(left(), options.list, list!),
     });
     for (const key of ["chunks", "bytes", "localBytes"] as const) counts[key] += done.counts[key];

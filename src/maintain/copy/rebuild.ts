@@ -13,7 +13,7 @@ import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { WriteInput } from "../../repository/write/write_packs.ts";
-import { cutShort } from "../accepted_loss.ts";
+import { cutShort, type IsGivenUp } from "../accepted_loss.ts";
 import type { LostChunk } from "./content.ts";
 import { type Translation, unlessDamage } from "./translation.ts";
 
@@ -39,8 +39,8 @@ interface RebuildOptions extends Pick<Context, "signal" | "progress"> {
   write: WriteInput;
   /** What the source has been found to lack. */
   losses: DiskMap<LostChunk>;
-  /** A file or folder whose loss is given up is marked as lost, and is no fault. `error` is what ended a list. */
-  isGivenUp?(id: ChunkId, error?: DamageError): boolean;
+  /** A file or folder whose loss is given up is marked as lost, and is no fault. */
+  isGivenUp?: IsGivenUp;
 }
 
 export class TreeRebuilder {

@@ -241,7 +241,7 @@ export class Inventory implements Disposable {
   #refuseIfLacking(soundHolders: number): void {
     let lacking = 0;
     for (const { id, pending } of this.needs.chunks.unclaimed(soundHolders)) {
-      if (!pending && !this.needs.isAccepted(id)) lacking++;
+      if (!pending && !this.needs.isGivenUp(id)) lacking++;
     }
     if (lacking === 0) return;
     throw blockedByDamage(

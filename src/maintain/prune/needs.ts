@@ -1,7 +1,7 @@
 // Announce first, look second: the order of these requests is what keeps an archive's chunks safe.
 import { FirnError } from "../../base/errors.ts";
 import { mapEach } from "../../base/stages.ts";
-import { type ChunkId, shortId } from "../../format/ids.ts";
+import { shortId } from "../../format/ids.ts";
 import { decodeSnapshot, MAX_SNAPSHOT_BYTES, type Snapshot } from "../../format/snapshot.ts";
 import type { Frame } from "../../format/table_of_contents.ts";
 import type { PruneNotice } from "../../repository/index/chunk_index.ts";
@@ -12,9 +12,9 @@ import { type OpenedFrame, type PackSource, readPackFrames } from "../../reposit
 import type { View } from "../../repository/repository.ts";
 import { isDamage } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
-import { type Gap, NeededChunks } from "../../repository/tree/needed_chunks.ts";
+import { NeededChunks } from "../../repository/tree/needed_chunks.ts";
 import type { BlobInfo } from "../../store/store.ts";
-import { type AcceptedLoss, findLostAgain, isGivenUp } from "../accepted_loss.ts";
+import { type AcceptedLoss, findGivenUp, type IsGivenUp } from "../accepted_loss.ts";
 
 /** What the snapshots and the running archives need. It only grows, however often it looks. */
 export class Needs {
@@ -23,6 +23,8 @@ export class Needs {
   readonly snapshots: Snapshot[] = [];
   /** As of the last look. */
   list!: SnapshotList;
+  /** As of the last look. */
+  isGivenUp!: IsGivenUp;
   #passedGap = false;
 
   /** The snapshots in `without` are taken as forgotten. */
@@ -41,13 +43,13 @@ export class Needs {
     const fresh = await this.#readSnapshots();
     await this.repository.index.refresh();
     if (this.list.isBlank && this.repository.index.packs.size > 0) throw blockedByNoSnapshots();
-    await findLostAgain(this.accepted, this.repository);
+    this.isGivenUp = await findGivenUp(this.repository, this.accepted);
     // An archive may have stored a lost listing again, and so made what it leads to needed.
     if (this.#passedGap) this.chunks.reopen();
     const due = this.#passedGap ? fresh.concat(this.snapshots.splice(0)) : fresh;
     await this.chunks.mark(due.map(({ root }) => root), (gap) => {
       this.#passedGap = true;
-      if (this.#isGivenUp(gap)) return;
+      if (this.isGivenUp(gap.id, gap.error)) return;
       const { id } = due.find(({ root }) => root === gap.root)!;
       const place = `snapshot ${shortId(id)} cannot be read whole, at "${gap.path || "."}"`;
       throw blockedByDamage(`${place}: ${gap.error.message}`);
@@ -57,7 +59,9 @@ export class Needs {
       // A chunk that a pending blob lacks is no damage: its author will find out, and store it again.
       await this.chunks.mark([root], (gap) => {
         this.#passedGap = true;
-        if (!gap.entry.lost || !this.#isGivenUp(gap)) throw unreadableAnnouncement(blobName("pending", id));
+        if (!gap.entry.lost || !this.isGivenUp(gap.id, gap.error)) {
+          throw unreadableAnnouncement(blobName("pending", id));
+        }
       }, true);
     }
   }
@@ -70,17 +74,8 @@ export class Needs {
     );
   }
 
-  /** A chunk that was stored again after its loss was accepted, and is now damaged or missing there, is a new loss. */
-  isAccepted(id: ChunkId): boolean {
-    return isGivenUp(this.accepted, this.repository.index, id);
-  }
-
   [Symbol.dispose](): void {
     this.chunks[Symbol.dispose]();
-  }
-
-  #isGivenUp({ id, error }: Gap): boolean {
-    return isGivenUp(this.accepted, this.repository.index, id, error);
   }
 
   async #readPending(skip: (pending: BlobInfo) => boolean): Promise<Snapshot[]> {

@@ -23,7 +23,7 @@ import { deleteAll } from "../../repository/sealed_blobs.ts";
 import { listSnapshots, type SnapshotList, storedSnapshots } from "../../repository/snapshots.ts";
 import { treesAreStored } from "../../repository/tree/needed_chunks.ts";
 import { feedPacks } from "../../repository/write/write_packs.ts";
-import { acceptAbsent, findLostAgain, readAcceptedLoss } from "../accepted_loss.ts";
+import { acceptAbsent, findGivenUp, readAcceptedLoss } from "../accepted_loss.ts";
 import type { CompactionOptions } from "../prune/compact.ts";
 import { makeSureOfDeleting } from "../prune/deletion.ts";
 import type { Waiting } from "../prune/plan.ts";
@@ -185,11 +185,11 @@ export class Purge {
     const current = await this.#stillStored(affected.filter((snapshot) => !list.replaced.includes(snapshot)));
     const checkedAt = view.index.losses;
     const accepted = await readAcceptedLoss(view);
-    await findLostAgain(accepted, view);
+    const isGivenUp = await findGivenUp(view, accepted);
     let changes: SnapshotChanges[] = [];
     try {
       await feedPacks(view, { workers, signal, tier: view.config.indexTier }, async (write) => {
-        changes = await this.#removal.rewrite(current, accepted, write);
+        changes = await this.#removal.rewrite(current, isGivenUp, write);
       });
     } catch (error) {
       // The listings of a snapshot that is forgotten and pruned meanwhile look damaged.
@@ -198,10 +198,11 @@ export class Purge {
       }
       throw error;
     }
-    await acceptAbsent(view, this.#removal.absent);
-    const { hasChunk } = await readAcceptedLoss(view);
+    const { absent } = this.#removal;
+    await acceptAbsent(view, absent);
+    const mayLack = (id: ChunkId): boolean => accepted.hasChunk(id) || absent.has(id);
     // All the trees at once, where each commit would walk its own.
-    const isChecked = await treesAreStored(view, changes.map(({ root }) => root!), hasChunk, signal);
+    const isChecked = await treesAreStored(view, changes.map(({ root }) => root!), mayLack, signal);
     for (const [at, snapshot] of current.entries()) {
       signal.throwIfAborted();
       startPhase(context, `Rewriting snapshot ${at + 1} of ${current.length}`);

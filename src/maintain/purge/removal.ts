@@ -15,7 +15,7 @@ import { metaChunksInto } from "../../repository/tree/build_listings.ts";
 import { checkDepth, contentKey } from "../../repository/tree/tree_reader.ts";
 import type { NewChunk } from "../../repository/write/chunk_stream.ts";
 import type { WriteInput } from "../../repository/write/write_packs.ts";
-import { type AcceptedLoss, cutShort, isGivenUp } from "../accepted_loss.ts";
+import { cutShort, type IsGivenUp } from "../accepted_loss.ts";
 
 export type PathTest = (path: RelativePath, isDirectory: boolean) => boolean;
 
@@ -115,7 +115,7 @@ export class Removal {
   /** Stores the new listings of snapshots that `find` has seen, and returns what changes in each. */
   async rewrite(
     snapshots: readonly Snapshot[],
-    accepted: AcceptedLoss,
+    isGivenUp: IsGivenUp,
     write: WriteInput,
   ): Promise<SnapshotChanges[]> {
     const gear = this.view.keys.gearTable();
@@ -137,7 +137,7 @@ export class Removal {
         const onBreak = (read: number, error: DamageError): void => {
           // Damage that is new, or not accepted, may yet be repaired. A cut would lose those files for good.
           if (read !== this.#breaks.get(contentKey(folder))) throw error;
-          if (!isGivenUp(accepted, this.view.index, id, error)) throw error;
+          if (!isGivenUp(id, error)) throw error;
           isCut = true;
         };
         for await (const entries of this.#entries(folder, onBreak)) {
