@@ -29,6 +29,9 @@ import type { Selection } from "./selection.ts";
 import { Target } from "./target.ts";
 import { countDownloads, FileWriter } from "./write_files.ts";
 
+/** To give so many their metadata takes longer than a sync with little to write. */
+const MANY_FOLDERS = 1000;
+
 export interface RestoreOptions extends ExtrasOptions {
   selection: Selection;
   /** The folder to restore into. It is made if need be. */
@@ -141,7 +144,9 @@ export async function restoreInto(
   if (ended && target.resumed) await folders.sweepTemporaries(paths);
   await folders.removeDisplaced();
   await extras.settle();
-  await folders.finish();
+  await (folders.planned.length < MANY_FOLDERS
+    ? folders.finish()
+    : writer.syncDuring(() => folders.finish()));
   target.finish(ended, report);
   return { counts, isRefused: false, keptExtras: extras.isUnfinished };
 }

@@ -52,7 +52,7 @@ function syncFailed(path: string, { reason }: FileError): FirnError {
 }
 
 /** The file systems that a restore writes to. */
-export class Volumes {
+export class Volumes implements Disposable {
   /** By `FileStat.volume`. Undefined for one that is not synced whole. */
   readonly #open = new Map<number, OpenVolume | undefined>();
 
@@ -81,7 +81,7 @@ export class Volumes {
     }
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     for (const volume of this.#open.values()) volume?.close();
   }
 }

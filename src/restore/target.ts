@@ -190,7 +190,7 @@ export class Target {
   }
 
   [Symbol.dispose](): void {
-    this.volumes.close();
+    this.volumes[Symbol.dispose]();
     this.#folder?.[Symbol.dispose]();
   }
 

@@ -90,6 +90,15 @@ export class FileWriter implements AsyncDisposable {
     }
   }
 
+  /** Has the disk catch up while `work` runs, so that the sync at the end has less to wait for. */
+  async syncDuring(work: () => Promise<void>): Promise<void> {
+    const syncing = this.#track(() => this.#tasks.run("sync", undefined));
+    // It is awaited below, or never if `work` fails.
+    syncing.catch(() => {});
+    await work();
+    await syncing;
+  }
+
   /** Waits for the tasks under way, so that a restore that has failed writes nothing after it has returned. */
   async [Symbol.asyncDispose](): Promise<void> {
     this.#isClosed = true;

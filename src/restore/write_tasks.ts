@@ -10,10 +10,11 @@ import {
   unlessFileError,
   type WritableFile,
 } from "../files/file_system.ts";
-import { parentPath, type RelativePath } from "../files/names.ts";
+import { parentPath, type RelativePath, ROOT } from "../files/names.ts";
 import { type ChunkId, randomId } from "../format/ids.ts";
 import { Keyring } from "../format/keyring.ts";
 import type { Secrets } from "../format/secrets.ts";
+import { MARKER_NAME } from "../local/restore_marker.ts";
 import { type BadChunk, type SealedRun, visitChunks } from "../repository/read/frame_runs.ts";
 import { FolderCursor, pathIn, replaceWith } from "./folder_cursor.ts";
 import {
@@ -41,6 +42,7 @@ import {
   type WriteOutcome,
 } from "./planned_file.ts";
 import { temporaryName } from "./side_names.ts";
+import { Volumes } from "./syncing.ts";
 
 export interface WriteSetup {
   secrets: Secrets;
@@ -65,6 +67,8 @@ export interface RestoreTasks {
     input: { run: SealedRun<ChunkUse>; partials: Map<number, PartialFile> },
   ): Promise<{ outcome: WriteOutcome; bad: BadChunk<ChunkUse>[] }>;
   writeLocal(work: LocalWork[]): WriteOutcome;
+  /** Syncs the target's disk, if that is synced whole. */
+  sync(input: undefined): void;
 }
 
 export const restoreTasks: TaskSet<WriteSetup, RestoreTasks> = {
@@ -94,6 +98,17 @@ export const restoreTasks: TaskSet<WriteSetup, RestoreTasks> = {
           else writer.makeSpecial(item.file);
         }
         return writer.outcome;
+      },
+
+      sync() {
+        using cursor = new FolderCursor(setup.root, setup.blocked);
+        using volumes = new Volumes();
+        // The sync at the end has the disk open already.
+        unlessFileError(() => {
+          const root = cursor.enter(ROOT);
+          volumes.add(root, pathIn(root, MARKER_NAME));
+        });
+        volumes.syncAll(setup.root);
       },
     };
   },

@@ -47,6 +47,24 @@ testWith(["root", "strace"], "a failed sync fails the restore, and its marker st
 });
 
 testWith(
+  ["root", "strace"],
+  "with many folders the disk is synced twice, and a failure of the first counts",
+  async () => {
+    using box = new Sandbox(Object.fromEntries(Array.from({ length: 1000 }, (_, at) => [`${at}/file`, ""])));
+    await box.archive();
+    const syncsIn = ({ calls }) => calls.filter((call) => call.includes("syncfs(")).length;
+    const failed = traced(box, box.path("failed"), ["-e", "trace=syncfs", "-e", "inject=syncfs:error=EIO"]);
+    assert.deepEqual([failed.code, syncsIn(failed)], [1, 1]);
+    assert.match(failed.stderr, /Cannot sync .*failed: Input\/output error/s);
+    assert.ok(pathsIn(box.path("failed")).includes(MARKER));
+
+    const synced = traced(box, box.path("out"), ["-e", "trace=syncfs"]);
+    assert.deepEqual([synced.code, syncsIn(synced)], [0, 2]);
+    assertSameTree(box.path("out"), box.source);
+  },
+);
+
+testWith(
   [...needsOf("bindfs"), "strace"],
   "where no sync covers the disk, each file and folder gets one",
   async () => {
