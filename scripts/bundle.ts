@@ -4,7 +4,7 @@
 // that any part imports; as CommonJS, a part loads them when it first runs. The clouds' packages, most of the code,
 // are held as compressed text until one is required. So are the web page and the workers' code.
 import { dirname, join } from "node:path";
-import { zstdCompressSync } from "node:zlib";
+import { constants, zstdCompressSync } from "node:zlib";
 import manifest from "../deno.json" with { type: "json" };
 import { buildPageFiles } from "../src/ui/page_files.ts";
 import { releaseLocation } from "./build/release_location.ts";
@@ -49,17 +49,18 @@ const WORKER = `class Worker extends globalThis.Worker {
   }
 }`;
 
+/** Deno holds two copies of the file, and the binary parses all of it at each start. */
 function commonJs(entry: string, ...flags: string[]): Promise<string> {
-  return deno("bundle", "--quiet", "--format=cjs", entry, ...flags);
+  return deno("bundle", "--quiet", "--format=cjs", "--minify", entry, ...flags);
 }
 
 function pack(text: string): string {
-  return zstdCompressSync(text).toString("base64");
+  return zstdCompressSync(text, { params: { [constants.ZSTD_c_compressionLevel]: 19 } }).toString("base64");
 }
 
 async function held(name: typeof HELD_PACKAGES[number]): Promise<[string, string]> {
-  // The SDK tells some of its classes apart by their names.
-  return [name, pack(await commonJs(manifest.imports[name], "--minify", "--keep-names"))];
+  // The SDK tells some of its classes apart by their names. In firn's own code, to keep them would slow each closure.
+  return [name, pack(await commonJs(manifest.imports[name], "--keep-names"))];
 }
 
 /**
@@ -71,12 +72,12 @@ function inAscii(code: string): string {
 }
 
 export async function writeBundle(path = BUNDLE, releases = releaseLocation()): Promise<void> {
-  const program = await commonJs(
-    "src/cli/start.ts",
-    ...HELD_PACKAGES.map((name) => `--external=${name}`),
-  );
+  const input = ["src/cli/start.ts", ...HELD_PACKAGES.map((name) => `--external=${name}`)] as const;
   // The bundler would leave it empty without a word.
-  if (program.includes("import_meta")) throw new Error("Only main.ts may use import.meta.");
+  if ((await deno("bundle", "--quiet", "--format=cjs", ...input)).includes("import_meta")) {
+    throw new Error("Only main.ts may use import.meta.");
+  }
+  const program = await commonJs(...input);
   const packages = Object.fromEntries(await Promise.all(HELD_PACKAGES.map(held)));
   const page = JSON.stringify(await buildPageFiles(CHECKOUT, Deno.env.toObject()));
   const worker = `"use strict";\n${inAscii(await commonJs("src/cli/worker.ts"))}//# sourceURL=firn-worker.js`;

@@ -137,10 +137,14 @@ export class EarlyScan implements Disposable {
   }
 
   async #advance(): Promise<void> {
-    for (; !this.#result; this.#scanned++) {
-      if (this.#scanned % FOLDERS_PER_TURN === 0) await yieldToEvents();
-      if (!this.#steps) return;
-      this.#result = this.#steps.next().value ?? undefined;
+    while (!this.#result) {
+      await yieldToEvents();
+      const steps = this.#steps;
+      if (!steps) return;
+      this.local.database.reading(() => {
+        do this.#result = steps.next().value ?? undefined;
+        while (!this.#result && ++this.#scanned % FOLDERS_PER_TURN > 0);
+      });
     }
     if (!this.#result.unchanged) this.onChange?.();
   }
