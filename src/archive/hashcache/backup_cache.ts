@@ -113,6 +113,8 @@ export function writeHashcache(
   return mapStage((batch) => {
     for (const item of batch.items) cache.record(item);
     for (const other of others) other?.(batch.items);
+    // The items are old to the collector. Until it frees them, they would keep their new records alive.
+    for (const item of batch.items) if (item.type === "file") item.record = undefined;
     return batch;
   });
 }

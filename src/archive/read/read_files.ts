@@ -2,6 +2,7 @@
 import { KiB, MiB } from "../../base/buffers.ts";
 import { generatorStage, mapInOrder, type Stage } from "../../base/stages.ts";
 import type { TaskRunner } from "../../base/workers.ts";
+import { sameTime } from "../../files/file_system.ts";
 import { DEFAULT_SMALL_FILE_SIZE } from "../../format/chunker.ts";
 import { LISTED_BUT_MISSING, type SourceFiles, standIn } from "../folder/source_files.ts";
 import type { HardLinks } from "../hashcache/backup_cache.ts";
@@ -56,11 +57,13 @@ export class SourceReader {
         `it changed during each of ${REREADS + 1} reads. The last one is kept, and may be inconsistent`,
       );
     }
-    if (reading.inode !== item.inode) entry.hardLink = undefined;
+    if (reading.inode !== item.inode) [item.inode, entry.hardLink] = [reading.inode, undefined];
+    // The item has waited long enough to be old to the collector, so whatever it is given would grow old too.
+    if (!sameTime(entry.mtime, reading.mtime)) entry.mtime = reading.mtime;
+    if (!sameTime(item.ctime, reading.ctime)) item.ctime = reading.ctime;
     entry.mode = reading.mode;
     entry.uid = reading.uid;
     entry.gid = reading.gid;
-    entry.mtime = reading.mtime;
     entry.size = reading.size;
     entry.attributes = reading.attributes;
     item.state = reading.outcome;
@@ -70,8 +73,6 @@ export class SourceReader {
       // The hashcache must not pass these attributes on as whole. Those of a remote file are read on every run.
       if (item.state === "read" && (!item.remote || entry.hardLink)) item.state = "unsettled";
     }
-    item.ctime = reading.ctime;
-    item.inode = reading.inode;
     item.fingerprint = reading.fingerprint;
     item.record = undefined;
     report.counts.rehashed++;
