@@ -50,16 +50,20 @@ export function trimAbove(budgetBytes: number): Disposable {
 /** It comes with firn's V8 flags. */
 const { gc } = globalThis as { gc?(options?: { type: "minor" }): void };
 
-const HASHES_PER_COLLECTION = 20_000;
 const SPENT_BYTES_PER_COLLECTION = 4 * MiB;
-let [hashes, spentBytes] = [0, 0];
+let [hashes, hashesPerCollection, spentBytes] = [0, 20_000, 0];
 
 /**
  * A worker takes a hash for each file, which leaves garbage that only a full collection frees: a native object, and
  * what has aged on the heap. Its small heap hardly ever asks for one, and would first grow by 20 MiB.
  */
 export function countHash(): void {
-  if (++hashes % HASHES_PER_COLLECTION === 0 && "WorkerGlobalScope" in globalThis) gc?.();
+  if (++hashes % hashesPerCollection === 0 && "WorkerGlobalScope" in globalThis) gc?.();
+}
+
+/** For the workers of a job that has memory to spare. Each collection throws away some of their compiled code. */
+export function collectRarely(): void {
+  hashesPerCollection = 60_000;
 }
 
 /** Counts a new buffer that is spent, but not ours to `release`. V8 would let 60 MiB of these pile up. */

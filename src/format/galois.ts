@@ -1,6 +1,6 @@
 // Arithmetic in GF(256) with the polynomial 0x11d, for Reed-Solomon parity. Adding is XOR. Whole blocks are
 // multiplied by a WebAssembly loop, which is assembled below and is about five times as fast as JavaScript.
-import { KiB, utf8 } from "../base/buffers.ts";
+import { type Bytes, KiB, utf8 } from "../base/buffers.ts";
 
 export const PARITY_BLOCK = 4 * KiB;
 /** How many different powers of 2 the field has. */
@@ -27,10 +27,11 @@ export function fieldQuotient(a: number, b: number): number {
   return a && powerOfTwo(LOGARITHMS[a] + FIELD_ORDER - LOGARITHMS[b]);
 }
 
-// The loop's memory holds three blocks. After them, each factor has its products with the 16 low halves of a
-// byte and with the 16 high halves.
-const [INPUT, SUM, WEIGHTED, PRODUCTS] = [0, 1, 2, 3].map((block) => block * PARITY_BLOCK);
+// The loop's memory holds the block to add. Then each factor has its products with the 16 low halves of a byte and
+// with the 16 high halves. The sums follow.
 const VECTOR = 16;
+const [INPUT, PRODUCTS, SUMS] = [0, PARITY_BLOCK, PARITY_BLOCK + 256 * 2 * VECTOR];
+const PAGE = 64 * KiB;
 
 type Code = number[];
 
@@ -56,10 +57,14 @@ const op = {
   shiftRight: (bytes: Code, bits: Code): Code => [...bytes, ...bits, 0xfd, 0x6d],
 };
 
-/** `mix(products)`: SUM ^= INPUT and WEIGHTED ^= factor × INPUT, 16 bytes at a time. */
+/** `mix(products, p, q)`: P ^= INPUT and Q ^= factor × INPUT, 16 bytes at a time. */
 function assembleMix(): Uint8Array<ArrayBuffer> {
   const { get, set, int, add, less, doWhile, load, store, swizzle, splat, and, xor, shiftRight } = op;
-  const [products, at, low, high, input] = [0, 1, 2, 3, 4];
+  const [products, p, q, at, low, high, input] = [0, 1, 2, 3, 4, 5, 6];
+  const addTo = (sum: number, value: Code): Code => {
+    const place = add(get(sum), get(at));
+    return store(SUMS, place, xor(load(SUMS, place), value));
+  };
   const product = xor(
     swizzle(get(low), and(get(input), splat(int(15)))),
     swizzle(get(high), shiftRight(get(input), int(4))),
@@ -69,8 +74,8 @@ function assembleMix(): Uint8Array<ArrayBuffer> {
     set(high, load(PRODUCTS + VECTOR, get(products))),
     doWhile([
       set(input, load(INPUT, get(at))),
-      store(SUM, get(at), xor(load(SUM, get(at)), get(input))),
-      store(WEIGHTED, get(at), xor(load(WEIGHTED, get(at)), product)),
+      addTo(p, get(input)),
+      addTo(q, product),
       set(at, add(get(at), int(VECTOR))),
     ], less(get(at), int(PARITY_BLOCK))),
   ].flat();
@@ -82,41 +87,77 @@ function assembleMix(): Uint8Array<ArrayBuffer> {
   const exported = (name: string, kind: number): Code => [...sized([...utf8(name)]), kind, 0];
   return Uint8Array.from([
     [...utf8("\0asm"), 1, 0, 0, 0],
-    section(1, [FUNCTION_TYPE, ...list([I32]), ...list()]), // Types: (i32) → nothing.
+    section(1, [FUNCTION_TYPE, ...list([I32], [I32], [I32]), ...list()]), // Types: (i32, i32, i32) → nothing.
     section(3, [0]), // Functions: one, of that type.
-    section(5, [0, 1]), // Memory: one page.
+    section(5, [0, 1]), // Memory: one page to start with.
     section(7, exported("mix", 0), exported("memory", 2)),
     section(10, sized([...list([1, I32], [3, V128]), ...body, END])), // Code: the locals, then the body.
   ].flat());
 }
 
-function startLoop(): {
-  mix(products: number): void;
-  memory: Uint8Array;
-  sum: Uint8Array;
-  weighted: Uint8Array;
-} {
-  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(assembleMix()));
-  const memory = new Uint8Array((exports.memory as WebAssembly.Memory).buffer);
-  for (let factor = 0, at = PRODUCTS; factor < 256; factor++) {
-    for (const shift of [0, 4]) {
-      for (let half = 0; half < VECTOR; half++) memory[at++] = fieldProduct(factor, half << shift);
-    }
-  }
-  const [sum, weighted] = [memory.subarray(SUM, WEIGHTED), memory.subarray(WEIGHTED, PRODUCTS)];
-  return { mix: exports.mix as (products: number) => void, memory, sum, weighted };
+interface Loop {
+  mix(products: number, p: number, q: number): void;
+  memory: WebAssembly.Memory;
+  bytes: Uint8Array;
+  /** The sums that are in its memory now. They stay there until others need the room. */
+  loaded?: Bytes;
 }
 
-/** Nothing in its memory outlasts a call, so all jobs of a thread can share it. */
-let loop: ReturnType<typeof startLoop> | undefined;
+function startLoop(): Loop {
+  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(assembleMix()));
+  const { mix, memory } = exports as unknown as Loop;
+  const bytes = new Uint8Array(memory.buffer);
+  for (let factor = 0, at = PRODUCTS; factor < 256; factor++) {
+    for (const shift of [0, 4]) {
+      for (let half = 0; half < VECTOR; half++) bytes[at++] = fieldProduct(factor, half << shift);
+    }
+  }
+  return { mix, memory, bytes };
+}
 
-/** Adds `factor` times `block` to `weighted`, and `block` itself to `sum`. Each has `PARITY_BLOCK` bytes. */
-export function addBlock(block: Uint8Array, factor: number, weighted: Uint8Array, sum?: Uint8Array): void {
+/** All jobs of a thread share it. */
+let loop: Loop | undefined;
+
+function unload(loop: Loop): void {
+  loop.loaded?.set(loop.bytes.subarray(SUMS, SUMS + loop.loaded.length));
+  loop.loaded = undefined;
+}
+
+function loopWith(sums: Bytes): Loop {
   loop ??= startLoop();
-  loop.memory.set(block, INPUT);
-  loop.weighted.set(weighted);
-  if (sum) loop.sum.set(sum);
-  loop.mix(factor * 2 * VECTOR);
-  weighted.set(loop.weighted);
-  sum?.set(loop.sum);
+  if (loop.loaded === sums) return loop;
+  unload(loop);
+  const lacking = SUMS + sums.length - loop.bytes.length;
+  if (lacking > 0) {
+    loop.memory.grow(Math.ceil(lacking / PAGE));
+    loop.bytes = new Uint8Array(loop.memory.buffer);
+  }
+  loop.bytes.set(sums, SUMS);
+  loop.loaded = sums;
+  return loop;
+}
+
+/** Two blocks for each column: P is the sum of the blocks that were added, and Q that of their products. */
+export class ColumnSums {
+  /** Each P, each Q, and a block that takes what no P wants. */
+  readonly #sums: Bytes;
+
+  constructor(readonly columns: number) {
+    this.#sums = new Uint8Array((2 * columns + 1) * PARITY_BLOCK);
+  }
+
+  /** Adds `factor` times `block` to the column's Q and, `withP`, the block itself to its P. */
+  add(column: number, block: Uint8Array, factor: number, withP = true): void {
+    const { bytes, mix } = loopWith(this.#sums);
+    bytes.set(block, INPUT);
+    const [p, q] = [withP ? column : 2 * this.columns, this.columns + column];
+    mix(factor * 2 * VECTOR, p * PARITY_BLOCK, q * PARITY_BLOCK);
+  }
+
+  /** Returns all P and all Q, which lie in one buffer. They hold until the next `add`. */
+  read(): [p: Bytes, q: Bytes] {
+    if (loop?.loaded === this.#sums) unload(loop);
+    const length = this.columns * PARITY_BLOCK;
+    return [this.#sums.subarray(0, length), this.#sums.subarray(length, 2 * length)];
+  }
 }

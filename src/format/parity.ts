@@ -7,7 +7,7 @@ import { Buffer } from "node:buffer";
 import { crc32 } from "node:zlib";
 import { type Bytes, release, viewOf } from "../base/buffers.ts";
 import {
-  addBlock,
+  ColumnSums,
   FIELD_ORDER,
   fieldProduct,
   fieldQuotient,
@@ -71,17 +71,13 @@ function blockAt(bytes: Bytes, index: number): Bytes {
  * with the columns of the largest pack and then adds them up into fewer. It holds at most 1.6% of that size.
  */
 export class ParityEncoder {
-  readonly #columns: number;
-  readonly #p: Bytes;
-  readonly #q: Bytes;
+  readonly #sums: ColumnSums;
   readonly #checksums: number[] = [];
   readonly #partial = new Uint8Array(BLOCK);
   #partialLength = 0;
 
   constructor(largestPack: number) {
-    this.#columns = columnsFor(largestPack);
-    this.#p = new Uint8Array(this.#columns * BLOCK);
-    this.#q = new Uint8Array(this.#columns * BLOCK);
+    this.#sums = new ColumnSums(columnsFor(largestPack));
   }
 
   /** Takes in the next bytes of the pack, and keeps no hold on them. */
@@ -97,13 +93,13 @@ export class ParityEncoder {
   /** Yields all that follows the data blocks, in buffers of their own. */
   *finish(layout: ParityLayout): Generator<Bytes> {
     const { blocks, columns } = layout;
-    if (blocks !== this.#checksums.length || this.#partialLength > 0 || columns > this.#columns) {
+    if (blocks !== this.#checksums.length || this.#partialLength > 0 || columns > this.#sums.columns) {
       throw new Error("The parity does not fit its pack.");
     }
-    for (const sums of [this.#p, this.#q]) {
-      for (let column = columns; column < Math.min(blocks, this.#columns); column++) {
-        addBlock(blockAt(sums, column), 1, blockAt(sums, column % columns));
-      }
+    const both = this.#sums.read();
+    for (const sums of both) {
+      const words = new Int32Array(sums.buffer, sums.byteOffset, Math.min(blocks * BLOCK, sums.length) / 4);
+      for (let kept = columns * BLOCK / 4, at = kept; at < words.length; at++) words[at % kept] ^= words[at];
       // Parity blocks go on with the cycle of columns, so damage across the border is spread like any other.
       for (let first = 0; first < columns; first += STEP_BLOCKS) {
         const piece = new Uint8Array(Math.min(columns, STEP_BLOCKS) * BLOCK);
@@ -114,8 +110,8 @@ export class ParityEncoder {
         }
         yield piece;
       }
-      release(sums);
     }
+    release(both[0]);
     const checksums = new Uint8Array(this.#checksums.length * CHECKSUM_BYTES);
     const view = viewOf(checksums);
     this.#checksums.forEach((checksum, index) => view.setUint32(index * CHECKSUM_BYTES, checksum, true));
@@ -124,8 +120,7 @@ export class ParityEncoder {
 
   #addBlock(block: Bytes): void {
     const index = this.#checksums.length;
-    const column = index % this.#columns;
-    addBlock(block, powerOfTwo(index), blockAt(this.#q, column), blockAt(this.#p, column));
+    this.#sums.add(index % this.#sums.columns, block, powerOfTwo(index));
     this.#checksums.push(crc32(block));
   }
 }
@@ -195,32 +190,21 @@ function factorsOf({ blocks, columns }: ParityLayout, index: number): [p: number
   return index < blocks ? [1, powerOfTwo(index)] : index < blocks + columns ? [1, 0] : [0, 1];
 }
 
-/** The two sums over a column's good blocks, from which up to two bad ones follow. */
-class Column {
-  readonly #p = new Uint8Array(BLOCK);
-  readonly #q = new Uint8Array(BLOCK);
-  readonly #bad: number[] = [];
-
-  constructor(private readonly layout: ParityLayout) {}
-
-  add(index: number, block: Bytes | undefined): void {
-    const [p, q] = factorsOf(this.layout, index);
-    if (block) addBlock(block, q, this.#q, p ? this.#p : undefined);
-    else this.#bad.push(index);
-  }
-
-  /** Returns a data block that was left out, unless the column has more than two bad blocks. */
-  solve(index: number): Bytes | undefined {
-    const others = this.#bad.filter((bad) => bad !== index);
-    if (others.length > 1) return undefined;
-    if (others.length === 0) return this.#p;
-    const [[p, q], [otherP, otherQ]] = [index, others[0]].map((bad) => factorsOf(this.layout, bad));
-    const determinant = fieldProduct(p, otherQ) ^ fieldProduct(otherP, q);
-    const block = new Uint8Array(BLOCK);
-    addBlock(this.#p, fieldQuotient(otherQ, determinant), block);
-    addBlock(this.#q, fieldQuotient(otherP, determinant), block);
-    return block;
-  }
+/** Returns a data block that was left out of a column's two sums, unless `others` has two more such blocks. */
+function solve(
+  layout: ParityLayout,
+  [sumP, sumQ]: Bytes[],
+  index: number,
+  others: readonly number[],
+): Bytes | undefined {
+  if (others.length > 1) return undefined;
+  if (others.length === 0) return sumP;
+  const [[p, q], [otherP, otherQ]] = [index, others[0]].map((bad) => factorsOf(layout, bad));
+  const determinant = fieldProduct(p, otherQ) ^ fieldProduct(otherP, q);
+  const solved = new ColumnSums(1);
+  solved.add(0, sumP, fieldQuotient(otherQ, determinant));
+  solved.add(0, sumQ, fieldQuotient(otherP, determinant));
+  return solved.read()[1];
 }
 
 /** Solves `count` bad blocks in a row, which lie in different columns. It reads those columns once. */
@@ -230,17 +214,24 @@ async function solveStretch(
   count: number,
 ): Promise<(Bytes | undefined)[]> {
   const { layout } = pack;
-  const columns = Array.from({ length: count }, () => new Column(layout));
+  const sums = new ColumnSums(count);
+  const otherBad = Array.from({ length: count }, (): number[] => []);
   for (
     let start = first % layout.columns - layout.columns;
     start < allBlocks(layout);
     start += layout.columns
   ) {
     for await (const { index, block, isGood } of pack.read(start, start + count)) {
-      columns[index - start].add(index, isGood && start !== first ? block : undefined);
+      if (start === first) continue;
+      const [p, q] = factorsOf(layout, index);
+      if (isGood) sums.add(index - start, block, q, p === 1);
+      else otherBad[index - start].push(index);
     }
   }
-  return columns.map((column, at) => column.solve(first + at));
+  const both = sums.read();
+  return otherBad.map((others, at) =>
+    solve(layout, both.map((sums) => blockAt(sums, at)), first + at, others)
+  );
 }
 
 /**

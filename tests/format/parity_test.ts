@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { crc32 } from "node:zlib";
 import * as fc from "fast-check";
 import { concat, GiB, KiB, MiB, viewOf } from "../../src/base/buffers.ts";
-import { addBlock } from "../../src/format/galois.ts";
+import { ColumnSums } from "../../src/format/galois.ts";
 import { endPack, parityEncoderFor, tableBlob, tableRange } from "../../src/format/pack.ts";
 import { columnsFor, healRange, parityEnd, parityIsSound } from "../../src/format/parity.ts";
 import { viewTable } from "../../src/format/table_of_contents.ts";
@@ -85,12 +85,38 @@ function times(a, b) {
 
 Deno.test("the WebAssembly loop multiplies every byte by every factor", () => {
   const block = Uint8Array.from({ length: SECTOR }, (_, at) => at + (at >> 8));
+  const noise = NOISE.subarray(0, SECTOR);
   for (let factor = 0; factor < 256; factor++) {
-    const [weighted, sum] = [NOISE.slice(0, SECTOR), NOISE.slice(1, SECTOR + 1)];
-    addBlock(block, factor, weighted, sum);
-    assert.deepEqual(weighted, block.map((byte, at) => times(byte, factor) ^ NOISE[at]));
-    assert.deepEqual(sum, block.map((byte, at) => byte ^ NOISE[at + 1]));
+    const sums = new ColumnSums(1);
+    sums.add(0, noise, 1);
+    sums.add(0, block, factor);
+    assert.deepEqual(sums.read(), [
+      block.map((byte, at) => byte ^ noise[at]),
+      block.map((byte, at) => times(byte, factor) ^ noise[at]),
+    ]);
   }
+});
+
+Deno.test("sums that take turns in the loop's memory stay apart", () => {
+  const step = fc.record({ which: fc.nat(2), column: fc.nat(39), factor: fc.nat(255), withP: fc.boolean() });
+  fc.assert(
+    fc.property(fc.array(fc.tuple(step, fc.boolean())), (steps) => {
+      const all = [1, 3, 40].map((columns) => new ColumnSums(columns));
+      const expected = all.map(({ columns }) => [0, 1].map(() => new Uint8Array(columns * SECTOR)));
+      steps.forEach(([{ which, column, factor, withP }, reads], at) => {
+        const [sums, [p, q], block] = [all[which], expected[which], NOISE.subarray(at, at + SECTOR)];
+        column %= sums.columns;
+        sums.add(column, block, factor, withP);
+        block.forEach((byte, place) => {
+          p[column * SECTOR + place] ^= withP ? byte : 0;
+          q[column * SECTOR + place] ^= times(byte, factor);
+        });
+        if (reads) sums.read();
+      });
+      assert.deepEqual(all.map((sums) => sums.read()), expected);
+    }),
+    { seed: 1 },
+  );
 });
 
 Deno.test("a pack with parity is laid out as the format's page says", async () => {

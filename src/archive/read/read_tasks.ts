@@ -1,4 +1,5 @@
 // The work on source files that runs on workers.
+import { collectRarely } from "../../base/allocator.ts";
 import { type Bytes, release } from "../../base/buffers.ts";
 import type { TaskSet } from "../../base/workers.ts";
 import { type AttributeReading, hasHoles, tryAttributes } from "../../files/file_operations.ts";
@@ -64,6 +65,7 @@ function attributesOf(file: ReadableFile): AttributeReading {
 export const readTasks: TaskSet<Secrets, ReadTasks> = {
   name: "read",
   async create(secrets): Promise<ReadTasks> {
+    collectRarely();
     const files = openFileSystem();
     const keys = new Keyring(secrets);
     const gear = keys.gearTable();

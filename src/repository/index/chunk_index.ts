@@ -128,7 +128,7 @@ export class ChunkIndex {
   /** `hasGoodCopy` for each, in a third of the time. */
   haveGoodCopies(ids: readonly ChunkId[]): boolean[] {
     const good = ids.map(() => false);
-    if (ids.length === 0) return good;
+    if (ids.length === 0 || this.packs.size === 0) return good;
     for (const [at, { pack }] of this.cache.copiesOfEach(ids)) good[at] ||= this.#isGood(pack);
     return good;
   }

@@ -87,7 +87,7 @@ function sealFrames(
   compression: number,
   forecast: UploadForecast,
 ): Stage<PlainFrame[] | MovedFrames | Flush, SealedFrame[] | Flush> {
-  return mapInOrder(tasks.size + 1, async (frames: PlainFrame[] | MovedFrames | Flush) => {
+  return mapInOrder(tasks.size + 2, async (frames: PlainFrame[] | MovedFrames | Flush) => {
     if ("onDurable" in frames) return frames;
     if ("frames" in frames) return frames.frames.map((frame) => ({ ...frame, lane: frames.lane }));
     const requests = frames.map(({ lane: { kind, compress }, layout, plain }) => (
