@@ -5,6 +5,7 @@
 // are held as compressed text until one is required. So are the web page and the workers' code.
 import { dirname, join } from "node:path";
 import { constants, zstdCompressSync } from "node:zlib";
+import { stop, transform } from "esbuild";
 import manifest from "../deno.json" with { type: "json" };
 import { buildPageFiles } from "../src/ui/page_files.ts";
 import { releaseLocation } from "./build/release_location.ts";
@@ -49,9 +50,22 @@ const WORKER = `class Worker extends globalThis.Worker {
   }
 }`;
 
-/** Deno holds two copies of the file, and the binary parses all of it at each start. */
 function commonJs(entry: string, ...flags: string[]): Promise<string> {
-  return deno("bundle", "--quiet", "--format=cjs", "--minify", entry, ...flags);
+  return deno("bundle", "--quiet", "--format=cjs", entry, ...flags);
+}
+
+/**
+ * Deno holds two copies of the file, and the binary parses all of it at each start. This shortens only spaces and
+ * names. `deno bundle --minify` also rewrites statements, and drops some `using` declarations with their disposal.
+ */
+async function shortened(code: string): Promise<string> {
+  const options = {
+    format: "cjs",
+    platform: "node",
+    minifyWhitespace: true,
+    minifyIdentifiers: true,
+  } as const;
+  return inAscii((await transform(code, options).finally(stop)).code);
 }
 
 function pack(text: string): string {
@@ -59,8 +73,8 @@ function pack(text: string): string {
 }
 
 async function held(name: typeof HELD_PACKAGES[number]): Promise<[string, string]> {
-  // The SDK tells some of its classes apart by their names. In firn's own code, to keep them would slow each closure.
-  return [name, pack(await commonJs(manifest.imports[name], "--keep-names"))];
+  // The SDK tells some of its classes apart by their names.
+  return [name, pack(await commonJs(manifest.imports[name], "--minify", "--keep-names"))];
 }
 
 /**
@@ -72,15 +86,17 @@ function inAscii(code: string): string {
 }
 
 export async function writeBundle(path = BUNDLE, releases = releaseLocation()): Promise<void> {
-  const input = ["src/cli/start.ts", ...HELD_PACKAGES.map((name) => `--external=${name}`)] as const;
+  const program = await commonJs(
+    "src/cli/start.ts",
+    ...HELD_PACKAGES.map((name) => `--external=${name}`),
+  );
   // The bundler would leave it empty without a word.
-  if ((await deno("bundle", "--quiet", "--format=cjs", ...input)).includes("import_meta")) {
-    throw new Error("Only main.ts may use import.meta.");
-  }
-  const program = await commonJs(...input);
+  if (program.includes("import_meta")) throw new Error("Only main.ts may use import.meta.");
   const packages = Object.fromEntries(await Promise.all(HELD_PACKAGES.map(held)));
   const page = JSON.stringify(await buildPageFiles(CHECKOUT, Deno.env.toObject()));
-  const worker = `"use strict";\n${inAscii(await commonJs("src/cli/worker.ts"))}//# sourceURL=firn-worker.js`;
+  const worker = `"use strict";\n${await shortened(
+    await commonJs("src/cli/worker.ts"),
+  )}//# sourceURL=firn-worker.js`;
   await Deno.mkdir(dirname(path), { recursive: true });
   await writeExecutable(
     path,
@@ -93,7 +109,7 @@ ${LOADER}
 ${WORKER}
 const program = {};
 (function (module) {
-${inAscii(program)}
+${await shortened(program)}
 })(program);
 await program.exports.start(import.meta.url);
 `,

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { cpSync, existsSync } from "node:fs";
 import { join } from "node:path";
+import { zstdDecompressSync } from "node:zlib";
 import manifest from "../../deno.json" with { type: "json" };
+import { deno } from "../../scripts/build/toolchain.ts";
 import { CHECKOUT, Sandbox } from "../support/sandbox.ts";
 import { namesIn, PATH_WITH_DENO, placeBundle, runIn } from "./programs.ts";
 
@@ -29,6 +31,18 @@ Deno.test("the bundle is a command, also in a project with settings and packages
   assert.deepEqual(namesIn(project), before);
   // Older kernels, as on many a NAS, read no more of the line that names the interpreter.
   assert.ok(Deno.readTextFileSync(join(project, "firn")).indexOf("\n") <= 127);
+});
+
+Deno.test("the bundle keeps every `using`, as locks and descriptors are let go by them", async () => {
+  using box = new Sandbox();
+  await placeBundle(box.path("firn"));
+  const bundle = Deno.readTextFileSync(box.path("firn"));
+  const worker = zstdDecompressSync(Uint8Array.fromBase64(/heldWorker = "(.*)"/.exec(bundle)[1])).toString();
+  const count = (code) => code.match(/\busing [\w$]+ ?=/g).length;
+  const external = ["@azure/*", "aws-sdk"].map((name) => `--external=${name}`);
+  for (const [code, entry] of [[bundle, "src/cli/start.ts"], [worker, "src/cli/worker.ts"]]) {
+    assert.equal(count(code), count(await deno("bundle", "--quiet", "--format=cjs", entry, ...external)));
+  }
 });
 
 Deno.test("the firn task takes paths from where the user stands, and passes arguments as they are", async () => {

@@ -142,8 +142,10 @@ export class EarlyScan implements Disposable {
       const steps = this.#steps;
       if (!steps) return;
       this.local.database.reading(() => {
-        do this.#result = steps.next().value ?? undefined;
-        while (!this.#result && ++this.#scanned % FOLDERS_PER_TURN > 0);
+        for (const end = this.#scanned + FOLDERS_PER_TURN; !this.#result && this.#scanned < end;) {
+          this.#result = steps.next().value ?? undefined;
+          this.#scanned++;
+        }
       });
     }
     if (!this.#result.unchanged) this.onChange?.();
