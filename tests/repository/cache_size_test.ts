@@ -5,7 +5,7 @@ import { basename, join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { mock } from "node:test";
 import { crc32 } from "node:zlib";
-import { Hashcache, recordsAfter } from "../../src/archive/hashcache/hashcache.ts";
+import { Hashcache } from "../../src/archive/hashcache/hashcache.ts";
 import { DAY } from "../../src/base/time.ts";
 import { forgetSnapshots } from "../../src/maintain/forget/forget.ts";
 import { CACHE_FOLDER, RELEASED_CACHE_FOLDER } from "../../src/repository/local_state.ts";
@@ -26,7 +26,7 @@ const ownFolder = (vault) => vault.repository.local.directory;
 const query = (vault, sql) => vault.open(({ local }) => local.database.all(sql).flatMap(Object.values));
 const cachedFiles = (vault) =>
   vault.open(({ local }) =>
-    [...new Hashcache(local, "n", true).rowsAfter(-1)].flatMap((row) => recordsAfter(-1, row))
+    [...new Hashcache(local, "n", true).recordsAfter(-1)].flatMap(({ records }) => records)
   );
 
 async function daysLater(days, work) {
