@@ -17,7 +17,7 @@ const glibc = Deno.build.os === "linux" ? Deno.dlopen("libc.so.6", GLIBC).symbol
 export const LAUNCH_VARIABLES = {
   // Deno's first threads make their arenas before `tuneAllocator` can run, and those hoard 30 MiB between them.
   MALLOC_ARENA_MAX: "01",
-  // Huge pages, where the system gives them only on request. They spare Argon2id 16,000 page faults.
+  // Huge pages, where the system gives them only on request. A first archive takes about 2% less time.
   GLIBC_TUNABLES: "glibc.malloc.hugetlb=01",
 };
 
