@@ -42,7 +42,7 @@ const USUAL_MEMORY_PER_WORKER = 35 * MiB;
 const PEAK_MEMORY_PER_WORKER = 100 * MiB;
 /** The `baseMemory` of check and prune, which keep fewer buffers waiting than other jobs. */
 export const UPKEEP_MEMORY = 130 * MiB;
-/** That of an archive. With less, it spends 2% of its time on giving memory back and getting it again. */
+/** The `baseMemory` of an archive. With less, it spends 2% of its time on giving memory back and getting it again. */
 export const ARCHIVE_MEMORY = 176 * MiB;
 /** Beyond this the main thread cannot keep them busy. */
 const MAX_DEFAULT_WORKERS = 16;

@@ -5,7 +5,7 @@ import type { Scratch } from "../../base/scratch.ts";
 import type { Database } from "../../base/sqlite.ts";
 import { FILES_PER_BLOB, type FileStats, packStats, type StatsRecords } from "../../format/file_stats.ts";
 
-/** So many wait in memory. */
+/** At most this many records wait in memory. Each part becomes a blob. */
 const FILES_PER_PART = FILES_PER_BLOB / 2;
 
 export class FirstStats implements Disposable {

@@ -128,9 +128,10 @@ export class StatsMirror implements Disposable {
     const { local, keys: { statsMac } } = this.view;
     if (this.#files.isEmpty && !this.#isPartlyFilled) this.#first ??= new FirstStats(local.newScratch());
     return (items) => {
-      for (const item of this.#first ? items : []) {
+      if (!this.#first) return;
+      for (const item of items) {
         if (item.type !== "file" || item.state !== "read") continue;
-        this.#first!.add(statsIn(item.record!, item.path, statsMac));
+        this.#first.add(statsIn(item.record!, item.path, statsMac));
       }
     };
   }
@@ -195,15 +196,20 @@ export class StatsMirror implements Disposable {
 
   async *#recordsAfter(round: number, first?: FirstStats): AsyncGenerator<StatsRecords | Bytes> {
     const pause = pauser(this.context.signal);
-    if (first) yield* first.parts();
-    for (const { folder, records } of first ? [] : this.#files.recordsAfter(round)) {
-      const { statsMac } = this.view.keys;
-      yield { files: records.map((one) => statsIn(one, childPath(folder, one[0]), statsMac)), folders: [] };
+    for (const files of first?.parts() ?? this.#filesAfter(round)) {
+      yield files;
       await pause();
     }
     for (const folders of this.#subtrees.recordsAfter(round)) {
       yield { files: [], folders };
       await pause();
+    }
+  }
+
+  *#filesAfter(round: number): Generator<StatsRecords> {
+    const { statsMac } = this.view.keys;
+    for (const { folder, records } of this.#files.recordsAfter(round)) {
+      yield { files: records.map((one) => statsIn(one, childPath(folder, one[0]), statsMac)), folders: [] };
     }
   }
 

@@ -138,6 +138,7 @@ export function joinSegments(keys: Keyring): Stage<Batch<Item<Known>> | HashedSe
     for (const item of input.items) {
       if (item.type === "file") {
         if (item.chunk) chunks.push(item.chunk);
+        // The item would keep its chunk alive until the next full collection.
         item.chunk = undefined;
         if (item.inPieces) item.entry.content = content!.finish();
       } else if (item.type === "entry" && item.chunk) chunks.push(item.chunk);
