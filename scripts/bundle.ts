@@ -28,7 +28,7 @@ function require(name) {
   if (!(name in heldPackages)) return globalThis.process.getBuiltinModule(name);
   if (!loadedPackages[name]) {
     const module = { exports: {} };
-    new Function("module", "require", unpack(heldPackages[name]))(module, require);
+    new Function("module", "require", unpack(heldPackages[name]()))(module, require);
     loadedPackages[name] = module.exports;
   }
   return loadedPackages[name];
@@ -46,7 +46,7 @@ const WORKER_URL = "data:text/javascript," + encodeURIComponent(
 const WORKER = `class Worker extends globalThis.Worker {
   constructor(_entry, options) {
     super(${JSON.stringify(WORKER_URL)}, options);
-    this.postMessage(unpack(heldWorker));
+    this.postMessage(unpack(heldWorker()));
   }
 }`;
 
@@ -68,13 +68,15 @@ async function shortened(code: string): Promise<string> {
   return inAscii((await transform(code, options).finally(stop)).code);
 }
 
-function pack(text: string): string {
-  return zstdCompressSync(text, { params: { [constants.ZSTD_c_compressionLevel]: 19 } }).toString("base64");
+/** Returns a function's code. A plain string would be copied to the heap and the code cache, used or not. */
+function held(text: string): string {
+  const packed = zstdCompressSync(text, { params: { [constants.ZSTD_c_compressionLevel]: 19 } });
+  return `() => "${packed.toString("base64")}"`;
 }
 
-async function held(name: typeof HELD_PACKAGES[number]): Promise<[string, string]> {
+async function heldPackage(name: typeof HELD_PACKAGES[number]): Promise<string> {
   // The SDK tells some of its classes apart by their names.
-  return [name, pack(await commonJs(manifest.imports[name], "--minify", "--keep-names"))];
+  return `"${name}": ${held(await commonJs(manifest.imports[name], "--minify", "--keep-names"))}`;
 }
 
 /**
@@ -85,6 +87,13 @@ function inAscii(code: string): string {
   return code.replace(/[\x80-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
+/** Commander loads this module to run other programs as commands, which firn has none of. It takes 2 ms and 0.7 MiB. */
+function withoutChildProcess(code: string): string {
+  const parts = code.split('require("node:child_process")');
+  if (parts.length > 2) throw new Error("Use base/child_process.ts, not node:child_process.");
+  return parts.join("{}");
+}
+
 export async function writeBundle(path = BUNDLE, releases = releaseLocation()): Promise<void> {
   const program = await commonJs(
     "src/cli/start.ts",
@@ -92,7 +101,7 @@ export async function writeBundle(path = BUNDLE, releases = releaseLocation()): 
   );
   // The bundler would leave it empty without a word.
   if (program.includes("import_meta")) throw new Error("Only main.ts may use import.meta.");
-  const packages = Object.fromEntries(await Promise.all(HELD_PACKAGES.map(held)));
+  const packages = await Promise.all(HELD_PACKAGES.map(heldPackage));
   const page = JSON.stringify(await buildPageFiles(CHECKOUT, Deno.env.toObject()));
   const worker = `"use strict";\n${await shortened(
     await commonJs("src/cli/worker.ts"),
@@ -102,14 +111,14 @@ export async function writeBundle(path = BUNDLE, releases = releaseLocation()): 
     path,
     `${LAUNCHER}
 const FIRN_RELEASE_URL = ${JSON.stringify(releases)};
-const FIRN_PAGE = "${pack(page)}";
-const heldWorker = "${pack(worker)}";
-const heldPackages = ${JSON.stringify(packages)};
+const FIRN_PAGE = ${held(page)};
+const heldWorker = ${held(worker)};
+const heldPackages = { ${packages.join(", ")} };
 ${LOADER}
 ${WORKER}
 const program = {};
 (function (module) {
-${await shortened(program)}
+${await shortened(withoutChildProcess(program))}
 })(program);
 await program.exports.start(import.meta.url);
 `,

@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
 import manifest from "../../deno.json" with { type: "json" };
-import { LAUNCH_VARIABLES } from "../../src/base/allocator.ts";
+import { ONE_ARENA } from "../../src/base/allocator.ts";
 
 export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -14,10 +14,7 @@ export const RUN_FLAGS = ["-A", "--no-config", ...manifest.tasks.firn.match(/--v
 const WITHOUT_HOME = '[ -n "$HOME$DENO_DIR" ] || id -un >/dev/null 2>&1 || export DENO_DIR=/dev/null/deno';
 
 /** Shell code for before Deno starts. */
-export const BEFORE_DENO = [
-  WITHOUT_HOME,
-  ...Object.entries(LAUNCH_VARIABLES).map(([name, value]) => `export ${name}="\${${name}:-${value}}"`),
-].join("; ");
+export const BEFORE_DENO = `${WITHOUT_HOME}; export MALLOC_ARENA_MAX="\${MALLOC_ARENA_MAX:-${ONE_ARENA}}"`;
 
 /** Runs this same Deno in the checkout, and gives what it printed. */
 export async function deno(...args: string[]): Promise<string> {

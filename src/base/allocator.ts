@@ -13,23 +13,19 @@ const GLIBC = {
 
 const glibc = Deno.build.os === "linux" ? Deno.dlopen("libc.so.6", GLIBC).symbols : undefined;
 
-/** What firn's launcher sets, as glibc reads it before firn runs. Each zero tells the value from a user's own. */
-export const LAUNCH_VARIABLES = {
-  // Deno's first threads make their arenas before `tuneAllocator` can run, and those hoard 30 MiB between them.
-  MALLOC_ARENA_MAX: "01",
-  // Huge pages, where the system gives them only on request. A first archive takes about 2% less time.
-  GLIBC_TUNABLES: "glibc.malloc.hugetlb=01",
-};
+/**
+ * What firn's launcher sets `MALLOC_ARENA_MAX` to. Deno's first threads make their arenas before `tuneAllocator`
+ * can run, and those hoard 30 MiB between them. The zero tells this value from a user's own.
+ */
+export const ONE_ARENA = "01";
 
 /**
  * Buffers of megabytes are made on one thread and freed on another. Left alone, glibc hoards them in an arena
  * for each thread, or maps them afresh and faults in every page. Call it before any thread starts.
  */
 export function tuneAllocator(threads: number): void {
-  // The commands that firn runs must not inherit them.
-  for (const [name, value] of Object.entries(LAUNCH_VARIABLES)) {
-    if (Deno.env.get(name) === value) Deno.env.delete(name);
-  }
+  // The commands that firn runs must not inherit it.
+  if (Deno.env.get("MALLOC_ARENA_MAX") === ONE_ARENA) Deno.env.delete("MALLOC_ARENA_MAX");
   glibc?.mallopt?.(M_ARENA_MAX, Math.ceil(threads / THREADS_PER_ARENA));
   glibc?.mallopt?.(M_MMAP_THRESHOLD, 32 * MiB);
   glibc?.mallopt?.(M_TRIM_THRESHOLD, 32 * MiB);

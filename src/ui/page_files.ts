@@ -8,8 +8,8 @@ import { readChild } from "../base/child_process.ts";
 import { MINUTE } from "../base/time.ts";
 import type { Environment } from "../store/store_options.ts";
 
-/** The bundle declares this: `PageFiles` as JSON, in zstd and base64. */
-declare const FIRN_PAGE: string | undefined;
+/** The bundle declares this. It returns `PageFiles` as JSON, in zstd and base64. */
+declare const FIRN_PAGE: (() => string) | undefined;
 
 /** By the path at which each is served. */
 export type PageFiles = Record<string, { type: string; text: string }>;
@@ -34,6 +34,6 @@ export async function buildPageFiles(checkout: string, env: Environment): Promis
 export async function loadPageFiles(
   { entry, env }: { entry?: string; env: Environment },
 ): Promise<PageFiles> {
-  if (typeof FIRN_PAGE !== "string") return await buildPageFiles(dirname(fileURLToPath(entry!)), env);
-  return JSON.parse(zstdDecompressSync(Uint8Array.fromBase64(FIRN_PAGE)).toString());
+  if (typeof FIRN_PAGE !== "function") return await buildPageFiles(dirname(fileURLToPath(entry!)), env);
+  return JSON.parse(zstdDecompressSync(Uint8Array.fromBase64(FIRN_PAGE())).toString());
 }

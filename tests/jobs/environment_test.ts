@@ -78,8 +78,8 @@ testWith(["root", "setpriv"], "a user with no home and no passwd entry can archi
       env,
       code,
     });
-  // The launcher's settings for malloc are for firn alone.
-  const print = ["sh", "-c", 'echo "$DENO_DIR$MALLOC_ARENA_MAX$GLIBC_TUNABLES"'];
+  // The launcher's setting for malloc is for firn alone.
+  const print = ["sh", "-c", 'echo "$DENO_DIR$MALLOC_ARENA_MAX"'];
   await firn(["archive", "--no-passphrase", "--name=env", "--as=env", "--", ...print]);
   // Deno loads bytecode from its cache, so that must be nowhere that another user can write.
   assert.equal((await firn(["cat", "env"])).stdout, "/dev/null/deno\n");
