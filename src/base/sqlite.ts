@@ -109,16 +109,6 @@ export class Database {
     }
   }
 
-  /** Makes many reads under one lock. Each would otherwise take its own, which costs a third of its time. */
-  reading(work: () => void): void {
-    this.#connection.exec("SAVEPOINT reading");
-    try {
-      work();
-    } finally {
-      if (this.#connection.isTransaction) this.#connection.exec("RELEASE reading");
-    }
-  }
-
   /** For a job that has many databases open. The system's own cache makes up for what this one loses. */
   shrinkCache(): void {
     this.exec(SMALL_CACHE);

@@ -25,7 +25,7 @@ export interface SubtreeScan {
 
 interface ScanSetting {
   files: FileSystem;
-  subtrees: SubtreeCache;
+  subtrees: Pick<SubtreeCache, "read">;
   /** The source's absolute path. */
   root: string;
   /** Is asked once a change has turned up: whether to go on past it. */
@@ -109,7 +109,7 @@ export class EarlyScan implements Disposable {
       return this.#steps !== undefined && this.#scanned < MAX_FOLDERS_AHEAD;
     };
     this.#steps = compareSubtree(
-      { files: openFileSystem(), subtrees, root, hasTime },
+      { files: openFileSystem(), subtrees: { read: subtrees.readAhead() }, root, hasTime },
       ROOT,
       (record) => record.context === context,
     );
@@ -141,12 +141,10 @@ export class EarlyScan implements Disposable {
       await yieldToEvents();
       const steps = this.#steps;
       if (!steps) return;
-      this.local.database.reading(() => {
-        for (const end = this.#scanned + FOLDERS_PER_TURN; !this.#result && this.#scanned < end;) {
-          this.#result = steps.next().value ?? undefined;
-          this.#scanned++;
-        }
-      });
+      for (const end = this.#scanned + FOLDERS_PER_TURN; !this.#result && this.#scanned < end;) {
+        this.#result = steps.next().value ?? undefined;
+        this.#scanned++;
+      }
     }
     if (!this.#result.unchanged) this.onChange?.();
   }

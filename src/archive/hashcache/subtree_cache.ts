@@ -11,6 +11,7 @@ import { type CachedFile, NOTHING_SAVED, sameCtimeAndInode } from "./hashcache.t
 
 const UNSAVED_RECORDS = 1000;
 const RECORDS_PER_QUERY = 256;
+const RECORDS_AHEAD = 64;
 const STAMP_DIGITS = 16;
 
 interface SubtreeRow {
@@ -19,7 +20,13 @@ interface SubtreeRow {
   round: number;
 }
 
-function isSound({ checksum, record }: SubtreeRow & { checksum: number }): boolean {
+interface StoredRow {
+  folder: string;
+  checksum: number;
+  record: string;
+}
+
+function isSound({ checksum, record }: Omit<StoredRow, "folder">): boolean {
   return typeof record === "string" && crc32(record) === checksum;
 }
 
@@ -37,6 +44,24 @@ export class SubtreeCache {
   read(folder: RelativePath): Subtree | undefined {
     const row = this.row(folder);
     return row && decodeSubtree(row.record);
+  }
+
+  /**
+   * Returns a `read` for a caller that visits the folders about in order. It fetches many rows with each query, which
+   * takes a third of the time.
+   */
+  readAhead(): SubtreeCache["read"] {
+    let page = new Map<string, StoredRow>();
+    return (folder) => {
+      const key = JSON.stringify(folder);
+      if (!page.has(key)) {
+        const sql = `SELECT folder, checksum, record FROM subtrees WHERE backup = ? AND folder >= ?
+          ORDER BY folder LIMIT ${RECORDS_AHEAD}`;
+        page = new Map(this.database.all<StoredRow>(sql, this.backup, key).map((row) => [row.folder, row]));
+      }
+      const row = page.get(key);
+      return row && isSound(row) ? decodeSubtree(row.record) : undefined;
+    };
   }
 
   row(folder: RelativePath): SubtreeRow | undefined {
@@ -62,7 +87,7 @@ export class SubtreeCache {
   }
 
   *recordsAfter(round: number): Generator<FolderRecord[]> {
-    type Stored = SubtreeRow & { checksum: number; folder: string };
+    type Stored = SubtreeRow & StoredRow;
     const page = (after: Pick<Stored, "round" | "folder">): Stored[] =>
       this.database.all(
         `SELECT * FROM subtrees WHERE backup = ? AND (round, folder) > (?, ?)
