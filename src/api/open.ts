@@ -13,15 +13,19 @@ import { join } from "node:path";
 import { interruptible } from "../base/concurrency.ts";
 import { FirnError, messageOf, UsageError } from "../base/errors.ts";
 import { hasRoom, sqliteCode } from "../base/sqlite.ts";
+import { yieldToEvents } from "../base/stages.ts";
 import { formatDuration } from "../base/text.ts";
 import { SECOND } from "../base/time.ts";
 import { systemReason } from "../files/file_system.ts";
+import type { Derivation } from "../format/key_file.ts";
 import type { RepositorySettings } from "../format/repository_config.ts";
 import type { Secrets } from "../format/secrets.ts";
 import { DEFAULT_SETTINGS } from "../repository/configs.ts";
+import { deriveEarly } from "../repository/early_key.ts";
 import type { OpenedKey } from "../repository/keys.ts";
 import { acceptedRepositories } from "../repository/known_locations.ts";
 import { CACHE_FOLDER, isCacheCorruption } from "../repository/local_state.ts";
+import { memoryOf } from "../repository/memory.ts";
 import {
   type Access,
   createRepository,
@@ -34,11 +38,11 @@ import type { Quote } from "../retrieval/estimate.ts";
 import { cacheDirectory, canonicalLocation, stateDirectory } from "../settings/directories.ts";
 import type { Values } from "../settings/setting.ts";
 import type { NETWORK, REPOSITORY } from "../settings/table.ts";
-import { openStore } from "../store/open_store.ts";
+import { openStore, parseLocation, storeLocation } from "../store/open_store.ts";
 import { isStoreError, type Store } from "../store/store.ts";
 import type { Environment, StoreOptions } from "../store/store_options.ts";
 import type { JobContext, JobTerms, RetrievalRequest, Watcher } from "./job.ts";
-import { givenPassphrase, type PassphraseFlags, passphraseOrigin } from "./passphrase.ts";
+import { givenPassphrase, passphraseAtHand, type PassphraseFlags, passphraseOrigin } from "./passphrase.ts";
 
 export type ConnectionSettings =
   & Values<typeof REPOSITORY>
@@ -176,6 +180,7 @@ export class Connection {
   #passphrase?: string;
   #key?: OpenedKey;
   #unlocking?: Promise<unknown>;
+  #early?: Derivation;
 
   /** `fallback` is asked for a passphrase where the settings and the environment give none. */
   constructor(
@@ -209,6 +214,22 @@ export class Connection {
       { ...this.settings, passphraseFile: undefined, passphraseCommand: undefined },
       { ...this.caller, env: { ...this.caller.env, FIRN_PASSPHRASE: passphrase } },
     );
+  }
+
+  /**
+   * Begins to derive the key, for a caller that is about to run a job. It asks nothing and makes no request.
+   * Without it, the derivation begins with the job's first request.
+   */
+  async deriveEarly(): Promise<void> {
+    const { env } = this.caller;
+    try {
+      const memory = memoryOf(stateDirectory(env), storeLocation(parseLocation(this.location ?? ""), env));
+      this.#early = deriveEarly(memory, () => passphraseAtHand({ env }, this.settings));
+    } catch {
+      // The job meets the same fault, and records it.
+    }
+    // It gets its thread only once this one waits.
+    if (this.#early) await yieldToEvents();
   }
 
   /**
@@ -395,6 +416,12 @@ export class Connection {
   }
 
   async #open({ signal }: Watcher, access: JobAccess, { whenEmpty }: OpenOptions): Promise<Repository> {
+    if (!this.#key && !this.#unlocking) {
+      this.#early ??= deriveEarly(
+        memoryOf(access.stateDirectory, access.store.location),
+        () => access.passphrase,
+      );
+    }
     let stored: StoredConfig | undefined;
     if (whenEmpty) {
       // Read first: another run may create the repository, and accept it, while this one looks.
@@ -413,6 +440,7 @@ export class Connection {
     while (this.#unlocking) await interruptible(async () => await this.#unlocking, signal);
     access.passphrase ??= this.#passphrase;
     access.knownKey = this.#key;
+    [access.early, this.#early] = [this.#early, undefined];
     const opening = this.#unlock(access, stored);
     if (!this.#key) this.#unlocking = opening.catch(() => {}).then(() => this.#unlocking = undefined);
     return await opening;

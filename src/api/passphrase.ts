@@ -83,6 +83,16 @@ export async function givenPassphrase(
   return passphraseFromEnvironment(asker, "FIRN_PASSPHRASE");
 }
 
+/** What `givenPassphrase` would give, where to ask twice changes nothing. */
+export function passphraseAtHand(asker: { env: Environment }, flags: PassphraseFlags): string | undefined {
+  const { passphraseFile: file, passphraseCommand: command } = flags;
+  if (file === undefined) {
+    return command === undefined ? passphraseFromEnvironment(asker, "FIRN_PASSPHRASE") : undefined;
+  }
+  // A pipe can be read only once. On macOS, so can a file that stands behind /dev/stdin.
+  return !file.startsWith("/dev/") && Deno.statSync(file).isFile ? readPassphraseFile(file) : undefined;
+}
+
 /** Names what `givenPassphrase` takes. A command is not quoted, because it may hold the passphrase itself. */
 export function passphraseOrigin({ env }: { env: Environment }, flags: PassphraseFlags): string | undefined {
   if (flags.passphraseFile !== undefined) return `the passphrase in ${resolve(flags.passphraseFile)}`;

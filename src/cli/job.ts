@@ -117,7 +117,7 @@ export function runLocalJob<Result, Event = never>(
  * Runs a job on the repository that the flags name, and returns its result for the command to print. A job that
  * yields is printed inside `job`. `EXIT_CODES` turns an outcome into the exit code.
  */
-export function runJob<Result, Event = never>(
+export async function runJob<Result, Event = never>(
   session: Session,
   flags: ConnectionSettings & { workers?: number },
   job: (context: JobContext<Event>, connection: Connection) => Promise<Result>,
@@ -125,8 +125,9 @@ export function runJob<Result, Event = never>(
 ): Promise<Result> {
   const terminal = new Terminal(session);
   const connection = new Connection(flags, terminal.caller());
+  await connection.deriveEarly();
   const threads = { entry: session.entry, workers: flags.workers, baseMemory };
-  return terminal.watch(
+  return await terminal.watch(
     onEvent,
     (watcher) => withContext(watcher, threads, (context) => job(context, connection)),
   );

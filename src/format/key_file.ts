@@ -12,14 +12,14 @@ export const MAX_KEY_FILE_BYTES = 64 * KiB;
 const NO_REPOSITORY = "0".repeat(32);
 
 // The upper bounds keep a forged key from using up the machine.
-const Kdf = v.object({
+export const Kdf = v.object({
   name: v.literal("argon2id"),
   memoryKiB: v.pipe(Count, v.minValue(KiB), v.maxValue(KiB * KiB)),
   passes: v.pipe(Count, v.minValue(1), v.maxValue(16)),
   lanes: v.pipe(Count, v.minValue(1), v.maxValue(16)),
   salt: Hex32,
 });
-type Kdf = v.InferOutput<typeof Kdf>;
+export type Kdf = v.InferOutput<typeof Kdf>;
 
 const KeyFile = v.object({
   repository: BlobId,
@@ -56,6 +56,25 @@ async function wrappingKey(passphrase: string, kdf: Kdf): Promise<CryptoKey> {
     parallelism: kdf.lanes,
   };
   return await sealingKey(new Uint8Array(await crypto.subtle.deriveBits(algorithm, base, 256)));
+}
+
+export function isSameKdf(one: Kdf | undefined, other: Kdf | undefined): boolean {
+  return JSON.stringify(one) === JSON.stringify(other);
+}
+
+/** A passphrase on its way through Argon2id, which runs on a thread of its own. */
+export class Derivation {
+  readonly key: Promise<CryptoKey>;
+
+  constructor(readonly passphrase: string, private readonly kdf: Kdf) {
+    this.key = wrappingKey(passphrase, kdf);
+    // It may turn out to fit no key, and then nobody awaits it.
+    this.key.catch(() => {});
+  }
+
+  fits(file: KeyFile | undefined, passphrase: string | undefined): boolean {
+    return passphrase === this.passphrase && isSameKdf(file?.kdf, this.kdf);
+  }
 }
 
 function contextOf(key: Pick<KeyFile, "repository" | "access">): string {
@@ -136,12 +155,14 @@ export function decodeKeyFile(bytes: Uint8Array, name: string): KeyFile {
 export async function unlockKeyFile(
   key: KeyFile,
   passphrase: string | undefined,
+  early?: Derivation,
 ): Promise<Secrets | undefined> {
   if ((key.kdf === undefined) !== (passphrase === undefined)) return undefined;
   try {
     let body = Uint8Array.fromBase64(key.secrets);
     if (key.kdf) {
-      body = await unseal(await wrappingKey(passphrase!, key.kdf), contextOf(key), body, "The key");
+      const wrapping = early?.fits(key, passphrase) ? early.key : wrappingKey(passphrase!, key.kdf);
+      body = await unseal(await wrapping, contextOf(key), body, "The key");
     }
     const secrets = parseJson(Secrets, body, "The key");
     if (repositoryIdOf(secrets) !== key.repository) return undefined;

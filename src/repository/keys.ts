@@ -6,6 +6,7 @@ import { mapEach } from "../base/stages.ts";
 import { randomId } from "../format/ids.ts";
 import {
   decodeKeyFile,
+  type Derivation,
   encodeKeyFile,
   isKeyTombstone,
   type KeyFile,
@@ -123,10 +124,11 @@ export async function openKey(
   key: StoredKey,
   repositoryId: string,
   passphrase: string | undefined,
+  early?: Derivation,
 ): Promise<OpenedKey | undefined> {
   const damaged = key.copies.flatMap(({ file }) => file ? [{ ...file, repository: repositoryId }] : []);
   for (const file of key.file ? [key.file] : damaged) {
-    const secrets = await unlockKeyFile(file, passphrase);
+    const secrets = await unlockKeyFile(file, passphrase, early);
     if (secrets) return { key, file, secrets };
   }
   return undefined;

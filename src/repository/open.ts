@@ -1,5 +1,6 @@
 // Finds, unlocks and creates repositories. A config is not trusted until a key has opened and authenticated it.
 import { FirnError } from "../base/errors.ts";
+import type { Derivation } from "../format/key_file.ts";
 import { Keyring } from "../format/keyring.ts";
 import { encodeConfig, type RepositoryConfig, type RepositorySettings } from "../format/repository_config.ts";
 import { newSecrets, type Secrets } from "../format/secrets.ts";
@@ -14,6 +15,7 @@ import {
   opensBlobs,
   readConfigs,
 } from "./configs.ts";
+import { rememberKdf } from "./early_key.ts";
 import { faultsIn } from "./key_copies.ts";
 import { addKey, copyNames, type OpenedKey, openKey, readAllKeys, readKeys, type StoredKey } from "./keys.ts";
 import { acceptedRepositories, acceptRepository, refuseStranger } from "./known_locations.ts";
@@ -41,6 +43,8 @@ export interface Access {
   onWarning?(message: string): void;
   /** Told once the wait for the key has begun. The id is not authenticated yet. */
   onUnlocking?(repositoryId: string): void;
+  /** Begun before the keys were read. See early_key.ts. */
+  early?: Derivation;
   /** A key that an earlier job opened. It saves the wait, as long as the repository still has that key. */
   knownKey?: OpenedKey;
   onUnlocked?(key: OpenedKey): void;
@@ -132,10 +136,14 @@ function noKeyOpens(access: Access, keys: readonly StoredKey[], hadPassphrase: b
 async function firstThatOpens(
   keys: readonly StoredKey[],
   repositoryId: string,
-  passphrase?: string,
+  passphrase: string | undefined,
+  early: Derivation | undefined,
 ): Promise<OpenedKey | undefined> {
-  for (const key of keys.toSorted((a, b) => Number(!a.file) - Number(!b.file))) {
-    const opened = await openKey(key, repositoryId, passphrase);
+  const rank = ({ file }: StoredKey): number => !file ? 2 : early?.fits(file, passphrase) ? 0 : 1;
+  // Each derivation takes 64 MiB, so one that is of no use must end before the next begins.
+  if (early && !keys.some((key) => rank(key) === 0)) await Promise.allSettled([early.key]);
+  for (const key of keys.toSorted((a, b) => rank(a) - rank(b))) {
+    const opened = await openKey(key, repositoryId, passphrase, early);
     if (opened) return opened;
   }
   return undefined;
@@ -156,7 +164,7 @@ async function unlock(access: Access, repositoryId: string, keys: readonly Store
   const needsOne = files.length > 0 && files.every(({ kdf }) => kdf);
   const passphrase = access.passphrase ?? (needsOne ? await access.askPassphrase() : undefined);
   const [unlocked] = await Promise.all([
-    firstThatOpens(keys, repositoryId, passphrase),
+    firstThatOpens(keys, repositoryId, passphrase, access.early),
     // The key is the longest wait of a short run, so nothing may hold up its start.
     yieldToEvents().then(() => access.onUnlocking?.(repositoryId)),
   ]);
@@ -199,6 +207,7 @@ export async function openRepository(access: Access, stored?: StoredConfig): Pro
   const copies = authenticated(stored.copies, keys);
   const config = copies.find((copy) => copy.config)?.config ?? await configFromKey(access, keys);
   acceptRepository(access, stored.config.id);
+  rememberKdf(memoryOf(access.stateDirectory, store.location), file);
   const memory = memoryOf(access.stateDirectory, store.location, stored.config.id);
   const repository = new Repository(
     store,

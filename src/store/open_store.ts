@@ -126,6 +126,12 @@ function checkFolderName(text: string): void {
   }
 }
 
+/** Returns the `location` that its store will have, unless the environment names an S3 endpoint. */
+export function storeLocation(parsed: Location, env: Environment): string {
+  // No shell expands the tilde in `--repo=~/backup` or in a quoted variable.
+  return parsed.kind === "directory" ? resolve(expandHome(parsed.path, env)) : parsed.display;
+}
+
 /** Makes no request and creates nothing. */
 export async function openStore(location: string, options: StoreOptions): Promise<Store> {
   const parsed = parseLocation(location);
@@ -134,11 +140,7 @@ export async function openStore(location: string, options: StoreOptions): Promis
     return await kind.open(parsed, options);
   }
   const { DirectoryStore } = await import("./directory/directory_store.ts");
-  // No shell expands the tilde in `--repo=~/backup` or in a quoted variable.
-  return new DirectoryStore(
-    requireUtf8(resolve(expandHome(parsed.path, options.env)), "a repository"),
-    options,
-  );
+  return new DirectoryStore(requireUtf8(storeLocation(parsed, options.env), "a repository"), options);
 }
 
 /** Returns the files and folders of this machine that signing in to a location may read. Some may not exist. */

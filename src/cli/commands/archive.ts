@@ -1,4 +1,4 @@
-import { archiveBackup, type ArchivedBackup, archiveJson } from "../../api/archive.ts";
+import type { ArchivedBackup } from "../../api/archive.ts";
 import { ARCHIVE_MEMORY } from "../../api/job.ts";
 import { EXIT_CODES } from "../../api/outcome.ts";
 import type { PathEvent } from "../../archive/report.ts";
@@ -8,6 +8,9 @@ import { addFlags } from "../flags.ts";
 import { runJob } from "../job.ts";
 import { archiveLines, showArchivedPath, shownOn } from "./archive_report.ts";
 
+/** The job's code is loaded while the key is derived. */
+const loadJob = () => import("../../api/archive.ts");
+
 async function archive(session: Session, flags: SettingsOf<"archive">, operands: string[]): Promise<number> {
   const { output } = session;
   const started = output.clock();
@@ -15,9 +18,10 @@ async function archive(session: Session, flags: SettingsOf<"archive">, operands:
   const result = await runJob<ArchivedBackup, PathEvent>(
     session,
     flags,
-    (context, connection) => archiveBackup(context, connection, request),
+    async (context, connection) => (await loadJob()).archiveBackup(context, connection, request),
     { onEvent: (event) => showArchivedPath(output, event), baseMemory: ARCHIVE_MEMORY },
   );
+  const { archiveJson } = await loadJob();
   output.summary(archiveJson(result), archiveLines(request, result, output.clock() - started));
   return EXIT_CODES[result.outcome];
 }

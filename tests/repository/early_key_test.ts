@@ -1,0 +1,108 @@
+import assert from "node:assert/strict";
+import { globSync, readFileSync, writeFileSync } from "node:fs";
+import { listKeys } from "../../src/api/key.ts";
+import { Connection } from "../../src/api/open.ts";
+import { openStore } from "../../src/store/open_store.ts";
+import { quietContext } from "../support/memory_box.ts";
+import { Sandbox } from "../support/sandbox.ts";
+
+const UNIX = { ignore: Deno.build.os === "windows" };
+
+async function withTwoKeys() {
+  const box = new Sandbox({ file: "text" });
+  box.env.FIRN_PASSPHRASE = "the first passphrase";
+  await box.archive();
+  await box.firn(["key", "add"], { env: { FIRN_NEW_PASSPHRASE: "the second passphrase" } });
+  return box;
+}
+
+const noteOf = (box) => globSync(box.path("state/repositories/*/kdf"))[0];
+
+/** Opens the repository on this thread. Returns the derivations and the store's reads, in their order. */
+async function stepsOfOpening(box, passphrase, { early = false } = {}) {
+  const steps: string[] = [];
+  const keyIsRead = Promise.withResolvers<void>();
+  const { deriveBits } = crypto.subtle;
+  using cleanUp = new DisposableStack();
+  cleanUp.defer(() => delete crypto.subtle.deriveBits);
+  crypto.subtle.deriveBits = async (...args) => {
+    steps.push("derive");
+    const [bits] = await Promise.all([deriveBits.apply(crypto.subtle, args), keyIsRead.promise]);
+    steps.push("derived");
+    return bits;
+  };
+  const connection = new Connection({}, {
+    env: { ...box.env, FIRN_PASSPHRASE: passphrase },
+    async openStore(location, options) {
+      steps.push("open");
+      const store = await openStore(location, options);
+      const read = store.read.bind(store);
+      store.read = (name, ...rest) => {
+        if (name.startsWith("keys/")) {
+          steps.push("key");
+          keyIsRead.resolve();
+        }
+        return read(name, ...rest);
+      };
+      return store;
+    },
+  });
+  if (early) await connection.deriveEarly();
+  await connection.withRepository(quietContext(), {}, () => {});
+  return steps.filter((step, at) => step !== steps[at - 1]).join(" ");
+}
+
+Deno.test("the key that opened last is derived before the store gives it, and no other is tried", async () => {
+  using box = await withTwoKeys();
+  const second = "the second passphrase";
+  // What is remembered is the first key's salt. No two derivations take their memory at once.
+  assert.equal(await stepsOfOpening(box, second), "open derive key derived derive derived");
+  assert.equal(await stepsOfOpening(box, second), "open derive key derived");
+  assert.equal(await stepsOfOpening(box, second, { early: true }), "derive open key derived");
+  await assert.rejects(stepsOfOpening(box, "a wrong passphrase", { early: true }), {
+    code: "wrong-passphrase",
+  });
+});
+
+Deno.test("a salt that is stale or damaged only costs time", async () => {
+  using box = await withTwoKeys();
+  const sound = readFileSync(noteOf(box), "utf8");
+  const otherSalt = JSON.stringify({ ...JSON.parse(sound), salt: "0".repeat(64) });
+  writeFileSync(noteOf(box), otherSalt);
+  assert.equal(await stepsOfOpening(box, box.env.FIRN_PASSPHRASE), "open derive key derived derive derived");
+  for (const note of ["", sound.slice(0, 40), "\xff", '{"requires":["x"]}', sound.replace("65536", "1e12")]) {
+    writeFileSync(noteOf(box), note, "latin1");
+    await box.firn(["snapshots"]);
+    assert.equal(readFileSync(noteOf(box), "utf8"), sound);
+  }
+});
+
+Deno.test("a key that another machine has removed no longer opens", async () => {
+  using box = await withTwoKeys();
+  const env = { FIRN_STATE_DIR: box.path("other"), FIRN_NEW_PASSPHRASE: "the third passphrase" };
+  await box.firn(["key", "passwd"], { env });
+  const connection = new Connection({}, { env: box.env });
+  await connection.deriveEarly();
+  await assert.rejects(listKeys(quietContext(), connection), { code: "wrong-passphrase" });
+});
+
+Deno.test("a pipe and a command are asked for the passphrase once", UNIX, async () => {
+  using box = await withTwoKeys();
+  const [pipe, count, env] = [box.path("pipe"), box.path("count"), { FIRN_PASSPHRASE: undefined }];
+  await box.firn(["snapshots", `--passphrase-command=echo >>${count}; echo the first passphrase`], { env });
+  assert.equal(readFileSync(count, "utf8"), "\n");
+
+  new Deno.Command("mkfifo", { args: [pipe] }).outputSync();
+  const running = box.firn(["snapshots", `--passphrase-file=${pipe}`], { env, code: null });
+  await Deno.writeTextFile(pipe, "the first passphrase");
+  // This frees a firn that reads the pipe again.
+  const timer = setInterval(() => Deno.openSync(pipe, { read: true, write: true }).close(), 5000);
+  assert.equal((await running.finally(() => clearInterval(timer))).code, 0);
+});
+
+Deno.test("a passphrase file that is missing fails the run, which the history keeps", async () => {
+  using box = await withTwoKeys();
+  const { stderr } = await box.archive([`--passphrase-file=${box.path("missing")}`], { code: 2 });
+  assert.match(stderr, /Cannot read the passphrase file/);
+  assert.match((await box.firn(["history"])).stdout, /fail/);
+});
