@@ -37,7 +37,8 @@ Deno.test("the bundle keeps every `using`, as locks and descriptors are let go b
   using box = new Sandbox();
   await placeBundle(box.path("firn"));
   const bundle = Deno.readTextFileSync(box.path("firn"));
-  const worker = zstdDecompressSync(Uint8Array.fromBase64(/heldWorker = "(.*)"/.exec(bundle)[1])).toString();
+  const worker = zstdDecompressSync(Uint8Array.fromBase64(/heldWorker = \(\) => "(.*)"/.exec(bundle)[1]))
+    .toString();
   const count = (code) => code.match(/\busing [\w$]+ ?=/g).length;
   const external = ["@azure/*", "aws-sdk"].map((name) => `--external=${name}`);
   for (const [code, entry] of [[bundle, "src/cli/start.ts"], [worker, "src/cli/worker.ts"]]) {
