@@ -44,6 +44,23 @@ Deno.test("a planted file is counted, listed, and deleted only with --delete and
   assertSameTree(target, box.source);
 });
 
+Deno.test("the search for extra files leaves out the folders that the restore has just made", async () => {
+  using box = await archived({ "made/a": "a", "found/b": "b" });
+  Deno.removeSync(`${box.source}/made`, { recursive: true });
+  box.write(filesNamed("extra", "found/extra"));
+  const hook = ({ name, operation }) => {
+    const isWriting = operation === "read" && name.startsWith("data/") && box.has("made");
+    if (isWriting) box.write(filesNamed("made/meanwhile"));
+  };
+  assert.equal((await box.rollBack(DELETE, { hook })).counts.deleted, 2);
+  assert.deepEqual(["extra", "found/extra", "made/a", "made/meanwhile"].map(box.has), [
+    false,
+    false,
+    true,
+    true,
+  ]);
+});
+
 Deno.test("nothing is replaced or deleted in a dry run, or without a yes", async () => {
   using box = await archived();
   box.write({ a: "changed", extra: "x" });
