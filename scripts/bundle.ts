@@ -56,15 +56,11 @@ function commonJs(entry: string, ...flags: string[]): Promise<string> {
 
 /**
  * Deno holds two copies of the file, and the binary parses all of it at each start. This shortens only spaces and
- * names. `deno bundle --minify` also rewrites statements, and drops some `using` declarations with their disposal.
+ * local names, so a stack trace still names its functions. `deno bundle --minify` also rewrites statements, and
+ * drops some `using` declarations with their disposal.
  */
 async function shortened(code: string): Promise<string> {
-  const options = {
-    format: "cjs",
-    platform: "node",
-    minifyWhitespace: true,
-    minifyIdentifiers: true,
-  } as const;
+  const options = { minifyWhitespace: true, minifyIdentifiers: true };
   return inAscii((await transform(code, options).finally(stop)).code);
 }
 

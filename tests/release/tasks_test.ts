@@ -46,6 +46,20 @@ Deno.test("the bundle keeps every `using`, as locks and descriptors are let go b
   }
 });
 
+Deno.test("a stack trace from the bundle names its functions", async () => {
+  using box = new Sandbox();
+  await placeBundle(box.path("firn"));
+  // Nothing that a user can do is meant to cause one.
+  const broken = Deno.readTextFileSync(box.path("firn")).replace("const program", "Deno.uid = null; $&");
+  Deno.writeTextFileSync(box.path("firn"), broken);
+  const env = { PATH: PATH_WITH_DENO, FIRN_DEBUG: "1" };
+  const command = new Deno.Command(box.path("firn"), { args: ["snapshots"], env: box.variables(env) });
+  assert.match(
+    new TextDecoder().decode((await command.output()).stderr),
+    /unexpected[^]*\n +at async runJob /,
+  );
+});
+
 Deno.test("the firn task takes paths from where the user stands, and passes arguments as they are", async () => {
   using box = new Sandbox();
   const task = [Deno.execPath(), "task", "--config", join(CHECKOUT, "deno.json"), "firn"];
