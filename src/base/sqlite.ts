@@ -25,7 +25,13 @@ export function hasRoom(folder: string): boolean {
 
 /** SQLite's primary result code, or undefined for any other error. */
 export function sqliteCode(error: unknown): number | undefined {
-  const { code, errcode } = (error ?? {}) as { code?: string; errcode?: number };
+  const { code, errcode, message = "" } = (error ?? {}) as {
+    code?: string;
+    errcode?: number;
+    message?: string;
+  };
+  // firn stores no integer that is too large to read back.
+  if (code === "ERR_OUT_OF_RANGE" && message.includes("represented as a JavaScript number")) return CORRUPT;
   return code === "ERR_SQLITE_ERROR" ? (errcode ?? 1) & 0xff : undefined;
 }
 
