@@ -64,15 +64,15 @@ async function shortened(code: string): Promise<string> {
   return inAscii((await transform(code, options).finally(stop)).code);
 }
 
-/** Returns a function's code. A plain string would be copied to the heap and the code cache, used or not. */
-function held(text: string): string {
+/** A plain string would be copied to the heap and the code cache, used or not. */
+function packedInFunction(text: string): string {
   const packed = zstdCompressSync(text, { params: { [constants.ZSTD_c_compressionLevel]: 19 } });
   return `() => "${packed.toString("base64")}"`;
 }
 
 async function heldPackage(name: typeof HELD_PACKAGES[number]): Promise<string> {
   // The SDK tells some of its classes apart by their names.
-  return `"${name}": ${held(await commonJs(manifest.imports[name], "--minify", "--keep-names"))}`;
+  return `"${name}": ${packedInFunction(await commonJs(manifest.imports[name], "--minify", "--keep-names"))}`;
 }
 
 /**
@@ -83,7 +83,7 @@ function inAscii(code: string): string {
   return code.replace(/[\x80-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-/** Commander loads this module to run other programs as commands, which firn has none of. It takes 2 ms and 0.7 MiB. */
+/** Commander imports this module for a feature that firn does not use. To load it would take 2 ms and 0.7 MiB. */
 function withoutChildProcess(code: string): string {
   const parts = code.split('require("node:child_process")');
   if (parts.length > 2) throw new Error("Use base/child_process.ts, not node:child_process.");
@@ -107,8 +107,8 @@ export async function writeBundle(path = BUNDLE, releases = releaseLocation()): 
     path,
     `${LAUNCHER}
 const FIRN_RELEASE_URL = ${JSON.stringify(releases)};
-const FIRN_PAGE = ${held(page)};
-const heldWorker = ${held(worker)};
+const FIRN_PAGE = ${packedInFunction(page)};
+const heldWorker = ${packedInFunction(worker)};
 const heldPackages = { ${packages.join(", ")} };
 ${LOADER}
 ${WORKER}

@@ -21,7 +21,7 @@ import type { Derivation } from "../format/key_file.ts";
 import type { RepositorySettings } from "../format/repository_config.ts";
 import type { Secrets } from "../format/secrets.ts";
 import { DEFAULT_SETTINGS } from "../repository/configs.ts";
-import { deriveEarly } from "../repository/early_key.ts";
+import { deriveFromMemory } from "../repository/early_key.ts";
 import type { OpenedKey } from "../repository/keys.ts";
 import { acceptedRepositories } from "../repository/known_locations.ts";
 import { CACHE_FOLDER, isCacheCorruption } from "../repository/local_state.ts";
@@ -180,7 +180,7 @@ export class Connection {
   #passphrase?: string;
   #key?: OpenedKey;
   #unlocking?: Promise<unknown>;
-  #early?: Derivation;
+  #earlyDerivation?: Derivation;
 
   /** `fallback` is asked for a passphrase where the settings and the environment give none. */
   constructor(
@@ -224,12 +224,12 @@ export class Connection {
     const { env } = this.caller;
     try {
       const memory = memoryOf(stateDirectory(env), storeLocation(parseLocation(this.location ?? ""), env));
-      this.#early = deriveEarly(memory, () => passphraseAtHand({ env }, this.settings));
+      this.#earlyDerivation = deriveFromMemory(memory, () => passphraseAtHand({ env }, this.settings));
     } catch {
       // The job meets the same fault, and records it.
     }
-    // It gets its thread only once this one waits.
-    if (this.#early) await yieldToEvents();
+    // Argon2id starts only when this thread yields.
+    if (this.#earlyDerivation) await yieldToEvents();
   }
 
   /**
@@ -290,6 +290,7 @@ export class Connection {
   ): Promise<Result> {
     using cleanUp = new DisposableStack();
     const { access, recovery } = await this.#start(context, {}, cleanUp);
+    await this.#earlyDerivation?.ended;
     for (;;) {
       try {
         return await job(access);
@@ -417,7 +418,7 @@ export class Connection {
 
   async #open({ signal }: Watcher, access: JobAccess, { whenEmpty }: OpenOptions): Promise<Repository> {
     if (!this.#key && !this.#unlocking) {
-      this.#early ??= deriveEarly(
+      this.#earlyDerivation ??= deriveFromMemory(
         memoryOf(access.stateDirectory, access.store.location),
         () => access.passphrase,
       );
@@ -427,7 +428,10 @@ export class Connection {
       // Read first: another run may create the repository, and accept it, while this one looks.
       const wasKnown = !access.acceptsAny && acceptedRepositories(access).size > 0;
       stored = await findRepository(access.store);
-      if (!stored && !wasKnown) return await whenEmpty(access);
+      if (!stored && !wasKnown) {
+        await this.#earlyDerivation?.ended;
+        return await whenEmpty(access);
+      }
       if (!stored) {
         throw new FirnError(
           "repository-changed",
@@ -440,7 +444,7 @@ export class Connection {
     while (this.#unlocking) await interruptible(async () => await this.#unlocking, signal);
     access.passphrase ??= this.#passphrase;
     access.knownKey = this.#key;
-    [access.early, this.#early] = [this.#early, undefined];
+    [access.earlyDerivation, this.#earlyDerivation] = [this.#earlyDerivation, undefined];
     const opening = this.#unlock(access, stored);
     if (!this.#key) this.#unlocking = opening.catch(() => {}).then(() => this.#unlocking = undefined);
     return await opening;

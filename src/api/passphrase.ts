@@ -83,7 +83,7 @@ export async function givenPassphrase(
   return passphraseFromEnvironment(asker, "FIRN_PASSPHRASE");
 }
 
-/** What `givenPassphrase` would give, where to ask twice changes nothing. */
+/** Returns what `givenPassphrase` would, but only from a source that can safely be read twice. */
 export function passphraseAtHand(asker: { env: Environment }, flags: PassphraseFlags): string | undefined {
   const { passphraseFile: file, passphraseCommand: command } = flags;
   if (file === undefined) {

@@ -65,11 +65,12 @@ export function isSameKdf(one: Kdf | undefined, other: Kdf | undefined): boolean
 /** A passphrase on its way through Argon2id, which runs on a thread of its own. */
 export class Derivation {
   readonly key: Promise<CryptoKey>;
+  /** Never rejects. Each derivation takes 64 MiB, so await this before you begin another. */
+  readonly ended: Promise<unknown>;
 
   constructor(readonly passphrase: string, private readonly kdf: Kdf) {
     this.key = wrappingKey(passphrase, kdf);
-    // It may turn out to fit no key, and then nobody awaits it.
-    this.key.catch(() => {});
+    this.ended = this.key.catch(() => {});
   }
 
   fits(file: KeyFile | undefined, passphrase: string | undefined): boolean {

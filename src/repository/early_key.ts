@@ -1,6 +1,6 @@
-// Argon2id is the longest wait of a short run. It needs a key's salt, and the store may take as long to give that.
-// So this machine remembers the salt of the key that opened last, and begins with it at once. The result is used
-// only for a key in the store that has the very same salt and costs.
+// Argon2id is the longest wait of a short run. It needs a key's salt, and reading that from the store can take just
+// as long. So this machine remembers the salt of the key that opened last, and begins with it at once. The result is
+// used only for a key in the store that has the very same salt and costs.
 import { utf8 } from "../base/buffers.ts";
 import { parseJson } from "../format/json.ts";
 import { Derivation, isSameKdf, Kdf, type KeyFile } from "../format/key_file.ts";
@@ -22,7 +22,10 @@ export function rememberKdf(memory: Memory, { kdf }: KeyFile): void {
 }
 
 /** `passphrase` is called only if there is a salt to begin with. */
-export function deriveEarly(memory: Memory, passphrase: () => string | undefined): Derivation | undefined {
+export function deriveFromMemory(
+  memory: Memory,
+  passphrase: () => string | undefined,
+): Derivation | undefined {
   const kdf = rememberedKdf(memory);
   const given = kdf && passphrase();
   return kdf && given !== undefined ? new Derivation(given, kdf) : undefined;

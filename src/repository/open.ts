@@ -44,7 +44,7 @@ export interface Access {
   /** Told once the wait for the key has begun. The id is not authenticated yet. */
   onUnlocking?(repositoryId: string): void;
   /** Begun before the keys were read. See early_key.ts. */
-  early?: Derivation;
+  earlyDerivation?: Derivation;
   /** A key that an earlier job opened. It saves the wait, as long as the repository still has that key. */
   knownKey?: OpenedKey;
   onUnlocked?(key: OpenedKey): void;
@@ -139,10 +139,11 @@ async function firstThatOpens(
   passphrase: string | undefined,
   early: Derivation | undefined,
 ): Promise<OpenedKey | undefined> {
-  const rank = ({ file }: StoredKey): number => !file ? 2 : early?.fits(file, passphrase) ? 0 : 1;
-  // Each derivation takes 64 MiB, so one that is of no use must end before the next begins.
-  if (early && !keys.some((key) => rank(key) === 0)) await Promise.allSettled([early.key]);
-  for (const key of keys.toSorted((a, b) => rank(a) - rank(b))) {
+  // A write-only key keeps its place, as the same passphrase may open a full key that is older.
+  const likeliest = keys.find(({ file }) => file?.access === "full" && early?.fits(file, passphrase));
+  const damagedLast = keys.toSorted((a, b) => Number(!a.file) - Number(!b.file));
+  for (const key of new Set(likeliest ? [likeliest, ...damagedLast] : damagedLast)) {
+    await early?.ended;
     const opened = await openKey(key, repositoryId, passphrase, early);
     if (opened) return opened;
   }
@@ -164,7 +165,7 @@ async function unlock(access: Access, repositoryId: string, keys: readonly Store
   const needsOne = files.length > 0 && files.every(({ kdf }) => kdf);
   const passphrase = access.passphrase ?? (needsOne ? await access.askPassphrase() : undefined);
   const [unlocked] = await Promise.all([
-    firstThatOpens(keys, repositoryId, passphrase, access.early),
+    firstThatOpens(keys, repositoryId, passphrase, access.earlyDerivation),
     // The key is the longest wait of a short run, so nothing may hold up its start.
     yieldToEvents().then(() => access.onUnlocking?.(repositoryId)),
   ]);

@@ -162,7 +162,8 @@ export class Extras {
     if (++this.#steps % NAMES_PER_PAUSE === 0) await yieldToEvents();
     signal.throwIfAborted();
     const path = childPath(folder.path, name);
-    if (stored && target.made.has(path)) return undefined;
+    // Nothing in such a folder is from before the restore.
+    if (stored && target.newTopFolders.has(path)) return undefined;
     const side = stored ? undefined : this.#sideName.exec(name)?.[1];
     if (path === MARKER_NAME || isTemporaryName(target.token, name) || (keepsBoth && side)) return undefined;
     const judged = childPath(folder.judged, side === "replaced" ? name.replace(this.#sideName, "") : name);

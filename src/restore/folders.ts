@@ -117,7 +117,7 @@ export class TargetFolders {
     const parent = cursor.enter(parentPath(path));
     if (planned.replace) this.displaced.add({ path, aside: moveAside(parent, path, this.policy.snapshotId) });
     parent.files.makeDirectory(pathIn(parent, path), UNFINISHED_MODE);
-    if (parentPath(path) === ROOT) this.target.made.add(path);
+    if (parentPath(path) === ROOT) this.target.newTopFolders.add(path);
   }
 
   #prepare(planned: PlannedFolder, cursor: FolderCursor): void {

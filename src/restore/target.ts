@@ -86,8 +86,8 @@ export class Target {
   readonly audience: Audience = "everyone";
   /** The folders below it that could not be made, with the reason. */
   readonly blocked = new Map<string, string>();
-  /** The folders directly in it that this run has made. They hold only what it has put there. */
-  readonly made = new Set<RelativePath>();
+  /** The folders directly in it that this run has made. */
+  readonly newTopFolders = new Set<RelativePath>();
   readonly volumes = new Volumes();
   /**
    * A local folder in which files of several chunks are put together. Set for a target that takes each file

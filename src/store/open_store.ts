@@ -126,7 +126,7 @@ function checkFolderName(text: string): void {
   }
 }
 
-/** Returns the `location` that its store will have, unless the environment names an S3 endpoint. */
+/** Returns the `location` that its store will have. An S3 store adds the endpoint that the environment names. */
 export function storeLocation(parsed: Location, env: Environment): string {
   // No shell expands the tilde in `--repo=~/backup` or in a quoted variable.
   return parsed.kind === "directory" ? resolve(expandHome(parsed.path, env)) : parsed.display;

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { globSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, globSync, readFileSync, writeFileSync } from "node:fs";
+import { initRepository } from "../../src/api/init.ts";
 import { listKeys } from "../../src/api/key.ts";
 import { Connection } from "../../src/api/open.ts";
 import { openStore } from "../../src/store/open_store.ts";
@@ -18,19 +19,24 @@ async function withTwoKeys() {
 
 const noteOf = (box) => globSync(box.path("state/repositories/*/kdf"))[0];
 
-/** Opens the repository on this thread. Returns the derivations and the store's reads, in their order. */
-async function stepsOfOpening(box, passphrase, { early = false } = {}) {
+/** Lists the start and the end of each derivation. None ends before `held` has resolved. */
+function watchDerivations(held?) {
   const steps: string[] = [];
-  const keyIsRead = Promise.withResolvers<void>();
   const { deriveBits } = crypto.subtle;
-  using cleanUp = new DisposableStack();
-  cleanUp.defer(() => delete crypto.subtle.deriveBits);
-  crypto.subtle.deriveBits = async (...args) => {
+  crypto.subtle.deriveBits = async (algorithm, ...rest) => {
+    if (algorithm.name !== "Argon2id") return deriveBits.call(crypto.subtle, algorithm, ...rest);
     steps.push("derive");
-    const [bits] = await Promise.all([deriveBits.apply(crypto.subtle, args), keyIsRead.promise]);
+    const [bits] = await Promise.all([deriveBits.call(crypto.subtle, algorithm, ...rest), held]);
     steps.push("derived");
     return bits;
   };
+  return Object.assign(steps, { [Symbol.dispose]: () => delete crypto.subtle.deriveBits });
+}
+
+/** Opens the repository on this thread. Returns the derivations and the store's reads, in their order. */
+async function stepsOfOpening(box, passphrase, { early = false } = {}) {
+  const keyIsRead = Promise.withResolvers<void>();
+  using steps = watchDerivations(keyIsRead.promise);
   const connection = new Connection({}, {
     env: { ...box.env, FIRN_PASSPHRASE: passphrase },
     async openStore(location, options) {
@@ -49,7 +55,7 @@ async function stepsOfOpening(box, passphrase, { early = false } = {}) {
   });
   if (early) await connection.deriveEarly();
   await connection.withRepository(quietContext(), {}, () => {});
-  return steps.filter((step, at) => step !== steps[at - 1]).join(" ");
+  return steps.filter((step, at) => step !== "key" || steps[at - 1] !== "key").join(" ");
 }
 
 Deno.test("the key that opened last is derived before the store gives it, and no other is tried", async () => {
@@ -74,6 +80,32 @@ Deno.test("a salt that is stale or damaged only costs time", async () => {
     writeFileSync(noteOf(box), note, "latin1");
     await box.firn(["snapshots"]);
     assert.equal(readFileSync(noteOf(box), "utf8"), sound);
+  }
+});
+
+Deno.test("a write-only key that opened last does not hide a full one of the same passphrase", async () => {
+  using box = await withTwoKeys();
+  const [other, env] = [box.path("other"), { FIRN_NEW_PASSPHRASE: "the shared passphrase" }];
+  cpSync(box.repo, other, { recursive: true });
+  await box.firn(["key", "add", "--repo", other], { env });
+  await box.firn(["key", "add", "--write-only"], { env });
+  box.env.FIRN_PASSPHRASE = env.FIRN_NEW_PASSPHRASE;
+  await box.firn(["snapshots"]);
+  cpSync(`${other}/keys`, `${box.repo}/keys`, { recursive: true, force: false });
+  assert.equal((await box.firn(["cat", "file"])).stdout, "text");
+});
+
+Deno.test("a job that makes a key waits until the early derivation has given back its memory", async () => {
+  using box = await withTwoKeys();
+  Deno.removeSync(box.repo, { recursive: true });
+  const create = (connection) => initRepository(quietContext(), connection, {});
+  const look = (connection) => connection.withAccess(quietContext(), () => Promise.resolve());
+  for (const [job, expected] of [[look, "derive derived"], [create, "derive derived derive derived"]]) {
+    using steps = watchDerivations();
+    const connection = new Connection({}, { env: box.env });
+    await connection.deriveEarly();
+    await job(connection);
+    assert.equal(steps.join(" "), expected);
   }
 });
 

@@ -47,7 +47,7 @@ export class SubtreeCache {
   }
 
   /**
-   * Returns a `read` for a caller that visits the folders about in order. It fetches many rows with each query, which
+   * Returns a `read` for a caller that visits the folders in roughly sorted order. It fetches many rows with each query, which
    * takes a third of the time.
    */
   readAhead(): SubtreeCache["read"] {
