@@ -36,6 +36,14 @@ Deno.test("a snapshot that is committed after the first look keeps its packs", a
   await vault.assertRestores();
 });
 
+Deno.test("a run that finds no change makes a snapshot if the last one is forgotten meanwhile", async () => {
+  using vault = await Vault.create();
+  const first = await vault.backUp(files("ab"));
+  const hook = before(/^list data/, () => vault.forget(first));
+  assert.notEqual((await vault.backUp(undefined, { hook })).id, first.id);
+  await vault.assertRestores();
+});
+
 Deno.test("a listing that was given up, and is stored again after the first look, keeps what it leads to", async () => {
   using vault = await Vault.create();
   await vault.backUp(files("ab"));
