@@ -134,16 +134,15 @@ export async function openKey(
   return undefined;
 }
 
-/** Gives the new key's id. */
 export async function addKey(
   store: Store,
   secrets: Secrets,
   passphrase: string | undefined,
   tier: Tier,
   label?: string,
-): Promise<string> {
+): Promise<{ id: string; file: KeyFile }> {
   const id = newKeyId();
   const bytes = await encodeKeyFile(secrets, passphrase, label);
   for (const name of copyNames(id)) await store.create(name, bytes, tier);
-  return id;
+  return { id, file: decodeKeyFile(bytes, id) };
 }

@@ -254,7 +254,7 @@ export async function createRepository(
   const { store, cacheDirectory } = access;
   await store.prepare();
   const keys = new Keyring(secrets ?? await newSecrets());
-  const keyId = await addKey(store, keys.secrets, access.passphrase, settings.indexTier);
+  const { id: keyId, file } = await addKey(store, keys.secrets, access.passphrase, settings.indexTier);
   if (await store.hasCreateOnly?.() === false) await requireOnlyCreator(store, keys, keyId);
   const bytes = encodeConfig(settings, keys);
   if (await store.create(CONFIG_BLOB, bytes, settings.indexTier) === "exists") {
@@ -266,6 +266,7 @@ export async function createRepository(
   }
   await store.create(CONFIG_SPARE, bytes, settings.indexTier);
   acceptRepository(access, keys.repositoryId);
+  rememberKdf(memoryOf(access.stateDirectory, store.location), file);
   const config = { ...settings, id: keys.repositoryId };
   const memory = memoryOf(access.stateDirectory, store.location, config.id);
   return {

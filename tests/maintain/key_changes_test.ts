@@ -100,7 +100,7 @@ Deno.test("a new key that does not read back replaces nothing", async () => {
 Deno.test("two people who remove each other's key never leave none, in whatever order", async () => {
   using shop = await Workshop.create();
   const { config, keys, keyId: first } = shop.repository;
-  const second = await addKey(shop.store, keys.secrets, undefined, "hot");
+  const { id: second } = await addKey(shop.store, keys.secrets, undefined, "hot");
   const outcomes = new Set();
   for (let seed = 1, state = 1; seed <= 300; seed++) {
     const blobs = new Map(shop.store.blobs);

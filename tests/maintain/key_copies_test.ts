@@ -163,7 +163,7 @@ Deno.test("mending goes on where the store refuses", async () => {
 
 Deno.test("a run that may not delete never brings back a key that is removed while it mends it", async () => {
   using shop = await Workshop.create();
-  const id = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
+  const { id } = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
   for (const lost of copyNames(id)) {
     // The mender has read the key, and its write arrives before the removal's nth request, or after all.
     for (let nth = 0, isLast = false; !isLast; nth++) {
@@ -191,7 +191,7 @@ Deno.test("a run that may not delete never brings back a key that is removed whi
 
 Deno.test("a removal that is killed at any step leaves the key listed or gone, and can be finished", async () => {
   using shop = await Workshop.create();
-  const id = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
+  const { id } = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
   const whole = new Map(shop.store.blobs);
   const reported = new Set();
   for (let steps = 0, isDone = false; !isDone; steps++) {
@@ -214,7 +214,7 @@ Deno.test("a removal that is killed at any step leaves the key listed or gone, a
 
 Deno.test("without create-only writes, a copy that lands on its tombstone goes with the next run", async () => {
   using shop = await Workshop.create();
-  const id = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
+  const { id } = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
   const [, second] = copyNames(id);
   const late = shop.store.blobs.get(second);
   await removeKey(shop.repository, id);
@@ -227,7 +227,9 @@ Deno.test("without create-only writes, a copy that lands on its tombstone goes w
 
 Deno.test("a key that an older firn removes while it is mended stays removed", async () => {
   using shop = await Workshop.create();
-  const [first, second] = copyNames(await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot"));
+  const [first, second] = copyNames(
+    (await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot")).id,
+  );
   shop.store.blobs.delete(second);
   shop.store.hook = ({ operation }) => void (operation === "create" && shop.store.blobs.delete(first));
   assert.deepEqual(await mendKeysAndConfig(shop.repository), []);
@@ -237,7 +239,7 @@ Deno.test("a key that an older firn removes while it is mended stays removed", a
 Deno.test("a removed key's tombstones may be damaged, and go with a removal a month later", async () => {
   using shop = await Workshop.create();
   const addAndRemove = async () => {
-    const id = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
+    const { id } = await addKey(shop.store, shop.repository.keys.secrets, undefined, "hot");
     await removeKey(shop.repository, id);
     return copyNames(id);
   };

@@ -70,6 +70,12 @@ Deno.test("the key that opened last is derived before the store gives it, and no
   });
 });
 
+Deno.test("the salt of a new repository is remembered at once", async () => {
+  using box = new Sandbox();
+  await box.firn(["init"], { env: { FIRN_PASSPHRASE: "the first passphrase" } });
+  assert.equal(await stepsOfOpening(box, "the first passphrase"), "open derive key derived");
+});
+
 Deno.test("a salt that is stale or damaged only costs time", async () => {
   using box = await withTwoKeys();
   const sound = readFileSync(noteOf(box), "utf8");

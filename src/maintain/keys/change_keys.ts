@@ -194,7 +194,7 @@ export async function ensureKey(
       `${store.location} holds too many records of removed keys. Each \`firn key remove\` clears those over 30 days old.`,
     );
   }
-  const id = await addKey(store, secrets, passphrase, tier, label);
+  const { id } = await addKey(store, secrets, passphrase, tier, label);
   const written = (await readKeys(store, repositoryId)).filter((key) => key.id === id && key.file);
   if ((await keysOpenedBy(written, repositoryId, passphrase)).length === 0) {
     throw new FirnError(
