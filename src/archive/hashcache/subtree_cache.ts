@@ -47,8 +47,8 @@ export class SubtreeCache {
   }
 
   /**
-   * Returns a `read` for a caller that visits the folders in roughly sorted order. It fetches many rows with each query, which
-   * takes a third of the time.
+   * Returns a `read` for a caller that visits the folders in roughly sorted order. It fetches many rows with each
+   * query, which takes a third of the time.
    */
   readAhead(): SubtreeCache["read"] {
     let page = new Map<string, StoredRow>();
