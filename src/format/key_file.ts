@@ -68,7 +68,7 @@ export class Derivation {
   /** Never rejects. Each derivation takes 64 MiB, so await this before you begin another. */
   readonly ended: Promise<unknown>;
 
-  constructor(readonly passphrase: string, private readonly kdf: Kdf) {
+  constructor(private readonly passphrase: string, private readonly kdf: Kdf) {
     this.key = wrappingKey(passphrase, kdf);
     this.ended = this.key.catch(() => {});
   }

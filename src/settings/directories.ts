@@ -2,7 +2,7 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { realPath } from "../files/real_path.ts";
-import { parseLocation } from "../store/open_store.ts";
+import { parseLocation, storeLocation } from "../store/open_store.ts";
 import { type Environment, expandHome, homeDirectory } from "../store/store_options.ts";
 
 const FOLDERS = {
@@ -88,7 +88,7 @@ export function configInUse(flag: string | undefined, env: Environment): string 
 /** One spelling for each repository, with no secret in it. */
 export function canonicalLocation(text: string, env: Environment): string {
   const location = parseLocation(text);
-  if (location.kind !== "directory") return location.display;
+  const spelled = storeLocation(location, env);
   // On Windows, `resolve` brings the backslashes back.
-  return resolve(realPath(resolveWritten(location.path, ".", env)));
+  return location.kind === "directory" ? resolve(realPath(spelled)) : spelled;
 }
